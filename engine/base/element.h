@@ -1,0 +1,33 @@
+/* How one number of a tensor is stored. The engine computes in the two floating types. */
+#pragma once
+
+#include <stdint.h>
+
+typedef enum { ELEMENT_FLOAT32, ELEMENT_FLOAT64, ELEMENT_UINT8, ELEMENT_INT32 } ElementType;
+
+static inline int64_t element_bytes(ElementType type) {
+    return type == ELEMENT_FLOAT64 ? 8 : type == ELEMENT_UINT8 ? 1 : 4;
+}
+
+static inline const char *element_name(ElementType type) {
+    static const char *const NAMES[] = {"float32", "float64", "uint8", "int32"};
+    return NAMES[type];
+}
+
+static inline double element_get(ElementType type, const void *elements, int64_t index) {
+    switch (type) {
+    case ELEMENT_FLOAT32: return (double)((const float *)elements)[index];
+    case ELEMENT_FLOAT64: return ((const double *)elements)[index];
+    case ELEMENT_UINT8: return ((const uint8_t *)elements)[index];
+    default: return ((const int32_t *)elements)[index];
+    }
+}
+
+static inline void element_set(ElementType type, void *elements, int64_t index, double value) {
+    switch (type) {
+    case ELEMENT_FLOAT32: ((float *)elements)[index] = (float)value; break;
+    case ELEMENT_FLOAT64: ((double *)elements)[index] = value; break;
+    case ELEMENT_UINT8: ((uint8_t *)elements)[index] = (uint8_t)value; break;
+    default: ((int32_t *)elements)[index] = (int32_t)value; break;
+    }
+}

@@ -1,0 +1,52 @@
+/* Files that are whole or absent, mapped files, and folders. Every descriptor is close-on-exec. */
+#pragma once
+
+#include "engine/base/error.h"
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* One byte longer than any valid path, so that a path cut short is refused by the system, never mistaken. */
+typedef struct {
+    char text[PATH_MAX + 1];
+} Path;
+
+Path path_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* A file being written under a temporary name (its own plus ".tmp"). Its calls do nothing once `error` is set,
+ * so only the commit needs a check. */
+typedef struct {
+    int descriptor;
+    Path path;
+    Error *error;
+} AtomicFile;
+
+AtomicFile atomic_file_begin(const char *path, Error *error);
+void atomic_file_write(AtomicFile *file, const void *bytes, size_t length);
+/* Syncs, renames and syncs the folder; after any error it removes the temporary file instead. */
+bool atomic_file_commit(AtomicFile *file);
+
+bool file_write_all(int descriptor, const void *bytes, size_t length, Error *error);
+/* An AtomicFile in one call. */
+bool file_save(const char *path, const void *bytes, size_t length, Error *error);
+/* A file with no name, which ends with its descriptor and its mappings. Returns -1 on error. */
+int file_open_scratch(const char *folder, Error *error);
+
+typedef struct {
+    char *bytes; /* read-only unless it is scratch */
+    int64_t length;
+} Mapping;
+
+/* A missing file is ERROR_NOT_FOUND. */
+bool mapping_open(Mapping *mapping, const char *path, Error *error);
+/* Zeroed, writable space that the system may page out to `folder`. It is reserved now, so a full disk is an error
+ * here and not a signal later. Small sizes, and any size with a NULL folder, are plain memory. */
+bool mapping_create_scratch(Mapping *mapping, const char *folder, int64_t length, Error *error);
+void mapping_close(Mapping *mapping);
+
+/* Makes its parents too. */
+bool folder_create(const char *path, Error *error);
+bool folder_sync(const char *path, Error *error);
+/* Removes a file, or a folder with all in it. What is already gone is no error. */
+bool path_remove(const char *path, Error *error);

@@ -1,0 +1,36 @@
+/* UTF-8, numbers as text, and "did you mean". */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+static inline bool text_equals(const char *a, const char *b) {
+    return a && b && strcmp(a, b) == 0;
+}
+
+static inline bool text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* The length of the longest prefix that is valid UTF-8. */
+size_t text_valid_utf8_length(const char *text, size_t length);
+/* Replaces each byte that is not part of valid UTF-8 with '?'. */
+void text_repair_utf8(char *text, size_t length);
+
+typedef struct {
+    char text[32];
+} NumberText;
+
+/* The fewest digits that read back to the same value; whole numbers have no point. */
+NumberText text_from_double(double value);
+NumberText text_from_float(float value);
+
+/* Finds, among the names offered, the one that a misspelt word most likely means. */
+typedef struct {
+    const char *word;    /* the only field to set */
+    const char *nearest; /* NULL until a name is offered; borrowed */
+    size_t distance;
+} Suggestion;
+
+void suggestion_offer(Suggestion *suggestion, const char *name);

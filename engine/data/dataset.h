@@ -1,0 +1,100 @@
+/* A dataset: named columns of equal length, parsed once into a folder and then mapped into memory.
+ *
+ * The folder holds the columnar file and the bytes that were uploaded, so that they can be read again another way.
+ * An open Dataset never changes, and any number of threads may read it. */
+#pragma once
+
+#include "engine/base/element.h"
+#include "engine/base/error.h"
+#include "engine/base/shape.h"
+
+#include <jansson.h>
+
+typedef enum { COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_TEXT, COLUMN_DATETIME, COLUMN_TENSOR } ColumnType;
+
+/* Text i is at bytes + offsets[i]: valid UTF-8 that ends with a NUL. */
+typedef struct {
+    int64_t count;
+    const int64_t *offsets;
+    const char *bytes;
+} TextList;
+
+/* Row r holds entries starts[r] to starts[r + 1], with their indices ascending. */
+typedef struct {
+    const int64_t *starts;
+    const int32_t *indices;
+    const double *values;
+} SparseRows;
+
+typedef struct {
+    const char *name;
+    ColumnType type;
+    int64_t missing; /* rows with no value; for a tensor, rows that hold a NaN */
+
+    /* number, and datetime as seconds since 1970 in UTC */
+    const double *numbers;   /* finite, or NaN where missing */
+    double minimum, maximum; /* of a tensor's elements too; NaN if there are none */
+    bool is_whole;           /* every value is an integer */
+
+    /* category and text */
+    const int32_t *codes; /* for each row its place in `texts`, or -1 where missing */
+    TextList texts;       /* a category's distinct levels, in order of appearance; a text column may repeat them */
+
+    /* tensor */
+    Shape shape;
+    ElementType element;
+    const void *elements; /* row-major, aligned to a cache line; NULL if the tensor is sparse */
+    SparseRows sparse;
+} Column;
+
+typedef struct {
+    int64_t rows;
+    int column_count;
+    const Column *columns;
+    struct DatasetStorage *storage;
+} Dataset;
+
+/* One uploaded file. Several are joined side by side. */
+typedef struct {
+    const char *path;
+    const char *field; /* names the column of a bare array; NULL for the default */
+} DataSource;
+
+/* A schema says how a model's columns were read in training: a JSON array of dataset_column_schema(). A reader that
+ * is given one reads each column that matches it by name in that way, whatever the rows at hand would suggest.
+ *
+ * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL. */
+
+/* Parses the sources into `folder`, which must exist, moves them there, and syncs it all. Returns the description:
+ * {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder. */
+json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
+                       Error *error);
+
+Dataset *dataset_open(const char *folder, Error *error);
+/* The same, but where the stored columns disagree with the schema, the uploaded bytes are read again. */
+Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *scratch_folder, Error *error);
+/* Parses files for one use. It leaves the sources alone, and leaves nothing in the scratch folder. */
+Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
+                      const char *scratch_folder, Error *error);
+/* From [{column: value}], in memory, with no system call: the path of a one-row prediction. */
+Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error);
+void dataset_close(Dataset *dataset);
+
+/* NULL if there is none. */
+const Column *dataset_column(const Dataset *dataset, const char *name);
+/* By name or, failing that, by name without case, spaces and underscores. */
+const Column *dataset_match_column(const Dataset *dataset, const char *name);
+/* {name, type, shape, …}, with all that is needed to read this column the same way again. */
+json_t *dataset_column_schema(const Dataset *dataset, const Column *column);
+/* What the readers noticed; borrowed. */
+const json_t *dataset_warnings(const Dataset *dataset);
+/* [{column: value}] as they were understood. The range is clamped to the rows that there are. */
+json_t *dataset_rows_json(const Dataset *dataset, int64_t offset, int64_t limit);
+/* One value as it was understood; null where missing. Whole numbers are JSON integers. */
+json_t *dataset_cell_json(const Dataset *dataset, const Column *column, int64_t row);
+
+const char *column_type_name(ColumnType type);
+
+static inline const char *text_list_at(const TextList *texts, int64_t index) {
+    return texts->bytes + texts->offsets[index];
+}

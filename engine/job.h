@@ -1,0 +1,59 @@
+/* A job: a spec that is checked and resolved at submission, and trained later, maybe in several sittings. */
+#pragma once
+
+#include "engine/base/buffer.h"
+#include "engine/base/files.h"
+
+#include <jansson.h>
+
+enum { JOB_ID_SIZE = 64 };
+
+/* Where a spec's references lead, and what the machine offers. */
+typedef struct {
+    void *context;
+    /* Both return false if there is no such thing. A model's `reference` may be a name; `id` gets what it means now. */
+    bool (*find_dataset)(void *context, const char *id, Path *folder);
+    bool (*find_model)(void *context, const char *reference, char id[JOB_ID_SIZE], Path *file);
+    const char *scratch_folder;
+    int default_threads;  /* for a spec that names none; a job too small to gain from them gets fewer */
+    int64_t memory_limit; /* in bytes; 0 for none */
+} JobEnvironment;
+
+/* Checks all that can be known before training, and returns {spec, summary, memory_bytes, warnings}, where `spec` is
+ * resolved. For a wrong spec it returns NULL with the code "invalid_spec", and appends {pointer, detail} for every
+ * mistake to the array `mistakes`. It reads the dataset, so it may take seconds. Thread-safe. */
+json_t *job_resolve(const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
+
+typedef enum {
+    JOB_GO_ON,
+    JOB_STOP,    /* succeed with the model so far */
+    JOB_SUSPEND, /* write a checkpoint and return */
+} JobCommand;
+
+/* Both functions are called on the thread that called job_run. An event is an object whose "event" is one of:
+ *
+ *   start     {}: forget the epochs and steps of earlier sittings; those that still count follow.
+ *   progress  {progress: {fraction, epoch, epochs, step, samples_per_second, eta_seconds, loss}}, ten a second.
+ *   epoch     {epoch: {epoch, step, seconds, learning_rate, train, validation}}
+ *   steps     {steps: [{step, loss, learning_rate}]}
+ *   summary   {summary}, which replaces the one before.
+ *   warnings  {warnings}, which replaces the list before.
+ *   result    {result, spec}, last, once the model file is safely on disk. */
+typedef struct {
+    void *context;
+    void (*report)(void *context, const json_t *event);
+    JobCommand (*command)(void *context); /* asked between steps, so it must be cheap */
+} JobObserver;
+
+typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
+
+#define JOB_MODEL_FILE "model.safetensors"
+
+/* Trains a resolved spec in `folder`, from the checkpoint there if there is one, and leaves JOB_MODEL_FILE in it.
+ * The process may be killed at any instant: the next call ends with the same bits. */
+JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
+                   const JobObserver *observer, Error *error);
+
+/* Appends a summary as Keras's table. `line_length` and `positions` are the user's text, or NULL for the defaults. */
+bool job_summary_table(const json_t *summary, const char *line_length, const char *positions, Buffer *table,
+                       Error *error);

@@ -1,0 +1,48 @@
+/* A trained model: one safetensors file with the variables, the preprocessing and the layers.
+ *
+ * A loaded Model never changes, and any number of threads may use it at once. */
+#pragma once
+
+#include "engine/data/dataset.h"
+
+#include <stdio.h>
+
+typedef struct Model Model;
+
+/* Checks the whole file; a damaged one is ERROR_INVALID. Someone else's safetensors file loads too, but has only
+ * variables: predicting with it is ERROR_INVALID. */
+Model *model_load(const char *path, Error *error);
+void model_free(Model *model);
+/* What keeping it loaded costs. */
+int64_t model_memory_bytes(const Model *model);
+
+/* {can_predict, type, task, target, classes, dtype, total_params, columns: [{name, type, shape, levels}]} */
+json_t *model_describe(const Model *model);
+/* How data must be read for this model (see dataset.h); borrowed. */
+const json_t *model_schema(const Model *model);
+
+/* Writes {"data": [{name, shape, dtype, trainable, values}]}. */
+bool model_write_variables(const Model *model, bool with_values, FILE *stream, Error *error);
+/* Writes one of those, with values, found by its exact name or else by a part that fits only one. */
+bool model_write_variable(const Model *model, const char *name, FILE *stream, Error *error);
+
+typedef struct {
+    const char *model_id; /* for the reply's "model" */
+    const char *layer;    /* gives this layer's output instead; may be NULL */
+    const char *keep;     /* names of columns to copy, between commas; may be NULL */
+    bool as_csv;
+    json_t *warnings; /* if not NULL, this array gets the warnings too, as CSV has no place for them */
+    int threads;      /* 0 is 1 */
+} PredictOptions;
+
+/* Writes {model, classes, predictions, warnings}, or CSV, in memory that does not grow with the rows.
+ * What is wrong with the request is found before the first byte is written. */
+bool model_predict(const Model *model, const Dataset *dataset, const PredictOptions *options, FILE *stream,
+                   Error *error);
+/* {rows, metrics, classes, confusion_matrix, warnings}; the matrix has a row for each true class. */
+json_t *model_evaluate(const Model *model, const Dataset *dataset, int threads, Error *error);
+
+/* Writes the variables as safetensors in the layout "keras", "torch" or "theano". */
+bool model_write_safetensors(const Model *model, const char *layout, FILE *stream, Error *error);
+/* Writes the model as ONNX, with its preprocessing and link. */
+bool model_write_onnx(const Model *model, FILE *stream, Error *error);
