@@ -35,10 +35,12 @@ typedef struct {
     const double *numbers;   /* finite, or NaN where missing */
     double minimum, maximum; /* of a tensor's elements too; NaN if there are none */
     bool is_whole;           /* every value is an integer */
+    bool has_time_of_day;    /* a datetime that is not always midnight */
 
     /* category and text */
     const int32_t *codes; /* for each row its place in `texts`, or -1 where missing */
     TextList texts;       /* a category's distinct levels, in order of appearance; a text column may repeat them */
+    bool is_boolean;      /* its levels "true" and "false" are JSON's true and false */
 
     /* tensor */
     Shape shape;
@@ -62,6 +64,8 @@ typedef struct {
 
 /* A schema says how a model's columns were read in training: a JSON array of dataset_column_schema(). A reader that
  * is given one reads each column that matches it by name in that way, whatever the rows at hand would suggest.
+ * Add "is_target": true to a target's entry: a file with no header may then leave that column out.
+ * A tensor comes in the schema's shape, but keeps the element type of the data at hand, dense or sparse.
  *
  * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL. */
 
@@ -92,6 +96,9 @@ const json_t *dataset_warnings(const Dataset *dataset);
 json_t *dataset_rows_json(const Dataset *dataset, int64_t offset, int64_t limit);
 /* One value as it was understood; null where missing. Whole numbers are JSON integers. */
 json_t *dataset_cell_json(const Dataset *dataset, const Column *column, int64_t row);
+
+/* The limits on a dataset, by name. */
+json_t *dataset_describe_limits(void);
 
 const char *column_type_name(ColumnType type);
 

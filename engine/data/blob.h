@@ -1,0 +1,33 @@
+/* Bytes that a reader sees all at once: an uploaded file, or what was unpacked or decoded from one.
+ *
+ * Large ones are mapped files, and a reader lets go of what it has passed, so memory does not grow with the file. */
+#pragma once
+
+#include "engine/base/buffer.h"
+#include "engine/base/files.h"
+#include "engine/data/span.h"
+
+typedef struct {
+    Span span;
+    Mapping mapping;  /* where the bytes are mapped */
+    char *memory;     /* where they are not */
+    int64_t released; /* how far into the mapping blob_release() has come */
+} Blob;
+
+bool blob_open(Blob *blob, const char *path, Error *error);
+/* Says that the bytes before `place` will not be needed soon. They stay readable. It is cheap to call often. */
+void blob_release(Blob *blob, const char *place);
+void blob_close(Blob *blob);
+
+typedef struct {
+    const char *folder; /* for what outgrows memory */
+    Error *error;
+    Buffer pending;
+    int descriptor;
+    int64_t length;
+} BlobWriter;
+
+BlobWriter blob_writer_begin(const char *folder, Error *error);
+bool blob_writer_append(BlobWriter *writer, const void *bytes, int64_t length);
+/* Ends the writer, also after an error. */
+bool blob_writer_finish(BlobWriter *writer, Blob *blob);

@@ -1,0 +1,205 @@
+#include "engine/data/cells/date.h"
+
+#include "engine/base/memory.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+enum { SHORTEST_DATE = 6, LONGEST_DATE = 60, FIRST_YEAR = 1000, CENTURY_PIVOT = 69 };
+
+static const char *const MONTHS[] = {"january", "february", "march",     "april",   "may",      "june",
+                                     "july",    "august",   "september", "october", "november", "december"};
+static const char *const WEEKDAYS[] = {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
+
+/* A run of digits, or the name of a month. */
+typedef struct {
+    int value, digits;
+    bool is_name;
+} Field;
+
+static double midnight(int year, int month, int day) {
+    static const int DAYS_BEFORE[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    if (year < FIRST_YEAR || year > 9999 || month < 1 || month > 12) return NAN;
+    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    if (day < 1 || day > DAYS_BEFORE[month] - DAYS_BEFORE[month - 1] + (is_leap && month == 2)) return NAN;
+    int past = year - 1, days_before_1970 = 719162;
+    int days = 365 * past + past / 4 - past / 100 + past / 400 + DAYS_BEFORE[month - 1] + (is_leap && month > 2);
+    return (double)(days + day - 1 - days_before_1970) * SECONDS_PER_DAY;
+}
+
+static char next_byte(Span text) {
+    return text.length > 0 ? text.bytes[0] : '\0';
+}
+
+static bool take_byte(Span *text, char byte) {
+    if (next_byte(*text) != byte) return false;
+    *text = span_after(*text, 1);
+    return true;
+}
+
+static Field take_digits(Span *text, int most) {
+    Field field = {0};
+    for (; field.digits < most && byte_is_digit(next_byte(*text)); field.digits++, *text = span_after(*text, 1))
+        field.value = field.value * 10 + (text->bytes[0] - '0');
+    return field;
+}
+
+static Span next_word(Span text) {
+    int64_t length = 0;
+    while (length < text.length && byte_is_letter(text.bytes[length]))
+        length++;
+    return span_first(text, length);
+}
+
+static bool take_word(Span *text, const char *word) {
+    if (!span_spells(next_word(*text), word)) return false;
+    *text = span_after(*text, (int64_t)strlen(word));
+    return true;
+}
+
+/* Takes a name, or three letters or more of it; gives its number from 1, or 0. */
+static int take_name(Span *text, const char *const *names, size_t count) {
+    Span word = next_word(*text);
+    for (size_t i = 0; i < count && word.length >= 3; i++) {
+        if ((word.bytes[0] | 0x20) != names[i][0] || strncasecmp(word.bytes, names[i], (size_t)word.length) != 0)
+            continue;
+        *text = span_after(*text, word.length);
+        return (int)i + 1;
+    }
+    return 0;
+}
+
+static Field take_field(Span *text) {
+    Field field = take_digits(text, 4);
+    if (field.digits == 0) {
+        int month = take_name(text, MONTHS, COUNT_OF(MONTHS));
+        return (Field){.value = month, .digits = month ? 2 : 0, .is_name = month > 0};
+    }
+    if (byte_is_letter(next_byte(*text)) && next_byte(*text) != 'T')
+        (void)(take_word(text, "st") || take_word(text, "nd") || take_word(text, "rd") || take_word(text, "th"));
+    return field;
+}
+
+/* One of - / . or else a space for any mix of a point or comma with spaces; NUL if there is none. */
+static char take_separator(Span *text) {
+    char separator = next_byte(*text);
+    if (separator == '-' || separator == '/' || separator == '.' || separator == ',')
+        *text = span_after(*text, 1);
+    else
+        separator = '\0';
+    while (take_byte(text, ' '))
+        separator = separator == '.' ? '.' : ' ';
+    return separator;
+}
+
+static int full_year(Field year) {
+    if (year.is_name || (year.digits != 2 && year.digits != 4)) return 0;
+    return year.digits == 4 ? year.value : year.value + (year.value < CENTURY_PIVOT ? 2000 : 1900);
+}
+
+static Date certain(double seconds) {
+    return (Date){.seconds = {seconds, seconds}};
+}
+
+/* 2024-01 and Jan 2024 are the month's first day. */
+static Date from_two_fields(Field a, Field b, char separator) {
+    if (a.is_name && b.digits == 4) return certain(midnight(b.value, a.value, 1));
+    bool is_month = a.digits == 4 && b.digits == 2 && (separator == '-' || separator == '/' || b.is_name);
+    return certain(is_month ? midnight(a.value, b.value, 1) : NAN);
+}
+
+static Date from_three_fields(Field a, Field b, Field c, char separator, char second_separator) {
+    if (b.digits > 2 || c.is_name || (a.is_name && b.is_name)) return certain(NAN);
+    if (a.is_name) return certain(midnight(full_year(c), a.value, b.value));
+    if (!b.is_name && (separator != second_separator || separator == ' ' || separator == ',')) return certain(NAN);
+    if (a.digits == 4) return certain(c.digits <= 2 ? midnight(a.value, b.value, c.value) : NAN);
+    if (b.is_name) return certain(midnight(full_year(c), b.value, a.value));
+    bool is_version = separator == '.' && c.digits == 2 && (a.digits == 1 || b.digits == 1);
+    if (a.digits > 2 || is_version) return certain(NAN);
+    return (Date){{midnight(full_year(c), a.value, b.value), midnight(full_year(c), b.value, a.value)},
+                  .has_points = separator == '.'};
+}
+
+static Date take_day(Span *text) {
+    if (take_name(text, WEEKDAYS, COUNT_OF(WEEKDAYS))) take_separator(text);
+    Field a = take_field(text);
+    char separator = take_separator(text);
+    if (a.digits == 0 || !separator) return certain(NAN);
+    Field b = take_field(text);
+    if (b.digits == 0) return certain(NAN);
+    if (text->length == 0) return from_two_fields(a, b, separator);
+    char second_separator = take_separator(text);
+    Field c = take_field(text);
+    return c.digits && second_separator ? from_three_fields(a, b, c, separator, second_separator) : certain(NAN);
+}
+
+static double take_fraction(Span *text) {
+    if (!take_byte(text, '.') && !take_byte(text, ',')) return 0;
+    Field fraction = take_digits(text, 9);
+    return fraction.digits ? fraction.value / pow(10, fraction.digits) : NAN;
+}
+
+/* The seconds by which the zone is ahead of UTC. */
+static double take_zone(Span *text) {
+    *text = span_trim(*text);
+    (void)(take_word(text, "z") || take_word(text, "utc") || take_word(text, "gmt"));
+    double sign = take_byte(text, '+') ? 1 : take_byte(text, '-') ? -1 : 0;
+    if (sign == 0) return 0;
+    Field hours = take_digits(text, 2);
+    take_byte(text, ':');
+    Field minutes = take_digits(text, 2);
+    return hours.digits && hours.value < 24 && minutes.value < 60 ? sign * (hours.value * 60 + minutes.value) * 60
+                                                                  : NAN;
+}
+
+static double parse_time(Span text) {
+    if (!take_byte(&text, 'T') && take_separator(&text) != ' ') return NAN;
+    Field hour = take_digits(&text, 2), second = {.digits = 2};
+    if (hour.digits == 0 || !take_byte(&text, ':')) return NAN;
+    Field minute = take_digits(&text, 2);
+    if (take_byte(&text, ':')) second = take_digits(&text, 2);
+    double fraction = take_fraction(&text), zone = 0;
+    if (text.length > 0) {
+        span_take_prefix(&text, SPAN("\u202F"));
+        text = span_trim(text);
+        bool is_morning = take_word(&text, "am"), is_afternoon = take_word(&text, "pm");
+        if ((is_morning || is_afternoon) && hour.value <= 12) hour.value = hour.value % 12 + (is_afternoon ? 12 : 0);
+        zone = take_zone(&text);
+    }
+    if (text.length > 0 || minute.digits != 2 || second.digits != 2) return NAN;
+    if (hour.value > 24 || minute.value > 59 || second.value > 60) return NAN;
+    return (hour.value * 60 + minute.value) * 60 + second.value + fraction - zone;
+}
+
+bool date_parse(Span text, Date *date) {
+    if (text.length < SHORTEST_DATE || text.length > LONGEST_DATE) return false;
+    if (!byte_is_digit(text.bytes[0]) && !byte_is_digit(span_end(text)[-1]) && !span_contains(text, SPAN(":")))
+        return false;
+    *date = take_day(&text);
+    double time = text.length > 0 ? parse_time(text) : 0;
+    date->seconds[ORDER_MONTH_FIRST] += time;
+    date->seconds[ORDER_DAY_FIRST] += time;
+    return !isnan(date->seconds[ORDER_MONTH_FIRST]) || !isnan(date->seconds[ORDER_DAY_FIRST]);
+}
+
+double date_from_number(double number) {
+    if (number != trunc(number) || number < FIRST_YEAR || number > 99991231) return NAN;
+    int digits = (int)number;
+    return digits <= 9999 ? midnight(digits, 1, 1) : midnight(digits / 10000, digits / 100 % 100, digits % 100);
+}
+
+DateText date_text(double seconds, bool with_time) {
+    DateText date = {{0}};
+    struct tm parts;
+    double whole = floor(seconds);
+    time_t moment = (time_t)fmax(fmin(whole, 1e15), -1e15);
+    if (!gmtime_r(&moment, &parts)) return date;
+    size_t length = strftime(date.text, sizeof date.text, with_time ? "%FT%T" : "%F", &parts);
+    if (!with_time) return date;
+    int microseconds = (int)fmin(round((seconds - whole) * 1e6), 999999), digits = 6;
+    for (; digits > 0 && microseconds % 10 == 0; digits--)
+        microseconds /= 10;
+    snprintf(date.text + length, sizeof date.text - length, digits ? ".%0*dZ" : "Z", digits, microseconds);
+    return date;
+}

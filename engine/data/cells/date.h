@@ -1,0 +1,23 @@
+/* Dates and times as people write them, as seconds since 1970 in UTC. A time with no zone is taken as UTC. */
+#pragma once
+
+#include "engine/data/reading.h"
+
+enum { SECONDS_PER_DAY = 86400 };
+
+typedef struct {
+    double seconds[2]; /* by DateOrder; NaN where that order does not fit. 01/02/2024 has two different values. */
+    bool has_points;   /* 01.02.2024, as is written where the day comes first */
+} Date;
+
+/* The text is trimmed. */
+bool date_parse(Span text, Date *date);
+/* 2024 or 20240131, which are dates only in a column that is known to hold dates; otherwise NaN. */
+double date_from_number(double number);
+
+typedef struct {
+    char text[48];
+} DateText;
+
+/* RFC 3339, to the microsecond. */
+DateText date_text(double seconds, bool with_time);

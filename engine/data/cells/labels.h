@@ -1,0 +1,30 @@
+/* Writes a category or text column: a code for each row, and each distinct text once.
+ *
+ * The dictionary that finds repeats is bounded. A column that outgrows it is text, and stores the rest as it comes. */
+#pragma once
+
+#include "engine/base/buffer.h"
+#include "engine/data/import.h"
+
+typedef struct {
+    Import *import;
+    Draft *draft;
+    bool must_be_category; /* these three are the fields to set */
+
+    struct Level *levels;
+    int32_t *slots; /* a hash table of places in `levels`, from 1 */
+    int64_t level_count, slot_count, text_count;
+    Buffer bytes;
+    int64_t memory;
+    bool is_full;
+} Labels;
+
+/* An empty text is missing. */
+void labels_add(Labels *labels, Span text);
+/* Whether the cells are more like sentences than like a set of choices. */
+bool labels_look_like_text(const Labels *labels);
+/* Warns of levels that differ only in case or outer spaces. */
+void labels_report_lookalikes(const Labels *labels);
+/* {distinct, top: [{value, count}]} */
+json_t *labels_statistics(const Labels *labels);
+void labels_free(Labels *labels);

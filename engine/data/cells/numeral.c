@@ -1,0 +1,215 @@
+#include "engine/data/cells/numeral.h"
+
+#include "engine/base/memory.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { LONGEST_NUMERAL = 400, EXACT_DIGITS = 19, GROUP_DIGITS = 3 };
+
+static const char *const CURRENCIES[] = {"$",   "€",   "£",   "¥",   "₹",   "₩",  "₽", "₺",  "₪",  "R$", "US$",
+                                         "USD", "EUR", "GBP", "CHF", "JPY", "kr", "zł",  "Kč", "円", "元"};
+/* What stands between thousands, besides the point or comma that is not the decimal mark. */
+static const char *const GROUPERS[] = {" ", "'", "\u00A0", "\u202F", "\u2009", "’"};
+
+/* [sign] digits [mark digits] [exponent], with a point or a comma as its mark. */
+typedef struct {
+    uint64_t mantissa;
+    int64_t whole_digits, fraction_digits, exponent;
+    const char *first_digit;
+    char mark;
+    bool is_negative, has_exponent;
+} Decimal;
+
+static const char *scan_digits(const char *at, const char *end, uint64_t *value) {
+    uint64_t sum = *value;
+    for (; at < end && byte_is_digit(*at); at++)
+        sum = sum * 10 + (uint64_t)(*at - '0');
+    *value = sum;
+    return at;
+}
+
+static bool scan_exponent(const char *at, const char *end, Decimal *decimal) {
+    if ((*at++ | 0x20) != 'e' || at == end) return false;
+    bool is_negative = *at == '-';
+    at += *at == '-' || *at == '+';
+    uint64_t size = 0;
+    if (at == end || end - at > 4 || scan_digits(at, end, &size) != end) return false;
+    decimal->exponent = is_negative ? -(int64_t)size : (int64_t)size;
+    decimal->has_exponent = true;
+    return true;
+}
+
+static inline bool scan_decimal(Span text, Decimal *decimal) {
+    if (text.length == 0 || text.length > LONGEST_NUMERAL) return false;
+    const char *at = text.bytes, *end = span_end(text);
+    *decimal = (Decimal){.is_negative = *at == '-'};
+    decimal->first_digit = at + (*at == '-' || *at == '+');
+    at = scan_digits(decimal->first_digit, end, &decimal->mantissa);
+    decimal->whole_digits = at - decimal->first_digit;
+    if (at < end && (*at == '.' || *at == ',')) {
+        const char *fraction = at + 1;
+        decimal->mark = *at;
+        at = scan_digits(fraction, end, &decimal->mantissa);
+        decimal->fraction_digits = at - fraction;
+    }
+    if (decimal->whole_digits + decimal->fraction_digits == 0) return false;
+    return at == end || scan_exponent(at, end, decimal);
+}
+
+static double convert_with_library(Span text) {
+    char copy[LONGEST_NUMERAL + 1];
+    for (int64_t i = 0; i < text.length; i++)
+        copy[i] = text.bytes[i] == ',' ? '.' : text.bytes[i];
+    copy[text.length] = '\0';
+    return fabs(strtod(copy, NULL));
+}
+
+/* Seventeen digits, as programs print them, fit a long double. Rounding twice is then right unless the first result
+ * lies halfway between two doubles, which is left to the library. */
+static double convert_slowly(const Decimal *decimal, int64_t power, Span text) {
+    enum { EXACT_POWER = 27 };
+    if (LDBL_MANT_DIG < 64 || llabs(power) > EXACT_POWER) return convert_with_library(text);
+    static const long double POWERS[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,  1e7L,  1e8L,  1e9L,
+                                         1e10L, 1e11L, 1e12L, 1e13L, 1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L,
+                                         1e20L, 1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
+    long double mantissa = (long double)decimal->mantissa;
+    long double wide = power < 0 ? mantissa / POWERS[-power] : mantissa * POWERS[power];
+    double nearest = (double)wide;
+    long double mirrored = wide + (wide - nearest);
+    bool is_halfway = wide != nearest && mirrored == (double)mirrored;
+    return is_halfway ? convert_with_library(text) : nearest;
+}
+
+static bool mantissa_is_exact(const Decimal *decimal, Span text) {
+    int64_t digits = decimal->whole_digits + decimal->fraction_digits;
+    for (const char *at = decimal->first_digit; digits > EXACT_DIGITS && at < span_end(text); at++) {
+        if (*at != '0' && *at != decimal->mark) break;
+        digits -= *at == '0';
+    }
+    return digits <= EXACT_DIGITS;
+}
+
+/* Correctly rounded: where the mantissa and the power of ten are both exact, so is one operation on them. */
+static inline double decimal_value(const Decimal *decimal, Span text) {
+    static const double POWERS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    int64_t power = decimal->exponent - decimal->fraction_digits;
+    double size = (double)(int64_t)decimal->mantissa;
+    if (!mantissa_is_exact(decimal, text))
+        size = convert_with_library(text);
+    else if (decimal->mantissa > UINT64_C(1) << DBL_MANT_DIG || llabs(power) >= (int64_t)COUNT_OF(POWERS))
+        size = convert_slowly(decimal, power, text);
+    else
+        size = power < 0 ? size / POWERS[-power] : size * POWERS[power];
+    return copysign(size, 0.5 - decimal->is_negative);
+}
+
+double numeral_parse_plain(Span text) {
+    Decimal decimal;
+    return scan_decimal(text, &decimal) && decimal.mark != ',' ? decimal_value(&decimal, text) : NAN;
+}
+
+static bool parse_bare(Span text, Numeral *numeral) {
+    Decimal decimal;
+    if (!scan_decimal(text, &decimal)) return false;
+    double value = decimal_value(&decimal, text);
+    *numeral = (Numeral){.values = {value, value}};
+    if (!decimal.mark) {
+        bool is_padded = decimal.whole_digits > 1 && *decimal.first_digit == '0';
+        numeral->is_digits = decimal.whole_digits == text.length;
+        numeral->is_code = numeral->is_digits && (is_padded || value >= 0x1p53);
+        return true;
+    }
+    bool may_be_grouped = decimal.fraction_digits == GROUP_DIGITS && decimal.whole_digits > 0 &&
+                          decimal.whole_digits <= GROUP_DIGITS && *decimal.first_digit != '0' && !decimal.has_exponent;
+    numeral->values[decimal.mark == '.' ? MARK_COMMA : MARK_POINT] =
+        may_be_grouped ? copysign((double)decimal.mantissa, value) : NAN;
+    return true;
+}
+
+/* The index of the affix that was taken from that end, or -1. */
+static int take_any(Span *text, const char *const *affixes, size_t count, bool from_end) {
+    if (text->length == 0) return -1;
+    for (size_t i = count; i-- > 0;)
+        if (from_end ? span_take_suffix(text, span_of(affixes[i]))
+                     : affixes[i][0] == text->bytes[0] && span_take_prefix(text, span_of(affixes[i])))
+            return (int)i;
+    return -1;
+}
+
+static int64_t count_digits(Span text) {
+    int64_t count = 0;
+    while (count < text.length && byte_is_digit(text.bytes[count]))
+        count++;
+    return count;
+}
+
+/* Groups have three digits; before the last they may all have two, as in India. */
+static double parse_grouped(Span text, char mark) {
+    char plain[LONGEST_NUMERAL];
+    int64_t length = 0, group = count_digits(text), inner_group = 0;
+    Span other_mark = mark == '.' ? SPAN(",") : SPAN("."), grouper = SPAN("");
+    for (int index = 0;; index++, group = count_digits(text)) {
+        memcpy(plain + length, text.bytes, (size_t)group);
+        length += group;
+        Span rest = text = span_after(text, group);
+        bool goes_on = span_take_prefix(&text, other_mark) || take_any(&text, GROUPERS, COUNT_OF(GROUPERS), false) >= 0;
+        if (!goes_on && index > 0 && group != GROUP_DIGITS) return NAN;
+        if (!goes_on) break;
+        if (index == 0) grouper = span_between(rest.bytes, text.bytes);
+        if (index == 1) inner_group = group;
+        if (group < (index ? 2 : 1) || group > GROUP_DIGITS || plain[0] == '0') return NAN;
+        if (!span_starts_with(rest, grouper) || (index > 0 && group != inner_group)) return NAN;
+    }
+    if (text.length > 0 && text.bytes[0] != mark) return NAN;
+    memcpy(plain + length, text.bytes, (size_t)text.length);
+    if (text.length > 0) plain[length] = '.';
+    return numeral_parse_plain((Span){plain, length + text.length});
+}
+
+static bool take_minus(Span *text) {
+    return span_take_prefix(text, SPAN("-")) || span_take_prefix(text, SPAN("−")) || span_take_prefix(text, SPAN("–"));
+}
+
+static bool parse_ornamented(Span text, Numeral *numeral) {
+    bool is_negative = text.bytes[0] == '(' && span_take_suffix(&text, SPAN(")")) && span_take_prefix(&text, SPAN("("));
+    if (!is_negative && !span_take_prefix(&text, SPAN("+"))) is_negative = take_minus(&text);
+    int currency = take_any(&text, CURRENCIES, COUNT_OF(CURRENCIES), false);
+    text = span_trim(text);
+    if (!is_negative) is_negative = take_minus(&text);
+    if (text.length == 0 || !(byte_is_digit(text.bytes[0]) || text.bytes[0] == '.' || text.bytes[0] == ','))
+        return false;
+    bool is_percent = currency < 0 && span_take_suffix(&text, SPAN("%"));
+    if (currency < 0 && !is_percent && !byte_is_digit(span_end(text)[-1]))
+        currency = take_any(&text, CURRENCIES, COUNT_OF(CURRENCIES), true);
+    span_take_suffix(&text, SPAN("\u202F"));
+    text = span_trim(text);
+    if (!parse_bare(text, numeral))
+        *numeral = (Numeral){.values = {parse_grouped(text, '.'), parse_grouped(text, ',')}};
+    double sign = is_negative ? -1 : 1;
+    *numeral = (Numeral){.values = {sign * numeral->values[MARK_POINT], sign * numeral->values[MARK_COMMA]},
+                         .is_percent = is_percent,
+                         .currency = (uint8_t)(currency + 1)};
+    return !isnan(numeral->values[MARK_POINT]) || !isnan(numeral->values[MARK_COMMA]);
+}
+
+/* U+FF01 to U+FF5E are ASCII in the width of a Chinese character, as East Asian keyboards type it. */
+static Span narrow_wide_forms(Span text, char *narrow) {
+    int64_t length = 0;
+    for (int64_t i = 0; i < text.length; i++) {
+        bool is_wide = i + 2 < text.length && text.bytes[i] == '\xEF' && text.bytes[i + 1] == '\xBC';
+        narrow[length++] = is_wide ? (char)(text.bytes[i + 2] - '\x80' + ' ') : text.bytes[i];
+        i += is_wide ? 2 : 0;
+    }
+    return (Span){narrow, length};
+}
+
+bool numeral_parse(Span text, Numeral *numeral) {
+    if (parse_bare(text, numeral)) return true;
+    if (text.length == 0 || text.length > LONGEST_NUMERAL) return false;
+    bool is_word = byte_is_letter(text.bytes[0]) && !byte_is_digit(span_end(text)[-1]);
+    if (is_word) return false;
+    char narrow[LONGEST_NUMERAL];
+    return parse_ornamented(text.bytes[0] == '\xEF' ? narrow_wide_forms(text, narrow) : text, numeral);
+}

@@ -1,0 +1,60 @@
+/* Type inference: what a column's cells have been, and the Reading that follows from it. */
+#pragma once
+
+#include "engine/data/cells/value.h"
+#include "engine/data/import.h"
+
+/* Cells of one sort, and the first of them for a message. */
+typedef struct {
+    int64_t count, place;
+    Excerpt example;
+} Sighting;
+
+static inline void sighting_add(Sighting *sighting, const Value *value, int64_t place) {
+    if (sighting->count++ > 0) return;
+    sighting->place = place;
+    sighting->example = value_excerpt(value);
+}
+
+/* Which of two conventions (a DecimalMark or a DateOrder) the cells speak for. */
+typedef struct {
+    int64_t only[2];
+    Sighting either; /* cells that give another value in each */
+} Votes;
+
+typedef struct {
+    Sighting kinds[VALUE_KIND_COUNT];
+    Votes marks, orders;
+    Sighting percents, with_units, spelled_na;
+    uint32_t currencies;
+    bool has_dates_with_points;
+
+    /* how whole numbers are written */
+    int64_t codes, digit_cells, bits, point_nils, fewest_digits, most_digits;
+
+    unsigned pairs;
+    char booleans[2][8];
+    Sighting respelled_booleans;
+
+    int64_t letter_pairs; /* cells like "FR", among which "NA" may be Namibia */
+    Shape shape;
+    bool is_ragged;
+} Survey;
+
+/* What the file as a whole suggests, for columns whose own cells leave it open. */
+typedef struct {
+    DecimalMark decimal;
+    DateOrder date_order;
+    bool is_continental; /* semicolons between cells, as where the comma is the decimal mark and the day comes first */
+} Customs;
+
+void survey_add(Survey *survey, const Value *value, int64_t place);
+/* The convention that a column's own cells decide, or -1. */
+int votes_winner(const Votes *votes);
+/* A category here may still turn out to be text, which is stored in the same way. */
+ColumnType survey_type(const Survey *survey, const Expectation *expectation);
+Reading survey_decide(const Survey *survey, const Expectation *expectation, const Options *options,
+                      const Customs *customs);
+/* Warns of what was guessed, and of what the user may have meant otherwise. `unit` is what a place counts: "line". */
+void survey_report(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
+                   Import *import);

@@ -1,0 +1,197 @@
+#include "engine/data/cells/table.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/cells/writer.h"
+
+enum { SAMPLE_ROWS = 2000 };
+
+typedef struct {
+    Survey survey;
+    ColumnWriter writer;
+    int64_t rows;    /* that it has had in this scan */
+    bool is_written; /* in this scan; a column that first appears in it is only surveyed */
+    bool is_settled; /* it is written the way that all rows call for */
+} TableColumn;
+
+struct Table {
+    Import *import;
+    const char *unit;
+    bool is_continental;
+    TableColumn **columns;
+    int column_count;
+    int64_t rows, row_limit, place;
+    int cells_in_row;
+};
+
+Table *table_new(Import *import, const char *unit, bool is_continental) {
+    Table *table = arena_alloc(&import->arena, 1, sizeof *table);
+    *table = (Table){.import = import, .unit = unit, .is_continental = is_continental};
+    return table;
+}
+
+void table_free(Table *table) {
+    for (int i = 0; i < table->column_count; i++)
+        writer_free(&table->columns[i]->writer);
+}
+
+int table_add_column(Table *table, Span name) {
+    Import *import = table->import;
+    Draft *draft = import_add_column(import, name);
+    if (!draft) return -1;
+    TableColumn *column = arena_alloc(&import->arena, 1, sizeof *column);
+    writer_init(&column->writer, import, draft, table->unit);
+    column->rows = table->rows;
+    *ARENA_PUSH(&import->arena, table->columns, table->column_count) = column;
+    return table->column_count - 1;
+}
+
+void table_set_position(Table *table, int column, int position, int width) {
+    Reading *reading = &table->columns[column]->writer.expectation.reading;
+    reading->position = position;
+    reading->width = width;
+}
+
+Draft *table_draft(const Table *table, int column) {
+    return table->columns[column]->writer.draft;
+}
+
+bool table_wants_sparse(const Table *table, int column) {
+    return table->columns[column]->writer.expectation.reading.is_sparse;
+}
+
+void table_begin_row(Table *table, int64_t place) {
+    table->place = place;
+    table->cells_in_row = 0;
+}
+
+/* NULL if the column needs nothing from this row. */
+static TableColumn *claim(Table *table, int index) {
+    TableColumn *column = table->columns[index];
+    if (column->rows > table->rows) return NULL;
+    column->rows++;
+    table->cells_in_row++;
+    return column->is_settled ? NULL : column;
+}
+
+static const char *missing_spellings(const TableColumn *column) {
+    return column->writer.expectation.reading.missing;
+}
+
+static void put_value(Table *table, TableColumn *column, const Value *value) {
+    survey_add(&column->survey, value, table->place);
+    if (column->is_written) writer_add(&column->writer, value, table->place);
+}
+
+void table_put_text(Table *table, int index, Span text) {
+    TableColumn *column = claim(table, index);
+    if (!column) return;
+    if (text.length > DATA_MAX_CELL_BYTES) {
+        import_refuse_size(table->import, "cell_too_long",
+                           "in %s %" PRId64 ", the cell of column \"%s\" is longer than %" PRId64 " bytes", table->unit,
+                           table->place, column->writer.draft->name, DATA_MAX_CELL_BYTES);
+        return;
+    }
+    Value value;
+    value_from_text(&value, text, missing_spellings(column));
+    put_value(table, column, &value);
+}
+
+void table_put_number(Table *table, int index, double number) {
+    TableColumn *column = claim(table, index);
+    if (!column) return;
+    Value value;
+    value_from_number(&value, number, missing_spellings(column));
+    put_value(table, column, &value);
+}
+
+/* As text, an integer keeps the digits that a double would lose, and a list that is no tensor keeps its items. */
+static void put_as_text(Table *table, int index, const json_t *cell) {
+    char *text = json_to_text(cell);
+    table_put_text(table, index, span_of(text));
+    free(text);
+}
+
+static void put_container(Table *table, int index, const json_t *cell) {
+    Shape shape;
+    bool is_expected = table->columns[index]->writer.expectation.reading.type == COLUMN_TENSOR;
+    if (json_is_array(cell) && json_array_size(cell) == 0) return;
+    if (!is_expected && !tensor_cell_shape(cell, &shape)) {
+        put_as_text(table, index, cell);
+        return;
+    }
+    TableColumn *column = claim(table, index);
+    if (column) put_value(table, column, &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell});
+}
+
+void table_put_json(Table *table, int index, const json_t *cell) {
+    if (json_is_string(cell))
+        table_put_text(table, index, (Span){json_string_value(cell), (int64_t)json_string_length(cell)});
+    else if (json_is_boolean(cell))
+        table_put_text(table, index, json_is_true(cell) ? SPAN("true") : SPAN("false"));
+    else if (json_is_integer(cell) && json_number_value(cell) >= 0x1p53)
+        put_as_text(table, index, cell);
+    else if (json_is_number(cell))
+        table_put_number(table, index, json_number_value(cell));
+    else if (json_is_array(cell) || json_is_object(cell))
+        put_container(table, index, cell);
+}
+
+bool table_end_row(Table *table) {
+    for (int i = 0; table->cells_in_row < table->column_count; i++)
+        table_put_text(table, i, SPAN(""));
+    return ++table->rows < table->row_limit && !error_is_set(table->import->error);
+}
+
+static bool scan_rows(Table *table, TableScan *scan, void *reader, int64_t row_limit) {
+    table->rows = 0;
+    table->row_limit = row_limit;
+    for (int i = 0; i < table->column_count; i++) {
+        TableColumn *column = table->columns[i];
+        column->rows = 0;
+        if (!column->is_settled) column->survey = (Survey){0};
+    }
+    if (!error_is_set(table->import->error)) scan(table, reader);
+    return !error_is_set(table->import->error);
+}
+
+/* The convention of the columns of this type that decide one, if they all agree; otherwise -1. */
+static int common_convention(const Table *table, ColumnType type) {
+    bool is_used[2] = {false, false};
+    for (int i = 0; i < table->column_count; i++) {
+        const Survey *survey = &table->columns[i]->survey;
+        int winner = votes_winner(type == COLUMN_NUMBER ? &survey->marks : &survey->orders);
+        if (winner >= 0 && survey_type(survey, &table->columns[i]->writer.expectation) == type) is_used[winner] = true;
+    }
+    return is_used[0] == is_used[1] ? -1 : is_used[1];
+}
+
+/* Settles each column that is written the way its survey calls for, and starts the others anew.
+ * Returns whether all are settled. */
+static bool decide(Table *table) {
+    Customs customs = {common_convention(table, COLUMN_NUMBER), common_convention(table, COLUMN_DATETIME),
+                       table->is_continental};
+    bool are_settled = true;
+    for (int i = 0; i < table->column_count; i++) {
+        TableColumn *column = table->columns[i];
+        if (column->is_settled) continue;
+        Reading reading =
+            survey_decide(&column->survey, &column->writer.expectation, &table->import->options, &customs);
+        column->is_settled = column->is_written && writer_adopt(&column->writer, &reading, &column->survey);
+        if (!column->is_settled) writer_restart(&column->writer, &reading);
+        column->is_written = true;
+        are_settled &= column->is_settled;
+    }
+    return are_settled;
+}
+
+bool table_fill(Table *table, TableScan *scan, void *reader) {
+    if (!scan_rows(table, scan, reader, SAMPLE_ROWS)) return false;
+    decide(table);
+    do {
+        if (!scan_rows(table, scan, reader, DATA_MAX_ROWS + 1)) return false;
+    } while (!decide(table));
+    for (int i = 0; i < table->column_count; i++)
+        writer_finish(&table->columns[i]->writer, &table->columns[i]->survey);
+    return import_set_rows(table->import, table->rows);
+}

@@ -1,0 +1,23 @@
+/* The stored form of a dataset: a header, each column's arrays on cache lines, and a directory in JSON. */
+#pragma once
+
+#include "engine/base/files.h"
+#include "engine/data/import.h"
+
+/* What is behind a Dataset: a mapped file and its directory, or else the import whose spools never left memory. */
+struct DatasetStorage {
+    Dataset dataset;
+    Column *columns;
+    Reading *readings;
+    const json_t *warnings;
+    Mapping mapping;
+    json_t *directory;
+    Import *import;
+};
+
+/* `origin` is kept in the directory under that key; it may be NULL. */
+bool columnar_write(const Import *import, json_t *origin, int descriptor);
+/* Takes the mapping. It checks whatever could send a reader out of bounds, and does not scan numbers or tensors. */
+Dataset *columnar_open(Mapping mapping, Error *error);
+/* Takes the import. */
+Dataset *columnar_from_import(Import *import);

@@ -1,0 +1,23 @@
+/* The limits on a dataset. Each is far above real use; docs/data.md and dataset_describe_limits() state them. */
+#pragma once
+
+#include <stdint.h>
+
+#define DATA_MAX_ROWS INT64_C(2000000000)
+#define DATA_MAX_COLUMNS 50000
+#define DATA_MAX_NAME_BYTES 1000
+#define DATA_MAX_CELL_BYTES (INT64_C(4) << 20)
+#define DATA_MAX_ROW_BYTES (INT64_C(32) << 20)
+#define DATA_MAX_ROW_ELEMENTS (INT64_C(1) << 27)
+#define DATA_MAX_LEVELS 10000000
+#define DATA_MAX_PICTURE_PIXELS INT64_C(100000000)
+#define DATA_MAX_PICTURE_SIDE 2048 /* after resizing */
+#define DATA_MAX_NESTING 3         /* of gzip and archives */
+
+/* What is unpacked, and what is stored, may each be DATA_FREE_BYTES plus so many times the upload, up to the maximum.
+ * The ratios are what refuses a small bomb quickly. */
+#define DATA_FREE_BYTES (INT64_C(256) << 20)
+#define DATA_MAX_UNPACKED_RATIO 200
+#define DATA_MAX_STORED_RATIO 2000
+#define DATA_MAX_UNPACKED_BYTES (INT64_C(64) << 30)
+#define DATA_MAX_STORED_BYTES (INT64_C(256) << 30)

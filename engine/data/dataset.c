@@ -1,0 +1,144 @@
+/* From sources to a Dataset, with or without a folder of its own. */
+#include "engine/data/dataset.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/columnar.h"
+#include "engine/data/describe.h"
+#include "engine/data/formats/formats.h"
+#include "engine/data/upload.h"
+
+#include <sys/stat.h>
+
+static Path columns_path(const char *folder) {
+    return path_format("%s/columns", folder);
+}
+
+static int64_t total_bytes(const DataSource *sources, int source_count) {
+    int64_t bytes = 0;
+    struct stat status;
+    for (int i = 0; i < source_count; i++)
+        if (stat(sources[i].path, &status) == 0) bytes += status.st_size;
+    return bytes;
+}
+
+static bool read_sources(Import *import, const DataSource *sources, int source_count) {
+    for (int i = 0; i < source_count && !error_is_set(import->error); i++) {
+        Blob blob;
+        import->field = sources[i].field;
+        import->is_field_a_name = false;
+        if (blob_open(&blob, sources[i].path, import->error)) formats_read(import, &blob, 0);
+        blob_close(&blob);
+    }
+    return import_finish(import);
+}
+
+/* All that it takes to read the uploaded bytes again. */
+static json_t *describe_origin(const Import *import, const DataSource *sources, int source_count,
+                               const json_t *options) {
+    json_t *fields = json_array();
+    for (int i = 0; i < source_count; i++)
+        json_array_append_new(fields, json_from_text(sources[i].field));
+    return json_pack("{s:o, s:O?, s:b}", "fields", fields, "options", options, "made_up_names",
+                     import->has_made_up_names);
+}
+
+static bool save_columns(const Import *import, json_t *origin, const char *folder) {
+    AtomicFile file = atomic_file_begin(columns_path(folder).text, import->error);
+    if (file.descriptor >= 0) columnar_write(import, origin, file.descriptor);
+    return atomic_file_commit(&file);
+}
+
+json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
+                       Error *error) {
+    int64_t bytes = total_bytes(sources, source_count);
+    Import *import = import_begin(options, NULL, folder, bytes, error);
+    import->is_described = true;
+    Upload upload;
+    upload_begin(&upload, sources, source_count);
+    bool is_read = read_sources(import, sources, source_count);
+    json_t *description = NULL;
+    if (upload_finish(&upload, is_read ? folder : NULL, error)) {
+        json_auto_t *origin = describe_origin(import, sources, source_count, options);
+        if (save_columns(import, origin, folder)) description = describe_import(import, bytes, upload.sha256);
+    }
+    import_free(import);
+    return description;
+}
+
+Dataset *dataset_open(const char *folder, Error *error) {
+    Mapping mapping;
+    return mapping_open(&mapping, columns_path(folder).text, error) ? columnar_open(mapping, error) : NULL;
+}
+
+static bool agrees_with_schema(const Dataset *dataset, const json_t *schema) {
+    bool names_may_change = json_flag_at(json_object_get(dataset->storage->directory, "origin"), "made_up_names");
+    for (size_t i = 0; i < json_array_size(schema); i++) {
+        const json_t *entry = json_array_get(schema, i);
+        Reading wanted;
+        if (!reading_from_json(entry, &wanted)) continue;
+        const Column *column = dataset_match_column(dataset, json_text_at(entry, "name"));
+        if (!column && (names_may_change || wanted.position)) return false;
+        if (column && !reading_agrees(&dataset->storage->readings[column - dataset->columns], &wanted)) return false;
+    }
+    return true;
+}
+
+static Dataset *read_again(const char *folder, const json_t *origin, const json_t *schema, const char *scratch_folder,
+                           Error *error) {
+    const json_t *fields = json_object_get(origin, "fields");
+    int count = (int)json_array_size(fields);
+    Arena arena = {0};
+    DataSource *sources = arena_alloc(&arena, (size_t)count, sizeof *sources);
+    for (int i = 0; i < count; i++)
+        sources[i] = (DataSource){arena_format(&arena, "%s", upload_path(folder, i).text),
+                                  json_string_value(json_array_get(fields, (size_t)i))};
+    Dataset *dataset = dataset_read(sources, count, json_object_get(origin, "options"), schema, scratch_folder, error);
+    arena_free(&arena);
+    return dataset;
+}
+
+Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *scratch_folder, Error *error) {
+    Dataset *stored = dataset_open(folder, error);
+    if (!stored || agrees_with_schema(stored, schema)) return stored;
+    const json_t *origin = json_object_get(stored->storage->directory, "origin");
+    Dataset *dataset = read_again(folder, origin, schema, scratch_folder, error);
+    dataset_close(stored);
+    return dataset;
+}
+
+Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
+                      const char *scratch_folder, Error *error) {
+    Import *import = import_begin(options, schema, scratch_folder, total_bytes(sources, source_count), error);
+    if (read_sources(import, sources, source_count)) return columnar_from_import(import);
+    import_free(import);
+    return NULL;
+}
+
+Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error) {
+    Import *import = import_begin(NULL, schema, NULL, 0, error);
+    if (json_rows_read(import, rows) && import_finish(import)) return columnar_from_import(import);
+    import_free(import);
+    return NULL;
+}
+
+const Column *dataset_column(const Dataset *dataset, const char *name) {
+    for (int i = 0; i < dataset->column_count; i++)
+        if (strcmp(dataset->columns[i].name, name) == 0) return &dataset->columns[i];
+    return NULL;
+}
+
+const Column *dataset_match_column(const Dataset *dataset, const char *name) {
+    const Column *column = dataset_column(dataset, name);
+    for (int i = 0; i < dataset->column_count && !column; i++)
+        if (column_names_match(span_of(dataset->columns[i].name), span_of(name))) column = &dataset->columns[i];
+    return column;
+}
+
+json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {
+    return reading_to_json(&dataset->storage->readings[column - dataset->columns], column->name);
+}
+
+const json_t *dataset_warnings(const Dataset *dataset) {
+    return dataset->storage->warnings;
+}

@@ -1,0 +1,255 @@
+#include "engine/data/formats/array.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "engine/data/cells/date.h"
+#include "engine/data/cells/table.h"
+#include "engine/data/cells/tensor_cell.h"
+
+#include <endian.h>
+
+enum { BLOCK = 4096 };
+
+typedef struct {
+    const Array *array;
+    Blob *blob;
+    int64_t count;
+    Buffer text;
+} Items;
+
+static uint64_t load_bits(const char *bytes, int64_t size, bool is_big_endian) {
+    uint64_t bits = 0;
+    switch (size) { /* a constant size makes each copy one load */
+    case 1: return (unsigned char)*bytes;
+    case 2: memcpy(&bits, bytes, 2); break;
+    case 4: memcpy(&bits, bytes, 4); break;
+    default: memcpy(&bits, bytes, 8); break;
+    }
+    return is_big_endian ? be64toh(bits) >> (64 - 8 * size) : le64toh(bits);
+}
+
+static double from_half(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    double fraction = (double)(bits & 1023);
+    double size = exponent == 0 ? ldexp(fraction, -24) : ldexp(fraction + 1024, exponent - 25);
+    if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
+    return bits >> 15 ? -size : size;
+}
+
+static double from_float_bits(uint64_t bits, int64_t size) {
+    if (size == 2) return from_half(bits);
+    if (size == 4)
+        return (double)(union {
+                   uint32_t bits;
+                   float value;
+               }){(uint32_t)bits}
+            .value;
+    return (union {
+               uint64_t bits;
+               double value;
+           }){bits}
+        .value;
+}
+
+/* Where the item that is `index`th in row-major order lies. */
+static const char *locate(const Array *array, int64_t index) {
+    if (!array->is_column_major) return array->items.bytes + index * array->item_bytes;
+    int64_t place = 0;
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        place = place * array->sizes[axis] + index % array->sizes[axis];
+        index /= array->sizes[axis];
+    }
+    return array->items.bytes + place * array->item_bytes;
+}
+
+static double number_at(const Array *array, int64_t index) {
+    uint64_t bits = load_bits(locate(array, index), array->item_bytes, array->is_big_endian);
+    int unused_bits = 64 - 8 * (int)array->item_bytes;
+    switch (array->kind) {
+    case 'f': return from_float_bits(bits, array->item_bytes);
+    case 'i': return (double)((int64_t)(bits << unused_bits) >> unused_bits);
+    case 'M': return (int64_t)bits == INT64_MIN ? NAN : (double)(int64_t)bits * array->seconds_per_tick;
+    case 'b': return bits != 0;
+    default: return (double)bits;
+    }
+}
+
+static void release_before(Items *items, int64_t index) {
+    if (!items->array->is_column_major) blob_release(items->blob, locate(items->array, index));
+}
+
+static void append_utf8(Buffer *text, uint64_t point) {
+    static const unsigned char LEADS[] = {0, 0xC0, 0xE0, 0xF0};
+    int extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    unsigned char bytes[4] = {(unsigned char)(LEADS[extra] | point >> (6 * extra))};
+    for (int i = 1; i <= extra; i++)
+        bytes[i] = 0x80 | (point >> (6 * (extra - i)) & 0x3F);
+    buffer_append(text, bytes, (size_t)extra + 1);
+}
+
+static Span text_at(Items *items, int64_t index) {
+    const Array *array = items->array;
+    const char *item = locate(array, index);
+    buffer_clear(&items->text);
+    if (array->kind == 'S') buffer_append(&items->text, item, strnlen(item, (size_t)array->item_bytes));
+    uint64_t point;
+    for (int64_t at = 0; array->kind == 'U' && at < array->item_bytes; at += 4)
+        if ((point = load_bits(item + at, 4, array->is_big_endian))) append_utf8(&items->text, point);
+    text_repair_utf8(items->text.bytes, items->text.length);
+    return (Span){buffer_text(&items->text), (int64_t)items->text.length};
+}
+
+static void put_item(Table *table, Items *items, int64_t row) {
+    if (items->array->kind == 'S' || items->array->kind == 'U') {
+        table_put_text(table, 0, text_at(items, row));
+        return;
+    }
+    double number = number_at(items->array, row);
+    if (items->array->kind == 'M' && !isnan(number))
+        table_put_text(table, 0, span_of(date_text(number, true).text));
+    else
+        table_put_number(table, 0, number);
+}
+
+static void scan_items(Table *table, void *reader) {
+    Items *items = reader;
+    for (int64_t row = 0; row < items->count; row++) {
+        table_begin_row(table, row + 1);
+        put_item(table, items, row);
+        release_before(items, row);
+        if (!table_end_row(table)) return;
+    }
+}
+
+static bool read_cells(Import *import, Items *items, const char *name) {
+    Table *table = table_new(import, "row", false);
+    bool is_read = table_add_column(table, span_of(name)) >= 0 && table_fill(table, scan_items, items);
+    table_free(table);
+    buffer_free(&items->text);
+    return is_read;
+}
+
+static ElementType choose_element(Items *items) {
+    const Array *array = items->array;
+    if (array->kind == 'f') return array->item_bytes == 8 ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
+    if (array->kind == 'u' && array->item_bytes == 1) return ELEMENT_UINT8;
+    for (int64_t i = 0; array->item_bytes >= 4 && i < items->count; i++) {
+        double number = number_at(array, i);
+        if (number < INT32_MIN || number > INT32_MAX) return ELEMENT_FLOAT64;
+        if (i % BLOCK == 0) release_before(items, i);
+    }
+    return ELEMENT_INT32;
+}
+
+/* Bytes in row-major order are pictures, most often, and need no conversion. */
+static void copy_bytes(Draft *draft, Items *items) {
+    for (int64_t first = 0; first < items->count; first += BLOCK) {
+        int64_t count = size_min(BLOCK, items->count - first);
+        draft_add_bytes(draft, (const uint8_t *)locate(items->array, first), count);
+        release_before(items, first);
+    }
+}
+
+/* Returns how many items were infinite; those become missing. */
+static int64_t convert_items(Draft *draft, Items *items) {
+    ElementType element = draft->reading.element;
+    int64_t row_items = shape_count(draft->reading.shape), last_missing_row = -1, infinities = 0;
+    double block[BLOCK];
+    for (int64_t first = 0; first < items->count; first += BLOCK) {
+        int64_t count = size_min(BLOCK, items->count - first);
+        for (int64_t i = 0; i < count; i++) {
+            double number = number_at(items->array, first + i);
+            element_set(element, block, i, isinf(number) ? NAN : number);
+            if (isfinite(number)) {
+                range_add(&draft->range, number);
+                continue;
+            }
+            infinities += !isnan(number);
+            draft->missing += (first + i) / row_items != last_missing_row;
+            last_missing_row = (first + i) / row_items;
+        }
+        spool_append(&draft->parts[PART_VALUES], block, count * element_bytes(element));
+        release_before(items, first);
+    }
+    return infinities;
+}
+
+static Shape shape_from_axis(const Array *array, int first_axis) {
+    Shape shape = {0};
+    for (int axis = first_axis; axis < array->rank && shape.rank < SHAPE_MAX_RANK; axis++)
+        shape.sizes[shape.rank++] = array->sizes[axis];
+    return shape;
+}
+
+/* An array that is exactly one of a model's rows may come without the axis of rows. */
+static bool choose_shape(Import *import, const Items *items, Draft *draft) {
+    Shape *shape = &draft->reading.shape;
+    Expectation expectation = import_expectation(import, draft->name);
+    *shape = shape_from_axis(items->array, 1);
+    if (expectation.has_type && expectation.reading.type != COLUMN_TENSOR)
+        return import_refuse(import, "wrong_shape", "\"%s\" has rows of the shape %s, so it cannot be a %s column",
+                             draft->name, shape_text(*shape).text, column_type_name(expectation.reading.type));
+    if (shape_count(*shape) > DATA_MAX_ROW_ELEMENTS)
+        return import_refuse_size(import, "row_too_large", "a row of \"%s\" has more than %" PRId64 " numbers",
+                                  draft->name, DATA_MAX_ROW_ELEMENTS);
+    if (!expectation.is_trained) return true;
+    Shape wanted = expectation.reading.shape;
+    bool is_one_row =
+        shape_count(wanted) == items->count && tensor_shapes_fit(shape_from_axis(items->array, 0), wanted);
+    if (!is_one_row && !tensor_shapes_fit(*shape, wanted))
+        return import_refuse(import, "wrong_shape", "the rows of \"%s\" have the shape %s, but the model takes %s",
+                             draft->name, shape_text(*shape).text, shape_text(wanted).text);
+    *shape = wanted;
+    return true;
+}
+
+static bool read_tensor(Import *import, Items *items, const char *name) {
+    const Array *array = items->array;
+    if (!strchr("biuf", array->kind))
+        return import_refuse(import, "unsupported_array", "\"%s\" holds texts or dates, so it may have only one axis",
+                             name);
+    Draft *draft = import_add_column(import, span_of(name));
+    if (!draft) return false;
+    draft->reading.type = COLUMN_TENSOR;
+    if (!choose_shape(import, items, draft)) return false;
+    if (!import_set_rows(import, items->count / shape_count(draft->reading.shape))) return false;
+    draft->reading.element = choose_element(items);
+    if (draft->reading.element == ELEMENT_UINT8 && !array->is_column_major)
+        copy_bytes(draft, items);
+    else if (convert_items(draft, items) > 0)
+        import_warn(import, "unreadable_cells", "in column \"%s\", infinite numbers are read as missing", draft->name);
+    return !error_is_set(import->error);
+}
+
+/* A bare array sent to a model is that model's tensor, whatever the request calls it. */
+static const char *choose_name(Import *import, const Array *array) {
+    if (import->field && (import->is_field_a_name || schema_find(import->schema, span_of(import->field), 0)))
+        return import->field;
+    Reading reading;
+    const char *trained = import_only_trained(import, COLUMN_TENSOR, &reading);
+    import->has_made_up_names = true;
+    bool is_taken = trained && json_object_get(import->names, trained);
+    if (trained && !is_taken && (array->rank > 1 || !import->field)) return trained;
+    return import->field ? import->field : "data";
+}
+
+bool array_read(Import *import, Blob *blob, const Array *array) {
+    Items items = {.array = array, .blob = blob, .count = 1, .text = {.limit = SIZE_HUGE}};
+    for (int axis = 0; axis < array->rank; axis++)
+        items.count = size_multiply(items.count, array->sizes[axis]);
+    const char *name = choose_name(import, array);
+    if (array->rank == 0) {
+        import_warn(import, "skipped_array", "\"%s\" is a single value with no rows, and is left out", name);
+        return true;
+    }
+    if (items.count == 0) return import_refuse(import, "no_rows", "the array \"%s\" is empty: it has no rows", name);
+    if (size_multiply(items.count, array->item_bytes) != array->items.length)
+        return import_refuse(import, "broken_array",
+                             "the header of \"%s\" calls for %" PRId64 " bytes of data, but %" PRId64 " follow it",
+                             name, size_multiply(items.count, array->item_bytes), array->items.length);
+    Expectation expectation = import_expectation(import, name);
+    bool has_cells = expectation.has_type ? expectation.reading.type != COLUMN_TENSOR && items.count == array->sizes[0]
+                                          : array->rank == 1;
+    if (array->rank == 1 && !expectation.is_trained) has_cells = true;
+    return has_cells ? read_cells(import, &items, name) : read_tensor(import, &items, name);
+}

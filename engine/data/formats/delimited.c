@@ -1,0 +1,313 @@
+#include "engine/data/formats/delimited.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/cells/numeral.h"
+#include "engine/data/cells/table.h"
+#include "engine/data/formats/formats.h"
+#include "engine/data/formats/layout.h"
+
+/* Rows that were skipped or mended, and the first of them. */
+typedef struct {
+    int64_t count, line;
+    Excerpt start;
+} Oddity;
+
+typedef struct {
+    Oddity notes, headers, short_rows, total;
+    bool has_earlier_total;
+} Oddities;
+
+typedef struct {
+    Import *import;
+    Blob *blob;
+    bool is_typed;
+    const char *unit;
+    Sample sample;
+    const SampleRow *header; /* may be NULL */
+    Span data;
+    int64_t data_line;
+    int width, named_width;
+    Oddities oddities;
+} Reader;
+
+static void note(Oddity *oddity, const Splitter *row) {
+    if (oddity->count++ == 0) *oddity = (Oddity){1, row->line, span_excerpt(row->cells[0].text)};
+}
+
+static bool refuse_split(const Reader *reader, SplitResult result, int64_t line) {
+    Import *import = reader->import;
+    if (result == SPLIT_UNCLOSED_QUOTE)
+        return import_refuse(import, "unclosed_quote",
+                             "the quote that opens in line %" PRId64
+                             " is not closed at the end of its cell; close it, or "
+                             "pass quote=none if quotes are plain characters in this file",
+                             line);
+    if (result == SPLIT_TOO_WIDE)
+        return import_refuse_size(import, "too_many_columns", "%s %" PRId64 " has more than %d columns", reader->unit,
+                                  line, DATA_MAX_COLUMNS);
+    return import_refuse_size(import, "cell_too_long", "%s %" PRId64 " is longer than %" PRId64 " bytes", reader->unit,
+                              line, DATA_MAX_ROW_BYTES);
+}
+
+static bool repeats_header(const Reader *reader, const Splitter *row, int extent) {
+    const SampleRow *header = reader->header;
+    if (!header || extent != header->extent || extent < 2 || header->values > 0) return false;
+    for (int i = extent - 1; i >= 0; i--) {
+        Span cell = row->cells[i].text;
+        if (i == 0) span_take_prefix(&cell, SPAN("\uFEFF"));
+        if (!span_equals(cell, header->cells[i])) return false;
+    }
+    return true;
+}
+
+/* A comment, a footnote or a code fence: a line that is not split at all, where rows have several cells. */
+static bool is_note(const Reader *reader, const Splitter *row, int extent) {
+    Span first = row->cells[0].text;
+    if (span_starts_with(first, SPAN("```"))) return extent == 1;
+    if (span_starts_with(first, SPAN("#")) && !row->cells[0].is_quoted && row->count != reader->width)
+        return row->count == 1 || span_starts_with(first, SPAN("# ")) || first.length == 1;
+    Numeral numeral;
+    return row->count == 1 && reader->named_width > 2 && !numeral_parse(first, &numeral);
+}
+
+static bool is_total(Span cell) {
+    static const char *const WORDS[] = {"total", "totals", "grand total", "sum", "summe", "gesamt"};
+    if (cell.length == 0 || cell.length > 12 || !byte_is_letter(cell.bytes[0])) return false;
+    span_take_suffix(&cell, SPAN(":"));
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if ((cell.bytes[0] | 0x20) == WORDS[i][0] && span_spells(cell, WORDS[i])) return true;
+    return false;
+}
+
+static bool has_more_rows(const Reader *reader, const Splitter *after) {
+    Splitter splitter = splitter_begin(after->dialect, after->rest, 0);
+    SplitResult result;
+    while ((result = splitter_next(&splitter)) == SPLIT_ROW)
+        if (cells_extent(splitter.cells, splitter.count) > (reader->width > 1)) break;
+    splitter_free(&splitter);
+    return result != SPLIT_END;
+}
+
+/* The last row, if it alone starts with "Total". Elsewhere that word is a label like any other. */
+static bool is_total_row(Reader *reader, const Splitter *row) {
+    if (reader->oddities.has_earlier_total || reader->width < 2 || !is_total(row->cells[0].text)) return false;
+    reader->oddities.has_earlier_total = true;
+    return row->line > reader->data_line + 1 && !has_more_rows(reader, row);
+}
+
+static bool is_skipped(Reader *reader, const Splitter *row, int extent) {
+    Oddities *oddities = &reader->oddities;
+    if (extent == 0) return true;
+    Oddity *oddity = is_note(reader, row, extent)          ? &oddities->notes
+                     : repeats_header(reader, row, extent) ? &oddities->headers
+                     : is_total_row(reader, row)           ? &oddities->total
+                                                           : NULL;
+    if (oddity) note(oddity, row);
+    return oddity != NULL;
+}
+
+static bool put_row(Table *table, Reader *reader, const Splitter *row, int extent) {
+    if (extent > reader->width)
+        return import_refuse(reader->import, "ragged_row",
+                             "%s %" PRId64 " has %d cells where the table has %d; put quotes around a cell that holds "
+                             "the delimiter, or pass delimiter= or skip= if the table was not found",
+                             reader->unit, row->line, extent, reader->width);
+    if (row->count < reader->named_width) note(&reader->oddities.short_rows, row);
+    table_begin_row(table, row->line);
+    for (int i = 0; i < extent; i++) {
+        const Cell *cell = &row->cells[i];
+        if (reader->is_typed && !cell->is_quoted)
+            table_put_number(table, i, numeral_parse_plain(cell->text));
+        else
+            table_put_text(table, i, cell->text);
+    }
+    return table_end_row(table);
+}
+
+static void scan(Table *table, void *context) {
+    Reader *reader = context;
+    reader->oddities = (Oddities){0};
+    Splitter splitter = splitter_begin(reader->sample.dialect, reader->data, reader->data_line);
+    SplitResult result;
+    while ((result = splitter_next(&splitter)) == SPLIT_ROW) {
+        int extent = cells_extent(splitter.cells, splitter.count);
+        if (!is_skipped(reader, &splitter, extent) && !put_row(table, reader, &splitter, extent)) break;
+        blob_release(reader->blob, splitter.rest.bytes);
+    }
+    if (result != SPLIT_ROW && result != SPLIT_END) refuse_split(reader, result, splitter.line);
+    splitter_free(&splitter);
+}
+
+/* R writes row names with no name above them. With bare commas, an extra cell is more likely a split one. */
+static bool has_row_names(const Reader *reader, const Layout *layout) {
+    const Sample *sample = &reader->sample;
+    for (int i = layout->first_data; i < sample->row_count; i++) {
+        const SampleRow *row = &sample->rows[i];
+        if (row->count != reader->header->count + 1 || (sample->dialect.delimiter == ',' && !row->starts_quoted))
+            return false;
+    }
+    return layout->first_data < sample->row_count && sample->rows[layout->first_data].extent > reader->header->count;
+}
+
+static void add_named_columns(Table *table, Reader *reader, const Layout *layout) {
+    const SampleRow *header = reader->header;
+    /* NumPy writes its header as a comment. */
+    bool starts_with_hash = reader->sample.dialect.delimiter == DELIMITER_SPACES &&
+                            span_equals(header->cells[0], SPAN("#")) && header->count > reader->sample.width;
+    if (has_row_names(reader, layout)) {
+        import_warn(reader->import, "row_names", "the header is one name short, so the first column has none");
+        reader->width += table_add_column(table, SPAN("")) >= 0;
+    }
+    for (int i = starts_with_hash; i < header->count; i++) {
+        Span name = header->cells[i];
+        if (i == 0 && !header->starts_quoted && header->count > 1 && layout->header == 0 &&
+            reader->sample.rows[layout->first_data < reader->sample.row_count].values == header->count)
+            span_take_prefix(&name, SPAN("# "));
+        reader->width += table_add_column(table, name) >= 0;
+    }
+    reader->named_width = reader->width - (header->count - header->extent);
+}
+
+/* Marks the places of the targets, if the file has no header, like training's, and is short of just those. */
+static bool find_absent_targets(Reader *reader, int extent, int *width, bool *is_absent) {
+    const json_t *schema = reader->import->schema;
+    int targets = 0;
+    *width = extent;
+    for (size_t i = 0; i < json_array_size(schema); i++) {
+        Reading trained;
+        if (!reading_from_json(json_array_get(schema, i), &trained) || trained.position == 0) continue;
+        *width = trained.width;
+        is_absent[trained.position] = json_flag_at(json_array_get(schema, i), "is_target");
+        targets += is_absent[trained.position];
+    }
+    if (*width == extent || *width == reader->width) memset(is_absent, 0, DATA_MAX_COLUMNS + 1);
+    if (*width == extent || *width == reader->width || *width - targets == extent) return true;
+    return import_refuse(reader->import, "wrong_width",
+                         "the file has no header and %d columns, but the model's training file had %d; send them all, "
+                         "or add a header with the names column_1, column_2, ...",
+                         extent, *width);
+}
+
+static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layout) {
+    Import *import = reader->import;
+    const Sample *sample = &reader->sample;
+    int extent = 0, width;
+    reader->width = (int)size_max(sample->width, reader->is_typed);
+    for (int i = layout->first_data; i < sample->row_count; i++)
+        extent = (int)size_max(extent, size_min(sample->rows[i].extent, reader->width));
+    bool *is_absent = arena_alloc(&import->arena, DATA_MAX_COLUMNS + 1, sizeof *is_absent);
+    if (!find_absent_targets(reader, extent, &width, is_absent)) return;
+    for (int i = 0, position = 1, before = import->draft_count; i < reader->width; i++, position++) {
+        while (position <= DATA_MAX_COLUMNS && is_absent[position])
+            position++;
+        if (table_add_column(table, span_of(arena_format(&import->arena, "column_%d", before + position))) < 0) return;
+        table_set_position(table, i, position, width);
+    }
+    reader->named_width = extent;
+    import->has_made_up_names = true;
+    if (import->options.header == HEADER_UNKNOWN && !import->schema)
+        import_warn(
+            import, "no_header",
+            "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a header, "
+            "pass header=true");
+}
+
+static void report(const Reader *reader, const Oddity *oddity, const char *code, const char *what) {
+    if (oddity->count == 0) return;
+    import_warn(reader->import, code, "%s: %" PRId64 " %s%s, from %s %" PRId64 " (\"%s\")", what, oddity->count,
+                reader->unit, oddity->count == 1 ? "" : "s", reader->unit, oddity->line, oddity->start.text);
+}
+
+static void report_oddities(const Reader *reader, const Layout *layout) {
+    const SampleRow *rows = reader->sample.rows;
+    int titles = layout->header >= 0 ? layout->header : layout->first_data;
+    Oddity above = {titles, rows[0].line, span_excerpt(rows[0].cells[0])};
+    report(reader, &above, "skipped_rows", "skipped above the table (pass skip=0 to keep it)");
+    if (layout->header >= 0 && layout->first_data > layout->header + 1) {
+        const SampleRow *units = reader->header + 1;
+        Oddity under = {1, units->line, span_excerpt(units->cells[units->extent - 1])};
+        report(reader, &under, "skipped_rows", "skipped as units under the header");
+    }
+    report(reader, &reader->oddities.notes, "skipped_rows", "skipped as a note");
+    report(reader, &reader->oddities.headers, "skipped_rows", "skipped as a repeat of the header");
+    report(reader, &reader->oddities.total, "skipped_rows", "skipped as a row of totals");
+    report(reader, &reader->oddities.short_rows, "short_rows", "too few cells, so the last columns are missing");
+}
+
+/* The sample keeps where each row starts, so the data after its last row is found by passing that row. */
+static void find_data(Reader *reader, const Layout *layout) {
+    const Sample *sample = &reader->sample;
+    const SampleRow *row = &sample->rows[size_min(layout->first_data, sample->row_count - 1)];
+    Splitter splitter = splitter_begin(sample->dialect, row->from_here, row->line);
+    if (layout->first_data == sample->row_count) splitter_next(&splitter);
+    reader->data = splitter.rest;
+    reader->data_line = splitter.next_line;
+    splitter_free(&splitter);
+}
+
+static bool read_sampled(Reader *reader) {
+    Import *import = reader->import;
+    Layout layout = layout_find(import, &reader->sample);
+    find_data(reader, &layout);
+    Table *table = table_new(import, reader->unit, reader->sample.dialect.delimiter == ';');
+    reader->header = layout.header >= 0 ? &reader->sample.rows[layout.header] : NULL;
+    (reader->header ? add_named_columns : add_unnamed_columns)(table, reader, &layout);
+    bool is_read = table_fill(table, scan, reader);
+    table_free(table);
+    if (!is_read) return false;
+    for (int i = reader->width - 1; i >= reader->named_width && table_draft(table, i)->missing == import->rows; i--)
+        import_drop_last_column(import);
+    report_oddities(reader, &layout);
+    return true;
+}
+
+/* With no row in the sample, the text is empty or its first row cannot be split. */
+static bool refuse_unsampled(const Reader *reader, Span text, int64_t line) {
+    Splitter splitter = splitter_begin(reader->sample.dialect, text, line);
+    SplitResult result;
+    do
+        result = splitter_next(&splitter);
+    while (result == SPLIT_ROW);
+    splitter_free(&splitter);
+    if (result != SPLIT_END) return refuse_split(reader, result, splitter.line);
+    return import_refuse(reader->import, "no_rows", "the file is empty: there are no rows of data");
+}
+
+static int64_t skip_lines(Span *text, int64_t count) {
+    Splitter lines = splitter_begin((Dialect){DELIMITER_NONE, QUOTE_NONE}, *text, 1);
+    while (lines.next_line <= count && splitter_next(&lines) == SPLIT_ROW)
+        *text = lines.rest;
+    splitter_free(&lines);
+    return lines.next_line;
+}
+
+static bool read_text(Reader *reader, Dialect dialect, Span text, int64_t lines_to_skip) {
+    int64_t line = skip_lines(&text, size_max(lines_to_skip, reader->import->options.skipped_lines));
+    reader->sample = sample_take(reader->import, dialect, text, line);
+    bool is_read = reader->sample.row_count > 0 ? read_sampled(reader) : refuse_unsampled(reader, text, line);
+    arena_free(&reader->sample.arena);
+    return is_read;
+}
+
+/* Excel's way to name the delimiter, in a first line of its own. NUL if there is none. */
+static char find_sep_line(Span text) {
+    bool is_quoted = span_take_prefix(&text, SPAN("\""));
+    if (text.length < 6 + is_quoted || !span_spells(span_first(text, 4), "sep=")) return '\0';
+    char delimiter = text.bytes[4], after = text.bytes[5 + is_quoted];
+    bool is_alone = after == '\r' || after == '\n' || after == delimiter;
+    return is_alone && (signed char)delimiter > 0 && !strchr("\"\r\n", delimiter) ? delimiter : '\0';
+}
+
+bool delimited_read(Import *import, Blob *blob, Span text) {
+    Reader reader = {.import = import, .blob = blob, .unit = "line"};
+    char named = find_sep_line(text);
+    Dialect dialect = {import->options.delimiter ? import->options.delimiter : named, import->options.quote};
+    import->format = "csv";
+    return read_text(&reader, dialect, text, named != '\0');
+}
+
+bool delimited_read_typed(Import *import, Blob *blob) {
+    Reader reader = {.import = import, .blob = blob, .is_typed = true, .unit = "row"};
+    return read_text(&reader, (Dialect){',', '"'}, blob->span, 0);
+}

@@ -1,0 +1,18 @@
+/* The readers. Each adds columns to the import from the bytes of one file. */
+#pragma once
+
+#include "engine/data/blob.h"
+#include "engine/data/import.h"
+
+/* Finds the format, from the option or else from the content, and reads it. `depth` counts the wrappers around it. */
+bool formats_read(Import *import, Blob *blob, int depth);
+
+bool gzip_read(Import *import, Blob *blob, int depth);
+bool archive_read(Import *import, Blob *blob, int depth);
+bool npy_read(Import *import, Blob *blob);
+bool idx_matches(Span bytes);
+bool idx_read(Import *import, Blob *blob);
+
+/* These get UTF-8: `text` is the part of the blob to read. */
+bool delimited_read(Import *import, Blob *blob, Span text);
+bool json_rows_read(Import *import, const json_t *rows);

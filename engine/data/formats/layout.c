@@ -1,0 +1,197 @@
+#include "engine/data/formats/layout.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/cells/numeral.h"
+
+typedef struct {
+    const Sample *sample;
+    int candidates;  /* rows that may be the header */
+    int extent;      /* of the widest row of the data */
+    bool *is_valued; /* for each column, whether the data holds numbers or dates there */
+    int valued_count;
+} Grid;
+
+typedef struct {
+    int words, values; /* in the columns that hold values */
+} Mix;
+
+static Look look_at(const SampleRow *row, int column) {
+    return column < row->count ? row->looks[column] : LOOKS_EMPTY;
+}
+
+/* The later half of the sample is taken to be data, whatever is above it. */
+static Grid survey_grid(const Sample *sample, Arena *arena) {
+    Grid grid = {.sample = sample, .candidates = (int)size_min(sample->row_count, SAMPLE_PREAMBLE_ROWS)};
+    const SampleRow *first = sample->rows + sample->row_count / 2, *end = sample->rows + sample->row_count;
+    for (const SampleRow *row = first; row < end; row++)
+        grid.extent = (int)size_max(grid.extent, size_min(row->extent, sample->width));
+    grid.is_valued = arena_alloc(arena, (size_t)sample->width, sizeof *grid.is_valued);
+    for (int column = 0; column < sample->width; column++) {
+        int looks[LOOKS_LIKE_VALUE + 1] = {0};
+        for (const SampleRow *row = first; row < end; row++)
+            looks[look_at(row, column)] += row->extent > 1 || sample->width == 1 || row->values > 0;
+        grid.is_valued[column] = looks[LOOKS_LIKE_VALUE] > 0 && looks[LOOKS_LIKE_VALUE] >= looks[LOOKS_LIKE_WORDS];
+        grid.valued_count += grid.is_valued[column];
+    }
+    return grid;
+}
+
+static Mix mix_of(const Grid *grid, const SampleRow *row) {
+    Mix mix = {0};
+    int shift = row->count == grid->sample->width - 1 && row->values == 0; /* R leaves out the name over row names */
+    for (int column = 0; column < grid->sample->width; column++) {
+        if (!grid->is_valued[column]) continue;
+        Look look = look_at(row, column);
+        if (look == LOOKS_EMPTY && shift && column > 0) look = look_at(row, column - 1);
+        mix.words += look == LOOKS_LIKE_WORDS;
+        mix.values += look == LOOKS_LIKE_VALUE;
+    }
+    return mix;
+}
+
+static int count_filled(const SampleRow *row) {
+    int filled = 0;
+    for (int i = 0; i < row->extent; i++)
+        filled += row->cells[i].length > 0;
+    return filled;
+}
+
+/* Wide enough to be part of the table, and not a title that a spreadsheet has padded with empty cells. */
+static bool is_full(const Grid *grid, const SampleRow *row) {
+    bool is_unpadded = row->count >= grid->sample->width - 1 && row->count == row->extent && row->count > 1;
+    return is_unpadded || 2 * row->extent > grid->extent;
+}
+
+/* Names that count up by one: years, or the 0, 1, 2 that pandas gives. */
+static bool counts_up(const Grid *grid, const SampleRow *row) {
+    double first = NAN;
+    int run = 0;
+    for (int i = 0; i < row->count; i++) {
+        if (row->looks[i] != LOOKS_LIKE_VALUE) continue;
+        double number = numeral_parse_plain(row->cells[i]);
+        if (run == 0) first = number;
+        if (number != first + run++ || memchr(row->cells[i].bytes, '.', (size_t)row->cells[i].length)) return false;
+    }
+    if (run > 0 && mix_of(grid, row).words > 0) return true;
+    return (run >= 2 && first >= 1800 && first <= 2100) || (run >= 3 && first == 0);
+}
+
+static bool has_names(const Grid *grid, int index) {
+    const SampleRow *row = &grid->sample->rows[index];
+    if (!is_full(grid, row)) return false;
+    Mix mix = mix_of(grid, row);
+    if (mix.words > 0 && mix.words >= mix.values) return true;
+    bool has_next = index + 1 < grid->sample->row_count;
+    if (mix.values == 0) return row->values == 0 && grid->valued_count > 0 && row->cells[0].length == 0 && index == 0;
+    return has_next && counts_up(grid, row) && !counts_up(grid, row + 1);
+}
+
+static bool is_data(const Grid *grid, int index) {
+    const SampleRow *row = &grid->sample->rows[index];
+    if (row->count < grid->sample->width || has_names(grid, index)) return false;
+    Mix mix = mix_of(grid, row);
+    return mix.values > 0 && (is_full(grid, row) || mix.words == 0);
+}
+
+static bool rows_are_equal(const SampleRow *a, const SampleRow *b) {
+    for (int i = 0; i < a->extent && a->extent == b->extent; i++)
+        if (!span_equals(a->cells[i], b->cells[i])) return false;
+    return a->extent == b->extent;
+}
+
+/* In a table of words alone, a first row is data if one of its cells comes again in its column. */
+static bool recurs(const Sample *sample, int index) {
+    const SampleRow *row = &sample->rows[index];
+    for (int column = 0; column < row->extent; column++) {
+        int repeats = 0;
+        for (const SampleRow *later = row + 1; later < sample->rows + sample->row_count; later++)
+            repeats += column < later->count && row->cells[column].length > 0 &&
+                       span_equals(row->cells[column], later->cells[column]) &&
+                       (row->extent == 1 || !rows_are_equal(row, later));
+        if (repeats >= (sample->row_count > 20 ? 2 : 1)) return true;
+    }
+    return false;
+}
+
+/* Export details may look like a small table of their own. An empty row then sets the real one apart. */
+static int skip_details(const Grid *grid) {
+    const Sample *sample = grid->sample;
+    bool is_table_above = false;
+    for (int i = 1; i + 1 < grid->candidates; i++) {
+        const SampleRow *row = &sample->rows[i];
+        is_table_above |= row[-1].extent > 2 && row[-1].count == sample->width && is_data(grid, i - 1);
+        if (is_table_above) return 0;
+        if (!row->follows_gap || !is_full(grid, row) || rows_are_equal(row, sample->rows)) continue;
+        bool is_like_first = sample->rows[0].count == row->count && is_full(grid, sample->rows);
+        if (grid->valued_count > 0 ? has_names(grid, i) && row->values == 0 && is_data(grid, i + 1) : !is_like_first)
+            return i;
+    }
+    return 0;
+}
+
+static int skip_titles(const Grid *grid) {
+    int first = skip_details(grid);
+    for (int i = first; i < grid->candidates; i++) {
+        const SampleRow *row = &grid->sample->rows[i];
+        bool is_comment = span_starts_with(row->cells[0], SPAN("#")) && abs(row->count - grid->sample->width) > 1;
+        if ((is_full(grid, row) && !is_comment) || is_data(grid, i)) return i;
+    }
+    return first;
+}
+
+/* Of rows of names one above the other, such as groups, names and units, the fullest. */
+static int choose_among_names(const Grid *grid, int first) {
+    const SampleRow *rows = grid->sample->rows;
+    int best = first;
+    for (int i = first + 1; i + 1 < grid->candidates && has_names(grid, i) && rows[i].values == 0; i++) {
+        bool is_comment = span_starts_with(rows[best].cells[0], SPAN("#")) && rows[best].cells[0].length > 1;
+        bool is_better_fit = rows[i].count == grid->sample->width && rows[best].count != rows[i].count &&
+                             rows[best].count + 1 != rows[i].count;
+        bool is_group_row = count_filled(&rows[i]) > count_filled(&rows[best]) + (rows[best].cells[0].length == 0);
+        if (is_comment || is_better_fit || is_group_row) best = i;
+    }
+    return best;
+}
+
+/* Units, or the dashes under a printed header. One word among numbers is more likely a slip in the data. */
+static bool is_under_header(const Grid *grid, int index) {
+    const SampleRow *row = &grid->sample->rows[index];
+    Mix mix = mix_of(grid, row);
+    if (index + 1 >= grid->sample->row_count || row->values > 0 || mix.words == 0) return false;
+    return (mix.words >= 2 && mix.words == grid->valued_count) || (mix.words == count_filled(row) && row->count > 1);
+}
+
+static int find_trained_header(const Grid *grid) {
+    int best = -1, most = 0;
+    for (int i = 0; i < grid->candidates; i++) {
+        const SampleRow *row = &grid->sample->rows[i];
+        bool may_be_data = row->values > 0 && 2 * row->trained_names <= row->extent;
+        if (row->trained_names <= most || may_be_data) continue;
+        most = row->trained_names;
+        best = i;
+    }
+    return best;
+}
+
+static int find_header(const Import *import, const Grid *grid, int first) {
+    if (import->options.header == HEADER_ABSENT) return -1;
+    if (has_names(grid, first)) return choose_among_names(grid, first);
+    if (import->options.header == HEADER_PRESENT) return first;
+    if (is_data(grid, first) || json_integer_at(json_array_get(import->schema, 0), "position")) return -1;
+    bool has_gaps_only = grid->valued_count > 0 && count_filled(&grid->sample->rows[first]) == grid->extent;
+    return has_gaps_only || recurs(grid->sample, first) ? -1 : first;
+}
+
+Layout layout_find(Import *import, const Sample *sample) {
+    Grid grid = survey_grid(sample, &import->arena);
+    bool is_told = import->options.header != HEADER_UNKNOWN && import->options.has_skip;
+    if (is_told) return import->options.header == HEADER_PRESENT ? (Layout){0, 1} : (Layout){-1, 0};
+    int first = import->options.has_skip ? 0 : skip_titles(&grid);
+    int header = import->options.header == HEADER_ABSENT ? -1 : find_trained_header(&grid);
+    if (header < 0) header = find_header(import, &grid, first);
+    if (header < 0) return (Layout){-1, first};
+    Layout layout = {header, header + 1};
+    if (layout.first_data < sample->row_count && is_under_header(&grid, layout.first_data)) layout.first_data++;
+    return layout;
+}

@@ -1,0 +1,112 @@
+#include "engine/data/formats/members.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum { STEP_BYTES = 64 << 10, MEMBER_COST = 512 };
+
+/* libarchive gives names in the calling thread's locale, and none at all for those that it cannot spell there. */
+static locale_t utf8_locale;
+
+static void make_utf8_locale(void) {
+    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+static la_ssize_t read_step(struct archive *archive, void *context, const void **bytes) {
+    (void)archive;
+    Members *members = context;
+    Span step = span_first(span_after(members->blob->span, members->position), STEP_BYTES);
+    blob_release(members->blob, step.bytes);
+    members->position += step.length;
+    *bytes = step.bytes;
+    return step.length;
+}
+
+static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset, int whence) {
+    (void)archive;
+    Members *members = context;
+    int64_t length = members->blob->span.length;
+    int64_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? members->position : length;
+    if (offset < -base || offset > length - base) return ARCHIVE_FAILED;
+    return members->position = base + offset;
+}
+
+static bool refuse(const Members *members) {
+    const char *cause = archive_error_string(members->archive);
+    return import_refuse(members->import, "broken_archive", "the zip or tar archive cannot be read: %s",
+                         cause ? cause : "it is damaged");
+}
+
+bool members_open(Members *members, Import *import, Blob *blob) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_utf8_locale);
+    *members = (Members){.import = import, .blob = blob, .archive = archive_read_new()};
+    if (!members->archive)
+        return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "libarchive could not start");
+    /* Only a zip's directory, at its end, tells that the archive is whole. */
+    archive_read_support_format_zip_seekable(members->archive);
+    archive_read_support_format_tar(members->archive);
+    archive_read_set_read_callback(members->archive, read_step);
+    archive_read_set_seek_callback(members->archive, seek);
+    archive_read_set_callback_data(members->archive, members);
+    if (archive_read_open1(members->archive) == ARCHIVE_OK) return true;
+    return import_refuse(import, "broken_archive", "the zip or tar archive is damaged or has been cut short");
+}
+
+const char *member_base_name(const char *name) {
+    const char *slash = strrchr(name, '/');
+    return slash ? slash + 1 : name;
+}
+
+bool member_has_extension(const char *name, const char *extension) {
+    const char *point = strrchr(name, '.');
+    return point && strcasecmp(point + 1, extension) == 0;
+}
+
+static bool is_hidden(const char *name) {
+    for (const char *part = name; part; part = strchr(part, '/')) {
+        part += *part == '/';
+        if (part[0] == '.' && part[1] != '/' && part[1] != '.') return true;
+        if (text_starts_with(part, "__MACOSX/")) return true;
+    }
+    return strcasecmp(member_base_name(name), "Thumbs.db") == 0 ||
+           strcasecmp(member_base_name(name), "desktop.ini") == 0;
+}
+
+bool members_next(Members *members) {
+    while (import_count_unpacked(members->import, MEMBER_COST) && !error_is_set(members->import->error)) {
+        struct archive_entry *entry;
+        locale_t previous = uselocale(utf8_locale);
+        int status = archive_read_next_header(members->archive, &entry);
+        members->name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
+        uselocale(previous);
+        if (status == ARCHIVE_EOF) return false;
+        if (!members->name) return refuse(members);
+        if (archive_entry_is_encrypted(entry))
+            return import_refuse(members->import, "encrypted_archive", "the zip archive is protected by a password");
+        if (archive_entry_filetype(entry) == AE_IFREG && !is_hidden(members->name)) return true;
+    }
+    return false;
+}
+
+bool members_extract(Members *members, Blob *content) {
+    Import *import = members->import;
+    BlobWriter writer = blob_writer_begin(import->store.folder, import->error);
+    char step[STEP_BYTES];
+    la_ssize_t length;
+    while ((length = archive_read_data(members->archive, step, sizeof step)) > 0)
+        if (!import_count_unpacked(import, length) || !blob_writer_append(&writer, step, length)) break;
+    if (length < 0) refuse(members);
+    return blob_writer_finish(&writer, content);
+}
+
+void members_close(Members *members) {
+    archive_read_free(members->archive);
+    members->archive = NULL;
+}

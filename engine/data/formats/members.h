@@ -1,0 +1,24 @@
+/* The files in a zip or tar archive, one after the other. Their names are only ever texts, never paths to write. */
+#pragma once
+
+#include "engine/data/blob.h"
+#include "engine/data/import.h"
+
+typedef struct {
+    Import *import;
+    Blob *blob;
+    struct archive *archive;
+    int64_t position;
+    const char *name; /* of the current member, until the next one */
+} Members;
+
+/* Close it also after a failure. */
+bool members_open(Members *members, Import *import, Blob *blob);
+/* Goes to the next regular file that is not hidden. False at the end, and after an error. */
+bool members_next(Members *members);
+bool members_extract(Members *members, Blob *content);
+void members_close(Members *members);
+
+/* The name without its folders. */
+const char *member_base_name(const char *name);
+bool member_has_extension(const char *name, const char *extension);

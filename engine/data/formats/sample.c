@@ -1,0 +1,151 @@
+#include "engine/data/formats/sample.h"
+
+#include "engine/base/memory.h"
+#include "engine/data/cells/value.h"
+
+enum { SAMPLE_ROWS = 200, SAMPLE_CELLS = 200000, SAMPLE_BYTES = 1 << 20, FEWEST_ROWS = 4 };
+
+static Look look_of(Span text) {
+    Value value;
+    value_from_text(&value, text, NULL);
+    if (value.kind == VALUE_MISSING || value.kind == VALUE_PLACEHOLDER) return LOOKS_EMPTY;
+    return value.kind == VALUE_WORDS || value.kind == VALUE_BOOLEAN ? LOOKS_LIKE_WORDS : LOOKS_LIKE_VALUE;
+}
+
+static Span keep_text(Sample *sample, const Cell *cell) {
+    if (!cell->has_escapes) return cell->text;
+    char *copy = arena_alloc(&sample->arena, (size_t)cell->text.length, 1);
+    return (Span){memcpy(copy, cell->text.bytes, (size_t)cell->text.length), cell->text.length};
+}
+
+static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, const json_t *schema) {
+    row->count = splitter->count;
+    row->line = splitter->line;
+    row->starts_quoted = splitter->cells[0].is_quoted;
+    row->cells = arena_alloc(&sample->arena, (size_t)row->count, sizeof *row->cells);
+    row->looks = arena_alloc(&sample->arena, (size_t)row->count, 1);
+    int misses = 0;
+    for (int i = 0; i < row->count; i++) {
+        row->cells[i] = keep_text(sample, &splitter->cells[i]);
+        row->looks[i] = look_of(row->cells[i]);
+        row->values += row->looks[i] == LOOKS_LIKE_VALUE;
+        /* Giving up on a row keeps a wide table from being compared with a wide schema, cell by name. */
+        if (sample->row_count > SAMPLE_PREAMBLE_ROWS || misses > SAMPLE_ROWS) continue;
+        if (schema_find(schema, span_trim(row->cells[i]), (size_t)i))
+            row->trained_names++;
+        else
+            misses++;
+    }
+}
+
+static int commonest_width(const Sample *sample) {
+    int width = 1, most = 0;
+    for (int i = 0; i < sample->row_count; i++) {
+        int count = sample->rows[i].count, rows = 0;
+        for (int k = i; k < sample->row_count && count > 1; k++)
+            rows += sample->rows[k].count == count;
+        if (rows < most || rows == 0 || (rows == most && count < width)) continue;
+        most = rows;
+        width = count;
+    }
+    return width;
+}
+
+static Sample take_as(const Import *import, Dialect dialect, Span text, int64_t line) {
+    Sample sample = {.dialect = dialect};
+    Splitter splitter = splitter_begin(dialect, text, line);
+    bool follows_gap = false;
+    for (int64_t cells = 0; sample.row_count < SAMPLE_ROWS;) {
+        Span from_here = splitter.rest;
+        bool has_enough = cells > SAMPLE_CELLS || text.length - from_here.length > SAMPLE_BYTES;
+        if ((has_enough && sample.row_count >= FEWEST_ROWS) || splitter_next(&splitter) != SPLIT_ROW) break;
+        int extent = cells_extent(splitter.cells, splitter.count);
+        if (extent > 0) {
+            SampleRow *row = ARENA_PUSH(&sample.arena, sample.rows, sample.row_count);
+            *row = (SampleRow){.extent = extent, .follows_gap = follows_gap, .from_here = from_here};
+            keep_row(&sample, row, &splitter, import->schema);
+            cells += row->count;
+        }
+        follows_gap = extent == 0;
+    }
+    splitter_free(&splitter);
+    sample.width = commonest_width(&sample);
+    return sample;
+}
+
+/* Whether it holds what would be a delimiter in another dialect. A comma in a sentence has a space after it. */
+static bool looks_unsplit(Span text) {
+    for (int64_t i = 0; i < text.length; i++) {
+        char byte = text.bytes[i];
+        if (byte == '\t' || byte == '|' || byte == '"') return true;
+        if ((byte == ',' || byte == ';') && (i + 1 == text.length || text.bytes[i + 1] != ' ')) return true;
+    }
+    return false;
+}
+
+typedef struct {
+    int fitting_rows, later_rows; /* rows of the commonest width, and rows from the first of those on */
+    double cells, values, unsplit;
+    int trained_names;
+} Tally;
+
+static Tally tally(const Sample *sample) {
+    Tally sum = {0};
+    for (const SampleRow *row = sample->rows; row != sample->rows + sample->row_count; row++) {
+        sum.trained_names = (int)size_max(sum.trained_names, row->trained_names);
+        sum.fitting_rows += row->count == sample->width;
+        sum.later_rows += sum.fitting_rows > 0;
+        if (row->count != sample->width) continue;
+        sum.cells += row->count;
+        sum.values += row->values;
+        for (int i = 0; i < row->count; i++)
+            sum.unsplit += row->looks[i] == LOOKS_LIKE_WORDS && looks_unsplit(row->cells[i]);
+    }
+    return sum;
+}
+
+/* Whether the rows are a table in this dialect, and not lines of text that happen to hold the delimiter. */
+static bool is_table(const Sample *sample, const Tally *sum) {
+    bool is_regular = 10 * sum->fitting_rows >= 9 * sum->later_rows, has_title = sample->rows[0].count == 1;
+    if (sample->dialect.delimiter == DELIMITER_SPACES)
+        return is_regular && sum->values > (has_title ? sum->cells / 2 : 0);
+    if (!has_title) return true;
+    if (sum->fitting_rows < 2) return sum->trained_names > 0;
+    return (is_regular || sum->values > 0) && 2 * sum->fitting_rows > sum->later_rows;
+}
+
+/* Higher is better. One column, which every text is, scores 0. */
+static double score(const Sample *sample) {
+    if (sample->row_count == 0) return -1;
+    Tally sum = tally(sample);
+    if (sample->dialect.delimiter == DELIMITER_NONE) {
+        /* A name over 1,5 and 2,25 is one column with decimal commas, not a title over two. */
+        bool is_one_column = sample->row_count > 1 && sample->rows[0].values == 0 && sum.values == sum.cells - 1;
+        return 10.0 * sum.trained_names + (is_one_column ? 1.45 : 0);
+    }
+    if (sample->width == 1 || (!is_table(sample, &sum) && sum.trained_names < 2)) return -1;
+    double titles = sample->row_count - sum.later_rows;
+    double fit = sum.fitting_rows / (sum.later_rows + titles / 2), cleanness = 1 - sum.unsplit / sum.cells;
+    if (titles > 0) fit = fmin(fit, 0.9);
+    return 10.0 * sum.trained_names + fit + cleanness / 2 - (sample->dialect.delimiter == DELIMITER_SPACES ? 0.15 : 0);
+}
+
+Sample sample_take(Import *import, Dialect dialect, Span text, int64_t line) {
+    /* In a tie the earlier wins: a comma is the likeliest of them to be part of a cell. */
+    static const char DELIMITERS[] = {'\t', ';', '|', ',', DELIMITER_NONE, DELIMITER_SPACES};
+    if (dialect.delimiter) return take_as(import, dialect, text, line);
+    Sample best = {.dialect = {',', dialect.quote}};
+    double best_score = -1;
+    for (size_t i = 0; i < COUNT_OF(DELIMITERS); i++) {
+        dialect.delimiter = DELIMITERS[i];
+        bool occurs = memchr(text.bytes, dialect.delimiter, (size_t)size_min(text.length, SAMPLE_BYTES));
+        if (!occurs && dialect.delimiter != DELIMITER_NONE) continue;
+        Sample candidate = take_as(import, dialect, text, line);
+        double candidate_score = score(&candidate);
+        arena_free(candidate_score > best_score ? &best.arena : &candidate.arena);
+        if (candidate_score <= best_score) continue;
+        best = candidate;
+        best_score = candidate_score;
+    }
+    return best;
+}

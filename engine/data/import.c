@@ -1,0 +1,222 @@
+#include "engine/data/import.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+
+#include <stdarg.h>
+
+enum { MOST_WARNINGS = 100 };
+
+static int64_t allowance(int64_t source_bytes, int64_t ratio, int64_t most) {
+    return size_min(size_add(DATA_FREE_BYTES, size_multiply(source_bytes, ratio)), most);
+}
+
+Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
+                     Error *error) {
+    Import *import = memory_alloc(1, sizeof *import);
+    *import = (Import){
+        .schema = json_array_size(schema) > 0 ? schema : NULL,
+        .error = error,
+        .store = {.folder = folder,
+                  .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
+                  .error = error,
+                  .descriptor = -1},
+        .unpacked_limit = allowance(source_bytes, DATA_MAX_UNPACKED_RATIO, DATA_MAX_UNPACKED_BYTES),
+        .rows = -1,
+        .names = json_object(),
+        .warnings = json_array(),
+    };
+    options_decode(&import->options, options, &import->arena, error);
+    return import;
+}
+
+static bool refuse_unknown_column(Import *import, Span name) {
+    Suggestion suggestion = {.word = arena_format(&import->arena, "%.*s", (int)name.length, name.bytes)};
+    for (int i = 0; i < import->draft_count; i++)
+        suggestion_offer(&suggestion, import->drafts[i]->name);
+    return import_refuse(import, "unknown_column", "types= names \"%s\", which is not a column; did you mean \"%s\"?",
+                         suggestion.word, suggestion.nearest);
+}
+
+bool import_finish(Import *import) {
+    if (error_is_set(import->error)) return false;
+    if (import->rows <= 0) return import_refuse(import, "no_rows", "there are no rows of data");
+    if (import->draft_count == 0) return import_refuse(import, "no_columns", "the rows have no columns");
+    for (int i = 0; i < import->options.type_count && !import->schema; i++)
+        if (!import->options.types[i].is_used) return refuse_unknown_column(import, import->options.types[i].name);
+    return true;
+}
+
+void import_free(Import *import) {
+    if (!import) return;
+    for (int i = 0; i < import->draft_count; i++)
+        draft_clear(import->drafts[i]);
+    spool_store_close(&import->store);
+    json_decref(import->names);
+    json_decref(import->warnings);
+    arena_free(&import->arena);
+    free(import);
+}
+
+/* A line break in a header cell is only there to make it fit. */
+static char *clean_name(Import *import, Span name) {
+    if (name.length == 0) return arena_format(&import->arena, "column_%d", import->draft_count + 1);
+    char *text = arena_alloc(&import->arena, (size_t)name.length + 1, 1);
+    size_t length = 0;
+    for (int64_t i = 0; i < name.length; i++) {
+        if ((unsigned char)name.bytes[i] >= ' ')
+            text[length++] = name.bytes[i];
+        else if (length > 0 && text[length - 1] != ' ')
+            text[length++] = ' ';
+    }
+    text_repair_utf8(text, length);
+    return text;
+}
+
+/* `names` holds, for each name, the last suffix that a repeat of it was given. */
+static const char *unique_name(Import *import, const char *name) {
+    json_t *suffix = json_object_get(import->names, name);
+    const char *unique = name;
+    while (json_object_get(import->names, unique)) {
+        json_integer_set(suffix, json_integer_value(suffix) + 1);
+        unique = arena_format(&import->arena, "%s_%d", name, (int)json_integer_value(suffix));
+    }
+    if (suffix) import_warn(import, "repeated_name", "a second column named \"%s\" is now \"%s\"", name, unique);
+    json_object_set_new_nocheck(import->names, unique, json_integer(1));
+    return unique;
+}
+
+Draft *import_add_column(Import *import, Span name) {
+    name = span_trim(name);
+    if (import->draft_count == DATA_MAX_COLUMNS)
+        import_refuse_size(import, "too_many_columns", "there are more than %d columns; send wide data as a tensor",
+                           DATA_MAX_COLUMNS);
+    if (name.length > DATA_MAX_NAME_BYTES)
+        import_refuse(import, "name_too_long",
+                      "the column name \"%s\" is longer than %d bytes; if the first row is data, pass header=false",
+                      span_excerpt(name).text, DATA_MAX_NAME_BYTES);
+    if (error_is_set(import->error)) return NULL;
+    Draft *draft = arena_alloc(&import->arena, 1, sizeof *draft);
+    draft->name = unique_name(import, clean_name(import, name));
+    draft->reading = reading_of_type(COLUMN_NUMBER);
+    for (int part = 0; part < PART_COUNT; part++)
+        draft->parts[part].store = &import->store;
+    *ARENA_PUSH(&import->arena, import->drafts, import->draft_count) = draft;
+    return draft;
+}
+
+void import_drop_last_column(Import *import) {
+    Draft *draft = import->drafts[--import->draft_count];
+    json_object_del(import->names, draft->name);
+    draft_clear(draft);
+}
+
+static TypeOverride *find_override(const Options *options, Span name) {
+    TypeOverride *loose = NULL;
+    for (int i = 0; i < options->type_count; i++) {
+        if (span_equals(options->types[i].name, name)) return &options->types[i];
+        if (!options->types[i].is_used && column_names_match(options->types[i].name, name)) loose = &options->types[i];
+    }
+    return loose;
+}
+
+Expectation import_expectation(Import *import, const char *name) {
+    Expectation expectation = {0};
+    const json_t *entry = schema_find(import->schema, span_of(name), (size_t)size_max(import->draft_count - 1, 0));
+    expectation.is_trained = reading_from_json(entry, &expectation.reading);
+    expectation.is_unwanted = import->schema && !expectation.is_trained;
+    TypeOverride *override = find_override(&import->options, span_of(name));
+    if (override) override->is_used = true;
+    if (!expectation.is_trained) expectation.reading = reading_of_type(override ? override->type : COLUMN_NUMBER);
+    expectation.has_type = expectation.is_trained || override;
+    if (import->options.missing) expectation.reading.missing = import->options.missing;
+    return expectation;
+}
+
+const char *import_only_trained(const Import *import, ColumnType type, Reading *reading) {
+    const char *name = NULL;
+    for (size_t i = 0; i < json_array_size(import->schema); i++) {
+        const json_t *entry = json_array_get(import->schema, i);
+        Reading candidate;
+        if (!reading_from_json(entry, &candidate) || candidate.type != type) continue;
+        if (name) return NULL;
+        name = json_text_at(entry, "name");
+        *reading = candidate;
+    }
+    return name;
+}
+
+bool import_set_rows(Import *import, int64_t rows) {
+    if (rows > DATA_MAX_ROWS)
+        return import_refuse_size(import, "too_many_rows", "there are more than %" PRId64 " rows", DATA_MAX_ROWS);
+    if (import->rows >= 0 && rows != import->rows && import->draft_count > 0)
+        return import_refuse(import, "unequal_rows",
+                             "\"%s\" has %" PRId64 " rows but \"%s\" has %" PRId64
+                             "; parts that are joined side by side need the same number",
+                             import->drafts[0]->name, import->rows, import->drafts[import->draft_count - 1]->name,
+                             rows);
+    import->rows = rows;
+    return !error_is_set(import->error);
+}
+
+bool import_count_unpacked(Import *import, int64_t bytes) {
+    import->unpacked = size_add(import->unpacked, bytes);
+    if (import->unpacked <= import->unpacked_limit) return true;
+    return import_refuse_size(import, "unpacked_too_large",
+                              "decompressed, the upload is larger than %.0f MB, which is the limit for its size; send "
+                              "it uncompressed",
+                              (double)import->unpacked_limit / 1e6);
+}
+
+void import_warn(Import *import, const char *code, const char *format, ...) {
+    size_t count = json_array_size(import->warnings);
+    if (count == MOST_WARNINGS)
+        warning_add(import->warnings, "more_warnings", "only the first %d warnings are listed", MOST_WARNINGS);
+    if (count >= MOST_WARNINGS) return;
+    char detail[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    warning_add(import->warnings, code, "%s", detail);
+}
+
+void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count) {
+    uint8_t minimum = UINT8_MAX, maximum = 0;
+#pragma omp simd reduction(min : minimum) reduction(max : maximum)
+    for (int64_t i = 0; i < count; i++) {
+        minimum = bytes[i] < minimum ? bytes[i] : minimum;
+        maximum = bytes[i] > maximum ? bytes[i] : maximum;
+    }
+    range_add(&draft->range, minimum);
+    range_add(&draft->range, maximum);
+    spool_append(&draft->parts[PART_VALUES], bytes, count);
+}
+
+void draft_clear(Draft *draft) {
+    for (int part = 0; part < PART_COUNT; part++)
+        spool_clear(&draft->parts[part]);
+    json_decref(draft->statistics);
+    draft->statistics = NULL;
+    draft->missing = 0;
+    draft->range = (Range){0};
+    draft->has_time_of_day = false;
+}
+
+Column draft_column(const Draft *draft) {
+    const Reading *reading = &draft->reading;
+    bool has_values = draft->range.count > 0;
+    return (Column){
+        .name = draft->name,
+        .type = reading->type,
+        .missing = draft->missing,
+        .minimum = has_values ? draft->range.minimum : NAN,
+        .maximum = has_values ? draft->range.maximum : NAN,
+        .is_whole = has_values && !draft->range.has_fraction,
+        .has_time_of_day = draft->has_time_of_day,
+        .is_boolean = text_equals(reading->booleans[true], "true"),
+        .shape = reading->shape,
+        .element = reading->element,
+    };
+}

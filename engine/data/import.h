@@ -1,0 +1,105 @@
+/* One run of the readers: what the user asked for, and the columns that have been made so far.
+ * A reader adds columns, fills their parts, and says how many rows it found. */
+#pragma once
+
+#include "engine/data/data_limits.h"
+#include "engine/data/options.h"
+#include "engine/data/spool.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The arrays behind a Column, by the kind of column. */
+enum { PART_VALUES = 0, PART_COUNT = 3 };
+enum { PART_CODES = 0, PART_OFFSETS, PART_BYTES };
+enum { PART_STARTS = 1, PART_INDICES };
+
+typedef struct {
+    int64_t count;
+    double minimum, maximum, sum;
+    bool has_fraction;
+} Range;
+
+/* The value is finite. */
+static inline void range_add(Range *range, double value) {
+    if (range->count++ == 0) range->minimum = range->maximum = value;
+    range->minimum = value < range->minimum ? value : range->minimum;
+    range->maximum = value > range->maximum ? value : range->maximum;
+    range->sum += value;
+    if (!range->has_fraction && value != trunc(value)) range->has_fraction = true;
+}
+
+typedef struct {
+    const char *name;
+    Reading reading;
+    Spool parts[PART_COUNT];
+    int64_t missing;
+    Range range;
+    bool has_time_of_day;
+    json_t *statistics; /* of labels, for the description; may be NULL */
+} Draft;
+
+typedef struct {
+    Options options;
+    const json_t *schema;
+    Error *error;
+    Arena arena;
+    SpoolStore store;
+    int64_t unpacked, unpacked_limit;
+    int64_t dictionary_bytes; /* the memory that all columns' distinct labels take */
+    bool is_described;        /* statistics are wanted */
+    const char *field;        /* of the source being read */
+    bool is_field_a_name;     /* it comes from the file, as in an .npz, and not from the request */
+
+    const char *format;
+    int64_t rows; /* -1 until a reader knows */
+    Draft **drafts;
+    int draft_count;
+    json_t *names, *warnings;
+    bool has_made_up_names; /* the file gave none, so a schema may change them */
+} Import;
+
+/* What is known about a column before its cells are seen. */
+typedef struct {
+    Reading reading;
+    bool has_type;    /* from a schema or the `types` option */
+    bool is_trained;  /* from a schema, so all of the reading holds */
+    bool is_unwanted; /* there is a schema, and the column is not in it */
+} Expectation;
+
+/* `folder` is for scratch files; with NULL everything stays in memory. The limits follow from `source_bytes`. */
+Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
+                     Error *error);
+/* The checks that need all sources. */
+bool import_finish(Import *import);
+void import_free(Import *import);
+
+/* An empty name becomes column_N and a repeated one gets a suffix. NULL past a limit. */
+Draft *import_add_column(Import *import, Span name);
+void import_drop_last_column(Import *import);
+Expectation import_expectation(Import *import, const char *name);
+/* Finds the schema's only column of this type. NULL if it has none, or several. */
+const char *import_only_trained(const Import *import, ColumnType type, Reading *reading);
+/* Fails if it is past the limit, or if earlier columns have another length. */
+bool import_set_rows(Import *import, int64_t rows);
+/* Counts bytes that come out of gzip or an archive against their limit. */
+bool import_count_unpacked(Import *import, int64_t bytes);
+
+void import_warn(Import *import, const char *code, const char *format, ...) PRINTF_LIKE(3);
+#define import_refuse(import, code, ...) error_set((import)->error, ERROR_INVALID, code, __VA_ARGS__)
+#define import_refuse_size(import, code, ...) error_set((import)->error, ERROR_TOO_LARGE, code, __VA_ARGS__)
+
+/* NaN is missing. */
+static inline void draft_add_number(Draft *draft, double value) {
+    if (isnan(value))
+        draft->missing++;
+    else
+        range_add(&draft->range, value);
+    spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
+}
+
+void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count);
+/* Forgets the values, and keeps the name and the reading. */
+void draft_clear(Draft *draft);
+/* All of a Column but its arrays. */
+Column draft_column(const Draft *draft);

@@ -1,0 +1,109 @@
+/* Borrowed bytes, with no NUL after them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    const char *bytes;
+    int64_t length;
+} Span;
+
+#define SPAN(literal) ((Span){"" literal, sizeof(literal) - 1})
+
+static inline Span span_of(const char *text) {
+    return (Span){text, (int64_t)strlen(text)};
+}
+
+static inline Span span_between(const char *start, const char *end) {
+    return (Span){start, end - start};
+}
+
+static inline const char *span_end(Span span) {
+    return span.bytes + span.length;
+}
+
+static inline Span span_after(Span span, int64_t count) {
+    return (Span){span.bytes + count, span.length - count};
+}
+
+/* At most `count` bytes. */
+static inline Span span_first(Span span, int64_t count) {
+    return (Span){span.bytes, span.length < count ? span.length : count};
+}
+
+static inline bool span_equals(Span a, Span b) {
+    return a.length == b.length && memcmp(a.bytes, b.bytes, (size_t)a.length) == 0;
+}
+
+static inline bool span_starts_with(Span span, Span prefix) {
+    return span_equals(span_first(span, prefix.length), prefix);
+}
+
+static inline bool span_ends_with(Span span, Span suffix) {
+    return span.length >= suffix.length && span_equals(span_after(span, span.length - suffix.length), suffix);
+}
+
+static inline bool span_contains(Span span, Span part) {
+    return memmem(span.bytes, (size_t)span.length, part.bytes, (size_t)part.length) != NULL;
+}
+
+/* Whether it is this word in any letter case. */
+static inline bool span_spells(Span span, const char *word) {
+    return (size_t)span.length == strlen(word) && strncasecmp(span.bytes, word, (size_t)span.length) == 0;
+}
+
+/* Each removes what it looks for, if that is there. */
+static inline bool span_take_prefix(Span *span, Span prefix) {
+    if (!span_starts_with(*span, prefix)) return false;
+    *span = span_after(*span, prefix.length);
+    return true;
+}
+
+static inline bool span_take_suffix(Span *span, Span suffix) {
+    if (!span_ends_with(*span, suffix)) return false;
+    span->length -= suffix.length;
+    return true;
+}
+
+static inline bool byte_is_digit(char byte) {
+    return (unsigned char)(byte - '0') < 10;
+}
+
+static inline bool byte_is_letter(char byte) {
+    return (unsigned char)((byte | 0x20) - 'a') < 26;
+}
+
+/* Without outer spaces, no-break spaces and control characters. */
+static inline Span span_trim(Span span) {
+    while (span.length > 0 && (signed char)span.bytes[0] <= ' ') {
+        if ((unsigned char)span.bytes[0] <= ' ')
+            span = span_after(span, 1);
+        else if (!span_take_prefix(&span, SPAN("\u00A0")))
+            break;
+    }
+    while (span.length > 0 && (signed char)span.bytes[span.length - 1] <= ' ') {
+        if ((unsigned char)span.bytes[span.length - 1] <= ' ')
+            span.length--;
+        else if (!span_take_suffix(&span, SPAN("\u00A0")))
+            break;
+    }
+    return span;
+}
+
+/* The start of a span, for a message. */
+typedef struct {
+    char text[64];
+} Excerpt;
+
+static inline Excerpt span_excerpt(Span span) {
+    Excerpt excerpt = {{0}};
+    int64_t length = span_first(span, sizeof excerpt.text - sizeof "...").length;
+    while (length > 0 && length < span.length && (span.bytes[length] & 0xC0) == 0x80)
+        length--;
+    memcpy(excerpt.text, span.bytes, (size_t)length);
+    if (length < span.length) memcpy(excerpt.text + length, "...", sizeof "...");
+    return excerpt;
+}

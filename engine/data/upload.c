@@ -1,0 +1,74 @@
+#include "engine/data/upload.h"
+
+#include "engine/base/memory.h"
+#include "engine/data/blob.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gnutls/crypto.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { STEP_BYTES = 256 << 10, DIGEST_BYTES = 32 };
+
+Path upload_path(const char *folder, int index) {
+    return path_format("%s/source-%d", folder, index + 1);
+}
+
+static bool hash_and_sync(Upload *upload, int descriptor, gnutls_hash_hd_t hash) {
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); /* lets the disk work while we hash */
+    char *step = memory_alloc(STEP_BYTES, 1);
+    ssize_t length = 1;
+    while (!upload->is_abandoned && (length > 0 || (length < 0 && errno == EINTR)))
+        if ((length = read(descriptor, step, STEP_BYTES)) > 0) gnutls_hash(hash, step, (size_t)length);
+    free(step);
+    return upload->is_abandoned || (length == 0 && fsync(descriptor) == 0);
+}
+
+static void *secure_sources(void *argument) {
+    Upload *upload = argument;
+    gnutls_hash_hd_t hash;
+    if (gnutls_hash_init(&hash, GNUTLS_DIG_SHA256) < 0) {
+        error_set(&upload->error, ERROR_INTERNAL, "system_error", "GnuTLS offers no SHA-256");
+        return NULL;
+    }
+    for (int i = 0; i < upload->source_count; i++) {
+        int descriptor = open(upload->sources[i].path, O_RDONLY | O_CLOEXEC);
+        if (descriptor < 0 || !hash_and_sync(upload, descriptor, hash))
+            error_from_errno(&upload->error, "cannot keep the uploaded file");
+        if (descriptor >= 0) close(descriptor);
+    }
+    unsigned char digest[DIGEST_BYTES];
+    gnutls_hash_deinit(hash, digest);
+    for (int i = 0; i < DIGEST_BYTES; i++)
+        snprintf(upload->sha256 + 2 * i, 3, "%02x", digest[i]);
+    return NULL;
+}
+
+void upload_begin(Upload *upload, const DataSource *sources, int source_count) {
+    *upload = (Upload){.sources = sources, .source_count = source_count};
+    upload->has_thread = pthread_create(&upload->thread, NULL, secure_sources, upload) == 0;
+}
+
+static bool move_file(const char *from, const char *to, Error *error) {
+    if (rename(from, to) == 0) return true;
+    if (errno != EXDEV) return error_from_errno(error, "cannot move the uploaded file");
+    Blob blob;
+    if (blob_open(&blob, from, error)) file_save(to, blob.span.bytes, (size_t)blob.span.length, error);
+    blob_close(&blob);
+    return !error_is_set(error) && path_remove(from, error);
+}
+
+bool upload_finish(Upload *upload, const char *folder, Error *error) {
+    upload->is_abandoned = !folder;
+    if (upload->has_thread)
+        pthread_join(upload->thread, NULL);
+    else
+        secure_sources(upload);
+    if (!folder) return false;
+    if (error_is_set(&upload->error))
+        return error_set(error, upload->error.kind, upload->error.code, "%s", upload->error.detail);
+    for (int i = 0; i < upload->source_count; i++)
+        if (!move_file(upload->sources[i].path, upload_path(folder, i).text, error)) return false;
+    return true;
+}

@@ -1,0 +1,23 @@
+/* Keeping the uploaded bytes. They are hashed and synced by a second thread while the readers parse them. */
+#pragma once
+
+#include "engine/base/files.h"
+#include "engine/data/dataset.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    const DataSource *sources;
+    int source_count;
+    char sha256[65]; /* of all sources, one after the other */
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool is_abandoned;
+    Error error;
+} Upload;
+
+void upload_begin(Upload *upload, const DataSource *sources, int source_count);
+/* Moves the sources into the folder, which the caller then syncs. A NULL folder gives up, and returns false. */
+bool upload_finish(Upload *upload, const char *folder, Error *error);
+Path upload_path(const char *folder, int index);
