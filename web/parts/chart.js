@@ -1,0 +1,237 @@
+// Chart.js as an element that draws a Plot, in the colours of the theme.
+
+import { h } from '../core/dom.js';
+import * as format from '../core/format.js';
+import { themeEvents } from '../core/theme.js';
+
+/** @typedef {{x: number, y: number}} Point */
+
+/**
+ * @typedef {object} Series
+ * @property {string} label
+ * @property {Point[]} points
+ * @property {string} colour the name of a CSS variable
+ * @property {'line' | 'dashes' | 'dots' | 'guide'} [style] a guide is a line to compare with, not data
+ */
+
+/**
+ * @typedef {object} Plot
+ * @property {string} xLabel x counts epochs or steps, unless a series is of dots
+ * @property {string} yLabel
+ * @property {Series[]} series
+ * @property {{x: number, label?: string}[]} [marks] vertical lines
+ * @property {boolean} [isLogarithmic]
+ * @property {number} [xEnd] leaves room for what is yet to come
+ */
+
+const MOST_POINTS = 1200;
+
+/**
+ * Keeps the lowest and the highest point of each stretch, so that spikes survive.
+ * @param {Point[]} points
+ */
+function thin(points) {
+  if (points.length <= MOST_POINTS) return points;
+  const stretch = Math.ceil(2 * points.length / MOST_POINTS);
+  const kept = [points[0]];
+  for (let start = 1; start < points.length - 1; start += stretch) {
+    const part = points.slice(start, Math.min(start + stretch, points.length - 1));
+    const lowest = part.reduce((best, point) => (point.y < best.y ? point : best));
+    const highest = part.reduce((best, point) => (point.y > best.y ? point : best));
+    kept.push(...part.filter(point => point === lowest || point === highest));
+  }
+  return [...kept, points[points.length - 1]];
+}
+
+/** @param {number} value */
+function tickLabel(value) {
+  if (Math.abs(value) >= 1e5 && Math.abs(value) < 1e15) return format.compact(value);
+  const isPlain = value === 0 || (Math.abs(value) >= 1e-4 && Math.abs(value) < 1e15);
+  return isPlain ? value.toLocaleString('en', { maximumSignificantDigits: 6 }) : format.number(value, 2);
+}
+
+/**
+ * Chart.js would count on from the first value (1, 6, 11); round numbers read better.
+ * @param {{min: number, max: number, width: number, ticks: {value: number}[]}} scale
+ */
+function placeRoundTicks(scale) {
+  const least = Math.max(1, (scale.max - scale.min) / Math.max(2, scale.width / 90));
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = power * ([1, 2, 5].find(factor => factor * power >= least) || 10);
+  const first = Math.ceil(scale.min / step);
+  const length = Math.floor(scale.max / step) - first + 1;
+  scale.ticks = Array.from({ length }, (_, index) => ({ value: (first + index) * step }));
+}
+
+/** A Chart.js plugin that draws a plot's marks. */
+const marksPlugin = {
+  id: 'marks',
+  /**
+   * @param {any} chart
+   * @param {unknown} _event
+   * @param {{marks: NonNullable<Plot['marks']>, colour: string, font: string}} options
+   */
+  beforeDatasetsDraw({ ctx: context, chartArea: area, scales }, _event, { marks, colour, font }) {
+    context.save();
+    Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 1, font: `11px ${font}` });
+    context.setLineDash([2, 3]);
+    for (const mark of marks) {
+      const x = Math.round(scales.x.getPixelForValue(mark.x)) + 0.5;
+      context.beginPath();
+      context.moveTo(x, area.top);
+      context.lineTo(x, area.bottom);
+      context.stroke();
+      context.textAlign = x > area.right - 90 ? 'right' : x < area.left + 45 ? 'left' : 'center';
+      if (mark.label) context.fillText(mark.label, x, area.top - 6);
+    }
+    context.restore();
+  },
+};
+
+class PlotElement extends HTMLElement {
+  constructor() {
+    super();
+    /** @type {Plot | undefined} */
+    this.plot = undefined;
+    /** @type {any} */
+    this.chart = null;
+    this.draw = this.draw.bind(this);
+  }
+
+  get content() {
+    return this.plot;
+  }
+
+  set content(plot) {
+    this.plot = plot;
+    this.draw();
+  }
+
+  connectedCallback() {
+    themeEvents.addEventListener('change', this.draw);
+    this.draw();
+  }
+
+  disconnectedCallback() {
+    themeEvents.removeEventListener('change', this.draw);
+    if (this.chart) this.chart.destroy();
+    this.chart = null;
+    this.replaceChildren();
+  }
+
+  /**
+   * A canvas understands neither var() nor light-dark(), so the element resolves them.
+   * @param {string} name
+   */
+  colour(name) {
+    this.style.color = `var(--${name})`;
+    return getComputedStyle(this).color;
+  }
+
+  /**
+   * @param {Series} series
+   * @param {Plot} plot
+   */
+  toDataset({ label, points, colour, style = 'line' }, plot) {
+    const shown = plot.isLogarithmic ? points.filter(point => point.y > 0) : points;
+    const resolved = this.colour(colour);
+    const isDots = style === 'dots';
+    return {
+      label,
+      data: isDots ? shown : thin(shown),
+      isGuide: style === 'guide',
+      showLine: !isDots,
+      borderColor: resolved,
+      backgroundColor: isDots ? resolved.replace('rgb', 'rgba').replace(')', ', 0.45)') : resolved,
+      borderWidth: { line: 2, dashes: 1.5, dots: 0, guide: 1.25 }[style],
+      borderDash: style === 'dashes' || style === 'guide' ? [5, 4] : [],
+      borderJoinStyle: 'round',
+      pointRadius: style !== 'guide' && (isDots || shown.length <= 12) ? 3 : 0,
+      pointHoverRadius: style === 'guide' ? 0 : 4,
+      clip: 8,
+    };
+  }
+
+  /** @param {Plot} plot */
+  toOptions(plot) {
+    const font = { family: getComputedStyle(this).fontFamily, size: 11 };
+    const color = this.colour('muted');
+    const line = this.colour('line');
+    const isScatter = plot.series.some(series => series.style === 'dots');
+    /** @type {(text: string, maxTicksLimit: number) => object} */
+    const axis = (text, maxTicksLimit) => ({
+      title: { display: true, text, color, font, padding: 2 },
+      ticks: { color, font, maxTicksLimit, callback: tickLabel, maxRotation: 0, padding: 6, autoSkipPadding: 12 },
+      grid: { color: line, drawBorder: false, drawTicks: false },
+    });
+    const counting = { bounds: 'data', suggestedMax: plot.xEnd, afterBuildTicks: placeRoundTicks };
+    const callbacks = {
+      title: (/** @type {{raw: Point}[]} */ [item]) => (item ? `${plot.xLabel} ${format.number(item.raw.x)}` : ''),
+      label: (/** @type {{raw: Point, dataset: Series}} */ { raw, dataset }) =>
+        ` ${isScatter ? plot.yLabel : dataset.label}: ${format.number(raw.y)}`,
+    };
+    const filter = (/** @type {{dataset: {isGuide: boolean}}} */ item) => !item.dataset.isGuide;
+    return {
+      animation: false,
+      parsing: false,
+      maintainAspectRatio: false,
+      layout: { padding: { top: 18, right: 6 } },
+      interaction: { mode: 'nearest', axis: isScatter ? 'xy' : 'x', intersect: false },
+      scales: {
+        x: { ...axis(plot.xLabel, 12), type: 'linear', ...(isScatter ? {} : counting) },
+        y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), type: plot.isLogarithmic ? 'logarithmic' : 'linear' },
+      },
+      plugins: {
+        legend: { display: false },
+        marks: { marks: plot.marks || [], colour: color, font: font.family },
+        tooltip: { callbacks, filter, titleFont: font, bodyFont: font },
+      },
+    };
+  }
+
+  draw() {
+    const plot = this.plot;
+    if (!plot || !this.isConnected) return;
+    const data = { datasets: plot.series.map(series => this.toDataset(series, plot)) };
+    const options = this.toOptions(plot);
+    if (this.chart) {
+      Object.assign(this.chart, { data, options }).update();
+    } else {
+      const canvas = this.appendChild(document.createElement('canvas'));
+      this.chart = new Chart(canvas, { type: 'scatter', data, options, plugins: [marksPlugin] });
+    }
+  }
+}
+
+customElements.define('plot-area', PlotElement);
+
+/**
+ * What a screen reader gets in place of the picture.
+ * @param {Plot} plot
+ */
+function describe({ xLabel, yLabel, series, marks = [] }) {
+  const summaries = series.map(({ label, points, style }) => (style === 'dots' || points.length === 0
+    ? `${label}: ${format.plural(points.length, 'point')}`
+    : `${label} ends at ${format.number(points[points.length - 1].y)}`));
+  return [`${yLabel} by ${xLabel.toLowerCase()}`, ...summaries, ...marks.map(mark => mark.label)]
+    .filter(Boolean).join('. ');
+}
+
+/**
+ * @param {string} colour
+ * @param {Series['style']} [style]
+ */
+export function swatch(colour, style) {
+  return h('span.swatch', { class: style, style: { color: `var(--${colour})` } });
+}
+
+/**
+ * @param {Plot} plot
+ * @param {Series[]} legend
+ */
+export function chart(plot, legend = plot.series) {
+  const entries = legend.map(({ label, colour, style }) => h('span', swatch(colour, style), label));
+  return h('figure.chart',
+    h('plot-area', { content: plot, role: 'img', 'aria-label': describe(plot) }),
+    entries.length > 1 && h('figcaption', entries));
+}

@@ -1,0 +1,150 @@
+// Types that the modules share. Only tsc reads this file.
+
+declare const Chart: any;
+
+type Child = import('./core/dom.js').Tree | string | number | false | null | undefined | Child[];
+
+// The parts of the service's replies that the page reads.
+
+type Label = string | number | boolean;
+type Scores = Record<string, number | null>;
+type Spec = Record<string, any>;
+type Row = Record<string, unknown>;
+type JobState = 'queued' | 'running' | 'succeeded' | 'failed' | 'cancelled';
+type Statistic = 'weight_norm' | 'gradient_norm' | 'update_ratio' | 'zero_share' | 'dead_share' | 'time_share';
+
+interface Page<Item> { data: Item[]; next: string | null }
+interface Warning { code: string; detail: string }
+interface Mistake { pointer: string; detail: string }
+interface Importance { column: string; importance: number | null }
+interface Coefficient { column: string; level: Label | null; values: (number | null)[]; removed: boolean }
+interface Step { step: number; loss: number | null; learning_rate: number | null }
+interface Epoch { epoch: number; step: number; train: Scores; validation?: Scores | null }
+interface Metrics { epochs: Epoch[]; steps: Step[] }
+interface Validation { spec: Spec; summary: Summary; memory_bytes: number; warnings: Warning[] }
+interface System { version: string; jobs: Record<JobState, number> }
+
+interface ListedJob {
+  id: string;
+  name: string | null;
+  state: JobState;
+  tags: string[];
+  progress: {
+    fraction: number;
+    epoch: number;
+    epochs: number;
+    step: number;
+    samples_per_second: number | null;
+    eta_seconds: number | null;
+    loss: number | null;
+  };
+  queue_position: number | null;
+  attempts: number;
+  device: string;
+  dataset: string | null;
+  model: string | null;
+  result: {
+    stop_reason: string;
+    epochs: number;
+    best_epoch: number | null;
+    train: Scores;
+    validation: Scores | null;
+    baseline: Scores | null;
+    importance?: Importance[];
+    publish?: { name: string; version: number | null; score: number | null; previous_score: number | null };
+  } | null;
+  error: Warning | null;
+  warnings: Warning[];
+  created_at: string;
+  started_at: string | null;
+  finished_at: string | null;
+}
+
+interface Job extends ListedJob { spec: Spec }
+
+interface Variable {
+  name: string;
+  shape: number[];
+  trainable: boolean;
+  source: string;
+  lr_multiplier: number | null;
+  weight_decay: { l1: number; l2: number } | null;
+}
+
+interface Layer {
+  name: string;
+  type: string;
+  class_name: string;
+  output_shape: (number | null)[] | 'multiple';
+  params: number;
+  connected_to: string[];
+  statistics: ({ epoch: number; problems: string[] } & Record<Statistic, number | null>) | null;
+  variables: Variable[];
+}
+
+interface Summary {
+  layers: Layer[];
+  inputs: { name: string; shape: (number | null)[] }[];
+  total_params: number;
+  trainable_params: number;
+  non_trainable_params: number;
+  baseline?: Scores | null;
+  coefficients?: Coefficient[];
+  intercept?: (number | null)[] | number | null;
+  validation?: { classes?: Label[]; confusion_matrix?: number[][]; sample?: [number | null, number | null][] } | null;
+}
+
+interface Column {
+  name: string;
+  type: 'number' | 'category' | 'text' | 'datetime' | 'tensor';
+  shape: number[];
+  levels?: Label[] | null;
+}
+
+interface DatasetColumn extends Column {
+  missing: number;
+  minimum?: number | string | null;
+  maximum?: number | string | null;
+  distinct?: number | null;
+}
+
+interface Dataset {
+  id: string;
+  name: string | null;
+  format: string;
+  rows: number;
+  bytes: number;
+  columns: DatasetColumn[];
+  warnings: Warning[];
+  created_at: string;
+}
+
+interface Version { name: string; version: number; model: string; is_current: boolean; created_at: string }
+
+interface Model {
+  id: string;
+  name: string | null;
+  version: number | null;
+  names: string[];
+  versions: Version[];
+  job: string | null;
+  bytes: number;
+  created_at: string;
+  can_predict: boolean;
+  type: string;
+  task: string;
+  target: string | string[];
+  classes: Label[] | null;
+  total_params: number;
+  columns: Column[];
+}
+
+interface Prediction {
+  label?: Label;
+  probabilities?: Record<string, number>;
+  value?: number | null;
+  values?: (number | null)[];
+  interval?: [number, number];
+}
+
+interface Predictions { classes?: Label[] | null; predictions: Prediction[]; warnings: Warning[] }

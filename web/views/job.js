@@ -1,0 +1,155 @@
+// One job: its progress, curves and layers, and then its model.
+
+import { get, getIfPresent } from '../core/api.js';
+import { h, memoize } from '../core/dom.js';
+import * as format from '../core/format.js';
+import { href } from '../core/route.js';
+import { createCurves } from '../parts/curves.js';
+import { actionButton } from '../parts/dialog.js';
+import { createCoefficients, importanceCard, validationCard } from '../parts/findings.js';
+import {
+  elapsedSeconds, hasEnded, jobActions, jobName, mainMetric, purpose, stateBadge, tagLinks,
+} from '../parts/job_facts.js';
+import { layersCard } from '../parts/layers.js';
+import { createModelTools } from '../parts/model_tools.js';
+import { specListing } from '../parts/spec_text.js';
+import {
+  card, heading, notice, numberHeadings, progressBar, table, tile, timeAgo, warningList,
+} from '../parts/widgets.js';
+
+const CURVE_POINTS = 600;
+
+/** @type {Record<string, string>} */
+const STOP_REASONS = {
+  epochs: 'all that were planned',
+  converged: 'it converged',
+  early_stopping: 'it stopped improving',
+  time_limit: 'its time was up',
+  stopped: 'it was told to stop',
+};
+
+/**
+ * The final scores or, until there are any, the last epoch's.
+ * @param {Job} job
+ * @param {Metrics} metrics
+ * @param {Summary} summary
+ */
+function scoresOf(job, { epochs }, summary) {
+  const { train, validation } = job.result || epochs[epochs.length - 1] || { train: { loss: job.progress.loss } };
+  const baseline = (job.result || summary).baseline || null;
+  return { train: train || {}, validation: validation && mainMetric(validation) ? validation : null, baseline };
+}
+
+/**
+ * @param {Job} job
+ * @param {ReturnType<typeof scoresOf>} scores
+ */
+function tiles(job, { train, validation, baseline }) {
+  const { fraction, epoch, epochs, step, eta_seconds: left, samples_per_second: speed } = job.progress;
+  const scores = validation || train;
+  const metric = mainMetric(scores) || 'loss';
+  const took = format.duration(elapsedSeconds(job));
+  return h('section.card.overview', { 'aria-label': 'Progress' },
+    h('dl.tiles',
+      tile(`${format.metricName(metric)}, ${validation ? 'validation' : 'training'}`, format.number(scores[metric]),
+        baseline && metric in baseline && `baseline ${format.number(baseline[metric])}`),
+      job.result
+        ? tile('Epochs', format.number(job.result.epochs), STOP_REASONS[job.result.stop_reason])
+        : tile('Epoch', epochs > 0 ? `${format.number(epoch)} of ${format.number(epochs)}` : format.ABSENT,
+          format.plural(step, 'step')),
+      job.state === 'queued' && tile('Position in the queue', format.number(job.queue_position)),
+      job.state === 'running' && tile('Time left', format.duration(left), `${took} so far`),
+      hasEnded(job) && tile('Took', took, job.finished_at && ['ended ', timeAgo(job.finished_at)]),
+      tile('Rows a second', speed ? format.compact(speed) : format.ABSENT,
+        `${job.device} · ${format.plural(job.spec.threads, 'thread')}`)),
+    !hasEnded(job) && progressBar(fraction, 'Progress'));
+}
+
+/** @param {ReturnType<typeof scoresOf>} scores */
+function scoresCard({ train, validation, baseline }) {
+  const columns = Object.entries({ Training: train, Validation: validation, Baseline: baseline })
+    .flatMap(([title, scores]) => (scores ? [{ title, scores }] : []));
+  const rows = Object.keys({ ...train, ...validation }).map(metric => h('tr',
+    h('th', { scope: 'row' }, format.metricName(metric)),
+    columns.map(({ scores }) => h(scores === validation ? 'td.number' : 'td.number.muted',
+      format.number(scores[metric])))));
+  return card({ title: 'Scores', class: 'compact' },
+    table('Scores', ['Metric', numberHeadings(...columns.map(({ title }) => title))], rows));
+}
+
+/** @param {Job} job */
+function notices(job) {
+  const publication = job.result && job.result.publish;
+  return [
+    job.error && notice('error', `The job failed: ${format.words(job.error.code).toLowerCase()}`, job.error.detail),
+    job.attempts > 1 && notice('warning', 'Resumed',
+      `Training was interrupted ${format.plural(job.attempts - 1, 'time')}, and went on from its last checkpoint.`),
+    publication && publication.version === null && notice('warning', 'Not published',
+      `It scored ${format.number(publication.score)}, and the current version of “${publication.name}” scored ` +
+      `${format.number(publication.previous_score)}.`),
+    warningList(job.warnings),
+  ];
+}
+
+/**
+ * @param {string} id
+ * @returns {import('../core/route.js').View}
+ */
+export function jobView(id) {
+  const curves = createCurves();
+  const coefficientsCard = createCoefficients();
+  const drawLayers = memoize(layersCard);
+  const drawValidation = memoize(validationCard);
+  const drawSpec = memoize(specListing);
+  /** @type {Job} */
+  let job;
+  /** @type {Metrics} */
+  let metrics;
+  /** @type {Summary} */
+  let summary;
+  /** @type {Model | null} */
+  let model = null;
+  /** @type {((model: Model) => Child) | undefined} */
+  let modelTools;
+
+  async function load() {
+    /** @type {Job} */
+    const latest = await get(['jobs', id]);
+    // The job is read first, so that what follows is complete if it has ended; and then nothing of it changes.
+    if (!job || latest.state !== job.state || latest.state === 'running') {
+      [metrics, summary] = await Promise.all([
+        get(['jobs', id, 'metrics'], { points: CURVE_POINTS }),
+        get(['jobs', id, 'summary']),
+      ]);
+    }
+    if (!job || !hasEnded(job)) job = latest;
+    model = latest.model ? await getIfPresent(['models', latest.model]) : null;
+    if (model && !modelTools) modelTools = await createModelTools(id, job);
+    return !hasEnded(job);
+  }
+
+  function render() {
+    const scores = scoresOf(job, metrics, summary);
+    const { training, rate } = curves(job, metrics, scores.baseline);
+    const importance = job.result && job.result.importance;
+    const dataLink = job.dataset && [h('a', { href: href(['datasets', job.dataset]) }, 'its data'), ' · '];
+    return [
+      heading([jobName(job), stateBadge(job), tagLinks(job)], [purpose(job), ' · ', dataLink, h('code', job.id)],
+        h('a.button', { href: href(['compare'], { jobs: id }) }, 'Compare'),
+        h('a.button', { href: href(['jobs', id, 'copy']) }, 'Edit a copy'),
+        jobActions(job).map(action => actionButton(action))),
+      notices(job),
+      tiles(job, scores),
+      h('div.split', training, h('div.stack', rate, scoresCard(scores))),
+      h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
+        coefficientsCard(summary, (model && model.classes) || [job.spec.target].flat())),
+      model && modelTools && modelTools(model),
+      drawLayers(summary),
+      card({ title: 'Resolved spec', tools: h('span.muted', 'Every default and automatic choice, written out') },
+        drawSpec(job.spec)),
+    ];
+  }
+
+  const title = () => (job.state === 'running' ? `${Math.floor(job.progress.fraction * 100)}% ` : '') + jobName(job);
+  return { title, load, render };
+}

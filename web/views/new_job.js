@@ -1,0 +1,210 @@
+// From a file to a running job: choose the data, pick the target, adjust the spec.
+
+import { Attempt, get, getIfPresent, send } from '../core/api.js';
+import { h } from '../core/dom.js';
+import * as format from '../core/format.js';
+import { valueAt } from '../core/json.js';
+import { go, href } from '../core/route.js';
+import { columnTable, datasetFacts, datasetName } from '../parts/columns.js';
+import { Draft } from '../parts/draft.js';
+import { specEditor, specListing } from '../parts/spec_text.js';
+import { createUploader } from '../parts/upload.js';
+import {
+  button, card, checkbox, curl, field, form, heading, notice, problemNotice, select, submitButton, textInput,
+  warningList,
+} from '../parts/widgets.js';
+
+/** @typedef {import('../core/route.js').View} View */
+
+/**
+ * The commonest settings; the editor takes all the others.
+ * @type {{label: string, keys: string[], choices?: string[], isText?: boolean}[]}
+ */
+const SETTINGS = [
+  { label: 'Name', keys: ['name'], isText: true },
+  { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'] },
+  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network'] },
+  { label: 'Validation share', keys: ['validation', 'fraction'] },
+  { label: 'Epochs', keys: ['training', 'epochs'] },
+  { label: 'Batch size', keys: ['training', 'batch_size'] },
+  { label: 'Optimizer', keys: ['optimizer', 'type'], choices: ['adamw', 'adam', 'sgd', 'rmsprop', 'lbfgs'] },
+  { label: 'Learning rate', keys: ['optimizer', 'learning_rate'] },
+];
+
+/** @param {Dataset[]} datasets */
+function recentCard(datasets) {
+  return card({ title: 'Or use a recent dataset', tools: h('a', { href: href(['datasets']) }, 'All datasets') },
+    h('div.choices', datasets.map(dataset => h('a', { key: dataset.id, href: href(['datasets', dataset.id, 'train']) },
+      h('span.name', datasetName(dataset)), h('small', datasetFacts(dataset))))));
+}
+
+/** @returns {View} */
+export function chooseDataView() {
+  const uploader = createUploader(dataset => go(['datasets', dataset.id, 'train']));
+  /** @type {Dataset[]} */
+  let recent;
+  return {
+    title: () => 'New job',
+    async load() {
+      recent = (await get(['datasets'], { limit: 6 })).data;
+    },
+    render: () => [
+      heading('New job', 'First the data, then the column to predict.'),
+      card({ title: 'Upload a file' }, uploader()),
+      recent.length > 0 && recentCard(recent),
+    ],
+  };
+}
+
+/**
+ * @param {unknown} value
+ * @returns {unknown[]}
+ */
+function asList(value) {
+  return value === undefined || value === null ? [] : [value].flat();
+}
+
+/**
+ * @param {Draft} draft
+ * @param {DatasetColumn} column
+ */
+function roleCells(draft, { name }) {
+  const { target, features, ignore } = draft.spec;
+  const isTarget = asList(target).includes(name);
+  const isUsed = features ? asList(features).includes(name) : !asList(ignore).includes(name);
+  const [listKey, list] = features ? ['features', features] : ['ignore', ignore];
+  const others = asList(list).filter(each => each !== name);
+  const setListed = (/** @type {boolean} */ isListed) => {
+    const names = isListed ? [...others, name] : others;
+    draft.change([[listKey], names.length > 0 || features ? names : undefined]);
+  };
+  const onchange = () => {
+    draft.change([['target'], name]);
+    setListed(false);
+  };
+  return [
+    h('td.pick',
+      h('input', { type: 'radio', name: 'target', checked: isTarget, onchange, 'aria-label': `Predict ${name}` })),
+    h('td.pick', checkbox(isUsed && !isTarget, on => setListed(on === Boolean(features)),
+      { disabled: isTarget, 'aria-label': `Use ${name}` })),
+  ];
+}
+
+/**
+ * @param {Draft} draft
+ * @param {Map<string, string>} typed by label, as "0." must stay on the screen though the spec says 0
+ * @param {typeof SETTINGS[number]} setting
+ */
+function settingField(draft, typed, { label, keys, choices, isText }) {
+  const print = (/** @type {unknown} */ value) => (value === undefined || value === null ? '' : format.brief(value));
+  const given = valueAt(draft.spec, keys);
+  const text = typed.get(label) || (typeof given === 'string' ? given : print(given));
+  const chosen = !text && draft.validation ? print(valueAt(draft.validation.spec, keys)) : '';
+  const placeholder = isText ? 'optional' : chosen && chosen !== 'auto' ? `auto: ${chosen}` : 'auto';
+  const errors = draft.mistakesAt(keys);
+  const attributes = { name: keys.join('.'), 'aria-invalid': errors.length > 0 };
+  const onChange = (/** @type {string} */ value) => {
+    typed.set(label, value);
+    const isNumber = !isText && Number.isFinite(Number(value));
+    draft.change([keys, value.trim() === '' ? undefined : isNumber ? Number(value) : value]);
+  };
+  if (!choices) return field(label, textInput(text, onChange, { ...attributes, placeholder }), errors);
+  /** @type {[string, string][]} */
+  const options = [...new Set(['', ...choices, text])].map(choice => [choice, choice || placeholder]);
+  return field(label, select(text, options, onChange, attributes), errors);
+}
+
+/** @param {Draft} draft */
+function verdict(draft) {
+  if (draft.syntaxError) return notice('error', 'This is not valid JSON', draft.syntaxError);
+  if (!draft.isCheckable()) return h('p.muted', 'Pick the column to predict.');
+  const count = draft.mistakes.length;
+  if (count > 0) return h('p.error-text', `The spec has ${format.plural(count, 'mistake')}.`);
+  if (!draft.validation) return h('p.muted', 'Checking…');
+  const { spec, summary, memory_bytes: memory, warnings } = draft.validation;
+  const facts = [format.words(spec.task), format.plural(summary.layers.length, 'layer'),
+    format.plural(summary.total_params, 'parameter'), `${format.bytes(memory)} of memory`];
+  return [notice('success', 'Ready to train', facts.join(' · ')), warningList(warnings)];
+}
+
+/**
+ * @param {string} key tells this draft from others
+ * @param {() => Promise<Spec>} loadInitialSpec
+ * @returns {View}
+ */
+function draftView(key, loadInitialSpec) {
+  const attempt = new Attempt();
+  /** @type {Map<string, string>} */
+  const typed = new Map();
+  /** @type {Draft} */
+  let draft;
+  /** @type {{id: unknown, dataset: Dataset | null, rows: Row[]} | undefined} */
+  let data;
+
+  async function load() {
+    if (!draft) draft = new Draft(key, await loadInitialSpec());
+    const id = draft.spec.dataset;
+    if (!data || data.id !== id) {
+      const dataset = typeof id === 'string' && id ? await getIfPresent(['datasets', id]) : null;
+      data = { id, dataset, rows: dataset ? (await get(['datasets', dataset.id, 'rows'], { limit: 8 })).rows : [] };
+    }
+    draft.check();
+  }
+
+  const call = () => ({ method: 'POST', path: 'v1/jobs', json: draft.body() });
+  const train = () => attempt.run(async () => {
+    const job = await send(call());
+    draft.forget();
+    go(['jobs', job.id]);
+  });
+
+  function columnsCard() {
+    if (!data || !data.dataset) return null;
+    const lead = { headings: ['Predict', 'Use'], cells: roleCells.bind(null, draft) };
+    const errors = ['target', 'features', 'ignore'].flatMap(name => draft.mistakesAt([name]));
+    return card({ title: 'Pick the column to predict', tools: h('span.muted', datasetFacts(data.dataset)) },
+      h('fieldset', { disabled: Boolean(draft.syntaxError) }, columnTable(data.dataset, data.rows, lead)),
+      errors.map(error => h('p.error-text', error)),
+      warningList(data.dataset.warnings));
+  }
+
+  function specCard() {
+    /** @param {() => void} edit */
+    const overTyped = edit => {
+      typed.clear();
+      edit();
+    };
+    return card({ title: 'Spec', tools: button('Reset', () => overTyped(() => draft.reset()), 'small') },
+      specEditor(draft.text, draft.syntaxError ? [] : draft.mistakes, text => overTyped(() => draft.setText(text))),
+      draft.validation &&
+        h('details', h('summary', 'With every automatic choice'), specListing(draft.validation.spec)));
+  }
+
+  const render = () => [
+    heading('New job',
+      data && data.dataset && ['On ', h('a', { href: href(['datasets', data.dataset.id]) }, datasetName(data.dataset))],
+      h('a.button', { href: href(['new']) }, 'Use other data')),
+    columnsCard(),
+    h('div.columns.top',
+      card({ title: 'Settings', tools: h('span.muted', 'What is left out is chosen to suit the data') }, form(train,
+        h('fieldset.fields', { disabled: Boolean(draft.syntaxError) },
+          SETTINGS.map(setting => settingField(draft, typed, setting))),
+        verdict(draft),
+        h('div', submitButton('Train', attempt)),
+        problemNotice(attempt.problem),
+        curl(call()))),
+      specCard()),
+  ];
+
+  return { title: () => 'New job', load, render };
+}
+
+/** @param {string} id */
+export function trainDatasetView(id) {
+  return draftView(id, async () => ({ dataset: (await get(['datasets', id])).id }));
+}
+
+/** @param {string} id */
+export function copyJobView(id) {
+  return draftView(id, async () => (await get(['jobs', id])).spec);
+}
