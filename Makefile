@@ -11,7 +11,7 @@ JOBS := $(shell nproc)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
 
 LIBRARIES := jansson zlib
-LIBRARIES += libarchive
+LIBRARIES += libarchive expat libpng libjpeg icu-uc
 LIBRARIES += libmicrohttpd sqlite3 gnutls
 
 CFLAGS ?= -O2 -g

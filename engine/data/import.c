@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/unicode.h"
 
 #include <stdarg.h>
 
@@ -62,6 +63,8 @@ void import_free(Import *import) {
 /* A line break in a header cell is only there to make it fit. */
 static char *clean_name(Import *import, Span name) {
     if (name.length == 0) return arena_format(&import->arena, "column_%d", import->draft_count + 1);
+    Buffer scratch = {.limit = SIZE_HUGE};
+    name = unicode_normalise(name, &scratch);
     char *text = arena_alloc(&import->arena, (size_t)name.length + 1, 1);
     size_t length = 0;
     for (int64_t i = 0; i < name.length; i++) {
@@ -70,6 +73,7 @@ static char *clean_name(Import *import, Span name) {
         else if (length > 0 && text[length - 1] != ' ')
             text[length++] = ' ';
     }
+    buffer_free(&scratch);
     text_repair_utf8(text, length);
     return text;
 }
@@ -153,7 +157,7 @@ bool import_set_rows(Import *import, int64_t rows) {
     if (import->rows >= 0 && rows != import->rows && import->draft_count > 0)
         return import_refuse(import, "unequal_rows",
                              "\"%s\" has %" PRId64 " rows but \"%s\" has %" PRId64
-                             "; parts that are joined side by side need the same number",
+                             "; columns need the same number (in an .npz, choose arrays with member=a,b)",
                              import->drafts[0]->name, import->rows, import->drafts[import->draft_count - 1]->name,
                              rows);
     import->rows = rows;

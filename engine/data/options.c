@@ -85,6 +85,7 @@ bool options_decode(Options *options, const json_t *texts, Arena *arena, Error *
         .encoding = json_text_at(texts, "encoding"),
         .missing = json_text_at(texts, "missing"),
         .sheet = json_text_at(texts, "sheet"),
+        .member = json_text_at(texts, "member"),
         .delimiter = decode_delimiter(texts, error),
         .quote = (char)choose(texts, "quote", QUOTES, '"', "double, single or none", error),
         .header = choose(texts, "header", HEADERS, HEADER_UNKNOWN, "true or false", error),

@@ -19,7 +19,7 @@ typedef struct {
 } TypeOverride;
 
 typedef struct {
-    const char *format, *encoding, *missing, *sheet;
+    const char *format, *encoding, *missing, *sheet, *member;
     char delimiter, quote;
     HeaderChoice header;
     int64_t skipped_lines;

@@ -47,6 +47,7 @@ json_t *reading_to_json(const Reading *reading, const char *name) {
     set_text(entry, "missing_spellings", reading->missing);
     set_count(entry, "position", reading->position);
     set_count(entry, "width", reading->width);
+    set_flag(entry, "from_zero", reading->counts_from_zero);
     set_text(entry, "decimal", reading->decimal == MARK_UNKNOWN ? NULL : MARK_NAMES[reading->decimal]);
     set_text(entry, "date_order", reading->date_order == ORDER_UNKNOWN ? NULL : ORDER_NAMES[reading->date_order]);
     set_flag(entry, "percent", reading->is_percent);
@@ -56,7 +57,7 @@ json_t *reading_to_json(const Reading *reading, const char *name) {
     set_count(entry, "digits", reading->digits);
     set_flag(entry, "point_nil", reading->ends_in_point_nil);
     set_flag(entry, "sparse", reading->is_sparse);
-    set_flag(entry, "picture", reading->is_picture);
+
     return entry;
 }
 
@@ -84,7 +85,7 @@ static bool read_tensor(const json_t *entry, Reading *reading) {
     for (int element = ELEMENT_FLOAT32; element <= ELEMENT_INT32; element++)
         if (text_equals(json_text_at(entry, "element"), element_name(element))) reading->element = element;
     reading->is_sparse = json_flag_at(entry, "sparse");
-    reading->is_picture = json_flag_at(entry, "picture");
+
     if (!shape_from_json(json_object_get(entry, "shape"), &reading->shape)) return false;
     int64_t count = shape_count(reading->shape);
     return count > 0 && count <= DATA_MAX_ROW_ELEMENTS;
@@ -97,6 +98,7 @@ bool reading_from_json(const json_t *entry, Reading *reading) {
     reading->missing = json_text_at(entry, "missing_spellings");
     reading->position = count_at(entry, "position", DATA_MAX_COLUMNS);
     reading->width = count_at(entry, "width", DATA_MAX_COLUMNS);
+    reading->counts_from_zero = json_flag_at(entry, "from_zero");
     if (reading->type == COLUMN_TENSOR) return read_tensor(entry, reading);
     if (reading->type == COLUMN_CATEGORY) read_category(entry, reading);
     reading->decimal = choice_at(entry, "decimal", MARK_NAMES);
@@ -113,7 +115,7 @@ static bool spell_levels_alike(const Reading *a, const Reading *b) {
 
 bool reading_agrees(const Reading *stored, const Reading *wanted) {
     if (stored->type != wanted->type || !shape_equals(stored->shape, wanted->shape)) return false;
-    if (wanted->missing && !stored->missing) return false;
+    if ((wanted->missing && !stored->missing) || (wanted->counts_from_zero && !stored->counts_from_zero)) return false;
     if (stored->width && wanted->width && stored->width != wanted->width) return false;
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))
         return false;

@@ -14,6 +14,8 @@ typedef struct {
     const char *missing; /* the `missing` option, borrowed; NULL for the usual spellings */
     int position, width; /* in a file with no header: its place, from 1, among so many columns */
 
+    bool counts_from_zero; /* its LIBSVM file had an index 0 */
+
     /* number, datetime */
     DecimalMark decimal;
     DateOrder date_order;
@@ -28,7 +30,7 @@ typedef struct {
     /* tensor */
     Shape shape;
     ElementType element;
-    bool is_sparse, is_picture;
+    bool is_sparse;
 } Reading;
 
 static inline Reading reading_of_type(ColumnType type) {

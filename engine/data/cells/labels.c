@@ -2,8 +2,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
-
-#include <ctype.h>
+#include "engine/data/cells/unicode.h"
 
 enum {
     INFERRED_LEVELS = 250000,    /* for one column */
@@ -88,17 +87,21 @@ static void remember(Labels *labels, Span text, uint32_t hash, int32_t *slot) {
     labels->import->dictionary_bytes += cost;
 }
 
-static int32_t find_code(Labels *labels, Span text) {
-    if (labels->is_full) return store_text(labels, text);
+/* The text's level, or -1 if it is new; it is then remembered, where there is room. */
+static int32_t look_up(Labels *labels, Span text) {
     if (2 * labels->level_count >= labels->slot_count) grow(labels);
     uint32_t hash = hash_text(text);
-    int32_t *slot = find_slot(labels, text, hash);
-    if (*slot) {
-        labels->levels[*slot - 1].count++;
-        return *slot - 1;
-    }
-    remember(labels, text, hash, slot);
-    return store_text(labels, text);
+    int32_t *slot = find_slot(labels, text, hash), level = *slot - 1;
+    if (level < 0)
+        remember(labels, text, hash, slot);
+    else
+        labels->levels[level].count++;
+    return level;
+}
+
+static int32_t find_code(Labels *labels, Span text) {
+    int32_t level = labels->is_full ? -1 : look_up(labels, text);
+    return level >= 0 ? level : store_text(labels, text);
 }
 
 void labels_add(Labels *labels, Span text) {
@@ -123,26 +126,23 @@ bool labels_look_like_text(const Labels *labels) {
     return is_varied && (words >= SENTENCE_WORDS * cells || bytes >= SENTENCE_BYTES * cells);
 }
 
-static int compare_loosely(const void *a, const void *b) {
-    Span first = span_trim(*(const Span *)a), second = span_trim(*(const Span *)b);
-    if (first.length != second.length) return first.length < second.length ? -1 : 1;
-    return strncasecmp(first.bytes, second.bytes, (size_t)first.length);
-}
-
+/* The folded texts are levels of a dictionary too, so one that it already has is a lookalike. */
 void labels_report_lookalikes(const Labels *labels) {
-    size_t count = (size_t)labels->level_count, pairs = 0, example = 0;
-    Span *texts = memory_alloc(count, sizeof *texts);
-    for (size_t i = 0; i < count; i++)
-        texts[i] = level_text(labels, &labels->levels[i]);
-    qsort(texts, count, sizeof *texts, compare_loosely);
-    for (size_t i = 1; i < count; i++)
-        if (compare_loosely(&texts[i - 1], &texts[i]) == 0 && pairs++ == 0) example = i;
-    if (pairs > 0)
+    Labels folded = {.import = labels->import, .draft = labels->draft, .must_be_category = true};
+    Buffer scratch = {.limit = SIZE_HUGE};
+    for (int64_t i = 0; i < labels->level_count && !folded.is_full; i++) {
+        Span text = level_text(labels, &labels->levels[i]);
+        int32_t earlier = look_up(&folded, unicode_fold(text, &scratch));
+        if (earlier < 0) continue;
         import_warn(labels->import, "similar_labels",
-                    "column \"%s\" has labels that differ only in case or outer spaces, such as \"%s\" and \"%s\"; "
-                    "they are kept apart",
-                    labels->draft->name, span_excerpt(texts[example - 1]).text, span_excerpt(texts[example]).text);
-    free(texts);
+                    "column \"%s\" has labels that differ only in case or spaces, such as \"%s\" and \"%s\"; they are "
+                    "kept apart",
+                    labels->draft->name, span_excerpt(level_text(labels, &labels->levels[earlier])).text,
+                    span_excerpt(text).text);
+        break;
+    }
+    buffer_free(&scratch);
+    labels_free(&folded);
 }
 
 /* The commonest level that comes after `previous` in the order of counts, and then of appearance. */

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 enum { LONGEST_NUMERAL = 400, EXACT_DIGITS = 19, GROUP_DIGITS = 3 };
 
@@ -172,6 +173,13 @@ static bool take_minus(Span *text) {
     return span_take_prefix(text, SPAN("-")) || span_take_prefix(text, SPAN("−")) || span_take_prefix(text, SPAN("–"));
 }
 
+/* Dividing alone would make 1.1% a neighbour of 0.011. */
+static double from_percent(double percent) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.*g", DBL_DIG, percent / 100);
+    return strtod(digits, NULL);
+}
+
 static bool parse_ornamented(Span text, Numeral *numeral) {
     bool is_negative = text.bytes[0] == '(' && span_take_suffix(&text, SPAN(")")) && span_take_prefix(&text, SPAN("("));
     if (!is_negative && !span_take_prefix(&text, SPAN("+"))) is_negative = take_minus(&text);
@@ -180,6 +188,7 @@ static bool parse_ornamented(Span text, Numeral *numeral) {
     if (!is_negative) is_negative = take_minus(&text);
     if (text.length == 0 || !(byte_is_digit(text.bytes[0]) || text.bytes[0] == '.' || text.bytes[0] == ','))
         return false;
+    if (!is_negative) is_negative = span_take_suffix(&text, SPAN("-"));
     bool is_percent = currency < 0 && span_take_suffix(&text, SPAN("%"));
     if (currency < 0 && !is_percent && !byte_is_digit(span_end(text)[-1]))
         currency = take_any(&text, CURRENCIES, COUNT_OF(CURRENCIES), true);
@@ -191,6 +200,8 @@ static bool parse_ornamented(Span text, Numeral *numeral) {
     *numeral = (Numeral){.values = {sign * numeral->values[MARK_POINT], sign * numeral->values[MARK_COMMA]},
                          .is_percent = is_percent,
                          .currency = (uint8_t)(currency + 1)};
+    for (int mark = MARK_POINT; is_percent && mark <= MARK_COMMA; mark++)
+        numeral->values[mark] = from_percent(numeral->values[mark]);
     return !isnan(numeral->values[MARK_POINT]) || !isnan(numeral->values[MARK_COMMA]);
 }
 

@@ -7,7 +7,7 @@ typedef struct {
     double values[2]; /* by DecimalMark; NaN where that mark does not fit. 1,234 has two different values. */
     bool is_digits;   /* nothing but digits */
     bool is_code;     /* digits that a number would not keep: 007, or more than a double holds */
-    bool is_percent;  /* 12% is 12 */
+    bool is_percent;  /* 12% is 0.12 */
     uint8_t currency; /* 0, or a number from 1 that tells the signs apart */
 } Numeral;
 

@@ -154,12 +154,12 @@ Reading survey_decide(const Survey *survey, const Expectation *expectation, cons
     reading.type = survey_type(survey, expectation);
     reading.is_guessed = false;
     if (reading.type == COLUMN_NUMBER) {
-        DecimalMark usual = customs->is_continental && ambiguity_has_comma(survey) ? MARK_COMMA : MARK_POINT;
+        DecimalMark usual = survey->is_continental && ambiguity_has_comma(survey) ? MARK_COMMA : MARK_POINT;
         reading.decimal = choose_convention(options->decimal, &survey->marks, customs->decimal, reading.decimal, usual,
                                             &reading.is_guessed);
         reading.is_percent = survey->percents.count > 0;
     } else if (reading.type == COLUMN_DATETIME) {
-        bool is_day_usual = customs->is_continental || customs->decimal == MARK_COMMA || survey->has_dates_with_points;
+        bool is_day_usual = survey->is_continental || customs->decimal == MARK_COMMA || survey->has_dates_with_points;
         reading.date_order =
             choose_convention(options->date_order, &survey->orders, customs->date_order, reading.date_order,
                               is_day_usual ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST, &reading.is_guessed);
@@ -172,24 +172,33 @@ Reading survey_decide(const Survey *survey, const Expectation *expectation, cons
     return reading;
 }
 
+/* Whether a cell such as 1,234 was read in a way that neither its column nor the user vouches for. */
+static bool is_mark_doubtful(const Survey *survey, const Expectation *expectation, const Reading *reading,
+                             const Import *import) {
+    if (survey->marks.either.count == 0 || votes_winner(&survey->marks) >= 0 || import->options.decimal != MARK_UNKNOWN)
+        return false;
+    if (expectation->reading.decimal != MARK_UNKNOWN) return expectation->reading.decimal != reading->decimal;
+    /* 1.234 is a fraction nearly everywhere, except among semicolons. */
+    if (!ambiguity_has_comma(survey) && !survey->is_continental) return reading->decimal == MARK_COMMA;
+    return reading->is_guessed;
+}
+
 static void report_numbers(const Survey *survey, const Expectation *expectation, const Draft *draft, Import *import) {
     const Reading *reading = &draft->reading, *trained = &expectation->reading;
     const char *example = survey->marks.either.example.text;
-    /* 1.234 with a point is what nearly everyone means; the other three readings deserve a word. */
-    bool is_plain = reading->decimal == MARK_POINT && !ambiguity_has_comma(survey);
-    bool is_borrowed = votes_winner(&survey->marks) < 0 && import->options.decimal == MARK_UNKNOWN;
-    bool is_retrained = trained->decimal != MARK_UNKNOWN && trained->decimal != reading->decimal;
-    bool is_point_grouped = reading->decimal == MARK_COMMA && !ambiguity_has_comma(survey) && !expectation->is_trained;
-    if (survey->marks.either.count && is_borrowed &&
-        (is_retrained || is_point_grouped || (reading->is_guessed && !is_plain)))
+    if (is_mark_doubtful(survey, expectation, reading, import))
         import_warn(import, "ambiguous_number",
                     "in column \"%s\", \"%s\" is read with a %s as its decimal mark; if that is wrong, pass decimal=%s",
                     draft->name, example, reading->decimal == MARK_COMMA ? "comma" : "point",
                     reading->decimal == MARK_COMMA ? "point" : "comma");
     if (reading->is_percent && !trained->is_percent)
+        import_warn(import, "percent_sign", "in column \"%s\", a percentage such as \"%s\" is divided by 100",
+                    draft->name, survey->percents.example.text);
+    if (trained->is_percent && !reading->is_percent && draft->range.maximum > 1)
         import_warn(import, "percent_sign",
-                    "in column \"%s\" the percent sign is dropped: \"%s\" is not divided by 100", draft->name,
-                    survey->percents.example.text);
+                    "column \"%s\" had percent signs in training, where 12%% was 0.12; numbers without one are not "
+                    "divided by 100",
+                    draft->name);
     if (__builtin_popcount(survey->currencies >> 1) > 1)
         import_warn(import, "mixed_currencies",
                     "column \"%s\" has several currency signs; the amounts are not converted", draft->name);

@@ -23,6 +23,10 @@ typedef struct {
 } Votes;
 
 typedef struct {
+    /* The only field to set: the file has semicolons between its cells, as where the comma is the decimal mark and the
+     * day comes first. */
+    bool is_continental;
+
     Sighting kinds[VALUE_KIND_COUNT];
     Votes marks, orders;
     Sighting percents, with_units, spelled_na;
@@ -45,7 +49,6 @@ typedef struct {
 typedef struct {
     DecimalMark decimal;
     DateOrder date_order;
-    bool is_continental; /* semicolons between cells, as where the comma is the decimal mark and the day comes first */
 } Customs;
 
 void survey_add(Survey *survey, const Value *value, int64_t place);

@@ -56,8 +56,12 @@ Draft *table_draft(const Table *table, int column) {
     return table->columns[column]->writer.draft;
 }
 
-bool table_wants_sparse(const Table *table, int column) {
-    return table->columns[column]->writer.expectation.reading.is_sparse;
+void table_expect_labels(Table *table, int column) {
+    ColumnWriter *writer = &table->columns[column]->writer;
+    if (writer->expectation.has_type) return;
+    writer->expectation.has_type = writer->labels.must_be_category = true;
+    writer->expectation.reading.type = COLUMN_CATEGORY;
+    writer->expectation.reading.missing = "";
 }
 
 void table_begin_row(Table *table, int64_t place) {
@@ -149,7 +153,7 @@ static bool scan_rows(Table *table, TableScan *scan, void *reader, int64_t row_l
     for (int i = 0; i < table->column_count; i++) {
         TableColumn *column = table->columns[i];
         column->rows = 0;
-        if (!column->is_settled) column->survey = (Survey){0};
+        if (!column->is_settled) column->survey = (Survey){.is_continental = table->is_continental};
     }
     if (!error_is_set(table->import->error)) scan(table, reader);
     return !error_is_set(table->import->error);
@@ -169,8 +173,7 @@ static int common_convention(const Table *table, ColumnType type) {
 /* Settles each column that is written the way its survey calls for, and starts the others anew.
  * Returns whether all are settled. */
 static bool decide(Table *table) {
-    Customs customs = {common_convention(table, COLUMN_NUMBER), common_convention(table, COLUMN_DATETIME),
-                       table->is_continental};
+    Customs customs = {common_convention(table, COLUMN_NUMBER), common_convention(table, COLUMN_DATETIME)};
     bool are_settled = true;
     for (int i = 0; i < table->column_count; i++) {
         TableColumn *column = table->columns[i];

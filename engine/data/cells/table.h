@@ -23,8 +23,8 @@ int table_add_column(Table *table, Span name);
 /* Says that this column is known only by its place, from 1, in a file `width` columns wide. */
 void table_set_position(Table *table, int column, int position, int width);
 Draft *table_draft(const Table *table, int column);
-/* Whether training read it as a sparse tensor. */
-bool table_wants_sparse(const Table *table, int column);
+/* Says that its cells are labels, and none stands for missing, unless the user or a schema says otherwise. */
+void table_expect_labels(Table *table, int column);
 
 /* A row is its beginning, at most one cell for each column, and its end. */
 void table_begin_row(Table *table, int64_t place);

@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/unicode.h"
 
 void writer_init(ColumnWriter *writer, Import *import, Draft *draft, const char *unit) {
     Expectation expectation = import_expectation(import, draft->name);
@@ -84,20 +85,12 @@ static Span spell_number(ColumnWriter *writer, const Value *value) {
     return label_of(&writer->label);
 }
 
-static Span without_nuls(ColumnWriter *writer, Span text) {
-    if (!memchr(text.bytes, '\0', (size_t)text.length)) return text;
-    buffer_clear(&writer->label);
-    for (int64_t i = 0; i < text.length; i++)
-        if (text.bytes[i]) buffer_append(&writer->label, &text.bytes[i], 1);
-    return label_of(&writer->label);
-}
-
 static Span read_label(ColumnWriter *writer, const Value *value) {
     const Reading *reading = &writer->draft->reading;
     if (value->kind == VALUE_MISSING) return SPAN("");
-    if (value->kind == VALUE_NUMBER) return without_nuls(writer, spell_number(writer, value));
+    if (value->kind == VALUE_NUMBER) return span_trim(spell_number(writer, value));
     if (value->kind == VALUE_BOOLEAN && reading->booleans[true][0]) return span_of(reading->booleans[value->truth]);
-    if (value->kind != VALUE_TENSOR) return without_nuls(writer, value->text);
+    if (value->kind != VALUE_TENSOR) return unicode_normalise(value->text, &writer->label);
     buffer_clear(&writer->label);
     json_append(&writer->label, value->tensor);
     return label_of(&writer->label);

@@ -61,10 +61,10 @@ static bool repeats_header(const Reader *reader, const Splitter *row, int extent
     return true;
 }
 
-/* A comment, a footnote or a code fence: a line that is not split at all, where rows have several cells. */
-static bool is_note(const Reader *reader, const Splitter *row, int extent) {
+/* A comment, or a footnote: a line that is not split at all, where rows have several cells. */
+static bool is_note(const Reader *reader, const Splitter *row) {
     Span first = row->cells[0].text;
-    if (span_starts_with(first, SPAN("```"))) return extent == 1;
+
     if (span_starts_with(first, SPAN("#")) && !row->cells[0].is_quoted && row->count != reader->width)
         return row->count == 1 || span_starts_with(first, SPAN("# ")) || first.length == 1;
     Numeral numeral;
@@ -99,7 +99,7 @@ static bool is_total_row(Reader *reader, const Splitter *row) {
 static bool is_skipped(Reader *reader, const Splitter *row, int extent) {
     Oddities *oddities = &reader->oddities;
     if (extent == 0) return true;
-    Oddity *oddity = is_note(reader, row, extent)          ? &oddities->notes
+    Oddity *oddity = is_note(reader, row)                  ? &oddities->notes
                      : repeats_header(reader, row, extent) ? &oddities->headers
                      : is_total_row(reader, row)           ? &oddities->total
                                                            : NULL;
@@ -152,7 +152,8 @@ static bool has_row_names(const Reader *reader, const Layout *layout) {
 
 static void add_named_columns(Table *table, Reader *reader, const Layout *layout) {
     const SampleRow *header = reader->header;
-    /* NumPy writes its header as a comment. */
+    /* NumPy writes the header over its numbers as a comment. */
+    bool is_over_numbers = reader->sample.rows[reader->sample.row_count - 1].values == header->count;
     bool starts_with_hash = reader->sample.dialect.delimiter == DELIMITER_SPACES &&
                             span_equals(header->cells[0], SPAN("#")) && header->count > reader->sample.width;
     if (has_row_names(reader, layout)) {
@@ -161,9 +162,7 @@ static void add_named_columns(Table *table, Reader *reader, const Layout *layout
     }
     for (int i = starts_with_hash; i < header->count; i++) {
         Span name = header->cells[i];
-        if (i == 0 && !header->starts_quoted && header->count > 1 && layout->header == 0 &&
-            reader->sample.rows[layout->first_data < reader->sample.row_count].values == header->count)
-            span_take_prefix(&name, SPAN("# "));
+        if (i == 0 && is_over_numbers && !header->starts_quoted) span_take_prefix(&name, SPAN("# "));
         reader->width += table_add_column(table, name) >= 0;
     }
     reader->named_width = reader->width - (header->count - header->extent);

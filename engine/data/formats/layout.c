@@ -130,12 +130,21 @@ static int skip_details(const Grid *grid) {
     return 0;
 }
 
+/* A line that starts with # may also be the header itself, if the data follows it. */
+static bool is_comment(const Grid *grid, int index) {
+    const SampleRow *row = &grid->sample->rows[index];
+    if (!span_starts_with(row->from_here, SPAN("#"))) return false;
+    if (abs(row->count - grid->sample->width) > 1) return true;
+    bool is_name = row->cells[0].length == 1 && grid->sample->dialect.delimiter != DELIMITER_SPACES;
+    if (is_name || index + 1 == grid->sample->row_count) return false;
+    return span_starts_with(row[1].from_here, SPAN("# ")) || has_names(grid, index + 1);
+}
+
 static int skip_titles(const Grid *grid) {
     int first = skip_details(grid);
     for (int i = first; i < grid->candidates; i++) {
         const SampleRow *row = &grid->sample->rows[i];
-        bool is_comment = span_starts_with(row->cells[0], SPAN("#")) && abs(row->count - grid->sample->width) > 1;
-        if ((is_full(grid, row) && !is_comment) || is_data(grid, i)) return i;
+        if ((is_full(grid, row) && !is_comment(grid, i)) || is_data(grid, i)) return i;
     }
     return first;
 }
@@ -145,20 +154,28 @@ static int choose_among_names(const Grid *grid, int first) {
     const SampleRow *rows = grid->sample->rows;
     int best = first;
     for (int i = first + 1; i + 1 < grid->candidates && has_names(grid, i) && rows[i].values == 0; i++) {
-        bool is_comment = span_starts_with(rows[best].cells[0], SPAN("#")) && rows[best].cells[0].length > 1;
+
         bool is_better_fit = rows[i].count == grid->sample->width && rows[best].count != rows[i].count &&
                              rows[best].count + 1 != rows[i].count;
         bool is_group_row = count_filled(&rows[i]) > count_filled(&rows[best]) + (rows[best].cells[0].length == 0);
-        if (is_comment || is_better_fit || is_group_row) best = i;
+        if (is_better_fit || is_group_row) best = i;
     }
     return best;
+}
+
+static bool is_rule(const SampleRow *row) {
+    for (int column = 0; column < row->extent; column++)
+        for (int64_t i = 0; i < row->cells[column].length; i++)
+            if (!strchr("-=:+", row->cells[column].bytes[i])) return false;
+    return row->cells[row->extent - 1].length >= 3;
 }
 
 /* Units, or the dashes under a printed header. One word among numbers is more likely a slip in the data. */
 static bool is_under_header(const Grid *grid, int index) {
     const SampleRow *row = &grid->sample->rows[index];
     Mix mix = mix_of(grid, row);
-    if (index + 1 >= grid->sample->row_count || row->values > 0 || mix.words == 0) return false;
+    if (index + 1 >= grid->sample->row_count || row->values > 0) return false;
+    if (mix.words == 0 || is_rule(row)) return is_rule(row);
     return (mix.words >= 2 && mix.words == grid->valued_count) || (mix.words == count_filled(row) && row->count > 1);
 }
 
@@ -177,6 +194,10 @@ static int find_trained_header(const Grid *grid) {
 static int find_header(const Import *import, const Grid *grid, int first) {
     if (import->options.header == HEADER_ABSENT) return -1;
     if (has_names(grid, first)) return choose_among_names(grid, first);
+    const SampleRow *row = &grid->sample->rows[first];
+    bool is_under_few_names = first > 0 && !row->follows_gap && row[-1].count == row->count && is_data(grid, first) &&
+                              !is_comment(grid, first - 1);
+    if (is_under_few_names) return first - 1;
     if (import->options.header == HEADER_PRESENT) return first;
     if (is_data(grid, first) || json_integer_at(json_array_get(import->schema, 0), "position")) return -1;
     bool has_gaps_only = grid->valued_count > 0 && count_filled(&grid->sample->rows[first]) == grid->extent;
@@ -191,6 +212,10 @@ Layout layout_find(Import *import, const Sample *sample) {
     int header = import->options.header == HEADER_ABSENT ? -1 : find_trained_header(&grid);
     if (header < 0) header = find_header(import, &grid, first);
     if (header < 0) return (Layout){-1, first};
+    if (sample->rows[header].values > 0 && import->options.header == HEADER_UNKNOWN && !import->schema)
+        import_warn(import, "numbers_in_header",
+                    "line %" PRId64 " is taken as the header although it has numbers; if it is data, pass header=false",
+                    sample->rows[header].line);
     Layout layout = {header, header + 1};
     if (layout.first_data < sample->row_count && is_under_header(&grid, layout.first_data)) layout.first_data++;
     return layout;

@@ -69,6 +69,19 @@ bool member_has_extension(const char *name, const char *extension) {
     return point && strcasecmp(point + 1, extension) == 0;
 }
 
+bool member_is_listed(const char *name, const char *list) {
+    const char *base = member_base_name(name);
+    Span path = span_of(name), stem = span_between(base, strchrnul(base, '.'));
+    for (const char *item = list, *end;; item = end + 1) {
+        end = strchrnul(item, ',');
+        Span wanted = span_between(item, end);
+        span_take_suffix(&wanted, SPAN("/"));
+        if (span_equals(wanted, path) || span_equals(wanted, span_of(base)) || span_equals(wanted, stem)) return true;
+        if (span_starts_with(path, wanted) && name[wanted.length] == '/') return true;
+        if (!*end) return false;
+    }
+}
+
 static bool is_hidden(const char *name) {
     for (const char *part = name; part; part = strchr(part, '/')) {
         part += *part == '/';

@@ -22,3 +22,5 @@ void members_close(Members *members);
 /* The name without its folders. */
 const char *member_base_name(const char *name);
 bool member_has_extension(const char *name, const char *extension);
+/* Whether an item of the list, between commas, is the name, the name without folders or extension, or its folder. */
+bool member_is_listed(const char *name, const char *list);

@@ -23,7 +23,7 @@ static bool is_nested(const Records *records, const char *name, const json_t *va
 
 static void put_members(Records *records, const json_t *object, const char *prefix);
 
-static void put_member(Records *records, const char *name, const json_t *value) {
+void records_put_cell(Records *records, const char *name, const json_t *value) {
     if (is_nested(records, name, value)) {
         put_members(records, value, name);
         return;
@@ -41,7 +41,7 @@ static void put_members(Records *records, const json_t *object, const char *pref
             import_refuse(records->import, "name_too_long", "a nested name is longer than %d bytes",
                           DATA_MAX_NAME_BYTES);
         if (error_is_set(records->import->error)) return;
-        put_member(records, prefix ? name : key, value);
+        records_put_cell(records, prefix ? name : key, value);
     }
 }
 

@@ -10,6 +10,8 @@ typedef struct {
 } Records;
 
 Records records_begin(Import *import, const char *unit);
+/* One cell, between table_begin_row() and table_end_row(). */
+void records_put_cell(Records *records, const char *name, const json_t *value);
 /* One whole row. False once the scan should stop. */
 bool records_put(Records *records, const json_t *row, int64_t place);
 /* Fills the table by scanning, and frees the records. */

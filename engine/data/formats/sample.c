@@ -127,7 +127,9 @@ static double score(const Sample *sample) {
     double titles = sample->row_count - sum.later_rows;
     double fit = sum.fitting_rows / (sum.later_rows + titles / 2), cleanness = 1 - sum.unsplit / sum.cells;
     if (titles > 0) fit = fmin(fit, 0.9);
-    return 10.0 * sum.trained_names + fit + cleanness / 2 - (sample->dialect.delimiter == DELIMITER_SPACES ? 0.15 : 0);
+    double tie_break = 0.04 * sum.values / sum.cells;
+    return 10.0 * sum.trained_names + fit + cleanness / 2 + tie_break -
+           (sample->dialect.delimiter == DELIMITER_SPACES ? 0.15 : 0);
 }
 
 Sample sample_take(Import *import, Dialect dialect, Span text, int64_t line) {

@@ -1,0 +1,52 @@
+#include "engine/data/cells/unicode.h"
+
+#include "engine/base/memory.h"
+
+#include <unicode/unorm2.h>
+#include <unicode/ustring.h>
+
+/* Characters below U+0300 are always in NFC. No form is more than 18 times as long as its text. */
+enum { FIRST_COMBINING_LEAD = 0xCC, MOST_GROWTH = 18, LONGEST_NORMALISED = 1 << 16, UTF8_PER_UNIT = 3 };
+
+typedef const UNormalizer2 *Form(UErrorCode *status);
+
+static Span transform(Span text, Form *form, Buffer *scratch) {
+    int32_t capacity = (int32_t)text.length * MOST_GROWTH + 1, length = 0;
+    UChar *given = memory_resize(NULL, 2 * (size_t)capacity, sizeof *given), *changed = given + capacity;
+    char *bytes = memory_resize(NULL, (size_t)capacity, UTF8_PER_UNIT);
+    UErrorCode status = U_ZERO_ERROR; /* ICU's calls do nothing once it is set */
+    u_strFromUTF8(given, capacity, &length, text.bytes, (int32_t)text.length, &status);
+    const UNormalizer2 *normaliser = form(&status);
+    length = unorm2_normalize(normaliser, given, length, changed, capacity, &status);
+    u_strToUTF8(bytes, capacity * UTF8_PER_UNIT, &length, changed, length, &status);
+    if (U_SUCCESS(status)) {
+        buffer_clear(scratch);
+        buffer_append(scratch, bytes, (size_t)length);
+        text = (Span){buffer_text(scratch), (int64_t)scratch->length};
+    }
+    free(given);
+    free(bytes);
+    return text;
+}
+
+static Span without_nuls(Span text, Buffer *scratch) {
+    buffer_clear(scratch);
+    for (int64_t i = 0; i < text.length; i++)
+        if (text.bytes[i]) buffer_append(scratch, &text.bytes[i], 1);
+    return (Span){buffer_text(scratch), (int64_t)scratch->length};
+}
+
+Span unicode_normalise(Span text, Buffer *scratch) {
+    bool has_nul = false, may_combine = false;
+    for (int64_t i = 0; i < text.length; i++) {
+        has_nul |= text.bytes[i] == 0;
+        may_combine |= (unsigned char)text.bytes[i] >= FIRST_COMBINING_LEAD;
+    }
+    if (has_nul) text = without_nuls(text, scratch);
+    return may_combine && text.length <= LONGEST_NORMALISED ? transform(text, unorm2_getNFCInstance, scratch) : text;
+}
+
+Span unicode_fold(Span text, Buffer *scratch) {
+    text = span_trim(text);
+    return text.length <= LONGEST_NORMALISED ? transform(text, unorm2_getNFKCCasefoldInstance, scratch) : text;
+}

@@ -1,0 +1,234 @@
+/* LIBSVM: on each line a label and then index:value pairs. An absent index is 0, and indices start at 1 unless the
+ * file uses 0. */
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "engine/data/cells/numeral.h"
+#include "engine/data/cells/table.h"
+#include "engine/data/cells/tensor_cell.h"
+#include "engine/data/formats/formats.h"
+#include "engine/data/formats/splitter.h"
+
+enum { MOST_DENSE_FEATURES = 1000, SNIFFED_LINES = 20 };
+
+typedef struct {
+    int64_t index;
+    double value;
+} Pair;
+
+typedef struct {
+    Splitter splitter;
+    Span label; /* empty if the line has none */
+    Pair *pairs;
+    int count, capacity;
+    Span fault; /* the word that is not a pair */
+} Lines;
+
+typedef struct {
+    Import *import;
+    Blob *blob;
+    Span text;
+    int64_t rows, first_index, last_index, width;
+    bool has_labels;
+} Reader;
+
+static Lines lines_begin(Span text) {
+    return (Lines){.splitter = splitter_begin((Dialect){DELIMITER_SPACES, QUOTE_NONE}, text, 1)};
+}
+
+static void lines_free(Lines *lines) {
+    splitter_free(&lines->splitter);
+    free(lines->pairs);
+}
+
+static bool parse_pair(Span word, Pair *pair) {
+    const char *colon = memchr(word.bytes, ':', (size_t)word.length);
+    if (!colon) return false;
+    Span value = span_between(colon + 1, span_end(word));
+    double index = numeral_parse_plain(span_between(word.bytes, colon));
+    if (!(index >= 0 && index <= 0x1p53) || index != trunc(index)) return false;
+    *pair = (Pair){(int64_t)index, numeral_parse_plain(value)};
+    return isfinite(pair->value) || span_spells(value, "nan");
+}
+
+static int compare_pairs(const void *a, const void *b) {
+    int64_t first = ((const Pair *)a)->index, second = ((const Pair *)b)->index;
+    return (first > second) - (first < second);
+}
+
+static bool are_ascending(const Lines *lines) {
+    for (int i = 1; i < lines->count; i++)
+        if (lines->pairs[i].index <= lines->pairs[i - 1].index) return false;
+    return true;
+}
+
+static bool parse_line(Lines *lines) {
+    const Splitter *row = &lines->splitter;
+    if (row->count > lines->capacity) {
+        lines->capacity = row->capacity;
+        lines->pairs = memory_resize(lines->pairs, (size_t)lines->capacity, sizeof *lines->pairs);
+    }
+    lines->label = span_contains(row->cells[0].text, SPAN(":")) ? SPAN("") : row->cells[0].text;
+    lines->count = 0;
+    for (int i = lines->label.length > 0; i < row->count && !span_starts_with(row->cells[i].text, SPAN("#")); i++) {
+        Span word = lines->fault = row->cells[i].text;
+        if (word.length == 0 || span_starts_with(word, SPAN("qid:"))) continue;
+        if (!parse_pair(word, &lines->pairs[lines->count++])) return false;
+    }
+    if (!are_ascending(lines)) qsort(lines->pairs, (size_t)lines->count, sizeof *lines->pairs, compare_pairs);
+    lines->fault = are_ascending(lines) ? SPAN("") : SPAN("an index that comes twice");
+    return lines->fault.length == 0;
+}
+
+/* False at the end, and at a line with a fault. */
+static bool lines_next(Lines *lines) {
+    SplitResult result;
+    while ((result = splitter_next(&lines->splitter)) == SPLIT_ROW) {
+        Span first = lines->splitter.cells[0].text;
+        if (first.length > 0 && first.bytes[0] != '#') return parse_line(lines);
+    }
+    lines->fault = result == SPLIT_END ? SPAN("") : SPAN("more pairs than a line may have");
+    return false;
+}
+
+/* A column of times, 10:30, is pairs too; so one pair on a line counts only after a label that is a number. */
+bool libsvm_matches(Span text) {
+    Lines lines = lines_begin(text);
+    int seen = 0, convincing = 0;
+    for (; seen < SNIFFED_LINES && lines_next(&lines); seen++) {
+        bool has_number = !isnan(numeral_parse_plain(lines.label));
+        if (lines.count == 0 && !has_number) break;
+        convincing += lines.count + has_number >= 2;
+    }
+    bool has_ended = lines.fault.length == 0 && lines.splitter.rest.length == 0;
+    lines_free(&lines);
+    return convincing >= 2 || (convincing == 1 && has_ended);
+}
+
+static bool measure(Reader *reader) {
+    Lines lines = lines_begin(reader->text);
+    for (reader->first_index = 1; lines_next(&lines); reader->rows++) {
+        reader->has_labels |= lines.label.length > 0;
+        blob_release(reader->blob, lines.splitter.rest.bytes);
+        if (lines.count == 0) continue;
+        reader->first_index = size_min(reader->first_index, lines.pairs[0].index);
+        reader->last_index = size_max(reader->last_index, lines.pairs[lines.count - 1].index);
+    }
+    if (lines.fault.length > 0)
+        import_refuse(reader->import, "invalid_libsvm",
+                      "line %" PRId64 " of the LIBSVM file has \"%s\" where index:value is expected",
+                      lines.splitter.line, span_excerpt(lines.fault).text);
+    lines_free(&lines);
+    if (reader->last_index >= DATA_MAX_ROW_ELEMENTS)
+        import_refuse_size(reader->import, "row_too_large",
+                           "the LIBSVM index %" PRId64 " is not below the limit, %" PRId64, reader->last_index,
+                           DATA_MAX_ROW_ELEMENTS);
+    return !error_is_set(reader->import->error);
+}
+
+/* A few rows show neither the last index nor whether the first is 0, so training's hold. Returns whether the
+ * features are one sparse column. */
+static bool choose_width(Reader *reader) {
+    const json_t *schema = reader->import->schema;
+    int64_t trained_width = 0;
+    bool is_sparse = false, counts_from_zero = reader->first_index == 0;
+    for (size_t i = 0; i < json_array_size(schema); i++) {
+        Reading trained;
+        if (!reading_from_json(json_array_get(schema, i), &trained)) continue;
+        Span name = span_of(json_text_at(json_array_get(schema, i), "name"));
+        double number = span_take_prefix(&name, SPAN("column_")) ? numeral_parse_plain(name) : NAN;
+        if (trained.is_sparse) number = (double)shape_count(trained.shape);
+        if (!(number >= 1 && number <= (trained.is_sparse ? (double)DATA_MAX_ROW_ELEMENTS : DATA_MAX_COLUMNS)))
+            continue;
+        trained_width = size_max(trained_width, (int64_t)number);
+        is_sparse |= trained.is_sparse;
+        counts_from_zero |= trained.counts_from_zero;
+    }
+    reader->first_index = !counts_from_zero;
+    reader->width = reader->last_index - reader->first_index + 1;
+    if (trained_width == 0) return reader->width > MOST_DENSE_FEATURES;
+    if (is_sparse && reader->width > trained_width)
+        import_warn(reader->import, "unknown_features", "features past the %" PRId64 " of training are ignored",
+                    trained_width);
+    reader->width = trained_width;
+    return is_sparse;
+}
+
+static void put_label(Table *table, Span label) {
+    double number = numeral_parse_plain(label);
+    if (isnan(number))
+        table_put_text(table, 0, label);
+    else
+        table_put_number(table, 0, number);
+}
+
+typedef struct {
+    Reader *reader;
+    int dense_count;
+} Scan;
+
+static void scan_table(Table *table, void *context) {
+    const Scan *scan = context;
+    const Reader *reader = scan->reader;
+    Lines lines = lines_begin(reader->text);
+    while (lines_next(&lines)) {
+        table_begin_row(table, lines.splitter.line);
+        if (reader->has_labels) put_label(table, lines.label);
+        for (int i = 0, next = 0; i < scan->dense_count; i++) {
+            bool is_given = next < lines.count && lines.pairs[next].index == i + reader->first_index;
+            table_put_number(table, reader->has_labels + i, is_given ? lines.pairs[next++].value : 0);
+        }
+        blob_release(reader->blob, lines.splitter.rest.bytes);
+        if (!table_end_row(table)) break;
+    }
+    lines_free(&lines);
+}
+
+static bool read_table(Reader *reader, int dense_count) {
+    Import *import = reader->import;
+    Table *table = table_new(import, "line", false);
+    if (reader->has_labels) table_add_column(table, SPAN("label"));
+    for (int i = 1; i <= dense_count; i++)
+        table_add_column(table, span_of(arena_format(&import->arena, "column_%d", i)));
+    bool is_read = table_fill(table, scan_table, &(Scan){reader, dense_count});
+    for (int i = 0; is_read && i < dense_count; i++)
+        table_draft(table, reader->has_labels + i)->reading.counts_from_zero = reader->first_index == 0;
+    table_free(table);
+    return is_read;
+}
+
+static bool read_sparse(const Reader *reader) {
+    Draft *draft = import_add_column(reader->import, SPAN("features"));
+    if (!draft) return false;
+    draft->reading.type = COLUMN_TENSOR;
+    draft->reading.element = ELEMENT_FLOAT64;
+    draft->reading.shape = SHAPE(reader->width);
+    draft->reading.is_sparse = true;
+    draft->reading.counts_from_zero = reader->first_index == 0;
+    Lines lines = lines_begin(reader->text);
+    while (lines_next(&lines) && !error_is_set(reader->import->error)) {
+        bool has_gap = false;
+        for (int i = 0; i < lines.count && lines.pairs[i].index - reader->first_index < reader->width; i++) {
+            sparse_add_entry(draft, (int32_t)(lines.pairs[i].index - reader->first_index), lines.pairs[i].value);
+            has_gap |= isnan(lines.pairs[i].value);
+        }
+        draft->missing += has_gap;
+        sparse_end_row(draft);
+        blob_release(reader->blob, lines.splitter.rest.bytes);
+    }
+    lines_free(&lines);
+    return !error_is_set(reader->import->error);
+}
+
+bool libsvm_read(Import *import, Blob *blob, Span text) {
+    Reader reader = {.import = import, .blob = blob, .text = text};
+    import->format = "libsvm";
+    import->has_made_up_names = true;
+    if (!measure(&reader)) return false;
+    bool is_sparse = choose_width(&reader);
+    if (reader.first_index == 0 && !import->schema)
+        import_warn(import, "zero_based", "the LIBSVM indices start at 0, so index 0 is the first feature");
+    if (is_sparse) return read_table(&reader, 0) && read_sparse(&reader);
+    return spool_store_has_room(&import->store, size_multiply(reader.rows, reader.width * (int64_t)sizeof(double))) &&
+           read_table(&reader, (int)reader.width);
+}

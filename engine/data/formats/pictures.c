@@ -1,0 +1,217 @@
+/* Pictures as a dataset: one alone, or an archive in which each lies in the folder of its class. */
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "engine/data/cells/table.h"
+#include "engine/data/formats/formats.h"
+#include "engine/data/formats/members.h"
+#include "engine/data/formats/picture.h"
+
+enum { USUAL_LONGER_SIDE = 64, LONGEST_KEPT_SIDE = 128, MEASURED_SIDE = 8192 };
+
+/* How many pictures have each height and each width. */
+typedef struct {
+    int64_t heights[MEASURED_SIDE + 1], widths[MEASURED_SIDE + 1], count;
+    bool has_colour;
+} Sizes;
+
+typedef struct {
+    Import *import;
+    Sizes *sizes;
+    Draft *draft;
+    Picture resized;
+    BlobWriter names; /* of the pictures that were read, each with its NUL */
+    int64_t rows, skipped;
+    bool has_folders;
+    Error first_fault;
+} Reader;
+
+typedef void Visitor(Reader *reader, const char *name, Span bytes);
+
+static bool visit_pictures(Reader *reader, Blob *archive, Visitor *visit) {
+    Import *import = reader->import;
+    Members members;
+    bool is_open = members_open(&members, import, archive);
+    while (is_open && members_next(&members)) {
+        if (!picture_name_matches(members.name)) continue;
+        if (import->options.member && !member_is_listed(members.name, import->options.member)) continue;
+        Blob content;
+        if (members_extract(&members, &content)) visit(reader, members.name, content.span);
+        blob_close(&content);
+    }
+    members_close(&members);
+    return !error_is_set(import->error);
+}
+
+static void measure(Reader *reader, const char *name, Span bytes) {
+    (void)name;
+    Picture picture;
+    if (!picture_measure(bytes, &picture, &(Error){0})) return;
+    reader->sizes->heights[size_min(picture.height, MEASURED_SIDE)]++;
+    reader->sizes->widths[size_min(picture.width, MEASURED_SIDE)]++;
+    reader->sizes->count++;
+    reader->sizes->has_colour |= picture.channels > 1;
+}
+
+static int median_side(const int64_t *counts, int64_t total) {
+    int side = 1;
+    for (int64_t below = counts[side]; 2 * below < total && side < MEASURED_SIDE;)
+        below += counts[++side];
+    return side;
+}
+
+/* Small pictures of one size stay as they are. Others take the median's proportions, at a size that trains quickly. */
+static Shape choose_shape(const Import *import, const Sizes *sizes) {
+    int channels = sizes->has_colour ? 3 : 1;
+    if (import->options.picture_height)
+        return SHAPE(import->options.picture_height, import->options.picture_width, channels);
+    int height = median_side(sizes->heights, sizes->count), width = median_side(sizes->widths, sizes->count);
+    bool is_uniform = sizes->heights[height] == sizes->count && sizes->widths[width] == sizes->count;
+    double longer = fmax(height, width);
+    double scale = is_uniform && longer <= LONGEST_KEPT_SIDE ? 1 : fmin(1, USUAL_LONGER_SIDE / longer);
+    return SHAPE(size_max(lround(height * scale), 1), size_max(lround(width * scale), 1), channels);
+}
+
+static bool add_column(Reader *reader, const char *name, Shape shape) {
+    Import *import = reader->import;
+    bool is_picture = (shape.rank == 2 || (shape.rank == 3 && (shape.sizes[2] == 1 || shape.sizes[2] == 3))) &&
+                      size_max(shape.sizes[0], shape.sizes[1]) <= DATA_MAX_PICTURE_SIDE;
+    if (!is_picture)
+        return import_refuse(import, "wrong_shape", "the model's column \"%s\" has the shape %s, which no picture has",
+                             name, shape_text(shape).text);
+    reader->draft = import_add_column(import, span_of(name));
+    if (!reader->draft) return false;
+    reader->draft->reading.type = COLUMN_TENSOR;
+    reader->draft->reading.element = ELEMENT_UINT8;
+    reader->draft->reading.shape = shape;
+
+    reader->resized = (Picture){(int)shape.sizes[0], (int)shape.sizes[1], shape.rank == 3 ? (int)shape.sizes[2] : 1,
+                                arena_alloc(&import->arena, (size_t)shape_count(shape), 1)};
+    import->format = "images";
+    import->has_made_up_names = true;
+    return true;
+}
+
+/* The column that the model takes pictures in. NULL without a schema, and if it has no such column. */
+static const char *find_trained(const Import *import, Reading *trained) {
+    bool is_named = import->field && reading_from_json(schema_find(import->schema, span_of(import->field), 0), trained);
+    if (is_named && trained->type == COLUMN_TENSOR) return import->field;
+    return import_only_trained(import, COLUMN_TENSOR, trained);
+}
+
+/* A model that learnt from floats did not see pixels from 0 to 255, or not for certain. */
+static bool add_trained_column(Reader *reader, const char *name, const Reading *trained) {
+    if (trained->element != ELEMENT_UINT8)
+        import_warn(reader->import, "picture_scale",
+                    "column \"%s\" was %s in training, and pictures are read as numbers from 0 to 255", name,
+                    element_name(trained->element));
+    return add_column(reader, name, trained->shape);
+}
+
+static bool decode(Reader *reader, Span bytes, Error *error) {
+    Picture stored;
+    if (!picture_measure(bytes, &stored, error)) return false;
+    if (!import_count_unpacked(reader->import, (int64_t)stored.height * stored.width)) return false;
+    if (!picture_decode(bytes, &reader->resized, error)) return false;
+    draft_add_bytes(reader->draft, reader->resized.pixels, shape_count(reader->draft->reading.shape));
+    reader->rows++;
+    return true;
+}
+
+/* A large collection often has a few damaged files. For a prediction, though, each row must get its answer. */
+static void add_member(Reader *reader, const char *name, Span bytes) {
+    Error fault = {0};
+    if (decode(reader, bytes, &fault)) {
+        blob_writer_append(&reader->names, name, (int64_t)strlen(name) + 1);
+        reader->has_folders |= strchr(name + 2 * (strncmp(name, "./", 2) == 0), '/') != NULL;
+        return;
+    }
+    reader->skipped++;
+    error_set(reader->import->schema ? reader->import->error : &reader->first_fault, fault.kind, fault.code, "%s: %s",
+              name, fault.detail);
+}
+
+static Span folder_of(const char *name) {
+    const char *end = strrchr(name, '/');
+    if (!end) return SPAN("");
+    const char *slash = memrchr(name, '/', (size_t)(end - name));
+    Span folder = span_between(slash ? slash + 1 : name, end);
+    return span_equals(folder, SPAN(".")) ? SPAN("") : folder;
+}
+
+typedef struct {
+    Span names;
+    int label_column, file_column; /* -1 where there is none */
+} Labelling;
+
+static void scan_names(Table *table, void *context) {
+    const Labelling *labelling = context;
+    Buffer copy = {.limit = SIZE_HUGE};
+    int64_t place = 0;
+    for (const char *name = labelling->names.bytes; name < span_end(labelling->names); name += strlen(name) + 1) {
+        buffer_clear(&copy);
+        buffer_append_text(&copy, name);
+        text_repair_utf8(copy.bytes, copy.length);
+        table_begin_row(table, ++place);
+        if (labelling->label_column >= 0) table_put_text(table, labelling->label_column, folder_of(buffer_text(&copy)));
+        if (labelling->file_column >= 0) table_put_text(table, labelling->file_column, span_of(buffer_text(&copy)));
+        if (!table_end_row(table)) break;
+    }
+    buffer_free(&copy);
+}
+
+/* The files' names say which answer is whose; in training they would give the class away. */
+static bool add_labels(const Reader *reader, Span names) {
+    Import *import = reader->import;
+    Table *table = table_new(import, "picture", false);
+    Labelling labelling = {names, -1, -1};
+    if (reader->has_folders) labelling.label_column = table_add_column(table, SPAN("label"));
+    if (labelling.label_column >= 0) table_expect_labels(table, labelling.label_column);
+    if (import->schema || !reader->has_folders) labelling.file_column = table_add_column(table, SPAN("file"));
+    if (!reader->has_folders && !import->schema)
+        import_warn(import, "no_labels", "the pictures are not in a folder for each class, so they have no label");
+    bool is_read = table_fill(table, scan_names, &labelling);
+    table_free(table);
+    return is_read;
+}
+
+static bool read_members(Reader *reader, Blob *archive) {
+    Import *import = reader->import;
+    reader->names = blob_writer_begin(import->store.folder, import->error);
+    visit_pictures(reader, archive, add_member);
+    if (reader->rows == 0) import_refuse(import, "no_rows", "no picture can be read: %s", reader->first_fault.detail);
+    if (reader->skipped > 0)
+        import_warn(import, "skipped_pictures",
+                    "%" PRId64 " of the pictures cannot be read and are left out, such as %s", reader->skipped,
+                    reader->first_fault.detail);
+    Blob names;
+    bool is_read = blob_writer_finish(&reader->names, &names) && add_labels(reader, names.span);
+    blob_close(&names);
+    return is_read;
+}
+
+static Reader begin_reader(Import *import) {
+    return (Reader){.import = import, .sizes = arena_alloc(&import->arena, 1, sizeof(Sizes))};
+}
+
+bool pictures_read_archive(Import *import, Blob *archive) {
+    Reader reader = begin_reader(import);
+    Reading trained;
+    const char *name = find_trained(import, &trained);
+    if (name) return add_trained_column(&reader, name, &trained) && read_members(&reader, archive);
+    if (!visit_pictures(&reader, archive, measure)) return false;
+    Shape shape = choose_shape(import, reader.sizes);
+    return spool_store_has_room(&import->store, size_multiply(reader.sizes->count, shape_count(shape))) &&
+           add_column(&reader, "image", shape) && read_members(&reader, archive);
+}
+
+bool pictures_read_one(Import *import, Blob *blob) {
+    Reader reader = begin_reader(import);
+    Reading trained;
+    const char *name = find_trained(import, &trained);
+    if (!name && import->schema)
+        return import_refuse(import, "wrong_format", "a picture was sent, but the model does not take one picture");
+    measure(&reader, "", blob->span);
+    bool has_column = name ? add_trained_column(&reader, name, &trained)
+                           : add_column(&reader, "image", choose_shape(import, reader.sizes));
+    return has_column && decode(&reader, blob->span, import->error) && import_set_rows(import, 1);
+}
