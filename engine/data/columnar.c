@@ -4,7 +4,7 @@
 #include "engine/base/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
+
 #include <zlib.h>
 
 enum { FORMAT_VERSION = 1 };
@@ -21,14 +21,11 @@ static uint32_t checksum(Span span) {
     return (uint32_t)crc32_z(0, (const Bytef *)span.bytes, (size_t)span.length);
 }
 
-static json_t *directory_entry(const Draft *draft, int64_t *offset) {
+static json_t *finish_column(Draft *draft) {
     Column column = draft_column(draft);
     json_t *parts = json_array();
-    for (int part = 0; part < PART_COUNT; part++) {
-        int64_t length = spool_length(&draft->parts[part]);
-        json_array_append_new(parts, json_pack("[I, I]", (json_int_t)*offset, (json_int_t)length));
-        *offset += size_round_up(length, CACHE_LINE);
-    }
+    for (Spool *spool = draft->parts; spool < draft->parts + PART_COUNT && spool_finish(spool); spool++)
+        json_array_append_new(parts, json_pack("[I, I]", (json_int_t)spool->offset, (json_int_t)spool->spilled));
     return json_pack("{s:o, s:I, s:o, s:o, s:b, s:b, s:b, s:o}", "schema",
                      reading_to_json(&draft->reading, draft->name), "missing", (json_int_t)column.missing, "minimum",
                      json_from_double(column.minimum), "maximum", json_from_double(column.maximum), "whole",
@@ -36,38 +33,25 @@ static json_t *directory_entry(const Draft *draft, int64_t *offset) {
                      parts);
 }
 
-static bool write_padding(int descriptor, int64_t written, Error *error) {
-    static const char ZEROS[CACHE_LINE];
-    return file_write_all(descriptor, ZEROS, (size_t)(size_round_up(written, CACHE_LINE) - written), error);
-}
-
-static bool write_parts(const Import *import, int descriptor) {
-    for (int i = 0; i < import->draft_count; i++) {
-        for (int part = 0; part < PART_COUNT; part++) {
-            const Spool *spool = &import->drafts[i]->parts[part];
-            if (!spool_copy_to(spool, descriptor) || !write_padding(descriptor, spool_length(spool), import->error))
-                return false;
-        }
-    }
-    return true;
-}
-
-bool columnar_write(const Import *import, json_t *origin, int descriptor) {
-    Header header = {.version = FORMAT_VERSION, .directory_offset = CACHE_LINE};
+bool columnar_write(Import *import, json_t *origin) {
+    SpoolStore *store = &import->store;
     json_t *entries = json_array();
-    for (int i = 0; i < import->draft_count; i++)
-        json_array_append_new(entries, directory_entry(import->drafts[i], &header.directory_offset));
+    for (int i = 0; i < import->draft_count && !error_is_set(import->error); i++)
+        json_array_append_new(entries, finish_column(import->drafts[i]));
     json_auto_t *directory = json_pack("{s:I, s:o, s:O, s:O?}", "rows", (json_int_t)import->rows, "columns", entries,
                                        "warnings", import->warnings, "origin", origin);
     /* jansson's own writer keeps the point in a large float, so that it reads back as one. */
     char *text = json_dumps(directory, JSON_COMPACT);
     if (!text) return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "no memory for a dataset's directory");
+    Header header = {.version = FORMAT_VERSION,
+                     .directory_checksum = checksum(span_of(text)),
+                     .directory_offset = store->file_length,
+                     .directory_length = span_of(text).length};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
-    header.directory_length = span_of(text).length;
-    header.directory_checksum = checksum(span_of(text));
-    bool is_written = file_write_all(descriptor, &header, sizeof header, import->error) &&
-                      write_padding(descriptor, sizeof header, import->error) && write_parts(import, descriptor) &&
-                      file_write_all(descriptor, text, strlen(text), import->error);
+    store->file_length += header.directory_length;
+    bool is_written = !error_is_set(import->error) &&
+                      spool_store_write(store, text, header.directory_length, header.directory_offset) &&
+                      spool_store_write(store, &header, sizeof header, 0);
     free(text);
     return is_written;
 }
@@ -222,22 +206,17 @@ static Dataset *borrow_spools(Import *import) {
     return &storage->dataset;
 }
 
-static bool write_to_scratch(const Import *import, Mapping *mapping) {
-    int descriptor = file_open_scratch(import->store.folder, import->error);
-    if (descriptor < 0) return false;
-    if (columnar_write(import, NULL, descriptor)) {
-        mapping->length = lseek(descriptor, 0, SEEK_CUR);
-        mapping->bytes = mmap(NULL, (size_t)mapping->length, PROT_READ, MAP_SHARED, descriptor, 0);
-        if (mapping->bytes == MAP_FAILED) error_from_errno(import->error, "cannot map a scratch file");
-    }
-    close(descriptor);
-    return !error_is_set(import->error);
+static Dataset *map_spools(Import *import) {
+    if (!columnar_write(import, NULL)) return NULL;
+    char *bytes = mmap(NULL, (size_t)import->store.file_length, PROT_READ, MAP_SHARED, import->store.descriptor, 0);
+    if (bytes != MAP_FAILED) return columnar_open((Mapping){bytes, import->store.file_length}, import->error);
+    error_from_errno(import->error, "cannot map a scratch file");
+    return NULL;
 }
 
 Dataset *columnar_from_import(Import *import) {
     if (import->store.descriptor < 0) return borrow_spools(import);
-    Mapping mapping = {0};
-    Dataset *dataset = write_to_scratch(import, &mapping) ? columnar_open(mapping, import->error) : NULL;
+    Dataset *dataset = map_spools(import);
     import_free(import);
     return dataset;
 }

@@ -1,4 +1,5 @@
-/* The stored form of a dataset: a header, each column's arrays on cache lines, and a directory in JSON. */
+/* The stored form of a dataset: a header, each column's arrays on cache lines with holes between them, and a directory
+ * in JSON. */
 #pragma once
 
 #include "engine/base/files.h"
@@ -15,8 +16,8 @@ struct DatasetStorage {
     Import *import;
 };
 
-/* `origin` is kept in the directory under that key; it may be NULL. */
-bool columnar_write(const Import *import, json_t *origin, int descriptor);
+/* Completes the file of the import's spools. `origin` is kept in the directory under that key; it may be NULL. */
+bool columnar_write(Import *import, json_t *origin);
 /* Takes the mapping. It checks whatever could send a reader out of bounds, and does not scan numbers or tensors. */
 Dataset *columnar_open(Mapping mapping, Error *error);
 /* Takes the import. */

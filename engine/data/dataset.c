@@ -8,7 +8,9 @@
 #include "engine/data/formats/formats.h"
 #include "engine/data/upload.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static Path columns_path(const char *folder) {
     return path_format("%s/columns", folder);
@@ -43,10 +45,17 @@ static json_t *describe_origin(const Import *import, const DataSource *sources, 
                      import->has_made_up_names);
 }
 
-static bool save_columns(const Import *import, json_t *origin, const char *folder) {
-    AtomicFile file = atomic_file_begin(columns_path(folder).text, import->error);
-    if (file.descriptor >= 0) columnar_write(import, origin, file.descriptor);
-    return atomic_file_commit(&file);
+/* It needs no temporary name: the folder is nobody's until dataset_create() has returned. */
+static bool create_columns(Import *import, const char *folder) {
+    import->store.descriptor = open(columns_path(folder).text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    import->store.is_durable = true;
+    return import->store.descriptor >= 0 || error_from_errno(import->error, "cannot create a dataset's file");
+}
+
+static bool save_columns(Import *import, json_t *origin, const char *folder) {
+    if (!columnar_write(import, origin)) return false;
+    if (fsync(import->store.descriptor) != 0) return error_from_errno(import->error, "cannot sync a dataset's file");
+    return folder_sync(folder, import->error);
 }
 
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
@@ -56,7 +65,7 @@ json_t *dataset_create(const char *folder, const DataSource *sources, int source
     import->is_described = true;
     Upload upload;
     upload_begin(&upload, sources, source_count);
-    bool is_read = read_sources(import, sources, source_count);
+    bool is_read = create_columns(import, folder) && read_sources(import, sources, source_count);
     json_t *description = NULL;
     if (upload_finish(&upload, is_read ? folder : NULL, error)) {
         json_auto_t *origin = describe_origin(import, sources, source_count, options);

@@ -22,7 +22,8 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
         .store = {.folder = folder,
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
                   .error = error,
-                  .descriptor = -1},
+                  .descriptor = -1,
+                  .file_length = CACHE_LINE /* for the header */},
         .unpacked_limit = allowance(source_bytes, DATA_MAX_UNPACKED_RATIO, DATA_MAX_UNPACKED_BYTES),
         .rows = -1,
         .names = json_object(),
@@ -51,9 +52,9 @@ bool import_finish(Import *import) {
 
 void import_free(Import *import) {
     if (!import) return;
+    spool_store_close(&import->store); /* first, as clearing a spool would also take it out of the file */
     for (int i = 0; i < import->draft_count; i++)
         draft_clear(import->drafts[i]);
-    spool_store_close(&import->store);
     json_decref(import->names);
     json_decref(import->warnings);
     arena_free(&import->arena);

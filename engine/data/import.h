@@ -2,6 +2,7 @@
  * A reader adds columns, fills their parts, and says how many rows it found. */
 #pragma once
 
+#include "engine/data/blob.h"
 #include "engine/data/data_limits.h"
 #include "engine/data/options.h"
 #include "engine/data/spool.h"
@@ -26,7 +27,7 @@ static inline void range_add(Range *range, double value) {
     range->minimum = value < range->minimum ? value : range->minimum;
     range->maximum = value > range->maximum ? value : range->maximum;
     range->sum += value;
-    if (!range->has_fraction && value != trunc(value)) range->has_fraction = true;
+    if (!range->has_fraction) range->has_fraction = fabs(value) < 0x1p52 && value != (double)(int64_t)value;
 }
 
 typedef struct {
@@ -82,6 +83,12 @@ Expectation import_expectation(Import *import, const char *name);
 const char *import_only_trained(const Import *import, ColumnType type, Reading *reading);
 /* Fails if it is past the limit, or if earlier columns have another length. */
 bool import_set_rows(Import *import, int64_t rows);
+/* Says that a reader has passed all of the blob before `place`. That frees its memory, and sizes the columns. */
+static inline void import_advance(Import *import, Blob *blob, const char *place) {
+    import->store.progress = (double)(place - blob->span.bytes) / (double)(blob->span.length + 1);
+    blob_release(blob, place);
+}
+
 /* Counts bytes that come out of gzip or an archive against their limit. */
 bool import_count_unpacked(Import *import, int64_t bytes);
 

@@ -4,11 +4,11 @@
 #include "engine/base/memory.h"
 
 #include <errno.h>
-#include <sys/sendfile.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 /* The spools share MEMORY_BYTES, so wide tables write smaller chunks. */
-enum { MEMORY_BYTES = 16 << 20, SMALLEST_CHUNK = 2 << 10, LARGEST_CHUNK = 256 << 10 };
+enum { MEMORY_BYTES = 16 << 20, SMALLEST_CHUNK = 2 << 10, LARGEST_CHUNK = 256 << 10, SYNC_STEP = 32 << 20 };
 
 bool spool_store_has_room(SpoolStore *store, int64_t bytes) {
     if (size_add(store->held, bytes) <= store->limit) return true;
@@ -38,26 +38,66 @@ static bool grow(Spool *spool) {
     return true;
 }
 
-static bool spill(Spool *spool) {
-    SpoolStore *store = spool->store;
-    if (!hold(store, spool->used)) return false;
+bool spool_store_write(SpoolStore *store, const void *bytes, int64_t length, int64_t offset) {
     if (store->descriptor < 0) store->descriptor = file_open_scratch(store->folder, store->error);
     if (store->descriptor < 0) return false;
-    if (!file_write_all(store->descriptor, spool->bytes, (size_t)spool->used, store->error)) return false;
-    bool is_power_of_two = (spool->chunk_count & (spool->chunk_count - 1)) == 0;
-    if (is_power_of_two)
-        spool->chunks = memory_resize(spool->chunks, (size_t)(2 * spool->chunk_count), sizeof *spool->chunks);
-    spool->chunks[spool->chunk_count++] = (SpoolChunk){store->file_length, spool->used};
-    store->file_length += spool->used;
+    if (lseek(store->descriptor, offset, SEEK_SET) < 0) return error_from_errno(store->error, "cannot write a column");
+    if (!file_write_all(store->descriptor, bytes, (size_t)length, store->error)) return false;
+    store->unsynced += length;
+    if (store->is_durable && store->unsynced >= SYNC_STEP) {
+        sync_file_range(store->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+        store->unsynced = 0;
+    }
+    return true;
+}
+
+/* Where the file system cannot make holes, the space is merely wasted. */
+static void release_region(const Spool *spool) {
+    if (spool->spilled > 0 && spool->store->descriptor >= 0)
+        fallocate(spool->store->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, spool->offset, spool->spilled);
+}
+
+static bool move_region(Spool *spool, int64_t size) {
+    SpoolStore *store = spool->store;
+    bool is_last = spool->reserved > 0 && spool->offset + spool->reserved == store->file_length;
+    if (!is_last) {
+        off_t from = spool->offset, to = store->file_length, end = from + spool->spilled;
+        while (from < end)
+            if (copy_file_range(store->descriptor, &from, store->descriptor, &to, (size_t)(end - from), 0) <= 0 &&
+                errno != EINTR)
+                return error_from_errno(store->error, "cannot move a column");
+        release_region(spool);
+        spool->offset = store->file_length;
+    }
+    spool->reserved = size_round_up(size, CACHE_LINE);
+    store->file_length = spool->offset + spool->reserved;
+    return true;
+}
+
+static bool spill(Spool *spool, int64_t expected_length) {
+    SpoolStore *store = spool->store;
+    if (!hold(store, spool->used)) return false;
+    if (spool_length(spool) > spool->reserved && !move_region(spool, expected_length)) return false;
+    if (!spool_store_write(store, spool->bytes, spool->used, spool->offset + spool->spilled)) return false;
     spool->spilled += spool->used;
     spool->used = 0;
     return true;
 }
 
+static int64_t guess_final_length(const Spool *spool) {
+    const SpoolStore *store = spool->store;
+    int64_t length = spool_length(spool);
+    if (store->progress <= 0) return 2 * length;
+    /* With a margin, and with a bound for a file whose first rows are unlike the rest. */
+    double guess = 1.1 * (double)length / store->progress, bound = (double)store->limit / store->spool_count;
+    return size_max((int64_t)(guess < bound ? guess : bound), length + length / 4);
+}
+
 static bool make_room(Spool *spool) {
     const SpoolStore *store = spool->store;
     int64_t share = size_min(MEMORY_BYTES / size_max(store->spool_count, 1), LARGEST_CHUNK);
-    return store->folder && spool->capacity >= size_max(share, SMALLEST_CHUNK) ? spill(spool) : grow(spool);
+    return store->folder && spool->capacity >= size_max(share, SMALLEST_CHUNK) ? spill(spool, guess_final_length(spool))
+                                                                               : grow(spool);
 }
 
 void spool_append_slowly(Spool *spool, const void *bytes, int64_t length) {
@@ -70,22 +110,15 @@ void spool_append_slowly(Spool *spool, const void *bytes, int64_t length) {
     }
 }
 
-bool spool_copy_to(const Spool *spool, int descriptor) {
-    const SpoolStore *store = spool->store;
-    for (int64_t i = 0; i < spool->chunk_count; i++) {
-        off_t offset = spool->chunks[i].offset, end = offset + spool->chunks[i].length;
-        while (offset < end)
-            if (sendfile(descriptor, store->descriptor, &offset, (size_t)(end - offset)) <= 0 && errno != EINTR)
-                return error_from_errno(store->error, "cannot write a column");
-    }
-    return file_write_all(descriptor, spool->bytes, (size_t)spool->used, store->error);
+bool spool_finish(Spool *spool) {
+    return spool->used == 0 || spill(spool, spool_length(spool));
 }
 
 void spool_clear(Spool *spool) {
     spool->store->held -= spool->capacity + spool->spilled;
     if (spool->bytes) spool->store->spool_count--;
     free(spool->bytes);
-    free(spool->chunks);
+    release_region(spool);
     *spool = (Spool){.store = spool->store};
 }
 

@@ -121,7 +121,24 @@ static Date from_three_fields(Field a, Field b, Field c, char separator, char se
                   .has_points = separator == '.'};
 }
 
+/* 2024-01-31, the commonest form by far, with no look at the others. NaN if it is not that. */
+static double take_iso_day(Span *text) {
+    static const char PATTERN[] = "0000-00-00";
+    if (text->length < (int64_t)sizeof PATTERN - 1) return NAN;
+    int number = 0;
+    bool fits = true;
+    for (size_t i = 0; i < sizeof PATTERN - 1; i++) {
+        fits &= PATTERN[i] == '-' ? text->bytes[i] == '-' : byte_is_digit(text->bytes[i]);
+        if (PATTERN[i] != '-') number = number * 10 + (text->bytes[i] & 15);
+    }
+    double seconds = fits ? midnight(number / 10000, number / 100 % 100, number % 100) : NAN;
+    if (!isnan(seconds)) *text = span_after(*text, sizeof PATTERN - 1);
+    return seconds;
+}
+
 static Date take_day(Span *text) {
+    double iso_day = take_iso_day(text);
+    if (!isnan(iso_day)) return certain(iso_day);
     if (take_name(text, WEEKDAYS, COUNT_OF(WEEKDAYS))) take_separator(text);
     Field a = take_field(text);
     char separator = take_separator(text);
@@ -184,7 +201,10 @@ bool date_parse(Span text, Date *date) {
 }
 
 double date_from_number(double number) {
-    if (number != trunc(number) || number < FIRST_YEAR || number > 99991231) return NAN;
+    if (number >= 3e4 && number < 8e4) return round((number - SPREADSHEET_DAY_OF_1970) * SECONDS_PER_DAY);
+    if (number >= 1e8 && number < 1e10) return number;
+    if (number >= 1e11 && number < 1e13) return number / 1000;
+    if (number != trunc(number) || number < FIRST_YEAR || number >= 1e8) return NAN;
     int digits = (int)number;
     return digits <= 9999 ? midnight(digits, 1, 1) : midnight(digits / 10000, digits / 100 % 100, digits % 100);
 }

@@ -3,7 +3,7 @@
 
 #include "engine/data/reading.h"
 
-enum { SECONDS_PER_DAY = 86400 };
+enum { SECONDS_PER_DAY = 86400, SPREADSHEET_DAY_OF_1970 = 25569 };
 
 typedef struct {
     double seconds[2]; /* by DateOrder; NaN where that order does not fit. 01/02/2024 has two different values. */
@@ -12,7 +12,8 @@ typedef struct {
 
 /* The text is trimmed. */
 bool date_parse(Span text, Date *date);
-/* 2024 or 20240131, which are dates only in a column that is known to hold dates; otherwise NaN. */
+/* For a column that is known to hold dates. The size of the number tells what it is: a year, a spreadsheet's count of
+ * days, 20240131, or seconds or milliseconds since 1970. NaN for other sizes. */
 double date_from_number(double number);
 
 typedef struct {

@@ -16,6 +16,7 @@ enum {
 typedef struct Level {
     int64_t offset, count;
     uint32_t length, hash;
+    int tag;
 } Level;
 
 static uint32_t hash_text(Span text) {
@@ -73,7 +74,7 @@ static int32_t store_text(Labels *labels, Span text) {
 }
 
 static void remember(Labels *labels, Span text, uint32_t hash, int32_t *slot) {
-    Level level = {(int64_t)labels->bytes.length, 1, (uint32_t)text.length, hash};
+    Level level = {(int64_t)labels->bytes.length, 1, (uint32_t)text.length, hash, 0};
     labels->is_full = !has_room(labels) || !buffer_append(&labels->bytes, text.bytes, (size_t)text.length);
     if (labels->is_full && labels->must_be_category)
         import_refuse_size(labels->import, "too_many_levels",
@@ -104,10 +105,20 @@ static int32_t find_code(Labels *labels, Span text) {
     return level >= 0 ? level : store_text(labels, text);
 }
 
-void labels_add(Labels *labels, Span text) {
+void labels_add(Labels *labels, Span text, int tag) {
     int32_t code = text.length > 0 ? find_code(labels, text) : -1;
+    if (tag && code >= 0 && !labels->is_full) labels->levels[code].tag = tag;
     labels->draft->missing += code < 0;
     spool_append(&labels->draft->parts[PART_CODES], &code, sizeof code);
+}
+
+int labels_repeat(Labels *labels, Span text) {
+    if (labels->level_count == 0 || labels->is_full) return 0;
+    int32_t code = *find_slot(labels, text, hash_text(text)) - 1;
+    if (code < 0 || !labels->levels[code].tag) return 0;
+    labels->levels[code].count++;
+    spool_append(&labels->draft->parts[PART_CODES], &code, sizeof code);
+    return labels->levels[code].tag;
 }
 
 bool labels_look_like_text(const Labels *labels) {

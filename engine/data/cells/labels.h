@@ -19,8 +19,10 @@ typedef struct {
     bool is_full;
 } Labels;
 
-/* An empty text is missing. */
-void labels_add(Labels *labels, Span text);
+/* An empty text is missing. A `tag` other than 0 says that the same cell may from now on go to labels_repeat(). */
+void labels_add(Labels *labels, Span text, int tag);
+/* If a level of this text has a tag, adds the row and returns the tag; otherwise returns 0. */
+int labels_repeat(Labels *labels, Span text);
 /* Whether the cells are more like sentences than like a set of choices. */
 bool labels_look_like_text(const Labels *labels);
 /* Warns of levels that differ only in case or outer spaces. */

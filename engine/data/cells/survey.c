@@ -16,13 +16,8 @@ static void vote(Votes *votes, const double results[2], const Value *value, int6
 
 static void add_number(Survey *survey, const Value *value, int64_t place) {
     const Numeral *numeral = &value->numeral;
-    int64_t length = value->text.length;
     if (numeral->is_digits) {
-        if (survey->digit_cells++ == 0) survey->fewest_digits = length;
-        survey->fewest_digits = size_min(survey->fewest_digits, length);
-        survey->most_digits = size_max(survey->most_digits, length);
-        survey->codes += numeral->is_code;
-        survey->bits += length == 1 && numeral->values[MARK_POINT] <= 1;
+        survey_add_digits(survey, value->text.length, numeral->values[MARK_POINT], numeral->is_code);
         return;
     }
     vote(&survey->marks, numeral->values, value, place);
@@ -47,11 +42,18 @@ static bool has_unit(Span text) {
     return space && span_end(text) - space <= LONGEST_UNIT && numeral_parse(span_between(text.bytes, space), &numeral);
 }
 
+static bool is_letter_pair(Span text) {
+    return text.length == 2 && isupper((unsigned char)text.bytes[0]) && isupper((unsigned char)text.bytes[1]);
+}
+
 static void add_words(Survey *survey, const Value *value, int64_t place) {
-    Span text = value->text;
-    survey->letter_pairs +=
-        text.length == 2 && isupper((unsigned char)text.bytes[0]) && isupper((unsigned char)text.bytes[1]);
-    if (has_unit(text)) sighting_add(&survey->with_units, value, place);
+    survey->has_other_words |= !is_letter_pair(value->text);
+    if (has_unit(value->text)) sighting_add(&survey->with_units, value, place);
+}
+
+bool survey_only_counts(const Survey *survey, const Value *value) {
+    if (value->kind == VALUE_BOOLEAN) return span_equals(value->text, span_of(survey->booleans[value->truth]));
+    return value->kind == VALUE_WORDS && !has_unit(value->text);
 }
 
 static void add_tensor(Survey *survey, const Value *value) {
@@ -207,6 +209,11 @@ static void report_numbers(const Survey *survey, const Expectation *expectation,
 static void report_dates(const Survey *survey, const Expectation *expectation, const Draft *draft, Import *import) {
     DateOrder order = draft->reading.date_order, trained = expectation->reading.date_order;
     bool is_retrained = trained != ORDER_UNKNOWN && trained != order && import->options.date_order == ORDER_UNKNOWN;
+    const char *number = survey->kinds[VALUE_NUMBER].example.text;
+    double seconds = date_from_number(numeral_parse_plain(span_of(number)));
+    if (expectation->has_type && !isnan(seconds))
+        import_warn(import, "numbers_as_dates", "in column \"%s\", numbers are read as dates: %s is %s", draft->name,
+                    number, date_text(seconds, draft->has_time_of_day).text);
     if (survey->orders.either.count == 0 || !(draft->reading.is_guessed || is_retrained)) return;
     import_warn(import, "ambiguous_date",
                 "in column \"%s\", \"%s\" is read with the %s first; if that is wrong, pass date_order=%s", draft->name,
@@ -237,7 +244,7 @@ static void report_near_miss(const Survey *survey, const Draft *draft, ValueKind
 
 static void report_labels(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
                           Import *import) {
-    if (survey->spelled_na.count && survey->letter_pairs == count_telling(survey) && survey->letter_pairs > 0)
+    if (survey->spelled_na.count && count_of(survey, VALUE_WORDS) > 0 && !survey->has_other_words)
         import_warn(
             import, "missing_or_label",
             "in column \"%s\", \"NA\" is read as missing; if it is a label, pass missing= with nothing after it",

@@ -84,12 +84,28 @@ static const char *missing_spellings(const TableColumn *column) {
 
 static void put_value(Table *table, TableColumn *column, const Value *value) {
     survey_add(&column->survey, value, table->place);
-    if (column->is_written) writer_add(&column->writer, value, table->place);
+    if (column->is_written) writer_add(&column->writer, value, &column->survey, table->place);
 }
 
-void table_put_text(Table *table, int index, Span text) {
-    TableColumn *column = claim(table, index);
-    if (!column) return;
+/* Short numbers and labels that were seen before are nearly all cells of a large file. Both end as they would through
+ * a Value, in a fraction of the time. */
+static inline bool take_shortcut(TableColumn *column, Span text) {
+    Draft *draft = column->writer.draft;
+    if (draft->reading.type != COLUMN_NUMBER) {
+        int kind = labels_repeat(&column->writer.labels, text);
+        column->survey.kinds[kind].count += kind != 0;
+        return kind != 0;
+    }
+    DecimalMark mark = draft->reading.decimal == MARK_COMMA ? MARK_COMMA : MARK_POINT;
+    ShortNumeral numeral;
+    if (draft->reading.missing || !numeral_parse_short(text, mark == MARK_COMMA ? ',' : '.', &numeral) ||
+        !survey_add_short(&column->survey, &numeral, text, mark))
+        return false;
+    draft_add_number(draft, numeral.value);
+    return true;
+}
+
+static void examine_text(Table *table, TableColumn *column, Span text) {
     if (text.length > DATA_MAX_CELL_BYTES) {
         import_refuse_size(table->import, "cell_too_long",
                            "in %s %" PRId64 ", the cell of column \"%s\" is longer than %" PRId64 " bytes", table->unit,
@@ -99,6 +115,11 @@ void table_put_text(Table *table, int index, Span text) {
     Value value;
     value_from_text(&value, text, missing_spellings(column));
     put_value(table, column, &value);
+}
+
+void table_put_text(Table *table, int index, Span text) {
+    TableColumn *column = claim(table, index);
+    if (column && !(column->is_written && take_shortcut(column, text))) examine_text(table, column, text);
 }
 
 void table_put_number(Table *table, int index, double number) {

@@ -29,21 +29,31 @@ static Span transform(Span text, Form *form, Buffer *scratch) {
     return text;
 }
 
-static Span without_nuls(Span text, Buffer *scratch) {
+static Span without_invisibles(Span text, Buffer *scratch) {
     buffer_clear(scratch);
-    for (int64_t i = 0; i < text.length; i++)
-        if (text.bytes[i]) buffer_append(scratch, &text.bytes[i], 1);
+    while (text.length > 0) {
+        if (span_take_prefix(&text, SPAN("\u00A0"))) {
+            buffer_append(scratch, " ", 1);
+            continue;
+        }
+        buffer_append(scratch, text.bytes, text.bytes[0] != '\0');
+        text = span_after(text, 1);
+    }
     return (Span){buffer_text(scratch), (int64_t)scratch->length};
 }
 
 Span unicode_normalise(Span text, Buffer *scratch) {
-    bool has_nul = false, may_combine = false;
+    unsigned char lowest = UINT8_MAX, highest = 0;
+#pragma omp simd reduction(min : lowest) reduction(max : highest)
     for (int64_t i = 0; i < text.length; i++) {
-        has_nul |= text.bytes[i] == 0;
-        may_combine |= (unsigned char)text.bytes[i] >= FIRST_COMBINING_LEAD;
+        unsigned char byte = (unsigned char)text.bytes[i];
+        lowest = byte < lowest ? byte : lowest;
+        highest = byte > highest ? byte : highest;
     }
-    if (has_nul) text = without_nuls(text, scratch);
-    return may_combine && text.length <= LONGEST_NORMALISED ? transform(text, unorm2_getNFCInstance, scratch) : text;
+    if (lowest == 0 || (highest > INT8_MAX && span_contains(text, SPAN("\u00A0"))))
+        text = without_invisibles(text, scratch);
+    bool may_combine = highest >= FIRST_COMBINING_LEAD && text.length <= LONGEST_NORMALISED;
+    return may_combine ? transform(text, unorm2_getNFCInstance, scratch) : text;
 }
 
 Span unicode_fold(Span text, Buffer *scratch) {

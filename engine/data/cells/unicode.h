@@ -5,7 +5,8 @@
 #include "engine/base/buffer.h"
 #include "engine/data/span.h"
 
-/* With no NUL, and with accents joined to their letters (NFC), which macOS keeps apart. */
+/* With no NUL, with plain spaces for no-break ones, and with accents joined to their letters (NFC), which macOS keeps
+ * apart. */
 Span unicode_normalise(Span text, Buffer *scratch);
 /* For comparing without case, outer spaces, and the difference between kinds of space. */
 Span unicode_fold(Span text, Buffer *scratch);

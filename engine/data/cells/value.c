@@ -90,11 +90,18 @@ static ValueKind examine_words(Value *value, Span text, bool has_own_missing) {
     return has_own_missing || is_a_name ? VALUE_PLACEHOLDER : VALUE_MISSING;
 }
 
+/* No number does, so such a cell need not be tried as one first. */
+static bool looks_like_iso_date(Span text) {
+    return text.length >= 10 && text.bytes[4] == '-' && text.bytes[7] == '-';
+}
+
 void value_from_text(Value *value, Span text, const char *missing) {
     value->text = text;
     text = span_trim(text);
     if (text.length == 0 || (missing && is_listed(missing, text, numeral_parse_plain(text))))
         value->kind = VALUE_MISSING;
+    else if (looks_like_iso_date(text) && date_parse(text, &value->date))
+        value->kind = VALUE_DATE;
     else if (!numeral_parse(text, &value->numeral))
         value->kind = examine_words(value, text, missing != NULL);
     else if (isinf(value->numeral.values[MARK_POINT]) || isinf(value->numeral.values[MARK_COMMA]))

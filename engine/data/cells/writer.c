@@ -115,12 +115,19 @@ static void add_tensor(ColumnWriter *writer, const Value *value, int64_t place) 
         writer->misfit_shape.rank = -1;
 }
 
-void writer_add(ColumnWriter *writer, const Value *value, int64_t place) {
+/* A level that is its cell as it came is tagged with the cell's kind, so that a repeat needs no second look. */
+static void add_label(ColumnWriter *writer, const Value *value, const Survey *survey) {
+    Span label = read_label(writer, value);
+    bool may_repeat = survey_only_counts(survey, value) && span_equals(label, value->text);
+    labels_add(&writer->labels, label, may_repeat ? (int)value->kind : 0);
+}
+
+void writer_add(ColumnWriter *writer, const Value *value, const Survey *survey, int64_t place) {
     switch (writer->draft->reading.type) {
     case COLUMN_NUMBER: add_scalar(writer, read_number(writer, value), value, place); break;
     case COLUMN_DATETIME: add_date(writer, value, place); break;
     case COLUMN_TENSOR: add_tensor(writer, value, place); break;
-    default: labels_add(&writer->labels, read_label(writer, value)); break;
+    default: add_label(writer, value, survey); break;
     }
 }
 

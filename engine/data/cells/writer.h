@@ -19,7 +19,8 @@ typedef struct {
 void writer_init(ColumnWriter *writer, Import *import, Draft *draft, const char *unit);
 /* Drops what was written. */
 void writer_restart(ColumnWriter *writer, const Reading *reading);
-void writer_add(ColumnWriter *writer, const Value *value, int64_t place);
+/* The survey has already seen the value. */
+void writer_add(ColumnWriter *writer, const Value *value, const Survey *survey, int64_t place);
 /* Takes on the reading if, for the cells surveyed, it gives what has been written. */
 bool writer_adopt(ColumnWriter *writer, const Reading *reading, const Survey *survey);
 /* Tells text from category, and reports what the user should know. */

@@ -11,6 +11,7 @@
 enum { BLOCK = 4096 };
 
 typedef struct {
+    Import *import;
     const Array *array;
     Blob *blob;
     int64_t count;
@@ -75,7 +76,7 @@ static double number_at(const Array *array, int64_t index) {
 }
 
 static void release_before(Items *items, int64_t index) {
-    if (!items->array->is_column_major) blob_release(items->blob, locate(items->array, index));
+    if (!items->array->is_column_major) import_advance(items->import, items->blob, locate(items->array, index));
 }
 
 static void append_utf8(Buffer *text, uint64_t point) {
@@ -234,7 +235,7 @@ static const char *choose_name(Import *import, const Array *array) {
 }
 
 bool array_read(Import *import, Blob *blob, const Array *array) {
-    Items items = {.array = array, .blob = blob, .count = 1, .text = {.limit = SIZE_HUGE}};
+    Items items = {.import = import, .array = array, .blob = blob, .count = 1, .text = {.limit = SIZE_HUGE}};
     for (int axis = 0; axis < array->rank; axis++)
         items.count = size_multiply(items.count, array->sizes[axis]);
     const char *name = choose_name(import, array);

@@ -133,7 +133,7 @@ static void scan(Table *table, void *context) {
     while ((result = splitter_next(&splitter)) == SPLIT_ROW) {
         int extent = cells_extent(splitter.cells, splitter.count);
         if (!is_skipped(reader, &splitter, extent) && !put_row(table, reader, &splitter, extent)) break;
-        blob_release(reader->blob, splitter.rest.bytes);
+        import_advance(reader->import, reader->blob, splitter.rest.bytes);
     }
     if (result != SPLIT_ROW && result != SPLIT_END) refuse_split(reader, result, splitter.line);
     splitter_free(&splitter);

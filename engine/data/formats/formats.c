@@ -160,6 +160,7 @@ static Format given_format(Import *import) {
 bool formats_read(Import *import, Blob *blob, int depth) {
     Span bytes = blob->span;
     Format format = given_format(import);
+    import->store.progress = 0;
     if (depth > DATA_MAX_NESTING)
         import_refuse(import, "nested_too_deep", "the data is inside more than %d archives", DATA_MAX_NESTING);
     if (error_is_set(import->error)) return false;

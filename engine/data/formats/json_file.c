@@ -97,7 +97,7 @@ static void scan_rows(Table *table, void *context) {
         if (!reader->is_array) json_text_take(&text, ',');
         if (place == 1 && reader->has_header) continue;
         if (!(json_is_array(row) ? put_cells(reader, row, place) : records_put(&reader->records, row, place))) return;
-        blob_release(reader->blob, text.bytes);
+        import_advance(reader->import, reader->blob, text.bytes);
     }
     if (span_trim(text).length > 0) refuse(reader, span_trim(text).bytes, 0, "more follows the end of the array");
 }

@@ -176,7 +176,10 @@ static bool is_under_header(const Grid *grid, int index) {
     Mix mix = mix_of(grid, row);
     if (index + 1 >= grid->sample->row_count || row->values > 0) return false;
     if (mix.words == 0 || is_rule(row)) return is_rule(row);
-    return (mix.words >= 2 && mix.words == grid->valued_count) || (mix.words == count_filled(row) && row->count > 1);
+    int words = 0;
+    for (int column = 0; column < row->extent; column++)
+        words += row->looks[column] == LOOKS_LIKE_WORDS;
+    return (mix.words >= 2 && mix.words == grid->valued_count) || (mix.words == words && row->count > 1);
 }
 
 static int find_trained_header(const Grid *grid) {

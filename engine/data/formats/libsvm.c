@@ -109,7 +109,7 @@ static bool measure(Reader *reader) {
     Lines lines = lines_begin(reader->text);
     for (reader->first_index = 1; lines_next(&lines); reader->rows++) {
         reader->has_labels |= lines.label.length > 0;
-        blob_release(reader->blob, lines.splitter.rest.bytes);
+        import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
         if (lines.count == 0) continue;
         reader->first_index = size_min(reader->first_index, lines.pairs[0].index);
         reader->last_index = size_max(reader->last_index, lines.pairs[lines.count - 1].index);
@@ -178,7 +178,7 @@ static void scan_table(Table *table, void *context) {
             bool is_given = next < lines.count && lines.pairs[next].index == i + reader->first_index;
             table_put_number(table, reader->has_labels + i, is_given ? lines.pairs[next++].value : 0);
         }
-        blob_release(reader->blob, lines.splitter.rest.bytes);
+        import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
         if (!table_end_row(table)) break;
     }
     lines_free(&lines);
@@ -214,7 +214,7 @@ static bool read_sparse(const Reader *reader) {
         }
         draft->missing += has_gap;
         sparse_end_row(draft);
-        blob_release(reader->blob, lines.splitter.rest.bytes);
+        import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
     }
     lines_free(&lines);
     return !error_is_set(reader->import->error);

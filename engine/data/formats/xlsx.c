@@ -148,11 +148,11 @@ static int find_sheet(const Reader *reader, const char *wanted) {
     return number >= 1 && number <= reader->sheet_count ? (int)number - 1 : -1;
 }
 
-/* Returns whether the sheet has any values, or an error. */
-static bool try_sheet(Reader *reader, const SheetEntry *sheet) {
+/* Returns whether the search is over: the sheet is wide enough and was read, or there is an error. */
+static bool try_sheet(Reader *reader, const SheetEntry *sheet, int fewest_columns) {
     Import *import = reader->workbook.import;
     Blob xml, csv = {0};
-    if (extract(reader, sheet->path, &xml)) xlsx_convert_sheet(&reader->workbook, &xml, &csv);
+    if (extract(reader, sheet->path, &xml)) xlsx_convert_sheet(&reader->workbook, &xml, fewest_columns, &csv);
     blob_close(&xml);
     bool has_values = csv.span.length > 0;
     if (has_values && reader->sheet_count > 1 && !import->options.sheet)
@@ -172,8 +172,12 @@ static void read_sheet(Reader *reader) {
                       span_excerpt(span_of(wanted)).text, list_sheets(reader));
         return;
     }
-    for (int i = 0; i < reader->sheet_count; i++)
-        if ((wanted ? i == chosen : !reader->sheets[i].is_hidden) && try_sheet(reader, &reader->sheets[i])) return;
+    /* A sheet of one column is usually a note, so any that is wider comes before it. */
+    for (int fewest_columns = wanted ? 1 : 2; fewest_columns > 0; fewest_columns--)
+        for (int i = 0; i < reader->sheet_count; i++)
+            if ((wanted ? i == chosen : !reader->sheets[i].is_hidden) &&
+                try_sheet(reader, &reader->sheets[i], fewest_columns))
+                return;
     import_refuse(import, "no_rows", "the %s is empty: there are no rows of data", wanted ? "sheet" : "workbook");
 }
 

@@ -11,7 +11,7 @@
 enum {
     LAST_ROW = 1 << 20,
     LAST_COLUMN = 1 << 14,
-    DAYS_1900_TO_1970 = 25569,
+
     DAYS_1904_TO_1970 = 24107,
     LAST_DAY = 2958465
 };
@@ -140,7 +140,7 @@ static Span shared_string(const Sheet *sheet, Span number) {
 /* Excel counts 29 February 1900, a day that never was, so the days before it are one off. */
 static DateText date_of(const Sheet *sheet, double days) {
     double since_1970 =
-        sheet->workbook->counts_from_1904 ? days - DAYS_1904_TO_1970 : days + (days < 60) - DAYS_1900_TO_1970;
+        sheet->workbook->counts_from_1904 ? days - DAYS_1904_TO_1970 : days + (days < 60) - SPREADSHEET_DAY_OF_1970;
     double seconds = round(since_1970 * SECONDS_PER_DAY * 1000) / 1000;
     return date_text(seconds, days != trunc(days));
 }
@@ -234,7 +234,7 @@ static void end_in_sheet(void *context, const char *name) {
 }
 
 /* The first parse finds the columns that are used, so that the second can give every row the same width. */
-bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, Blob *csv) {
+bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, int fewest_columns, Blob *csv) {
     static const XmlHandlers HANDLERS = {start_in_sheet, end_in_sheet, gather_text};
     Import *import = workbook->import;
     Sheet sheet = {.gatherer = {import, .text = {.limit = DATA_MAX_CELL_BYTES}},
@@ -245,8 +245,9 @@ bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, Blob *csv) {
     xml_parse(import, xml, &HANDLERS, &sheet);
     sheet.is_measuring = false;
     sheet.row = sheet.column = 0;
-    if (xml_parse(import, xml, &HANDLERS, &sheet) && sheet.written_columns > 0) end_line(&sheet);
-    if (sheet.empty_formulas > 0)
+    bool is_wanted = sheet.last_column - sheet.first_column + 1 >= fewest_columns;
+    if (is_wanted && xml_parse(import, xml, &HANDLERS, &sheet)) end_line(&sheet);
+    if (is_wanted && sheet.empty_formulas > 0)
         import_warn(import, "formulas_without_values",
                     "%" PRId64 " of the sheet's formulas have no saved result and are read as missing; open the "
                     "workbook in a spreadsheet and save it",

@@ -22,5 +22,5 @@ typedef struct {
 } Workbook;
 
 bool xlsx_read_strings(Workbook *workbook, Blob *xml);
-/* `csv` is empty if the sheet has no values. */
-bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, Blob *csv);
+/* `csv` is empty if the sheet's values span fewer columns than `fewest_columns`. */
+bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, int fewest_columns, Blob *csv);
