@@ -1,0 +1,57 @@
+/* What the files of store/ share. */
+#pragma once
+
+#include "store/history.h"
+#include "store/keys.h"
+#include "store/order.h"
+#include "store/sql.h"
+#include "store/store.h"
+
+#define DATABASE_FILE "traind.db"
+#define MODEL_SUFFIX ".safetensors"
+
+struct Store {
+    char *folder;
+    int lock_descriptor;
+    Database *database;
+    QueueOrder order;
+    struct {
+        JobListener *function;
+        void *context;
+    } listeners[4];
+    int listener_count;
+};
+
+void store_announce(const Store *store, const char *job, JobChange change);
+
+/* Renames a finished file or folder to its place, and syncs that. */
+bool store_place(const char *from, const char *to, Error *error);
+/* Commits a transaction that gives `path` its row, and removes the path if the row is sure not to exist. */
+bool store_commit_placed(Sql *sql, const char *path);
+/* For a path whose row is gone. If this fails, the next start tries again. */
+void store_discard(const char *path);
+
+bool schema_upgrade(Database *database, Error *error);
+bool schema_require_current(Database *database, Error *error);
+
+/* Removes the files that have no row. */
+bool upkeep_remove_orphans(Store *store, Error *error);
+
+/* The rest are parts of a caller's transaction. */
+
+/* Ties the key, if there is one, to a new resource. False if another request was first, or on an error. */
+bool keys_take(Sql *sql, const RequestKey *key, const char *resource);
+
+void datasets_insert(Sql *sql, const char *id, const char *name, const json_t *description, bool is_implicit);
+void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, const json_t *description);
+/* Empty if the name has none. */
+Id names_current_model(Sql *sql, const char *name);
+/* Makes the model the name's current version, which is a new one unless it has been one before; returns its number. */
+int64_t names_point_at(Sql *sql, const char *name, const char *model);
+/* Sets ERROR_CONFLICT if an unfinished job needs this dataset or model. */
+bool jobs_require_unneeded(Sql *sql, const char *resource);
+json_t *jobs_select(Store *store, Sql *sql, const char *id);
+bool jobs_not_found(const char *id, Error *error);
+void history_append(Sql *sql, int64_t job, Series series, const json_t *records);
+/* Queues the webhook of a job that has just ended, if it has one. */
+void outbox_add(Store *store, Sql *sql, const char *job);

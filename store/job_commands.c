@@ -1,0 +1,128 @@
+/* What clients do to jobs: submit, cancel, stop and delete. */
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "store/internal.h"
+#include "store/jobs.h"
+
+static int64_t insert_job(Sql *sql, const NewJob *job) {
+    const json_t *spec = json_object_get(job->resolved, "spec"), *tags = json_object_get(spec, "tags");
+    sql_run(sql,
+            "INSERT INTO jobs (id, name, priority, threads, device, dataset, tags, warnings, state, created_at)"
+            "VALUES (?, ?, ?, max(?, 1), ?, ?, coalesce(?, '[]'), ?, 'queued', " SQL_NOW ")",
+            job->id.text, json_text_at(spec, "name"), json_integer_at(spec, "priority"),
+            json_integer_at(spec, "threads"), json_text_at(spec, "device"), json_text_at(spec, "dataset"),
+            json_is_array(tags) ? tags : NULL, json_object_get(job->resolved, "warnings"));
+    int64_t serial = sql_integer(sql, "SELECT last_insert_rowid()");
+    sql_run(sql, "INSERT INTO job_documents VALUES (?, ?, ?, ?)", serial, job->webhook, spec,
+            json_object_get(job->resolved, "summary"));
+    for (size_t i = 0; i < json_array_size(tags); i++)
+        sql_run(sql, "INSERT OR IGNORE INTO job_tags VALUES (?, ?)", json_string_value(json_array_get(tags, i)),
+                serial);
+    return serial;
+}
+
+/* The spec was resolved outside this transaction, so what it names may be gone by now. */
+static void insert_need(Sql *sql, int64_t job, const char *resource) {
+    if (!sql_integer(sql, "SELECT 1 FROM datasets WHERE id = ?1 UNION ALL SELECT 1 FROM models WHERE id = ?1",
+                     resource))
+        error_set(sql_error(sql), ERROR_CONFLICT, "just_deleted", "%s was deleted while the job was checked", resource);
+    sql_run(sql, "INSERT OR IGNORE INTO job_needs VALUES (?, ?)", resource, job);
+}
+
+bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error) {
+    const NewDataset *dataset = job->dataset;
+    Path folder = store_dataset_folder(store, dataset ? dataset->id.text : "");
+    if (dataset && !store_place(dataset->folder.text, folder.text, error)) return false;
+
+    ScopedSql *sql = sql_write(store->database, error);
+    keys_take(sql, key, job->id.text);
+    if (order_length(&store->order) >= queue_limit)
+        error_set(error, ERROR_BUSY, "queue_full", "%lld jobs are waiting, which is the limit (--max-queued-jobs)",
+                  (long long)queue_limit);
+    if (dataset) datasets_insert(sql, dataset->id.text, dataset->name, dataset->description, true);
+    Turn turn = {json_integer_at(json_object_get(job->resolved, "spec"), "priority"), insert_job(sql, job)};
+    for (size_t i = 0; i < json_array_size(job->needs); i++)
+        insert_need(sql, turn.serial, json_string_value(json_array_get(job->needs, i)));
+    if (!(dataset ? store_commit_placed(sql, folder.text) : sql_commit(sql))) return false;
+    order_add(&store->order, turn);
+    store_announce(store, job->id.text, JOB_CHANGE_QUEUED);
+    return true;
+}
+
+static json_t *find_job(Sql *sql, const char *id) {
+    json_t *job = sql_row(sql, "SELECT serial, priority, state, attempts, model FROM jobs WHERE id = ?", id);
+    if (!job) jobs_not_found(id, sql_error(sql));
+    return job;
+}
+
+static bool is_running(const json_t *job) {
+    return text_equals(json_text_at(job, "state"), "running");
+}
+
+bool jobs_cancel(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    json_auto_t *job = find_job(sql, id);
+    if (!job || job_has_ended(job)) return job != NULL;
+    sql_run(sql, "UPDATE jobs SET state = 'cancelled', finished_at = " SQL_NOW " WHERE id = ?", id);
+    outbox_add(store, sql, id);
+    if (!sql_commit(sql)) return false;
+    order_remove(&store->order, turn_of(job));
+    /* A running job's folder is the supervisor's to remove, once the worker is gone. */
+    if (!is_running(job)) store_discard(store_job_folder(store, id).text);
+    store_announce(store, id, JOB_CHANGE_ENDED);
+    return true;
+}
+
+bool jobs_stop(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    json_auto_t *job = find_job(sql, id);
+    if (!job || job_has_ended(job)) return job != NULL;
+    if (json_integer_at(job, "attempts") == 0)
+        return error_set(error, ERROR_CONFLICT, "not_started",
+                         "%s has not started, so it has no model to keep: cancel it", id);
+    sql_run(sql, "UPDATE jobs SET must_stop = 1 WHERE id = ?", id);
+    if (!sql_commit(sql)) return false;
+    store_announce(store, id, JOB_CHANGE_TOLD_TO_STOP);
+    return true;
+}
+
+/* Appends the paths that no longer have a row to `freed`. */
+static bool delete_rows(Store *store, const char *id, json_t *freed, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    json_auto_t *job = find_job(sql, id);
+    if (!job) return false;
+    if (is_running(job))
+        return error_set(error, ERROR_CONFLICT, "job_running", "%s is running: cancel or stop it first", id);
+
+    int64_t serial = json_integer_at(job, "serial");
+    json_auto_t *datasets =
+        sql_column(sql,
+                   "SELECT id FROM job_needs JOIN datasets ON id = resource WHERE job = ?1 AND is_implicit "
+                   "AND NOT EXISTS (SELECT 1 FROM job_needs WHERE resource = id AND job != ?1)",
+                   serial);
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const char *dataset = json_string_value(json_array_get(datasets, i));
+        sql_run(sql, "DELETE FROM datasets WHERE id = ?", dataset);
+        json_array_append_new(freed, json_string_nocheck(store_dataset_folder(store, dataset).text));
+    }
+    const char *model = json_text_at(job, "model");
+    if (sql_run(sql, "DELETE FROM models WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM versions WHERE model = ?1)",
+                model)) {
+        jobs_require_unneeded(sql, model);
+        json_array_append_new(freed, json_string_nocheck(store_model_file(store, model).text));
+    }
+    sql_run(sql, "DELETE FROM jobs WHERE serial = ?", serial);
+    json_array_append_new(freed, json_string_nocheck(store_job_folder(store, id).text));
+    if (!sql_commit(sql)) return false;
+    order_remove(&store->order, turn_of(job));
+    return true;
+}
+
+bool jobs_delete(Store *store, const char *id, Error *error) {
+    json_auto_t *freed = json_array();
+    if (!delete_rows(store, id, freed, error)) return false;
+    for (size_t i = 0; i < json_array_size(freed); i++)
+        store_discard(json_string_value(json_array_get(freed, i)));
+    store_announce(store, id, JOB_CHANGE_ENDED);
+    return true;
+}

@@ -1,0 +1,125 @@
+/* Reading jobs. job_commands.c changes them. */
+#include "store/jobs.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "store/internal.h"
+
+#define JOB_COLUMNS                                                                                                \
+    "serial, id, name, state, tags, priority, progress, NULL AS queue_position, attempts, device, dataset, model," \
+    "result, error, warnings, training_warnings, created_at, started_at, finished_at"
+
+bool jobs_not_found(const char *id, Error *error) {
+    return error_set(error, ERROR_NOT_FOUND, "job_not_found", "there is no job \"%.100s\"", id);
+}
+
+static bool is_in_state(const json_t *job, const char *state) {
+    return text_equals(json_text_at(job, "state"), state);
+}
+
+bool job_has_ended(const json_t *job) {
+    return !is_in_state(job, "queued") && !is_in_state(job, "running");
+}
+
+static void default_progress(json_t *job) {
+    if (json_is_object(json_object_get(job, "progress"))) return;
+    json_object_set_new(job, "progress",
+                        json_pack("{s:i, s:i, s:i, s:i, s:i, s:n, s:n}", "fraction", 0, "epoch", 0, "epochs", 0, "step",
+                                  0, "samples_per_second", 0, "eta_seconds", "loss"));
+}
+
+/* Those of the submission stay, whatever training reports. */
+static void merge_warnings(json_t *job) {
+    const json_t *later = json_object_get(job, "training_warnings");
+    for (size_t i = 0; i < json_array_size(later); i++) {
+        const json_t *warning = json_array_get(later, i);
+        warning_add(json_object_get(job, "warnings"), json_text_at(warning, "code"), "%s",
+                    json_text_at(warning, "detail"));
+    }
+    json_object_del(job, "training_warnings");
+}
+
+static json_t *present(Store *store, json_t *job) {
+    if (is_in_state(job, "queued"))
+        json_object_set_new(job, "queue_position", json_integer(order_position(&store->order, turn_of(job))));
+    default_progress(job);
+    merge_warnings(job);
+    json_object_del(job, "serial");
+    return job;
+}
+
+json_t *jobs_select(Store *store, Sql *sql, const char *id) {
+    json_t *row =
+        sql_row(sql, "SELECT " JOB_COLUMNS ", spec FROM jobs JOIN job_documents ON job = serial WHERE id = ?", id);
+    if (row) return present(store, row);
+    jobs_not_found(id, sql_error(sql));
+    return NULL;
+}
+
+json_t *jobs_get(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    return jobs_select(store, sql, id);
+}
+
+json_t *jobs_get_status(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    json_t *status = sql_row(sql, "SELECT state, progress FROM jobs WHERE id = ?", id);
+    if (status)
+        default_progress(status);
+    else
+        jobs_not_found(id, error);
+    return status;
+}
+
+json_t *jobs_get_summary(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    json_auto_t *row = sql_row(sql, "SELECT summary FROM jobs JOIN job_documents ON job = serial WHERE id = ?", id);
+    if (!row) jobs_not_found(id, error);
+    return json_incref(json_object_get(row, "summary"));
+}
+
+/* Only the conditions in use are written, so that SQLite picks their index. The values are always bound. */
+static void write_list_statement(Buffer *text, const JobFilter *filter) {
+    const char *order = filter->tag ? "job_tags.job" : "serial";
+    buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM ", filter->with_spec ? ", spec" : "");
+    buffer_append_text(text, filter->tag ? "job_tags CROSS JOIN jobs ON serial = job_tags.job AND tag = ?4" : "jobs");
+    if (filter->with_spec) buffer_append_text(text, " CROSS JOIN job_documents ON job_documents.job = serial");
+    buffer_format(text, " WHERE %s < ?1", order);
+    if (filter->state) buffer_append_text(text, " AND state = ?2");
+    if (filter->name) buffer_append_text(text, " AND name = ?3");
+    if (filter->search) buffer_append_text(text, " AND (instr(lower(name), lower(?5)) OR instr(id, lower(?5)))");
+    buffer_format(text, " ORDER BY %s DESC", order);
+}
+
+json_t *jobs_list(Store *store, const JobFilter *filter, Page page, Error *error) {
+    Buffer text = {.limit = 1024};
+    write_list_statement(&text, filter);
+    ScopedSql *sql = sql_read(store->database, error);
+    json_t *list = sql_page(sql, page.limit, buffer_text(&text), page.after, filter->state, filter->name, filter->tag,
+                            filter->search);
+    buffer_free(&text);
+    json_t *rows = json_object_get(list, "data");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        present(store, json_array_get(rows, i));
+    return list;
+}
+
+json_t *jobs_count(Store *store, Error *error) {
+    static const char *const STATES[] = {"queued", "running", "succeeded", "failed", "cancelled"};
+    ScopedSql *sql = sql_read(store->database, error);
+    json_t *counts = json_object();
+    for (size_t i = 0; i < COUNT_OF(STATES); i++)
+        json_object_set_new(counts, STATES[i],
+                            json_integer(sql_integer(sql, "SELECT count(*) FROM jobs WHERE state = ?", STATES[i])));
+    return counts;
+}
+
+bool jobs_require_unneeded(Sql *sql, const char *resource) {
+    Id job = sql_id(
+        sql, "SELECT id FROM job_needs JOIN jobs ON serial = job WHERE resource = ? AND finished_at IS NULL", resource);
+    if (*job.text)
+        error_set(sql_error(sql), ERROR_CONFLICT, "in_use", "%s needs %s: let that job end, or cancel it", job.text,
+                  resource);
+    return !error_is_set(sql_error(sql));
+}

@@ -1,0 +1,45 @@
+/* Jobs as clients see them; queue.h has the supervisor's side. One that does not exist is ERROR_NOT_FOUND.
+ *
+ *   queued ⇄ running → succeeded | failed        queued | running → cancelled
+ *
+ * Once a job has ended, nothing about it changes. */
+#pragma once
+
+#include "store/datasets.h"
+
+typedef struct {
+    Id id;
+    const json_t *resolved;    /* {spec, summary, warnings} */
+    const json_t *needs;       /* the ids of the datasets and models that the spec names */
+    const json_t *webhook;     /* {url, secret}, or NULL */
+    const NewDataset *dataset; /* the one that came in the same request, or NULL; both are stored or neither is */
+} NewJob;
+
+/* ERROR_BUSY if `queue_limit` jobs are waiting already. */
+bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error);
+
+json_t *jobs_get(Store *store, const char *id, Error *error);
+/* Only {state, progress}. */
+json_t *jobs_get_status(Store *store, const char *id, Error *error);
+json_t *jobs_get_summary(Store *store, const char *id, Error *error);
+/* Of a job, or of its status. */
+bool job_has_ended(const json_t *job);
+
+/* A text that is NULL lets every job through. */
+typedef struct {
+    const char *state, *name, *tag;
+    const char *search; /* a part of the name or the id, in any case */
+    bool with_spec;
+} JobFilter;
+
+json_t *jobs_list(Store *store, const JobFilter *filter, Page page, Error *error);
+/* {state: count}, for every state. */
+json_t *jobs_count(Store *store, Error *error);
+
+/* Both leave a job that has ended as it is. Stopping one that has never started is ERROR_CONFLICT. */
+bool jobs_cancel(Store *store, const char *id, Error *error);
+bool jobs_stop(Store *store, const char *id, Error *error);
+
+/* With it go its model, unless that is published, and a dataset that came with a job and that no other job names.
+ * ERROR_CONFLICT while it runs, or while an unfinished job needs that model. */
+bool jobs_delete(Store *store, const char *id, Error *error);

@@ -1,0 +1,188 @@
+#include "store/models.h"
+
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "store/internal.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SELECT_MODELS \
+    "SELECT serial, id, NULL AS name, NULL AS version, job, bytes, created_at, description FROM models "
+#define CURRENT_VERSIONS "names JOIN versions ON versions.name = names.name AND version = current_version "
+
+static bool is_id(const char *reference) {
+    return text_starts_with(reference, "model_") || text_starts_with(reference, "job_");
+}
+
+bool model_name_check(const char *name, Error *error) {
+    size_t length = strlen(name);
+    bool is_well_spelt = length > 0 && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_.-") == length;
+    if (is_well_spelt && length <= MODEL_NAME_LIMIT && !strchr("_.-", name[0]) && !is_id(name)) return true;
+    return error_set(error, ERROR_INVALID, "invalid_name",
+                     "\"%.100s\" cannot name a model: a name matches [a-z0-9][a-z0-9_.-]*, has at most %d characters, "
+                     "and does not start with job_ or model_",
+                     name, MODEL_NAME_LIMIT);
+}
+
+Id names_current_model(Sql *sql, const char *name) {
+    return sql_id(sql, "SELECT model FROM " CURRENT_VERSIONS "WHERE names.name = ?", name);
+}
+
+int64_t names_point_at(Sql *sql, const char *name, const char *model) {
+    sql_run(sql, "INSERT OR IGNORE INTO names VALUES (?, NULL, 0)", name);
+    int64_t version = sql_integer(sql, "SELECT version FROM versions WHERE name = ? AND model = ?", name, model);
+    if (!version) {
+        version = sql_integer(sql, "SELECT last_version + 1 FROM names WHERE name = ?", name);
+        sql_run(sql, "INSERT INTO versions VALUES (?, ?, ?, " SQL_NOW ")", name, version, model);
+    }
+    sql_run(sql, "UPDATE names SET current_version = ?1, last_version = max(last_version, ?1) WHERE name = ?2", version,
+            name);
+    return version;
+}
+
+static Id resolve_job(Sql *sql, const char *job) {
+    Id state = sql_id(sql, "SELECT state FROM jobs WHERE id = ?", job);
+    if (*state.text && !text_equals(state.text, "succeeded"))
+        error_set(sql_error(sql), ERROR_CONFLICT, "job_has_no_model", "%s has no model: its state is %s", job,
+                  state.text);
+    return sql_id(sql, "SELECT models.id FROM jobs JOIN models ON models.id = model WHERE jobs.id = ?", job);
+}
+
+static Id resolve(Sql *sql, const char *reference) {
+    const char *at = strchr(reference, '@');
+    Id id;
+    if (text_starts_with(reference, "model_"))
+        id = sql_id(sql, "SELECT id FROM models WHERE id = ?", reference);
+    else if (text_starts_with(reference, "job_"))
+        id = resolve_job(sql, reference);
+    else if (at)
+        id = sql_id(sql, "SELECT model FROM versions WHERE name = substr(?, 1, ?) AND CAST(version AS TEXT) = ?",
+                    reference, at - reference, at + 1);
+    else
+        id = names_current_model(sql, reference);
+    if (!*id.text)
+        error_set(sql_error(sql), ERROR_NOT_FOUND, "model_not_found", "there is no model \"%.100s\"", reference);
+    return id;
+}
+
+Id models_resolve(Store *store, const char *reference, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    return resolve(sql, reference);
+}
+
+void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, const json_t *description) {
+    sql_run(sql, "INSERT INTO models (id, job, bytes, description, created_at) VALUES (?, ?, ?, ?, " SQL_NOW ")", id,
+            job, bytes, description);
+}
+
+static int64_t sync_and_measure(const char *file, Error *error) {
+    struct stat status = {0};
+    int descriptor = open(file, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0 || fsync(descriptor) != 0 || fstat(descriptor, &status) != 0)
+        error_from_errno(error, "cannot sync the model's file");
+    if (descriptor >= 0) close(descriptor);
+    return status.st_size;
+}
+
+bool models_add(Store *store, const char *id, const char *file, const json_t *description, const RequestKey *key,
+                Error *error) {
+    Path place = store_model_file(store, id);
+    int64_t bytes = sync_and_measure(file, error);
+    if (error_is_set(error) || !store_place(file, place.text, error)) return false;
+    ScopedSql *sql = sql_write(store->database, error);
+    keys_take(sql, key, id);
+    models_insert(sql, id, NULL, bytes, description);
+    return store_commit_placed(sql, place.text);
+}
+
+/* Whether a reference is "name" or "name@…". */
+static bool goes_by(const char *reference, const char *name) {
+    return text_starts_with(reference, name) && strcspn(reference, "@") == strlen(name);
+}
+
+/* "versions" has all the versions of the model's name. Of several names, that is the one asked for, or else one that
+ * points at the model. */
+static json_t *present(Sql *sql, json_t *model, const char *reference) {
+    json_auto_t *own = sql_rows(sql,
+                                "SELECT name, version FROM versions JOIN names USING (name) WHERE model = ? "
+                                "ORDER BY version = current_version DESC, name",
+                                json_text_at(model, "id"));
+    json_t *chosen = json_array_get(own, 0);
+    for (size_t i = 0; i < json_array_size(own); i++)
+        if (goes_by(reference, json_text_at(json_array_get(own, i), "name"))) chosen = json_array_get(own, i);
+    json_object_update(model, chosen);
+    json_t *versions = sql_rows(sql,
+                                "SELECT name, version, model, version = current_version AS is_current, created_at "
+                                "FROM versions JOIN names USING (name) WHERE name = ? ORDER BY version DESC",
+                                json_text_at(chosen, "name"));
+    for (size_t i = 0; i < json_array_size(versions); i++) {
+        json_t *version = json_array_get(versions, i);
+        json_object_set_new(version, "is_current", json_boolean(json_integer_at(version, "is_current")));
+    }
+    json_object_set_new(model, "versions", versions);
+    json_object_set_new(model, "names",
+                        sql_column(sql,
+                                   "SELECT names.name FROM " CURRENT_VERSIONS "WHERE model = ? ORDER BY names.name",
+                                   json_text_at(model, "id")));
+    json_object_update_missing(model, json_object_get(model, "description"));
+    json_object_del(model, "description");
+    json_object_del(model, "serial");
+    return model;
+}
+
+json_t *models_get(Store *store, const char *reference, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    Id id = resolve(sql, reference);
+    json_t *row = sql_row(sql, SELECT_MODELS "WHERE id = ?", id.text);
+    return row ? present(sql, row, reference) : NULL;
+}
+
+json_t *models_list(Store *store, bool only_current, Page page, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    const char *statement = only_current ? SELECT_MODELS
+                                "WHERE serial < ? AND id IN (SELECT model FROM " CURRENT_VERSIONS
+                                ") ORDER BY serial DESC"
+                                         : SELECT_MODELS "WHERE serial < ? ORDER BY serial DESC";
+    json_t *list = sql_page(sql, page.limit, statement, page.after), *rows = json_object_get(list, "data");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        present(sql, json_array_get(rows, i), "");
+    return list;
+}
+
+bool models_publish(Store *store, const char *name, const char *reference, Error *error) {
+    if (!model_name_check(name, error)) return false;
+    ScopedSql *sql = sql_write(store->database, error);
+    Id id = resolve(sql, reference);
+    names_point_at(sql, name, id.text);
+    return sql_commit(sql);
+}
+
+static bool unpublish(Store *store, const char *name, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    resolve(sql, name);
+    sql_run(sql, "DELETE FROM versions WHERE name = ?", name);
+    sql_run(sql, "UPDATE names SET current_version = NULL WHERE name = ?", name);
+    return sql_commit(sql);
+}
+
+static bool delete_row(Store *store, const char *reference, Id *id, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    *id = resolve(sql, reference);
+    Id name = sql_id(sql, "SELECT names.name FROM " CURRENT_VERSIONS "WHERE model = ?", id->text);
+    if (*name.text)
+        return error_set(error, ERROR_CONFLICT, "model_published",
+                         "%s is the current model of \"%s\": publish another, or delete the name", id->text, name.text);
+    jobs_require_unneeded(sql, id->text);
+    sql_run(sql, "DELETE FROM models WHERE id = ?", id->text);
+    return sql_commit(sql);
+}
+
+bool models_delete(Store *store, const char *reference, Error *error) {
+    if (!is_id(reference) && !strchr(reference, '@')) return unpublish(store, reference, error);
+    Id id;
+    if (!delete_row(store, reference, &id, error)) return false;
+    store_discard(store_model_file(store, id.text).text);
+    return true;
+}

@@ -1,0 +1,151 @@
+#include "store/queue.h"
+
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "engine/job.h"
+#include "store/internal.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+json_t *queue_claim(Store *store, int64_t threads, Error *error) {
+    ScopedSql *sql = sql_write_unsynced(store->database, error);
+    int64_t serial = sql_integer(sql, "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE state = 'queued' "
+                                      "ORDER BY priority DESC, serial LIMIT 1");
+    if (!sql_run(
+            sql,
+            "UPDATE jobs SET state = 'running', attempts = attempts + 1, started_at = coalesce(started_at, " SQL_NOW
+            ") WHERE serial = ? AND threads <= ?",
+            serial, threads))
+        return NULL;
+    json_auto_t *job = sql_row(sql,
+                               "SELECT serial, priority, id, threads, attempts, deaths, spec "
+                               "FROM jobs JOIN job_documents ON job = serial WHERE serial = ?",
+                               serial);
+    json_object_set_new(job, "needs", sql_column(sql, "SELECT resource FROM job_needs WHERE job = ?", serial));
+    if (!job || !sql_commit(sql)) return NULL;
+    order_remove(&store->order, turn_of(job));
+    return json_incref(job);
+}
+
+JobWish queue_wish(Store *store, const char *job, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    json_auto_t *row = sql_row(sql, "SELECT must_stop FROM jobs WHERE id = ? AND state = 'running'", job);
+    if (error_is_set(error)) return WISH_GO_ON;
+    return !row ? WISH_CANCEL : json_integer_at(row, "must_stop") ? WISH_STOP : WISH_GO_ON;
+}
+
+/* 0 unless the job is still running. */
+static int64_t running_serial(Sql *sql, const char *job) {
+    return sql_integer(sql, "SELECT serial FROM jobs WHERE id = ? AND state = 'running'", job);
+}
+
+bool queue_record(Store *store, const char *job, const JobNews *news, Error *error) {
+    ScopedSql *sql = sql_write_unsynced(store->database, error);
+    int64_t serial = running_serial(sql, job);
+    if (!serial) return !error_is_set(error);
+    if (news->is_restarted) sql_run(sql, "DELETE FROM job_history WHERE job = ?", serial);
+    history_append(sql, serial, SERIES_EPOCHS, news->epochs);
+    history_append(sql, serial, SERIES_STEPS, news->steps);
+    if (news->summary) sql_run(sql, "UPDATE job_documents SET summary = ? WHERE job = ?", news->summary, serial);
+    sql_run(sql,
+            "UPDATE jobs SET progress = coalesce(?, progress), training_warnings = coalesce(?, training_warnings) "
+            "WHERE serial = ?",
+            news->progress, news->warnings, serial);
+    if (!sql_commit(sql)) return false;
+    store_announce(store, job, JOB_CHANGE_PROGRESS);
+    return true;
+}
+
+/* A model has its job's letters, so that a second try finds the file where the first one put it. */
+static Id model_id_of(const char *job) {
+    Id id;
+    snprintf(id.text, sizeof id.text, "model_%s", job + strlen("job_"));
+    return id;
+}
+
+bool queue_release(Store *store, const char *job, bool has_worker_died, Error *error) {
+    ScopedSql *sql = sql_write(store->database, error);
+    json_auto_t *row = sql_row(sql, "SELECT serial, priority FROM jobs WHERE id = ? AND state = 'running'", job);
+    if (error_is_set(error)) return false;
+    if (!row) { /* it was cancelled, and what its worker left goes */
+        Id model = model_id_of(job);
+        store_discard(store_job_folder(store, job).text);
+        if (!sql_integer(sql, "SELECT 1 FROM models WHERE id = ?", model.text) && !error_is_set(error))
+            store_discard(store_model_file(store, model.text).text);
+        return true;
+    }
+    sql_run(sql, "UPDATE jobs SET state = 'queued', deaths = deaths + ? WHERE id = ?", has_worker_died, job);
+    if (!sql_commit(sql)) return false;
+    order_add(&store->order, turn_of(row));
+    store_announce(store, job, JOB_CHANGE_QUEUED);
+    return true;
+}
+
+static void publish(Sql *sql, const Publication *publication, const char *model, json_t *outcome) {
+    Id current = names_current_model(sql, publication->name);
+    if (publication->compared && !text_equals(current.text, publication->compared))
+        error_set(sql_error(sql), ERROR_CONFLICT, "name_moved", "%s has another model now", publication->name);
+    json_object_set_new(outcome, "version",
+                        publication->is_wanted ? json_integer(names_point_at(sql, publication->name, model))
+                                               : json_null());
+}
+
+static int64_t place_model(Store *store, const char *job, const char *file, Error *error) {
+    Path trained = path_format("%s/" JOB_MODEL_FILE, store_job_folder(store, job).text);
+    struct stat status;
+    if (access(trained.text, F_OK) == 0 && !store_place(trained.text, file, error)) return 0;
+    if (stat(file, &status) == 0) return status.st_size;
+    error_set(error, ERROR_NOT_FOUND, "model_lost", "the trained model's file is gone");
+    return 0;
+}
+
+static bool commit_success(Store *store, const char *job, const JobSuccess *success, Error *error) {
+    Id model = model_id_of(job);
+    Path file = store_model_file(store, model.text);
+    Error placing = {0};
+    int64_t bytes = place_model(store, job, file.text, &placing);
+
+    ScopedSql *sql = sql_write(store->database, error);
+    int64_t serial = running_serial(sql, job);
+    if (error_is_set(error)) return false;
+    if (!serial) {
+        store_discard(file.text);
+        return true;
+    }
+    *error = placing;
+    models_insert(sql, model.text, job, bytes, success->description);
+    if (success->publication)
+        publish(sql, success->publication, model.text, json_object_get(success->result, "publish"));
+    sql_run(sql, "UPDATE job_documents SET spec = ? WHERE job = ?", success->spec, serial);
+    sql_run(sql,
+            "UPDATE jobs SET state = 'succeeded', model = ?, result = ?, finished_at = " SQL_NOW " WHERE serial = ?",
+            model.text, success->result, serial);
+    outbox_add(store, sql, job);
+    return sql_commit(sql);
+}
+
+static bool commit_failure(Store *store, const char *job, const Error *cause, Error *error) {
+    json_auto_t *described = json_pack("{s:s, s:o}", "code", cause->code, "detail", json_from_text(cause->detail));
+    ScopedSql *sql = sql_write(store->database, error);
+    if (sql_run(sql,
+                "UPDATE jobs SET state = 'failed', error = ?, finished_at = " SQL_NOW
+                " WHERE id = ? AND state = 'running'",
+                described, job))
+        outbox_add(store, sql, job);
+    return sql_commit(sql);
+}
+
+static bool after_the_end(Store *store, const char *job) {
+    store_announce(store, job, JOB_CHANGE_ENDED);
+    store_discard(store_job_folder(store, job).text);
+    return true;
+}
+
+bool queue_succeed(Store *store, const char *job, const JobSuccess *success, Error *error) {
+    return commit_success(store, job, success, error) && after_the_end(store, job);
+}
+
+bool queue_fail(Store *store, const char *job, const Error *cause, Error *error) {
+    return commit_failure(store, job, cause, error) && after_the_end(store, job);
+}

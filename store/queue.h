@@ -1,0 +1,46 @@
+/* The supervisor's side of a job: claim it, record what its worker reports, and end it or put it back.
+ *
+ * A client may cancel a job at any moment. What is then said about it here is dropped, which is no error. */
+#pragma once
+
+#include "store/store.h"
+
+/* Marks the first job in the queue as running, if it asks for at most `threads`. No job overtakes it, so a wide one
+ * is never starved. Returns {id, threads, attempts, deaths, spec, needs}, or NULL. */
+json_t *queue_claim(Store *store, int64_t threads, Error *error);
+
+typedef enum { WISH_GO_ON, WISH_STOP, WISH_CANCEL } JobWish;
+
+/* What clients want of a job that was claimed. */
+JobWish queue_wish(Store *store, const char *job, Error *error);
+
+/* What a worker has reported since the last time. Any member may be NULL. */
+typedef struct {
+    bool is_restarted;                     /* the stored history goes first */
+    json_t *epochs, *steps;                /* are appended */
+    json_t *progress, *summary, *warnings; /* replace what is stored */
+} JobNews;
+
+/* It does not wait for the disk: what a power cut loses, the next worker reports again. */
+bool queue_record(Store *store, const char *job, const JobNews *news, Error *error);
+
+/* Back into the queue, with its checkpoints. */
+bool queue_release(Store *store, const char *job, bool has_worker_died, Error *error);
+
+typedef struct {
+    const char *name;
+    bool is_wanted;       /* false if the model lost its comparison */
+    const char *compared; /* the id of the model that it was compared with, "" for none, or NULL if any will do */
+} Publication;
+
+typedef struct {
+    json_t *result; /* its "publish" gets the "version" */
+    const json_t *spec;
+    const json_t *description;      /* of the model, which is in the job's folder */
+    const Publication *publication; /* may be NULL */
+} JobSuccess;
+
+/* Each of these is one transaction, with the job's webhook, and may be repeated after an error. A publication is
+ * ERROR_CONFLICT if its name has moved on since the comparison. */
+bool queue_succeed(Store *store, const char *job, const JobSuccess *success, Error *error);
+bool queue_fail(Store *store, const char *job, const Error *cause, Error *error);

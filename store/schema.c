@@ -1,0 +1,98 @@
+/* The tables. A store's version is the number of migrations that it has had; a released one is never edited. */
+#include "engine/base/memory.h"
+#include "store/internal.h"
+
+#include <stdio.h>
+
+/* AUTOINCREMENT, so that a serial, which is also a cursor, is never used twice. */
+static const char FIRST_RELEASE[] =
+    "CREATE TABLE datasets ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT,"
+    "  is_implicit INTEGER NOT NULL," /* it came with a job, and goes with the last job that names it */
+    "  created_at TEXT NOT NULL, description JSON TEXT NOT NULL);"
+
+    /* What changes often, and what a list shows. */
+    "CREATE TABLE jobs ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT,"
+    "  state TEXT NOT NULL CHECK (state IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),"
+    "  priority INTEGER NOT NULL, threads INTEGER NOT NULL, device TEXT, dataset TEXT,"
+    "  attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0, must_stop INTEGER NOT NULL DEFAULT 0,"
+    "  model TEXT, created_at TEXT NOT NULL, started_at TEXT, finished_at TEXT,"
+    "  tags JSON TEXT NOT NULL, progress JSON TEXT, error JSON TEXT, result JSON TEXT,"
+    "  warnings JSON TEXT NOT NULL, training_warnings JSON TEXT);"
+    "CREATE INDEX jobs_by_state ON jobs (state);"
+    "CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;"
+    "CREATE INDEX jobs_by_turn ON jobs (priority DESC) WHERE state = 'queued';"
+    "CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;"
+
+    /* What is large, kept apart so that a report of progress does not rewrite it. */
+    "CREATE TABLE job_documents ("
+    "  job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,"
+    "  webhook JSON TEXT, spec JSON TEXT NOT NULL, summary JSON TEXT NOT NULL);"
+
+    "CREATE TABLE job_tags ("
+    "  tag TEXT, job INTEGER REFERENCES jobs ON DELETE CASCADE, PRIMARY KEY (tag, job)) WITHOUT ROWID;"
+    "CREATE INDEX job_tags_by_job ON job_tags (job);"
+
+    /* The ids of the datasets and models that a job's spec names. */
+    "CREATE TABLE job_needs ("
+    "  resource TEXT, job INTEGER REFERENCES jobs ON DELETE CASCADE, PRIMARY KEY (resource, job)) WITHOUT ROWID;"
+    "CREATE INDEX job_needs_by_job ON job_needs (job);"
+
+    /* A job's epochs and its steps, each numbered from 1 with no gaps. */
+    "CREATE TABLE job_history ("
+    "  job INTEGER REFERENCES jobs ON DELETE CASCADE, series INTEGER, place INTEGER, record JSON TEXT NOT NULL,"
+    "  PRIMARY KEY (job, series, place)) WITHOUT ROWID;"
+
+    "CREATE TABLE models ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, job TEXT, bytes INTEGER NOT NULL,"
+    "  created_at TEXT NOT NULL, description JSON TEXT NOT NULL);"
+
+    /* A name outlives its versions, so that no number is used twice. */
+    "CREATE TABLE names (name TEXT PRIMARY KEY, current_version INTEGER, last_version INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE versions ("
+    "  name TEXT REFERENCES names, version INTEGER, model TEXT NOT NULL REFERENCES models (id) ON DELETE CASCADE,"
+    "  created_at TEXT NOT NULL, PRIMARY KEY (name, version)) WITHOUT ROWID;"
+    "CREATE INDEX versions_by_model ON versions (model);"
+
+    "CREATE TABLE request_keys ("
+    "  key TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, resource TEXT NOT NULL, created_at TEXT NOT NULL);"
+    "CREATE INDEX request_keys_by_age ON request_keys (created_at);"
+
+    "CREATE TABLE outbox ("
+    "  id TEXT PRIMARY KEY, job TEXT NOT NULL, attempts INTEGER NOT NULL DEFAULT 0,"
+    "  due_at REAL NOT NULL," /* in seconds since 1970 */
+    "  url TEXT NOT NULL, secret TEXT, body TEXT NOT NULL);"
+    "CREATE INDEX outbox_by_due ON outbox (due_at);";
+
+static const char *const MIGRATIONS[] = {FIRST_RELEASE};
+
+enum { CURRENT_VERSION = COUNT_OF(MIGRATIONS) };
+
+static int64_t read_version(Sql *sql) {
+    int64_t version = sql_integer(sql, "PRAGMA user_version");
+    if (version >= 0 && version <= CURRENT_VERSION) return version;
+    error_set(sql_error(sql), ERROR_CONFLICT, "store_too_new",
+              "the data directory has version %lld, from a newer traind; this one reads up to version %d",
+              (long long)version, CURRENT_VERSION);
+    return CURRENT_VERSION;
+}
+
+bool schema_upgrade(Database *database, Error *error) {
+    ScopedSql *sql = sql_write(database, error);
+    for (int64_t version = read_version(sql); version < CURRENT_VERSION; version++) {
+        char record[48];
+        snprintf(record, sizeof record, "PRAGMA user_version = %d", (int)version + 1);
+        sql_script(sql, MIGRATIONS[version]);
+        sql_script(sql, record);
+    }
+    return sql_commit(sql);
+}
+
+bool schema_require_current(Database *database, Error *error) {
+    ScopedSql *sql = sql_read(database, error);
+    if (read_version(sql) < CURRENT_VERSION)
+        error_set(error, ERROR_CONFLICT, "store_too_old",
+                  "the data directory is from an older traind: use that one, or upgrade it with traind serve");
+    return !error_is_set(error);
+}

@@ -1,0 +1,330 @@
+#include "store/sql.h"
+
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sqlite3.h>
+#include <unistd.h>
+
+enum { BUSY_MILLISECONDS = 5000, LOG_RESERVE_BYTES = 8 << 20, PAGE_BYTES = 16 << 20 };
+
+struct Sql {
+    Database *database;
+    sqlite3 *connection;
+    sqlite3_stmt **statements; /* every one that it has prepared */
+    size_t statement_count;
+    Error *error;
+    bool is_synced, is_in_doubt;
+    Sql *next_idle;
+};
+
+struct Database {
+    char *path;
+    pthread_mutex_t writer_mutex, idle_mutex;
+    Sql writer;
+    Sql *idle_readers;
+};
+
+static bool fail(Sql *sql) {
+    int code = sqlite3_errcode(sql->connection), cause = sqlite3_system_errno(sql->connection);
+    if (code == SQLITE_FULL || (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT)))
+        return error_set(sql->error, ERROR_NO_SPACE, "disk_full", "the disk of the data directory is full");
+    return error_set(sql->error, ERROR_INTERNAL, "store_error", "the database failed: %s",
+                     sqlite3_errmsg(sql->connection));
+}
+
+void sql_script(Sql *sql, const char *script) {
+    if (!error_is_set(sql->error) && sqlite3_exec(sql->connection, script, NULL, NULL, NULL) != SQLITE_OK) fail(sql);
+}
+
+static void connect_to(Sql *sql, int flags) {
+    if (sqlite3_open_v2(sql->database->path, &sql->connection, flags | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK) {
+        sqlite3_busy_timeout(sql->connection, BUSY_MILLISECONDS);
+        return;
+    }
+    fail(sql);
+    sqlite3_close(sql->connection);
+    sql->connection = NULL;
+}
+
+static void disconnect(Sql *sql) {
+    for (size_t i = 0; i < sql->statement_count; i++)
+        sqlite3_finalize(sql->statements[i]);
+    free(sql->statements);
+    sqlite3_close(sql->connection);
+}
+
+/* Deleting needs a commit, and a commit needs room in the log. With that room set aside, a disk that others have
+ * filled can still be freed. SQLite holds no lock on this file, so opening it is safe. */
+static void reserve_log(const char *path) {
+    int descriptor = open(path_format("%s-wal", path).text, O_WRONLY | O_CLOEXEC);
+    if (descriptor < 0) return;
+    (void)fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, LOG_RESERVE_BYTES);
+    close(descriptor);
+}
+
+Database *database_open(const char *path, bool is_writable, Error *error) {
+    Database *database = memory_alloc(1, sizeof *database);
+    database->path = memory_copy_text(path);
+    pthread_mutex_init(&database->writer_mutex, NULL);
+    pthread_mutex_init(&database->idle_mutex, NULL);
+    Sql *writer = &database->writer;
+    *writer = (Sql){.database = database, .error = error, .is_synced = true};
+    connect_to(writer, is_writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY);
+    if (is_writable) {
+        sql_script(writer, "PRAGMA auto_vacuum = FULL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                           "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216");
+        if (!text_equals(sql_id(writer, "PRAGMA journal_mode = WAL").text, "wal"))
+            error_set(error, ERROR_INTERNAL, "store_error", "the database needs a local disk, for its write-ahead log");
+        sql_script(writer, "PRAGMA user_version"); /* a first read makes the log's file */
+        reserve_log(path);
+    }
+    if (!error_is_set(error)) return database;
+    database_close(database);
+    return NULL;
+}
+
+void database_close(Database *database) {
+    if (!database) return;
+    while (database->idle_readers) {
+        Sql *reader = database->idle_readers;
+        database->idle_readers = reader->next_idle;
+        disconnect(reader);
+        free(reader);
+    }
+    disconnect(&database->writer);
+    free(database->path);
+    free(database);
+}
+
+static Sql *take_reader(Database *database, Error *error) {
+    pthread_mutex_lock(&database->idle_mutex);
+    Sql *sql = database->idle_readers;
+    if (sql) database->idle_readers = sql->next_idle;
+    pthread_mutex_unlock(&database->idle_mutex);
+    if (!sql) sql = memory_alloc(1, sizeof *sql);
+    sql->database = database;
+    sql->error = error;
+    if (!sql->connection) connect_to(sql, SQLITE_OPEN_READONLY);
+    return sql;
+}
+
+bool database_copy(Database *database, const char *path, Error *error) {
+    ScopedSql *sql = take_reader(database, error);
+    sql_run(sql, "VACUUM INTO ?", path);
+    return !error_is_set(error);
+}
+
+Sql *sql_read(Database *database, Error *error) {
+    Sql *sql = take_reader(database, error);
+    sql_run(sql, "BEGIN");
+    return sql;
+}
+
+static Sql *take_writer(Database *database, bool is_synced, Error *error) {
+    pthread_mutex_lock(&database->writer_mutex);
+    Sql *sql = &database->writer;
+    sql->error = error;
+    sql->is_in_doubt = false;
+    if (is_synced != sql->is_synced)
+        sql_script(sql, is_synced ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    if (!error_is_set(error)) sql->is_synced = is_synced;
+    sql_run(sql, "BEGIN IMMEDIATE");
+    return sql;
+}
+
+Sql *sql_write(Database *database, Error *error) {
+    return take_writer(database, true, error);
+}
+
+Sql *sql_write_unsynced(Database *database, Error *error) {
+    return take_writer(database, false, error);
+}
+
+bool sql_commit(Sql *sql) {
+    if (error_is_set(sql->error)) return false;
+    sql_run(sql, "COMMIT");
+    sql->is_in_doubt = error_is_set(sql->error) && sqlite3_errcode(sql->connection) != SQLITE_FULL;
+    return !error_is_set(sql->error);
+}
+
+void sql_release(Sql **scoped) {
+    Sql *sql = *scoped;
+    Database *database = sql->database;
+    Error ignored = {0};
+    sql->error = &ignored;
+    if (sql->connection && !sqlite3_get_autocommit(sql->connection)) sql_run(sql, "ROLLBACK");
+    sql->error = NULL;
+    if (sql == &database->writer) {
+        pthread_mutex_unlock(&database->writer_mutex);
+        return;
+    }
+    pthread_mutex_lock(&database->idle_mutex);
+    sql->next_idle = database->idle_readers;
+    database->idle_readers = sql;
+    pthread_mutex_unlock(&database->idle_mutex);
+}
+
+bool sql_is_in_doubt(const Sql *sql) {
+    return sql->is_in_doubt;
+}
+
+Error *sql_error(const Sql *sql) {
+    return sql->error;
+}
+
+SqlValue sql_from_text(const char *text) {
+    return (SqlValue){SQL_TEXT, .text = text};
+}
+
+SqlValue sql_from_integer(int64_t integer) {
+    return (SqlValue){SQL_INTEGER, .integer = integer};
+}
+
+SqlValue sql_from_real(double real) {
+    return (SqlValue){SQL_REAL, .real = real};
+}
+
+SqlValue sql_from_json(const json_t *json) {
+    return (SqlValue){SQL_JSON, .json = json};
+}
+
+static sqlite3_stmt *prepare(Sql *sql, const char *text) {
+    for (size_t i = 0; i < sql->statement_count; i++)
+        if (text_equals(sqlite3_sql(sql->statements[i]), text)) return sql->statements[i];
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v3(sql->connection, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+        fail(sql);
+        return NULL;
+    }
+    sql->statements = memory_resize(sql->statements, sql->statement_count + 1, sizeof *sql->statements);
+    return sql->statements[sql->statement_count++] = statement;
+}
+
+static int bind_value(sqlite3_stmt *statement, int place, SqlValue value) {
+    switch (value.type) {
+    case SQL_TEXT: return sqlite3_bind_text(statement, place, value.text, -1, SQLITE_STATIC);
+    case SQL_INTEGER: return sqlite3_bind_int64(statement, place, value.integer);
+    case SQL_REAL: return sqlite3_bind_double(statement, place, value.real);
+    default: return sqlite3_bind_text(statement, place, value.json ? json_to_text(value.json) : NULL, -1, free);
+    }
+}
+
+static sqlite3_stmt *start(Sql *sql, const SqlValue *values) {
+    sqlite3_stmt *statement = error_is_set(sql->error) ? NULL : prepare(sql, values[0].text);
+    if (!statement) return NULL;
+    for (int place = 1; place <= sqlite3_bind_parameter_count(statement) && values[place].type != SQL_END; place++)
+        if (bind_value(statement, place, values[place]) != SQLITE_OK) fail(sql);
+    return statement;
+}
+
+static bool next_row(Sql *sql, sqlite3_stmt *statement) {
+    if (error_is_set(sql->error)) return false;
+    int result = sqlite3_step(statement);
+    if (result != SQLITE_ROW && result != SQLITE_DONE) fail(sql);
+    return result == SQLITE_ROW;
+}
+
+static void finish(sqlite3_stmt *statement) {
+    if (!statement) return;
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
+}
+
+static json_t *cell_json(Sql *sql, sqlite3_stmt *statement, int column) {
+    switch (sqlite3_column_type(statement, column)) {
+    case SQLITE_NULL: return json_null();
+    case SQLITE_INTEGER: return json_integer(sqlite3_column_int64(statement, column));
+    case SQLITE_FLOAT: return json_from_double(sqlite3_column_double(statement, column));
+    default: break;
+    }
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+    const char *declared = sqlite3_column_decltype(statement, column);
+    size_t length = (size_t)sqlite3_column_bytes(statement, column);
+    if (!declared || !text_starts_with(declared, "JSON")) return json_from_bytes(text, length);
+    json_t *value = json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    if (value) return value;
+    error_set(sql->error, ERROR_INTERNAL, "store_error", "the database holds a damaged %s",
+              sqlite3_column_name(statement, column));
+    return json_null();
+}
+
+static json_t *row_json(Sql *sql, sqlite3_stmt *statement) {
+    json_t *row = json_object();
+    for (int column = 0; column < sqlite3_column_count(statement); column++)
+        json_object_set_new_nocheck(row, sqlite3_column_name(statement, column), cell_json(sql, statement, column));
+    return row;
+}
+
+int64_t sql_run_with(Sql *sql, const SqlValue *values) {
+    sqlite3_stmt *statement = start(sql, values);
+    next_row(sql, statement);
+    finish(statement);
+    return error_is_set(sql->error) ? 0 : sqlite3_changes64(sql->connection);
+}
+
+int64_t sql_integer_with(Sql *sql, const SqlValue *values) {
+    sqlite3_stmt *statement = start(sql, values);
+    int64_t integer = next_row(sql, statement) ? sqlite3_column_int64(statement, 0) : 0;
+    finish(statement);
+    return integer;
+}
+
+Id sql_id_with(Sql *sql, const SqlValue *values) {
+    sqlite3_stmt *statement = start(sql, values);
+    Id id = id_from_text(next_row(sql, statement) ? (const char *)sqlite3_column_text(statement, 0) : NULL);
+    finish(statement);
+    return id;
+}
+
+json_t *sql_row_with(Sql *sql, const SqlValue *values) {
+    sqlite3_stmt *statement = start(sql, values);
+    json_t *row = next_row(sql, statement) ? row_json(sql, statement) : NULL;
+    finish(statement);
+    return row;
+}
+
+static json_t *collect(Sql *sql, const SqlValue *values, bool is_whole_rows) {
+    json_t *items = json_array();
+    sqlite3_stmt *statement = start(sql, values);
+    while (next_row(sql, statement))
+        json_array_append_new(items, is_whole_rows ? row_json(sql, statement) : cell_json(sql, statement, 0));
+    finish(statement);
+    return items;
+}
+
+json_t *sql_rows_with(Sql *sql, const SqlValue *values) {
+    return collect(sql, values, true);
+}
+
+json_t *sql_column_with(Sql *sql, const SqlValue *values) {
+    return collect(sql, values, false);
+}
+
+static int64_t row_bytes(sqlite3_stmt *statement) {
+    int64_t bytes = 0;
+    for (int column = 0; column < sqlite3_column_count(statement); column++)
+        bytes += sqlite3_column_bytes(statement, column);
+    return bytes;
+}
+
+json_t *sql_page_with(Sql *sql, int limit, const SqlValue *values) {
+    json_t *rows = json_array(), *next = json_null();
+    sqlite3_stmt *statement = start(sql, values);
+    for (int64_t count = 0, bytes = 0, serial = 0; next_row(sql, statement); count++) {
+        if (count == limit || bytes > PAGE_BYTES) {
+            next = json_sprintf("%lld", (long long)serial);
+            break;
+        }
+        json_t *row = row_json(sql, statement);
+        serial = json_integer_at(row, "serial");
+        bytes += row_bytes(statement);
+        json_array_append_new(rows, row);
+    }
+    finish(statement);
+    return json_pack("{s:o, s:o}", "data", rows, "next", next);
+}

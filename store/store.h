@@ -1,0 +1,64 @@
+/* The data directory: one SQLite database, and the files that its rows stand for.
+ *
+ *   traind.db                      rows
+ *   datasets/ID/                   a parsed dataset
+ *   models/ID.safetensors          a model
+ *   jobs/ID/                       an unfinished job's checkpoints
+ *   scratch/                       what requests in flight are writing
+ *
+ * A file is synced into place before its row is committed, and removed after its row is. So a row always has its
+ * file, and a crash leaves at worst a file with no row, which the next start clears away.
+ *
+ * Every function of store/ may be called from any thread. Reads never wait for writes. The caller owns all JSON that
+ * is returned, and keeps all that it passes. */
+#pragma once
+
+#include "engine/base/files.h"
+
+#include <jansson.h>
+
+typedef struct Store Store;
+
+/* For a server, which then has the folder to itself. Creates or upgrades the store, and recovers from a crash. */
+Store *store_open(const char *folder, Error *error);
+/* For reading, beside a server or without one. It changes nothing. */
+Store *store_open_to_read(const char *folder, Error *error);
+void store_close(Store *store);
+
+typedef struct {
+    char text[64];
+} Id;
+
+/* The prefix and 80 random bits. */
+Id id_create(const char *prefix);
+/* An empty Id for NULL. */
+Id id_from_text(const char *text);
+
+/* Absolute paths. The ids must be the store's own, never a client's text. */
+Path store_dataset_folder(const Store *store, const char *id);
+Path store_model_file(const Store *store, const char *id);
+Path store_job_folder(const Store *store, const char *id);
+Path store_scratch_folder(const Store *store);
+
+/* ERROR_NO_SPACE unless the disk would take that much and still have a margin, in which jobs can end and things can
+ * be deleted. */
+bool store_require_room(const Store *store, int64_t bytes, Error *error);
+int64_t store_free_bytes(const Store *store);
+
+typedef enum {
+    JOB_CHANGE_QUEUED,
+    JOB_CHANGE_PROGRESS,
+    JOB_CHANGE_TOLD_TO_STOP,
+    JOB_CHANGE_ENDED, /* or deleted */
+} JobChange;
+
+/* Called after each commit that changes a job, on the thread that made it. It must be quick and leave the store
+ * alone. Listeners are added before any thread starts, and stay until the store is closed. */
+typedef void JobListener(void *context, const char *job, JobChange change);
+void store_listen(Store *store, JobListener *listener, void *context);
+
+/* One page of a list, newest first: {"data", "next"}. A page of very large items may be shorter than its limit. */
+typedef struct {
+    int64_t after; /* the "next" of the page before, or INT64_MAX */
+    int limit;
+} Page;
