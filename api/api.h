@@ -1,0 +1,41 @@
+/* The HTTP server. It reads and writes the store, and leaves processes and webhooks to its Backend. */
+#pragma once
+
+#include "store/store.h"
+
+#define TRAIND_VERSION "1.0.0"
+
+/* Its functions are called on any thread. */
+typedef struct {
+    void *context;
+    /* Runs one of the tasks of task.h in a child process, and waits for its result. */
+    json_t *(*run_task)(void *context, const json_t *task, Error *error);
+    /* ERROR_INVALID unless the "url" or the "secret" of a webhook can be used. */
+    bool (*check_webhook_url)(void *context, const char *url, Error *error);
+    bool (*check_webhook_secret)(const char *secret, Error *error);
+    /* {limit, busy, cores, busy_cores} */
+    json_t *(*describe_workers)(void *context);
+} Backend;
+
+/* The texts must outlive the server. */
+typedef struct {
+    const char *listen;                    /* HOST:PORT */
+    const char *token;                     /* NULL for none, which allows only a loopback address */
+    const char *tls_certificate, *tls_key; /* PEM text; NULL for plain HTTP */
+    int64_t max_upload_bytes, max_queued_jobs, max_connections, max_waiting, model_cache_bytes;
+    double client_seconds;
+    int64_t cores, job_threads, job_memory_bytes;
+} ApiSettings;
+
+typedef struct Api Api;
+
+/* Listens, but answers nothing yet. It adds a listener to the store, so it is freed after all who write there. */
+Api *api_create(const ApiSettings *settings, Store *store, Backend backend, Error *error);
+bool api_start(Api *api, Error *error);
+/* "http://127.0.0.1:8080" */
+const char *api_url(const Api *api);
+/* Call it after deleting models from the store. */
+void api_forget_deleted_models(Api *api);
+/* Answers the requests in flight, those that wait with what there is, and ends its threads. */
+void api_stop(Api *api);
+void api_free(Api *api);

@@ -1,0 +1,104 @@
+#include "api/handlers.h"
+#include "api/limits.h"
+#include "api/request.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/dataset.h"
+
+/* A form may give as a field what could also be in the query. */
+static bool take_as_parameter(Request *request, const BodyFile *part) {
+    const Parameter *parameter =
+        *part->header.filename ? NULL : route_find_parameter(request->route, part->header.name);
+    json_auto_t *text = parameter ? body_file_text(&request->body, part) : NULL;
+    if (text)
+        json_object_set_new(request->query, parameter->name,
+                            parameter_parse(parameter, json_string_value(text), &request->error));
+    return parameter != NULL;
+}
+
+json_t *datasets_describe_upload(Request *request, const json_t *skipped) {
+    Body *body = &request->body;
+    json_t *sources = json_array(), *options = json_object();
+    if (body->bytes == 0)
+        error_set(&request->error, ERROR_INVALID, "empty_body",
+                  "the body is empty, so it has no rows: send a file with --data-binary @FILE");
+    body_to_file(body);
+    for (const BodyFile *part = body->files; part < body->files + body->file_count; part++) {
+        if (json_lists_text(skipped, part->header.name) || take_as_parameter(request, part)) continue;
+        json_array_append_new(sources, json_pack("{s:s, s:s*, s:s*}", "path", part->path, "field",
+                                                 body->is_form ? part->header.name : NULL, "filename",
+                                                 *part->header.filename ? part->header.filename : NULL));
+    }
+    if (json_array_size(sources) == 0)
+        error_set(&request->error, ERROR_INVALID, "no_file", "the form has no data file: add one with -F data=@FILE");
+    for (const Parameter *parameter = READER_PARAMETERS; parameter->name; parameter++)
+        json_object_set(options, parameter->name, json_object_get(request->query, parameter->name));
+    return json_pack("{s:o, s:o}", "sources", sources, "options", options);
+}
+
+json_t *datasets_parse_upload(Request *request, const json_t *skipped, NewDataset *dataset) {
+    json_t *task = datasets_describe_upload(request, skipped);
+    json_t *filename = json_object_get(json_array_get(json_object_get(task, "sources"), 0), "filename");
+    if (!json_object_get(request->query, "name")) json_object_set(request->query, "name", filename);
+    dataset->id = id_create("dataset_");
+    dataset->name = json_text_at(request->query, "name");
+    dataset->folder = path_format("%s/parsed", body_folder(&request->body));
+    json_object_update_new(task, json_pack("{s:s, s:s}", "kind", "parse", "folder", dataset->folder.text));
+    json_t *description = request_run_task(request, task);
+    dataset->description = description;
+    return description;
+}
+
+static void store_upload(Request *request) {
+    NewDataset dataset;
+    if (!store_require_room(request->store, 0, &request->error)) return;
+    json_auto_t *description = datasets_parse_upload(request, NULL, &dataset);
+    request->subject = dataset.id;
+    if (description && !datasets_add(request->store, &dataset, &request->key, &request->error))
+        request_is_repeat(request);
+}
+
+void handle_create_dataset(Request *request) {
+    if (!request_is_repeat(request)) store_upload(request);
+    reply_json(request, datasets_get(request->store, request->subject.text, &request->error));
+    request_set_location(request, "datasets", request->subject.text);
+}
+
+void handle_list_datasets(Request *request) {
+    reply_json(request, datasets_list(request->store, request_page(request), &request->error));
+}
+
+void handle_get_dataset(Request *request) {
+    reply_json(request, datasets_get(request->store, request->arguments[0], &request->error));
+}
+
+void handle_delete_dataset(Request *request) {
+    if (datasets_delete(request->store, request->arguments[0], &request->error)) reply_nothing(request);
+}
+
+/* A sparse tensor is counted by the entries that it has in those rows. */
+static int64_t count_cells(const Dataset *dataset, int64_t first, int64_t end) {
+    int64_t cells = 0;
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++) {
+        int64_t width = column->type == COLUMN_TENSOR ? shape_count(column->shape) : 1;
+        bool is_sparse = column->type == COLUMN_TENSOR && !column->elements;
+        cells = size_add(cells, is_sparse ? column->sparse.starts[end] - column->sparse.starts[first]
+                                          : size_multiply(width, end - first));
+    }
+    return cells;
+}
+
+void handle_get_rows(Request *request) {
+    Path folder;
+    if (!datasets_locate(request->store, request->arguments[0], &folder, &request->error)) return;
+    Dataset *dataset = dataset_open(folder.text, &request->error);
+    if (!dataset) return;
+    int64_t first = size_min(json_integer_at(request->query, "offset"), dataset->rows);
+    int64_t count = size_min(json_integer_at(request->query, "limit"), dataset->rows - first);
+    if (count_cells(dataset, first, first + count) > LIMIT_REPLY_CELLS)
+        error_set(&request->error, ERROR_INVALID, "too_many_cells",
+                  "a reply holds at most %d values: lower ?limit=", LIMIT_REPLY_CELLS);
+    else
+        reply_json(request, json_pack("{s:o}", "rows", dataset_rows_json(dataset, first, count)));
+    dataset_close(dataset);
+}

@@ -1,0 +1,8 @@
+/* A request's way from its headers to its reply: libmicrohttpd's callbacks, whose context is the Api. */
+#pragma once
+
+#include <microhttpd.h>
+
+enum MHD_Result dispatch_request(void *api, struct MHD_Connection *connection, const char *path, const char *method,
+                                 const char *version, const char *piece, size_t *piece_length, void **slot);
+void dispatch_completed(void *api, struct MHD_Connection *connection, void **slot, enum MHD_RequestTerminationCode how);

@@ -1,0 +1,79 @@
+#include "store/jobs.h"
+#include "api/handlers.h"
+#include "api/request.h"
+#include "engine/base/clock.h"
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "engine/job.h"
+#include "store/history.h"
+
+enum { SUMMARY_TABLE_BYTES = 16 << 20 };
+
+static bool begin_waiting(Request *request) {
+    request->watch = (Watch){request->connection, request->subject,
+                             .deadline = clock_seconds() + json_number_at(request->query, "wait")};
+    /* A POST has had its effect by now, and a refusal would hide that. */
+    Error refusal = {0};
+    return watch_begin(request->api->watches, &request->watch,
+                       text_equals(request->route->method, "GET") ? &request->error : &refusal);
+}
+
+void jobs_reply(Request *request) {
+    json_auto_t *job = jobs_get(request->store, request->subject.text, &request->error);
+    bool waits = job && !job_has_ended(job) && json_number_at(request->query, "wait") > 0 && !request->is_done_waiting;
+    if (waits && request->watch.is_begun)
+        request_park(request, jobs_reply);
+    else if (waits && begin_waiting(request))
+        request_continue(request, LANE_NONE, jobs_reply); /* it may have ended just before the watch began */
+    else
+        reply_json(request, json_incref(job));
+}
+
+void handle_get_job(Request *request) {
+    request->subject = id_from_text(request->arguments[0]);
+    jobs_reply(request);
+}
+
+void handle_list_jobs(Request *request) {
+    const json_t *query = request->query;
+    JobFilter filter = {json_text_at(query, "state"), json_text_at(query, "name"), json_text_at(query, "tag"),
+                        json_text_at(query, "q"), json_flag_at(query, "spec")};
+    reply_json(request, jobs_list(request->store, &filter, request_page(request), &request->error));
+}
+
+void handle_cancel_job(Request *request) {
+    if (jobs_cancel(request->store, request->arguments[0], &request->error))
+        request_continue(request, LANE_NONE, handle_get_job);
+}
+
+void handle_stop_job(Request *request) {
+    if (jobs_stop(request->store, request->arguments[0], &request->error))
+        request_continue(request, LANE_NONE, handle_get_job);
+}
+
+void handle_delete_job(Request *request) {
+    if (!jobs_delete(request->store, request->arguments[0], &request->error)) return;
+    api_forget_deleted_models(request->api);
+    reply_nothing(request);
+}
+
+void handle_get_metrics(Request *request) {
+    reply_json(request,
+               history_get(request->store, request->arguments[0], json_integer_at(request->query, "epoch_points"),
+                           json_integer_at(request->query, "points"), &request->error));
+}
+
+void handle_get_summary(Request *request) {
+    json_auto_t *summary = jobs_get_summary(request->store, request->arguments[0], &request->error);
+    const char *format = json_text_at(request->query, "format");
+    if (!summary || !(format ? text_equals(format, "text") : request_prefers(request, "text/plain"))) {
+        reply_json(request, json_incref(summary));
+        return;
+    }
+    Buffer table = {.limit = SUMMARY_TABLE_BYTES};
+    job_summary_table(summary, json_text_at(request->query, "line_length"), json_text_at(request->query, "positions"),
+                      &table, &request->error);
+    if (table.overflowed)
+        error_set(&request->error, ERROR_INVALID, "table_too_large", "the table is too large: ask for JSON");
+    reply_bytes(request, TEXT_TYPE, table.bytes, table.length);
+}

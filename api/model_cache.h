@@ -1,0 +1,30 @@
+/* Loaded models, by id, within a limit on their bytes; the one unused for longest goes first. A model never changes and
+ * an id is never used again, so nothing here can be stale. Any thread may call these. */
+#pragma once
+
+#include "engine/model.h"
+#include "store/store.h"
+
+typedef struct ModelCache ModelCache;
+
+typedef struct CachedModel {
+    Model *model;
+    _Atomic double seconds_per_row; /* as its users last measured it; infinite until then */
+
+    Id id;
+    int64_t bytes;
+    int users; /* the cache is one, while it keeps the model */
+    struct CachedModel *older;
+} CachedModel;
+
+ModelCache *model_cache_create(int64_t limit_bytes);
+void model_cache_free(ModelCache *cache);
+
+/* Both hold the model until it is released. The first never waits, and is NULL if the model is not loaded. */
+CachedModel *model_cache_find(ModelCache *cache, const char *id);
+CachedModel *model_cache_load(ModelCache *cache, const char *id, const char *file, Error *error);
+void model_cache_release(ModelCache *cache, CachedModel *cached);
+
+/* Lets go of the models that have been deleted, whose mappings would keep their files on the disk. */
+void model_cache_forget_deleted(ModelCache *cache, const Store *store);
+int64_t model_cache_bytes(ModelCache *cache);

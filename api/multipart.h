@@ -1,0 +1,37 @@
+/* Reads multipart/form-data (RFC 7578) in pieces of any size, in constant memory.
+ *
+ * libmicrohttpd's own reader takes all that follows "boundary=" for the boundary, and cannot say what was wrong. */
+#pragma once
+
+#include "engine/base/buffer.h"
+
+enum { MULTIPART_BOUNDARY_LIMIT = 70, MULTIPART_NAME_SIZE = 256 };
+
+/* Both are valid UTF-8. */
+typedef struct {
+    char name[MULTIPART_NAME_SIZE];
+    char filename[MULTIPART_NAME_SIZE]; /* empty if it has none */
+} PartHeader;
+
+/* To stop the reader, they set its error. */
+typedef struct {
+    void *context;
+    void (*begin)(void *context, const PartHeader *header);
+    void (*write)(void *context, const char *bytes, size_t length);
+} PartSink;
+
+typedef struct {
+    enum { MULTIPART_PREAMBLE, MULTIPART_AFTER_DELIMITER, MULTIPART_HEADERS, MULTIPART_CONTENT, MULTIPART_DONE } state;
+    char delimiter[MULTIPART_BOUNDARY_LIMIT + 5];
+    Buffer pending;
+    PartSink sink;
+    Error *error;
+} Multipart;
+
+bool multipart_is_form(const char *content_type);
+
+/* What does not parse is ERROR_MALFORMED. Call multipart_free whatever happens. */
+void multipart_begin(Multipart *reader, const char *content_type, PartSink sink, Error *error);
+void multipart_feed(Multipart *reader, const char *bytes, size_t length);
+bool multipart_end(const Multipart *reader);
+void multipart_free(Multipart *reader);

@@ -1,0 +1,146 @@
+#include "api/openapi.h"
+
+#include "api/api.h"
+#include "api/limits.h"
+#include "api/routes.h"
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "engine/engine.h"
+
+#include <assert.h>
+#include <ctype.h>
+
+__asm__(".pushsection .rodata\n"
+        "SCHEMAS_TEXT: .incbin \"api/schemas.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char SCHEMAS_TEXT[] __attribute__((visibility("hidden")));
+
+#define SCHEMAS_PREFIX "#/components/schemas/"
+
+static json_t *content_of(const char *schema) {
+    return json_pack("{s:{s:s+}}", "schema", "$ref", SCHEMAS_PREFIX, schema);
+}
+
+static json_t *content_of_bytes(bool is_text) {
+    return json_pack("{s:{s:s, s:s*}}", "schema", "type", "string", "format", is_text ? NULL : "binary");
+}
+
+static json_t *describe_parameter(const Parameter *parameter) {
+    static const char *const TYPES[] = {"string", "boolean", "integer", "number"};
+    json_t *schema = json_pack("{s:s}", "type", TYPES[parameter->type]);
+    Error ignored = {0};
+    if (parameter->fallback)
+        json_object_set_new(schema, "default", parameter_parse(parameter, parameter->fallback, &ignored));
+    if (parameter->maximum > 0)
+        json_object_update_new(schema,
+                               json_pack("{s:f, s:f}", "minimum", parameter->minimum, "maximum", parameter->maximum));
+    if (parameter->choices) json_object_set_new(schema, "enum", json_array());
+    for (const char *const *choice = parameter->choices; choice && *choice; choice++)
+        json_array_append_new(json_object_get(schema, "enum"), json_string(*choice));
+    return json_pack("{s:s, s:s, s:s, s:o}", "name", parameter->name, "in", "query", "description",
+                     parameter->description, "schema", schema);
+}
+
+static json_t *describe_parameters(const Route *route) {
+    json_t *parameters = json_array();
+    for (const char *brace = route->path; (brace = strchr(brace, '{')); brace++)
+        json_array_append_new(parameters,
+                              json_pack("{s:s%, s:s, s:b, s:{s:s, s:i}}", "name", brace + 1, strcspn(brace + 1, "*}"),
+                                        "in", "path", "required", true, "schema", "type", "string", "minLength", 1));
+    const Parameter *parameter;
+    for (int i = 0; (parameter = route_parameter(route, i)); i++)
+        json_array_append_new(parameters, describe_parameter(parameter));
+    if (route->creates)
+        json_array_append_new(parameters,
+                              json_pack("{s:s, s:s, s:s, s:{s:s, s:i, s:i}}", "name", "Idempotency-Key", "in", "header",
+                                        "description", "A repeat with the same key and body gives the first result.",
+                                        "schema", "type", "string", "minLength", 1, "maxLength", LIMIT_KEY_LENGTH));
+    return parameters;
+}
+
+static json_t *describe_body(const Route *route) {
+    if (!route->body) return NULL;
+    json_t *content = json_object();
+    if (route->body & BODY_JSON) json_object_set_new(content, "application/json", content_of(route->json_schema));
+    if (route->body & BODY_FILE) json_object_set_new(content, "application/octet-stream", content_of_bytes(false));
+    if (route->body & BODY_FORM) json_object_set_new(content, "multipart/form-data", content_of(route->form_schema));
+    return json_pack("{s:b, s:o}", "required", true, "content", content);
+}
+
+static json_t *describe_responses(const Route *route) {
+    static const char *const PROBLEMS[] = {"400", "401", "403", "404", "409", "413",
+                                           "422", "429", "500", "503", "507", NULL};
+    json_t *content = route->reply_schema || route->reply_type ? json_object() : NULL;
+    if (route->reply_schema) json_object_set_new(content, "application/json", content_of(route->reply_schema));
+    if (route->reply_type)
+        json_object_set_new(content, route->reply_type, content_of_bytes(text_starts_with(route->reply_type, "text/")));
+    char status[8];
+    snprintf(status, sizeof status, "%d", route->status);
+    json_t *responses = json_pack("{s:{s:s, s:o*}}", status, "description",
+                                  MHD_get_reason_phrase_for((unsigned)route->status), "content", content);
+    for (const char *const *problem = PROBLEMS; *problem; problem++)
+        json_object_set_new(responses, *problem, json_pack("{s:s}", "$ref", "#/components/responses/Problem"));
+    return responses;
+}
+
+static json_t *describe_operation(const Route *route) {
+    bool is_resource = text_starts_with(route->path, "/v1/") && !text_equals(route->path, "/v1/system");
+    const char *tag = is_resource ? route->path + strlen("/v1/") : "system";
+    return json_pack("{s:s, s:s, s:[s%], s:o, s:o*, s:o, s:o*}", "operationId", route->operation, "summary",
+                     route->summary, "tags", tag, strcspn(tag, "/"), "parameters", describe_parameters(route),
+                     "requestBody", describe_body(route), "responses", describe_responses(route), "security",
+                     route->is_open ? json_array() : NULL);
+}
+
+static void add_route(json_t *paths, const Route *route) {
+    char path[128] = "", method[8] = "";
+    for (size_t from = 0, to = 0; route->path[from]; from++)
+        if (route->path[from] != '*') path[to++] = route->path[from];
+    for (size_t i = 0; route->method[i]; i++)
+        method[i] = (char)tolower(route->method[i]);
+    if (!json_object_get(paths, path)) json_object_set_new(paths, path, json_object());
+    json_object_set_new(json_object_get(paths, path), method, describe_operation(route));
+}
+
+/* The engine's schema stands alone, with "$defs" of its own. Here they become components. */
+static void redirect_references(json_t *schema) {
+    static const char DEFINITIONS[] = "#/$defs/";
+    const char *key, *target = json_text_at(schema, "$ref");
+    json_t *member;
+    if (target && text_starts_with(target, DEFINITIONS))
+        json_object_set_new(schema, "$ref", json_sprintf(SCHEMAS_PREFIX "%s", target + strlen(DEFINITIONS)));
+    json_object_foreach (schema, key, member)
+        redirect_references(member);
+    for (size_t i = 0; i < json_array_size(schema); i++)
+        redirect_references(json_array_get(schema, i));
+}
+
+static json_t *describe_schemas(void) {
+    json_t *schemas = json_loads(SCHEMAS_TEXT, JSON_REJECT_DUPLICATES, NULL), *spec = engine_spec_schema();
+    assert(schemas);
+    redirect_references(spec);
+    json_object_update(schemas, json_object_get(spec, "$defs"));
+    json_object_del(spec, "$defs");
+    json_object_del(spec, "$schema");
+    json_object_set_new(schemas, "JobSpec", spec);
+    return schemas;
+}
+
+json_t *openapi_document(bool has_token) {
+    json_t *paths = json_object();
+    for (int i = 0; i < ROUTE_COUNT; i++)
+        add_route(paths, &ROUTES[i]);
+    json_t *info = json_pack("{s:s, s:s, s:s}", "title", "traind", "version", TRAIND_VERSION, "description",
+                             "A training service: a data file in, a prediction out.");
+    json_t *problem = json_pack("{s:s, s:{s:o}}", "description", "What is wrong, and why (RFC 9457).", "content",
+                                "application/problem+json", content_of("Problem"));
+    json_t *components = json_pack("{s:o, s:{s:o}, s:{s:{s:s, s:s}}}", "schemas", describe_schemas(), "responses",
+                                   "Problem", problem, "securitySchemes", "token", "type", "http", "scheme", "bearer");
+    json_t *webhook = json_pack("{s:s, s:{s:{s:o}}, s:{s:{s:s}}}", "summary", "A job has ended (Standard Webhooks)",
+                                "requestBody", "content", "application/json", content_of("JobEvent"), "responses",
+                                "2XX", "description", "Any other status is retried.");
+    return json_pack("{s:s, s:o, s:o*, s:o, s:{s:{s:o}}, s:o}", "openapi", "3.1.0", "info", info, "security",
+                     has_token ? json_pack("[{s:[]}]", "token") : NULL, "paths", paths, "webhooks", "job_ended", "post",
+                     webhook, "components", components);
+}

@@ -1,0 +1,30 @@
+#include "api/progress_bar.h"
+
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+
+#include <math.h>
+
+enum { CELLS = 20 };
+
+static void format_line(char *line, size_t size, const json_t *progress, BarState state) {
+    static const char *const WORDS[] = {[BAR_RUNNING] = "", [BAR_DONE] = "Done. ", [BAR_HALTED] = "Halt. "};
+    double fraction = state == BAR_DONE ? 1 : fmin(fmax(json_number_at(progress, "fraction"), 0), 1);
+    double loss = json_number_at(progress, "loss");
+    char loss_text[32] = "";
+    if (isfinite(loss)) snprintf(loss_text, sizeof loss_text, fabs(loss) < 1e6 ? " loss %.3f" : " loss %.3e", loss);
+    snprintf(line, size, "[%-*.*s] %.1f%% %sepoch %d/%d%s", CELLS, (int)(fraction * CELLS + 1e-9),
+             "....................", 100 * fraction, WORDS[state], (int)json_integer_at(progress, "epoch"),
+             (int)json_integer_at(progress, "epochs"), loss_text);
+}
+
+const char *progress_bar_update(ProgressBar *bar, const json_t *progress, BarState state) {
+    char line[sizeof bar->line];
+    format_line(line, sizeof line, progress, state);
+    if (text_equals(line, bar->line)) return "";
+    /* Spaces wipe out what is left of a longer line. */
+    snprintf(bar->output, sizeof bar->output, "%s%-*s%s", *bar->line ? "\r" : "", (int)strlen(bar->line), line,
+             state == BAR_RUNNING ? "" : "\n");
+    memcpy(bar->line, line, sizeof line);
+    return bar->output;
+}

@@ -1,0 +1,85 @@
+#include "api/request.h"
+
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+const char *request_header(const Request *request, const char *name) {
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+/* The weight of a media type that the header names itself, or else 0. */
+static double accept_quality(const char *named) {
+    if (!named) return 0;
+    const char *quality = strstr(named, "q=");
+    return quality && quality < named + strcspn(named, ",") ? strtod(quality + 2, NULL) : 1;
+}
+
+bool request_prefers(const Request *request, const char *media_type) {
+    const char *accept = request_header(request, "Accept");
+    if (!accept) return false;
+    const char *other = strcasestr(accept, media_type), *json = strcasestr(accept, JSON_TYPE);
+    double lead = accept_quality(other) - accept_quality(json);
+    return lead > 0 || (lead == 0 && other && json && other < json);
+}
+
+Page request_page(Request *request) {
+    const char *cursor = json_text_at(request->query, "after");
+    Page page = {.after = INT64_MAX, .limit = (int)json_integer_at(request->query, "limit")};
+    if (!cursor || !*cursor) return page;
+    page.after = strtoll(cursor, NULL, 10);
+    if (cursor[strspn(cursor, "0123456789")])
+        error_set(&request->error, ERROR_INVALID, "invalid_parameter", "?after= takes the \"next\" of an earlier page");
+    return page;
+}
+
+void request_continue(Request *request, Lane lane, Handler *handler) {
+    request->next = handler;
+    request->next_lane = lane;
+}
+
+void request_park(Request *request, Handler *handler) {
+    request_continue(request, LANE_NONE, handler);
+    request->is_parking = true;
+}
+
+json_t *request_run_task(Request *request, json_t *task) {
+    const Backend *backend = &request->api->backend;
+    json_t *result = error_is_set(&request->error) ? NULL : backend->run_task(backend->context, task, &request->error);
+    json_decref(task);
+    return result;
+}
+
+bool request_is_repeat(Request *request) {
+    Error fault = {0};
+    Id first = keys_find(request->store, &request->key, &fault);
+    if (!*first.text && !error_is_set(&fault)) return false;
+    request->error = fault;
+    request->subject = first;
+    if (*first.text) request_set_header(request, "Idempotent-Replayed", "true");
+    return true;
+}
+
+bool request_refuse(Request *request, int status, const char *code, const char *format, ...) {
+    if (error_is_set(&request->error)) return false;
+    char detail[sizeof request->error.detail];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    request->status = status;
+    return error_set(&request->error, ERROR_INVALID, code, "%s", detail);
+}
+
+void request_set_header(Request *request, const char *name, const char *value) {
+    if (!request->headers) request->headers = json_object();
+    json_object_set_new(request->headers, name, json_string(value));
+}
+
+void request_set_location(Request *request, const char *collection, const char *id) {
+    char location[128];
+    snprintf(location, sizeof location, "/v1/%s/%s", collection, id);
+    if (!error_is_set(&request->error)) request_set_header(request, "Location", location);
+}

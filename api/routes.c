@@ -1,0 +1,156 @@
+#include "api/handlers.h"
+#include "api/limits.h"
+#include "engine/base/memory.h"
+
+#define CHOICES(...)                   \
+    .choices = (const char *const[]) { \
+        __VA_ARGS__, NULL              \
+    }
+#define LARGEST_INTEGER 9007199254740991.0
+
+// clang-format off
+static const Parameter PAGE[] = {
+    {"limit", "How many items, at most.", PARAMETER_INTEGER, "100", .minimum = 1, .maximum = LIMIT_PAGE_ITEMS},
+    {"after", .description = "The `next` of the page before."},
+    {0}};
+
+static const Parameter WAIT[] = {
+    {"wait", "Answer when the job has ended, or after so many seconds.", PARAMETER_NUMBER, "0",
+     .maximum = LIMIT_WAIT_SECONDS},
+    {0}};
+
+const Parameter READER_PARAMETERS[] = {
+    {"format", .description = "The file's format, if its content would mislead."},
+    {"delimiter", .description = "What separates cells."},
+    {"decimal", .description = "The decimal mark."},
+    {"header", .description = "Whether the first row names the columns: `true` or `false`."},
+    {"encoding", .description = "The text's encoding."},
+    {"missing", .description = "The spellings of a missing value, between commas."},
+    {"sheet", .description = "The sheet of a workbook."},
+    {"image_size", .description = "The height and width to which pictures are resized: `H,W`."},
+    {"types", .description = "Types for columns: `zip:category,age:number`."},
+    {0}};
+
+static const Parameter DATASET_NAME[] = {
+    {"name", .description = "A name for people; by default the file's, if it came in a form."},
+    {0}};
+
+static const Parameter ROW_RANGE[] = {
+    {"offset", "How many rows to skip.", PARAMETER_INTEGER, "0", .maximum = LARGEST_INTEGER},
+    {"limit", "How many rows, at most.", PARAMETER_INTEGER, "100", .maximum = LIMIT_PAGE_ITEMS},
+    {0}};
+
+static const Parameter JOB_FILTER[] = {
+    {"state", "Only jobs in this state.", CHOICES("queued", "running", "succeeded", "failed", "cancelled")},
+    {"name", .description = "Only jobs with this name."},
+    {"tag", .description = "Only jobs with this tag."},
+    {"q", .description = "Only jobs whose name or id contains this, in upper or lower case."},
+    {"spec", "`false` leaves out each job's `spec`.", PARAMETER_FLAG, .fallback = "true"},
+    {0}};
+
+static const Parameter THINNING[] = {
+    {"points", "How many steps, at most, evenly spread.", PARAMETER_INTEGER, "1000", .maximum = LIMIT_POINTS},
+    {"epoch_points", "The same for epochs.", PARAMETER_INTEGER, "100000", .maximum = LIMIT_POINTS},
+    {0}};
+
+static const Parameter SUMMARY_FORMAT[] = {
+    {"format", "By default it follows the `Accept` header.", CHOICES("json", "text")},
+    {"line_length", .description = "The width of the text table."},
+    {"positions", .description = "Where its columns end, as fractions or characters: `0.45,0.85,1`."},
+    {0}};
+
+static const Parameter MODEL_FILTER[] = {
+    {"published", "`true` gives only the models that a name points at.", PARAMETER_FLAG, .fallback = "false"},
+    {0}};
+
+static const Parameter PREDICTION[] = {
+    {"keep", .description = "Columns to copy into each prediction's `kept`, between commas."},
+    {"layer", .description = "Gives this layer's output instead."},
+    {0}};
+
+static const Parameter VALUES[] = {
+    {"values", "`true` adds each variable's values.", PARAMETER_FLAG, .fallback = "false"},
+    {0}};
+
+static const Parameter LAYOUT[] = {
+    {"layout", "Only a `keras` file holds the whole model.", .fallback = "keras", CHOICES("keras", "torch", "theano")},
+    {0}};
+
+const Route ROUTES[] = {
+    {"POST", "/v1/datasets", "create_dataset", "Upload a data file", handle_create_dataset, LANE_CHILD,
+     {DATASET_NAME, READER_PARAMETERS}, BODY_FILE | BODY_FORM, .form_schema = "DataForm",
+     .status = 201, .reply_schema = "Dataset", .creates = true},
+    {"GET", "/v1/datasets", "list_datasets", "List datasets", handle_list_datasets, LANE_STORE,
+     {PAGE}, .status = 200, .reply_schema = "DatasetList"},
+    {"GET", "/v1/datasets/{id}", "get_dataset", "Describe a dataset", handle_get_dataset, LANE_STORE,
+     .status = 200, .reply_schema = "Dataset"},
+    {"DELETE", "/v1/datasets/{id}", "delete_dataset", "Delete a dataset", handle_delete_dataset, LANE_STORE,
+     .status = 204},
+    {"GET", "/v1/datasets/{id}/rows", "get_rows", "Read rows as they were understood", handle_get_rows, LANE_RESOLVE,
+     {ROW_RANGE}, .status = 200, .reply_schema = "Rows"},
+
+    {"POST", "/v1/jobs", "submit_job", "Submit a spec, or a file and its target", handle_submit_job, LANE_NONE,
+     {WAIT, READER_PARAMETERS}, BODY_JSON | BODY_FORM, "JobSpec", "JobForm",
+     .status = 202, .reply_schema = "Job", .creates = true},
+    {"GET", "/v1/jobs", "list_jobs", "List jobs", handle_list_jobs, LANE_STORE,
+     {PAGE, JOB_FILTER}, .status = 200, .reply_schema = "JobList"},
+    {"POST", "/v1/jobs/validate", "validate_job", "Check and resolve a spec", handle_validate_job, LANE_RESOLVE,
+     .body = BODY_JSON, "JobSpec", .status = 200, .reply_schema = "Validation"},
+    {"GET", "/v1/jobs/{id}", "get_job", "Get a job, or wait for its end", handle_get_job, LANE_NONE,
+     {WAIT}, .status = 200, .reply_schema = "Job"},
+    {"DELETE", "/v1/jobs/{id}", "delete_job", "Delete a job and its model", handle_delete_job, LANE_STORE,
+     .status = 204},
+    {"POST", "/v1/jobs/{id}/cancel", "cancel_job", "End a job and discard its work", handle_cancel_job, LANE_STORE,
+     {WAIT}, .status = 200, .reply_schema = "Job"},
+    {"POST", "/v1/jobs/{id}/stop", "stop_job", "End a job with the model so far", handle_stop_job, LANE_STORE,
+     {WAIT}, .status = 200, .reply_schema = "Job"},
+    {"GET", "/v1/jobs/{id}/metrics", "get_metrics", "Get a job's epochs and steps", handle_get_metrics, LANE_STORE,
+     {THINNING}, .status = 200, .reply_schema = "History"},
+    {"GET", "/v1/jobs/{id}/summary", "get_summary", "Get a job's layers", handle_get_summary, LANE_STORE,
+     {SUMMARY_FORMAT}, .status = 200, .reply_schema = "Summary", .reply_type = "text/plain"},
+    {"GET", "/v1/jobs/{id}/progress", "stream_progress", "Follow a progress bar", handle_stream_progress, LANE_NONE,
+     .status = 200, .reply_type = "text/plain"},
+
+    {"POST", "/v1/models", "upload_model", "Upload a safetensors file", handle_upload_model, LANE_CHILD,
+     .body = BODY_FILE | BODY_FORM, .form_schema = "DataForm", .status = 201, .reply_schema = "Model", .creates = true},
+    {"GET", "/v1/models", "list_models", "List models", handle_list_models, LANE_STORE,
+     {PAGE, MODEL_FILTER}, .status = 200, .reply_schema = "ModelList"},
+    {"GET", "/v1/models/{ref}", "get_model", "Describe a model and its versions", handle_get_model, LANE_STORE,
+     .status = 200, .reply_schema = "Model"},
+    {"PUT", "/v1/models/{ref}", "publish_model", "Point a name at a model", handle_publish_model, LANE_STORE,
+     .body = BODY_JSON, "Publication", .status = 200, .reply_schema = "Model"},
+    {"DELETE", "/v1/models/{ref}", "delete_model", "Delete a model, or a name", handle_delete_model, LANE_STORE,
+     .status = 204},
+    {"POST", "/v1/models/{ref}/predict", "predict", "Predict rows, a dataset or a file", handle_predict, LANE_NONE,
+     {PREDICTION, READER_PARAMETERS}, BODY_JSON | BODY_FILE | BODY_FORM, "Inputs", "DataForm",
+     .status = 200, .reply_schema = "Predictions", .reply_type = "text/csv"},
+    {"POST", "/v1/models/{ref}/evaluate", "evaluate", "Score a model on known targets", handle_evaluate, LANE_NONE,
+     {READER_PARAMETERS}, BODY_JSON | BODY_FILE | BODY_FORM, "Inputs", "DataForm",
+     .status = 200, .reply_schema = "Evaluation"},
+    {"GET", "/v1/models/{ref}/variables", "list_variables", "List variables", handle_get_variables, LANE_CHILD,
+     {VALUES}, .status = 200, .reply_schema = "VariableList"},
+    {"GET", "/v1/models/{ref}/variables/{name*}", "get_variable", "Get one variable", handle_get_variables, LANE_CHILD,
+     {VALUES}, .status = 200, .reply_schema = "Variable"},
+    {"GET", "/v1/models/{ref}/model.safetensors", "get_safetensors", "Download a model", handle_get_safetensors,
+     LANE_CHILD, {LAYOUT}, .status = 200, .reply_type = "application/octet-stream"},
+    {"GET", "/v1/models/{ref}/model.onnx", "get_onnx", "Export a model as ONNX", handle_get_onnx, LANE_CHILD,
+     .status = 200, .reply_type = "application/octet-stream"},
+
+    {"GET", "/v1/system", "get_system", "Get the version, devices, workers and limits", handle_get_system, LANE_STORE,
+     .status = 200, .reply_schema = "System"},
+    {"GET", "/metrics", "get_prometheus", "Get metrics for Prometheus", handle_get_prometheus, LANE_STORE,
+     .status = 200, .reply_type = "text/plain"},
+    {"GET", "/openapi.json", "get_openapi", "Get this document", handle_get_openapi, LANE_STORE,
+     .status = 200, .reply_schema = "OpenApiDocument"},
+    {"GET", "/healthz", "get_health", "See that the service is alive", handle_get_health, LANE_NONE,
+     .status = 200, .reply_schema = "Health", .is_open = true},
+    {"GET", "/", "get_page", "Get the web page", handle_get_page, LANE_NONE,
+     .status = 200, .reply_type = "text/html", .is_open = true},
+    {"GET", "/assets/{file*}", "get_asset", "Get a file of the web page", handle_get_page, LANE_NONE,
+     .status = 200, .reply_type = "*/*", .is_open = true},
+};
+// clang-format on
+
+const int ROUTE_COUNT = COUNT_OF(ROUTES);
+
+_Static_assert(COUNT_OF(ROUTES) <= MOST_ROUTES, "the metrics keep a row for each route");

@@ -1,0 +1,152 @@
+/* The listening socket, libmicrohttpd's daemon, and their start and stop. */
+#include "api/dispatch.h"
+#include "api/guards.h"
+#include "api/limits.h"
+#include "engine/base/clock.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+
+#include <math.h>
+#include <netdb.h>
+#include <unistd.h>
+
+/* Beyond libmicrohttpd's own limit clients wait in silence, so it has room for some whom we refuse in words. */
+enum { SPARE_CONNECTIONS = 256, MOST_IO_THREADS = 8 };
+
+static const double FAREWELL_SECONDS = 2;
+
+static struct addrinfo *find_address(const char *listen, Error *error) {
+    const char *colon = strrchr(listen, ':'), *port = colon ? colon + 1 : "";
+    if (!*port || port[strspn(port, "0123456789")] || strtol(port, NULL, 10) > UINT16_MAX || colon == listen) {
+        error_set(error, ERROR_INVALID, "invalid_address", "--listen takes HOST:PORT, not \"%s\"", listen);
+        return NULL;
+    }
+    char host[256];
+    int brackets = listen[0] == '[' && colon[-1] == ']';
+    snprintf(host, sizeof host, "%.*s", (int)(colon - listen) - 2 * brackets, listen + brackets);
+    struct addrinfo *address = NULL, wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int fault = getaddrinfo(host, port, &wanted, &address);
+    if (fault) error_set(error, ERROR_INVALID, "invalid_address", "cannot listen on %s: %s", host, gai_strerror(fault));
+    return fault ? NULL : address;
+}
+
+static void open_socket(Api *api, const struct addrinfo *address, Error *error) {
+    const char *listen_text = api->settings.listen;
+    if (!api->settings.token && !address_is_loopback(address->ai_addr)) {
+        error_set(error, ERROR_INVALID, "token_needed", "others could reach %s: give a token with --token-file",
+                  listen_text);
+        return;
+    }
+    struct sockaddr_storage bound;
+    socklen_t length = sizeof bound;
+    char port[NI_MAXSERV] = "";
+    api->socket = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (api->socket < 0 || setsockopt(api->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(api->socket, address->ai_addr, address->ai_addrlen) != 0 || listen(api->socket, SOMAXCONN) != 0 ||
+        getsockname(api->socket, (struct sockaddr *)&bound, &length) != 0) {
+        error_from_errno(error, "cannot listen on %s", listen_text);
+        return;
+    }
+    getnameinfo((struct sockaddr *)&bound, length, NULL, 0, port, sizeof port, NI_NUMERICSERV);
+    snprintf(api->url, sizeof api->url, "%s://%.*s:%s", api->settings.tls_key ? "https" : "http",
+             (int)(strrchr(listen_text, ':') - listen_text), listen_text, port);
+}
+
+Api *api_create(const ApiSettings *settings, Store *store, Backend backend, Error *error) {
+    Api *api = memory_alloc(1, sizeof *api);
+    *api = (Api){.settings = *settings, .store = store, .backend = backend, .socket = -1};
+    struct addrinfo *address = find_address(settings->listen, error);
+    if (address) {
+        open_socket(api, address, error);
+        freeaddrinfo(address);
+    }
+    if (error_is_set(error)) {
+        api_free(api);
+        return NULL;
+    }
+    api->clients =
+        (Clients){PTHREAD_MUTEX_INITIALIZER, .limit = settings->max_connections, .patience = settings->client_seconds};
+    api->models = model_cache_create(settings->model_cache_bytes);
+    api->lanes = lanes_create();
+    api->watches = watches_create(store, settings->max_waiting);
+    return api;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **client,
+                          enum MHD_ConnectionNotificationCode what) {
+    Clients *clients = context;
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *client =
+            clients_add(clients, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        clients_remove(clients, *client);
+}
+
+/* The router decodes URLs. */
+static size_t leave_encoded(void *context, struct MHD_Connection *connection, char *text) {
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+static void *keep_time(void *context) {
+    Api *api = context;
+    while (watches_tend(api->watches))
+        clients_drop_late(&api->clients);
+    return NULL;
+}
+
+bool api_start(Api *api, Error *error) {
+    const ApiSettings *settings = &api->settings;
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, api->socket, NULL},
+        {MHD_OPTION_THREAD_POOL_SIZE, size_min(size_max(settings->cores, 2), MOST_IO_THREADS), NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, settings->max_connections + SPARE_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, LIMIT_HEADER_BYTES, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(settings->client_seconds), NULL},
+        {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
+        {settings->tls_key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)settings->tls_key},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)settings->tls_certificate},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | (settings->tls_key ? MHD_USE_TLS : 0);
+    api->daemon = MHD_start_daemon(flags, 0, NULL, NULL, dispatch_request, api, MHD_OPTION_ARRAY, options,
+                                   MHD_OPTION_NOTIFY_COMPLETED, dispatch_completed, api, MHD_OPTION_NOTIFY_CONNECTION,
+                                   on_connection, &api->clients, MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, NULL,
+                                   MHD_OPTION_END);
+    if (!api->daemon)
+        return error_set(error, ERROR_INVALID, "cannot_start", "cannot start the HTTP server%s",
+                         settings->tls_key ? ": --tls-cert and --tls-key must be a PEM certificate and its key" : "");
+    api->socket = -1; /* the daemon's now */
+    if (pthread_create(&api->timer, NULL, keep_time, api) != 0) abort();
+    return true;
+}
+
+const char *api_url(const Api *api) {
+    return api->url;
+}
+
+void api_forget_deleted_models(Api *api) {
+    model_cache_forget_deleted(api->models, api->store);
+}
+
+/* The daemon aborts if it is stopped with a connection suspended, so all that suspends one is closed first. */
+void api_stop(Api *api) {
+    if (!api->daemon) return;
+    watches_close(api->watches);
+    lanes_close(api->lanes);
+    pthread_join(api->timer, NULL);
+    for (double until = clock_seconds() + FAREWELL_SECONDS; api->requests_in_flight > 0 && clock_seconds() < until;)
+        usleep(1000);
+    MHD_stop_daemon(api->daemon);
+    api->daemon = NULL;
+}
+
+void api_free(Api *api) {
+    if (!api) return;
+    if (api->socket >= 0) close(api->socket);
+    watches_free(api->watches);
+    lanes_free(api->lanes);
+    model_cache_free(api->models);
+    free(api);
+}

@@ -1,0 +1,175 @@
+/* From a spec to a queued job. The engine checks a spec's shape and its fit to the data; what "publish" and "webhook"
+ * mean is checked here, and both kinds of mistake are reported together. */
+#include "api/handlers.h"
+#include "api/log.h"
+#include "api/request.h"
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+#include "engine/job.h"
+#include "store/jobs.h"
+#include "store/models.h"
+
+typedef struct {
+    Store *store;
+    const NewDataset *upload; /* may be NULL */
+    json_t *needs;            /* the ids of all that the engine has asked for */
+} References;
+
+static void note_need(References *references, const char *id) {
+    if (!json_lists_text(references->needs, id)) json_array_append_new(references->needs, json_string(id));
+}
+
+static bool find_dataset(void *context, const char *id, Path *folder) {
+    References *references = context;
+    Error ignored = {0};
+    if (references->upload && text_equals(id, references->upload->id.text))
+        *folder = references->upload->folder;
+    else if (!datasets_locate(references->store, id, folder, &ignored))
+        return false;
+    note_need(references, id);
+    return true;
+}
+
+static bool find_model(void *context, const char *reference, char id[JOB_ID_SIZE], Path *file) {
+    References *references = context;
+    Error error = {0};
+    Id found = models_resolve(references->store, reference, &error);
+    if (error_is_set(&error)) return false;
+    snprintf(id, JOB_ID_SIZE, "%s", found.text);
+    *file = store_model_file(references->store, id);
+    note_need(references, id);
+    return true;
+}
+
+/* Clears the fault, for the next check. */
+static void add_mistake(Request *request, const char *pointer, Error *fault) {
+    if (error_is_set(fault))
+        json_array_append_new(request->mistakes, json_pack("{s:s, s:s}", "pointer", pointer, "detail", fault->detail));
+    *fault = (Error){0};
+}
+
+static void check_service_sections(Request *request, const json_t *spec) {
+    const Backend *backend = &request->api->backend;
+    const json_t *webhook = json_object_get(spec, "webhook");
+    const char *name = json_text_at(json_object_get(spec, "publish"), "name");
+    const char *url = json_text_at(webhook, "url"), *secret = json_text_at(webhook, "secret");
+    Error fault = {0};
+    if (name) model_name_check(name, &fault);
+    add_mistake(request, "/publish/name", &fault);
+    if (url) backend->check_webhook_url(backend->context, url, &fault);
+    add_mistake(request, "/webhook/url", &fault);
+    if (secret) backend->check_webhook_secret(secret, &fault);
+    add_mistake(request, "/webhook/secret", &fault);
+}
+
+static void check_comparison(Request *request, json_t *resolved) {
+    const json_t *spec = json_object_get(resolved, "spec"), *validation = json_object_get(spec, "validation");
+    if (!json_text_at(json_object_get(spec, "publish"), "if_better") || json_text_at(validation, "dataset")) return;
+    bool has_folds = json_integer_at(validation, "folds") > 1;
+    bool takes_latest = json_text_at(validation, "time_column") || json_is_object(json_object_get(spec, "sequence"));
+    Error fault = {0};
+    if (!has_folds && json_number_at(validation, "fraction") == 0)
+        error_set(&fault, ERROR_INVALID, "invalid_spec",
+                  "models are compared on validation rows, and this job has none");
+    else if (has_folds || (json_flag_at(validation, "shuffle") && !takes_latest))
+        warning_add(json_object_get(resolved, "warnings"), "publish_shuffled_split",
+                    "if_better compares on a shuffled split, and the current model may have trained on those rows, "
+                    "which flatters it: validate on a dataset of its own, or by a time_column");
+    add_mistake(request, "/publish/if_better", &fault);
+}
+
+static void refuse_spec(Request *request) {
+    size_t count = json_array_size(request->mistakes);
+    const json_t *first = json_array_get(request->mistakes, 0);
+    const char *pointer = json_text_at(first, "pointer");
+    char others[64] = "";
+    if (count > 1) snprintf(others, sizeof others, " (and %zu more: see \"errors\")", count - 1);
+    error_set(&request->error, ERROR_INVALID, "invalid_spec", "%.150s%s%.500s%s", pointer, *pointer ? ": " : "",
+              json_text_at(first, "detail"), others);
+}
+
+static json_t *resolve(Request *request, const json_t *spec, References *references) {
+    const ApiSettings *settings = &request->api->settings;
+    Path scratch = store_scratch_folder(request->store);
+    JobEnvironment environment = {.context = references,
+                                  .find_dataset = find_dataset,
+                                  .find_model = find_model,
+                                  .scratch_folder = scratch.text,
+                                  .default_threads = (int)settings->job_threads,
+                                  .memory_limit = settings->job_memory_bytes};
+    Error fault = {0};
+    request->mistakes = json_array();
+    json_auto_t *resolved = job_resolve(spec, &environment, request->mistakes, &fault);
+    check_service_sections(request, spec);
+    check_comparison(request, resolved);
+    if (json_array_size(request->mistakes) > 0)
+        refuse_spec(request);
+    else
+        request->error = fault;
+    return error_is_set(&request->error) ? NULL : json_incref(resolved);
+}
+
+void handle_validate_job(Request *request) {
+    json_auto_t *spec = body_json(&request->body), *needs = json_array();
+    if (spec) reply_json(request, resolve(request, spec, &(References){request->store, NULL, needs}));
+}
+
+static void queue_job(Request *request, const json_t *spec, const NewDataset *upload) {
+    json_auto_t *needs = json_array();
+    json_auto_t *resolved = resolve(request, spec, &(References){request->store, upload, needs});
+    if (!resolved) return;
+    const json_t *webhook = json_object_get(spec, "webhook");
+    NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload};
+    request->subject = job.id;
+    if (jobs_submit(request->store, &job, &request->key, request->api->settings.max_queued_jobs, &request->error))
+        log_event(LOG_INFO, "job_queued", "{s:s}", "job", job.id.text);
+    else
+        request_is_repeat(request);
+}
+
+static const BodyFile *find_part(const Body *body, const char *name) {
+    for (int i = 0; i < body->file_count; i++)
+        if (text_equals(body->files[i].header.name, name)) return &body->files[i];
+    return NULL;
+}
+
+static json_t *spec_of_form(Request *request) {
+    Body *body = &request->body;
+    for (const BodyFile *part = body->files; part < body->files + body->file_count; part++) {
+        const char *name = part->header.name;
+        if (!*part->header.filename && !text_equals(name, "data") && !text_equals(name, "target") &&
+            !text_equals(name, "spec") && !route_find_parameter(request->route, name))
+            error_set(&request->error, ERROR_INVALID, "unknown_field",
+                      "the form takes data, target and spec, not \"%s\"", name);
+    }
+    const BodyFile *given = find_part(body, "spec"), *target = find_part(body, "target");
+    json_auto_t *spec = given ? body_file_json(body, given) : json_object();
+    if (!json_is_object(spec)) error_set(&request->error, ERROR_INVALID, "invalid_spec", "spec must be a JSON object");
+    if (target) json_object_set_new(spec, "target", body_file_text(body, target));
+    return error_is_set(&request->error) ? NULL : json_incref(spec);
+}
+
+static void queue_form(Request *request) {
+    NewDataset upload;
+    json_auto_t *spec = spec_of_form(request), *fields = json_pack("[s, s]", "target", "spec");
+    json_auto_t *description = spec ? datasets_parse_upload(request, fields, &upload) : NULL;
+    if (!description) return;
+    json_object_set_new(spec, "dataset", json_string(upload.id.text));
+    queue_job(request, spec, &upload);
+}
+
+static void queue_json(Request *request) {
+    json_auto_t *spec = body_json(&request->body);
+    if (spec) queue_job(request, spec, NULL);
+}
+
+static void submit(Request *request) {
+    if (!request_is_repeat(request) && store_require_room(request->store, 0, &request->error))
+        (request->body.is_form ? queue_form : queue_json)(request);
+    request_set_location(request, "jobs", request->subject.text);
+    request_continue(request, LANE_NONE, jobs_reply);
+}
+
+void handle_submit_job(Request *request) {
+    request_continue(request, request->body.is_form ? LANE_CHILD : LANE_RESOLVE, submit);
+}

@@ -1,0 +1,125 @@
+/* The page, and what the service says about itself. */
+#include "api/handlers.h"
+#include "api/limits.h"
+#include "api/openapi.h"
+#include "api/request.h"
+#include "api/telemetry.h"
+#include "api/web_assets.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/engine.h"
+#include "store/jobs.h"
+#include "store/outbox.h"
+
+#include <unistd.h>
+
+enum { PROMETHEUS_BYTES = 1 << 20 };
+
+void handle_get_page(Request *request) {
+    const WebAsset *asset = web_asset_find(json_string_value(request->path));
+    if (!asset) {
+        error_set(&request->error, ERROR_NOT_FOUND, "asset_not_found", "the page has no such file");
+        return;
+    }
+    request_set_header(request, "Cache-Control", "no-cache");
+    request_set_header(request, "Referrer-Policy", "no-referrer");
+    reply_response(request, asset->content_type,
+                   MHD_create_response_from_buffer(asset->length, (void *)asset->bytes, MHD_RESPMEM_PERSISTENT),
+                   (double)asset->length);
+}
+
+void handle_get_health(Request *request) {
+    reply_json(request, json_pack("{s:s}", "status", "ok"));
+}
+
+void handle_get_openapi(Request *request) {
+    reply_json(request, openapi_document(request->api->settings.token != NULL));
+}
+
+static json_t *describe_limits(const ApiSettings *settings) {
+    const struct {
+        const char *name;
+        double value;
+    } limits[] = {
+        {"upload_bytes", settings->max_upload_bytes},
+        {"json_bytes", LIMIT_JSON_BYTES},
+        {"json_rows_bytes", LIMIT_JSON_ROWS_BYTES},
+        {"json_depth", LIMIT_JSON_DEPTH},
+        {"header_bytes", LIMIT_HEADER_BYTES},
+        {"form_parts", LIMIT_FORM_PARTS},
+        {"page_items", LIMIT_PAGE_ITEMS},
+        {"reply_cells", LIMIT_REPLY_CELLS},
+        {"wait_seconds", LIMIT_WAIT_SECONDS},
+        {"queued_jobs", settings->max_queued_jobs},
+        {"connections", settings->max_connections},
+        {"waiting_requests", settings->max_waiting},
+        {"backlog_requests", LIMIT_LANE_BACKLOG},
+        {"client_seconds", settings->client_seconds},
+        {"slowest_bytes_per_second", LIMIT_SLOWEST_BYTES_PER_SECOND},
+        {"job_memory_bytes", settings->job_memory_bytes},
+        {"model_cache_bytes", settings->model_cache_bytes},
+    };
+    json_t *described = json_object();
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        json_object_set_new(described, limits[i].name, json_real(limits[i].value));
+    json_object_update_new(described, dataset_describe_limits());
+    json_object_update_new(described, engine_describe_limits());
+    return described;
+}
+
+void handle_get_system(Request *request) {
+    const Api *api = request->api;
+    reply_json(request,
+               json_pack("{s:s, s:o, s:o, s:o, s:I, s:o}", "version", TRAIND_VERSION, "devices",
+                         engine_describe_devices(), "workers", api->backend.describe_workers(api->backend.context),
+                         "jobs", jobs_count(request->store, &request->error), "disk_free_bytes",
+                         (json_int_t)store_free_bytes(request->store), "limits", describe_limits(&api->settings)));
+}
+
+static int64_t resident_bytes(void) {
+    char line[128] = "", *after_size;
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file) return 0;
+    bool is_read = fgets(line, sizeof line, file) && strtoll(line, &after_size, 10) > 0;
+    fclose(file);
+    return is_read ? strtoll(after_size, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
+static void write_gauges(Request *request, Buffer *text) {
+    Api *api = request->api;
+    json_auto_t *workers = api->backend.describe_workers(api->backend.context);
+    const struct {
+        const char *name, *help;
+        long long value;
+    } gauges[] = {
+        {"traind_workers", "Jobs that may run at once.", json_integer_at(workers, "limit")},
+        {"traind_workers_busy", "Workers that are running.", json_integer_at(workers, "busy")},
+        {"traind_cores", "Cores that jobs may use.", json_integer_at(workers, "cores")},
+        {"traind_cores_busy", "Cores that are handed out.", json_integer_at(workers, "busy_cores")},
+        {"traind_http_connections", "Open connections.", api->clients.count},
+        {"traind_http_waiting_requests", "Long polls and streams.", watches_count(api->watches)},
+        {"traind_webhooks_pending", "Webhooks still to deliver.", outbox_length(request->store, &request->error)},
+        {"traind_model_cache_bytes", "Memory of the loaded models.", model_cache_bytes(api->models)},
+        {"traind_disk_free_bytes", "Room on the data directory's disk.", store_free_bytes(request->store)},
+        {"traind_resident_memory_bytes", "The server's memory, without its workers.", resident_bytes()},
+    };
+    for (size_t i = 0; i < COUNT_OF(gauges); i++) {
+        telemetry_write_heading(text, gauges[i].name, "gauge", gauges[i].help);
+        buffer_format(text, "%s %lld\n", gauges[i].name, gauges[i].value);
+    }
+}
+
+void handle_get_prometheus(Request *request) {
+    Buffer text = {.limit = PROMETHEUS_BYTES};
+    telemetry_write_heading(&text, "traind_build_info", "gauge", "The version, as a label.");
+    buffer_append_text(&text, "traind_build_info{version=\"" TRAIND_VERSION "\"} 1\n");
+    telemetry_write_heading(&text, "traind_jobs", "gauge", "Stored jobs, by state.");
+    json_auto_t *jobs = jobs_count(request->store, &request->error);
+    const char *state;
+    json_t *count;
+    json_object_foreach (jobs, state, count)
+        buffer_format(&text, "traind_jobs{state=\"%s\"} %lld\n", state, json_integer_value(count));
+    write_gauges(request, &text);
+    telemetry_write_counters(&text);
+    reply_bytes(request, "text/plain; version=0.0.4; charset=utf-8", text.bytes, text.length);
+}

@@ -1,0 +1,62 @@
+#include "api/task.h"
+
+#include "api/body.h"
+#include "api/limits.h"
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+
+bool inference_write(const json_t *inference, const Model *model, const Dataset *dataset, int threads, json_t *warnings,
+                     FILE *stream, Error *error) {
+    if (json_flag_at(inference, "is_evaluation")) {
+        json_auto_t *evaluation = model_evaluate(model, dataset, threads, error);
+        if (!evaluation) return false;
+        json_object_set_new(evaluation, "model", json_from_text(json_text_at(inference, "model_id")));
+        return json_write(stream, evaluation) || error_from_errno(error, "cannot write the evaluation");
+    }
+    bool as_csv = json_flag_at(inference, "as_csv");
+    PredictOptions options = {.model_id = json_text_at(inference, "model_id"),
+                              .layer = json_text_at(inference, "layer"),
+                              .keep = json_text_at(inference, "keep"),
+                              .as_csv = as_csv,
+                              .warnings = as_csv ? warnings : NULL,
+                              .threads = threads};
+    return model_predict(model, dataset, &options, stream, error);
+}
+
+static bool starts_as_object(const char *body, size_t length) {
+    size_t at = length >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    while (at < length && body[at] && strchr(" \t\r\n", body[at]))
+        at++;
+    return at < length && body[at] == '{';
+}
+
+static bool is_json_lines(const char *body, size_t length) {
+    const char *line_end = memchr(body, '\n', length < LIMIT_JSON_BYTES ? length : LIMIT_JSON_BYTES);
+    if (!line_end) return false;
+    Error ignored = {0};
+    json_auto_t *first = json_parse(body, (size_t)(line_end - body), &ignored);
+    return first && !json_is_array(json_object_get(first, "rows"));
+}
+
+static bool check_inputs(const json_t *inputs, Error *error) {
+    if (json_object_size(inputs) == 1 &&
+        (json_is_array(json_object_get(inputs, "rows")) || json_text_at(inputs, "dataset")))
+        return true;
+    return error_set(error, ERROR_INVALID, "invalid_inputs",
+                     "send {\"rows\": [{column: value}]}, {\"dataset\": id} or a data file, and nothing besides");
+}
+
+json_t *inference_parse_inputs(const char *body, size_t length, Error *error) {
+    if (!starts_as_object(body, length)) return NULL;
+    if (length > LIMIT_JSON_ROWS_BYTES) {
+        if (!is_json_lines(body, length))
+            error_set(error, ERROR_TOO_LARGE, "body_too_large",
+                      "{\"rows\"} may have at most %d bytes: send more as CSV or JSON Lines", LIMIT_JSON_ROWS_BYTES);
+        return NULL;
+    }
+    Error fault = {0};
+    json_auto_t *inputs = body_parse_json(body, length, &fault);
+    if (!inputs && !is_json_lines(body, length)) *error = fault;
+    bool is_request = json_object_get(inputs, "rows") || json_object_get(inputs, "dataset");
+    return is_request && check_inputs(inputs, error) ? json_incref(inputs) : NULL;
+}

@@ -1,0 +1,41 @@
+/* Requests that wait for news of a job. They cost no thread: their connections are suspended.
+ *
+ * A request begins its watch, then looks at the job, and then parks. News that comes in between is remembered, so
+ * none is missed. */
+#pragma once
+
+#include "store/store.h"
+
+#include <microhttpd.h>
+
+/* Set the first four fields before watch_begin; the rest belong to the Watches. */
+typedef struct Watch {
+    struct MHD_Connection *connection;
+    Id job;
+    bool wants_progress; /* or only the end */
+    double deadline;     /* by clock_seconds() */
+
+    int socket;
+    bool is_begun, is_parked, has_news, is_over;
+    struct Watch *previous, *next;
+} Watch;
+
+typedef struct Watches Watches;
+
+Watches *watches_create(Store *store, int64_t limit);
+/* Sleeps for up to a second, and ends the watches whose time is up or whose client is gone. False once closed. */
+bool watches_tend(Watches *watches);
+/* Ends all watches, present and future. */
+void watches_close(Watches *watches);
+int64_t watches_count(Watches *watches);
+void watches_free(Watches *watches);
+
+/* ERROR_BUSY at the limit. */
+bool watch_begin(Watches *watches, Watch *watch, Error *error);
+
+typedef enum { WATCH_PARKED, WATCH_HAS_NEWS, WATCH_OVER } WatchOutcome;
+
+/* For the connection's I/O thread. Suspends it until there is news or the watch is over, unless either is so now. */
+WatchOutcome watch_park(Watches *watches, Watch *watch);
+/* One that has not begun is no error. */
+void watch_end(Watches *watches, Watch *watch);
