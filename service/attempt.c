@@ -1,0 +1,288 @@
+#include "service/attempt.h"
+
+#include "api/log.h"
+#include "api/telemetry.h"
+#include "engine/base/clock.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "service/worker.h"
+#include "store/models.h"
+#include "store/queue.h"
+
+#include <math.h>
+
+__attribute__((weak)) bool job_metric_is_better(const char *metric, double score, double than);
+
+enum { MOST_DEATHS = 3, MOST_UNRECORDED = 100000 };
+
+static const double RECORD_SECONDS = 0.05, RETRY_SECONDS = 0.5;
+
+struct Attempt {
+    Store *store;
+    json_t *claim;
+    const char *job;
+    double hang_seconds;
+    int64_t deaths;
+
+    Child child;
+    enum { CHILD_NONE, CHILD_TRAINING, CHILD_COMPARING } child_role;
+    JobWish wish;
+    bool is_suspending, is_hung;
+    JobNews news;
+    bool has_news;
+    double record_at, retry_at;
+
+    /* What has come of it. */
+    json_t *trained; /* {result, spec, description} */
+    Error failure;
+    bool is_released, has_died;
+    Id rival; /* the published model that it is compared with */
+    bool is_compared;
+    json_t *rival_metrics;
+    Error comparison_fault;
+};
+
+Attempt *attempt_create(Store *store, json_t *claim, double hang_seconds) {
+    Attempt *attempt = memory_alloc(1, sizeof *attempt);
+    attempt->store = store;
+    attempt->claim = claim;
+    attempt->job = json_text_at(claim, "id");
+    attempt->deaths = json_integer_at(claim, "deaths");
+    attempt->hang_seconds = hang_seconds;
+    return attempt;
+}
+
+static void clear_news(Attempt *attempt) {
+    JobNews *news = &attempt->news;
+    json_t *members[] = {news->epochs, news->steps, news->progress, news->summary, news->warnings};
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        json_decref(members[i]);
+    *news = (JobNews){0};
+    attempt->has_news = false;
+}
+
+void attempt_free(Attempt *attempt) {
+    child_free(&attempt->child);
+    clear_news(attempt);
+    json_decref(attempt->claim);
+    json_decref(attempt->trained);
+    json_decref(attempt->rival_metrics);
+    free(attempt);
+}
+
+int64_t attempt_threads(const Attempt *attempt) {
+    return json_integer_at(attempt->claim, "threads");
+}
+
+/* While the store takes no news, the worker is made to wait on its pipe, so that memory stays bounded. */
+static bool is_backed_up(const Attempt *attempt) {
+    return json_array_size(attempt->news.epochs) + json_array_size(attempt->news.steps) > MOST_UNRECORDED;
+}
+
+void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]) {
+    child_fill_poll(is_backed_up(attempt) ? &(Child){0} : &attempt->child, polled);
+}
+
+double attempt_due(const Attempt *attempt) {
+    if (!attempt->child.pid) return attempt->retry_at;
+    double hangs_at = attempt->is_hung ? INFINITY : attempt->child.last_heard + attempt->hang_seconds;
+    return fmin(hangs_at, attempt->has_news ? attempt->record_at : INFINITY);
+}
+
+static void replace(json_t **member, json_t *value) {
+    if (!value) return;
+    json_decref(*member);
+    *member = json_incref(value);
+}
+
+/* Each event of engine/job.h has its content under the name of the member that it belongs in. */
+static void on_event(void *context, json_t *event) {
+    Attempt *attempt = context;
+    JobNews *news = &attempt->news;
+    if (!news->epochs) news->epochs = json_array();
+    if (!news->steps) news->steps = json_array();
+    if (text_equals(json_text_at(event, "event"), "start")) {
+        news->is_restarted = true;
+        json_array_clear(news->epochs);
+        json_array_clear(news->steps);
+    }
+    json_array_append(news->epochs, json_object_get(event, "epoch"));
+    json_array_extend(news->steps, json_object_get(event, "steps"));
+    replace(&news->progress, json_object_get(event, "progress"));
+    replace(&news->summary, json_object_get(event, "summary"));
+    replace(&news->warnings, json_object_get(event, "warnings"));
+    attempt->has_news = true;
+}
+
+static bool record_news(Attempt *attempt, Error *error) {
+    bool is_recorded = !attempt->has_news || queue_record(attempt->store, attempt->job, &attempt->news, error);
+    if (is_recorded) clear_news(attempt);
+    attempt->record_at = clock_seconds() + (is_recorded ? RECORD_SECONDS : RETRY_SECONDS);
+    return is_recorded;
+}
+
+void attempt_heed_clients(Attempt *attempt) {
+    Error error = {0};
+    attempt->wish = queue_wish(attempt->store, attempt->job, &error);
+    if (attempt->wish == WISH_STOP) child_signal(&attempt->child, SIGNAL_STOP);
+    if (attempt->wish == WISH_CANCEL) child_signal(&attempt->child, SIGKILL);
+}
+
+void attempt_suspend(Attempt *attempt) {
+    attempt->is_suspending = true;
+    child_signal(&attempt->child, SIGNAL_SUSPEND);
+}
+
+/* Takes the task, and adds the spec and the paths of what that names. */
+static bool start_child(Attempt *attempt, json_t *task, const json_t *spec, Error *error) {
+    json_t *paths = json_object();
+    const json_t *needs = json_object_get(attempt->claim, "needs");
+    for (size_t i = 0; i < json_array_size(needs); i++) {
+        const char *id = json_string_value(json_array_get(needs, i));
+        Path path = (text_starts_with(id, "model_") ? store_model_file : store_dataset_folder)(attempt->store, id);
+        json_object_set_new(paths, id, json_string(path.text));
+    }
+    json_object_update_new(task, json_pack("{s:O, s:o}", "spec", spec, "paths", paths));
+    attempt->is_hung = false;
+    bool is_started = child_start(&attempt->child, attempt->store, task, attempt->job, error);
+    json_decref(task);
+    if (is_started) attempt_heed_clients(attempt);
+    return is_started;
+}
+
+static void start_training(Attempt *attempt, Error *error) {
+    json_t *task =
+        json_pack("{s:s, s:s}", "kind", "train", "folder", store_job_folder(attempt->store, attempt->job).text);
+    if (!start_child(attempt, task, json_object_get(attempt->claim, "spec"), error)) return;
+    attempt->child_role = CHILD_TRAINING;
+    telemetry_count(COUNTER_WORKERS_STARTED);
+    log_event(LOG_INFO, "job_started", "{s:s, s:O, s:O, s:i}", "job", attempt->job, "attempt",
+              json_object_get(attempt->claim, "attempts"), "threads", json_object_get(attempt->claim, "threads"), "pid",
+              attempt->child.pid);
+}
+
+static void start_comparing(Attempt *attempt, Error *error) {
+    json_t *task =
+        json_pack("{s:s, s:s}", "kind", "compare", "model", store_model_file(attempt->store, attempt->rival.text).text);
+    if (start_child(attempt, task, json_object_get(attempt->trained, "spec"), error))
+        attempt->child_role = CHILD_COMPARING;
+}
+
+/* Sets `fault` if that was one death too many. */
+static void count_death(Attempt *attempt, Error *fault) {
+    DeathText death = child_describe_death(&attempt->child);
+    if (attempt->is_hung)
+        snprintf(death.text, sizeof death.text, "was silent for %g seconds (--hang-seconds)", attempt->hang_seconds);
+    telemetry_count(COUNTER_WORKER_DEATHS);
+    log_event(LOG_WARNING, "worker_died", "{s:s, s:s}", "job", attempt->job, "detail", death.text);
+    if (++attempt->deaths >= MOST_DEATHS)
+        error_set(fault, ERROR_INTERNAL, attempt->is_hung ? "worker_hung" : "worker_died",
+                  "the job's worker died %d times; the last one %s", MOST_DEATHS, death.text);
+}
+
+static void take_outcome(Attempt *attempt) {
+    Child *child = &attempt->child;
+    bool has_died = child_has_died(child) && attempt->wish != WISH_CANCEL;
+    Error *fault = attempt->child_role == CHILD_TRAINING ? &attempt->failure : &attempt->comparison_fault;
+    *fault = child->error;
+    if (has_died) count_death(attempt, fault);
+    if (attempt->child_role == CHILD_TRAINING) {
+        replace(&attempt->trained, json_object_get(child->value, "result") ? child->value : NULL);
+        attempt->is_released = true; /* unless it has trained or failed, which are looked at first */
+        attempt->has_died = has_died;
+    } else {
+        json_decrefp(&attempt->rival_metrics);
+        replace(&attempt->rival_metrics, child->value);
+        attempt->is_compared = child->value || error_is_set(fault);
+    }
+    attempt->child_role = CHILD_NONE;
+}
+
+/* Writes result.publish, all but the version. False if the name's current model has to be scored first. */
+static bool decide_publication(Attempt *attempt, const json_t *publish, Publication *publication, Error *error) {
+    const char *name = json_text_at(publish, "name"), *metric = json_text_at(publish, "if_better");
+    Error lookup = {0};
+    Id current = metric ? models_resolve(attempt->store, name, &lookup) : (Id){""};
+    if (lookup.kind != ERROR_NOT_FOUND) *error = lookup;
+    if (!text_equals(current.text, attempt->rival.text)) attempt->is_compared = false;
+    attempt->rival = current;
+    bool has_rival = *current.text;
+    if (error_is_set(error) || (has_rival && !attempt->is_compared)) return false;
+
+    json_t *result = json_object_get(attempt->trained, "result");
+    double score = metric ? json_number_at(json_object_get(result, "validation"), metric) : NAN;
+    double previous = has_rival ? json_number_at(attempt->rival_metrics, metric) : NAN;
+    const char *fault = has_rival && error_is_set(&attempt->comparison_fault) ? attempt->comparison_fault.detail : NULL;
+    json_object_set_new(result, "publish",
+                        json_pack("{s:s, s:n, s:o, s:o, s:s*}", "name", name, "version", "score",
+                                  json_from_double(score), "previous_score", json_from_double(previous), "detail",
+                                  fault));
+    bool is_better =
+        has_rival && isfinite(score) && isfinite(previous) && job_metric_is_better(metric, score, previous);
+    *publication = (Publication){name, !has_rival || is_better, metric ? attempt->rival.text : NULL};
+    return true;
+}
+
+static bool succeed(Attempt *attempt, Error *error) {
+    const json_t *publish = json_object_get(json_object_get(attempt->claim, "spec"), "publish");
+    Publication publication = {0};
+    if (json_is_object(publish) && !decide_publication(attempt, publish, &publication, error)) {
+        if (!error_is_set(error)) start_comparing(attempt, error);
+        return false;
+    }
+    JobSuccess success = {json_object_get(attempt->trained, "result"), json_object_get(attempt->trained, "spec"),
+                          json_object_get(attempt->trained, "description"), publication.name ? &publication : NULL};
+    if (queue_succeed(attempt->store, attempt->job, &success, error)) return true;
+    if (error->kind == ERROR_NOT_FOUND) attempt->failure = *error;
+    if (error->kind == ERROR_CONFLICT) *error = (Error){0}; /* it compares again at once */
+    return false;
+}
+
+static bool log_end(const Attempt *attempt, const char *event) {
+    bool has_failed = text_equals(event, "job_failed");
+    log_event(has_failed ? LOG_WARNING : LOG_INFO, event, "{s:s, s:s*, s:s*}", "job", attempt->job, "code",
+              has_failed ? attempt->failure.code : NULL, "detail", has_failed ? attempt->failure.detail : NULL);
+    return true;
+}
+
+/* With no child running: ends the attempt, or starts the child that comes next. */
+static bool take_next_step(Attempt *attempt, Error *error) {
+    Store *store = attempt->store;
+    if (attempt->wish == WISH_CANCEL)
+        return queue_release(store, attempt->job, false, error) && log_end(attempt, "worker_cancelled");
+    if (!record_news(attempt, error)) return false;
+    if (error_is_set(&attempt->failure))
+        return queue_fail(store, attempt->job, &attempt->failure, error) && log_end(attempt, "job_failed");
+    if (attempt->trained) return succeed(attempt, error) && log_end(attempt, "job_succeeded");
+    if (attempt->is_released || attempt->is_suspending)
+        return queue_release(store, attempt->job, attempt->has_died, error) && log_end(attempt, "job_requeued");
+    start_training(attempt, error);
+    return false;
+}
+
+static void watch_child(Attempt *attempt, Error *error) {
+    Child *child = &attempt->child;
+    if (is_backed_up(attempt))
+        child->last_heard = clock_seconds();
+    else
+        child_read(child, on_event, attempt);
+    if (!child->pid) {
+        take_outcome(attempt);
+        return;
+    }
+    if (attempt->has_news && clock_seconds() >= attempt->record_at) record_news(attempt, error);
+    if (clock_seconds() - child->last_heard <= attempt->hang_seconds) return;
+    attempt->is_hung = true;
+    child_signal(child, SIGKILL);
+}
+
+bool attempt_advance(Attempt *attempt) {
+    Error error = {0};
+    if (attempt->child.pid) watch_child(attempt, &error);
+    bool is_over = !attempt->child.pid && clock_seconds() >= attempt->retry_at && take_next_step(attempt, &error);
+    if (!error_is_set(&error)) return is_over;
+    log_error("job_delayed", attempt->job, &error);
+    attempt->retry_at = clock_seconds() + RETRY_SECONDS;
+    return false;
+}

@@ -1,0 +1,24 @@
+/* One claim of a job, from the start of its worker until the store knows how that ended. It never waits, and belongs to
+ * the supervisor's thread. What the store refuses, as on a full disk, it keeps and tries again. */
+#pragma once
+
+#include "service/child.h"
+
+typedef struct Attempt Attempt;
+
+/* Takes the result of queue_claim. */
+Attempt *attempt_create(Store *store, json_t *claim, double hang_seconds);
+/* Kills its worker if that is still running. */
+void attempt_free(Attempt *attempt);
+
+int64_t attempt_threads(const Attempt *attempt);
+void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]);
+/* When to call attempt_advance even if its pipes are silent, by clock_seconds(). */
+double attempt_due(const Attempt *attempt);
+/* Does all that can be done now. True once the attempt is over. */
+bool attempt_advance(Attempt *attempt);
+
+/* Passes on a client's stop or cancel, if there has been one. */
+void attempt_heed_clients(Attempt *attempt);
+/* Has the worker write a checkpoint, and the job go back into the queue. */
+void attempt_suspend(Attempt *attempt);

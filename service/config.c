@@ -1,0 +1,203 @@
+#include "service/config.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "service/machine.h"
+
+#include <ctype.h>
+#include <math.h>
+
+typedef enum { OPTION_TEXT, OPTION_LIST, OPTION_INTEGER, OPTION_BYTES, OPTION_NUMBER } OptionType;
+
+typedef struct {
+    const char *name, *placeholder;
+    unsigned commands;
+    OptionType type;
+    size_t offset;
+    const char *fallback; /* as it would be typed; NULL leaves a zero */
+    double minimum, maximum;
+    const char *help;
+} Option;
+
+#define FIELD(name) offsetof(Config, name)
+
+// clang-format off
+static const Option OPTIONS[] = {
+    {"listen", "HOST:PORT", COMMAND_SERVE, OPTION_TEXT, FIELD(api.listen), "127.0.0.1:8080",
+     .help = "where to listen; port 0 picks a free one"},
+    {"data-dir", "DIR", COMMAND_SERVE | COMMAND_BACKUP | COMMAND_CHECK, OPTION_TEXT, FIELD(data_dir), "traind-data",
+     .help = "where datasets, jobs and models are kept"},
+    {"workers", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(workers), NULL, 1, 1024,
+     "jobs that may run at once (default: the cores)"},
+    {"cores", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.cores), NULL, 1, 1024,
+     "cores to hand out (default: those that the process has)"},
+    {"job-threads", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.job_threads), NULL, 1, 1024,
+     "threads for a large job that names none (default: the cores)"},
+    {"job-memory", "BYTES", COMMAND_SERVE | COMMAND_TRAIN, OPTION_BYTES, FIELD(api.job_memory_bytes), NULL, 1, 1e15,
+     "refuse jobs that need more (default: what the process may use)"},
+    {"token-file", "FILE", COMMAND_SERVE, OPTION_TEXT, FIELD(token_file),
+     .help = "holds the token that clients must send"},
+    {"tls-cert", "FILE", COMMAND_SERVE, OPTION_TEXT, FIELD(tls_certificate_file),
+     .help = "serve HTTPS with this PEM certificate chain"},
+    {"tls-key", "FILE", COMMAND_SERVE, OPTION_TEXT, FIELD(tls_key_file),
+     .help = "and this PEM key"},
+    {"webhook-allow", "HOST[:PORT]", COMMAND_SERVE, OPTION_LIST, FIELD(webhook_hosts),
+     .help = "where webhooks may go; may be repeated"},
+    {"retain-days", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(retain_days), NULL, 0, 36500,
+     "delete jobs so long after their end (default: never)"},
+    {"max-upload", "BYTES", COMMAND_SERVE, OPTION_BYTES, FIELD(api.max_upload_bytes), "8G", 1, 1e15,
+     "the largest body that is a file"},
+    {"max-queued-jobs", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.max_queued_jobs), "100000", 1, 1e7,
+     "jobs that may wait"},
+    {"max-connections", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.max_connections), "4096", 1, 1e6,
+     "connections that may be open"},
+    {"max-waiting", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.max_waiting), "2048", 1, 1e6,
+     "long polls and streams that may be open"},
+    {"model-cache", "BYTES", COMMAND_SERVE, OPTION_BYTES, FIELD(api.model_cache_bytes), "512M", 0, 1e15,
+     "memory for models that are kept loaded"},
+    {"client-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(api.client_seconds), "30", 0.1, 86400,
+     "how long a client may stall"},
+    {"hang-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(hang_seconds), "600", 0.1, 1e7,
+     "how long a worker may be silent"},
+    {"task-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(task_seconds), "3600", 0.001, 1e6,
+     "how long an upload's parsing or a large prediction may take"},
+    {"log-level", "LEVEL", COMMAND_SERVE, OPTION_TEXT, FIELD(log_level), "info",
+     .help = "info, warning or error; info logs every request"},
+    {"data", "[FIELD=]FILE", COMMAND_TRAIN, OPTION_LIST, FIELD(data_files),
+     .help = "the data; several files are joined side by side"},
+    {"out", "FILE", COMMAND_TRAIN, OPTION_TEXT, FIELD(out), "model.safetensors",
+     .help = "where to write the model"},
+    {"read", "OPTION=VALUE", COMMAND_TRAIN | COMMAND_PREDICT, OPTION_LIST, FIELD(read_options),
+     .help = "how to read the data, as in delimiter=';'; may be repeated"},
+    {"threads", "N", COMMAND_TRAIN | COMMAND_PREDICT, OPTION_INTEGER, FIELD(threads), NULL, 1, 1024,
+     "threads, unless the job names them (default: the cores)"},
+    {"keep", "A,B", COMMAND_PREDICT, OPTION_TEXT, FIELD(keep),
+     .help = "columns to copy beside the predictions"},
+    {"layer", "NAME", COMMAND_PREDICT, OPTION_TEXT, FIELD(layer),
+     .help = "give this layer's output instead"},
+};
+// clang-format on
+
+static bool parse_number(const Option *option, const char *text, double *value, Error *error) {
+    static const char UNITS[] = "KMGT";
+    char *end;
+    *value = strtod(text, &end);
+    const char *unit = option->type == OPTION_BYTES && *end ? strchr(UNITS, toupper(*end)) : NULL;
+    if (unit) *value = ldexp(*value, 10 * (int)(unit - UNITS + 1));
+    bool is_whole = option->type != OPTION_INTEGER || *value == floor(*value);
+    if (end != text && !end[unit != NULL] && is_whole && *value >= option->minimum && *value <= option->maximum)
+        return true;
+    const char *kind = option->type == OPTION_BYTES     ? "a size, as in 500M or 4G,"
+                       : option->type == OPTION_INTEGER ? "a whole number"
+                                                        : "a number";
+    return error_set(error, ERROR_INVALID, "usage", "--%s takes %s from %.15g to %.15g, not \"%s\"", option->name, kind,
+                     option->minimum, option->maximum, text);
+}
+
+static void *field_of(Config *config, const Option *option) {
+    return (char *)config + option->offset;
+}
+
+static void append_item(json_t **list, const char *text, size_t length) {
+    if (!*list) *list = json_array();
+    json_array_append_new(*list, json_stringn_nocheck(text, length));
+}
+
+static void set_option(Config *config, const Option *option, const char *text, Error *error) {
+    void *field = field_of(config, option);
+    double number;
+    if (option->type == OPTION_TEXT)
+        *(const char **)field = text;
+    else if (option->type == OPTION_LIST)
+        append_item(field, text, strlen(text));
+    else if (!parse_number(option, text, &number, error))
+        return;
+    else if (option->type == OPTION_NUMBER)
+        *(double *)field = number;
+    else
+        *(int64_t *)field = (int64_t)number;
+}
+
+static const Option *find_option(CommandKind command, const char *flag, Error *error) {
+    char name[64];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(flag, "="), flag);
+    Suggestion suggestion = {.word = name};
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
+        if (!(option->commands & command)) continue;
+        if (text_equals(option->name, name)) return option;
+        suggestion_offer(&suggestion, option->name);
+    }
+    error_set(error, ERROR_INVALID, "usage", "there is no option --%s; did you mean --%s?", name,
+              suggestion.nearest ? suggestion.nearest : "help");
+    return NULL;
+}
+
+/* Marks in `is_given` each option that it meets. */
+static bool read_arguments(Config *config, CommandKind command, int count, char **arguments, bool *is_given,
+                           Error *error) {
+    for (int i = 0; i < count && !error_is_set(error); i++) {
+        if (!text_starts_with(arguments[i], "--")) {
+            if (config->operand_count < MOST_OPERANDS) config->operands[config->operand_count] = arguments[i];
+            config->operand_count++;
+            continue;
+        }
+        const Option *option = find_option(command, arguments[i] + 2, error);
+        if (!option) return false;
+        const char *equals = strchr(arguments[i], '=');
+        if (!equals && i + 1 == count)
+            return error_set(error, ERROR_INVALID, "usage", "--%s needs a value: %s", option->name,
+                             option->placeholder);
+        set_option(config, option, equals ? equals + 1 : arguments[++i], error);
+        is_given[option - OPTIONS] = true;
+    }
+    return !error_is_set(error);
+}
+
+/* There a list has its items between spaces. */
+static void read_environment(Config *config, const Option *option, Error *error) {
+    char variable[64];
+    snprintf(variable, sizeof variable, "TRAIND_%s", option->name);
+    for (char *letter = variable; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper(*letter));
+    const char *text = getenv(variable);
+    if (!text || !*text) text = option->fallback;
+    if (text && option->type != OPTION_LIST) set_option(config, option, text, error);
+    while (text && option->type == OPTION_LIST && *(text += strspn(text, " "))) {
+        append_item(field_of(config, option), text, strcspn(text, " "));
+        text += strcspn(text, " ");
+    }
+}
+
+static void fit_to_machine(Config *config) {
+    ApiSettings *api = &config->api;
+    if (!api->cores) api->cores = machine_cores("");
+    if (!api->job_memory_bytes) api->job_memory_bytes = machine_memory_bytes("");
+    if (!api->job_threads) api->job_threads = api->cores;
+    if (!config->workers) config->workers = api->cores;
+    if (!config->threads) config->threads = api->cores;
+}
+
+bool config_read(Config *config, CommandKind command, int count, char **arguments, Error *error) {
+    *config = (Config){0};
+    bool is_given[COUNT_OF(OPTIONS)] = {0};
+    if (!read_arguments(config, command, count, arguments, is_given, error)) return false;
+    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
+        if (OPTIONS[i].commands & command && !is_given[i]) read_environment(config, &OPTIONS[i], error);
+    if (command != COMMAND_WORKER) fit_to_machine(config);
+    return !error_is_set(error);
+}
+
+void config_free(Config *config) {
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++)
+        if (option->type == OPTION_LIST) json_decref(*(json_t **)field_of(config, option));
+}
+
+void config_write_help(CommandKind command, FILE *stream) {
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
+        if (!(option->commands & command)) continue;
+        fprintf(stream, "  --%s %-*s %s", option->name, 25 - (int)strlen(option->name), option->placeholder,
+                option->help);
+        if (option->fallback) fprintf(stream, " (default: %s)", option->fallback);
+        fputc('\n', stream);
+    }
+}

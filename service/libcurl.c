@@ -1,0 +1,16 @@
+#include "service/libcurl.h"
+
+#include <dlfcn.h>
+
+struct Libcurl curl;
+
+bool libcurl_load(Error *error) {
+    void *library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
+    if (!library) library = dlopen("libcurl.so.4", RTLD_NOW);
+    bool is_whole = library != NULL;
+#define LOAD(name) is_whole = is_whole && (curl.name = dlsym(library, "curl_" #name));
+    LIBCURL_FUNCTIONS(LOAD)
+    if (is_whole && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) return true;
+    return error_set(error, ERROR_INTERNAL, "no_libcurl",
+                     "--webhook-allow needs libcurl 7.68 or later: install libcurl3-gnutls");
+}

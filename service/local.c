@@ -1,0 +1,171 @@
+/* `traind train` and `traind predict`: the engine with no server. Where a spec would name a dataset or a model by its
+ * id, here it names a file. */
+#include "api/progress_bar.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "engine/model.h"
+#include "service/commands.h"
+#include "service/json_file.h"
+#include "service/worker.h"
+
+#include <unistd.h>
+
+#define MAIN_DATASET "data"
+
+enum { MOST_FILES = 32 };
+
+typedef struct {
+    Path folder;   /* beside the output, so that the model is renamed into place */
+    json_t *paths; /* by the ids that have been given out */
+    json_t *options;
+    Error fault; /* why a file that the spec names could not be read */
+    ProgressBar bar;
+    json_t *reported; /* the latest of each kind of event */
+} LocalJob;
+
+static json_t *read_options(const Config *config, Error *error) {
+    json_t *options = json_object();
+    for (size_t i = 0; i < json_array_size(config->read_options); i++) {
+        const char *text = json_string_value(json_array_get(config->read_options, i)), *equals = strchr(text, '=');
+        if (!equals || json_object_setn_new(options, text, (size_t)(equals - text), json_string(equals + 1)) != 0)
+            error_set(error, ERROR_INVALID, "usage", "--read takes OPTION=VALUE, not \"%s\"", text);
+    }
+    return options;
+}
+
+/* `printed`, which may be NULL, keeps each from being said twice. */
+static void print_warnings(const json_t *warnings, json_t *printed) {
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *detail = json_text_at(json_array_get(warnings, i), "detail");
+        if (!json_lists_text(printed, detail)) fprintf(stderr, "warning: %s\n", detail);
+        json_array_append_new(printed, json_string(detail));
+    }
+}
+
+/* dataset_create moves its sources, so it is given links to the user's files. `given` is FILE or FIELD=FILE. */
+static DataSource link_source(const char *given, const char *link, Error *error) {
+    const char *equals = access(given, F_OK) == 0 ? NULL : strchr(given, '='), *file = equals ? equals + 1 : given;
+    char *absolute = realpath(file, NULL);
+    if (!absolute || symlink(absolute, link) != 0) error_from_errno(error, "cannot read %s", file);
+    free(absolute);
+    return (DataSource){memory_copy_text(link), equals ? strndup(given, (size_t)(equals - given)) : NULL};
+}
+
+static bool parse_files(LocalJob *job, const char *id, const json_t *files, Error *error) {
+    size_t count = json_array_size(files);
+    if (count > MOST_FILES)
+        return error_set(error, ERROR_INVALID, "usage", "a dataset has at most %d files", MOST_FILES);
+    Path folder = path_format("%s/dataset-%zu", job->folder.text, json_object_size(job->paths));
+    DataSource sources[MOST_FILES];
+    for (size_t i = 0; i < count; i++)
+        sources[i] =
+            link_source(json_string_value(json_array_get(files, i)), path_format("%s-%zu", folder.text, i).text, error);
+    folder_create(folder.text, error);
+    json_auto_t *description =
+        error_is_set(error) ? NULL : dataset_create(folder.text, sources, (int)count, job->options, error);
+    for (size_t i = 0; i < count; i++) {
+        free((char *)sources[i].path);
+        free((char *)sources[i].field);
+    }
+    if (description) json_object_set_new(job->paths, id, json_string_nocheck(folder.text));
+    return description != NULL;
+}
+
+static bool find_dataset(void *context, const char *id, Path *folder) {
+    LocalJob *job = context;
+    json_auto_t *files = json_pack("[s]", id);
+    if (!json_text_at(job->paths, id) && !parse_files(job, id, files, &job->fault)) return false;
+    *folder = path_format("%s", json_text_at(job->paths, id));
+    return true;
+}
+
+static bool find_model(void *context, const char *reference, char id[JOB_ID_SIZE], Path *file) {
+    LocalJob *job = context;
+    const char *known = json_text_at(job->paths, reference);
+    *file = path_format("%s", known ? known : reference);
+    if (strlen(reference) < JOB_ID_SIZE) {
+        snprintf(id, JOB_ID_SIZE, "%s", reference);
+    } else {
+        snprintf(id, JOB_ID_SIZE, "model_%zu", json_object_size(job->paths));
+        json_object_set_new(job->paths, id, json_string(reference));
+    }
+    return access(file->text, R_OK) == 0;
+}
+
+static void draw(LocalJob *job, BarState state) {
+    fputs(progress_bar_update(&job->bar, json_object_get(job->reported, "progress"), state), stderr);
+}
+
+static void report(void *context, const json_t *event) {
+    LocalJob *job = context;
+    json_object_update_new(job->reported, json_deep_copy(event));
+    if (json_object_get(event, "progress")) draw(job, BAR_RUNNING);
+}
+
+static json_t *resolve(LocalJob *job, const Config *config, const JobEnvironment *environment, Error *error) {
+    json_auto_t *spec = json_file_read(config->operands[0], error), *mistakes = json_array();
+    if (json_object_get(spec, "publish") || json_object_get(spec, "webhook"))
+        fputs("warning: publish and webhook do nothing without a server\n", stderr);
+    if (!spec || (config->data_files && !parse_files(job, MAIN_DATASET, config->data_files, error))) return NULL;
+    if (config->data_files) json_object_set_new(spec, "dataset", json_string(MAIN_DATASET));
+    json_t *resolved = job_resolve(spec, environment, mistakes, error);
+    if (error_is_set(&job->fault)) fprintf(stderr, "%s\n", job->fault.detail);
+    for (size_t i = 0; i < json_array_size(mistakes); i++) {
+        const json_t *mistake = json_array_get(mistakes, i);
+        fprintf(stderr, "%s: %s\n", json_text_at(mistake, "pointer"), json_text_at(mistake, "detail"));
+    }
+    return resolved;
+}
+
+static bool train(LocalJob *job, const Config *config, Error *error) {
+    JobEnvironment environment = {
+        job, find_dataset, find_model, job->folder.text, (int)config->threads, config->api.job_memory_bytes};
+    json_auto_t *resolved = resolve(job, config, &environment, error);
+    if (!resolved) return false;
+    json_auto_t *printed = json_array();
+    print_warnings(json_object_get(resolved, "warnings"), printed);
+
+    JobObserver observer = {job, report, worker_command};
+    JobOutcome outcome = job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, error);
+    draw(job, outcome == JOB_SUCCEEDED ? BAR_DONE : BAR_HALTED);
+    if (outcome != JOB_SUCCEEDED)
+        return error_set(error, ERROR_CONFLICT, "interrupted", "interrupted: no model was written");
+    if (rename(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, config->out) != 0)
+        return error_from_errno(error, "cannot write %s", config->out);
+
+    print_warnings(json_object_get(job->reported, "warnings"), printed);
+    json_write(stdout, json_object_get(job->reported, "result"));
+    return putchar('\n') != EOF;
+}
+
+bool command_train(const Config *config, Error *error) {
+    LocalJob job = {.folder = path_format("%s.training-XXXXXX", config->out)};
+    worker_obey(SIGINT, JOB_STOP); /* Ctrl-C keeps the model so far */
+    worker_obey(SIGTERM, JOB_SUSPEND);
+    if (!mkdtemp(job.folder.text)) return error_from_errno(error, "cannot write beside %s", config->out);
+    json_auto_t *paths = json_object(), *reported = json_object(), *options = read_options(config, error);
+    job.paths = paths;
+    job.reported = reported;
+    job.options = options;
+    if (!error_is_set(error)) train(&job, config, error);
+    return path_remove(job.folder.text, error) && !error_is_set(error);
+}
+
+bool command_predict(const Config *config, Error *error) {
+    json_auto_t *options = read_options(config, error), *warnings = json_array();
+    Model *model = error_is_set(error) ? NULL : model_load(config->operands[0], error);
+    if (!model) return false;
+    const char *scratch = getenv("TMPDIR");
+    DataSource source = {.path = config->operands[1]};
+    Dataset *dataset =
+        dataset_read(&source, 1, options, model_schema(model), scratch && *scratch ? scratch : "/tmp", error);
+    if (dataset) {
+        PredictOptions predicting = {"", config->layer, config->keep, .as_csv = true, warnings, (int)config->threads};
+        model_predict(model, dataset, &predicting, stdout, error);
+        print_warnings(warnings, NULL);
+        dataset_close(dataset);
+    }
+    model_free(model);
+    return !error_is_set(error);
+}

@@ -1,0 +1,29 @@
+/* One thread that runs queued jobs in worker processes, and hands out the cores. It sleeps until a worker writes or
+ * the store announces a change. */
+#pragma once
+
+#include "store/store.h"
+
+typedef struct {
+    int64_t workers, cores;
+    double hang_seconds; /* a worker that is silent for so long is killed */
+    double task_seconds;
+} SupervisorSettings;
+
+typedef struct Supervisor Supervisor;
+
+/* It adds a listener to the store, so it is freed after all who write there. */
+Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *error);
+void supervisor_start(Supervisor *supervisor);
+/* Begins the shutdown: tasks are killed, and jobs write a checkpoint and go back into the queue. */
+void supervisor_wind_down(Supervisor *supervisor);
+/* Waits for that. */
+void supervisor_join(Supervisor *supervisor);
+void supervisor_free(Supervisor *supervisor);
+
+/* The rest are for any thread. */
+
+/* Runs a task of api/task.h in a child process now, never behind a job, and waits for its value. */
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, Error *error);
+/* {limit, busy, cores, busy_cores} */
+json_t *supervisor_describe(const Supervisor *supervisor);

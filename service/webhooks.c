@@ -1,0 +1,240 @@
+#include "service/webhooks.h"
+
+#include "api/api.h"
+#include "api/log.h"
+#include "api/telemetry.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "service/libcurl.h"
+#include "service/signature.h"
+#include "store/outbox.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <strings.h>
+
+enum { MOST_AT_ONCE = 16, TIMEOUT_SECONDS = 15, GONE = 410 };
+
+/* After the first failure, the second, and so on: about three days in all. */
+static const double RETRY_SECONDS[] = {1, 5, 30, 300, 1800, 7200, 18000, 36000, 50400, 72000, 86400};
+
+typedef struct {
+    json_t *message; /* NULL while this one is free */
+    CURL *transfer;
+    CURLU *url;
+    struct curl_slist *headers;
+} Delivery;
+
+struct Webhooks {
+    Store *store;
+    const json_t *allowed;
+    CURLM *transfers; /* NULL with no allowed host */
+    pthread_t thread;
+    _Atomic bool is_stopping;
+    Delivery deliveries[MOST_AT_ONCE];
+    double paused_until;
+};
+
+static double time_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static bool is_allowed(const Webhooks *webhooks, const char *host, const char *port) {
+    size_t length = strlen(host);
+    for (size_t i = 0; i < json_array_size(webhooks->allowed); i++) {
+        const char *entry = json_string_value(json_array_get(webhooks->allowed, i));
+        if (strncasecmp(entry, host, length) != 0) continue;
+        if (!entry[length] || (entry[length] == ':' && text_equals(entry + length + 1, port))) return true;
+    }
+    return false;
+}
+
+/* The very object that is checked is the one that is used, so no two parsers can disagree about its host. */
+static CURLU *parse_url(const Webhooks *webhooks, const char *text, Error *error) {
+    CURLU *url = curl.url();
+    char *scheme = NULL, *host = NULL, *port = NULL;
+    bool is_parsed = curl.url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
+                     curl.url_get(url, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
+                     curl.url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
+                     curl.url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK;
+    if (!is_parsed || (!text_equals(scheme, "http") && !text_equals(scheme, "https")))
+        error_set(error, ERROR_INVALID, "invalid_url", "this is not an http or https URL");
+    else if (!is_allowed(webhooks, host, port))
+        error_set(error, ERROR_INVALID, "host_not_allowed", "%.200s:%s is not among the hosts of --webhook-allow", host,
+                  port);
+    curl.free(scheme);
+    curl.free(host);
+    curl.free(port);
+    if (!error_is_set(error)) return url;
+    curl.url_cleanup(url);
+    return NULL;
+}
+
+bool webhooks_check_url(const Webhooks *webhooks, const char *url, Error *error) {
+    if (!webhooks->transfers)
+        return error_set(error, ERROR_INVALID, "host_not_allowed",
+                         "this service sends no webhooks: start it with --webhook-allow HOST");
+    curl.url_cleanup(parse_url(webhooks, url, error));
+    return !error_is_set(error);
+}
+
+static void clear_delivery(Webhooks *webhooks, Delivery *delivery) {
+    if (delivery->transfer) curl.multi_remove_handle(webhooks->transfers, delivery->transfer);
+    curl.easy_cleanup(delivery->transfer);
+    curl.url_cleanup(delivery->url);
+    curl.slist_free_all(delivery->headers);
+    json_decref(delivery->message);
+    *delivery = (Delivery){0};
+}
+
+/* `status` is 0 if there was no answer, and `fault` then says why. A URL may hold a secret, so none is logged. */
+static void end_delivery(Webhooks *webhooks, Delivery *delivery, long status, const char *fault) {
+    const char *id = json_text_at(delivery->message, "id");
+    size_t attempts = (size_t)json_integer_at(delivery->message, "attempts");
+    bool is_taken = status / 100 == 2, is_last = is_taken || status == GONE || attempts >= COUNT_OF(RETRY_SECONDS);
+    telemetry_count(is_taken ? COUNTER_WEBHOOKS_DELIVERED : COUNTER_WEBHOOK_FAILURES);
+    if (is_last && !is_taken) telemetry_count(COUNTER_WEBHOOKS_ABANDONED);
+    log_event(is_taken ? LOG_INFO : LOG_WARNING,
+              is_taken  ? "webhook_delivered"
+              : is_last ? "webhook_abandoned"
+                        : "webhook_failed",
+              "{s:s, s:s, s:i, s:i, s:s*}", "job", json_text_at(delivery->message, "job"), "webhook_id", id, "attempt",
+              (int)attempts + 1, "status", (int)status, "detail", fault);
+    Error error = {0};
+    if (is_last)
+        outbox_remove(webhooks->store, id, &error);
+    else
+        outbox_postpone(webhooks->store, id, time_now() + RETRY_SECONDS[attempts], &error);
+    if (error_is_set(&error)) { /* it is still due, and the receiver must not be flooded */
+        log_error("webhook_not_recorded", json_text_at(delivery->message, "job"), &error);
+        webhooks->paused_until = time_now() + 5;
+    }
+    clear_delivery(webhooks, delivery);
+}
+
+static void add_header(Delivery *delivery, const char *name, const char *value) {
+    char line[160];
+    snprintf(line, sizeof line, "%s: %s", name, value);
+    struct curl_slist *longer = curl.slist_append(delivery->headers, line);
+    if (longer) delivery->headers = longer;
+}
+
+static size_t discard_reply(const char *bytes, size_t size, size_t count, void *context) {
+    (void)bytes, (void)context;
+    return size * count;
+}
+
+static void begin_delivery(Webhooks *webhooks, Delivery *delivery) {
+    const json_t *message = delivery->message;
+    const char *id = json_text_at(message, "id"), *body = json_text_at(message, "body"),
+               *secret = json_text_at(message, "secret");
+    Error refusal = {0};
+    delivery->url =
+        parse_url(webhooks, json_text_at(message, "url"), &refusal); /* the allowed hosts may have changed */
+    CURL *transfer = delivery->transfer = delivery->url ? curl.easy_init() : NULL;
+    if (!transfer) {
+        end_delivery(webhooks, delivery, 0, refusal.detail);
+        return;
+    }
+    time_t now = time(NULL);
+    add_header(delivery, "Content-Type", "application/json");
+    add_header(delivery, "Expect", "");
+    add_header(delivery, "webhook-id", id);
+    add_header(delivery, "webhook-timestamp", text_from_double((double)now).text);
+    if (secret) add_header(delivery, "webhook-signature", signature_make(secret, id, now, body).text);
+    curl.easy_setopt(transfer, CURLOPT_CURLU, delivery->url);
+    curl.easy_setopt(transfer, CURLOPT_HTTPHEADER, delivery->headers);
+    curl.easy_setopt(transfer, CURLOPT_POSTFIELDS, body);
+    curl.easy_setopt(transfer, CURLOPT_USERAGENT, "traind/" TRAIND_VERSION);
+    curl.easy_setopt(transfer, CURLOPT_FOLLOWLOCATION, 0L);
+    curl.easy_setopt(transfer, CURLOPT_PROXY, "");
+    curl.easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L);
+    curl.easy_setopt(transfer, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
+    curl.easy_setopt(transfer, CURLOPT_WRITEFUNCTION, discard_reply);
+    curl.easy_setopt(transfer, CURLOPT_PRIVATE, delivery);
+    curl.multi_add_handle(webhooks->transfers, transfer);
+}
+
+/* A free Delivery; NULL if there is none, or if this message is under way. */
+static Delivery *find_room(Webhooks *webhooks, const char *id) {
+    Delivery *room = NULL;
+    for (Delivery *delivery = webhooks->deliveries; delivery < webhooks->deliveries + MOST_AT_ONCE; delivery++) {
+        if (!delivery->message) room = delivery;
+        if (text_equals(json_text_at(delivery->message, "id"), id)) return NULL;
+    }
+    return room;
+}
+
+/* Returns the seconds until it should be called again. */
+static double begin_those_due(Webhooks *webhooks) {
+    double now = time_now(), pause = 60;
+    if (now < webhooks->paused_until) return webhooks->paused_until - now;
+    Error error = {0};
+    json_auto_t *upcoming = outbox_upcoming(webhooks->store, MOST_AT_ONCE + 1, &error);
+    for (size_t i = 0; i < json_array_size(upcoming); i++) {
+        const char *id = json_text_at(json_array_get(upcoming, i), "id");
+        double due_at = json_number_at(json_array_get(upcoming, i), "due_at");
+        if (due_at > now) return fmin(pause, due_at - now);
+        Delivery *delivery = find_room(webhooks, id);
+        if (!delivery || !(delivery->message = outbox_get(webhooks->store, id, &error))) continue;
+        begin_delivery(webhooks, delivery);
+        pause = 0;
+    }
+    return error_is_set(&error) ? 1 : pause;
+}
+
+static void end_those_done(Webhooks *webhooks) {
+    int count;
+    curl.multi_perform(webhooks->transfers, &count);
+    for (const CURLMsg *done; (done = curl.multi_info_read(webhooks->transfers, &count));) {
+        Delivery *delivery;
+        long status = 0;
+        curl.easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &delivery);
+        curl.easy_getinfo(done->easy_handle, CURLINFO_RESPONSE_CODE, &status);
+        end_delivery(webhooks, delivery, status, done->data.result ? curl.easy_strerror(done->data.result) : NULL);
+    }
+}
+
+static void *deliver(void *context) {
+    Webhooks *webhooks = context;
+    while (!webhooks->is_stopping) {
+        curl.multi_poll(webhooks->transfers, NULL, 0, (int)ceil(1000 * begin_those_due(webhooks)), NULL);
+        end_those_done(webhooks);
+    }
+    for (int i = 0; i < MOST_AT_ONCE; i++)
+        clear_delivery(webhooks, &webhooks->deliveries[i]);
+    return NULL;
+}
+
+static void on_job_change(void *context, const char *job, JobChange change) {
+    (void)job;
+    const Webhooks *webhooks = context;
+    if (change == JOB_CHANGE_ENDED) curl.multi_wakeup(webhooks->transfers);
+}
+
+Webhooks *webhooks_create(Store *store, const json_t *allowed, Error *error) {
+    if (allowed && !libcurl_load(error)) return NULL;
+    Webhooks *webhooks = memory_alloc(1, sizeof *webhooks);
+    *webhooks = (Webhooks){store, allowed, .transfers = allowed ? curl.multi_init() : NULL};
+    if (webhooks->transfers) store_listen(store, on_job_change, webhooks);
+    return webhooks;
+}
+
+void webhooks_start(Webhooks *webhooks) {
+    if (webhooks->transfers && pthread_create(&webhooks->thread, NULL, deliver, webhooks) != 0) abort();
+}
+
+void webhooks_stop(Webhooks *webhooks) {
+    if (!webhooks->transfers) return;
+    webhooks->is_stopping = true;
+    curl.multi_wakeup(webhooks->transfers);
+    pthread_join(webhooks->thread, NULL);
+}
+
+void webhooks_free(Webhooks *webhooks) {
+    if (webhooks && webhooks->transfers) curl.multi_cleanup(webhooks->transfers);
+    free(webhooks);
+}

@@ -1,0 +1,232 @@
+#include "service/worker.h"
+
+#include "api/task.h"
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "service/json_file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+__attribute__((weak)) json_t *job_evaluate_on_validation(const json_t *spec, const JobEnvironment *environment,
+                                                         const char *model_file, Error *error);
+
+static FILE *events;
+static atomic_int command_given;
+static JobCommand command_of_signal[NSIG];
+
+static void on_signal(int signal_number) {
+    if (command_given != JOB_STOP) command_given = command_of_signal[signal_number];
+}
+
+void worker_obey(int signal_number, JobCommand command) {
+    command_of_signal[signal_number] = command;
+    sigaction(signal_number, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, signal_number);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+JobCommand worker_command(void *context) {
+    (void)context;
+    return (JobCommand)atomic_load_explicit(&command_given, memory_order_relaxed);
+}
+
+static void send_event(const json_t *event) {
+    json_write(events, event);
+    fputc('\n', events);
+}
+
+/* The engine's result waits in `outcome` for the last event. Progress comes often enough to carry the rest along. */
+static void report(void *outcome, const json_t *event) {
+    const char *kind = json_text_at(event, "event");
+    if (text_equals(kind, "result"))
+        json_object_update(outcome, (json_t *)event);
+    else
+        send_event(event);
+    if (text_equals(kind, "progress")) fflush(events);
+}
+
+static bool find_dataset(void *paths, const char *id, Path *folder) {
+    const char *path = json_text_at(paths, id);
+    if (path) *folder = path_format("%s", path);
+    return path != NULL;
+}
+
+static bool find_model(void *paths, const char *reference, char id[JOB_ID_SIZE], Path *file) {
+    snprintf(id, JOB_ID_SIZE, "%s", reference);
+    return find_dataset(paths, reference, file);
+}
+
+static JobEnvironment environment_of(const json_t *task) {
+    return (JobEnvironment){.context = json_object_get(task, "paths"),
+                            .find_dataset = find_dataset,
+                            .find_model = find_model,
+                            .scratch_folder = json_text_at(task, "scratch"),
+                            .default_threads = 1};
+}
+
+static json_t *describe_file(const char *path, Error *error) {
+    Model *model = model_load(path, error);
+    if (!model) return NULL;
+    json_t *description = model_describe(model);
+    model_free(model);
+    return description;
+}
+
+/* Held until the process ends, so that a worker which is still dying never writes beside its successor. */
+static bool lock_folder(const char *folder, Error *error) {
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (descriptor >= 0 && flock(descriptor, LOCK_EX) == 0) ||
+           error_from_errno(error, "cannot lock the job's folder");
+}
+
+static json_t *run_train(const json_t *task, Error *error) {
+    const char *folder = json_text_at(task, "folder");
+    if (!folder_create(folder, error) || !lock_folder(folder, error)) return NULL;
+    worker_obey(SIGNAL_STOP, JOB_STOP);
+    worker_obey(SIGNAL_SUSPEND, JOB_SUSPEND);
+    json_t *outcome = json_object();
+    JobEnvironment environment = environment_of(task);
+    JobObserver observer = {outcome, report, worker_command};
+    if (job_run(json_object_get(task, "spec"), &environment, folder, &observer, error) == JOB_SUCCEEDED)
+        json_object_set_new(outcome, "description",
+                            describe_file(path_format("%s/" JOB_MODEL_FILE, folder).text, error));
+    return outcome;
+}
+
+static json_t *run_compare(const json_t *task, Error *error) {
+    JobEnvironment environment = environment_of(task);
+    return job_evaluate_on_validation(json_object_get(task, "spec"), &environment, json_text_at(task, "model"), error);
+}
+
+static json_t *run_describe(const json_t *task, Error *error) {
+    return describe_file(json_text_at(task, "model"), error);
+}
+
+/* The caller frees them. */
+static DataSource *sources_of(const json_t *task, int *count) {
+    const json_t *listed = json_object_get(task, "sources");
+    *count = (int)json_array_size(listed);
+    DataSource *sources = memory_alloc((size_t)*count, sizeof *sources);
+    for (int i = 0; i < *count; i++) {
+        const json_t *source = json_array_get(listed, (size_t)i);
+        sources[i] = (DataSource){json_text_at(source, "path"), json_text_at(source, "field")};
+    }
+    return sources;
+}
+
+static json_t *run_parse(const json_t *task, Error *error) {
+    const char *folder = json_text_at(task, "folder");
+    if (!folder_create(folder, error)) return NULL;
+    int count;
+    DataSource *sources = sources_of(task, &count);
+    json_t *description = dataset_create(folder, sources, count, json_object_get(task, "options"), error);
+    free(sources);
+    return description;
+}
+
+static Dataset *read_body(const json_t *task, const DataSource *sources, int count, const json_t *schema,
+                          Error *error) {
+    Mapping body = {0};
+    if (json_flag_at(task, "may_be_json") && !mapping_open(&body, sources[0].path, error)) return NULL;
+    json_auto_t *inputs = inference_parse_inputs(body.bytes, (size_t)body.length, error);
+    mapping_close(&body);
+    if (error_is_set(error)) return NULL;
+    if (inputs) return dataset_from_rows(json_object_get(inputs, "rows"), schema, error);
+    return dataset_read(sources, count, json_object_get(task, "options"), schema, json_text_at(task, "scratch"), error);
+}
+
+static Dataset *open_input(const json_t *task, const json_t *schema, Error *error) {
+    const char *folder = json_text_at(task, "dataset");
+    if (folder) return dataset_open_as(folder, schema, json_text_at(task, "scratch"), error);
+    if (json_object_get(task, "rows")) return dataset_from_rows(json_object_get(task, "rows"), schema, error);
+    int count;
+    DataSource *sources = sources_of(task, &count);
+    Dataset *dataset = read_body(task, sources, count, schema, error);
+    free(sources);
+    return dataset;
+}
+
+static void write_output(const json_t *task, const Model *model, json_t *warnings, FILE *stream, Error *error) {
+    const char *kind = json_text_at(task, "kind"), *name = json_text_at(task, "name");
+    if (text_equals(kind, "infer")) {
+        Dataset *dataset = open_input(task, model_schema(model), error);
+        if (!dataset) return;
+        inference_write(task, model, dataset, (int)json_integer_at(task, "threads"), warnings, stream, error);
+        dataset_close(dataset);
+    } else if (text_equals(kind, "safetensors")) {
+        model_write_safetensors(model, json_text_at(task, "layout"), stream, error);
+    } else if (text_equals(kind, "onnx")) {
+        model_write_onnx(model, stream, error);
+    } else if (name) {
+        model_write_variable(model, name, stream, error);
+    } else {
+        model_write_variables(model, json_flag_at(task, "values"), stream, error);
+    }
+}
+
+static json_t *run_with_output(const json_t *task, Error *error) {
+    Model *model = model_load(json_text_at(task, "model"), error);
+    if (!model) return NULL;
+    json_t *warnings = json_array();
+    FILE *stream = fopen(json_text_at(task, "output"), "we");
+    if (stream) write_output(task, model, warnings, stream, error);
+    bool has_failed = !stream || ferror(stream);
+    if ((stream && fclose(stream) != 0) || has_failed) error_from_errno(error, "cannot write the reply");
+    model_free(model);
+    return json_pack("{s:o}", "warnings", warnings);
+}
+
+static json_t *run_task(const json_t *task, Error *error) {
+    static const struct {
+        const char *kind;
+        json_t *(*run)(const json_t *task, Error *error);
+    } TASKS[] = {{"train", run_train},
+                 {"compare", run_compare},
+                 {"parse", run_parse},
+                 {"describe", run_describe},
+                 {"infer", run_with_output},
+                 {"variables", run_with_output},
+                 {"safetensors", run_with_output},
+                 {"onnx", run_with_output}};
+    for (size_t i = 0; i < COUNT_OF(TASKS); i++)
+        if (json_integer_at(task, "protocol") == WORKER_PROTOCOL &&
+            text_equals(TASKS[i].kind, json_text_at(task, "kind")))
+            return TASKS[i].run(task, error);
+    error_set(error, ERROR_INTERNAL, "unknown_task", "the worker and the server are different versions of traind");
+    return NULL;
+}
+
+/* False if the parent is gone already. */
+static bool become_worker(void) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "traind-worker");
+    FILE *score = fopen("/proc/self/oom_score_adj", "we"); /* when memory runs out, workers go before the server */
+    if (score) {
+        fputs("500", score);
+        fclose(score);
+    }
+    /* What a library prints goes to the log, and not among the events. */
+    events = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    return events && poll(&(struct pollfd){.fd = fileno(events)}, 1, 0) == 0;
+}
+
+bool worker_run(const char *task_file, Error *error) {
+    if (!become_worker()) return error_set(error, ERROR_INTERNAL, "no_server", "the worker's server is gone");
+    Error fault = {0};
+    json_auto_t *task = json_file_read(task_file, &fault);
+    json_auto_t *value = task ? run_task(task, &fault) : NULL;
+    json_auto_t *last = error_is_set(&fault) ? json_pack("{s:s, s:i, s:s, s:o}", "event", "error", "kind", fault.kind,
+                                                         "code", fault.code, "detail", json_from_text(fault.detail))
+                                             : json_pack("{s:s, s:O}", "event", "done", "value", value);
+    send_event(last);
+    return fflush(events) == 0 || error_from_errno(error, "cannot report to the server");
+}
