@@ -1,0 +1,36 @@
+# The two commands for a fresh machine. Each installs what is missing and then starts make again, which only then can
+# find the libraries.
+PYTHON ?= python3
+
+.PHONY: demo test test-http test-races test-long
+demo:
+	@docker/install.sh build demo
+	@$(MAKE) all
+	@TRAIND=$(BUILD)/traind DEMO_EXIT=$(DEMO_EXIT) docs/examples/demo.sh
+
+# Other .mk files add their targets to EXTRA_TESTS.
+test:
+	@docker/install.sh build test
+	@$(MAKE) test-unit
+	@$(MAKE) test-http
+	@$(MAKE) test-unit SANITIZE=address
+	@$(MAKE) test-http SANITIZE=address
+	@$(MAKE) test-races SANITIZE=thread
+	@$(foreach target,$(EXTRA_TESTS),$(MAKE) $(target) &&) echo "All tests passed."
+
+# It is loaded into a server to make its writes fail, and is never built with a sanitizer.
+build/tests/faults.so: tests/http/faults.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -O1 -shared -fPIC $< -ldl -o $@
+
+RUN_HTTP_TESTS = TRAIND=$(BUILD)/traind SANITIZE=$(SANITIZE) $(PYTHON) tests/http/run.py
+
+# TESTS picks some: make test-http TESTS='test_jobs test_guards.Token'
+test-http: $(BUILD)/traind build/tests/faults.so
+	@$(RUN_HTTP_TESTS) $(TESTS)
+
+test-races: $(BUILD)/traind
+	@$(RUN_HTTP_TESTS) test_races
+
+test-long: $(BUILD)/traind build/tests/faults.so
+	@KILLS=$(or $(KILLS),1000) $(RUN_HTTP_TESTS) test_durability.RandomKills
