@@ -24,25 +24,6 @@ import { themeEvents } from '../core/theme.js';
  * @property {number} [xEnd] leaves room for what is yet to come
  */
 
-const MOST_POINTS = 1200;
-
-/**
- * Keeps the lowest and the highest point of each stretch, so that spikes survive.
- * @param {Point[]} points
- */
-function thin(points) {
-  if (points.length <= MOST_POINTS) return points;
-  const stretch = Math.ceil(2 * points.length / MOST_POINTS);
-  const kept = [points[0]];
-  for (let start = 1; start < points.length - 1; start += stretch) {
-    const part = points.slice(start, Math.min(start + stretch, points.length - 1));
-    const lowest = part.reduce((best, point) => (point.y < best.y ? point : best));
-    const highest = part.reduce((best, point) => (point.y > best.y ? point : best));
-    kept.push(...part.filter(point => point === lowest || point === highest));
-  }
-  return [...kept, points[points.length - 1]];
-}
-
 /** @param {number} value */
 function tickLabel(value) {
   if (Math.abs(value) >= 1e5 && Math.abs(value) < 1e15) return format.compact(value);
@@ -138,7 +119,7 @@ class PlotElement extends HTMLElement {
     const isDots = style === 'dots';
     return {
       label,
-      data: isDots ? shown : thin(shown),
+      data: shown,
       isGuide: style === 'guide',
       showLine: !isDots,
       borderColor: resolved,
@@ -165,6 +146,7 @@ class PlotElement extends HTMLElement {
       grid: { color: line, drawBorder: false, drawTicks: false },
     });
     const counting = { bounds: 'data', suggestedMax: plot.xEnd, afterBuildTicks: placeRoundTicks };
+    const yType = plot.isLogarithmic ? 'logarithmic' : 'linear';
     const callbacks = {
       title: (/** @type {{raw: Point}[]} */ [item]) => (item ? `${plot.xLabel} ${format.number(item.raw.x)}` : ''),
       label: (/** @type {{raw: Point, dataset: Series}} */ { raw, dataset }) =>
@@ -179,7 +161,7 @@ class PlotElement extends HTMLElement {
       interaction: { mode: 'nearest', axis: isScatter ? 'xy' : 'x', intersect: false },
       scales: {
         x: { ...axis(plot.xLabel, 12), type: 'linear', ...(isScatter ? {} : counting) },
-        y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), type: plot.isLogarithmic ? 'logarithmic' : 'linear' },
+        y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), type: yType },
       },
       plugins: {
         legend: { display: false },

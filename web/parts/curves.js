@@ -1,5 +1,6 @@
 // A job's metrics as charts.
 
+import { get } from '../core/api.js';
 import { h, memoize } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { parameter, setParameters } from '../core/route.js';
@@ -8,6 +9,17 @@ import { hasEnded, isBetter } from './job_facts.js';
 import { card, checkbox, select } from './widgets.js';
 
 /** @typedef {import('./chart.js').Point} Point */
+
+/** About one for each pixel. */
+const MOST_POINTS = 800;
+
+/**
+ * @param {string} id of a job
+ * @returns {Promise<Metrics>}
+ */
+export function loadMetrics(id) {
+  return get(['jobs', id, 'metrics'], { points: MOST_POINTS, epoch_points: MOST_POINTS });
+}
 
 /**
  * @param {Epoch[]} epochs

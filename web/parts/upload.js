@@ -35,8 +35,7 @@ export function createUploader(onUploaded) {
   let isHovered = false;
 
   function call() {
-    const name = files.map(file => file.name).join(', ');
-    return { method: 'POST', path: address(['v1', 'datasets'], { name, ...options }), parts: toParts(files) };
+    return { method: 'POST', path: address(['v1', 'datasets'], options), parts: toParts(files) };
   }
 
   /** @param {File[]} chosen */

@@ -6,7 +6,7 @@ import * as format from '../core/format.js';
 import { leaves } from '../core/json.js';
 import { href, parameter, setParameters } from '../core/route.js';
 import { chart, swatch } from '../parts/chart.js';
-import { curveSettings, epochPoints } from '../parts/curves.js';
+import { curveSettings, epochPoints, loadMetrics } from '../parts/curves.js';
 import { elapsedSeconds, hasEnded, isBetter, jobLink, jobName, stateBadge } from '../parts/job_facts.js';
 import { card, emptyState, heading, notice, segments, select, table } from '../parts/widgets.js';
 
@@ -113,7 +113,7 @@ export function compareView() {
     const known = entries.find(({ job }) => job.id === id);
     if (known && hasEnded(known.job)) return known;
     const job = missing.includes(id) ? null : await getIfPresent(['jobs', id]);
-    return job && { job, metrics: await get(['jobs', id, 'metrics'], { points: 2 }) };
+    return job && { job, metrics: await loadMetrics(id) };
   }
 
   async function load() {

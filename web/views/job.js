@@ -4,7 +4,7 @@ import { get, getIfPresent } from '../core/api.js';
 import { h, memoize } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { href } from '../core/route.js';
-import { createCurves } from '../parts/curves.js';
+import { createCurves, loadMetrics } from '../parts/curves.js';
 import { actionButton } from '../parts/dialog.js';
 import { createCoefficients, importanceCard, validationCard } from '../parts/findings.js';
 import {
@@ -16,8 +16,6 @@ import { specListing } from '../parts/spec_text.js';
 import {
   card, heading, notice, numberHeadings, progressBar, table, tile, timeAgo, warningList,
 } from '../parts/widgets.js';
-
-const CURVE_POINTS = 600;
 
 /** @type {Record<string, string>} */
 const STOP_REASONS = {
@@ -117,10 +115,7 @@ export function jobView(id) {
     const latest = await get(['jobs', id]);
     // The job is read first, so that what follows is complete if it has ended; and then nothing of it changes.
     if (!job || latest.state !== job.state || latest.state === 'running') {
-      [metrics, summary] = await Promise.all([
-        get(['jobs', id, 'metrics'], { points: CURVE_POINTS }),
-        get(['jobs', id, 'summary']),
-      ]);
+      [metrics, summary] = await Promise.all([loadMetrics(id), get(['jobs', id, 'summary'])]);
     }
     if (!job || !hasEnded(job)) job = latest;
     model = latest.model ? await getIfPresent(['models', latest.model]) : null;

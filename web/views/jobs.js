@@ -96,7 +96,7 @@ export function jobsView() {
 
   async function load() {
     const [state, after] = [parameter('state'), parameter('after')];
-    const query = { search: parameter('search').trim(), tag: parameter('tag'), limit: PAGE_SIZE, spec: 'false' };
+    const query = { q: parameter('search').trim(), tag: parameter('tag'), limit: PAGE_SIZE, spec: 'false' };
     // Behind a long queue the running jobs would be pages away, so the first page starts with them.
     const [system, listed, running] = await Promise.all([
       get(['system']),
