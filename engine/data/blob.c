@@ -16,7 +16,8 @@ bool blob_open(Blob *blob, const char *path, Error *error) {
 
 void blob_release(Blob *blob, const char *place) {
     if (!blob->mapping.bytes) return;
-    int64_t passed = (place - blob->mapping.bytes) / RELEASE_STEP * RELEASE_STEP;
+    /* It stays a step behind, where other threads may still be reading. */
+    int64_t passed = size_max((place - blob->mapping.bytes) / RELEASE_STEP - 1, 0) * RELEASE_STEP;
     if (passed > blob->released)
         madvise(blob->mapping.bytes + blob->released, (size_t)(passed - blob->released), MADV_DONTNEED);
     blob->released = passed;

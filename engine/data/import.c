@@ -23,6 +23,7 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
                   .error = error,
                   .descriptor = -1,
+                  .lock = PTHREAD_MUTEX_INITIALIZER,
                   .file_length = CACHE_LINE /* for the header */},
         .unpacked_limit = allowance(source_bytes, DATA_MAX_UNPACKED_RATIO, DATA_MAX_UNPACKED_BYTES),
         .rows = -1,
@@ -185,6 +186,14 @@ void import_warn(Import *import, const char *code, const char *format, ...) {
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
     warning_add(import->warnings, code, "%s", detail);
+}
+
+void draft_add_numbers(Draft *draft, const double *values, int64_t count) {
+    Range range = draft->range; /* in registers */
+    for (int64_t i = 0; i < count; i++)
+        range_add(&range, values[i]);
+    draft->range = range;
+    spool_append(&draft->parts[PART_VALUES], values, count * (int64_t)sizeof *values);
 }
 
 void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count) {

@@ -47,10 +47,10 @@ typedef struct {
     Arena arena;
     SpoolStore store;
     int64_t unpacked, unpacked_limit;
-    int64_t dictionary_bytes; /* the memory that all columns' distinct labels take */
-    bool is_described;        /* statistics are wanted */
-    const char *field;        /* of the source being read */
-    bool is_field_a_name;     /* it comes from the file, as in an .npz, and not from the request */
+
+    bool is_described;    /* statistics are wanted */
+    const char *field;    /* of the source being read */
+    bool is_field_a_name; /* it comes from the file, as in an .npz, and not from the request */
 
     const char *format;
     int64_t rows; /* -1 until a reader knows */
@@ -85,7 +85,8 @@ const char *import_only_trained(const Import *import, ColumnType type, Reading *
 bool import_set_rows(Import *import, int64_t rows);
 /* Says that a reader has passed all of the blob before `place`. That frees its memory, and sizes the columns. */
 static inline void import_advance(Import *import, Blob *blob, const char *place) {
-    import->store.progress = (double)(place - blob->span.bytes) / (double)(blob->span.length + 1);
+    double progress = (double)(place - blob->span.bytes) / (double)(blob->span.length + 1);
+    atomic_store_explicit(&import->store.progress, progress, memory_order_relaxed);
     blob_release(blob, place);
 }
 
@@ -105,6 +106,8 @@ static inline void draft_add_number(Draft *draft, double value) {
     spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
 }
 
+/* All are finite. */
+void draft_add_numbers(Draft *draft, const double *values, int64_t count);
 void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count);
 /* Forgets the values, and keeps the name and the reading. */
 void draft_clear(Draft *draft);

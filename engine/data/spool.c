@@ -10,15 +10,22 @@
 /* The spools share MEMORY_BYTES, so wide tables write smaller chunks. */
 enum { MEMORY_BYTES = 16 << 20, SMALLEST_CHUNK = 2 << 10, LARGEST_CHUNK = 256 << 10, SYNC_STEP = 32 << 20 };
 
-bool spool_store_has_room(SpoolStore *store, int64_t bytes) {
+static bool has_room(SpoolStore *store, int64_t bytes) {
     if (size_add(store->held, bytes) <= store->limit) return true;
     return error_set(store->error, ERROR_TOO_LARGE, "dataset_too_large",
                      "the columns would take more than %.0f MB, which is the limit for an upload of this size",
                      (double)store->limit / 1e6);
 }
 
+bool spool_store_has_room(SpoolStore *store, int64_t bytes) {
+    pthread_mutex_lock(&store->lock);
+    bool is_roomy = !error_is_set(store->error) && has_room(store, bytes);
+    pthread_mutex_unlock(&store->lock);
+    return is_roomy;
+}
+
 static bool hold(SpoolStore *store, int64_t bytes) {
-    if (!spool_store_has_room(store, bytes)) return false;
+    if (!has_room(store, bytes)) return false;
     store->held += bytes;
     return true;
 }
@@ -94,14 +101,18 @@ static int64_t guess_final_length(const Spool *spool) {
 }
 
 static bool make_room(Spool *spool) {
-    const SpoolStore *store = spool->store;
+    SpoolStore *store = spool->store;
+    pthread_mutex_lock(&store->lock);
     int64_t share = size_min(MEMORY_BYTES / size_max(store->spool_count, 1), LARGEST_CHUNK);
-    return store->folder && spool->capacity >= size_max(share, SMALLEST_CHUNK) ? spill(spool, guess_final_length(spool))
-                                                                               : grow(spool);
+    bool is_full_size = store->folder && spool->capacity >= size_max(share, SMALLEST_CHUNK);
+    bool is_made =
+        !error_is_set(store->error) && (is_full_size ? spill(spool, guess_final_length(spool)) : grow(spool));
+    pthread_mutex_unlock(&store->lock);
+    return is_made;
 }
 
 void spool_append_slowly(Spool *spool, const void *bytes, int64_t length) {
-    for (int64_t done = 0; done < length && !error_is_set(spool->store->error);) {
+    for (int64_t done = 0; done < length;) {
         if (spool->used == spool->capacity && !make_room(spool)) return;
         int64_t step = size_min(length - done, spool->capacity - spool->used);
         memcpy(spool->bytes + spool->used, (const char *)bytes + done, (size_t)step);

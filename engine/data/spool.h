@@ -7,18 +7,21 @@
 
 #include "engine/base/error.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 
 typedef struct {
-    const char *folder; /* for the file; NULL keeps everything in memory */
-    int64_t limit;      /* on the bytes that all spools hold */
-    Error *error;       /* once it is set, appends do nothing */
-    int descriptor;     /* if it is -1, a scratch file is opened when one is needed */
-    bool is_durable;    /* the file will be synced, so the disk may as well start early */
-    double progress;    /* the share of its rows that the reader has passed; 0 if it cannot tell */
+    const char *folder;      /* for the file; NULL keeps everything in memory */
+    int64_t limit;           /* on the bytes that all spools hold */
+    Error *error;            /* once it is set, appends do nothing */
+    int descriptor;          /* if it is -1, a scratch file is opened when one is needed */
+    bool is_durable;         /* the file will be synced, so the disk may as well start early */
+    _Atomic double progress; /* the share of its rows that the reader has passed; 0 if it cannot tell */
     int64_t file_length, held, unsynced;
     int spool_count;
+    pthread_mutex_t lock; /* lets several threads append, each to spools of its own, and ask for room */
 } SpoolStore;
 
 typedef struct {
@@ -48,7 +51,7 @@ bool spool_finish(Spool *spool);
 /* Gives back its memory and its region; it can then be filled again. */
 void spool_clear(Spool *spool);
 
-/* Refuses now what would pass the limit later. */
+/* Refuses now what would pass the limit later. It is also false after any error. */
 bool spool_store_has_room(SpoolStore *store, int64_t bytes);
 bool spool_store_write(SpoolStore *store, const void *bytes, int64_t length, int64_t offset);
 void spool_store_close(SpoolStore *store);

@@ -5,63 +5,77 @@
 #include "engine/data/cells/unicode.h"
 
 enum {
-    INFERRED_LEVELS = 250000,    /* for one column */
-    DICTIONARY_BYTES = 64 << 20, /* for all of them */
-    FEW_LEVELS = 1000,           /* so many always have room */
+    INFERRED_LEVELS = 250000,
+    MANY_LEVELS = 1000,
+    SLOTS_PER_LEVEL = 4,
     TOP_LEVELS = 5,
     SENTENCE_WORDS = 3,
     SENTENCE_BYTES = 40,
 };
 
-typedef struct Level {
-    int64_t offset, count;
+/* A text of up to eight bytes is all in its `tail`, and is compared without a look at its bytes. */
+typedef struct {
+    uint64_t tail;
     uint32_t length, hash;
+} Key;
+
+typedef struct Level {
+    Key key;
+    int64_t offset, count;
     int tag;
 } Level;
 
-static uint32_t hash_text(Span text) {
+static uint64_t load(const char *bytes, size_t count) {
+    uint64_t word = 0;
+    memcpy(&word, bytes, count);
+    return word;
+}
+
+/* The last eight bytes or fewer, in loads that may overlap but have no loop. */
+static uint64_t load_tail(Span text) {
+    const char *end = span_end(text);
+    if (text.length >= 8) return load(end - 8, 8);
+    if (text.length >= 4) return load(text.bytes, 4) << 32 ^ load(end - 4, 4);
+    return text.length ? load(text.bytes, 1) << 16 ^ load(text.bytes + text.length / 2, 1) << 8 ^ load(end - 1, 1) : 0;
+}
+
+static inline Key key_of(Span text) {
     static const uint64_t ODD = 0x9E3779B97F4A7C15;
-    uint64_t hash = (uint64_t)text.length, word;
-    for (; text.length >= 8; text = span_after(text, 8)) {
-        memcpy(&word, text.bytes, 8);
-        hash = (hash ^ word) * ODD;
-        hash ^= hash >> 32;
-    }
-    word = 0;
-    for (int64_t i = 0; i < text.length; i++)
-        word = word << 8 | (unsigned char)text.bytes[i];
-    hash = (hash ^ word) * ODD;
-    return (uint32_t)(((hash ^ hash >> 32) * ODD) >> 32);
+    uint64_t tail = load_tail(text), hash = (tail + (uint64_t)text.length) * ODD;
+    for (int64_t at = 0; at + 8 < text.length; at += 8)
+        hash = (hash ^ hash >> 32 ^ load(text.bytes + at, 8)) * ODD;
+    return (Key){tail, (uint32_t)text.length, (uint32_t)(((hash ^ hash >> 32) * ODD) >> 32)};
 }
 
 static Span level_text(const Labels *labels, const Level *level) {
-    return (Span){labels->bytes.bytes + level->offset, level->length};
+    return (Span){labels->bytes.bytes + level->offset, level->key.length};
 }
 
 /* The slot that holds this text, or the empty one where it belongs. */
-static int32_t *find_slot(const Labels *labels, Span text, uint32_t hash) {
-    for (int64_t at = hash;; at++) {
+static inline int32_t *find_slot(const Labels *labels, Span text, Key key) {
+    for (int64_t at = key.hash;; at++) {
         int32_t *slot = &labels->slots[at & (labels->slot_count - 1)];
         if (*slot == 0) return slot;
         const Level *level = &labels->levels[*slot - 1];
-        if (level->hash == hash && span_equals(level_text(labels, level), text)) return slot;
+        if (level->key.tail != key.tail || level->key.hash != key.hash || level->key.length != key.length) continue;
+        if (text.length <= 8 || span_equals(level_text(labels, level), text)) return slot;
     }
 }
 
 static void grow(Labels *labels) {
     labels->bytes.limit = SIZE_HUGE;
-    labels->slot_count = size_max(2 * labels->slot_count, 8);
-    labels->levels = memory_resize(labels->levels, (size_t)labels->slot_count / 2, sizeof *labels->levels);
+    labels->slot_count = size_max(2 * labels->slot_count, 4 * SLOTS_PER_LEVEL);
+    labels->levels =
+        memory_resize(labels->levels, (size_t)labels->slot_count / SLOTS_PER_LEVEL, sizeof *labels->levels);
     free(labels->slots);
     labels->slots = memory_alloc((size_t)labels->slot_count, sizeof *labels->slots);
     for (int32_t i = 0; i < labels->level_count; i++)
-        *find_slot(labels, level_text(labels, &labels->levels[i]), labels->levels[i].hash) = i + 1;
+        *find_slot(labels, level_text(labels, &labels->levels[i]), labels->levels[i].key) = i + 1;
 }
 
 static bool has_room(const Labels *labels) {
     if (labels->must_be_category) return labels->level_count < DATA_MAX_LEVELS && labels->memory < INT32_MAX;
-    bool is_small = labels->level_count < FEW_LEVELS && labels->memory < FEW_LEVELS * 100;
-    return is_small || (labels->level_count < INFERRED_LEVELS && labels->import->dictionary_bytes < DICTIONARY_BYTES);
+    return labels->level_count < INFERRED_LEVELS && labels->memory < labels->memory_limit;
 }
 
 static int32_t store_text(Labels *labels, Span text) {
@@ -73,28 +87,22 @@ static int32_t store_text(Labels *labels, Span text) {
     return (int32_t)labels->text_count++;
 }
 
-static void remember(Labels *labels, Span text, uint32_t hash, int32_t *slot) {
-    Level level = {(int64_t)labels->bytes.length, 1, (uint32_t)text.length, hash, 0};
+static void remember(Labels *labels, Span text, Key key, int32_t *slot) {
+    Level level = {key, .offset = (int64_t)labels->bytes.length, .count = 1};
     labels->is_full = !has_room(labels) || !buffer_append(&labels->bytes, text.bytes, (size_t)text.length);
-    if (labels->is_full && labels->must_be_category)
-        import_refuse_size(labels->import, "too_many_levels",
-                           "column \"%s\" has too many different values for a category; pass types=%s:text",
-                           labels->draft->name, labels->draft->name);
     if (labels->is_full) return;
     labels->levels[labels->level_count++] = level;
     *slot = (int32_t)labels->level_count;
-    int64_t cost = text.length + (int64_t)(sizeof level + 2 * sizeof *slot);
-    labels->memory += cost;
-    labels->import->dictionary_bytes += cost;
+    labels->memory += text.length + (int64_t)(sizeof level + SLOTS_PER_LEVEL * sizeof *slot);
 }
 
 /* The text's level, or -1 if it is new; it is then remembered, where there is room. */
 static int32_t look_up(Labels *labels, Span text) {
-    if (2 * labels->level_count >= labels->slot_count) grow(labels);
-    uint32_t hash = hash_text(text);
-    int32_t *slot = find_slot(labels, text, hash), level = *slot - 1;
+    if (SLOTS_PER_LEVEL * labels->level_count >= labels->slot_count) grow(labels);
+    Key key = key_of(text);
+    int32_t *slot = find_slot(labels, text, key), level = *slot - 1;
     if (level < 0)
-        remember(labels, text, hash, slot);
+        remember(labels, text, key, slot);
     else
         labels->levels[level].count++;
     return level;
@@ -114,7 +122,7 @@ void labels_add(Labels *labels, Span text, int tag) {
 
 int labels_repeat(Labels *labels, Span text) {
     if (labels->level_count == 0 || labels->is_full) return 0;
-    int32_t code = *find_slot(labels, text, hash_text(text)) - 1;
+    int32_t code = *find_slot(labels, text, key_of(text)) - 1;
     if (code < 0 || !labels->levels[code].tag) return 0;
     labels->levels[code].count++;
     spool_append(&labels->draft->parts[PART_CODES], &code, sizeof code);
@@ -122,7 +130,6 @@ int labels_repeat(Labels *labels, Span text) {
 }
 
 bool labels_look_like_text(const Labels *labels) {
-    if (labels->is_full) return true;
     int64_t cells = 0, words = 0, bytes = 0;
     for (const Level *level = labels->levels; level != labels->levels + labels->level_count; level++) {
         Span text = level_text(labels, level);
@@ -133,7 +140,7 @@ bool labels_look_like_text(const Labels *labels) {
         words += level->count * (spaces + 1);
         bytes += level->count * text.length;
     }
-    bool is_varied = 2 * labels->level_count > cells || labels->level_count > FEW_LEVELS;
+    bool is_varied = 2 * labels->level_count > cells || labels->level_count > MANY_LEVELS;
     return is_varied && (words >= SENTENCE_WORDS * cells || bytes >= SENTENCE_BYTES * cells);
 }
 
@@ -180,7 +187,7 @@ json_t *labels_statistics(const Labels *labels) {
 }
 
 void labels_free(Labels *labels) {
-    labels->import->dictionary_bytes -= labels->memory;
+
     free(labels->levels);
     free(labels->slots);
     buffer_free(&labels->bytes);

@@ -9,7 +9,8 @@
 typedef struct {
     Import *import;
     Draft *draft;
-    bool must_be_category; /* these three are the fields to set */
+    bool must_be_category; /* the dictionary then has no bound but the stated limit */
+    int64_t memory_limit;  /* these four are the fields to set */
 
     struct Level *levels;
     int32_t *slots; /* a hash table of places in `levels`, from 1 */

@@ -41,7 +41,7 @@ static bool scan_exponent(const char *at, const char *end, Decimal *decimal) {
     return true;
 }
 
-static inline bool scan_decimal(Span text, Decimal *decimal) {
+static bool scan_decimal(Span text, Decimal *decimal) {
     if (text.length == 0 || text.length > LONGEST_NUMERAL) return false;
     const char *at = text.bytes, *end = span_end(text);
     *decimal = (Decimal){.is_negative = *at == '-'};
@@ -67,19 +67,19 @@ static double convert_with_library(Span text) {
 }
 
 /* Seventeen digits, as programs print them, fit a long double. Rounding twice is then right unless the first result
- * lies halfway between two doubles, which is left to the library. */
-static double convert_slowly(const Decimal *decimal, int64_t power, Span text) {
+ * lies halfway between two doubles. */
+double numeral_scale_widely(uint64_t mantissa, int64_t power) {
     enum { EXACT_POWER = 27 };
-    if (LDBL_MANT_DIG < 64 || llabs(power) > EXACT_POWER) return convert_with_library(text);
+    if (LDBL_MANT_DIG < 64 || llabs(power) > EXACT_POWER) return NAN;
     static const long double POWERS[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,  1e7L,  1e8L,  1e9L,
                                          1e10L, 1e11L, 1e12L, 1e13L, 1e14L, 1e15L, 1e16L, 1e17L, 1e18L, 1e19L,
                                          1e20L, 1e21L, 1e22L, 1e23L, 1e24L, 1e25L, 1e26L, 1e27L};
-    long double mantissa = (long double)decimal->mantissa;
+
     long double wide = power < 0 ? mantissa / POWERS[-power] : mantissa * POWERS[power];
     double nearest = (double)wide;
     long double mirrored = wide + (wide - nearest);
     bool is_halfway = wide != nearest && mirrored == (double)mirrored;
-    return is_halfway ? convert_with_library(text) : nearest;
+    return is_halfway ? NAN : nearest;
 }
 
 static bool mantissa_is_exact(const Decimal *decimal, Span text) {
@@ -91,18 +91,10 @@ static bool mantissa_is_exact(const Decimal *decimal, Span text) {
     return digits <= EXACT_DIGITS;
 }
 
-/* Correctly rounded: where the mantissa and the power of ten are both exact, so is one operation on them. */
-static inline double decimal_value(const Decimal *decimal, Span text) {
-    static const double POWERS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+static double decimal_value(const Decimal *decimal, Span text) {
     int64_t power = decimal->exponent - decimal->fraction_digits;
-    double size = (double)(int64_t)decimal->mantissa;
-    if (!mantissa_is_exact(decimal, text))
-        size = convert_with_library(text);
-    else if (decimal->mantissa > UINT64_C(1) << DBL_MANT_DIG || llabs(power) >= (int64_t)COUNT_OF(POWERS))
-        size = convert_slowly(decimal, power, text);
-    else
-        size = power < 0 ? size / POWERS[-power] : size * POWERS[power];
+    double size = mantissa_is_exact(decimal, text) ? numeral_scale(decimal->mantissa, power) : NAN;
+    if (isnan(size)) size = convert_with_library(text);
     return copysign(size, 0.5 - decimal->is_negative);
 }
 

@@ -17,13 +17,30 @@ static void vote(Votes *votes, const double results[2], const Value *value, int6
 static void add_number(Survey *survey, const Value *value, int64_t place) {
     const Numeral *numeral = &value->numeral;
     if (numeral->is_digits) {
-        survey_add_digits(survey, value->text.length, numeral->values[MARK_POINT], numeral->is_code);
+        survey->digit_cells++;
+        survey->digit_counts |= UINT64_C(1) << size_min(value->text.length, 63);
+        survey->codes += numeral->is_code;
+        survey->bits += value->text.length == 1 && numeral->values[MARK_POINT] <= 1;
         return;
     }
     vote(&survey->marks, numeral->values, value, place);
     survey->point_nils += span_ends_with(value->text, SPAN(".0"));
     if (numeral->is_percent) sighting_add(&survey->percents, value, place);
     survey->currencies |= UINT32_C(1) << numeral->currency;
+}
+
+bool survey_add_run(Survey *survey, int count, const ShortTally *tally, DecimalMark mark) {
+    if (survey->kinds[VALUE_NUMBER].count == 0 || (tally->ambiguous > 0 && survey->marks.either.count == 0))
+        return false;
+    survey->kinds[VALUE_NUMBER].count += count;
+    survey->marks.either.count += tally->ambiguous;
+    survey->marks.only[mark] += tally->fractions - tally->ambiguous;
+    survey->point_nils += mark == MARK_POINT ? tally->point_nils : 0;
+    survey->digit_cells += tally->digit_cells;
+    survey->digit_counts |= tally->digit_counts;
+    survey->codes += tally->padded;
+    survey->bits += tally->bits;
+    return true;
 }
 
 static void add_boolean(Survey *survey, const Value *value, int64_t place) {
@@ -145,8 +162,8 @@ static void decide_levels(const Survey *survey, Reading *reading) {
         memcpy(reading->booleans, survey->pairs & PAIR_TRUE_FALSE ? TRUE_FALSE : survey->booleans, sizeof TRUE_FALSE);
         return;
     }
-    if (survey->codes > 0 && survey->fewest_digits == survey->most_digits && survey->most_digits <= LONGEST_PADDED_CODE)
-        reading->digits = (int)survey->most_digits;
+    for (int digits = 2; digits <= LONGEST_PADDED_CODE && survey->codes > 0; digits++)
+        if (survey->digit_counts == UINT64_C(1) << digits) reading->digits = digits;
     reading->ends_in_point_nil = survey->point_nils > 0 && survey->digit_cells == 0;
 }
 

@@ -1,7 +1,7 @@
 /* Type inference: what a column's cells have been, and the Reading that follows from it. */
 #pragma once
 
-#include "engine/base/memory.h"
+#include "engine/data/cells/short_numeral.h"
 #include "engine/data/cells/value.h"
 #include "engine/data/import.h"
 
@@ -35,7 +35,8 @@ typedef struct {
     bool has_dates_with_points;
 
     /* how whole numbers are written */
-    int64_t codes, digit_cells, bits, point_nils, fewest_digits, most_digits;
+    int64_t codes, digit_cells, bits, point_nils;
+    uint64_t digit_counts; /* a bit for each length that a cell of digits has */
 
     unsigned pairs;
     char booleans[2][8];
@@ -54,29 +55,9 @@ typedef struct {
 
 void survey_add(Survey *survey, const Value *value, int64_t place);
 
-static inline void survey_add_digits(Survey *survey, int64_t length, double number, bool is_code) {
-    if (survey->digit_cells++ == 0) survey->fewest_digits = length;
-    survey->fewest_digits = size_min(survey->fewest_digits, length);
-    survey->most_digits = size_max(survey->most_digits, length);
-    survey->codes += is_code;
-    survey->bits += (length == 1) & (number <= 1);
-}
-
-/* The same as survey_add() for a short number, unless it returns false: an example for a message needs a Value. */
-static inline bool survey_add_short(Survey *survey, const ShortNumeral *numeral, Span text, DecimalMark mark) {
-    if (survey->kinds[VALUE_NUMBER].count == 0 || (numeral->may_be_grouped && survey->marks.either.count == 0))
-        return false;
-    survey->kinds[VALUE_NUMBER].count++;
-    if (numeral->fraction_digits > 0) {
-        survey->marks.either.count += numeral->may_be_grouped;
-        survey->marks.only[mark] += !numeral->may_be_grouped;
-        survey->point_nils += (numeral->fraction_digits == 1) & (span_end(text)[-1] == '0') & (mark == MARK_POINT);
-    } else if (!numeral->is_signed) {
-        survey_add_digits(survey, text.length, numeral->value, numeral->is_padded);
-    }
-    return true;
-}
-
+/* The same for a run of short numerals, unless it returns false: the first of a sort is an example, and needs a Value.
+ */
+bool survey_add_run(Survey *survey, int count, const ShortTally *tally, DecimalMark mark);
 /* Whether all that the value adds to the survey, were it to come again, is one to the count of its kind. */
 bool survey_only_counts(const Survey *survey, const Value *value);
 /* The convention that a column's own cells decide, or -1. */

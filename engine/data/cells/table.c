@@ -4,7 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/data/cells/writer.h"
 
-enum { SAMPLE_ROWS = 2000 };
+enum { SAMPLE_CELLS = 200000, RUN_CELLS = 256, DICTIONARY_BYTES = 96 << 20, SMALLEST_DICTIONARY_BYTES = 64 << 10 };
 
 typedef struct {
     Survey survey;
@@ -22,6 +22,8 @@ struct Table {
     int column_count;
     int64_t rows, row_limit, place;
     int cells_in_row;
+    Batcher *batcher;
+    Error batch_error;
 };
 
 Table *table_new(Import *import, const char *unit, bool is_continental) {
@@ -82,44 +84,27 @@ static const char *missing_spellings(const TableColumn *column) {
     return column->writer.expectation.reading.missing;
 }
 
-static void put_value(Table *table, TableColumn *column, const Value *value) {
-    survey_add(&column->survey, value, table->place);
-    if (column->is_written) writer_add(&column->writer, value, &column->survey, table->place);
+static void put_value(TableColumn *column, const Value *value, int64_t place) {
+    survey_add(&column->survey, value, place);
+    if (column->is_written) writer_add(&column->writer, value, &column->survey, place);
 }
 
-/* Short numbers and labels that were seen before are nearly all cells of a large file. Both end as they would through
- * a Value, in a fraction of the time. */
-static inline bool take_shortcut(TableColumn *column, Span text) {
-    Draft *draft = column->writer.draft;
-    if (draft->reading.type != COLUMN_NUMBER) {
-        int kind = labels_repeat(&column->writer.labels, text);
-        column->survey.kinds[kind].count += kind != 0;
-        return kind != 0;
-    }
-    DecimalMark mark = draft->reading.decimal == MARK_COMMA ? MARK_COMMA : MARK_POINT;
-    ShortNumeral numeral;
-    if (draft->reading.missing || !numeral_parse_short(text, mark == MARK_COMMA ? ',' : '.', &numeral) ||
-        !survey_add_short(&column->survey, &numeral, text, mark))
-        return false;
-    draft_add_number(draft, numeral.value);
-    return true;
+bool table_check_cell(Table *table, int column, int64_t place, Span text) {
+    if (text.length <= DATA_MAX_CELL_BYTES) return true;
+    return import_refuse_size(table->import, "cell_too_long",
+                              "in %s %" PRId64 ", the cell of column \"%s\" is longer than %" PRId64 " bytes",
+                              table->unit, place, table_draft(table, column)->name, DATA_MAX_CELL_BYTES);
 }
 
-static void examine_text(Table *table, TableColumn *column, Span text) {
-    if (text.length > DATA_MAX_CELL_BYTES) {
-        import_refuse_size(table->import, "cell_too_long",
-                           "in %s %" PRId64 ", the cell of column \"%s\" is longer than %" PRId64 " bytes", table->unit,
-                           table->place, column->writer.draft->name, DATA_MAX_CELL_BYTES);
-        return;
-    }
+static void put_text(TableColumn *column, Span text, int64_t place) {
     Value value;
     value_from_text(&value, text, missing_spellings(column));
-    put_value(table, column, &value);
+    put_value(column, &value, place);
 }
 
 void table_put_text(Table *table, int index, Span text) {
     TableColumn *column = claim(table, index);
-    if (column && !(column->is_written && take_shortcut(column, text))) examine_text(table, column, text);
+    if (column && table_check_cell(table, index, table->place, text)) put_text(column, text, table->place);
 }
 
 void table_put_number(Table *table, int index, double number) {
@@ -127,7 +112,7 @@ void table_put_number(Table *table, int index, double number) {
     if (!column) return;
     Value value;
     value_from_number(&value, number, missing_spellings(column));
-    put_value(table, column, &value);
+    put_value(column, &value, table->place);
 }
 
 /* As text, an integer keeps the digits that a double would lose, and a list that is no tensor keeps its items. */
@@ -146,7 +131,7 @@ static void put_container(Table *table, int index, const json_t *cell) {
         return;
     }
     TableColumn *column = claim(table, index);
-    if (column) put_value(table, column, &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell});
+    if (column) put_value(column, &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell}, table->place);
 }
 
 void table_put_json(Table *table, int index, const json_t *cell) {
@@ -166,6 +151,62 @@ bool table_end_row(Table *table) {
     for (int i = 0; table->cells_in_row < table->column_count; i++)
         table_put_text(table, i, SPAN(""));
     return ++table->rows < table->row_limit && !error_is_set(table->import->error);
+}
+
+/* Short numbers, and labels that were seen before, are nearly all cells of a large file. These two give them the
+ * result that they would have as a Value, in a fraction of the time. */
+static void put_numbers(TableColumn *column, const Span *cells, const int64_t *places, int rows) {
+    Draft *draft = column->writer.draft;
+    DecimalMark mark = draft->reading.decimal == MARK_COMMA ? MARK_COMMA : MARK_POINT;
+    double values[RUN_CELLS];
+    ShortTally tally;
+    for (int row = 0; row < rows;) {
+        int wanted = (int)size_min(rows - row, RUN_CELLS),
+            run = short_numerals_parse(cells + row, wanted, mark, values, &tally);
+        int end = row + run + (run < wanted);
+        if (run > 0 && survey_add_run(&column->survey, run, &tally, mark)) {
+            draft_add_numbers(draft, values, run);
+            row += run;
+        }
+        for (; row < end; row++)
+            put_text(column, cells[row], places[row]);
+    }
+}
+
+static void put_others(TableColumn *column, const Span *cells, const int64_t *places, int rows) {
+    for (int row = 0; row < rows; row++) {
+        int kind = labels_repeat(&column->writer.labels, cells[row]);
+        if (kind)
+            column->survey.kinds[kind].count++;
+        else
+            put_text(column, cells[row], places[row]);
+    }
+}
+
+static void put_batch(void *context, int index, const Span *cells, const int64_t *places, int rows) {
+    TableColumn *column = ((Table *)context)->columns[index];
+    const Reading *reading = &column->writer.draft->reading;
+    bool takes_numbers = column->is_written && reading->type == COLUMN_NUMBER && !reading->missing;
+    if (!column->is_settled) (takes_numbers ? put_numbers : put_others)(column, cells, places, rows);
+}
+
+/* Only spools can fail in a batch. They report to an Error of their own, which the reader's thread leaves alone. */
+Batcher *table_begin_batches(Table *table) {
+    table->import->store.error = &table->batch_error;
+    return table->batcher = batcher_new(table->column_count, put_batch, table);
+}
+
+bool table_end_batched_row(Table *table, int64_t place, int64_t row_bytes) {
+    batcher_end_row(table->batcher, place, row_bytes);
+    bool has_failed = table->batcher->filling.rows == 0 && !spool_store_has_room(&table->import->store, 0);
+    return ++table->rows < table->row_limit && !has_failed && !error_is_set(table->import->error);
+}
+
+void table_end_batches(Table *table) {
+    const Error *fault = &table->batch_error;
+    batcher_finish(table->batcher);
+    table->import->store.error = table->import->error;
+    if (error_is_set(fault)) error_set(table->import->error, fault->kind, fault->code, "%s", fault->detail);
 }
 
 static bool scan_rows(Table *table, TableScan *scan, void *reader, int64_t row_limit) {
@@ -191,6 +232,17 @@ static int common_convention(const Table *table, ColumnType type) {
     return is_used[0] == is_used[1] ? -1 : is_used[1];
 }
 
+/* Each column of labels gets an equal share of memory, so that none depends on when the others fill theirs. */
+static void share_dictionaries(Table *table) {
+    int64_t sharers = 0;
+    for (int i = 0; i < table->column_count; i++) {
+        ColumnType type = table_draft(table, i)->reading.type;
+        sharers += type == COLUMN_CATEGORY || type == COLUMN_TEXT;
+    }
+    for (int i = 0; i < table->column_count && sharers > 0; i++)
+        table->columns[i]->writer.labels.memory_limit = size_max(DICTIONARY_BYTES / sharers, SMALLEST_DICTIONARY_BYTES);
+}
+
 /* Settles each column that is written the way its survey calls for, and starts the others anew.
  * Returns whether all are settled. */
 static bool decide(Table *table) {
@@ -206,11 +258,12 @@ static bool decide(Table *table) {
         column->is_written = true;
         are_settled &= column->is_settled;
     }
+    share_dictionaries(table);
     return are_settled;
 }
 
 bool table_fill(Table *table, TableScan *scan, void *reader) {
-    if (!scan_rows(table, scan, reader, SAMPLE_ROWS)) return false;
+    if (!scan_rows(table, scan, reader, size_max(SAMPLE_CELLS / size_max(table->column_count, 100), 1))) return false;
     decide(table);
     do {
         if (!scan_rows(table, scan, reader, DATA_MAX_ROWS + 1)) return false;

@@ -5,6 +5,7 @@
  * written again. So a reader must be able to go through its rows up to three times. */
 #pragma once
 
+#include "engine/data/cells/batcher.h"
 #include "engine/data/import.h"
 
 typedef struct Table Table;
@@ -32,3 +33,10 @@ void table_put_text(Table *table, int column, Span text);
 void table_put_number(Table *table, int column, double number);
 void table_put_json(Table *table, int column, const json_t *cell);
 bool table_end_row(Table *table);
+
+/* The quicker way through a scan, for rows of texts in columns that have all been added. The reader checks each cell
+ * that may be too long, puts it in the batcher, and ends the row here. */
+Batcher *table_begin_batches(Table *table);
+bool table_check_cell(Table *table, int column, int64_t place, Span text);
+bool table_end_batched_row(Table *table, int64_t place, int64_t row_bytes);
+void table_end_batches(Table *table);

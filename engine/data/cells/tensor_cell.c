@@ -102,7 +102,8 @@ static bool write_entries(Draft *draft, const json_t *cell) {
 
 static void write_missing(Draft *draft) {
     int64_t count = draft->reading.is_sparse ? 0 : shape_count(draft->reading.shape);
-    for (int64_t i = 0; i < count && !error_is_set(draft->parts[PART_VALUES].store->error); i++)
+    if (!spool_store_has_room(draft->parts[PART_VALUES].store, count * (int64_t)sizeof(double))) return;
+    for (int64_t i = 0; i < count; i++)
         write_element(draft, 0, NAN);
     draft->missing++;
 }

@@ -151,7 +151,17 @@ bool writer_adopt(ColumnWriter *writer, const Reading *reading, const Survey *su
 static void finish_labels(ColumnWriter *writer) {
     Draft *draft = writer->draft;
     const Labels *labels = &writer->labels;
-    if (!writer->expectation.has_type && labels_look_like_text(labels)) {
+    if (labels->is_full && labels->must_be_category)
+        import_refuse_size(writer->import, "too_many_levels",
+                           "column \"%s\" has too many different values for a category; pass types=%s:text",
+                           draft->name, draft->name);
+    if (labels->is_full && !writer->expectation.has_type && !writer->expectation.is_unwanted &&
+        !labels_look_like_text(labels))
+        import_warn(writer->import, "many_levels",
+                    "column \"%s\" has so many different values that it is read as text; if they are levels, pass "
+                    "types=%s:category",
+                    draft->name, draft->name);
+    if (!writer->expectation.has_type && (labels->is_full || labels_look_like_text(labels))) {
         Reading text = reading_of_type(COLUMN_TEXT);
         text.missing = draft->reading.missing;
         text.position = draft->reading.position;

@@ -107,36 +107,54 @@ static bool is_skipped(Reader *reader, const Splitter *row, int extent) {
     return oddity != NULL;
 }
 
-static bool put_row(Table *table, Reader *reader, const Splitter *row, int extent) {
-    if (extent > reader->width)
-        return import_refuse(reader->import, "ragged_row",
-                             "%s %" PRId64 " has %d cells where the table has %d; put quotes around a cell that holds "
-                             "the delimiter, or pass delimiter= or skip= if the table was not found",
-                             reader->unit, row->line, extent, reader->width);
-    if (row->count < reader->named_width) note(&reader->oddities.short_rows, row);
+static bool put_typed(Table *table, const Splitter *row, int extent) {
     table_begin_row(table, row->line);
     for (int i = 0; i < extent; i++) {
-        const Cell *cell = &row->cells[i];
-        if (reader->is_typed && !cell->is_quoted)
-            table_put_number(table, i, numeral_parse_plain(cell->text));
+        if (row->cells[i].is_quoted)
+            table_put_text(table, i, row->cells[i].text);
         else
-            table_put_text(table, i, cell->text);
+            table_put_number(table, i, numeral_parse_plain(row->cells[i].text));
     }
     return table_end_row(table);
+}
+
+static bool put_batched(Table *table, Batcher *batcher, const Splitter *row, int extent) {
+    bool is_in_place = !row->has_escapes && row->rest.length >= CELL_PADDING && row->length <= DATA_MAX_CELL_BYTES;
+    for (int i = 0; i < extent; i++) {
+        Span text = row->cells[i].text;
+        if (!is_in_place && !table_check_cell(table, i, row->line, text)) return false;
+        batcher_put(batcher, i, is_in_place ? text : batcher_keep(batcher, text));
+    }
+    for (int i = extent; i < batcher->width; i++)
+        batcher_put(batcher, i, SPAN(""));
+    return table_end_batched_row(table, row->line, row->length);
+}
+
+static bool check_width(Reader *reader, const Splitter *row, int extent) {
+    if (row->count < reader->named_width) note(&reader->oddities.short_rows, row);
+    if (extent <= reader->width) return true;
+    return import_refuse(reader->import, "ragged_row",
+                         "%s %" PRId64 " has %d cells where the table has %d; put quotes around a cell that holds "
+                         "the delimiter, or pass delimiter= or skip= if the table was not found",
+                         reader->unit, row->line, extent, reader->width);
 }
 
 static void scan(Table *table, void *context) {
     Reader *reader = context;
     reader->oddities = (Oddities){0};
-    Splitter splitter = splitter_begin(reader->sample.dialect, reader->data, reader->data_line);
+    Splitter row = splitter_begin(reader->sample.dialect, reader->data, reader->data_line);
+    Batcher *batcher = reader->is_typed ? NULL : table_begin_batches(table);
     SplitResult result;
-    while ((result = splitter_next(&splitter)) == SPLIT_ROW) {
-        int extent = cells_extent(splitter.cells, splitter.count);
-        if (!is_skipped(reader, &splitter, extent) && !put_row(table, reader, &splitter, extent)) break;
-        import_advance(reader->import, reader->blob, splitter.rest.bytes);
+    while ((result = splitter_next(&row)) == SPLIT_ROW) {
+        int extent = cells_extent(row.cells, row.count);
+        import_advance(reader->import, reader->blob, row.rest.bytes);
+        if (is_skipped(reader, &row, extent)) continue;
+        if (!check_width(reader, &row, extent)) break;
+        if (!(batcher ? put_batched(table, batcher, &row, extent) : put_typed(table, &row, extent))) break;
     }
-    if (result != SPLIT_ROW && result != SPLIT_END) refuse_split(reader, result, splitter.line);
-    splitter_free(&splitter);
+    if (batcher) table_end_batches(table);
+    if (result != SPLIT_ROW && result != SPLIT_END) refuse_split(reader, result, row.line);
+    splitter_free(&row);
 }
 
 /* R writes row names with no name above them. With bare commas, an extra cell is more likely a split one. */

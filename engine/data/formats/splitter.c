@@ -7,20 +7,54 @@
 #include <emmintrin.h>
 #endif
 
+enum { WINDOW = 64 };
+
 /* The first delimiter or line end, or else `end`. `other` is a second delimiter, or the same again. */
-static inline const char *find_cell_end(const char *at, const char *end, char delimiter, char other) {
-#ifdef __SSE2__
-    for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-        __m128i found = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(delimiter)) | _mm_cmpeq_epi8(bytes, _mm_set1_epi8(other)) |
-                        _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')) | _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\r'));
-        int mask = _mm_movemask_epi8(found);
-        if (mask) return at + __builtin_ctz((unsigned)mask);
-    }
-#endif
+static const char *find_cell_end(const char *at, const char *end, char delimiter, char other) {
     while (at < end && *at != delimiter && *at != other && *at != '\n' && *at != '\r')
         at++;
     return at;
+}
+
+/* A bit for each byte of a window: the delimiters, and the quotes and line ends that stop a run of plain cells. */
+typedef struct {
+    uint64_t delimiters, stops;
+} Marks;
+
+static inline Marks mark_window(const char *at, Dialect dialect) {
+    Marks marks = {0};
+#ifdef __SSE2__
+    for (int i = 0; i < WINDOW; i += 16) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)(at + i));
+        __m128i stops = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(dialect.quote)) |
+                        _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')) | _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\r'));
+        marks.delimiters |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(dialect.delimiter))) << i;
+        marks.stops |= (uint64_t)_mm_movemask_epi8(stops) << i;
+    }
+#else
+    for (int i = 0; i < WINDOW; i++) {
+        marks.delimiters |= (uint64_t)(at[i] == dialect.delimiter) << i;
+        marks.stops |= (uint64_t)(at[i] == dialect.quote || at[i] == '\n' || at[i] == '\r') << i;
+    }
+#endif
+    return marks;
+}
+
+/* Adds the cells that end in a delimiter before the next quote or line end, and returns where the next one starts.
+ * Finding a window's delimiters all at once spares each cell the wait for the end of the one before. */
+static const char *split_plain_cells(Splitter *splitter, const char *start, const char *end) {
+    Cell *cell = splitter->cells + splitter->count, *room_end = splitter->cells + splitter->capacity;
+    for (const char *window = start; end - window >= WINDOW && room_end - cell > WINDOW; window += WINDOW) {
+        Marks marks = mark_window(window, splitter->dialect);
+        for (uint64_t ends = marks.delimiters & (marks.stops - 1) & ~marks.stops; ends; ends &= ends - 1) {
+            const char *cell_end = window + __builtin_ctzll(ends);
+            *cell++ = (Cell){.text = span_trim(span_between(start, cell_end))};
+            start = cell_end + 1;
+        }
+        if (marks.stops) break;
+    }
+    splitter->count = (int)(cell - splitter->cells);
+    return start;
 }
 
 static bool is_blank(char byte) {
@@ -56,7 +90,7 @@ static const char *end_after_quote(const char *close, const char *end, char deli
 }
 
 static bool has_line_end(const char *from, const char *to) {
-    return find_cell_end(from, to, '\n', '\n') != to;
+    return memchr(from, '\n', (size_t)(to - from)) || memchr(from, '\r', (size_t)(to - from));
 }
 
 /* Quotes inside are doubled or, failing that, follow a backslash. Returns where the cell ends; `open` itself for a
@@ -95,15 +129,19 @@ static void unescape_cells(Splitter *splitter, int64_t row_length) {
 }
 
 static bool make_room(Splitter *splitter) {
+    if (splitter->capacity - splitter->count > 2 * WINDOW) return true;
     if (splitter->count > DATA_MAX_COLUMNS) return false;
-    splitter->capacity = (int)size_min(2 * splitter->capacity + 16, DATA_MAX_COLUMNS + 1);
+    splitter->capacity = 2 * splitter->capacity + 4 * WINDOW;
     splitter->cells = memory_resize(splitter->cells, (size_t)splitter->capacity, sizeof *splitter->cells);
     return true;
 }
 
 static SplitResult end_row(Splitter *splitter, const char *at, bool has_escapes) {
     int64_t length = at - splitter->rest.bytes;
+    if (splitter->count > DATA_MAX_COLUMNS) return SPLIT_TOO_WIDE;
     if (length > DATA_MAX_ROW_BYTES) return SPLIT_TOO_LONG;
+    splitter->length = length;
+    splitter->has_escapes = has_escapes;
     if (has_escapes) unescape_cells(splitter, length);
     splitter->rest = span_after(splitter->rest, length);
     span_take_prefix(&splitter->rest, SPAN("\r"));
@@ -120,7 +158,8 @@ SplitResult splitter_next(Splitter *splitter) {
     bool has_escapes = false;
     splitter->line = splitter->next_line;
     for (splitter->count = 0;; at++) {
-        if (splitter->count == splitter->capacity && !make_room(splitter)) return SPLIT_TOO_WIDE;
+        if (!make_room(splitter)) return SPLIT_TOO_WIDE;
+        if (delimiter != DELIMITER_SPACES && at < end && *at != quote) at = split_plain_cells(splitter, at, end);
         Cell *cell = &splitter->cells[splitter->count++];
         const char *start = at = skip_blanks(at, end, delimiter);
         if (at < end && *at == quote && quote != QUOTE_NONE) at = split_quoted(splitter, start, cell);

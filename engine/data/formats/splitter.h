@@ -23,6 +23,8 @@ typedef struct {
     Cell *cells;
     int count;
     int64_t line; /* where it starts, or where its unclosed quote opens */
+    int64_t length;
+    bool has_escapes;
 
     int capacity;
     char *unescaped;
