@@ -4,7 +4,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
-#include "service/json_file.h"
+#include "service/document.h"
 #include "service/worker.h"
 
 #include <errno.h>
@@ -64,7 +64,7 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
                      .last_heard = clock_seconds(),
                      .task_file = path_format("%s/%s", scratch.text, id_create("task_").text)};
     json_object_update_new(task, json_pack("{s:i, s:s}", "protocol", WORKER_PROTOCOL, "scratch", scratch.text));
-    json_file_write(child->task_file.text, task, error);
+    document_write(child->task_file.text, task, error);
 
     int ends[CHILD_PIPES][2] = {{-1, -1}, {-1, -1}};
     for (int i = 0; i < CHILD_PIPES; i++) {

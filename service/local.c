@@ -6,7 +6,7 @@
 #include "engine/base/text.h"
 #include "engine/model.h"
 #include "service/commands.h"
-#include "service/json_file.h"
+#include "service/document.h"
 #include "service/worker.h"
 
 #include <unistd.h>
@@ -104,7 +104,7 @@ static void report(void *context, const json_t *event) {
 }
 
 static json_t *resolve(LocalJob *job, const Config *config, const JobEnvironment *environment, Error *error) {
-    json_auto_t *spec = json_file_read(config->operands[0], error), *mistakes = json_array();
+    json_auto_t *spec = document_read(config->operands[0], error), *mistakes = json_array();
     if (json_object_get(spec, "publish") || json_object_get(spec, "webhook"))
         fputs("warning: publish and webhook do nothing without a server\n", stderr);
     if (!spec || (config->data_files && !parse_files(job, MAIN_DATASET, config->data_files, error))) return NULL;

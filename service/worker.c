@@ -4,7 +4,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
-#include "service/json_file.h"
+#include "service/document.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -222,7 +222,7 @@ static bool become_worker(void) {
 bool worker_run(const char *task_file, Error *error) {
     if (!become_worker()) return error_set(error, ERROR_INTERNAL, "no_server", "the worker's server is gone");
     Error fault = {0};
-    json_auto_t *task = json_file_read(task_file, &fault);
+    json_auto_t *task = document_read(task_file, &fault);
     json_auto_t *value = task ? run_task(task, &fault) : NULL;
     json_auto_t *last = error_is_set(&fault) ? json_pack("{s:s, s:i, s:s, s:o}", "event", "error", "kind", fault.kind,
                                                          "code", fault.code, "detail", json_from_text(fault.detail))

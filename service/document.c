@@ -1,4 +1,4 @@
-#include "service/json_file.h"
+#include "service/document.h"
 
 #include "engine/base/files.h"
 #include "engine/base/json.h"
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-json_t *json_file_read(const char *path, Error *error) {
+json_t *document_read(const char *path, Error *error) {
     Mapping file;
     if (!mapping_open(&file, path, error)) return NULL;
     json_t *value = json_parse(file.bytes, (size_t)file.length, error);
@@ -16,7 +16,7 @@ json_t *json_file_read(const char *path, Error *error) {
     return value;
 }
 
-bool json_file_write(const char *path, const json_t *value, Error *error) {
+bool document_write(const char *path, const json_t *value, Error *error) {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (descriptor < 0) return error_from_errno(error, "cannot create a file");
     char *text = json_to_text(value);
