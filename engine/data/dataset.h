@@ -67,7 +67,9 @@ typedef struct {
  * Add "is_target": true to a target's entry: a file with no header may then leave that column out.
  * A tensor comes in the schema's shape, but keeps the element type of the data at hand, dense or sparse.
  *
- * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL. */
+ * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL.
+ * Their keys are format, delimiter, quote, header, skip, decimal, date_order, encoding, missing, types, sheet, member
+ * and image_size. Messages name them as cures, so every caller must pass them all on. */
 
 /* Parses the sources into `folder`, which must exist, moves them there, and syncs it all. Returns the description:
  * {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder. */
