@@ -12,6 +12,16 @@ static Look look_of(Span text) {
     return value.kind == VALUE_WORDS || value.kind == VALUE_BOOLEAN ? LOOKS_LIKE_WORDS : LOOKS_LIKE_VALUE;
 }
 
+/* Whether it holds what would be a delimiter in another dialect. A comma in a sentence has a space after it. */
+static bool looks_unsplit(Span text) {
+    for (int64_t i = 0; i < text.length; i++) {
+        char byte = text.bytes[i];
+        if (byte == '\t' || byte == '|' || byte == '"') return true;
+        if ((byte == ',' || byte == ';') && (i + 1 == text.length || text.bytes[i + 1] != ' ')) return true;
+    }
+    return false;
+}
+
 static Span keep_text(Sample *sample, const Cell *cell) {
     if (!cell->has_escapes) return cell->text;
     char *copy = arena_alloc(&sample->arena, (size_t)cell->text.length, 1);
@@ -29,6 +39,8 @@ static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, c
         row->cells[i] = keep_text(sample, &splitter->cells[i]);
         row->looks[i] = look_of(row->cells[i]);
         row->values += row->looks[i] == LOOKS_LIKE_VALUE;
+        row->unsplit +=
+            row->looks[i] == LOOKS_LIKE_WORDS && !splitter->cells[i].is_quoted && looks_unsplit(row->cells[i]);
         /* Giving up on a row keeps a wide table from being compared with a wide schema, cell by name. */
         if (sample->row_count > SAMPLE_PREAMBLE_ROWS || misses > SAMPLE_ROWS) continue;
         if (schema_find(schema, span_trim(row->cells[i]), (size_t)i))
@@ -73,16 +85,6 @@ static Sample take_as(const Import *import, Dialect dialect, Span text, int64_t 
     return sample;
 }
 
-/* Whether it holds what would be a delimiter in another dialect. A comma in a sentence has a space after it. */
-static bool looks_unsplit(Span text) {
-    for (int64_t i = 0; i < text.length; i++) {
-        char byte = text.bytes[i];
-        if (byte == '\t' || byte == '|' || byte == '"') return true;
-        if ((byte == ',' || byte == ';') && (i + 1 == text.length || text.bytes[i + 1] != ' ')) return true;
-    }
-    return false;
-}
-
 typedef struct {
     int fitting_rows, later_rows; /* rows of the commonest width, and rows from the first of those on */
     double cells, values, unsplit;
@@ -98,8 +100,7 @@ static Tally tally(const Sample *sample) {
         if (row->count != sample->width) continue;
         sum.cells += row->count;
         sum.values += row->values;
-        for (int i = 0; i < row->count; i++)
-            sum.unsplit += row->looks[i] == LOOKS_LIKE_WORDS && looks_unsplit(row->cells[i]);
+        sum.unsplit += row->unsplit;
     }
     return sum;
 }
@@ -120,7 +121,8 @@ static double score(const Sample *sample) {
     Tally sum = tally(sample);
     if (sample->dialect.delimiter == DELIMITER_NONE) {
         /* A name over 1,5 and 2,25 is one column with decimal commas, not a title over two. */
-        bool is_one_column = sample->row_count > 1 && sample->rows[0].values == 0 && sum.values == sum.cells - 1;
+        bool is_one_column =
+            sample->row_count > 1 && sample->rows[0].values == 0 && sum.unsplit == 0 && sum.values == sum.cells - 1;
         return 10.0 * sum.trained_names + (is_one_column ? 1.45 : 0);
     }
     if (sample->width == 1 || (!is_table(sample, &sum) && sum.trained_names < 2)) return -1;

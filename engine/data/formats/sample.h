@@ -9,6 +9,7 @@ typedef struct {
     Span *cells;
     unsigned char *looks; /* a Look for each cell; a value is a number or a date */
     int count, extent, values;
+    int unsplit;       /* cells that another delimiter would split */
     int trained_names; /* cells that name one of the schema's columns */
     bool follows_gap;  /* an empty row is above it */
     bool starts_quoted;

@@ -1,0 +1,162 @@
+/* Single cells: numbers and dates in their spellings. */
+#include "tests/unit/data_support.h"
+
+#include "engine/data/cells/date.h"
+#include "engine/data/cells/numeral.h"
+#include "engine/data/cells/short_numeral.h"
+
+#include <time.h>
+
+static void assert_same(double got, double expected, const char *text) {
+    if (got != expected && !(isnan(got) && isnan(expected))) fail_msg("%s is %.17g, not %.17g", text, got, expected);
+}
+
+static void test_numbers_have_a_value_for_each_decimal_mark(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        double point, comma;
+    } CASES[] = {
+        {"12", 12, 12},
+        {"-0.5", -0.5, NAN},
+        {"+.5", 0.5, NAN},
+        {"1e3", 1000, 1000},
+        {"1,5E-1", NAN, 0.15},
+        {"1.234", 1.234, 1234},
+        {"1,234", 1234, 1.234},
+        {"0.234", 0.234, NAN},
+        {"1234.567", 1234.567, NAN},
+        {"1,234.5", 1234.5, NAN},
+        {"1.234,5", NAN, 1234.5},
+        {"1.234.567", NAN, 1234567},
+        {"1\u00A0234,5", NAN, 1234.5},
+        {"1'234.5", 1234.5, NAN},
+        {"12,34,567", 1234567, NAN},
+        {"$1,200.50", 1200.5, NAN},
+        {"-$5", -5, -5},
+        {"$-5", -5, -5},
+        {"12,5 €", NAN, 12.5},
+        {"USD 7", 7, 7},
+        {"(12.5)", -12.5, NAN},
+        {"12.5-", -12.5, NAN},
+        {"−3", -3, -3},
+        {"1.1%", 0.011, NAN},
+        {"50 %", 0.5, 0.5},
+        {"１２．５", 12.5, NAN},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        Numeral numeral;
+        if (!numeral_parse(span_of(CASES[i].text), &numeral)) fail_msg("%s is not a number", CASES[i].text);
+        assert_same(numeral.values[MARK_POINT], CASES[i].point, CASES[i].text);
+        assert_same(numeral.values[MARK_COMMA], CASES[i].comma, CASES[i].text);
+    }
+}
+
+static void test_near_misses_are_not_numbers(void **state) {
+    (void)state;
+    static const char *const TEXTS[] = {"-",      ".",       "1e",        "e5",    "0x10", "1-2",
+                                        "1,2,3",  "1.2.3",   "12 34",     "$",     "--1",  "5 kg",
+                                        "1,23.4", "0,123.5", "1,234 567", "10:30", "(5",   "1e5e5"};
+    for (size_t i = 0; i < COUNT_OF(TEXTS); i++)
+        if (numeral_parse(span_of(TEXTS[i]), &(Numeral){0})) fail_msg("%s is a number", TEXTS[i]);
+}
+
+static void test_random_decimals_round_as_the_c_library_does(void **state) {
+    (void)state;
+    unsigned short seed[3] = {1, 2, 3};
+    int short_ones = 0;
+    for (int i = 0; i < 200000; i++) {
+        char text[64] = {0}, *at = text;
+        int length = 1 + (int)(nrand48(seed) % 22), point = (int)(nrand48(seed) % (length + 3));
+        if (i % 3 == 0) *at++ = '-';
+        for (int digit = 0; digit < length; digit++) {
+            if (digit == point) *at++ = '.';
+            *at++ = (char)('0' + (i % 7 == 0 && digit < 4 ? 0 : nrand48(seed) % 10));
+        }
+        if (i % 5 == 0) snprintf(at, 8, "e%d", (int)(nrand48(seed) % 80) - 40);
+        Span cell = span_of(text);
+        double quick, exact = strtod(text, NULL);
+        assert_same(numeral_parse_plain(cell), exact, text);
+        if (short_numerals_parse(&cell, 1, MARK_POINT, &quick, &(ShortTally){0}) == 0) continue;
+        assert_same(quick, exact, text);
+        short_ones++;
+    }
+    assert_true(short_ones > 80000);
+}
+
+static void test_the_quick_parser_accepts_nothing_that_the_full_one_refuses(void **state) {
+    (void)state;
+    static const char BYTES[] = "0123456789012345678901.,-/:e \xB1\xFA";
+    unsigned short seed[3] = {4, 5, 6};
+    for (int i = 0; i < 200000; i++) {
+        char text[32];
+        for (size_t at = 0; at < sizeof text; at++)
+            text[at] = BYTES[nrand48(seed) % (long)(sizeof BYTES - 1)];
+        Span cell = {text, i % 13};
+        DecimalMark mark = i % 2;
+        double quick;
+        Numeral numeral;
+        ShortTally tally;
+        if (short_numerals_parse(&cell, 1, mark, &quick, &tally) == 0) continue;
+        assert_true(numeral_parse(cell, &numeral));
+        assert_same(quick, numeral.values[mark], span_excerpt(cell).text);
+        assert_int_equal(tally.padded, numeral.is_code);
+        assert_int_equal(tally.digit_cells, numeral.is_digits);
+        assert_int_equal(tally.fractions - tally.ambiguous, isnan(numeral.values[!mark]) != 0);
+    }
+}
+
+static void test_dates_in_their_spellings(void **state) {
+    (void)state;
+    static const char *const CASES[][2] = {
+        {"2024/1/31", "2024-01-31T00:00:00Z"},
+        {"31.01.2024", "2024-01-31T00:00:00Z"},
+        {"1/31/24", "2024-01-31T00:00:00Z"},
+        {"31-Jan-99", "1999-01-31T00:00:00Z"},
+        {"January 31st, 2024", "2024-01-31T00:00:00Z"},
+        {"Sept. 2024", "2024-09-01T00:00:00Z"},
+        {"2024-02", "2024-02-01T00:00:00Z"},
+        {"2024-01-31 13:05", "2024-01-31T13:05:00Z"},
+        {"1/31/2024 12:05:07 AM", "2024-01-31T00:05:07Z"},
+        {"1/31/2024, 1:05 pm", "2024-01-31T13:05:00Z"},
+        {"2024-01-31T13:05:07.25+05:30", "2024-01-31T07:35:07.25Z"},
+        {"Wed, 31 Jan 2024 23:00:00 -0100", "2024-02-01T00:00:00Z"},
+        {"2023-02-29", NULL},
+        {"13/13/2024", NULL},
+        {"1.2.10", NULL},
+        {"1/2-2024", NULL},
+        {"2024-01-31 25:00", NULL},
+        {"2024-01-31x", NULL},
+        {"555-12-3456", NULL},
+        {"Marble 5 2024", NULL},
+        {"2024-01-31 10:00 PST", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        Date date;
+        if (date_parse(span_of(CASES[i][0]), &date) != (CASES[i][1] != NULL)) fail_msg("%s", CASES[i][0]);
+        if (CASES[i][1]) assert_string_equal(date_text(fmax(date.seconds[0], date.seconds[1]), true).text, CASES[i][1]);
+    }
+}
+
+static void test_days_agree_with_the_c_library(void **state) {
+    (void)state;
+    for (time_t moment = -12000000000; moment < 16000000000; moment += 3 * SECONDS_PER_DAY + 4271) {
+        char text[40];
+        Date date;
+        strftime(text, sizeof text, moment % 2 ? "%F %T" : "%d/%m/%Y %I:%M:%S %p", gmtime_r(&moment, &(struct tm){0}));
+        assert_true(date_parse(span_of(text), &date));
+        assert_same(date.seconds[ORDER_DAY_FIRST], (double)moment, text);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_numbers_have_a_value_for_each_decimal_mark),
+        cmocka_unit_test(test_near_misses_are_not_numbers),
+        cmocka_unit_test(test_random_decimals_round_as_the_c_library_does),
+        cmocka_unit_test(test_the_quick_parser_accepts_nothing_that_the_full_one_refuses),
+        cmocka_unit_test(test_dates_in_their_spellings),
+        cmocka_unit_test(test_days_agree_with_the_c_library),
+    };
+    return cmocka_run_group_tests(tests, data_setup, data_teardown);
+}

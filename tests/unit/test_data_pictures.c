@@ -1,0 +1,139 @@
+/* PNG and JPEG pictures, alone and in folders of classes. */
+#include "tests/unit/data_support.h"
+
+#include <jpeglib.h>
+#include <png.h>
+
+enum { SIDE = 16 };
+
+static Buffer make_png(int height, int width, png_uint_32 format, const void *pixels) {
+    png_image image = {
+        .version = PNG_IMAGE_VERSION, .height = (png_uint_32)height, .width = (png_uint_32)width, .format = format};
+    char bytes[4096];
+    png_alloc_size_t length = sizeof bytes;
+    assert_true(png_image_write_to_memory(&image, bytes, &length, 0, pixels, 0, NULL));
+    Buffer file = {.limit = SIZE_HUGE};
+    buffer_append(&file, bytes, length);
+    return file;
+}
+
+/* White in its top left quarter as it is stored, and black elsewhere. */
+static Buffer make_jpeg(J_COLOR_SPACE colours, int channels, unsigned char orientation) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    unsigned char *bytes = NULL, row[SIDE * 4];
+    unsigned char exif[] = {'E', 'x', 'i', 'f',  0, 0, 'M', 'M', 0, 42, 0, 0,           0, 8,
+                            0,   1,   1,   0x12, 0, 3, 0,   0,   0, 1,  0, orientation, 0, 0};
+    unsigned long length = 0;
+    jpeg_create_compress(&jpeg);
+    jpeg_mem_dest(&jpeg, &bytes, &length);
+    jpeg.image_width = jpeg.image_height = SIDE;
+    jpeg.input_components = channels;
+    jpeg.in_color_space = colours;
+    jpeg_set_defaults(&jpeg);
+    jpeg_start_compress(&jpeg, TRUE);
+    jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
+    for (int y = 0; y < SIDE; y++) {
+        for (int i = 0; i < SIDE * channels; i++)
+            row[i] = y < SIDE / 2 && i < SIDE * channels / 2 ? 255 : 0;
+        jpeg_write_scanlines(&jpeg, &(JSAMPROW){row}, 1);
+    }
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    Buffer file = {.limit = SIZE_HUGE};
+    buffer_append(&file, bytes, length);
+    free(bytes);
+    return file;
+}
+
+static void test_colour_modes_of_png(void **state) {
+    (void)state;
+    data_check_and_free(make_png(1, 2, PNG_FORMAT_GRAY, "\7\xF0"), (DataCase){.table = "['image'], [[[[7], [240]]]]"});
+    data_check_and_free(make_png(1, 1, PNG_FORMAT_RGB, "\1\2\3"), (DataCase){.table = "['image'], [[[[1, 2, 3]]]]"});
+    data_check_and_free(make_png(1, 2, PNG_FORMAT_RGBA, "\1\2\3\xFF\1\2\3\0"),
+                        (DataCase){.table = "['image'], [[[[1, 2, 3], [255, 255, 255]]]]"});
+    data_check_and_free(make_png(1, 1, PNG_FORMAT_GA, "\0\x80"), (DataCase){.table = "['image'], [[[[127]]]]"});
+}
+
+static void test_resizing(void **state) {
+    (void)state;
+    data_check_and_free(make_png(2, 2, PNG_FORMAT_GRAY, "\0\x64\x64\xC8"),
+                        (DataCase){.options = "{'image_size': '1,1'}", .table = "['image'], [[[[100]]]]"});
+    data_check_and_free(
+        make_png(1, 2, PNG_FORMAT_GRAY, "\0\x64"),
+        (DataCase){.options = "{'image_size': '1,4'}", .table = "['image'], [[[[0], [25], [75], [100]]]]"});
+    data_check_and_free(make_png(1, 1, PNG_FORMAT_GRAY, "\0"),
+                        (DataCase){.options = "{'image_size': '0,4'}", .error = "image_size"});
+    Buffer wide = make_png(100, 200, PNG_FORMAT_GRAY, (uint8_t[100 * 200]){0});
+    Dataset *dataset = data_must_read(buffer_span(&wide), NULL, NULL);
+    assert_string_equal(shape_text(dataset->columns[0].shape).text, "[32, 64, 1]");
+    dataset_close(dataset);
+    buffer_free(&wide);
+}
+
+static void test_a_jpeg_is_turned_upright_in_any_colours(void **state) {
+    (void)state;
+    static const int WHITE_QUARTER[] = {0, 0, 1, 3, 2, 0, 1, 3, 2}; /* by orientation, in reading order */
+    static const J_COLOR_SPACE COLOURS[] = {JCS_GRAYSCALE, JCS_RGB, JCS_CMYK};
+    static const int CHANNELS[] = {1, 3, 4};
+    for (unsigned char orientation = 1; orientation <= 8; orientation++) {
+        Buffer file = make_jpeg(COLOURS[orientation % 3], CHANNELS[orientation % 3], orientation);
+        Dataset *dataset = data_must_read(buffer_span(&file), "{'image_size': '2,2'}", NULL);
+        const Column *image = dataset->columns;
+        for (int quarter = 0; quarter < 4; quarter++)
+            assert_int_equal(((const uint8_t *)image->elements)[quarter * shape_last(image->shape)] > 128,
+                             quarter == WHITE_QUARTER[orientation]);
+        dataset_close(dataset);
+        file.length -= 8;
+        data_check_and_free(file, (DataCase){.error = "JPEG picture is damaged"});
+    }
+}
+
+static void test_folders_of_classes(void **state) {
+    (void)state;
+    Buffer grey = make_png(2, 2, PNG_FORMAT_GRAY, "\11\11\11\11"), red = make_png(1, 1, PNG_FORMAT_RGB, "\xFF\0\0");
+    DataMember members[] = {{"pets/NA/a.png", buffer_span(&grey)},
+                            {"pets/7/b.PNG", buffer_span(&red)},
+                            {"pets/7/.c.png", SPAN("hidden")},
+                            {"pets/notes.txt", SPAN("x")},
+                            {"pets/7/d.png", span_first(buffer_span(&red), 40)},
+                            {0}};
+    for (Packing packing = PACK_ZIP; packing <= PACK_TAR_GZIP; packing++)
+        data_check_and_free(data_pack(packing, members),
+                            (DataCase){.table = "['image', 'label'], [[[[9, 9, 9]]], 'NA'], [[[[255, 0, 0]]], '7']",
+                                       .warning = "pets/7/d.png: the PNG picture is damaged"});
+
+    Buffer training = data_pack(PACK_ZIP, members),
+           sent = data_pack(PACK_ZIP, (DataMember[]){{"new.png", buffer_span(&grey)}, {0}});
+    json_auto_t *schema = data_schema(buffer_span(&training), "{'image_size': '1,2'}");
+    data_check_result(data_must_read(buffer_span(&sent), NULL, schema), NULL,
+                      (DataCase){.table = "['image', 'file'], [[[[9, 9, 9], [9, 9, 9]]], 'new.png']"});
+    Error error = {0};
+    data_check_result(data_read(buffer_span(&training), NULL, schema, &error), &error, (DataCase){.error = "d.png"});
+    buffer_free(&sent);
+    buffer_free(&training);
+    buffer_free(&grey);
+    buffer_free(&red);
+}
+
+static void test_one_picture_takes_the_shape_of_training(void **state) {
+    (void)state;
+    Buffer red = make_png(1, 1, PNG_FORMAT_RGB, "\xFF\0\0");
+    json_auto_t *schema = data_schema(SPAN("\0\0\10\3\0\0\0\1\0\0\0\1\0\0\0\2\1\2"), NULL);
+    data_check_result(data_must_read(buffer_span(&red), NULL, schema), NULL,
+                      (DataCase){.table = "['data'], [[[76, 76]]]"});
+    data_check_bytes(buffer_span(&red), (DataCase){.training = "[{\"t\": [[0.5]]}]", .warning = "from 0 to 255"});
+    data_check_bytes(buffer_span(&red), (DataCase){.training = "[{\"t\": [1, 2]}]", .error = "no picture has"});
+    data_check_and_free(red, (DataCase){.training = "a\n1\n", .error = "does not take one picture"});
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_colour_modes_of_png),
+        cmocka_unit_test(test_resizing),
+        cmocka_unit_test(test_a_jpeg_is_turned_upright_in_any_colours),
+        cmocka_unit_test(test_folders_of_classes),
+        cmocka_unit_test(test_one_picture_takes_the_shape_of_training),
+    };
+    return cmocka_run_group_tests(tests, data_setup, data_teardown);
+}

@@ -1,0 +1,154 @@
+/* JSON and LIBSVM files, and reading by a training schema. */
+#include "tests/unit/data_support.h"
+
+#define TWO_ROWS "['a', 'b'], [1, 'x'], [2, 'y']"
+
+static void test_forms_of_json(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"[{\"a\": 1, \"b\": \"x\"},\n {\"b\": \"y\", \"a\": \"2\"}]", .table = TWO_ROWS},
+        {"{\"a\": 1, \"b\": \"x\"}\r\n\r\n{\"a\": 2, \"b\": \"y\"}\r\n", .table = TWO_ROWS},
+        {"{\"count\": 2, \"items\": [{\"a\": 1, \"b\": \"x\"}, {\"a\": 2, \"b\": \"y\"}]}", .table = TWO_ROWS},
+        {"{\"a\": [1, 2], \"b\": [\"x\", \"y\"]}", .table = TWO_ROWS},
+        {"{\"a\": {\"0\": 1, \"1\": 2}, \"b\": {\"0\": \"x\", \"1\": \"y\"}}", .table = TWO_ROWS},
+        {"{\"columns\": [\"a\", \"b\"], \"data\": [[1, \"x\"], [2, \"y\"]]}", .table = TWO_ROWS},
+        {"[[\"a\", \"b\"], [1, \"x\"], [2, \"y\"]]", .table = TWO_ROWS},
+        {"[1, 2]\n[3, 4]\n", .table = "['column_1', 'column_2'], [1, 2], [3, 4]"},
+        {"{\"a\": 1, \"b\": \"}\\\"\"}", .table = "['a', 'b'], [1, '}\\'']"},
+        {"[{\"a\": NaN}, {\"a\": 1, \"u\": {\"v\": true}}]", .table = "['a', 'u.v'], [null, null], [1, true]"},
+        {"[{\"id\": 123456789012345678901, \"t\": [\"p\"]}]",
+         .table = "['id', 't'], ['123456789012345678901', '[\\'p\\']']"},
+        {"[{\"t\": [[1], [null]]}, {\"t\": null}]", .table = "['t'], [[[1], [null]]], [[[null], [null]]]"},
+        {"[{\"t\": [1, 2]}, {\"t\": [1]}]",
+         .error = "row 2, column \"t\" has the shape [1], but its first value has [2]"},
+        {"{\"a\": 1}\n{\"a\": ,}\n", .error = "line 2"},
+        {"[{\"a\": 1},\n{\"a\": 2}", .error = "cut short"},
+        {"[{\"a\": 1}] x", .error = "more follows"},
+        {"{\"a\": [1, 2], \"b\": [3]}", .error = "same rows"},
+        {"{\"p\": [{\"a\": 1}], \"q\": [{\"a\": 2}]}", .error = "member="},
+        {"{\"p\": [{\"a\": 1}], \"q\": [{\"a\": 2}]}", "{'member': 'q'}", .table = "['a'], [2]"},
+        {"[1, 2]", .error = "not a row"},
+        {"[]", .error = "no rows"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
+static void test_a_key_that_first_comes_late(void **state) {
+    (void)state;
+    Buffer file = {.limit = SIZE_HUGE};
+    for (int i = 0; i < 3000; i++)
+        buffer_format(&file, i == 2900 ? "{\"late\": %d}\n" : "{\"a\": %d}\n", i);
+    Dataset *dataset = data_must_read(buffer_span(&file), NULL, NULL);
+    const Column *late = dataset_column(dataset, "late");
+    assert_int_equal(late->missing, 2999);
+    assert_near(late->numbers[2900], 2900, 0);
+    dataset_close(dataset);
+    buffer_free(&file);
+}
+
+static void test_libsvm(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"+1 2:0.5 1:3 # note\n-1 qid:4 2:1\n", .table = "['label', 'column_1', 'column_2'], [1, 3, 0.5], [-1, 0, 1]"},
+        {"1 0:5\n2 1:6\n", .table = "['label', 'column_1', 'column_2'], [1, 5, 0], [2, 0, 6]", .warning = "start at 0"},
+        {"1 5:2 2000:1\n0 3:1\n0\n",
+         .table = "['label', 'features'], [1, {'4': 2, '1999': 1}], [0, {'2': 1}], [0, {}]"},
+        {"1 1:1\n1 1:2\n1 1:x\n", .error = "line 3 of the LIBSVM file has \"1:x\""},
+        {"1 1:1 1:2\n", "{'format': 'libsvm'}", .error = "twice"},
+        {"1 999999999:1\n", .error = "limit"},
+        {"1 1:7\n", .training = "1 1:1 2:1\n", .table = "['label', 'column_1', 'column_2'], [1, 7, 0]"},
+        {"1 1:7\n", .training = "1 0:1 1:1\n", .table = "['label', 'column_1', 'column_2'], [1, 0, 7]"},
+        {"1 2:7 3000:1\n", .training = "1 2000:1\n", .table = "['label', 'features'], [1, {'1': 7}]",
+         .warning = "ignored"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
+static void test_files_are_read_as_in_training(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"Size Code\n1\n2.0\n", .training = "size_code\n1\nx\ny\n", .table = "['Size Code'], ['1'], ['2']"},
+        {"zip,n\n2134,007\n", .training = "zip,n\n02134,1\n", .table = "['zip', 'n'], ['02134', 7]"},
+        {"a,b\n\"1,250\",x\n", .training = "a;b\n0,5;x\n", .table = "['a', 'b'], [1.25, 'x']"},
+        {"b;a\n3,5;1,250\n", .training = "a,b\n0.5,0.5\n", .table = "['b', 'a'], [3.5, 1.25]", .warning = "comma"},
+        {"d\n01/02/2024\n", .training = "d\n31/01/2024\n", .table = "['d'], ['2024-02-01']"},
+        {"a,id\nsoon,01/02/2024\n", .training = "a\n1\n", .table = "['a', 'id'], [null, '2024-01-02']",
+         .warning = "soon"},
+        {"p\n12\n", .training = "p\n12%\n", .table = "['p'], [12]", .warning = "percent signs in training"},
+        {"Scores\nc,other\nx,x\n", .training = "c,y\nx,1\n", .table = "['c', 'other'], ['x', 'x']",
+         .warning = "Scores"},
+        {"t,n\n\"[1, 2]\",1\n", .training = "[{\"t\": [3, 4], \"n\": 1}]", .table = "['t', 'n'], [[1, 2], 1]"},
+        {"{\"t\": [1, 2]}", .training = "[{\"t\": [3, 4]}]", .table = "['t'], [[1, 2]]"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
+static void test_after_training_on_a_file_with_no_header(void **state) {
+    (void)state;
+    static const char TRAINING[] = "a,p,5\nb,q,6\n";
+    static const DataCase CASES[] = {
+        {"a,q,7\n", .training = TRAINING, .table = "['column_1', 'column_2', 'column_3'], ['a', 'q', 7]"},
+        {"a,q\n", .training = TRAINING, .table = "['column_1', 'column_2'], ['a', 'q']"},
+        {"column_2,column_1\nq,a\n", .training = TRAINING, .table = "['column_2', 'column_1'], ['q', 'a']"},
+        {"9,a,q,7\n", .training = TRAINING, .error = "4 columns, but the model's training file had 3"},
+    };
+    DATA_CHECK_ALL(CASES);
+    json_auto_t *schema = data_schema(SPAN("1 0.5 0.25\n2 0.5 0.75\n"), NULL);
+    json_object_del(json_array_get(schema, 2), "is_target");
+    json_object_set_new(json_array_get(schema, 0), "is_target", json_true());
+    data_check_result(data_must_read(SPAN("0.1 0.2\n"), NULL, schema), NULL,
+                      (DataCase){.table = "['column_2', 'column_3'], [0.1, 0.2]"});
+}
+
+static void test_rows_are_read_as_in_training(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"[{'c': 1}, {'c': 2.0}, {'c': 2.5}, {'c': true}, {'c': null}, {}]", .training = "c\n1\nx\ny\n",
+         .table = "['c'], ['1'], ['2'], ['2.5'], ['true'], [null], [null]"},
+        {"[{'zip': 2134, 'v': 2}]", .training = "zip,v\n02134,2.0\n10001,x\n10002,y\n",
+         .table = "['zip', 'v'], ['02134', '2.0']"},
+        {"[{'y': true}, {'y': 0}, {'y': 'yes'}]", .training = "y,n\nYes,1\nNo,2\n",
+         .table = "['y'], ['Yes'], ['No'], ['Yes']"},
+        {"[{'n': '1.250'}, {'n': 1.25}, {'n': true}]", .training = "n;m\n0,5;1\n",
+         .table = "['n'], [1250], [1.25], [1]"},
+        {"[{'n': 'many'}, {'n': [1]}]", .training = "n\n1\n", .table = "['n'], [null], [null]",
+         .warning = "\"many\" in row 1"},
+        {"[{'t': [[1], [2]]}]", .training = "[{\"t\": [3, 4]}]", .table = "['t'], [[1, 2]]"},
+        {"[{'t': [1, 2, 3]}]", .training = "[{\"t\": [3, 4]}]", .error = "the shape [3], but the model takes [2]"},
+        {"[{'t': 'x'}]", .training = "[{\"t\": [3, 4]}]", .error = "not an array"},
+        {"[{'features': {'9': 1, '10': 2}}]", .training = "1 2000:1\n", .table = "['features'], [{'9': 1, '10': 2}]"},
+        {"[{'features': {'2000': 1}}]", .training = "1 2000:1\n", .error = "[2000]"},
+        {"[{'n': 1, 'x': [1]}, {'n': 2, 'x': [1, 2]}]", .training = "n\n1\n",
+         .table = "['n', 'x'], [1, '[1]'], [2, '[1,2]']"},
+        {"[{'n': 1}, 5]", .training = "n\n1\n", .error = "item 2"},
+        {"[]", .training = "n\n1\n", .error = "no rows"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        json_auto_t *schema = data_schema(span_of(CASES[i].training), NULL), *rows = data_json(CASES[i].content);
+        Error error = {0};
+        data_check_result(dataset_from_rows(rows, schema, &error), &error, CASES[i]);
+    }
+}
+
+static void test_columns_match_exactly_before_loosely(void **state) {
+    (void)state;
+    Dataset *dataset = data_must_read(SPAN("Unit Price,unit_price\n1,2\n"), NULL, NULL);
+    assert_ptr_equal(dataset_match_column(dataset, "unit_price"), &dataset->columns[1]);
+    assert_ptr_equal(dataset_match_column(dataset, "UNITPRICE"), &dataset->columns[0]);
+    assert_null(dataset_column(dataset, "UNITPRICE"));
+    assert_null(dataset_match_column(dataset, "unit"));
+    dataset_close(dataset);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_forms_of_json),
+        cmocka_unit_test(test_a_key_that_first_comes_late),
+        cmocka_unit_test(test_libsvm),
+        cmocka_unit_test(test_files_are_read_as_in_training),
+        cmocka_unit_test(test_after_training_on_a_file_with_no_header),
+        cmocka_unit_test(test_rows_are_read_as_in_training),
+        cmocka_unit_test(test_columns_match_exactly_before_loosely),
+    };
+    return cmocka_run_group_tests(tests, data_setup, data_teardown);
+}
