@@ -1,0 +1,7 @@
+/* IDX arrays. */
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    fuzz_dataset(FUZZ_INPUT, "idx");
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* LIBSVM files. */
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    fuzz_dataset(FUZZ_INPUT, "libsvm");
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* PNG and JPEG pictures. */
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    fuzz_dataset(FUZZ_INPUT, "images");
+    return 0;
+}
