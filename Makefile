@@ -15,7 +15,8 @@ LIBRARIES += libarchive expat libpng libjpeg icu-uc
 LIBRARIES += libmicrohttpd sqlite3 gnutls
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
+# Rows of tables leave their last members zero on purpose.
+WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
 SANITIZER_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1
 SANITIZER_thread := -fsanitize=thread -O1 -g1
 # OpenBLAS is loaded at run time, so only its headers are needed here.

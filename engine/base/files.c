@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SMALL_SCRATCH_BYTES = 16 << 20, OPEN_FOLDERS = 16 };
+enum { TINY_SCRATCH_BYTES = 64 << 10, SMALL_SCRATCH_BYTES = 16 << 20, OPEN_FOLDERS = 16 };
 
 Path path_format(const char *format, ...) {
     Path path;
@@ -66,6 +66,10 @@ bool file_write_all(int descriptor, const void *bytes, size_t length, Error *err
     return true;
 }
 
+bool stream_finish(FILE *stream, Error *error) {
+    return (fflush(stream) == 0 && !ferror(stream)) || error_from_errno(error, "cannot write the output");
+}
+
 bool file_save(const char *path, const void *bytes, size_t length, Error *error) {
     AtomicFile file = atomic_file_begin(path, error);
     atomic_file_write(&file, bytes, length);
@@ -110,7 +114,8 @@ bool mapping_open(Mapping *mapping, const char *path, Error *error) {
 bool mapping_create_scratch(Mapping *mapping, const char *folder, int64_t length, Error *error) {
     *mapping = (Mapping){0};
     if (!folder || length <= SMALL_SCRATCH_BYTES) {
-        *mapping = (Mapping){memory_map(length, error), length};
+        bool is_tiny = length <= TINY_SCRATCH_BYTES;
+        *mapping = (Mapping){is_tiny ? memory_try_alloc(length, 1, error) : memory_map(length, error), length, is_tiny};
         return mapping->bytes != NULL;
     }
     int descriptor = file_open_scratch(folder, error);
@@ -123,7 +128,10 @@ bool mapping_create_scratch(Mapping *mapping, const char *folder, int64_t length
 }
 
 void mapping_close(Mapping *mapping) {
-    memory_unmap(mapping->bytes, mapping->length);
+    if (mapping->is_on_heap)
+        free(mapping->bytes);
+    else
+        memory_unmap(mapping->bytes, mapping->length);
     *mapping = (Mapping){0};
 }
 

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 /* One byte longer than any valid path, so that a path cut short is refused by the system, never mistaken. */
 typedef struct {
@@ -28,6 +29,8 @@ void atomic_file_write(AtomicFile *file, const void *bytes, size_t length);
 bool atomic_file_commit(AtomicFile *file);
 
 bool file_write_all(int descriptor, const void *bytes, size_t length, Error *error);
+/* Flushes the stream, and reports whether any write to it has failed. */
+bool stream_finish(FILE *stream, Error *error);
 /* An AtomicFile in one call. */
 bool file_save(const char *path, const void *bytes, size_t length, Error *error);
 /* A file with no name, which ends with its descriptor and its mappings. Returns -1 on error. */
@@ -36,6 +39,7 @@ int file_open_scratch(const char *folder, Error *error);
 typedef struct {
     char *bytes; /* read-only unless it is scratch */
     int64_t length;
+    bool is_on_heap;
 } Mapping;
 
 /* A missing file is ERROR_NOT_FOUND. */

@@ -130,6 +130,12 @@ bool json_write(FILE *stream, const json_t *value) {
     return is_written;
 }
 
+void json_write_unclosed(FILE *stream, const json_t *object) {
+    char *text = json_to_text(object);
+    fwrite(text, 1, strlen(text) - 1, stream);
+    free(text);
+}
+
 void warning_add(json_t *warnings, const char *code, const char *format, ...) {
     char detail[1024];
     va_list arguments;

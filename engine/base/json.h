@@ -28,6 +28,8 @@ json_t *json_parse(const char *text, size_t length, Error *error);
 /* Compact, on one line, with each float in its fewest digits. */
 bool json_append(Buffer *buffer, const json_t *value);
 bool json_write(FILE *stream, const json_t *value);
+/* An object that has members, without its closing brace, so that more can be streamed after them. */
+void json_write_unclosed(FILE *stream, const json_t *object);
 /* The caller frees the text. */
 char *json_to_text(const json_t *value) __attribute__((returns_nonnull));
 

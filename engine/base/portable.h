@@ -1,0 +1,8 @@
+/* Marks a formula that is written once for every device. */
+#pragma once
+
+#ifdef __CUDACC__
+#define FORMULA __host__ __device__ static inline
+#else
+#define FORMULA static inline __attribute__((always_inline, unused))
+#endif
