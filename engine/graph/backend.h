@@ -1,0 +1,69 @@
+/* What a device provides. Everything above this table is the same for all devices. */
+#pragma once
+
+#include "engine/graph/graph.h"
+#include "engine/optim/update.h"
+
+/* Rows of a table that stay where they are: a range, or those that a list names. */
+typedef struct {
+    const int32_t *list; /* NULL for first, first + 1, … */
+    int64_t first;       /* in the list, if there is one */
+    int64_t count;
+} RowSet;
+
+static inline int64_t row_set_at(RowSet rows, int64_t index) {
+    return rows.list ? rows.list[rows.first + index] : rows.first + index;
+}
+
+static inline RowSet row_set_part(RowSet rows, int64_t first, int64_t count) {
+    return (RowSet){rows.list, rows.first + first, count};
+}
+
+/* All the rows of one input. A feed is an array of sources, by input slot. */
+typedef struct {
+    ElementType type;
+    const void *elements; /* row-major; of a sparse source, the entries' values, in the graph's type */
+    double scale;
+    bool has_gaps; /* elements that are not finite, which read as 0 */
+    /* Sparse only: row r has the entries from starts[r] to starts[r + 1]. */
+    const int64_t *starts;
+    const int32_t *indices;
+} Source;
+
+/* The rows that a lane is working on, and their place in the step. */
+typedef struct {
+    RowSet rows;
+    int64_t place;      /* of the first, in the whole batch */
+    int64_t batch_rows; /* in all lanes */
+    double loss_scale;  /* 1 / the whole batch's weight */
+    uint64_t random_key;
+    bool moves_statistics;
+} Slice;
+
+/* One op at work. The address of a sparse input is its Source. */
+typedef struct {
+    const Op *op;
+    const Slice *slice;
+    const void *inputs[OP_MAX_INPUTS];
+    void *outputs[OP_MAX_OUTPUTS];
+    bool adds[OP_MAX_OUTPUTS];
+    char *scratch;
+    int64_t scratch_used;
+} Call;
+
+typedef struct {
+    const char *device, *kernels;
+    ElementType type;
+    /* Zeroed memory that both the kernels and the host can address. */
+    void *(*allocate)(int64_t bytes, Error *error);
+    void (*release)(void *memory, int64_t bytes);
+    /* What an op needs beyond its operands, for up to so many rows. */
+    int64_t (*scratch_bytes)(const Op *op, int64_t rows);
+    /* Every kind of op but OP_VIEW and OP_ALL_REDUCE, for any number of rows, 0 too. */
+    void (*run)(Call *call);
+    /* Copies rows of a dense source to `batch`, in the back end's type. */
+    void (*gather)(const Source *source, int64_t width, RowSet rows, void *batch);
+    /* The optimizer's two passes; see update.h. */
+    void (*settle_gradient)(const UpdateSpan *span, UpdateSums *sums);
+    void (*update)(const UpdateSpan *span, UpdateSums *sums);
+} Backend;

@@ -1,0 +1,59 @@
+#include "engine/graph/graph.h"
+
+#include "engine/base/memory.h"
+
+static Value *add_value(Graph *graph, Value value) {
+    Value *added = arena_alloc(graph->arena, 1, sizeof *added);
+    *added = value;
+    added->id = graph->value_count++;
+    added->type = graph->variables->type;
+    return added;
+}
+
+Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse) {
+    return add_value(graph,
+                     (Value){.role = VALUE_INPUT, .slot = slot, .shape = shape, .per_row = 1, .is_sparse = is_sparse});
+}
+
+Value *graph_constant(Graph *graph, Shape shape, const double *elements) {
+    return add_value(graph, (Value){.role = VALUE_CONSTANT, .shape = shape, .constant = elements});
+}
+
+Value *graph_variable(Graph *graph, int index) {
+    return add_value(graph,
+                     (Value){.role = VALUE_VARIABLE, .slot = index, .shape = graph->variables->items[index].shape});
+}
+
+Value *graph_direction(Graph *graph, int index) {
+    Value *direction = graph_variable(graph, index);
+    direction->role = VALUE_DIRECTION;
+    return direction;
+}
+
+Value *graph_rows(Graph *graph, const Value *like, Shape shape) {
+    return add_value(graph, (Value){.shape = shape, .per_row = like->per_row});
+}
+
+Value *graph_whole(Graph *graph, Shape shape) {
+    return add_value(graph, (Value){.shape = shape});
+}
+
+Value *graph_sums(Graph *graph, Shape shape) {
+    Value *sums = graph_whole(graph, shape);
+    sums->type = ELEMENT_FLOAT64;
+    return sums;
+}
+
+Value *graph_emit(Graph *graph, Op op) {
+    Op *added = arena_alloc(graph->arena, 1, sizeof *added);
+    *added = op;
+    added->layer = graph->layer;
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++)
+        if (op.outputs[i]) op.outputs[i]->producer = added;
+    *ARENA_PUSH(graph->arena, graph->ops, graph->op_count) = added;
+    return op.outputs[0];
+}
+
+int64_t value_count(const Value *value, int64_t rows) {
+    return size_multiply(shape_count(value->shape), value->per_row ? size_multiply(rows, value->per_row) : 1);
+}

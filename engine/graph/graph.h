@@ -1,0 +1,72 @@
+/* A graph: ops in the order in which they run, and the values between them. It holds no data but its constants.
+ *
+ * A graph describes the work of one lane, a thread that takes its own share of a batch's rows from the inputs to the
+ * gradients. Lanes meet only at OP_ALL_REDUCE, so the ops between two of those form a row-local segment. */
+#pragma once
+
+#include "engine/graph/op_kinds.h"
+#include "engine/graph/variables.h"
+
+enum { OP_MAX_INPUTS = 6, OP_MAX_OUTPUTS = 4, NO_LAYER = -1 };
+
+typedef enum {
+    VALUE_COMPUTED,
+    VALUE_INPUT, /* `slot` is its source in the feed */
+    VALUE_CONSTANT,
+    VALUE_VARIABLE,  /* `slot` is the variable's index, here and below */
+    VALUE_GRADIENT,  /* computed straight into the lane's flat gradient */
+    VALUE_DIRECTION, /* the variable's part of the vector in a Hessian product */
+} ValueRole;
+
+typedef struct {
+    int id;
+    ValueRole role;
+    int slot;
+    ElementType type;
+    Shape shape;
+    int64_t per_row; /* tensors of that shape for each row: mostly 1, more where time is folded into the rows, and 0
+                        for a single tensor that has nothing to do with rows */
+    bool is_sparse;
+    bool adds; /* a gradient that an earlier op has begun */
+    const double *constant;
+    struct Op *producer;
+} Value;
+
+typedef struct Op {
+    OpKind kind;
+    int layer; /* whose work it is, for statistics */
+    Value *inputs[OP_MAX_INPUTS];
+    Value *outputs[OP_MAX_OUTPUTS];
+    OpAttributes attributes;
+} Op;
+
+typedef struct {
+    Arena *arena; /* owns all that the graph points to */
+    const VariableTable *variables;
+    Op **ops;
+    int op_count;
+    int value_count;
+    uint64_t streams; /* of random numbers, handed out so far */
+    int layer;        /* new ops belong to it */
+} Graph;
+
+Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse);
+/* `elements` must live as long as the graph. */
+Value *graph_constant(Graph *graph, Shape shape, const double *elements);
+Value *graph_variable(Graph *graph, int index);
+Value *graph_direction(Graph *graph, int index);
+
+/* Outputs for graph_emit: one with the rows of `like`, one that has no rows, and float64 sums that have none. */
+Value *graph_rows(Graph *graph, const Value *like, Shape shape);
+Value *graph_whole(Graph *graph, Shape shape);
+Value *graph_sums(Graph *graph, Shape shape);
+
+/* Appends the op, and returns its first output. */
+Value *graph_emit(Graph *graph, Op op);
+
+static inline Value *graph_like(Graph *graph, const Value *like) {
+    return graph_rows(graph, like, like->shape);
+}
+
+/* The elements of a value, when a lane has so many rows. */
+int64_t value_count(const Value *value, int64_t rows);

@@ -1,0 +1,219 @@
+#include "engine/graph/plan.h"
+
+#include "engine/base/memory.h"
+#include "engine/graph/op_traits.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* Every chunk reads all the variables and writes all their gradients, so a chunk's own memory may be a few times
+ * theirs before it is worth cutting. */
+enum { MOST_CHUNK_ROWS = 256, CHUNK_BYTES = 4 << 20, CHUNK_BYTES_PER_VARIABLE_BYTE = 8, FOREVER = INT_MAX };
+
+static bool is_wanted(const Plan *plan, const Op *op, const bool *is_read) {
+    const OpTraits *traits = &OP_TRAITS[op->kind];
+    if (!plan->result && (traits->is_loss || traits->has_effect)) return true;
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        const Value *output = op->outputs[i];
+        if (output && (is_read[output->id] || (!plan->result && output->role == VALUE_GRADIENT))) return true;
+    }
+    return false;
+}
+
+static void select_ops(Plan *plan, const Graph *graph) {
+    bool *is_read = memory_alloc((size_t)graph->value_count, sizeof *is_read);
+    const Op **end = (const Op **)arena_alloc(graph->arena, (size_t)graph->op_count, sizeof *end) + graph->op_count;
+    if (plan->result) is_read[plan->result->id] = true;
+    plan->ops = end;
+    for (int i = graph->op_count - 1; i >= 0; i--) {
+        const Op *op = graph->ops[i];
+        if (!is_wanted(plan, op, is_read)) continue;
+        *--plan->ops = op;
+        for (int input = 0; input < OP_MAX_INPUTS; input++)
+            if (op->inputs[input]) is_read[op->inputs[input]->id] = true;
+    }
+    plan->op_count = (int)(end - plan->ops);
+    free(is_read);
+}
+
+static void note_value(Plan *plan, Arena *arena, const Value *value) {
+    if (!value || plan->values[value->id]) return;
+    plan->values[value->id] = value;
+    if (value->role == VALUE_INPUT) *ARENA_PUSH(arena, plan->inputs, plan->input_count) = value;
+}
+
+/* A view costs nothing: it is resolved to the value behind it, and its op is dropped. */
+static void resolve_views(Plan *plan, Arena *arena) {
+    int remaining = 0;
+    for (int i = 0; i < plan->op_count; i++) {
+        const Op *op = plan->ops[i];
+        for (int input = 0; input < OP_MAX_INPUTS; input++)
+            note_value(plan, arena, op->inputs[input]);
+        if (op->kind == OP_VIEW) {
+            plan->values[op->outputs[0]->id] = plan->values[op->inputs[0]->id];
+            continue;
+        }
+        for (int output = 0; output < OP_MAX_OUTPUTS; output++)
+            note_value(plan, arena, op->outputs[output]);
+        plan->spans_rows |= op->kind == OP_ALL_REDUCE;
+        plan->ops[remaining++] = op;
+    }
+    plan->op_count = remaining;
+    note_value(plan, arena, plan->result);
+}
+
+/* By owner: the last op that touches it. */
+static int *find_last_uses(const Plan *plan) {
+    int *last_use = memory_alloc((size_t)plan->value_count, sizeof *last_use);
+    for (int i = 0; i < plan->op_count; i++) {
+        const Op *op = plan->ops[i];
+        for (int output = 0; output < OP_MAX_OUTPUTS; output++)
+            if (op->outputs[output]) last_use[op->outputs[output]->id] = i;
+        for (int input = 0; input < OP_MAX_INPUTS; input++)
+            if (op->inputs[input]) last_use[plan->values[op->inputs[input]->id]->id] = i;
+    }
+    for (int i = 0; i < plan->op_count; i++) {
+        const Op *op = plan->ops[i];
+        /* Other lanes read these sums at their own pace; keeping them spares a second barrier. */
+        if (op->kind == OP_ALL_REDUCE) last_use[op->inputs[0]->id] = FOREVER;
+        if (OP_TRAITS[op->kind].is_loss) last_use[op->outputs[0]->id] = FOREVER;
+    }
+    if (plan->result) last_use[plan->values[plan->result->id]->id] = FOREVER;
+    return last_use;
+}
+
+typedef struct {
+    int64_t offset, bytes;
+} Gap;
+
+/* Hands out places in a workspace that does not exist yet. */
+typedef struct {
+    Gap *gaps; /* by offset */
+    int gap_count;
+    int64_t end;
+} Allotter;
+
+static void remove_gap(Allotter *allotter, int index) {
+    allotter->gap_count--;
+    memmove(&allotter->gaps[index], &allotter->gaps[index + 1], (size_t)(allotter->gap_count - index) * sizeof(Gap));
+}
+
+static int64_t allot(Allotter *allotter, int64_t bytes) {
+    int best = -1;
+    for (int i = 0; i < allotter->gap_count; i++)
+        if (allotter->gaps[i].bytes >= bytes && (best < 0 || allotter->gaps[i].bytes < allotter->gaps[best].bytes))
+            best = i;
+    if (best < 0) {
+        int64_t offset = allotter->end;
+        allotter->end = size_add(offset, bytes);
+        return offset;
+    }
+    Gap gap = allotter->gaps[best];
+    allotter->gaps[best] = (Gap){gap.offset + bytes, gap.bytes - bytes};
+    if (gap.bytes == bytes) remove_gap(allotter, best);
+    return gap.offset;
+}
+
+static void give_back(Allotter *allotter, int64_t offset, int64_t bytes) {
+    if (allotter->end == SIZE_HUGE) return; /* the plan will be refused, and its sums no longer hold */
+    Gap *gaps = allotter->gaps;
+    int at = allotter->gap_count++;
+    for (; at > 0 && gaps[at - 1].offset > offset; at--)
+        gaps[at] = gaps[at - 1];
+    gaps[at] = (Gap){offset, bytes};
+    for (int left = at; left >= 0 && left >= at - 1; left--) {
+        if (left + 1 == allotter->gap_count || gaps[left].offset + gaps[left].bytes != gaps[left + 1].offset) continue;
+        gaps[left].bytes += gaps[left + 1].bytes;
+        remove_gap(allotter, left + 1);
+    }
+}
+
+static int64_t bytes_of(const Plan *plan, const Value *value) {
+    return size_round_up(size_multiply(value_count(value, plan->capacity), element_bytes(value->type)), CACHE_LINE);
+}
+
+static bool dies_at(const Value *owner, const int *last_use, int position) {
+    return owner->role == VALUE_COMPUTED && last_use[owner->id] == position;
+}
+
+static void place_op(Plan *plan, Allotter *allotter, int *last_use, int position) {
+    const Op *op = plan->ops[position];
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        const Value *output = op->outputs[i];
+        if (!output || output->role != VALUE_COMPUTED) continue;
+        const Value *first = OP_TRAITS[op->kind].in_place_output == i + 1 ? plan->values[op->inputs[0]->id] : NULL;
+        bool takes_over = first && dies_at(first, last_use, position);
+        plan->offsets[output->id] = takes_over ? plan->offsets[first->id] : allot(allotter, bytes_of(plan, output));
+        if (takes_over) last_use[first->id] = FOREVER;
+    }
+    for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
+        const Value *operand = i < OP_MAX_INPUTS ? op->inputs[i] : op->outputs[i - OP_MAX_INPUTS];
+        const Value *owner = operand ? plan->values[operand->id] : NULL;
+        if (!owner || !dies_at(owner, last_use, position)) continue;
+        give_back(allotter, plan->offsets[owner->id], bytes_of(plan, owner));
+        last_use[owner->id] = FOREVER;
+    }
+}
+
+static void place_values(Plan *plan, int64_t capacity) {
+    plan->capacity = capacity;
+    int *last_use = find_last_uses(plan);
+    Allotter allotter = {.gaps = memory_alloc((size_t)plan->value_count + 1, sizeof(Gap))};
+    for (int id = 0; id < plan->value_count; id++) {
+        const Value *value = plan->values[id];
+        if (value && value->id == id && !value->is_sparse &&
+            (value->role == VALUE_INPUT || value->role == VALUE_CONSTANT))
+            plan->offsets[id] = allot(&allotter, bytes_of(plan, value));
+    }
+    int64_t scratch_bytes = 0;
+    for (int i = 0; i < plan->op_count; i++) {
+        place_op(plan, &allotter, last_use, i);
+        if (allotter.end < SIZE_HUGE)
+            scratch_bytes = size_max(scratch_bytes, plan->backend->scratch_bytes(plan->ops[i], capacity));
+    }
+    plan->scratch_offset = allotter.end;
+    plan->workspace_bytes = size_add(allotter.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
+    free(allotter.gaps);
+    free(last_use);
+}
+
+/* An op with a kernel uses each of its elements once for each place in its largest operand; the others do a little
+ * for each element. */
+static double estimate_flops(const Op *op) {
+    double elements = 0, places = 0, kernel = 0;
+    for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
+        const Value *operand = i < OP_MAX_INPUTS ? op->inputs[i] : op->outputs[i - OP_MAX_INPUTS];
+        if (!operand || operand->is_sparse) continue;
+        double count = (double)value_count(operand, 1);
+        if (operand->per_row) elements += count;
+        if (operand->per_row && count / (double)shape_last(operand->shape) > places)
+            places = count / (double)shape_last(operand->shape);
+        if (!operand->per_row && operand->shape.rank > 1 && count > kernel) kernel = count;
+    }
+    return 4 * elements + 2 * places * kernel;
+}
+
+Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows) {
+    Plan *plan = arena_alloc(graph->arena, 1, sizeof *plan);
+    *plan =
+        (Plan){.backend = backend, .variables = graph->variables, .result = result, .value_count = graph->value_count};
+    plan->values = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->values);
+    plan->offsets = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->offsets);
+    select_ops(plan, graph);
+    resolve_views(plan, graph->arena);
+    for (int i = 0; i < plan->op_count; i++)
+        plan->flops_per_row += estimate_flops(plan->ops[i]);
+
+    place_values(plan, plan->spans_rows ? rows : size_min(rows, MOST_CHUNK_ROWS));
+    int64_t budget =
+        size_max(CHUNK_BYTES, size_multiply(variables_bytes(graph->variables), CHUNK_BYTES_PER_VARIABLE_BYTE));
+    if (!plan->spans_rows && plan->scratch_offset > budget)
+        place_values(plan, size_divide_up(plan->capacity, size_divide_up(plan->scratch_offset, budget)));
+    return plan;
+}
+
+bool plan_reads_slot(const Plan *plan, int slot) {
+    for (int i = 0; i < plan->input_count; i++)
+        if (plan->inputs[i]->slot == slot) return true;
+    return false;
+}

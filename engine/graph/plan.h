@@ -1,0 +1,27 @@
+/* A plan: the ops that a result needs, and a place in a lane's workspace for each value. It owns no variable, runs
+ * any number of rows up to its capacity, and knows its memory before any is allocated. */
+#pragma once
+
+#include "engine/graph/backend.h"
+
+typedef struct {
+    const Backend *backend;
+    const VariableTable *variables;
+    const Value *result; /* NULL for a plan that gives the loss and its gradient */
+    const Op **ops;
+    int op_count;
+    const Value **values; /* by id: the value that owns its memory, which for a view is another; NULL if unused */
+    int64_t *offsets;     /* by id, in the workspace */
+    int value_count;
+    const Value **inputs;
+    int input_count;
+    bool spans_rows; /* an op looks across rows, so a batch cannot be cut into chunks */
+    int64_t capacity;
+    int64_t scratch_offset, workspace_bytes;
+    double flops_per_row; /* a rough count */
+} Plan;
+
+/* For a lane that gets up to `rows` rows at once. Where it can, the plan takes them in smaller chunks, which stay in
+ * cache and bound the memory. It lives in the graph's arena. */
+Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows);
+bool plan_reads_slot(const Plan *plan, int slot);

@@ -1,0 +1,58 @@
+#include "engine/graph/variables.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+
+int variables_add(VariableTable *table, Arena *arena, Variable variable) {
+    variable.count = shape_count(variable.shape);
+    variable.offset = table->size;
+    table->size = size_add(table->size, size_round_up(variable.count, CACHE_LINE / element_bytes(table->type)));
+    if (!table->index_by_name) table->index_by_name = json_object();
+    json_object_set_new(table->index_by_name, variable.name, json_integer(table->count));
+    *ARENA_PUSH(arena, table->items, table->count) = variable;
+    return table->count - 1;
+}
+
+const Variable *variables_find(const VariableTable *table, const char *name) {
+    const json_t *index = json_object_get(table->index_by_name, name);
+    return index ? &table->items[json_integer_value(index)] : NULL;
+}
+
+const char *variables_nearest(const VariableTable *table, const char *name) {
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; i < table->count; i++)
+        suggestion_offer(&suggestion, table->items[i].name);
+    return suggestion.nearest;
+}
+
+bool variable_is_under(const char *name, const char *start) {
+    return text_starts_with(name, start) && (name[strlen(start)] == '\0' || name[strlen(start)] == '/');
+}
+
+int64_t variables_bytes(const VariableTable *table) {
+    return size_multiply(table->size, element_bytes(table->type));
+}
+
+int64_t variables_trainable_count(const VariableTable *table) {
+    int64_t count = 0;
+    for (int i = 0; i < table->count; i++)
+        if (table->items[i].is_trainable) count = size_add(count, table->items[i].count);
+    return count;
+}
+
+void variables_free(VariableTable *table) {
+    json_decref(table->index_by_name);
+    *table = (VariableTable){0};
+}
+
+void variables_pack(const VariableTable *table, const void *buffer, double *vector) {
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
+        for (int64_t i = 0; variable->is_trainable && i < variable->count; i++)
+            *vector++ = element_get(table->type, buffer, variable->offset + i);
+}
+
+void variables_unpack(const VariableTable *table, const double *vector, void *buffer) {
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
+        for (int64_t i = 0; variable->is_trainable && i < variable->count; i++)
+            element_set(table->type, buffer, variable->offset + i, *vector++);
+}

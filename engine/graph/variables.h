@@ -1,0 +1,57 @@
+/* The table that names the parts of a flat buffer. Values, gradients and rule state all share this one layout. */
+#pragma once
+
+#include "engine/base/arena.h"
+#include "engine/base/element.h"
+#include "engine/base/shape.h"
+
+typedef enum {
+    VARIABLE_WEIGHT,    /* a kernel or an embedding table: what penalties and decay apply to by default */
+    VARIABLE_PARAMETER, /* trained, but not a weight: a bias, a norm's scale */
+    VARIABLE_STATISTIC, /* moved by the forward pass, never by a rule */
+} VariableKind;
+
+typedef struct {
+    double l1, l2;
+} Penalty;
+
+typedef struct {
+    const char *name;
+    VariableKind kind;
+    Shape shape;
+    int64_t count;
+    int64_t offset; /* in elements; each variable starts a cache line */
+    int layer;
+    bool is_trainable;
+    Penalty regularizer;
+    const json_t *initializer;      /* NULL for zeros */
+    int64_t ones_first, ones_count; /* elements that start at 1 whatever the initializer */
+} Variable;
+
+typedef struct {
+    ElementType type;
+    Variable *items;
+    int count;
+    int64_t size; /* of the flat buffer, in elements */
+    json_t *index_by_name;
+} VariableTable;
+
+/* Takes all but `count` and `offset` from `variable`, and returns its index. */
+int variables_add(VariableTable *table, Arena *arena, Variable variable);
+/* NULL if there is none. */
+const Variable *variables_find(const VariableTable *table, const char *name);
+/* The name that a misspelt one most likely means. */
+const char *variables_nearest(const VariableTable *table, const char *name);
+/* Whether the name is `start`, or goes on from it after a "/": a layer's name covers its variables. */
+bool variable_is_under(const char *name, const char *start);
+int64_t variables_bytes(const VariableTable *table);
+int64_t variables_trainable_count(const VariableTable *table);
+void variables_free(VariableTable *table);
+
+static inline void *variable_in(const VariableTable *table, const Variable *variable, const void *buffer) {
+    return (char *)buffer + variable->offset * element_bytes(table->type);
+}
+
+/* Between a flat buffer and a float64 vector of just the trainable elements. */
+void variables_pack(const VariableTable *table, const void *buffer, double *vector);
+void variables_unpack(const VariableTable *table, const double *vector, void *buffer);
