@@ -1,0 +1,20 @@
+/* The registry of encodings. The first that suits a column is its default. */
+#include "engine/features/encoder.h"
+
+#include "engine/base/memory.h"
+
+static const Encoding *const ENCODINGS[] = {
+    &NUMBER_ENCODING,
+    &ONE_HOT_ENCODING,
+    &TENSOR_ENCODING,
+};
+
+const Variant *encoding_at(int index) {
+    return index < (int)COUNT_OF(ENCODINGS) ? &ENCODINGS[index]->variant : NULL;
+}
+
+const Encoding *encoding_for(const Column *column) {
+    for (size_t i = 0; i < COUNT_OF(ENCODINGS); i++)
+        if (ENCODINGS[i]->suits(column)) return ENCODINGS[i];
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* A model's encoders, and the groups of them that its input layers read. */
+#pragma once
+
+#include "engine/features/encoder.h"
+
+/* A feed's sources: these three, and then a dense and a sparse one for each group. */
+enum { SLOT_TARGET, SLOT_WEIGHT, SLOT_OFFSET, SLOT_GROUPS };
+
+static inline int dense_slot(int group) {
+    return SLOT_GROUPS + 2 * group;
+}
+
+static inline int sparse_slot(int group) {
+    return dense_slot(group) + 1;
+}
+
+/* The encoders' dense inputs side by side, and after them their sparse inputs. A lone encoder keeps its shape. */
+typedef struct {
+    const Encoder **encoders;
+    int encoder_count;
+    Shape shape; /* of the dense inputs */
+    int64_t dense_width, sparse_width;
+} FeatureGroup;
+
+typedef struct {
+    Encoder *encoders;
+    int encoder_count;
+    json_t *index_by_column;
+    FeatureGroup *groups;
+    int group_count;
+} Features;
+
+/* The records must outlive the features. False if one of them makes no sense. */
+bool features_open(Features *features, Arena *arena, const json_t *records);
+void features_close(Features *features);
+
+/* NULL if there is none. */
+const Encoder *features_find(const Features *features, const char *column);
+/* Adds a group of the columns, all of which are known, or of every encoder for NULL. Returns its index. */
+int features_add_group(Features *features, Arena *arena, const json_t *columns);

@@ -1,0 +1,23 @@
+/* A dataset as the sources that a plan reads. A table is encoded row-major, so that a shuffled row is one read;
+ * a lone tensor is read in place. */
+#pragma once
+
+#include "engine/base/files.h"
+#include "engine/features/features.h"
+#include "engine/graph/plan.h"
+
+typedef struct {
+    const Features *features;
+    const Plan *plan;
+    Arena arena;
+    Binding *bindings; /* by encoder; zeroed for one that the plan does not need */
+    Source *sources;   /* by slot; the first three are the caller's to set */
+    Mapping *rooms;    /* by slot */
+} Feed;
+
+/* Matches the columns that the plan needs. An absent one is a warning, unless all are. Close it in any case. */
+bool feed_open(Feed *feed, const Features *features, const Plan *plan, const Dataset *dataset, json_t *warnings,
+               Error *error);
+/* Makes the sources hold these rows of the dataset, numbered from 0. The folder may be NULL; see files.h. */
+bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error);
+void feed_close(Feed *feed);

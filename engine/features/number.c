@@ -1,0 +1,41 @@
+/* A number as one input. A missing one reads as the training mean. */
+#include "engine/features/encoder.h"
+#include "engine/features/spread.h"
+
+#include <math.h>
+
+static bool suits(const Column *column) {
+    return column->type == COLUMN_NUMBER || column->type == COLUMN_DATETIME;
+}
+
+static void fit(const Fitting *fitting, json_t *record) {
+    Spread spread = spread_of(fitting->column->numbers, 1, fitting->rows);
+    json_object_set_new(record, "center", json_real(fitting->scales ? spread.mean : 0));
+    json_object_set_new(record, "spread", json_real(fitting->scales ? spread.deviation : 1));
+    json_object_set_new(record, "fill", json_real(spread.mean));
+}
+
+static bool open_record(Encoder *encoder, Arena *arena) {
+    (void)arena;
+    encoder->shape = SHAPE(1);
+    encoder->center = json_number_at(encoder->record, "center");
+    encoder->spread = json_number_at(encoder->record, "spread");
+    return encoder->spread > 0 && !isnan(encoder->center) && !isnan(json_number_at(encoder->record, "fill"));
+}
+
+static void write_dense(const Binding *binding, int64_t first, int64_t count, double *inputs) {
+    const Encoder *encoder = binding->encoder;
+    double fill = json_number_at(encoder->record, "fill");
+    for (int64_t i = 0; i < count; i++) {
+        double value = binding->column ? binding->column->numbers[first + i] : NAN;
+        inputs[i] = ((isnan(value) ? fill : value) - encoder->center) / encoder->spread;
+    }
+}
+
+const Encoding NUMBER_ENCODING = {
+    {"number", NULL, "One input, standardised unless scaling is off. A missing value reads as the mean."},
+    .suits = suits,
+    .fit = fit,
+    .open = open_record,
+    .write_dense = write_dense,
+};

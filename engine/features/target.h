@@ -1,0 +1,57 @@
+/* What a model predicts, and how a dataset's rows say it. Like an encoder, it is all in a JSON record:
+ * {task, loss, columns, classes, positive, centers, spreads, sample_weight, exposure}. */
+#pragma once
+
+#include "engine/base/files.h"
+#include "engine/features/encoder.h"
+
+typedef enum { TASK_BINARY, TASK_MULTICLASS, TASK_REGRESSION, TASK_COUNT } Task;
+extern const char *const TASK_NAMES[];
+
+typedef struct {
+    const json_t *record;
+    Task task;
+    const json_t *columns;
+    int64_t width;         /* numbers in a row's label: 1, but for a regression of several columns */
+    const json_t *classes; /* labels as the data had them; NULL if the task has none */
+    int64_t class_count, positive;
+    double *centers, *spreads; /* a regression learns (value − center)/spread */
+    const char *weight_column, *exposure_column;
+} Target;
+
+/* The record must outlive the target. False if it makes no sense. */
+bool target_open(Target *target, Arena *arena, const json_t *record);
+
+/* The numbers in one prediction: a probability for each class, or a value for each column. */
+static inline int64_t target_prediction_width(const Target *target) {
+    return target->classes ? target->class_count : target->width;
+}
+
+/* The outputs that a model needs for it. A binary task also takes two. */
+static inline int64_t target_output_width(const Target *target) {
+    return target->task == TASK_BINARY ? 1 : target_prediction_width(target);
+}
+
+/* A class's label as a text, such as a key of "probabilities". The room is for a number's digits. */
+const char *class_text(const json_t *label, NumberText *room);
+/* The place of the class with this text; −1 if there is none. */
+int64_t class_index(const json_t *classes, const char *text);
+/* A column's distinct values, sorted (as numbers if all are). It gives up, with NULL, beyond `most`. */
+json_t *classes_of_column(const Dataset *dataset, const Column *column, int64_t most);
+
+/* For every row of a dataset. */
+typedef struct {
+    double *values;  /* `width` for each row: a class's index, a standardised value or a count; NaN first if unusable */
+    double *weights; /* NULL if all are 1 */
+    double *offsets; /* log exposure; NULL if there is none */
+    int64_t missing, unknown; /* rows with no target, and with a class that the model lacks */
+    Mapping room;
+} Labels;
+
+/* Absent weight and exposure columns are all 1. Close the labels in any case. */
+bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, const char *scratch_folder,
+                 Error *error);
+void labels_close(Labels *labels);
+bool labels_has_row(const Labels *labels, const Target *target, int64_t row);
+/* Warns of the rows that are left out. `whose` is "" or, say, "validation ". */
+void labels_report_unusable(const Labels *labels, const char *whose, json_t *warnings);

@@ -1,0 +1,154 @@
+#include "engine/layers/initializers.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/random.h"
+#include "engine/layers/layer.h"
+
+/* A normal distribution cut at two deviations keeps this much of its deviation. */
+static const double TRUNCATED_DEVIATION = 0.87962566103423978;
+
+typedef enum { CONSTANT, UNIFORM, NORMAL, TRUNCATED_NORMAL, IDENTITY, ORTHOGONAL } Distribution;
+typedef enum { NO_FAN, FAN_IN, FAN_OUT, FAN_AVERAGE } Fan;
+
+typedef struct {
+    Variant variant;
+    Distribution distribution;
+    Fan fan;      /* with one, the variance is scale/fan */
+    double scale; /* or a constant's value */
+} Initializer;
+
+static const Field NORMAL_FIELDS[] = {
+    {"mean", FIELD_NUMBER, "0", "The centre.", ANY_NUMBER},
+    {"stddev", FIELD_NUMBER, "0.05", "The standard deviation.", NOT_NEGATIVE},
+    {0},
+};
+static const Field UNIFORM_FIELDS[] = {
+    {"minval", FIELD_NUMBER, "-0.05", "The lower end.", ANY_NUMBER},
+    {"maxval", FIELD_NUMBER, "0.05", "The upper end.", ANY_NUMBER},
+    {0},
+};
+static const Field GAIN_FIELDS[] = {{"gain", FIELD_NUMBER, "1", "Multiplies the matrix.", ANY_NUMBER}, {0}};
+static const char *const FAN_NAMES[] = {"fan_in", "fan_out", "fan_avg", NULL};
+static const char *const DISTRIBUTION_NAMES[] = {"uniform", "untruncated_normal", "truncated_normal", NULL};
+static const Field SCALING_FIELDS[] = {
+    {"scale", FIELD_NUMBER, "1", "The variance is this over the fan.", POSITIVE},
+    {"mode", FIELD_CHOICE, "\"fan_in\"", "Which fan.", .choices = FAN_NAMES},
+    {"distribution", FIELD_CHOICE, "\"truncated_normal\"", "What is drawn.", .choices = DISTRIBUTION_NAMES},
+    {0},
+};
+
+static const Initializer INITIALIZERS[] = {
+    {{"glorot_uniform"}, UNIFORM, FAN_AVERAGE, 1},
+    {{"glorot_normal"}, TRUNCATED_NORMAL, FAN_AVERAGE, 1},
+    {{"he_uniform"}, UNIFORM, FAN_IN, 2},
+    {{"he_normal"}, TRUNCATED_NORMAL, FAN_IN, 2},
+    {{"lecun_uniform"}, UNIFORM, FAN_IN, 1},
+    {{"lecun_normal"}, TRUNCATED_NORMAL, FAN_IN, 1},
+    {{"variance_scaling", SCALING_FIELDS}},
+    {{"random_uniform", UNIFORM_FIELDS}, UNIFORM},
+    {{"uniform", UNIFORM_FIELDS}, UNIFORM},
+    {{"random_normal", NORMAL_FIELDS}, NORMAL},
+    {{"truncated_normal", NORMAL_FIELDS}, TRUNCATED_NORMAL},
+    {{"orthogonal", GAIN_FIELDS}, ORTHOGONAL},
+    {{"identity", GAIN_FIELDS}, IDENTITY},
+    {{"zeros"}, CONSTANT},
+    {{"ones"}, CONSTANT, .scale = 1},
+    {{"constant", TABLE({"value", FIELD_NUMBER, "0", "Of every element.", ANY_NUMBER})}, CONSTANT},
+};
+
+const Variant *initializer_at(int index) {
+    return index < (int)COUNT_OF(INITIALIZERS) ? &INITIALIZERS[index].variant : NULL;
+}
+
+/* An element is center + width·(a standard draw). */
+typedef struct {
+    Distribution distribution;
+    double center, width;
+} Draw;
+
+static double fan_of(Shape shape, Fan fan) {
+    double last = (double)shape_last(shape), before_last = shape.rank > 1 ? (double)shape.sizes[shape.rank - 2] : last;
+    double window = shape.rank > 1 ? (double)shape_count(shape) / last / before_last : 1;
+    return window * (fan == FAN_IN ? before_last : fan == FAN_OUT ? last : (before_last + last) / 2);
+}
+
+static Draw draw_for(const json_t *config, Shape shape) {
+    if (!config) return (Draw){CONSTANT, 0, 0};
+    Initializer chosen = *(const Initializer *)variant_find(initializer_at, json_text_at(config, "type"));
+    if (chosen.variant.fields == SCALING_FIELDS) {
+        chosen.distribution = UNIFORM + choice_index(DISTRIBUTION_NAMES, json_text_at(config, "distribution"));
+        chosen.fan = FAN_IN + choice_index(FAN_NAMES, json_text_at(config, "mode"));
+        chosen.scale = json_number_at(config, "scale");
+    }
+    if (chosen.fan != NO_FAN) {
+        double correction = chosen.distribution == UNIFORM  ? sqrt(3)
+                            : chosen.distribution == NORMAL ? 1
+                                                            : 1 / TRUNCATED_DEVIATION;
+        return (Draw){chosen.distribution, 0, correction * sqrt(chosen.scale / fan_of(shape, chosen.fan))};
+    }
+    double low = json_number_at(config, "minval"), high = json_number_at(config, "maxval");
+    switch (chosen.distribution) {
+    case CONSTANT: return (Draw){CONSTANT, chosen.variant.fields ? json_number_at(config, "value") : chosen.scale, 0};
+    case UNIFORM: return (Draw){UNIFORM, (low + high) / 2, (high - low) / 2};
+    case IDENTITY:
+    case ORTHOGONAL: return (Draw){chosen.distribution, 0, json_number_at(config, "gain")};
+    default: return (Draw){chosen.distribution, json_number_at(config, "mean"), json_number_at(config, "stddev")};
+    }
+}
+
+static double truncated_normal(uint64_t key) {
+    for (uint64_t attempt = 0;; attempt++) {
+        double value = random_normal(key, attempt);
+        if (fabs(value) <= 2) return value;
+    }
+}
+
+static double dot(const double *a, const double *b, int64_t length) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < length; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+/* Gram–Schmidt on normal draws, which gives the same distribution as Keras's QR with its signs fixed. */
+static double *orthonormal_vectors(uint64_t key, int64_t count, int64_t length, Error *error) {
+    double *vectors = memory_try_alloc(count * length, sizeof *vectors, error);
+    for (int64_t index = 0; vectors && index < count; index++) {
+        double *vector = vectors + index * length;
+        for (int64_t i = 0; i < length; i++)
+            vector[i] = random_normal(key, (uint64_t)(index * length + i));
+        for (const double *earlier = vectors; earlier < vector; earlier += length) {
+            double overlap = dot(earlier, vector, length);
+#pragma omp simd
+            for (int64_t i = 0; i < length; i++)
+                vector[i] -= overlap * earlier[i];
+        }
+        double norm = sqrt(dot(vector, vector, length));
+        for (int64_t i = 0; i < length; i++)
+            vector[i] /= norm;
+    }
+    return vectors;
+}
+
+bool variable_initialize(const VariableTable *table, const Variable *variable, uint64_t key, void *buffer,
+                         Error *error) {
+    Draw draw = draw_for(variable->initializer, variable->shape);
+    int64_t columns = shape_last(variable->shape), rows = variable->count / columns;
+    double *basis = NULL;
+    if (draw.distribution == ORTHOGONAL &&
+        !(basis = orthonormal_vectors(key, size_min(rows, columns), size_max(rows, columns), error)))
+        return false;
+    for (int64_t i = 0; i < variable->count; i++) {
+        double standard = 0;
+        if (draw.distribution == UNIFORM) standard = 2 * random_uniform(key, (uint64_t)i) - 1;
+        if (draw.distribution == NORMAL) standard = random_normal(key, (uint64_t)i);
+        if (draw.distribution == TRUNCATED_NORMAL) standard = truncated_normal(random_bits(key, (uint64_t)i));
+        if (draw.distribution == IDENTITY) standard = i / columns == i % columns;
+        if (basis) standard = rows < columns ? basis[i] : basis[i % columns * rows + i / columns];
+        bool is_one = i >= variable->ones_first && i < variable->ones_first + variable->ones_count;
+        element_set(table->type, buffer, variable->offset + i, is_one ? 1 : draw.center + draw.width * standard);
+    }
+    free(basis);
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The limits on a spec. Each is far above real use, and is checked before any work that grows with it. */
+#pragma once
+
+#define MOST_LAYERS 5000
+#define MOST_LAYER_INPUTS 1000
+#define MOST_UNITS (1 << 24)
+#define MOST_ROW_ELEMENTS (1 << 30) /* in one row of a layer's output */
+#define MOST_PARAMETERS 2e10
+#define MOST_WINDOW 4096
+#define MOST_CLASSES 100000
+#define MOST_LISTED_COLUMNS 100000
+#define MOST_LISTED_NAMES 10000
+#define MOST_NAME_BYTES 200
+#define MOST_COLUMN_NAME_BYTES 65536
+#define MOST_EPOCHS 10000000
+#define MOST_STEPS 1e15
+#define MOST_BATCH_ROWS 2147483647
+#define MOST_THREADS 1024

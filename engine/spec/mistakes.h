@@ -1,0 +1,23 @@
+/* What is wrong with a spec: a JSON array of {pointer, detail}, so that a user hears of all of it at once. */
+#pragma once
+
+#include "engine/base/json.h"
+#include "engine/base/text.h"
+
+enum { MOST_MISTAKES = 100 };
+
+/* A JSON pointer (RFC 6901). */
+typedef struct {
+    char text[512];
+} Pointer;
+
+Pointer pointer_to_member(const char *parent, const char *key);
+Pointer pointer_to_item(const char *parent, size_t index);
+
+/* These return false, for `return mistake_add(...)`. */
+bool mistake_add(json_t *mistakes, const char *pointer, const char *format, ...) PRINTF_LIKE(3);
+/* `there is no column "shpo"; did you mean "shop"?` */
+bool mistake_add_unknown(json_t *mistakes, const char *pointer, const char *kind, Suggestion suggestion);
+
+/* Whether there is one at this pointer or below it. */
+bool mistakes_under(const json_t *mistakes, const char *pointer);
