@@ -1,0 +1,196 @@
+#include "engine/optim/optimizer.h"
+
+#include "engine/base/memory.h"
+#include "engine/optim/sqn.h"
+
+#include <math.h>
+#include <stdalign.h>
+
+/* Fewer elements than this are updated sooner than another thread hears of them. */
+enum { LEAST_SHARED_ELEMENTS = 2048 };
+
+/* The part of one variable that one lane updates. */
+typedef struct {
+    alignas(CACHE_LINE) int lane;
+    const Treatment *treatment;
+    int64_t offset, count;
+    UpdateSums sums;
+} Share;
+
+struct Optimizer {
+    OptimizerParts parts;
+    Team *solo; /* for a small model, in place of the team */
+    Share *shares;
+    int share_count;
+    void *states[RULE_MAX_STATES], *anchor;
+    double product;
+    Sqn *sqn;
+    /* The step at hand. */
+    RuleFormula formula;
+    StepCoefficients coefficients;
+    double annealing;
+    bool is_settled; /* the first gradient has the sum, with the penalties and clipped by value */
+};
+
+int64_t optimizer_memory_bytes(const Recipe *recipe, const VariableTable *variables) {
+    int64_t buffers = rule_state_count(recipe->rule, recipe->settings) + recipe->has_anchor;
+    int64_t vectors = recipe->rule == SQN_RULE ? sqn_vector_count(recipe) : 0;
+    return buffers * variables_bytes(variables) +
+           vectors * variables_trainable_count(variables) * (int64_t)sizeof(double);
+}
+
+static int64_t shares_bytes(const Optimizer *optimizer) {
+    return (optimizer->parts.variables->count + team_size(optimizer->parts.team)) * (int64_t)sizeof(Share);
+}
+
+/* Lanes get equal runs of whole cache lines, so that none writes a line of another's. */
+static void divide_elements(Optimizer *optimizer, int lanes) {
+    const VariableTable *table = optimizer->parts.variables;
+    int64_t line = CACHE_LINE / element_bytes(table->type), lines = 0, dealt = 0;
+    for (int i = 0; i < table->count; i++)
+        if (table->items[i].is_trainable) lines += size_divide_up(table->items[i].count, line);
+    int64_t lane_elements = size_divide_up(lines, lanes) * line;
+    for (int i = 0; i < table->count; i++) {
+        const Variable *variable = &table->items[i];
+        for (int64_t done = 0; variable->is_trainable && done < variable->count;) {
+            int64_t count = size_min(variable->count - done, lane_elements - dealt % lane_elements);
+            optimizer->shares[optimizer->share_count++] = (Share){
+                (int)(dealt / lane_elements), &optimizer->parts.recipe->treatments[i], variable->offset + done, count};
+            done += count;
+            dealt += size_round_up(count, line);
+        }
+    }
+}
+
+static void *add_buffer(const OptimizerParts *parts, const char *name, State *state, Error *error) {
+    void *buffer = parts->backend->allocate(variables_bytes(parts->variables), error);
+    state_add_reals(state, name, parts->variables->type, buffer, parts->variables->size);
+    return buffer;
+}
+
+Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error) {
+    static const char *const STATE_NAMES[RULE_MAX_STATES] = {"rule/first", "rule/second", "rule/third"};
+    Optimizer *optimizer = memory_alloc(1, sizeof *optimizer);
+    *optimizer = (Optimizer){.parts = parts, .product = 1};
+    optimizer->shares = memory_map(shares_bytes(optimizer), error);
+    if (variables_trainable_count(parts.variables) < LEAST_SHARED_ELEMENTS) optimizer->solo = team_create(1, error);
+    state_add_number(state, "rule/product", &optimizer->product);
+    for (int i = 0, count = rule_state_count(parts.recipe->rule, parts.recipe->settings); i < count; i++)
+        optimizer->states[i] = add_buffer(&parts, STATE_NAMES[i], state, error);
+    if (parts.recipe->has_anchor) optimizer->anchor = add_buffer(&parts, "anchor", state, error);
+    if (parts.recipe->rule == SQN_RULE)
+        optimizer->sqn = sqn_create(parts.recipe, parts.variables, parts.objective, state, error);
+    if (error_is_set(error)) {
+        optimizer_free(optimizer);
+        return NULL;
+    }
+    divide_elements(optimizer, optimizer->solo ? 1 : team_size(parts.team));
+    if (optimizer->anchor) memcpy(optimizer->anchor, parts.buffers.variables, (size_t)variables_bytes(parts.variables));
+    return optimizer;
+}
+
+void optimizer_free(Optimizer *optimizer) {
+    if (!optimizer) return;
+    int64_t bytes = variables_bytes(optimizer->parts.variables);
+    for (int i = 0; i < RULE_MAX_STATES; i++)
+        optimizer->parts.backend->release(optimizer->states[i], bytes);
+    optimizer->parts.backend->release(optimizer->anchor, bytes);
+    sqn_free(optimizer->sqn);
+    team_free(optimizer->solo);
+    memory_unmap(optimizer->shares, shares_bytes(optimizer));
+    free(optimizer);
+}
+
+static UpdateSpan span_of(const Optimizer *optimizer, const Share *share) {
+    const Recipe *recipe = optimizer->parts.recipe;
+    const Treatment *treatment = share->treatment;
+    UpdateSpan span = {
+        .offset = share->offset,
+        .count = share->count,
+        .weights = optimizer->parts.buffers.variables,
+        .gradients = optimizer->parts.buffers.gradients,
+        .gradient_count = optimizer->is_settled ? 1 : team_size(optimizer->parts.team),
+        .states = {optimizer->states[0], optimizer->states[1], optimizer->states[2]},
+        .anchor = optimizer->anchor,
+        .formula = optimizer->formula,
+        .coefficients = optimizer->coefficients,
+    };
+    StepCoefficients *step = &span.coefficients;
+    step->rate *= treatment->multiplier;
+    step->penalty_l1 = optimizer->is_settled ? 0 : treatment->in_loss.l1;
+    step->penalty_l2 = optimizer->is_settled ? 0 : 2 * treatment->in_loss.l2;
+    step->clip_value = optimizer->is_settled ? INFINITY : recipe->clip_value;
+    double decay_scale = recipe->decay_scale ? optimizer->annealing * recipe->decay_scale : step->rate;
+    step->decay_l1 = decay_scale * treatment->decay.l1;
+    step->decay_l2 = decay_scale * treatment->decay.l2;
+    step->shrinkage = step->rate * treatment->shrinkage;
+    step->pull = treatment->pull;
+    span.is_plain =
+        treatment->in_loss.l1 + treatment->in_loss.l2 + treatment->decay.l1 + treatment->shrinkage + treatment->pull ==
+            0 &&
+        isinf(step->clip_value) && step->gradient_scale == 1;
+    return span;
+}
+
+static void run_shares(Optimizer *optimizer, int lane, void (*pass)(const UpdateSpan *, UpdateSums *)) {
+    for (Share *share = optimizer->shares; share < optimizer->shares + optimizer->share_count && share->lane <= lane;
+         share++) {
+        if (share->lane != lane) continue;
+        UpdateSpan span = span_of(optimizer, share);
+        pass(&span, &share->sums);
+    }
+}
+
+static void settle_in_lane(void *context, int lane) {
+    Optimizer *optimizer = context;
+    run_shares(optimizer, lane, optimizer->parts.backend->settle_gradient);
+}
+
+static void update_in_lane(void *context, int lane) {
+    Optimizer *optimizer = context;
+    run_shares(optimizer, lane, optimizer->parts.backend->update);
+}
+
+/* Clipping by norm and SQN need the whole gradient before any element can move. */
+static void settle(Optimizer *optimizer, Team *team) {
+    team_run(team, settle_in_lane, optimizer);
+    optimizer->is_settled = true;
+    double squares = 0;
+    for (int i = 0; i < optimizer->share_count; i++)
+        squares += optimizer->shares[i].sums.gradient_squares;
+    if (sqrt(squares) > optimizer->parts.recipe->clip_norm)
+        optimizer->coefficients.gradient_scale = optimizer->parts.recipe->clip_norm / sqrt(squares);
+    if (optimizer->sqn) sqn_bend(optimizer->sqn, optimizer->parts.buffers.gradients[0]);
+}
+
+StepOutcome optimizer_step(Optimizer *optimizer, int64_t step, int64_t finished_epochs) {
+    const Recipe *recipe = optimizer->parts.recipe;
+    Team *team = optimizer->solo ? optimizer->solo : optimizer->parts.team;
+    Pace pace = schedule_pace(&recipe->schedule, step, finished_epochs);
+    StepOutcome outcome = {.learning_rate = recipe->learning_rate * pace.decay * pace.annealing,
+                           .is_at_restart = pace.is_at_restart};
+    optimizer->annealing = pace.annealing;
+    optimizer->is_settled = false;
+    optimizer->coefficients = (StepCoefficients){.rate = outcome.learning_rate, .gradient_scale = 1};
+    optimizer->formula =
+        recipe->rule->prepare((RuleStep){recipe->settings, step, &optimizer->product}, &optimizer->coefficients);
+    if (isfinite(recipe->clip_norm) || optimizer->sqn) settle(optimizer, team);
+    team_run(team, update_in_lane, optimizer);
+    for (const Share *share = optimizer->shares; share < optimizer->shares + optimizer->share_count; share++) {
+        const Treatment *treatment = share->treatment;
+        outcome.penalty += (treatment->in_loss.l1 + treatment->shrinkage) * share->sums.magnitudes +
+                           treatment->in_loss.l2 * share->sums.squares +
+                           treatment->pull / 2 * share->sums.anchor_squares;
+        if (isnan(share->sums.largest) || share->sums.largest > outcome.largest) outcome.largest = share->sums.largest;
+    }
+    if (optimizer->sqn && isfinite(outcome.largest))
+        sqn_observe(optimizer->sqn, step, optimizer->parts.buffers.variables);
+    return outcome;
+}
+
+void optimizer_end_epoch(Optimizer *optimizer, int64_t finished_epochs) {
+    int64_t every = optimizer->parts.recipe->anchor_epochs;
+    if (optimizer->anchor && every > 0 && finished_epochs % every == 0)
+        memcpy(optimizer->anchor, optimizer->parts.buffers.variables,
+               (size_t)variables_bytes(optimizer->parts.variables));
+}
