@@ -1,0 +1,74 @@
+/* A design: all that says what a model computes, short of its variables' values.
+ *
+ * It is opened from a JSON record, which a job makes from its spec and a model file keeps in its metadata:
+ * {format, name, dtype, model, frozen, loss, target, encoders, schema}. So training and prediction share one path. */
+#pragma once
+
+#include "engine/features/features.h"
+#include "engine/layers/layer.h"
+#include "engine/models/link.h"
+
+enum { DESIGN_FORMAT = 1 };
+
+/* A kind of model: a row of the spec's `model` registry. */
+typedef struct {
+    Variant variant;
+    ElementType default_type;
+    const LayerType *layer; /* a family that is one layer, whose config is the model's section; else NULL */
+} ModelFamily;
+
+extern const ModelFamily AUTO_FAMILY, LINEAR_FAMILY, NETWORK_FAMILY;
+extern const Field MODEL_FIELD[];
+extern const char *const LOSS_NAMES[];
+VariantAt model_family_at;
+
+/* One call of a layer. */
+typedef struct {
+    const LayerType *type;
+    const json_t *config;
+    const char *name, *pointer;
+    int *inputs;
+    int input_count;
+    int layer;        /* the node whose variables it uses: its own index, unless it reuses another */
+    int call_number;  /* among the calls of that layer */
+    int group;        /* of features, for an input */
+    bool is_implicit; /* the input of a network that names none */
+    bool is_frozen;
+    Shape output_shape;
+} Node;
+
+typedef struct {
+    Arena arena;
+    json_t *record;
+    const ModelFamily *family;
+    Target target;
+    Link link;
+    Features features;
+    VariableTable variables;
+    Node *nodes; /* in the spec's order; the last is the output */
+    int *order;  /* in which they can run */
+    int node_count;
+} Design;
+
+/* Keeps the record, and writes the layers' names into it. What is wrong goes to `mistakes`, with pointers into a spec.
+ * A Design points into itself, so it must not move. Close it in any case. */
+bool design_open(Design *design, json_t *record, json_t *mistakes, json_t *warnings);
+void design_close(Design *design);
+
+/* The node with this name; −1 if there is none. */
+int design_find_node(const Design *design, const char *name);
+/* The name that a misspelt one most likely means. */
+const char *design_nearest_node(const Design *design, const char *name);
+
+typedef struct {
+    BuildPurpose purpose;
+    int node;         /* for inference: the node whose output is wanted, or NO_LAYER for the link's input */
+    bool has_weights; /* for the others: the feed has SLOT_WEIGHT */
+} GraphRequest;
+
+/* Builds a graph in the arena. For inference it returns the result; the others end in gradients, and return NULL. */
+const Value *design_build(const Design *design, GraphRequest request, Arena *arena, Graph *graph);
+
+/* The steps of design_open, in wiring.c and network.c. */
+bool design_wire(Design *design, json_t *mistakes);
+bool design_declare(Design *design, json_t *mistakes, json_t *warnings);

@@ -1,0 +1,60 @@
+/* A model's metrics on a dataset that has the target. */
+#include "engine/base/memory.h"
+#include "engine/features/feed.h"
+#include "engine/models/model_file.h"
+
+/* Returns how many of the rows had a usable label, or −1. */
+static int64_t score_rows(const Model *model, Predictor *predictor, Feed *feed, RowSet rows, const Labels *labels,
+                          Scorer *scorer, Error *error) {
+    int32_t *usable = memory_alloc((size_t)predictor->block_rows, sizeof *usable);
+    int64_t scored = 0;
+    for (int64_t next = 0; next < rows.count && scored >= 0;) {
+        int64_t first = row_set_at(rows, next), end = first, count = 0;
+        for (; next < rows.count && row_set_at(rows, next) < first + predictor->block_rows; next++) {
+            end = row_set_at(rows, next) + 1;
+            if (labels_has_row(labels, &model->design.target, end - 1)) usable[count++] = (int32_t)(end - 1 - first);
+        }
+        scored = feed_encode(feed, first, end - first, NULL, error) ? scored + count : -1;
+        if (scored >= 0) predictor_score(predictor, feed->sources, (RowSet){usable, 0, count}, labels, first, scorer);
+    }
+    free(usable);
+    return scored;
+}
+
+static json_t *describe_scores(const Model *model, Scorer *scorer, int64_t rows, json_t *warnings, Error *error) {
+    if (rows == 0) error_set(error, ERROR_INVALID, "no_target", "no row has a target that the model knows");
+    if (rows <= 0) return NULL;
+    json_t *reply = json_pack("{s:I, s:o}", "rows", (json_int_t)rows, "metrics", scorer_metrics(scorer));
+    if (model->design.target.classes) json_object_update_new(reply, scorer_details(scorer, MOST_CLASSES));
+    json_object_set(reply, "warnings", warnings);
+    return reply;
+}
+
+json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet rows, int threads, Error *error) {
+    if (!model_require_ours(model, error)) return NULL;
+    const Design *design = &model->design;
+    json_auto_t *warnings = json_array();
+    json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
+    json_t *reply = NULL;
+    Labels labels;
+    Feed feed = {0};
+    Predictor *predictor = NULL;
+    Scorer *scorer = NULL;
+    if (labels_read(&labels, &design->target, dataset, NULL, error) &&
+        (scorer = scorer_create(&design->link, rows.count, error)) &&
+        (predictor = model_borrow_predictor(model, NO_LAYER, dataset->rows, threads, error)) &&
+        feed_open(&feed, &design->features, predictor->plan, dataset, warnings, error)) {
+        labels_report_unusable(&labels, "", warnings);
+        reply = describe_scores(model, scorer, score_rows(model, predictor, &feed, rows, &labels, scorer, error),
+                                warnings, error);
+    }
+    feed_close(&feed);
+    model_return_predictor(model, predictor);
+    scorer_free(scorer);
+    labels_close(&labels);
+    return reply;
+}
+
+json_t *model_evaluate(const Model *model, const Dataset *dataset, int threads, Error *error) {
+    return model_evaluate_rows(model, dataset, (RowSet){.count = dataset->rows}, threads, error);
+}

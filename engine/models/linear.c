@@ -1,0 +1,93 @@
+/* Linear, logistic and Poisson regression: one product, whose coefficients people read. */
+#include "engine/models/linear.h"
+
+#include "engine/base/memory.h"
+
+enum { MOST_LISTED_VALUES = 1000000, MOST_LISTED_COEFFICIENTS = 100000 };
+
+static Signal build_linear(const LayerCall *call) {
+    Graph *graph = call->graph;
+    Signal x = call->inputs[0];
+    if (x.value) x.value = op_reshape(graph, x.value, SHAPE(shape_count(x.value->shape)));
+    int64_t features = (x.value ? shape_last(x.value->shape) : 0) + (x.sparse ? shape_last(x.sparse->shape) : 0);
+    int64_t outputs = target_output_width(call->target);
+    Value *kernel = layer_variable(call, "kernel", "kernel", VARIABLE_WEIGHT, SHAPE(features, outputs));
+    Value *bias = json_flag_at(call->config, "fit_intercept")
+                      ? layer_variable(call, "bias", "bias", VARIABLE_PARAMETER, SHAPE(outputs))
+                      : NULL;
+    Signal y = {op_matmul(graph, x.value, x.sparse, kernel, bias)};
+    if (call->purpose == BUILD_CURVATURE)
+        y.direction = op_matmul(graph, x.value, x.sparse, graph_direction(graph, kernel->slot),
+                                bias ? graph_direction(graph, bias->slot) : NULL);
+    return y;
+}
+
+static const LayerType LINEAR_LAYER = {{"linear"}, "Linear", build_linear, .reads_sparse = true};
+
+const ModelFamily LINEAR_FAMILY = {
+    {"linear",
+     TABLE(
+         {"fit_intercept", FIELD_FLAG, "true", "Whether it has a bias."},
+         {"multiclass", FIELD_CHOICE, "\"softmax\"", "Or one binary model for each class.", CHOICES("softmax", "ovr")}),
+     "Linear, logistic or Poisson regression, by the task."},
+    ELEMENT_FLOAT64,
+    &LINEAR_LAYER,
+};
+
+typedef struct {
+    const Design *design;
+    const void *kernel;
+    int64_t row, outputs;
+    double *intercepts;
+    json_t *coefficients;
+} Listing;
+
+static double output_spread(const Target *target, int64_t output) {
+    return target->task == TASK_REGRESSION ? target->spreads[output] : 1;
+}
+
+/* The kernel's next row, with the standardisation undone. */
+static void list_coefficient(Listing *listing, const Encoder *encoder, int64_t input) {
+    size_t listed = json_array_size(listing->coefficients);
+    bool has_room = listed < MOST_LISTED_COEFFICIENTS && (int64_t)listed * listing->outputs < MOST_LISTED_VALUES,
+         is_removed = true;
+    json_auto_t *values = has_room ? json_array() : NULL;
+    for (int64_t output = 0; output < listing->outputs; output++) {
+        double weight =
+            element_get(listing->design->variables.type, listing->kernel, listing->row * listing->outputs + output);
+        double coefficient = weight * output_spread(&listing->design->target, output) / encoder->spread;
+        listing->intercepts[output] -= coefficient * encoder->center;
+        is_removed &= weight == 0;
+        if (has_room) json_array_append_new(values, json_from_double(coefficient));
+    }
+    listing->row++;
+    if (!has_room) return;
+    json_t *level = encoder->encoding->name_input ? encoder->encoding->name_input(encoder, input) : json_null();
+    json_array_append_new(listing->coefficients, json_pack("{s:s, s:o, s:O, s:b}", "column", encoder->column, "level",
+                                                           level, "values", values, "removed", is_removed));
+}
+
+void linear_describe(const Design *design, const void *values, json_t *summary) {
+    const VariableTable *table = &design->variables;
+    const Variable *bias = variables_find(table, "linear/bias");
+    const Target *target = &design->target;
+    Listing listing = {
+        design, variable_in(table, variables_find(table, "linear/kernel"), values), .outputs = design->link.width,
+        .intercepts = memory_alloc((size_t)design->link.width, sizeof(double)), .coefficients = json_array()};
+    const Encoder *encoders = design->features.encoders, *end = encoders + design->features.encoder_count;
+    for (const Encoder *encoder = encoders; encoder < end; encoder++)
+        for (int64_t input = 0; input < encoder->dense_width; input++)
+            list_coefficient(&listing, encoder, input);
+    for (const Encoder *encoder = encoders; encoder < end; encoder++)
+        for (int64_t input = 0; input < encoder->sparse_width; input++)
+            list_coefficient(&listing, encoder, encoder->dense_width + input);
+    json_t *intercept = json_array();
+    for (int64_t output = 0; output < listing.outputs; output++) {
+        double own = bias ? element_get(table->type, values, bias->offset + output) * output_spread(target, output) : 0;
+        double center = target->task == TASK_REGRESSION ? target->centers[output] : 0;
+        json_array_append_new(intercept, json_from_double(listing.intercepts[output] + own + center));
+    }
+    json_object_set_new(summary, "coefficients", listing.coefficients);
+    json_object_set_new(summary, "intercept", intercept);
+    free(listing.intercepts);
+}

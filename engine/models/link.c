@@ -1,0 +1,66 @@
+#include "engine/models/link.h"
+
+#define REAL_BITS 64
+#include "engine/graph/formulas.h"
+
+/* Keeps the log of a class that the rows lack finite. */
+static const double LEAST_SHARE = 1e-15;
+
+static double log_sum_exp(const double *outputs, int64_t width) {
+    double top = outputs[0], sum = 0;
+    for (int64_t i = 1; i < width; i++)
+        top = outputs[i] > top ? outputs[i] : top;
+    for (int64_t i = 0; i < width; i++)
+        sum += exp(outputs[i] - top);
+    return top + log(sum);
+}
+
+void link_predict(const Link *link, const double *outputs, double offset, double *prediction) {
+    if (link->loss == LOSS_LOGISTIC) {
+        double odds = exp(-fabs(outputs[0]));
+        prediction[outputs[0] >= 0] = 1 / (1 + odds);
+        prediction[!(outputs[0] >= 0)] = odds / (1 + odds);
+    } else if (link->target->classes) {
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = link->loss == LOSS_ONE_VS_REST ? -real_softplus(-outputs[i]) : outputs[i];
+        double log_sum = log_sum_exp(prediction, link->width);
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = exp(prediction[i] - log_sum);
+    } else if (link->loss == LOSS_POISSON) {
+        prediction[0] = exp(outputs[0] + offset);
+    } else {
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = outputs[i] * link->target->spreads[i] + link->target->centers[i];
+    }
+}
+
+double link_loss(const Link *link, const double *outputs, double offset, const double *label) {
+    if (link->loss == LOSS_SOFTMAX) return log_sum_exp(outputs, link->width) - outputs[(int64_t)label[0]];
+    double sum = 0;
+    for (int64_t i = 0; i < link->width; i++)
+        sum += link->loss == LOSS_ONE_VS_REST
+                   ? loss_value(LOSS_LOGISTIC, outputs[i], (double)i == label[0])
+                   : loss_value(link->loss, outputs[i] + offset, label[i]) / (double)link->width;
+    return sum;
+}
+
+void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs) {
+    bool counts_classes = link->loss == LOSS_SOFTMAX || link->loss == LOSS_ONE_VS_REST;
+    double total = 0;
+    memset(outputs, 0, (size_t)link->width * sizeof *outputs);
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t row = row_set_at(rows, i);
+        const double *label = labels->values + row * link->target->width;
+        double weight = labels->weights ? labels->weights[row] : 1;
+        total += labels->offsets ? weight * exp(labels->offsets[row]) : weight;
+        if (counts_classes) outputs[(int64_t)label[0]] += weight;
+        for (int64_t k = 0; !counts_classes && k < link->width; k++)
+            outputs[k] += weight * label[k];
+    }
+    for (int64_t k = 0; k < link->width; k++) {
+        double mean = outputs[k] / total;
+        outputs[k] = link->target->task == TASK_REGRESSION ? mean : log(fmax(mean, LEAST_SHARE));
+        if (link->loss == LOSS_LOGISTIC || link->loss == LOSS_ONE_VS_REST)
+            outputs[k] -= log(fmax(1 - mean, LEAST_SHARE));
+    }
+}

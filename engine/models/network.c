@@ -1,0 +1,181 @@
+/* From nodes to a graph: each layer's builder in turn, and then the link or the loss. */
+#include "engine/base/memory.h"
+#include "engine/graph/passes.h"
+#include "engine/layers/registry.h"
+#include "engine/models/design.h"
+
+static Signal read_features(const Design *design, Graph *graph, int index) {
+    const FeatureGroup *group = &design->features.groups[index];
+    Signal signal = {0};
+    if (group->dense_width) signal.value = graph_input(graph, dense_slot(index), group->shape, false);
+    if (group->sparse_width) signal.sparse = graph_input(graph, sparse_slot(index), SHAPE(group->sparse_width), true);
+    return signal;
+}
+
+static Shape shape_of(Signal signal) {
+    if (!signal.sparse) return signal.value->shape;
+    return SHAPE((signal.value ? shape_last(signal.value->shape) : 0) + shape_last(signal.sparse->shape));
+}
+
+/* `call` comes with what all layers share. An empty signal is a refusal, by this layer or by one that it reads. */
+static Signal build_node(const Design *design, LayerCall call, const Node *node, const Signal *outputs) {
+    Graph *graph = call.graph;
+    Signal *inputs = arena_alloc(graph->arena, (size_t)node->input_count + 1, sizeof *inputs);
+    graph->layer = node->layer;
+    if (node->type == &INPUT_LAYER) inputs[0] = read_features(design, graph, node->group);
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = outputs[node->inputs[i]];
+        if (!inputs[i].value && !inputs[i].sparse) return (Signal){0};
+        if (inputs[i].sparse && !node->type->reads_sparse)
+            inputs[i] = (Signal){op_densify(graph, inputs[i].value, inputs[i].sparse)};
+    }
+    call.type = node->type;
+    call.config = node->config;
+    call.name = design->nodes[node->layer].name;
+    call.is_frozen = node->is_frozen;
+    call.inputs = inputs;
+    call.input_count = node->input_count;
+    call.pointer = node->pointer;
+    Signal output = node->type->build(&call);
+    if (!output.value && !output.sparse)
+        return node->type == &INPUT_LAYER
+                   ? layer_refuse(&call, "has no inputs: no training row has a value in its columns")
+                   : output;
+    if (shape_count(shape_of(output)) > MOST_ROW_ELEMENTS)
+        return layer_refuse(&call, "would give %s, which is more than %d numbers for each row",
+                            shape_text(shape_of(output)).text, MOST_ROW_ELEMENTS);
+    return output;
+}
+
+static Signal *build_nodes(const Design *design, LayerCall call) {
+    Signal *outputs = arena_alloc(call.graph->arena, (size_t)design->node_count, sizeof *outputs);
+    for (int i = 0; i < design->node_count; i++)
+        outputs[design->order[i]] = build_node(design, call, &design->nodes[design->order[i]], outputs);
+    return outputs;
+}
+
+static Value *dense_value(Graph *graph, Signal signal) {
+    return signal.sparse ? op_densify(graph, signal.value, signal.sparse) : signal.value;
+}
+
+static Activation final_activation(const Value *output) {
+    return output->producer && output->producer->kind == OP_ACTIVATION ? output->producer->attributes.activation
+                                                                       : ACTIVATION_LINEAR;
+}
+
+/* The loss applies the link, so a last activation that is the link is passed over. */
+static bool is_the_link(const Link *link, Activation activation) {
+    return (link->loss == LOSS_SOFTMAX && activation == ACTIVATION_SOFTMAX) ||
+           (link->loss == LOSS_LOGISTIC && activation == ACTIVATION_SIGMOID);
+}
+
+/* A lone logit is the positive class's, and the link takes the second class's. */
+static Value *link_input(const Design *design, Graph *graph, Value *output) {
+    if (is_the_link(&design->link, final_activation(output))) output = output->producer->inputs[0];
+    return design->link.loss == LOSS_LOGISTIC && design->target.positive == 0 ? op_scale(graph, output, -1) : output;
+}
+
+static LossKind choose_loss(const Design *design, int64_t width) {
+    if (design->target.task == TASK_COUNT) return LOSS_POISSON;
+    if (design->target.task == TASK_REGRESSION) {
+        int named = choice_index(LOSS_NAMES, json_text_at(design->record, "loss"));
+        return named == LOSS_ABSOLUTE || named == LOSS_HUBER ? (LossKind)named : LOSS_SQUARED;
+    }
+    if (width == 1) return LOSS_LOGISTIC;
+    return text_equals(json_text_at(json_object_get(design->record, "model"), "multiclass"), "ovr") ? LOSS_ONE_VS_REST
+                                                                                                    : LOSS_SOFTMAX;
+}
+
+static bool check_output(Design *design, const Value *output, json_t *mistakes, json_t *warnings) {
+    const Node *last = &design->nodes[design->node_count - 1];
+    const Target *target = &design->target;
+    Shape expected = SHAPE(target_output_width(target));
+    bool is_binary = target->task == TASK_BINARY;
+    if (!shape_equals(output->shape, expected) && !(is_binary && shape_equals(output->shape, SHAPE(2))))
+        return mistake_add(mistakes, last->pointer, "the output layer \"%s\" gives %s, but this %s task needs %s%s%s",
+                           last->name, shape_text(output->shape).text, TASK_NAMES[target->task],
+                           shape_text(expected).text,
+                           is_binary         ? " or [2]"
+                           : target->classes ? ", one for each class"
+                                             : "",
+                           output->shape.rank > 1 ? "; flatten or pool before the last dense layer" : "");
+    design->link = (Link){target, choose_loss(design, shape_last(output->shape)), shape_last(output->shape)};
+    Activation activation = final_activation(output);
+    if (activation == ACTIVATION_SOFTMAX && design->link.width == 1)
+        return mistake_add(mistakes, last->pointer, "a softmax over the one output of \"%s\" is always 1; leave it out",
+                           last->name);
+    if (target->classes && activation != ACTIVATION_LINEAR && !is_the_link(&design->link, activation))
+        warning_add(warnings, "squashed_logits",
+                    "the output layer \"%s\" ends in %s, which is not this task's link and limits how sure the model "
+                    "can be; leave it out",
+                    last->name, ACTIVATION_NAMES[activation]);
+    return true;
+}
+
+/* A name is a variable's, or the start of some: a layer's, or one direction's. */
+static bool freeze(Design *design, const char *name) {
+    bool has_match = false;
+    for (Variable *variable = design->variables.items; variable < design->variables.items + design->variables.count;
+         variable++) {
+        if (!variable_is_under(variable->name, name)) continue;
+        variable->is_trainable = false;
+        has_match = true;
+    }
+    return has_match;
+}
+
+static bool apply_frozen(Design *design, json_t *mistakes) {
+    const json_t *frozen = json_object_get(design->record, "frozen");
+    bool is_right = true;
+    for (size_t i = 0; i < json_array_size(frozen); i++) {
+        const char *name = json_string_value(json_array_get(frozen, i));
+        if (!name || freeze(design, name) || design_find_node(design, name) >= 0) continue;
+        const char *nearest =
+            strchr(name, '/') ? variables_nearest(&design->variables, name) : design_nearest_node(design, name);
+        is_right = mistake_add_unknown(mistakes, pointer_to_item("/frozen", i).text, "layer or variable",
+                                       (Suggestion){name, nearest});
+    }
+    return is_right;
+}
+
+bool design_declare(Design *design, json_t *mistakes, json_t *warnings) {
+    Graph graph = {.arena = &design->arena, .variables = &design->variables};
+    LayerCall call = {&graph, BUILD_INFERENCE, &design->target, .declared = &design->variables, .mistakes = mistakes};
+    const Signal *outputs = build_nodes(design, call);
+    Signal last = outputs[design->node_count - 1];
+    if (!last.value && !last.sparse) return false;
+    for (int i = 0; i < design->node_count; i++)
+        design->nodes[i].output_shape = shape_of(outputs[i]);
+    if ((double)design->variables.size > MOST_PARAMETERS)
+        return mistake_add(mistakes, "/model", "has %.3g parameters, and the most is %.3g",
+                           (double)design->variables.size, MOST_PARAMETERS);
+    bool has_right_output = check_output(design, dense_value(&graph, last), mistakes, warnings);
+    return apply_frozen(design, mistakes) && has_right_output;
+}
+
+static void add_loss(const Design *design, GraphRequest request, Graph *graph, Signal output) {
+    Value *z = link_input(design, graph, dense_value(graph, output));
+    Value *target = graph_input(graph, SLOT_TARGET, SHAPE(design->target.width), false);
+    Value *weight = request.has_weights ? graph_input(graph, SLOT_WEIGHT, SHAPE(1), false) : NULL;
+    if (design->target.exposure_column) z = op_add(graph, z, graph_input(graph, SLOT_OFFSET, SHAPE(1), false));
+    if (request.purpose == BUILD_CURVATURE)
+        op_loss_curvature(graph, design->link.loss, z, target, weight, link_input(design, graph, output.direction));
+    else
+        op_loss(graph, design->link.loss, z, target, weight);
+}
+
+const Value *design_build(const Design *design, GraphRequest request, Arena *arena, Graph *graph) {
+    *graph = (Graph){.arena = arena, .variables = &design->variables};
+    const Signal *outputs = build_nodes(design, (LayerCall){graph, request.purpose, &design->target});
+    Signal last = outputs[design->node_count - 1];
+    if (request.purpose != BUILD_INFERENCE) {
+        add_loss(design, request, graph, last);
+        graph_fuse_activations(graph, NULL);
+        graph_differentiate(graph);
+        return NULL;
+    }
+    const Value *result = request.node == NO_LAYER ? link_input(design, graph, dense_value(graph, last))
+                                                   : dense_value(graph, outputs[request.node]);
+    graph_fuse_activations(graph, result);
+    return result;
+}

@@ -1,0 +1,193 @@
+/* Predictions for a dataset, a block of rows at a time, as JSON or CSV. */
+#include "engine/base/csv.h"
+#include "engine/base/memory.h"
+#include "engine/features/feed.h"
+#include "engine/models/model_file.h"
+
+#include <math.h>
+
+typedef struct {
+    const Model *model;
+    const Dataset *dataset;
+    const PredictOptions *options;
+    FILE *stream;
+    json_t *warnings;
+    int node;
+    json_t *kept_names;
+    const Column **kept_columns;
+    const Column *exposures;
+    double *prediction;
+} Request;
+
+static bool find_layer(Request *request, Error *error) {
+    const Design *design = &request->model->design;
+    const char *name = request->options->layer;
+    request->node = name ? design_find_node(design, name) : NO_LAYER;
+    return !name || request->node >= 0 ||
+           error_set(error, ERROR_INVALID, "unknown_layer", "there is no layer \"%.200s\"; did you mean \"%s\"?", name,
+                     design_nearest_node(design, name));
+}
+
+static bool find_kept_columns(Request *request, Error *error) {
+    for (const char *rest = request->options->keep; rest && *rest; rest += *rest == ',') {
+        size_t length = strcspn(rest, ",");
+        json_array_append_new(request->kept_names, json_from_bytes(rest, length));
+        rest += length;
+    }
+    request->kept_columns = memory_alloc(json_array_size(request->kept_names), sizeof *request->kept_columns);
+    for (size_t i = 0; i < json_array_size(request->kept_names); i++) {
+        const char *name = json_string_value(json_array_get(request->kept_names, i));
+        if (!(request->kept_columns[i] = dataset_match_column(request->dataset, name)))
+            return error_set(error, ERROR_INVALID, "unknown_column",
+                             "keep names \"%.200s\", which the rows do not have", name);
+    }
+    return true;
+}
+
+static bool find_exposures(Request *request, Error *error) {
+    const char *name = request->model->design.target.exposure_column;
+    if (!name || request->options->layer) return true;
+    const Column *column = request->exposures = dataset_match_column(request->dataset, name);
+    if (column && (column->type != COLUMN_NUMBER || column->minimum <= 0))
+        return error_set(error, ERROR_INVALID, "invalid_exposure",
+                         "the exposure \"%.200s\" must be a number more than 0", name);
+    if (!column || column->missing)
+        warning_add(request->warnings, "absent_exposure",
+                    "where the exposure \"%.200s\" is missing, the prediction is for an exposure of 1", name);
+    return true;
+}
+
+/* No more digits than the model computed. */
+static json_t *number_json(const Request *request, double value) {
+    return request->model->design.variables.type == ELEMENT_FLOAT32 ? json_from_float((float)value)
+                                                                    : json_from_double(value);
+}
+
+static json_t *nested_json(const Request *request, Shape shape, int axis, const double **values) {
+    if (axis == shape.rank) return number_json(request, *(*values)++);
+    json_t *list = json_array();
+    for (int64_t i = 0; i < shape.sizes[axis]; i++)
+        json_array_append_new(list, nested_json(request, shape, axis + 1, values));
+    return list;
+}
+
+static json_t *class_json(const Request *request) {
+    const Target *target = &request->model->design.target;
+    json_t *probabilities = json_object();
+    NumberText room;
+    for (int64_t i = 0; i < target->class_count; i++)
+        json_object_set_new(probabilities, class_text(json_array_get(target->classes, (size_t)i), &room),
+                            number_json(request, request->prediction[i]));
+    const json_t *label =
+        json_array_get(target->classes, (size_t)likeliest_class(request->prediction, target->class_count));
+    return json_pack("{s:o, s:o}", "label", isnan(request->prediction[0]) ? json_null() : json_deep_copy(label),
+                     "probabilities", probabilities);
+}
+
+static json_t *prediction_json(const Request *request, const double *outputs, int64_t row) {
+    const Design *design = &request->model->design;
+    if (request->node != NO_LAYER)
+        return json_pack("{s:o}", "output",
+                         nested_json(request, design->nodes[request->node].output_shape, 0, &outputs));
+    double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
+    link_predict(&design->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);
+    if (design->target.classes) return class_json(request);
+    const double *values = request->prediction;
+    /* A large mean with a small spread needs a double's digits, whatever the model's type. */
+    if (design->target.width == 1) return json_pack("{s:o}", "value", json_from_double(values[0]));
+    json_t *list = json_array();
+    for (int64_t i = 0; i < design->target.width; i++)
+        json_array_append_new(list, json_from_double(values[i]));
+    return json_pack("{s:o}", "values", list);
+}
+
+typedef struct {
+    FILE *stream;
+    bool is_header;
+    int count;
+} CsvLine;
+
+static void write_cell(CsvLine *line, const char *prefix, const char *name, const json_t *value) {
+    if (line->count++) putc(',', line->stream);
+    json_auto_t *title = line->is_header ? json_sprintf("%s%s", prefix, name) : NULL;
+    csv_write_value(line->stream, line->is_header ? title : value);
+}
+
+/* The kept columns, and then a column for each number or label of the prediction. */
+static void write_csv_line(const Request *request, json_t *prediction, bool is_header) {
+    CsvLine line = {request->stream, is_header, 0};
+    const json_t *targets = request->model->design.target.columns;
+    const char *key, *name;
+    json_t *member, *value;
+    json_object_foreach (json_object_get(prediction, "kept"), name, value)
+        write_cell(&line, "", name, value);
+    json_object_foreach (prediction, key, member) {
+        if (text_equals(key, "probabilities")) {
+            json_object_foreach (member, name, value)
+                write_cell(&line, "probability_", name, value);
+        } else if (text_equals(key, "values")) {
+            for (size_t i = 0; i < json_array_size(member); i++)
+                write_cell(&line, "value_", json_string_value(json_array_get(targets, i)), json_array_get(member, i));
+        } else if (!text_equals(key, "kept")) {
+            write_cell(&line, "", key, member);
+        }
+    }
+    putc('\n', request->stream);
+}
+
+static void write_prediction(const Request *request, const double *outputs, int64_t row) {
+    json_auto_t *prediction = prediction_json(request, outputs, row), *kept = json_object();
+    for (size_t i = 0; i < json_array_size(request->kept_names); i++)
+        json_object_set_new(kept, json_string_value(json_array_get(request->kept_names, i)),
+                            dataset_cell_json(request->dataset, request->kept_columns[i], row));
+    if (json_object_size(kept)) json_object_set(prediction, "kept", kept);
+    if (request->options->as_csv) {
+        if (row == 0) write_csv_line(request, prediction, true);
+        write_csv_line(request, prediction, false);
+        return;
+    }
+    if (row > 0) putc(',', request->stream);
+    json_write(request->stream, prediction);
+}
+
+static bool write_predictions(const Request *request, Predictor *predictor, Feed *feed, Error *error) {
+    if (!request->options->as_csv) {
+        json_auto_t *head =
+            json_pack("{s:s?, s:o?, s:O}", "model", request->options->model_id, "classes",
+                      json_deep_copy(request->model->design.target.classes), "warnings", request->warnings);
+        json_write_unclosed(request->stream, head);
+        fputs(",\"predictions\":[", request->stream);
+    }
+    for (int64_t first = 0; first < request->dataset->rows && !ferror(request->stream);
+         first += predictor->block_rows) {
+        RowSet block = {.count = size_min(predictor->block_rows, request->dataset->rows - first)};
+        if (!feed_encode(feed, first, block.count, NULL, error)) return false;
+        const double *outputs = predictor_run(predictor, feed->sources, block);
+        for (int64_t i = 0; i < block.count; i++)
+            write_prediction(request, outputs + i * predictor->width, first + i);
+    }
+    if (!request->options->as_csv) fputs("]}", request->stream);
+    return stream_finish(request->stream, error);
+}
+
+bool model_predict(const Model *model, const Dataset *dataset, const PredictOptions *options, FILE *stream,
+                   Error *error) {
+    if (!model_require_ours(model, error)) return false;
+    json_auto_t *warnings = json_array(), *kept_names = json_array();
+    json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
+    Request request = {model, dataset, options, stream, warnings, .kept_names = kept_names};
+    request.prediction = memory_alloc((size_t)target_prediction_width(&model->design.target), sizeof(double));
+    Predictor *predictor = NULL;
+    Feed feed = {0};
+    bool is_done = find_layer(&request, error) && find_kept_columns(&request, error) &&
+                   find_exposures(&request, error) &&
+                   (predictor = model_borrow_predictor(model, request.node, dataset->rows, options->threads, error)) &&
+                   feed_open(&feed, &model->design.features, predictor->plan, dataset, warnings, error) &&
+                   write_predictions(&request, predictor, &feed, error);
+    if (options->warnings) json_array_extend(options->warnings, warnings);
+    feed_close(&feed);
+    model_return_predictor(model, predictor);
+    free(request.kept_columns);
+    free(request.prediction);
+    return is_done;
+}

@@ -1,0 +1,57 @@
+#include "engine/models/predictor.h"
+
+#include "engine/base/memory.h"
+#include "engine/cpu/cpu.h"
+
+enum { MOST_BLOCK_ROWS = 4096, MOST_BLOCK_ELEMENTS = 1 << 20 };
+
+Predictor *predictor_plan(const Design *design, int node, int64_t rows, int lanes) {
+    Predictor *predictor = memory_alloc(1, sizeof *predictor);
+    Graph graph;
+    const Value *result = design_build(design, (GraphRequest){BUILD_INFERENCE, node}, &predictor->arena, &graph);
+    int64_t widest = predictor->width = value_count(result, 1);
+    for (int i = 0; i < design->features.group_count; i++)
+        widest = size_max(widest, design->features.groups[i].dense_width);
+    predictor->block_rows =
+        size_max(1, size_min(rows, size_min(MOST_BLOCK_ROWS, size_max(lanes, MOST_BLOCK_ELEMENTS / widest))));
+    predictor->plan =
+        plan_create(&graph, cpu_backend(design->variables.type), result, size_divide_up(predictor->block_rows, lanes));
+    return predictor;
+}
+
+int64_t predictor_memory_bytes(const Predictor *predictor, int lanes) {
+    return size_add(size_multiply(predictor->plan->workspace_bytes, lanes),
+                    predictor->block_rows * predictor->width * (int64_t)sizeof(double));
+}
+
+bool predictor_start(Predictor *predictor, void *variables, Team *team, int lanes, Error *error) {
+    if (!team && !(team = predictor->own_team = team_create(lanes, error))) return false;
+    predictor->outputs = memory_try_alloc(predictor->block_rows * predictor->width, sizeof(double), error);
+    if (predictor->outputs)
+        predictor->executor = executor_create(predictor->plan, team, (FlatBuffers){variables}, error);
+    return predictor->executor != NULL;
+}
+
+void predictor_free(Predictor *predictor) {
+    if (!predictor) return;
+    executor_free(predictor->executor);
+    team_free(predictor->own_team);
+    free(predictor->outputs);
+    arena_free(&predictor->arena);
+    free(predictor);
+}
+
+const double *predictor_run(Predictor *predictor, const Source *feed, RowSet rows) {
+    executor_run(predictor->executor, &(Pass){.feed = feed, .rows = rows, .results = predictor->outputs});
+    return predictor->outputs;
+}
+
+void predictor_score(Predictor *predictor, const Source *feed, RowSet rows, const Labels *labels, int64_t first_label,
+                     Scorer *scorer) {
+    for (int64_t first = 0; first < rows.count; first += predictor->block_rows) {
+        RowSet block = row_set_part(rows, first, size_min(predictor->block_rows, rows.count - first));
+        const double *outputs = predictor_run(predictor, feed, block);
+        for (int64_t i = 0; i < block.count; i++)
+            scorer_add(scorer, outputs + i * predictor->width, labels, first_label + row_set_at(block, i));
+    }
+}

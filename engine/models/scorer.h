@@ -1,0 +1,20 @@
+/* The metrics of predictions against labels, weighted by the rows' sample weights. */
+#pragma once
+
+#include "engine/models/link.h"
+
+typedef struct Scorer Scorer;
+
+extern const char *const METRIC_NAMES[];
+bool metric_suits(const char *metric, Task task);
+bool metric_is_higher_better(const char *metric);
+
+/* For up to so many rows. */
+Scorer *scorer_create(const Link *link, int64_t rows, Error *error);
+void scorer_free(Scorer *scorer);
+void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row);
+
+/* {loss, …}; one that these rows cannot give, such as the AUC of one class, is null. */
+json_t *scorer_metrics(Scorer *scorer);
+/* {classes, confusion_matrix} with a row for each true class, or {sample: [[actual, predicted]]} for values. */
+json_t *scorer_details(const Scorer *scorer, int64_t most_classes);
