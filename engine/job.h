@@ -37,7 +37,7 @@ typedef enum {
  *   epoch     {epoch: {epoch, step, seconds, learning_rate, train, validation}}
  *   steps     {steps: [{step, loss, learning_rate}]}
  *   summary   {summary}, which replaces the one before.
- *   warnings  {warnings}, which replaces the list before.
+ *   warnings  {warnings}: all that training has found so far, beyond those of job_resolve.
  *   result    {result, spec}, last, once the model file is safely on disk. */
 typedef struct {
     void *context;
@@ -53,6 +53,15 @@ typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
  * The process may be killed at any instant: the next call ends with the same bits. */
 JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
                    const JobObserver *observer, Error *error);
+
+/* The metrics of any model on the validation rows of a resolved spec. */
+json_t *job_evaluate_on_validation(const json_t *spec, const JobEnvironment *environment, const char *model_file,
+                                   Error *error);
+bool job_metric_is_better(const char *metric, double score, double than);
+
+/* Verifies the checkpoints in a job's folder: the files `checkpoint` and `checkpoint.previous`, and `history`, which
+ * only grows, and so must be copied after them. */
+bool job_check_folder(const char *folder, Error *error);
 
 /* Appends a summary as Keras's table. `line_length` and `positions` are the user's text, or NULL for the defaults. */
 bool job_summary_table(const json_t *summary, const char *line_length, const char *positions, Buffer *table,

@@ -1,0 +1,24 @@
+#include "engine/engine.h"
+
+#include "engine/cpu/cpu.h"
+#include "engine/setup/job_fields.h"
+#include "engine/spec/limits.h"
+
+void engine_start(void) {
+    cpu_start();
+}
+
+json_t *engine_describe_devices(void) {
+    const Backend *cpu = cpu_backend(ELEMENT_FLOAT32);
+    return json_pack("[{s:s, s:s}]", "name", cpu->device, "kernels", cpu->kernels);
+}
+
+json_t *engine_describe_limits(void) {
+    return json_pack("{s:i, s:i, s:i, s:I, s:i, s:i, s:i}", "layers", MOST_LAYERS, "units", MOST_UNITS, "row_elements",
+                     MOST_ROW_ELEMENTS, "parameters", (json_int_t)MOST_PARAMETERS, "classes", MOST_CLASSES, "epochs",
+                     MOST_EPOCHS, "threads", MOST_THREADS);
+}
+
+json_t *engine_spec_schema(void) {
+    return field_schema(&JOB_FIELD);
+}

@@ -1,0 +1,282 @@
+/* The features: which columns they are, and how each is encoded. */
+#include "engine/base/memory.h"
+#include "engine/layers/registry.h"
+#include "engine/setup/setup.h"
+
+#include <ctype.h>
+#include <math.h>
+
+/* Fewer rows than the least cannot show that a column is an id, and the most are enough to. */
+enum { LEAST_ID_ROWS = 20, MOST_ID_ROWS = 2000, MOST_NAMED_COLUMNS = 50, MOST_RECORD_BYTES = 24 << 20 };
+
+static bool is_constant(const Column *column, int64_t rows) {
+    if (column->type == COLUMN_TENSOR) return false;
+    if (column->missing == rows) return true;
+    if (column->numbers) return column->minimum == column->maximum;
+    for (int64_t code = 1; code < column->texts.count; code++)
+        if (!text_equals(text_list_at(&column->texts, code), text_list_at(&column->texts, 0))) return false;
+    return column->missing == 0;
+}
+
+/* "id", "order_id" and "PassengerId", but not "paid". */
+static bool is_named_id(const char *name) {
+    size_t length = strlen(name);
+    if (length < 2 || strcasecmp(name + length - 2, "id") != 0) return false;
+    return length == 2 || !isalpha((unsigned char)name[length - 3]) ||
+           (name[length - 2] == 'I' && islower((unsigned char)name[length - 3]));
+}
+
+static bool are_distinct(const Column *column, int64_t rows) {
+    json_auto_t *seen = json_object();
+    for (int64_t row = 0; row < rows; row++) {
+        NumberText digits = column->numbers ? text_from_double(column->numbers[row]) : (NumberText){""};
+        const char *text = column->numbers ? digits.text : text_list_at(&column->texts, column->codes[row]);
+        /* Sentences are all different too, but have words in common. */
+        if (json_object_get(seen, text) || (column->type == COLUMN_TEXT && strchr(text, ' '))) return false;
+        json_object_set_new(seen, text, json_true());
+    }
+    return true;
+}
+
+static bool counts_rows(const Column *column, int64_t rows) {
+    for (int64_t row = 1; row < rows; row++)
+        if (column->numbers[row] <= column->numbers[row - 1]) return false;
+    return column->maximum - column->minimum < 1.5 * (double)rows;
+}
+
+static bool is_id(const Column *column, int64_t rows) {
+    if (rows < LEAST_ID_ROWS || column->missing > 0) return false;
+    if (column->type == COLUMN_CATEGORY) return column->texts.count == rows;
+    if (column->type == COLUMN_TEXT) return are_distinct(column, size_min(rows, MOST_ID_ROWS));
+    if (column->type != COLUMN_NUMBER || !column->is_whole) return false;
+    return counts_rows(column, rows) ||
+           (is_named_id(column->name) && are_distinct(column, size_min(rows, MOST_ID_ROWS)));
+}
+
+static const char *role_of(const Setup *setup, const char *name) {
+    const json_t *target = setup_section(setup, "target");
+    if (text_equals(json_string_value(target), name) || json_lists_text(target, name)) return "target";
+    if (text_equals(json_text_at(setup->spec, "sample_weight"), name)) return "sample weight";
+    return text_equals(json_text_at(setup->spec, "exposure"), name) ? "exposure" : NULL;
+}
+
+static void report_left_out(Setup *setup, json_t *reasons) {
+    const char *name;
+    json_t *reason;
+    size_t named = 0;
+    json_object_foreach (reasons, name, reason)
+        if (named++ < MOST_NAMED_COLUMNS)
+            warning_add(setup->warnings, "column_left_out",
+                        "\"%.200s\" is left out: %s; list it in \"features\" to use it anyway", name,
+                        json_string_value(reason));
+    if (named > MOST_NAMED_COLUMNS)
+        warning_add(setup->warnings, "column_left_out", "%zu more such columns are left out",
+                    named - MOST_NAMED_COLUMNS);
+}
+
+/* All columns with no other role, less those that cannot help; but a table of nothing else keeps its numbers. */
+static json_t *useful_columns(Setup *setup, const json_t *ignored) {
+    const Dataset *dataset = setup->table.dataset;
+    const json_t *encodings = json_object_get(setup_section(setup, "preprocessing"), "columns");
+    json_auto_t *useful = json_array(), *counters = json_array(), *reasons = json_object();
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++) {
+        if (role_of(setup, column->name) || json_object_get(ignored, column->name)) continue;
+        bool is_asked_for = json_object_get(encodings, column->name) != NULL;
+        bool is_an_id = !is_asked_for && is_id(column, dataset->rows);
+        bool is_same = !is_asked_for && is_constant(column, dataset->rows);
+        if (is_an_id && column->numbers) json_array_append_new(counters, json_string(column->name));
+        if (is_an_id || is_same)
+            json_object_set_new(reasons, column->name,
+                                json_string(is_an_id ? "it looks like an id" : "it is constant"));
+        else
+            json_array_append_new(useful, json_string(column->name));
+    }
+    if (json_array_size(useful) == 0 && json_array_size(counters) > 0) return json_incref(counters);
+    report_left_out(setup, reasons);
+    return json_incref(useful);
+}
+
+/* Those that the input layers name, if each names some. */
+static json_t *columns_of_input_layers(const Setup *setup) {
+    const json_t *layers = json_object_get(setup_section(setup, "model"), "layers");
+    json_auto_t *names = json_array(), *seen = json_object();
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i), *columns = json_object_get(layer, "columns");
+        if (!columns && text_equals(json_text_at(layer, "type"), "input")) return NULL;
+        for (size_t k = 0; k < json_array_size(columns); k++) {
+            const char *name = json_string_value(json_array_get(columns, k));
+            if (!json_object_get(seen, name) && dataset_column(setup->table.dataset, name) && !role_of(setup, name))
+                json_array_append_new(names, json_string(name));
+            json_object_set_new(seen, name, json_true());
+        }
+    }
+    return json_array_size(names) ? json_incref(names) : NULL;
+}
+
+/* The origin's, if this dataset has them all; else the job is about other data, and only borrows weights. */
+static json_t *columns_of_origin(const Setup *setup, const json_t *ignored) {
+    json_auto_t *names = json_array();
+    for (int i = 0; setup->kept && i < setup->kept->features.encoder_count; i++) {
+        const char *name = setup->kept->features.encoders[i].column;
+        if (!dataset_column(setup->table.dataset, name)) return NULL;
+        if (!role_of(setup, name) && !json_object_get(ignored, name)) json_array_append_new(names, json_string(name));
+    }
+    return json_array_size(names) ? json_incref(names) : NULL;
+}
+
+/* As a set. */
+static json_t *check_listed_columns(Setup *setup, const char *key) {
+    const json_t *names = setup_section(setup, key);
+    json_t *seen = json_object();
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i)), *role = role_of(setup, name);
+        Pointer pointer = pointer_to_item(pointer_to_member("", key).text, i);
+        if (setup_find_column(setup, name, pointer.text) && text_equals(key, "features") &&
+            (role || json_object_get(seen, name)))
+            mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is %s%s", name, role ? "the " : "listed twice",
+                        role ? role : "");
+        json_object_set_new(seen, name, json_true());
+    }
+    return seen;
+}
+
+static void record_schema(Setup *setup) {
+    const Dataset *dataset = setup->table.dataset;
+    const json_t *features = setup_section(setup, "features");
+    json_t *schema = json_array();
+    for (size_t i = 0; i < json_array_size(features); i++)
+        json_array_append_new(
+            schema,
+            dataset_column_schema(dataset, dataset_column(dataset, json_string_value(json_array_get(features, i)))));
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
+        if (role_of(setup, column->name)) json_array_append_new(schema, dataset_column_schema(dataset, column));
+    json_object_set_new(setup->record, "schema", schema);
+}
+
+bool setup_choose_features(Setup *setup) {
+    json_auto_t *ignored = check_listed_columns(setup, "ignore");
+    json_decref(check_listed_columns(setup, "features"));
+    if (setup_section(setup, "features") && setup_section(setup, "ignore"))
+        mistake_add(setup->mistakes, "/ignore", "would do nothing beside \"features\"; give one of the two");
+    if (mistakes_under(setup->mistakes, "/features")) return false;
+    json_object_del(setup->spec, "ignore");
+    if (!setup_section(setup, "features")) {
+        json_t *features = columns_of_input_layers(setup);
+        if (!features) features = columns_of_origin(setup, ignored);
+        json_object_set_new(setup->spec, "features", features ? features : useful_columns(setup, ignored));
+    }
+    if (json_array_size(setup_section(setup, "features")) == 0)
+        return mistake_add(setup->mistakes, "/features",
+                           "no column is left to learn from: the others are ignored, constant or ids");
+    record_schema(setup);
+    return true;
+}
+
+static bool has_embedding(const Setup *setup) {
+    const json_t *layers = json_object_get(setup_section(setup, "model"), "layers");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        if (text_equals(json_text_at(json_array_get(layers, i), "type"), "embedding")) return true;
+    return false;
+}
+
+/* The origin's record, unless the spec asks for something else. */
+static json_t *kept_record(const Setup *setup, const Column *column, json_t *settings) {
+    const Encoder *kept = setup->kept ? features_find(&setup->kept->features, column->name) : NULL;
+    if (!kept || !kept->encoding->suits(column)) return NULL;
+    const char *key;
+    json_t *value;
+    json_object_foreach (settings, key, value) {
+        const json_t *old = json_object_get(kept->record, key);
+        if (json_is_number(value) ? json_number_value(value) != json_number_value(old) : !json_equal(value, old))
+            return NULL;
+    }
+    return json_deep_copy(kept->record);
+}
+
+static json_t *fit_record(Setup *setup, const Column *column, json_t *settings) {
+    static const Field SETTINGS = {.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"};
+    json_t *record =
+        settings ? json_deep_copy(settings) : field_decode_own(&SETTINGS, "\"%s\"", encoding_for(column)->variant.name);
+    const Encoding *encoding = (const Encoding *)variant_find(encoding_at, json_text_at(record, "encoding"));
+    if (!encoding->suits(column)) {
+        mistake_add(setup->mistakes, pointer_to_member("/preprocessing/columns", column->name).text,
+                    "\"%.200s\" is a %s, which the %s encoding cannot take", column->name,
+                    column_type_name(column->type), encoding->variant.name);
+        json_decref(record);
+        return NULL;
+    }
+    bool holds_ids = column->type == COLUMN_TENSOR && has_embedding(setup);
+    bool scales = text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto") && !holds_ids;
+    json_object_set_new(record, "column", json_string(column->name));
+    encoding->fit(&(Fitting){column, setup->training_rows, scales}, record);
+    return record;
+}
+
+/* What a spec may say of an encoder: its record, less what was learnt. */
+static json_t *settings_of(const json_t *record) {
+    json_t *settings = json_pack("{s:s}", "encoding", json_text_at(record, "encoding"));
+    for_each_field (field, variant_find(encoding_at, json_text_at(record, "encoding"))->fields)
+        json_object_set(settings, field->name, json_object_get(record, field->name));
+    return settings;
+}
+
+static bool fits_in_model_file(const json_t *record) {
+    Buffer text = {.limit = MOST_RECORD_BYTES};
+    bool fits = json_append(&text, record);
+    buffer_free(&text);
+    return fits;
+}
+
+bool setup_fit_encoders(Setup *setup) {
+    json_t *preprocessing = setup_section(setup, "preprocessing"), *given = json_object_get(preprocessing, "columns");
+    const json_t *features = setup_section(setup, "features");
+    json_t *records = json_array(), *resolved = json_object(), *settings;
+    json_object_set_new(setup->record, "encoders", records);
+    for (size_t i = 0; i < json_array_size(features); i++) {
+        const Column *column = dataset_column(setup->table.dataset, json_string_value(json_array_get(features, i)));
+        json_t *record = kept_record(setup, column, json_object_get(given, column->name));
+        if (!record) record = fit_record(setup, column, json_object_get(given, column->name));
+        json_object_set_new(resolved, column->name, record ? settings_of(record) : json_null());
+        json_array_append_new(records, record);
+    }
+    const char *name;
+    json_object_foreach (given, name, settings) {
+        Pointer pointer = pointer_to_member("/preprocessing/columns", name);
+        if (!json_object_get(resolved, name) && setup_find_column(setup, name, pointer.text))
+            mistake_add(setup->mistakes, pointer.text, "would do nothing: \"%.200s\" is not a feature", name);
+    }
+    json_object_set_new(preprocessing, "columns", resolved);
+    if (!fits_in_model_file(setup->record))
+        return mistake_add(setup->mistakes, "/preprocessing",
+                           "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");
+    return json_array_size(records) == json_array_size(features);
+}
+
+static void check_ids_of(Setup *setup, const Node *node, const Encoder *encoder) {
+    const Column *column = dataset_column(setup->table.dataset, encoder->column);
+    double limit = (double)json_integer_at(node->config, "input_dim");
+    if (encoder->encoding != &NUMBER_ENCODING && encoder->encoding != &TENSOR_ENCODING) return;
+    if (encoder->center != 0 || encoder->spread != 1)
+        mistake_add(setup->mistakes, node->pointer,
+                    "embedding \"%s\" takes ids, but \"%.200s\" is scaled; set preprocessing.scale to \"none\"",
+                    node->name, column->name);
+    else if (column->minimum < 0 || column->maximum >= limit || !column->is_whole)
+        mistake_add(setup->mistakes, node->pointer,
+                    "embedding \"%s\" takes whole numbers from 0 to %.0f (input_dim less 1), but \"%.200s\" runs from "
+                    "%g to %g%s",
+                    node->name, limit - 1, column->name, column->minimum, column->maximum,
+                    column->is_whole ? "" : ", with fractions");
+}
+
+void setup_check_ids(Setup *setup) {
+    const Design *design = &setup->design;
+    for (const Node *node = design->nodes; node < design->nodes + design->node_count; node++) {
+        if (node->type != &EMBEDDING_LAYER) continue;
+        const Node *input = node;
+        while (input->input_count > 0)
+            input = &design->nodes[input->inputs[0]];
+        const FeatureGroup *group = &design->features.groups[input->group];
+        for (int i = 0; i < group->encoder_count; i++)
+            check_ids_of(setup, node, group->encoders[i]);
+    }
+}

@@ -1,0 +1,229 @@
+#include "engine/setup/setup.h"
+
+#include "engine/base/memory.h"
+#include "engine/cpu/cpu.h"
+#include "engine/optim/lbfgs.h"
+#include "engine/optim/optimizer.h"
+
+#include <math.h>
+
+/* A lane earns its keep only with this much of each step, and a second thread only in a job this long. */
+static const double LEAST_LANE_FLOPS = 1e5, LEAST_SHARED_JOB_FLOPS = 5e8;
+enum { LEAST_LANE_ROWS = 4, WORKER_BASE_BYTES = 16 << 20 };
+
+const Column *setup_find_column(Setup *setup, const char *name, const char *pointer) {
+    const Dataset *dataset = setup->table.dataset;
+    const Column *column = dataset_column(dataset, name);
+    if (column || json_array_size(setup->mistakes) >= MOST_MISTAKES) return column;
+    Suggestion suggestion = {.word = name};
+    for (int i = 0; i < dataset->column_count; i++)
+        suggestion_offer(&suggestion, dataset->columns[i].name);
+    mistake_add_unknown(setup->mistakes, pointer, "column", suggestion);
+    return NULL;
+}
+
+bool setup_blame(Setup *setup, const char *pointer, const Error *error) {
+    if (error->kind == ERROR_INVALID || error->kind == ERROR_TOO_LARGE)
+        return mistake_add(setup->mistakes, pointer, "%s", error->detail);
+    return error_set(setup->error, error->kind, error->code, "%s", error->detail);
+}
+
+static bool open_table(Setup *setup, Table *table, const char *id, const json_t *schema, const char *pointer) {
+    const JobEnvironment *environment = setup->environment;
+    Path folder;
+    Error error = {0};
+    if (!id) return false;
+    if (!environment->find_dataset(environment->context, id, &folder))
+        return mistake_add(setup->mistakes, pointer, "there is no dataset \"%s\"", id);
+    table->dataset = schema ? dataset_open_as(folder.text, schema, environment->scratch_folder, &error)
+                            : dataset_open(folder.text, &error);
+    return table->dataset || setup_blame(setup, pointer, &error);
+}
+
+/* It is read as the training dataset was, and must have what the model needs. */
+static bool open_validation_table(Setup *setup) {
+    static const char POINTER[] = "/validation/dataset";
+    const char *id = json_text_at(setup_section(setup, "validation"), "dataset");
+    Table *table = &setup->other_table;
+    Error error = {0};
+    setup->validation_table = id ? table : &setup->table;
+    if (!id) return true;
+    if (!open_table(setup, table, id, json_object_get(setup->record, "schema"), POINTER)) return false;
+    const json_t *features = setup_section(setup, "features");
+    for (size_t i = 0; i < json_array_size(features); i++)
+        if (!dataset_match_column(table->dataset, json_string_value(json_array_get(features, i))))
+            return mistake_add(setup->mistakes, POINTER, "lacks the feature \"%.200s\"",
+                               json_string_value(json_array_get(features, i)));
+    if (!labels_read(&table->labels, &setup->target, table->dataset, setup->environment->scratch_folder, &error))
+        return setup_blame(setup, POINTER, &error);
+    labels_report_unusable(&table->labels, "validation ", setup->warnings);
+    return true;
+}
+
+static bool prepare_data(Setup *setup) {
+    bool has_origin = setup_open_origin(setup);
+    const json_t *schema = setup->kept ? model_schema(setup->origin) : NULL;
+    if (!open_table(setup, &setup->table, json_text_at(setup->spec, "dataset"), schema, "/dataset")) return false;
+    bool has_target = setup_choose_target(setup);
+    return setup_choose_features(setup) && has_target && has_origin && open_validation_table(setup) &&
+           setup_split_rows(setup) && setup_fit_target(setup);
+}
+
+static bool prepare_design(Setup *setup) {
+    setup_choose_model(setup);
+    if (!setup_fit_encoders(setup) || mistakes_under(setup->mistakes, "/model")) return false;
+    const ModelFamily *family =
+        (const ModelFamily *)variant_find(model_family_at, json_text_at(setup_section(setup, "model"), "type"));
+    spec_choose(setup->spec, "dtype", "\"%s\"", element_name(family->default_type));
+    static const char *const SHARED[] = {"name", "dtype", "model", "frozen", "loss"};
+    for (size_t i = 0; i < COUNT_OF(SHARED); i++)
+        json_object_set(setup->record, SHARED[i], setup_section(setup, SHARED[i]));
+    if (!design_open(&setup->design, setup->record, setup->mistakes, setup->warnings)) return false;
+    setup_check_ids(setup);
+    setup_check_start(setup);
+    return true;
+}
+
+static void check_metric(Setup *setup, const char *metric, const char *pointer) {
+    if (!metric) return;
+    if (!metric_suits(metric, setup->target.task))
+        mistake_add(setup->mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[setup->target.task], metric);
+    if (setup->validation_rows.count == 0)
+        mistake_add(setup->mistakes, pointer, "needs validation rows, and this job has none");
+}
+
+static void read_training(Setup *setup) {
+    const json_t *training = setup_section(setup, "training"), *batch_size = json_object_get(training, "batch_size");
+    int64_t rows = setup->training_rows.count;
+    setup->epochs = json_integer_at(training, "epochs");
+    setup->batch_rows = json_is_integer(batch_size) ? size_min(rows, json_integer_value(batch_size)) : rows;
+    setup->steps_per_epoch = size_divide_up(rows, setup->batch_rows);
+    check_metric(setup, json_text_at(json_object_get(training, "early_stopping"), "metric"),
+                 "/training/early_stopping/metric");
+    check_metric(setup, json_text_at(setup_section(setup, "publish"), "if_better"), "/publish/if_better");
+    if ((double)setup->epochs * (double)setup->steps_per_epoch > MOST_STEPS)
+        mistake_add(setup->mistakes, "/training/epochs", "would make more than %g steps", MOST_STEPS);
+    if (setup->epochs > 0 && variables_trainable_count(&setup->design.variables) == 0)
+        mistake_add(setup->mistakes, json_array_size(setup_section(setup, "frozen")) ? "/frozen" : "/model",
+                    "leaves nothing to train; for a model as it is, set training.epochs to 0");
+}
+
+/* The lanes follow from the spec alone, since the bits depend on them. */
+static void choose_lanes(Setup *setup, double flops_per_row) {
+    double step_flops = flops_per_row * (double)setup->batch_rows;
+    double useful = fmax(1, fmin(step_flops / LEAST_LANE_FLOPS, (double)setup->batch_rows / LEAST_LANE_ROWS));
+    bool is_long = step_flops * (double)setup->steps_per_epoch * (double)setup->epochs >= LEAST_SHARED_JOB_FLOPS;
+    int offered = is_long ? (int)size_min(MOST_THREADS, size_max(1, setup->environment->default_threads)) : 1;
+    json_t *threads = spec_choose(setup->spec, "threads", "%d", (int)fmin(useful, offered));
+    setup->lanes = (int)fmin(useful, json_number_value(threads));
+}
+
+static void check_memory(Setup *setup) {
+    const VariableTable *variables = &setup->design.variables;
+    const json_t *training = setup_section(setup, "training");
+    int64_t spare_copies =
+        2 + (json_object_get(training, "early_stopping") != NULL) + (json_object_get(training, "converge") != NULL);
+    int64_t vectors = setup->recipe.rule == LBFGS_RULE ? lbfgs_vector_count(&setup->recipe)
+                      : setup->recipe.rule == SQN_RULE ? 4
+                                                       : 0;
+    int64_t for_variables = (setup->lanes + spare_copies) * variables_bytes(variables) +
+                            optimizer_memory_bytes(&setup->recipe, variables) +
+                            vectors * variables_trainable_count(variables) * (int64_t)sizeof(double);
+    int64_t for_rows = size_add(size_multiply(setup->plan->workspace_bytes, setup->lanes),
+                                predictor_memory_bytes(setup->predictor, setup->lanes));
+    setup->memory_bytes = size_add(size_add(for_variables, for_rows),
+                                   WORKER_BASE_BYTES + setup->training_rows.count * (int64_t)sizeof(int32_t));
+    int64_t limit = setup->environment->memory_limit ? setup->environment->memory_limit : SIZE_HUGE - 1;
+    if (setup->memory_bytes <= limit) return;
+    bool is_for_batch = for_rows > for_variables && setup->plan->spans_rows;
+    mistake_add(setup->mistakes, is_for_batch ? "/training/batch_size" : "/model",
+                "the job needs %.3g GB of memory, and there is %.3g GB; %s", (double)setup->memory_bytes / 1e9,
+                (double)limit / 1e9, is_for_batch ? "use a smaller batch" : "use a smaller model");
+}
+
+static void prepare_training(Setup *setup) {
+    Design *design = &setup->design;
+    const Backend *backend = cpu_backend(design->variables.type);
+    Graph graph;
+    design_build(design, (GraphRequest){BUILD_TRAINING, .has_weights = setup_has_weights(setup)}, &setup->arena,
+                 &graph);
+    double flops_per_row = plan_create(&graph, backend, NULL, 1)->flops_per_row;
+    bool knows_rule = !mistakes_under(setup->mistakes, "/optimizer/type");
+    setup_choose_training(setup, flops_per_row);
+    read_training(setup);
+    choose_lanes(setup, flops_per_row);
+    setup->plan = plan_create(&graph, backend, NULL, size_divide_up(setup->batch_rows, setup->lanes));
+    setup->predictor = predictor_plan(design, NO_LAYER, size_max(1, setup->validation_rows.count), setup->lanes);
+    if (!knows_rule) return;
+    int64_t total_steps = size_min((int64_t)MOST_STEPS, setup->epochs * setup->steps_per_epoch);
+    setup->recipe =
+        recipe_read(setup->spec, &design->variables, total_steps, &setup->arena, setup->mistakes, setup->warnings);
+    if (setup->recipe.rule == LBFGS_RULE && graph.streams > 0)
+        mistake_add(setup->mistakes, "/optimizer/type",
+                    "lbfgs needs the same loss every time, so it cannot go with dropout or random augmentation");
+    check_memory(setup);
+}
+
+static void choose_device(Setup *setup) {
+    if (text_equals(json_text_at(setup->spec, "device"), "cuda"))
+        mistake_add(setup->mistakes, "/device", "this build of traind has no CUDA back end; use \"cpu\" or \"auto\"");
+    json_object_set_new(setup->spec, "device", json_string("cpu"));
+}
+
+/* "preprocessing": "refit" may stand at the top too. */
+static json_t *decode_spec(const json_t *spec, json_t *mistakes) {
+    json_auto_t *given = json_copy((json_t *)spec);
+    bool refits =
+        json_is_object(json_object_get(spec, "init")) && text_equals(json_text_at(spec, "preprocessing"), "refit");
+    if (refits) json_object_del(given, "preprocessing");
+    json_t *decoded = field_decode(&JOB_FIELD, given, "", mistakes);
+    if (refits) json_object_set_new(json_object_get(decoded, "init"), "preprocessing", json_string("refit"));
+    json_object_del(decoded, "webhook");
+    return decoded;
+}
+
+bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
+    *setup = (Setup){environment, .mistakes = mistakes, .warnings = json_array(), .error = error};
+    setup->record = json_pack("{s:i}", "format", DESIGN_FORMAT);
+    setup->spec = decode_spec(spec, mistakes);
+    if (setup->spec) choose_device(setup);
+    if (setup->spec && prepare_data(setup) && prepare_design(setup)) prepare_training(setup);
+    size_t count = json_array_size(mistakes);
+    const json_t *first = json_array_get(mistakes, 0);
+    if (count == 1)
+        error_set(error, ERROR_INVALID, "invalid_spec", "%s: %s", json_text_at(first, "pointer"),
+                  json_text_at(first, "detail"));
+    if (count > 1)
+        error_set(error, ERROR_INVALID, "invalid_spec", "the spec has %zu mistakes; the first is at %s: %s", count,
+                  json_text_at(first, "pointer"), json_text_at(first, "detail"));
+    return !error_is_set(error);
+}
+
+void setup_close(Setup *setup) {
+    predictor_free(setup->predictor);
+    design_close(&setup->design);
+    mapping_close(&setup->row_lists);
+    labels_close(&setup->table.labels);
+    labels_close(&setup->other_table.labels);
+    dataset_close(setup->table.dataset);
+    dataset_close(setup->other_table.dataset);
+    model_free(setup->origin);
+    json_decref(setup->record);
+    json_decref(setup->spec);
+    json_decref(setup->warnings);
+    arena_free(&setup->arena);
+}
+
+Summary setup_summary(const Setup *setup) {
+    Summary summary = summary_create(&setup->design);
+    const json_t *given = json_object_get(setup_section(setup, "init"), "variables");
+    for (int i = 0; i < setup->design.variables.count; i++) {
+        bool is_given = json_object_get(given, setup->design.variables.items[i].name) != NULL;
+        json_object_set_new(summary.variables[i], "source",
+                            json_string(is_given           ? "given"
+                                        : setup->loaded[i] ? "loaded"
+                                                           : "initialised"));
+        recipe_describe(&setup->recipe, i, summary.variables[i]);
+    }
+    return summary;
+}

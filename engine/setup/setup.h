@@ -1,0 +1,79 @@
+/* Setting a job up: from a spec and its data to a design, a plan and a recipe, with every choice written into the
+ * spec. It runs at submission, and again in the worker on the resolved spec, where it has nothing left to choose. */
+#pragma once
+
+#include "engine/job.h"
+#include "engine/models/model_file.h"
+#include "engine/models/summary.h"
+#include "engine/optim/recipe.h"
+#include "engine/setup/job_fields.h"
+
+/* A dataset, read for the target. */
+typedef struct {
+    Dataset *dataset;
+    Labels labels;
+} Table;
+
+typedef struct {
+    const JobEnvironment *environment;
+    json_t *spec, *mistakes, *warnings;
+    Error *error; /* for what is not the spec's fault */
+    Arena arena;
+
+    Model *origin;      /* init.from */
+    const Design *kept; /* the origin's design, if its preprocessing is kept */
+    json_t *record;     /* of the design, as it grows */
+    Target target;
+    Table table, other_table; /* the second is validation.dataset */
+    const Table *validation_table;
+    RowSet training_rows, validation_rows;
+    Mapping row_lists;
+    double *class_weights; /* NULL if there are none */
+
+    Design design;
+    const Tensor **loaded; /* by variable: its tensor in the origin, or NULL */
+    Plan *plan;
+    Predictor *predictor; /* planned, not started */
+    Recipe recipe;
+    int64_t epochs, batch_rows, steps_per_epoch;
+    int lanes;
+    int64_t memory_bytes;
+} Setup;
+
+/* False, with the error set, if the job cannot run. Close it in any case; it must not move. */
+bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
+void setup_close(Setup *setup);
+
+/* With the recipe's treatment and the source of each variable. */
+Summary setup_summary(const Setup *setup);
+/* Puts the starting values in a flat buffer. */
+bool setup_fill_variables(const Setup *setup, void *values, Error *error);
+
+static inline json_t *setup_section(const Setup *setup, const char *key) {
+    return json_object_get(setup->spec, key);
+}
+
+static inline uint64_t setup_seed(const Setup *setup) {
+    return (uint64_t)json_integer_at(setup->spec, "seed");
+}
+
+static inline bool setup_has_weights(const Setup *setup) {
+    return setup->class_weights || setup->table.labels.weights;
+}
+
+/* The steps, in their order. One that returns false has said why, and leaves nothing for the next to go on. */
+bool setup_open_origin(Setup *setup);                           /* start.c */
+bool setup_choose_target(Setup *setup);                         /* task.c */
+bool setup_choose_features(Setup *setup);                       /* columns.c */
+bool setup_split_rows(Setup *setup);                            /* split.c */
+bool setup_fit_target(Setup *setup);                            /* task.c */
+void setup_choose_model(Setup *setup);                          /* defaults.c */
+bool setup_fit_encoders(Setup *setup);                          /* columns.c */
+void setup_check_ids(Setup *setup);                             /* columns.c */
+void setup_check_start(Setup *setup);                           /* start.c */
+void setup_choose_training(Setup *setup, double flops_per_row); /* defaults.c */
+
+/* For the steps: a column that the spec names at `pointer`; NULL, with a mistake, if there is none. */
+const Column *setup_find_column(Setup *setup, const char *name, const char *pointer);
+/* For the steps: an error of the user's making becomes a mistake at `pointer`. Returns false. */
+bool setup_blame(Setup *setup, const char *pointer, const Error *error);

@@ -1,0 +1,237 @@
+/* The target: its task, classes, loss, weights and scale. */
+#include "engine/base/memory.h"
+#include "engine/features/spread.h"
+#include "engine/setup/setup.h"
+
+#include <math.h>
+
+/* A whole-number target with no more values than this may have been meant as classes. */
+enum { FEW_VALUES = 20 };
+
+/* Known from the spec alone, since the task must be known before the network is built. 0 if it is not. */
+static int64_t last_layer_width(const Setup *setup) {
+    const json_t *layers = json_object_get(setup_section(setup, "model"), "layers");
+    for (size_t i = json_array_size(layers); i-- > 0;) {
+        const json_t *layer = json_array_get(layers, i);
+        int64_t width = json_integer_at(layer, "units") + json_integer_at(layer, "filters");
+        if (width > 0 || json_object_get(layer, "layer")) return width;
+    }
+    return 0;
+}
+
+static Task infer_task(Setup *setup, const Column *column, size_t target_count) {
+    int loss = choice_index(LOSS_NAMES, json_text_at(setup->spec, "loss"));
+    if (loss == LOSS_POISSON || setup_section(setup, "exposure")) return TASK_COUNT;
+    if (target_count > 1 || (loss >= 0 && loss <= LOSS_HUBER)) return TASK_REGRESSION;
+    int64_t width = last_layer_width(setup);
+    json_auto_t *values =
+        classes_of_column(setup->table.dataset, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES)));
+    int64_t count = (int64_t)json_array_size(values);
+    if (count == 2) return TASK_BINARY;
+    if (column->type != COLUMN_NUMBER || loss >= 0 || (column->is_whole && count > 2 && count == width))
+        return TASK_MULTICLASS;
+    if (column->is_whole && count > 2 && count <= FEW_VALUES)
+        warning_add(setup->warnings, "maybe_classes",
+                    "\"%.200s\" is a number, so this is a regression; if its %lld values are classes, set \"task\": "
+                    "\"multiclass\"",
+                    column->name, (long long)count);
+    return TASK_REGRESSION;
+}
+
+/* The origin's target, if this job goes on predicting the same thing. */
+static const Target *kept_target(const Setup *setup, const json_t *columns) {
+    return setup->kept && json_equal(setup->kept->target.columns, columns) ? &setup->kept->target : NULL;
+}
+
+/* The origin's classes keep their places, and new ones follow; but not where the job brings a head for its own. */
+static json_t *merge_classes(const Setup *setup, const Target *kept, json_t *own) {
+    json_t *merged = json_deep_copy(kept->classes);
+    NumberText room;
+    for (size_t i = 0; i < json_array_size(own); i++)
+        if (class_index(kept->classes, class_text(json_array_get(own, i), &room)) < 0)
+            json_array_append(merged, json_array_get(own, i));
+    size_t count = json_array_size(merged), own_count = json_array_size(own);
+    int64_t width = last_layer_width(setup);
+    bool shares_none = count == own_count + (size_t)kept->class_count;
+    bool has_own_head = count != own_count && (width == (int64_t)own_count || (width == 1 && own_count == 2));
+    if (!shares_none && !has_own_head) return merged;
+    json_decref(merged);
+    return json_incref(own);
+}
+
+static bool choose_classes(Setup *setup, json_t *record, const Column *column, const Target *kept, Task *task) {
+    json_auto_t *own = classes_of_column(setup->table.dataset, column, MOST_CLASSES);
+    if (!own)
+        return mistake_add(setup->mistakes, "/target",
+                           "\"%.200s\" has more than %d different values, too many for classes", column->name,
+                           MOST_CLASSES);
+    json_t *classes = kept && kept->classes ? merge_classes(setup, kept, own) : json_incref(own);
+    json_object_set_new(record, "classes", classes);
+    size_t count = json_array_size(classes);
+    if (count < 2)
+        return mistake_add(setup->mistakes, "/target", "\"%.200s\" has %s, so there is nothing to tell apart",
+                           column->name, count ? "only one value" : "no values");
+    if (!setup_section(setup, "task")) *task = count == 2 ? TASK_BINARY : TASK_MULTICLASS;
+    if (*task == TASK_BINARY && count > 2)
+        return mistake_add(setup->mistakes, "/task", "a binary task has two classes, but \"%.200s\" has %zu",
+                           column->name, count);
+    return true;
+}
+
+static int64_t find_class(Setup *setup, const json_t *classes, const char *text, const char *pointer) {
+    int64_t index = class_index(classes, text);
+    if (index >= 0 || json_array_size(setup->mistakes) >= MOST_MISTAKES) return index;
+    Suggestion suggestion = {.word = text};
+    NumberText room;
+    for (size_t i = 0; i < json_array_size(classes); i++)
+        suggestion_offer(&suggestion,
+                         arena_format(&setup->arena, "%.200s", class_text(json_array_get(classes, i), &room)));
+    mistake_add_unknown(setup->mistakes, pointer, "class", suggestion);
+    return -1;
+}
+
+static void choose_positive_class(Setup *setup, json_t *record, Task task, const Target *kept) {
+    const json_t *given = setup_section(setup, "positive_class"), *classes = json_object_get(record, "classes");
+    if (task != TASK_BINARY) {
+        if (given) mistake_add(setup->mistakes, "/positive_class", "would do nothing in a %s task", TASK_NAMES[task]);
+        return;
+    }
+    NumberText room;
+    int64_t positive = kept && kept->task == TASK_BINARY && json_equal(kept->classes, classes) ? kept->positive : 1;
+    if (given) positive = size_max(0, find_class(setup, classes, class_text(given, &room), "/positive_class"));
+    json_object_set_new(record, "positive", json_integer(positive));
+    json_object_set(setup->spec, "positive_class", json_array_get(classes, (size_t)positive));
+}
+
+static void choose_loss(Setup *setup, Task task) {
+    const char *usual = task == TASK_REGRESSION ? "squared_error" : task == TASK_COUNT ? "poisson" : "cross_entropy";
+    const char *loss = json_string_value(spec_choose(setup->spec, "loss", "\"%s\"", usual));
+    bool suits = task == TASK_REGRESSION ? choice_index(LOSS_NAMES, loss) <= LOSS_HUBER : text_equals(loss, usual);
+    if (!suits)
+        mistake_add(setup->mistakes, "/loss", "a %s task takes %s%s, not %s", TASK_NAMES[task], usual,
+                    task == TASK_REGRESSION ? ", absolute_error or huber" : "", loss);
+    if (task != TASK_COUNT && setup_section(setup, "exposure"))
+        mistake_add(setup->mistakes, "/exposure", "would do nothing in a %s task; it is for counts", TASK_NAMES[task]);
+    if (task != TASK_MULTICLASS && text_equals(json_text_at(setup_section(setup, "model"), "multiclass"), "ovr") &&
+        task != TASK_BINARY)
+        mistake_add(setup->mistakes, "/model/multiclass", "would do nothing in a %s task", TASK_NAMES[task]);
+}
+
+/* Returns the first of them, if all are there. */
+static const Column *find_target_columns(Setup *setup, json_t *record) {
+    json_t *given = setup_section(setup, "target"),
+           *names = json_is_array(given) ? json_deep_copy(given) : json_pack("[O]", given);
+    json_object_set_new(record, "columns", names);
+    bool are_found = true;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        Pointer pointer = json_is_array(given) ? pointer_to_item("/target", i) : (Pointer){"/target"};
+        const Column *column = setup_find_column(setup, json_string_value(json_array_get(names, i)), pointer.text);
+        if (column && (column->type == COLUMN_TENSOR || column->type == COLUMN_DATETIME))
+            are_found =
+                mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is a %s, and a target is a number or a category",
+                            column->name, column_type_name(column->type));
+        are_found &= column != NULL;
+    }
+    static const char *const ROLES[] = {"sample_weight", "exposure"};
+    for (size_t i = 0; i < COUNT_OF(ROLES); i++) {
+        const char *name = json_text_at(setup->spec, ROLES[i]);
+        if (name && setup_find_column(setup, name, pointer_to_member("", ROLES[i]).text))
+            json_object_set_new(record, ROLES[i], json_string(name));
+    }
+    return are_found ? dataset_column(setup->table.dataset, json_string_value(json_array_get(names, 0))) : NULL;
+}
+
+static bool read_labels(Setup *setup, Table *table) {
+    Error error = {0};
+    labels_close(&table->labels);
+    if (labels_read(&table->labels, &setup->target, table->dataset, setup->environment->scratch_folder, &error))
+        return true;
+    return setup_blame(setup,
+                       text_equals(error.code, "invalid_exposure") ? "/exposure"
+                       : text_equals(error.code, "invalid_weight") ? "/sample_weight"
+                                                                   : "/target",
+                       &error);
+}
+
+bool setup_choose_target(Setup *setup) {
+    json_t *record = json_object();
+    json_object_set_new(setup->record, "target", record);
+    const Column *column = setup_section(setup, "target") ? find_target_columns(setup, record) : NULL;
+    if (!column) return false;
+    const json_t *columns = json_object_get(record, "columns");
+    const Target *kept = kept_target(setup, columns);
+    int named = choice_index(TASK_NAMES, json_text_at(setup->spec, "task"));
+    Task task = named >= 0                              ? (Task)named
+                : kept && !setup_section(setup, "loss") ? kept->task
+                                                        : infer_task(setup, column, json_array_size(columns));
+    if (task != TASK_REGRESSION && json_array_size(columns) > 1)
+        return mistake_add(setup->mistakes, "/target",
+                           "only a regression can have several targets, and this is a %s task", TASK_NAMES[task]);
+    if ((task == TASK_BINARY || task == TASK_MULTICLASS) && !choose_classes(setup, record, column, kept, &task))
+        return false;
+    json_object_set_new(record, "task", json_string(TASK_NAMES[task]));
+    json_object_set_new(setup->spec, "task", json_string(TASK_NAMES[task]));
+    choose_positive_class(setup, record, task, kept);
+    choose_loss(setup, task);
+    target_open(&setup->target, &setup->arena, record);
+    if (!read_labels(setup, &setup->table)) return false;
+    labels_report_unusable(&setup->table.labels, "", setup->warnings);
+    return true;
+}
+
+static void weigh_classes(Setup *setup) {
+    const Target *target = &setup->target;
+    json_t *given = setup_section(setup, "class_weight"), *weight;
+    if (given && !target->classes)
+        mistake_add(setup->mistakes, "/class_weight", "would do nothing in a %s task", TASK_NAMES[target->task]);
+    if (!given || !target->classes) return;
+    double *weights = setup->class_weights = arena_alloc(&setup->arena, (size_t)target->class_count, sizeof(double));
+    RowSet rows = setup->training_rows;
+    for (int64_t i = 0; json_is_string(given) && i < rows.count; i++)
+        weights[(int64_t)setup->table.labels.values[row_set_at(rows, i)]]++;
+    for (int64_t i = 0; i < target->class_count; i++)
+        weights[i] = weights[i] > 0 ? (double)rows.count / (double)target->class_count / weights[i] : 1;
+    const char *text;
+    json_object_foreach (given, text, weight) {
+        int64_t index = find_class(setup, target->classes, text, pointer_to_member("/class_weight", text).text);
+        if (index >= 0) weights[index] = json_number_value(weight);
+    }
+}
+
+static bool has_some_weight(const Setup *setup) {
+    const Labels *labels = &setup->table.labels;
+    for (int64_t i = 0; i < setup->training_rows.count; i++) {
+        int64_t row = row_set_at(setup->training_rows, i);
+        if ((!labels->weights || labels->weights[row] > 0) &&
+            (!setup->class_weights || setup->class_weights[(int64_t)labels->values[row]] > 0))
+            return true;
+    }
+    return false;
+}
+
+/* Until now the labels were in the target's own units. */
+static bool standardise_target(Setup *setup) {
+    Target *target = &setup->target;
+    const Target *kept = kept_target(setup, target->columns);
+    bool keeps = kept && kept->task == TASK_REGRESSION;
+    if (!keeps && !text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto")) return true;
+    json_t *record = json_object_get(setup->record, "target"), *centers = json_array(), *spreads = json_array();
+    for (int64_t i = 0; i < target->width; i++) {
+        Spread spread = keeps ? (Spread){kept->centers[i], kept->spreads[i]}
+                              : spread_of(setup->table.labels.values + i, target->width, setup->training_rows);
+        json_array_append_new(centers, json_real(target->centers[i] = spread.mean));
+        json_array_append_new(spreads, json_real(target->spreads[i] = spread.deviation));
+    }
+    json_object_set_new(record, "centers", centers);
+    json_object_set_new(record, "spreads", spreads);
+    return read_labels(setup, &setup->table) &&
+           (!setup->other_table.dataset || read_labels(setup, &setup->other_table));
+}
+
+bool setup_fit_target(Setup *setup) {
+    weigh_classes(setup);
+    if (!has_some_weight(setup))
+        mistake_add(setup->mistakes, setup->class_weights ? "/class_weight" : "/sample_weight",
+                    "gives every training row a weight of 0");
+    return setup->target.task != TASK_REGRESSION || standardise_target(setup);
+}

@@ -1,0 +1,90 @@
+#include "engine/train/checkpoint.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
+#include "engine/job.h"
+#include "engine/models/safetensors.h"
+
+#include <errno.h>
+
+static const char FORMAT_KEY[] = "traind_checkpoint";
+static const char *const FILE_NAMES[] = {"checkpoint", "checkpoint.previous"};
+
+static Path path_of(const char *folder, size_t age) {
+    return path_format("%s/%s", folder, FILE_NAMES[age]);
+}
+
+static Tensor tensor_of(const StateEntry *entry) {
+    const TensorType *type = entry->type == STATE_INT64     ? TENSOR_INT64
+                             : entry->type == STATE_FLOAT64 ? TENSOR_FLOAT64
+                                                            : TENSOR_FLOAT32;
+    return (Tensor){entry->name, type, SHAPE(entry->count), entry->elements};
+}
+
+/* Between the rename and the end of the save, the previous checkpoint is the newest. */
+bool checkpoint_save(const State *state, const char *folder, Error *error) {
+    if (rename(path_of(folder, 0).text, path_of(folder, 1).text) != 0 && errno != ENOENT)
+        return error_from_errno(error, "cannot set the last checkpoint aside");
+    Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
+    for (int i = 0; i < state->count; i++)
+        tensors[i] = tensor_of(&state->entries[i]);
+    json_auto_t *metadata = json_pack("{s:o}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT));
+    bool is_saved = safetensors_save(path_of(folder, 0).text, metadata, tensors, state->count, error);
+    free(tensors);
+    return is_saved;
+}
+
+static bool open_checkpoint(TensorFile *file, const char *folder, size_t age, Error *error) {
+    if (!safetensors_open(file, path_of(folder, age).text, error)) return false;
+    const char *format = json_text_at(file->metadata, FORMAT_KEY);
+    if (!file->is_verified || !format)
+        return error_set(error, ERROR_INVALID, "invalid_checkpoint", "it lacks its checksum or its format");
+    return strtol(format, NULL, 10) <= CHECKPOINT_FORMAT ||
+           error_set(error, ERROR_CONFLICT, "newer_format",
+                     "the checkpoint has format %.20s, and this traind reads up to %d; upgrade it", format,
+                     CHECKPOINT_FORMAT);
+}
+
+static bool matches(const TensorFile *file, const State *state, Error *error) {
+    for (int i = 0; i < state->count; i++) {
+        Tensor wanted = tensor_of(&state->entries[i]);
+        const Tensor *found = safetensors_find(file, wanted.name);
+        if (!found || found->type != wanted.type || !shape_equals(found->shape, wanted.shape))
+            return error_set(error, ERROR_INVALID, "invalid_checkpoint", "its \"%s\" does not fit this job",
+                             wanted.name);
+    }
+    return true;
+}
+
+bool checkpoint_restore(State *state, const char *folder, json_t *warnings, Error *error) {
+    for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++) {
+        TensorFile file;
+        Error fault = {0};
+        bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, &fault);
+        for (int i = 0; is_sound && i < state->count; i++) {
+            const Tensor *tensor = safetensors_find(&file, state->entries[i].name);
+            memcpy(state->entries[i].elements, tensor->bytes, (size_t)tensor_bytes(tensor));
+        }
+        safetensors_close(&file);
+        if (is_sound) return true;
+        if (fault.kind == ERROR_NOT_FOUND) continue;
+        if (fault.kind != ERROR_INVALID) return error_set(error, fault.kind, fault.code, "%s", fault.detail);
+        warning_add(warnings, "damaged_checkpoint",
+                    "a checkpoint was damaged (%s), so the work since the one before was done again", fault.detail);
+        /* Else the next save would keep it in place of the sound one. */
+        if (!path_remove(path_of(folder, age).text, error)) return false;
+    }
+    return true;
+}
+
+bool job_check_folder(const char *folder, Error *error) {
+    for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++) {
+        TensorFile file;
+        Error fault = {0};
+        open_checkpoint(&file, folder, age, &fault);
+        safetensors_close(&file);
+        if (error_is_set(&fault) && fault.kind != ERROR_NOT_FOUND)
+            return error_set(error, fault.kind, fault.code, "%s: %s", FILE_NAMES[age], fault.detail);
+    }
+    return true;
+}

@@ -1,0 +1,242 @@
+#include "engine/train/learner.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/random.h"
+
+#include <float.h>
+
+static Source source_of(const double *numbers) {
+    return (Source){.type = ELEMENT_FLOAT64, .elements = numbers, .scale = 1};
+}
+
+static bool combine_weights(Learner *learner, Error *error) {
+    const Setup *setup = learner->setup;
+    const Labels *labels = &setup->table.labels;
+    learner->weights = labels->weights;
+    if (!setup->class_weights) return true;
+    if (!mapping_create_scratch(&learner->weight_room, setup->environment->scratch_folder,
+                                setup->table.dataset->rows * (int64_t)sizeof(double), error))
+        return false;
+    double *weights = (double *)learner->weight_room.bytes;
+    for (int64_t i = 0; i < setup->training_rows.count; i++) {
+        int64_t row = row_set_at(setup->training_rows, i);
+        weights[row] =
+            setup->class_weights[(int64_t)labels->values[row]] * (labels->weights ? labels->weights[row] : 1);
+    }
+    learner->weights = weights;
+    return true;
+}
+
+/* Levels that only validation rows have are expected, so what the feed would warn of is dropped. */
+static bool open_feed(const Learner *learner, Feed *feed, const Plan *plan, const Dataset *dataset, Error *error) {
+    const Setup *setup = learner->setup;
+    return feed_open(feed, &setup->design.features, plan, dataset, NULL, error) &&
+           feed_encode(feed, 0, dataset->rows, setup->environment->scratch_folder, error);
+}
+
+static bool open_feeds(Learner *learner, Error *error) {
+    const Setup *setup = learner->setup;
+    if (!combine_weights(learner, error) ||
+        !open_feed(learner, &learner->feed, setup->plan, setup->table.dataset, error))
+        return false;
+    learner->feed.sources[SLOT_TARGET] = source_of(setup->table.labels.values);
+    learner->feed.sources[SLOT_WEIGHT] = source_of(learner->weights);
+    learner->feed.sources[SLOT_OFFSET] = source_of(setup->table.labels.offsets);
+    return !setup->other_table.dataset ||
+           open_feed(learner, &learner->other_feed, setup->predictor->plan, setup->other_table.dataset, error);
+}
+
+static void *allocate_flat(const Learner *learner, Error *error) {
+    return learner->backend->allocate(variables_bytes(learner->table), error);
+}
+
+static int64_t sample_rows(const Setup *setup) {
+    return size_min(setup->training_rows.count, json_integer_at(setup->recipe.settings, "sample_size"));
+}
+
+static bool prepare_curvature(Learner *learner, Error *error) {
+    Setup *setup = learner->setup;
+    learner->saved_variables = allocate_flat(learner, error);
+    learner->sample = memory_try_alloc(sample_rows(setup), sizeof(int32_t), error);
+    learner->probe = memory_try_alloc(variables_trainable_count(learner->table), sizeof(double), error);
+    if (error_is_set(error) || setup->design.family != &LINEAR_FAMILY) return !error_is_set(error);
+    if (!(learner->direction = allocate_flat(learner, error))) return false;
+    Graph graph;
+    design_build(&setup->design, (GraphRequest){BUILD_CURVATURE, .has_weights = setup_has_weights(setup)},
+                 &setup->arena, &graph);
+    const Plan *plan = plan_create(&graph, learner->backend, NULL, sample_rows(setup));
+    learner->curvature_executor = executor_create(
+        plan, learner->team, (FlatBuffers){learner->variables, learner->gradients, learner->direction}, error);
+    return learner->curvature_executor != NULL;
+}
+
+bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *error) {
+    *learner = (Learner){setup, &setup->design.variables, setup->plan->backend, team_create(setup->lanes, error),
+                         .step = step};
+    learner->variables = allocate_flat(learner, error);
+    learner->gradients = memory_alloc((size_t)setup->lanes, sizeof *learner->gradients);
+    for (int lane = 0; lane < setup->lanes; lane++)
+        learner->gradients[lane] = allocate_flat(learner, error);
+    if (error_is_set(error) || !setup_fill_variables(setup, learner->variables, error) || !open_feeds(learner, error))
+        return false;
+    learner->executor =
+        executor_create(setup->plan, learner->team, (FlatBuffers){learner->variables, learner->gradients}, error);
+    return learner->executor &&
+           predictor_start(setup->predictor, learner->variables, learner->team, setup->lanes, error) &&
+           (setup->recipe.rule != SQN_RULE || prepare_curvature(learner, error));
+}
+
+void learner_close(Learner *learner) {
+    if (!learner->setup) return;
+    int64_t bytes = variables_bytes(learner->table);
+    executor_free(learner->executor);
+    executor_free(learner->curvature_executor);
+    for (int lane = 0; lane < learner->setup->lanes; lane++)
+        learner->backend->release(learner->gradients[lane], bytes);
+    learner->backend->release(learner->variables, bytes);
+    learner->backend->release(learner->direction, bytes);
+    learner->backend->release(learner->saved_variables, bytes);
+    free(learner->gradients);
+    free(learner->sample);
+    free(learner->probe);
+    mapping_close(&learner->weight_room);
+    feed_close(&learner->feed);
+    feed_close(&learner->other_feed);
+    team_free(learner->team);
+}
+
+Pass learner_pass(const Learner *learner, RowSet rows, int64_t step) {
+    double weight = learner->weights ? 0 : (double)rows.count;
+    for (int64_t i = 0; learner->weights && i < rows.count; i++)
+        weight += learner->weights[row_set_at(rows, i)];
+    return (Pass){learner->feed.sources, rows, weight > 0 ? 1 / weight : 0,
+                  random_key(setup_seed(learner->setup), RANDOM_STEP, (uint64_t)step)};
+}
+
+/* vector += factor·(the lanes' gradient) */
+static void add_gradient(const Learner *learner, double factor, double *vector) {
+    const VariableTable *table = learner->table;
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
+        if (!variable->is_trainable) continue;
+        for (int lane = 0; lane < learner->setup->lanes; lane++)
+            for (int64_t i = 0; i < variable->count; i++)
+                vector[i] += factor * element_get(table->type, learner->gradients[lane], variable->offset + i);
+        vector += variable->count;
+    }
+}
+
+/* Adds factor·(the gradient of the rows' mean loss), and returns that loss. Where an op looks across rows, they go
+ * through in batches, as in training. */
+static double accumulate(const Learner *learner, Executor *executor, RowSet rows, double factor, double *vector) {
+    const Setup *setup = learner->setup;
+    Pass pass = learner_pass(learner, rows, *learner->step);
+    int64_t most = setup->plan->spans_rows ? setup->batch_rows : rows.count;
+    double loss = 0;
+    for (int64_t first = 0; first < rows.count; first += most) {
+        pass.rows = row_set_part(rows, first, size_min(most, rows.count - first));
+        pass.random_key = random_bits(pass.random_key, (uint64_t)first);
+        loss += executor_run(executor, &pass);
+        add_gradient(learner, factor, vector);
+    }
+    return loss;
+}
+
+static double evaluate(void *context, const double *point, double *gradient) {
+    Learner *learner = context;
+    variables_unpack(learner->table, point, learner->variables);
+    memset(gradient, 0, (size_t)variables_trainable_count(learner->table) * sizeof *gradient);
+    return accumulate(learner, learner->executor, learner->setup->training_rows, 1, gradient);
+}
+
+/* One row from each of equal stretches: none twice, and in time that does not grow with the dataset. */
+static RowSet draw_sample(const Learner *learner) {
+    RowSet all = learner->setup->training_rows;
+    int64_t count = sample_rows(learner->setup);
+    uint64_t key = random_key(setup_seed(learner->setup), RANDOM_SAMPLE, (uint64_t)*learner->step);
+    if (count == all.count) return all;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t first = all.count * i / count, end = all.count * (i + 1) / count;
+        learner->sample[i] = (int32_t)row_set_at(all, first + random_below(key, (uint64_t)i, end - first));
+    }
+    return (RowSet){learner->sample, 0, count};
+}
+
+static void differentiate_gradient(Learner *learner, RowSet rows, const double *point, const double *direction,
+                                   double *product) {
+    int64_t length = variables_trainable_count(learner->table);
+    double reach = sqrt(vector_dot(direction, direction, length)),
+           size = fmax(1, sqrt(vector_dot(point, point, length)));
+    double distance = size * cbrt(learner->table->type == ELEMENT_FLOAT32 ? FLT_EPSILON : DBL_EPSILON) / reach;
+    for (int side = -1; reach > 0 && side <= 1; side += 2) {
+        for (int64_t i = 0; i < length; i++)
+            learner->probe[i] = point[i] + side * distance * direction[i];
+        variables_unpack(learner->table, learner->probe, learner->variables);
+        accumulate(learner, learner->executor, rows, side / (2 * distance), product);
+    }
+}
+
+static void curvature(void *context, const double *point, const double *direction, double *product) {
+    Learner *learner = context;
+    size_t bytes = (size_t)variables_bytes(learner->table);
+    memcpy(learner->saved_variables, learner->variables, bytes);
+    memset(product, 0, (size_t)variables_trainable_count(learner->table) * sizeof *product);
+    if (learner->curvature_executor) {
+        variables_unpack(learner->table, point, learner->variables);
+        variables_unpack(learner->table, direction, learner->direction);
+        accumulate(learner, learner->curvature_executor, draw_sample(learner), 1, product);
+    } else {
+        differentiate_gradient(learner, draw_sample(learner), point, direction, product);
+    }
+    memcpy(learner->variables, learner->saved_variables, bytes);
+}
+
+Objective learner_objective(Learner *learner) {
+    return (Objective){learner, evaluate, curvature};
+}
+
+Scorer *learner_validate(Learner *learner, Error *error) {
+    const Setup *setup = learner->setup;
+    const Feed *feed = setup->other_table.dataset ? &learner->other_feed : &learner->feed;
+    Scorer *scorer = scorer_create(&setup->design.link, setup->validation_rows.count, error);
+    if (scorer)
+        predictor_score(setup->predictor, feed->sources, setup->validation_rows, &setup->validation_table->labels, 0,
+                        scorer);
+    return scorer;
+}
+
+json_t *learner_baseline(const Learner *learner, Error *error) {
+    const Setup *setup = learner->setup;
+    const Link *link = &setup->design.link;
+    bool validates = setup->validation_rows.count > 0;
+    RowSet rows = validates ? setup->validation_rows : setup->training_rows;
+    Scorer *scorer = scorer_create(link, rows.count, error);
+    if (!scorer) return NULL;
+    double *outputs = memory_alloc((size_t)link->width, sizeof *outputs);
+    link_fit_constant(link, &setup->table.labels, setup->training_rows, outputs);
+    for (int64_t i = 0; i < rows.count; i++)
+        scorer_add(scorer, outputs, validates ? &setup->validation_table->labels : &setup->table.labels,
+                   row_set_at(rows, i));
+    json_t *metrics = scorer_metrics(scorer);
+    scorer_free(scorer);
+    free(outputs);
+    return metrics;
+}
+
+static void watch_for_overflow(void *context, int lane, const Call *call) {
+    const Op **first = (const Op **)context + lane;
+    const Value *output = call ? call->op->outputs[0] : NULL;
+    for (int64_t i = 0, count = output && !*first ? value_count(output, call->slice->rows.count) : 0; i < count; i++)
+        if (!isfinite(element_get(output->type, call->outputs[0], i))) *first = call->op;
+}
+
+int learner_find_overflow(Learner *learner, Pass pass) {
+    const Op **firsts = memory_alloc((size_t)learner->setup->lanes, sizeof *firsts), *first = NULL;
+    pass.moves_statistics = false;
+    pass.watcher = watch_for_overflow;
+    pass.watcher_context = firsts;
+    executor_run(learner->executor, &pass);
+    for (int lane = 0; lane < learner->setup->lanes; lane++)
+        if (firsts[lane] && (!first || firsts[lane]->outputs[0]->id < first->outputs[0]->id)) first = firsts[lane];
+    free(firsts);
+    return first ? first->layer : NO_LAYER;
+}

@@ -1,0 +1,90 @@
+/* What a job tells its observer: progress, the live summary, and at last the result. */
+#include "engine/base/clock.h"
+#include "engine/base/memory.h"
+#include "engine/models/linear.h"
+#include "engine/train/trainer.h"
+
+#include <math.h>
+
+enum { MOST_SUMMARISED_CLASSES = 100 };
+
+/* Of the epoch under way, or else of the last. */
+static double current_loss(const Position *position) {
+    return position->rows > 0 ? position->loss_sum / position->rows : position->train_loss;
+}
+
+void trainer_report_progress(const Trainer *trainer, double now) {
+    const Setup *setup = trainer->setup;
+    const Position *position = &trainer->position;
+    double steps = (double)setup->epochs * (double)setup->steps_per_epoch, step = (double)position->step;
+    double steps_per_second =
+        position->step > trainer->first_step ? (step - (double)trainer->first_step) / (now - trainer->began) : 0;
+    double time_left =
+        json_number_at(setup->spec, "max_runtime_seconds") - (position->runtime + now - trainer->last_checkpoint);
+    double eta = trainer->stop_reason ? 0 : fmin((steps - step) / steps_per_second, time_left);
+    double rows_per_step = (double)setup->training_rows.count / (double)setup->steps_per_epoch;
+    observer_report(trainer->observer, "progress",
+                    json_pack("{s:f, s:I, s:I, s:I, s:o, s:o, s:o}", "fraction",
+                              trainer->stop_reason ? 1 : step / steps, "epoch",
+                              (json_int_t)size_divide_up(position->step, setup->steps_per_epoch), "epochs",
+                              (json_int_t)setup->epochs, "step", (json_int_t)position->step, "samples_per_second",
+                              json_from_double(round(steps_per_second * rows_per_step)), "eta_seconds",
+                              json_from_double(fmax(0, round(10 * eta) / 10)), "loss",
+                              json_from_float((float)current_loss(position))));
+}
+
+void trainer_report_summary(const Trainer *trainer, json_t *additions) {
+    Summary summary = setup_summary(trainer->setup);
+    json_t *warnings = json_copy(trainer->warnings);
+    statistics_describe(trainer->statistics, &summary, warnings);
+    stopping_warn_of_overfitting(&trainer->stopping, warnings);
+    if (additions) json_object_update_new(summary.json, additions);
+    observer_report(trainer->observer, "summary", json_incref(summary.json));
+    observer_report(trainer->observer, "warnings", warnings);
+    summary_free(&summary);
+}
+
+/* Leaves the variables as the model's, and returns their metrics on the validation rows. */
+static json_t *settle_model(Trainer *trainer, json_t *summary, bool *is_restored) {
+    for (;;) {
+        Scorer *scorer = learner_validate(&trainer->learner, trainer->error);
+        if (!scorer) return NULL;
+        json_t *metrics = scorer_metrics(scorer);
+        json_object_set_new(summary, "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES));
+        scorer_free(scorer);
+        if (*is_restored || !stopping_restore_best(&trainer->stopping, metrics)) return metrics;
+        *is_restored = true;
+        json_decref(metrics);
+    }
+}
+
+bool trainer_finish(Trainer *trainer) {
+    const Setup *setup = trainer->setup;
+    const BestEpoch *best = &trainer->stopping.best;
+    bool is_restored = false;
+    json_auto_t *additions = json_object();
+    json_auto_t *validation = setup->validation_rows.count ? settle_model(trainer, additions, &is_restored) : NULL;
+    json_auto_t *baseline = learner_baseline(&trainer->learner, trainer->error);
+    if (error_is_set(trainer->error) ||
+        !model_save(&setup->design, trainer->learner.variables, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text,
+                    trainer->error))
+        return false;
+    if (trainer->lbfgs && text_equals(trainer->stop_reason, "epochs") && setup->epochs > 0)
+        warning_add(
+            trainer->warnings, "not_converged",
+            "lbfgs had not reached the optimum after %lld iterations; raise training.epochs, or add regularization.l2",
+            (long long)setup->epochs);
+    if (setup->design.family == &LINEAR_FAMILY) linear_describe(&setup->design, trainer->learner.variables, additions);
+    history_flush(&trainer->history);
+    trainer_report_progress(trainer, clock_seconds());
+    trainer_report_summary(trainer, json_incref(additions));
+    json_t *result = json_pack("{s:s, s:I, s:o, s:{s:o}, s:O?, s:O}", "stop_reason", trainer->stop_reason, "epochs",
+                               (json_int_t)trainer->position.epoch, "best_epoch",
+                               best->epoch ? json_integer(best->epoch) : json_null(), "train", "loss",
+                               json_from_double(is_restored ? best->train_loss : current_loss(&trainer->position)),
+                               "validation", validation, "baseline", baseline);
+    json_auto_t *event =
+        json_pack("{s:s, s:o, s:o}", "event", "result", "result", result, "spec", spec_in_order(setup->spec));
+    trainer->observer->report(trainer->observer->context, event);
+    return true;
+}

@@ -1,0 +1,236 @@
+#include "engine/train/statistics.h"
+
+#include "engine/base/clock.h"
+#include "engine/base/memory.h"
+#include "engine/graph/op_traits.h"
+
+#include <math.h>
+
+/* A unit is dead if none of this many rows or more wakes it. */
+enum { LEAST_WATCHED_ROWS = 32 };
+static const double MOSTLY_DEAD = 0.8, VANISHED = 1e-5, EXPLODED_GRADIENT = 1e3, EXPLODED_UPDATE = 0.5;
+
+typedef enum { WEIGHT_NORM, GRADIENT_NORM, UPDATE_RATIO, ZERO_SHARE, DEAD_SHARE, TIME_SHARE, FIGURE_COUNT } Figure;
+static const char *const FIGURE_NAMES[] = {"weight_norm", "gradient_norm", "update_ratio",
+                                           "zero_share",  "dead_share",    "time_share"};
+
+struct Statistics {
+    const Learner *learner;
+    const Design *design;
+    int64_t least_gap; /* in steps */
+    int64_t step, epoch;
+    double (*figures)[FIGURE_COUNT]; /* by node; NaN where one does not apply */
+    void *before;
+    /* The units of each node's ReLU, if it has one, and for each lane a flag for each. */
+    int64_t *first_unit, unit_count;
+    bool *is_awake;
+    double clock;
+};
+
+static bool ends_in_relu(const Op *op) {
+    return (op->kind == OP_ACTIVATION || OP_TRAITS[op->kind].fuses_activation) &&
+           op->attributes.activation == ACTIVATION_RELU;
+}
+
+static void count_units(Statistics *statistics, const Plan *plan) {
+    int64_t *first = statistics->first_unit;
+    for (int i = 0; i < plan->op_count; i++)
+        if (ends_in_relu(plan->ops[i]))
+            first[plan->ops[i]->layer + 1] =
+                size_max(first[plan->ops[i]->layer + 1], shape_last(plan->ops[i]->outputs[0]->shape));
+    for (int node = 0; node < statistics->design->node_count; node++)
+        first[node + 1] += first[node];
+    statistics->unit_count = first[statistics->design->node_count];
+}
+
+/* Both costs are rough, in nanoseconds. */
+static int64_t affordable_gap(const Setup *setup) {
+    double step = setup->plan->flops_per_row * (double)setup->batch_rows / (100 * setup->lanes) + 1000;
+    double measuring = 5 * (double)setup->design.variables.size + 100 * setup->plan->op_count + step / 8;
+    return (int64_t)(100 * measuring / step);
+}
+
+Statistics *statistics_create(const Learner *learner, State *state, Error *error) {
+    const Setup *setup = learner->setup;
+    size_t nodes = (size_t)setup->design.node_count;
+    Statistics *statistics = memory_alloc(1, sizeof *statistics);
+    *statistics = (Statistics){learner, &setup->design, affordable_gap(setup)};
+    statistics->figures = memory_alloc(nodes, sizeof *statistics->figures);
+    statistics->first_unit = memory_alloc(nodes + 1, sizeof *statistics->first_unit);
+    count_units(statistics, setup->plan);
+    statistics->is_awake = memory_try_alloc(statistics->unit_count * setup->lanes, sizeof(bool), error);
+    statistics->before = memory_try_alloc(variables_bytes(learner->table), 1, error);
+    state_add_integer(state, "statistics/step", &statistics->step);
+    state_add_integer(state, "statistics/epoch", &statistics->epoch);
+    state_add(state, "statistics/figures", STATE_FLOAT64, statistics->figures, (int64_t)nodes * FIGURE_COUNT);
+    if (!error_is_set(error)) return statistics;
+    statistics_free(statistics);
+    return NULL;
+}
+
+void statistics_free(Statistics *statistics) {
+    if (!statistics) return;
+    free(statistics->figures);
+    free(statistics->first_unit);
+    free(statistics->is_awake);
+    free(statistics->before);
+    free(statistics);
+}
+
+bool statistics_are_due(const Statistics *statistics, int64_t step, int64_t epoch) {
+    return epoch == 1 || epoch == statistics->learner->setup->epochs ||
+           step - statistics->step >= statistics->least_gap;
+}
+
+/* Unit by unit, since most wake at once. */
+static void note_awake_units(bool *is_awake, const Call *call) {
+    const Value *y = call->op->outputs[0];
+    int64_t units = shape_last(y->shape), count = value_count(y, call->slice->rows.count);
+    for (int64_t unit = 0; unit < units; unit++)
+        for (int64_t i = unit; !is_awake[unit] && i < count; i += units)
+            is_awake[unit] = element_get(y->type, call->outputs[0], i) != 0;
+}
+
+static void watch(void *context, int lane, const Call *call) {
+    Statistics *statistics = context;
+    if (lane == 0 && call) statistics->figures[call->op->layer][TIME_SHARE] += clock_seconds() - statistics->clock;
+    if (call && ends_in_relu(call->op))
+        note_awake_units(statistics->is_awake + lane * statistics->unit_count + statistics->first_unit[call->op->layer],
+                         call);
+    if (lane == 0) statistics->clock = clock_seconds();
+}
+
+void statistics_watch(Statistics *statistics, Pass *pass) {
+    const Learner *learner = statistics->learner;
+    memset(statistics->figures, 0, (size_t)statistics->design->node_count * sizeof *statistics->figures);
+    memset(statistics->is_awake, 0, (size_t)(statistics->unit_count * learner->setup->lanes));
+    memcpy(statistics->before, learner->variables, (size_t)variables_bytes(learner->table));
+    pass->watcher = watch;
+    pass->watcher_context = statistics;
+}
+
+static double dead_share(const Statistics *statistics, int node) {
+    int64_t first = statistics->first_unit[node], end = statistics->first_unit[node + 1], dead = 0;
+    for (int64_t unit = first; unit < end; unit++) {
+        bool is_awake = false;
+        for (int lane = 0; lane < statistics->learner->setup->lanes; lane++)
+            is_awake |= statistics->is_awake[lane * statistics->unit_count + unit];
+        dead += !is_awake;
+    }
+    return end > first ? (double)dead / (double)(end - first) : NAN;
+}
+
+void statistics_take_gradient(Statistics *statistics) {
+    const Learner *learner = statistics->learner;
+    const VariableTable *table = learner->table;
+    double seconds = 0;
+    for (int node = 0; node < statistics->design->node_count; node++)
+        seconds += statistics->figures[node][TIME_SHARE];
+    for (int node = 0; node < statistics->design->node_count; node++) {
+        statistics->figures[node][TIME_SHARE] /= seconds;
+        statistics->figures[node][DEAD_SHARE] = dead_share(statistics, node);
+    }
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
+        double squares = 0;
+        for (int64_t i = variable->offset; variable->is_trainable && i < variable->offset + variable->count; i++) {
+            double gradient = 0;
+            for (int lane = 0; lane < learner->setup->lanes; lane++)
+                gradient += element_get(table->type, learner->gradients[lane], i);
+            squares += gradient * gradient;
+        }
+        statistics->figures[variable->layer][GRADIENT_NORM] += squares;
+    }
+}
+
+typedef struct {
+    double squares, moved, weights, zeros;
+    bool has_variables, is_trained;
+} LayerSums;
+
+static void add_variable(const Statistics *statistics, const Variable *variable, LayerSums *sums) {
+    ElementType type = statistics->learner->table->type;
+    double squares = 0, moved = 0;
+    int64_t zeros = 0;
+    for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
+        double weight = element_get(type, statistics->learner->variables, i),
+               move = weight - element_get(type, statistics->before, i);
+        squares += weight * weight;
+        moved += move * move;
+        zeros += weight == 0;
+    }
+    bool is_weight = variable->kind == VARIABLE_WEIGHT;
+    *sums = (LayerSums){sums->squares + squares,
+                        sums->moved + moved,
+                        sums->weights + (is_weight ? (double)variable->count : 0),
+                        sums->zeros + (is_weight ? (double)zeros : 0),
+                        true,
+                        sums->is_trained || variable->is_trainable};
+}
+
+void statistics_take_update(Statistics *statistics, int64_t step, int64_t epoch) {
+    const VariableTable *table = statistics->learner->table;
+    LayerSums *sums = memory_alloc((size_t)statistics->design->node_count, sizeof *sums);
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
+        if (variable->kind != VARIABLE_STATISTIC) add_variable(statistics, variable, &sums[variable->layer]);
+    for (int node = 0; node < statistics->design->node_count; node++) {
+        double *figures = statistics->figures[node];
+        figures[WEIGHT_NORM] = sums[node].has_variables ? sqrt(sums[node].squares) : NAN;
+        figures[GRADIENT_NORM] = sums[node].is_trained ? sqrt(figures[GRADIENT_NORM]) : NAN;
+        figures[UPDATE_RATIO] = sums[node].is_trained ? sqrt(sums[node].moved / sums[node].squares) : NAN;
+        figures[ZERO_SHARE] = sums[node].zeros / sums[node].weights;
+    }
+    statistics->step = step;
+    statistics->epoch = epoch;
+    free(sums);
+}
+
+/* A problem is marked on every layer that has it, and told once, of the first. */
+static bool mark(json_t *problems, json_t *told, const char *code) {
+    json_array_append_new(problems, json_string(code));
+    bool is_first = !json_object_get(told, code);
+    json_object_set_new(told, code, json_true());
+    return is_first;
+}
+
+static json_t *diagnose(const Statistics *statistics, int node, double steepest, json_t *told, json_t *warnings) {
+    const double *figures = statistics->figures[node];
+    const char *name = statistics->design->nodes[node].name;
+    const Setup *setup = statistics->learner->setup;
+    json_t *problems = json_array();
+    if (statistics->design->family != &NETWORK_FAMILY) return problems;
+    if (figures[DEAD_SHARE] >= MOSTLY_DEAD && setup->batch_rows >= LEAST_WATCHED_ROWS &&
+        mark(problems, told, "dead_layer"))
+        warning_add(warnings, "dead_layer",
+                    "%.0f%% of the units of \"%s\" give 0 for every row, and cannot learn; lower the learning rate, "
+                    "add a warm-up, or use leaky_relu",
+                    100 * figures[DEAD_SHARE], name);
+    if (figures[GRADIENT_NORM] < VANISHED * steepest && mark(problems, told, "vanishing_gradient"))
+        warning_add(warnings, "vanishing_gradient",
+                    "the gradient has all but vanished by \"%s\" (%.1e, against %.1e in another layer); use relu in "
+                    "place of sigmoid or tanh, "
+                    "add normalisation or skip connections, or use fewer layers",
+                    name, figures[GRADIENT_NORM], steepest);
+    bool leaps = figures[UPDATE_RATIO] > EXPLODED_UPDATE && statistics->step > 1 && setup->recipe.rule != LBFGS_RULE;
+    if ((leaps || figures[GRADIENT_NORM] > EXPLODED_GRADIENT) && mark(problems, told, "exploding_gradient"))
+        warning_add(warnings, "exploding_gradient",
+                    "the gradient of \"%s\" has a norm of %.1e, and a step moves its weights by %.2g%%; lower the "
+                    "learning rate, "
+                    "set optimizer.clip_norm, or scale the data",
+                    name, figures[GRADIENT_NORM], 100 * figures[UPDATE_RATIO]);
+    return problems;
+}
+
+void statistics_describe(const Statistics *statistics, Summary *summary, json_t *warnings) {
+    json_auto_t *told = json_object();
+    double steepest = 0;
+    for (int node = 0; node < statistics->design->node_count; node++)
+        steepest = fmax(steepest, statistics->figures[node][GRADIENT_NORM]);
+    for (int node = 0; statistics->epoch > 0 && node < statistics->design->node_count; node++) {
+        if (!summary->layers[node]) continue;
+        json_t *row = json_pack("{s:I}", "epoch", (json_int_t)statistics->epoch);
+        for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
+            json_object_set_new(row, FIGURE_NAMES[figure], json_from_float((float)statistics->figures[node][figure]));
+        json_object_set_new(row, "problems", diagnose(statistics, node, steepest, told, warnings));
+        json_object_set_new(summary->layers[node], "statistics", row);
+    }
+}

@@ -1,0 +1,54 @@
+/* The training loop, which serves every model and every rule. */
+#pragma once
+
+#include "engine/optim/lbfgs.h"
+#include "engine/optim/optimizer.h"
+#include "engine/train/history.h"
+#include "engine/train/statistics.h"
+#include "engine/train/stopping.h"
+
+/* How far the job is. All of it is in the checkpoint. */
+typedef struct {
+    int64_t step, epoch;            /* finished; an epoch's next batch follows from the two */
+    double loss_sum, rows, seconds; /* of the epoch under way */
+    double train_loss;              /* of the last finished one */
+    double runtime;                 /* in all sittings, up to the last checkpoint */
+} Position;
+
+typedef struct {
+    Setup *setup;
+    const char *folder;
+    const JobObserver *observer;
+    Error *error;
+    State state;
+    Position position;
+    Learner learner;
+    Optimizer *optimizer; /* or */
+    Lbfgs *lbfgs;
+    Stopping stopping;
+    Statistics *statistics;
+    History history;
+    int32_t *order;   /* the epoch's shuffle; NULL if there is none */
+    json_t *warnings; /* that no statistic shows */
+    double learning_rate;
+    const char *stop_reason;
+    /* This sitting's clock. */
+    double began, next_report, next_summary, last_checkpoint;
+    int64_t first_step;
+} Trainer;
+
+/* Ready to go on from the folder's checkpoint, if it has one. Close it in any case; it must not move. */
+bool trainer_open(Trainer *trainer, Setup *setup, const char *folder, const JobObserver *observer, Error *error);
+void trainer_close(Trainer *trainer);
+/* Trains until there is a stop reason, the observer suspends it, or it fails. */
+JobOutcome trainer_run(Trainer *trainer);
+
+/* In steps.c: one step on these rows, or one iteration of L-BFGS. False if it diverged. */
+bool trainer_step(Trainer *trainer, RowSet batch);
+
+/* In report.c. */
+void trainer_report_progress(const Trainer *trainer, double now);
+/* Takes `additions`, more members for the summary; it may be NULL. */
+void trainer_report_summary(const Trainer *trainer, json_t *additions);
+/* Settles the model, saves it and reports the result. */
+bool trainer_finish(Trainer *trainer);
