@@ -153,8 +153,9 @@ json_t *body_parse_json(const char *text, size_t length, Error *error) {
 
 static bool map_file(Body *body, const BodyFile *file, int limit, Mapping *mapping) {
     if (file->bytes <= limit) return mapping_open(mapping, file->path, body->error);
-    return error_set(body->error, ERROR_TOO_LARGE, "body_too_large", "%s may have at most %d bytes",
-                     *file->header.name ? file->header.name : "JSON", limit);
+    error_set(body->error, ERROR_TOO_LARGE, "body_too_large", "%s may have at most %d bytes",
+              *file->header.name ? file->header.name : "JSON", limit);
+    return false;
 }
 
 json_t *body_file_json(Body *body, const BodyFile *file) {

@@ -5,7 +5,10 @@
 #include "engine/base/memory.h"
 
 #include <math.h>
+#include <poll.h>
 #include <sys/socket.h>
+
+static const double CHECK_SECONDS = 0.9;
 
 Client *clients_add(Clients *clients, int socket) {
     Client *client = memory_alloc(1, sizeof *client);
@@ -29,11 +32,23 @@ void clients_remove(Clients *clients, Client *client) {
     free(client);
 }
 
+/* libmicrohttpd misses a hangup that comes together with the last bytes. Closing our side for reading loses none of
+ * those, and makes it look again. */
+static void point_out_hangup(const Client *client) {
+    if (poll(&(struct pollfd){.fd = client->socket, .events = POLLRDHUP}, 1, 0) > 0) shutdown(client->socket, SHUT_RD);
+}
+
 void clients_drop_late(Clients *clients) {
     double now = clock_seconds();
+    if (now < clients->next_check) return;
+    clients->next_check = now + CHECK_SECONDS;
     pthread_mutex_lock(&clients->mutex);
-    for (const Client *client = clients->first; client; client = client->next)
-        if (now > client->deadline) shutdown(client->socket, SHUT_RDWR);
+    for (const Client *client = clients->first; client; client = client->next) {
+        if (now > client->deadline)
+            shutdown(client->socket, SHUT_RDWR);
+        else
+            point_out_hangup(client);
+    }
     pthread_mutex_unlock(&clients->mutex);
 }
 

@@ -19,12 +19,13 @@ typedef struct {
     _Atomic int64_t count;
     int64_t limit;
     double patience; /* in seconds */
+    double next_check;
 } Clients;
 
 Client *clients_add(Clients *clients, int socket);
 /* Call it before the socket is closed. */
 void clients_remove(Clients *clients, Client *client);
-/* Shuts down the sockets of those who are late; libmicrohttpd then closes them. */
+/* Shuts down the sockets of those who are late or gone; libmicrohttpd then closes them. For one thread. */
 void clients_drop_late(Clients *clients);
 
 /* It is the client's turn: to send a request, or to take a reply of so many bytes. */

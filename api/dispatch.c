@@ -116,11 +116,11 @@ static enum MHD_Result advance(Request *request) {
     return reply_send(request);
 }
 
-enum MHD_Result dispatch_request(void *api, struct MHD_Connection *connection, const char *path, const char *method,
+enum MHD_Result dispatch_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
                                  const char *version, const char *piece, size_t *piece_length, void **slot) {
     (void)version;
     Request *request = *slot;
-    if (!request) return on_headers(*slot = create_request(api, connection, method, path), method, path);
+    if (!request) return on_headers(*slot = create_request(context, connection, method, path), method, path);
     if (*piece_length > 0) {
         size_t length = *piece_length;
         *piece_length = 0;

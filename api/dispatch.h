@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
-enum MHD_Result dispatch_request(void *api, struct MHD_Connection *connection, const char *path, const char *method,
+enum MHD_Result dispatch_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
                                  const char *version, const char *piece, size_t *piece_length, void **slot);
-void dispatch_completed(void *api, struct MHD_Connection *connection, void **slot, enum MHD_RequestTerminationCode how);
+void dispatch_completed(void *context, struct MHD_Connection *connection, void **slot,
+                        enum MHD_RequestTerminationCode how);

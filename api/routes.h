@@ -26,7 +26,7 @@ typedef enum {
     BODY_FORM = 1 << 2,
 } BodyKinds;
 
-typedef struct {
+typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): in the order in which a row reads best
     const char *method;
     const char *path; /* "{x}" takes one segment, and "{x*}" all that is left */
     const char *operation, *summary;
@@ -38,7 +38,7 @@ typedef struct {
     int status;
     const char *reply_schema; /* if it answers with JSON */
     const char *reply_type;   /* if it answers with another media type, as well or instead */
-    bool creates;             /* it takes an Idempotency-Key, and needs room on the disk */
+    bool creates;             /* it takes an Idempotency-Key */
     bool is_open;             /* it needs no token, and minds no query */
 } Route;
 

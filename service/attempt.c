@@ -16,7 +16,7 @@ __attribute__((weak)) bool job_metric_is_better(const char *metric, double score
 
 enum { MOST_DEATHS = 3, MOST_UNRECORDED = 100000 };
 
-static const double RECORD_SECONDS = 0.05, RETRY_SECONDS = 0.5;
+static const double RECORD_SECONDS = 0.05, FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 2;
 
 struct Attempt {
     Store *store;
@@ -31,7 +31,7 @@ struct Attempt {
     bool is_suspending, is_hung;
     JobNews news;
     bool has_news;
-    double record_at, retry_at;
+    double record_at, retry_at, retry_seconds;
 
     /* What has come of it. */
     json_t *trained; /* {result, spec, description} */
@@ -118,7 +118,7 @@ static void on_event(void *context, json_t *event) {
 static bool record_news(Attempt *attempt, Error *error) {
     bool is_recorded = !attempt->has_news || queue_record(attempt->store, attempt->job, &attempt->news, error);
     if (is_recorded) clear_news(attempt);
-    attempt->record_at = clock_seconds() + (is_recorded ? RECORD_SECONDS : RETRY_SECONDS);
+    attempt->record_at = clock_seconds() + RECORD_SECONDS;
     return is_recorded;
 }
 
@@ -283,6 +283,7 @@ bool attempt_advance(Attempt *attempt) {
     bool is_over = !attempt->child.pid && clock_seconds() >= attempt->retry_at && take_next_step(attempt, &error);
     if (!error_is_set(&error)) return is_over;
     log_error("job_delayed", attempt->job, &error);
-    attempt->retry_at = clock_seconds() + RETRY_SECONDS;
+    attempt->retry_seconds = fmin(2 * attempt->retry_seconds + FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS);
+    attempt->retry_at = attempt->record_at = clock_seconds() + attempt->retry_seconds;
     return false;
 }

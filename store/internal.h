@@ -54,4 +54,4 @@ json_t *jobs_select(Store *store, Sql *sql, const char *id);
 bool jobs_not_found(const char *id, Error *error);
 void history_append(Sql *sql, int64_t job, Series series, const json_t *records);
 /* Queues the webhook of a job that has just ended, if it has one. */
-void outbox_add(Store *store, Sql *sql, const char *job);
+void outbox_add(Store *store, Sql *sql, const char *id);

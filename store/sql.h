@@ -20,7 +20,7 @@ Sql *sql_write(Database *database, Error *error);
 /* Its commit does not wait for the disk. A power cut may undo it, whole. */
 Sql *sql_write_unsynced(Database *database, Error *error);
 
-void sql_release(Sql **sql);
+void sql_release(Sql **scoped);
 #define ScopedSql __attribute__((cleanup(sql_release))) Sql
 
 bool sql_commit(Sql *sql);
