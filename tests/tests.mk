@@ -2,7 +2,7 @@
 # find the libraries.
 PYTHON ?= python3
 
-.PHONY: demo test test-http test-races test-long
+.PHONY: demo test test-http test-races test-long test-conformance
 demo:
 	@docker/install.sh build demo
 	@$(MAKE) all
@@ -34,3 +34,12 @@ test-races: $(BUILD)/traind
 
 test-long: $(BUILD)/traind build/tests/faults.so
 	@KILLS=$(or $(KILLS),1000) $(RUN_HTTP_TESTS) test_durability.RandomKills
+
+build/conformance/bin/schemathesis:
+	@docker/install.sh conformance
+	$(PYTHON) -m venv build/conformance
+	build/conformance/bin/pip install --quiet schemathesis==4.32.5 openapi-python-client==0.29.1
+
+# PYTHON_WITH_TOOLS names a virtual environment's Python that has those two already.
+test-conformance: $(BUILD)/traind $(if $(PYTHON_WITH_TOOLS),,build/conformance/bin/schemathesis)
+	@TRAIND=$(BUILD)/traind $(or $(PYTHON_WITH_TOOLS),build/conformance/bin/python) tests/http/run.py conformance

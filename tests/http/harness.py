@@ -31,7 +31,7 @@ from contract import Contract
 ROOT = Path(__file__).resolve().parents[2]
 TRAIND = Path(os.environ.get("TRAIND", ROOT / "build/traind")).resolve()
 SANITIZER = os.environ.get("SANITIZE", "")
-PATIENCE = 120  # seconds; only a test that is failing ever waits so long
+PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds; only a test that is failing ever waits so long
 ENDED = {"succeeded", "failed", "cancelled"}
 REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
@@ -236,7 +236,7 @@ class Server:
 
     def wait(self, job):
         """The job, once it has ended."""
-        found = self.get(f"/v1/jobs/{job}?wait={PATIENCE - 10}")
+        found = self.get(f"/v1/jobs/{job}?wait={0.9 * PATIENCE}")
         assert found["state"] in ENDED, f"it is still {found['state']}:\n{self.log[-3000:]}"
         return found
 
@@ -348,4 +348,6 @@ def small_job(dataset, epochs=2, **changes):
 
 def endless_job(dataset, **changes):
     """A spec for moons() that runs until it is stopped or cancelled."""
-    return small_job(dataset, **{"model": network(128, 128, 1), "training": {"epochs": 100000, "batch_size": 2}, **changes})
+    return small_job(
+        dataset, **{"model": network(128, 128, 1), "training": {"epochs": 100000, "batch_size": 2}, **changes}
+    )

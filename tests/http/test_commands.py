@@ -1,0 +1,74 @@
+"""The command line, and training with no server."""
+
+import csv
+import io
+import json
+
+from harness import ServiceTest, moons, small_job, to_csv, traind
+
+
+class Usage(ServiceTest):
+    def test_help_and_version(self):
+        self.assertRegex(traind("--version").stdout, r"^traind \d+\.\d+\.\d+\n$")
+        self.assertIn("--webhook-allow", traind("--help").stdout)
+        for_train = traind("train", "--help").stdout
+        self.assertEqual(("--out" in for_train, "--listen" in for_train), (True, False))
+
+    def test_mistakes_name_their_cure(self):
+        for arguments, words in [
+            ([], "traind serve"),
+            (["srve"], "did you mean serve"),
+            (["serve", "--worker", "2"], "did you mean --workers"),
+            (["serve", "--workers", "0"], "from 1 to 1024"),
+            (["serve", "--max-upload=1X"], "as in 500M"),
+            (["serve", "--listen"], "needs a value"),
+            (["serve", "--tls-key", "key.pem"], "go together"),
+            (["predict", "model.safetensors"], "MODEL.safetensors FILE"),
+        ]:
+            done = traind(*arguments, cwd=self.temporary_folder())
+            self.assertEqual((done.returncode, done.stdout), (2, ""), arguments)
+            self.assertIn(words, done.stderr)
+
+    def test_a_flag_overrules_its_variable(self):
+        environment = {"TRAIND_WORKERS": "5", "TRAIND_MAX_UPLOAD": "2k"}
+        system = self.start_server("--workers", "3", environment=environment).get("/v1/system")
+        self.assertEqual((system["workers"]["limit"], system["limits"]["upload_bytes"]), (3, 2048))
+
+
+class WithNoServer(ServiceTest):
+    def setUp(self):
+        self.folder = self.temporary_folder()
+        (self.folder / "moons.csv").write_bytes(to_csv(moons()))
+
+    def train(self, spec):
+        (self.folder / "job.json").write_text(json.dumps({key: spec[key] for key in spec if key != "dataset"}))
+        return traind("train", "job.json", "--data", "moons.csv", "--out", "out.safetensors", cwd=self.folder)
+
+    def listing(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+    def test_it_trains_and_predicts_as_the_service_does(self):
+        spec = small_job(self.server.upload(moons())["id"], epochs=10)
+        served, done = self.server.train(spec), self.train(spec)
+        self.assertIn("100.0% Done. epoch 10/10", done.stderr)
+        self.assertEqual(json.loads(done.stdout)["validation"], served["result"]["validation"])
+        self.assertEqual(self.listing(), ["job.json", "moons.csv", "out.safetensors"])
+
+        predicted = traind("predict", "out.safetensors", "moons.csv", "--keep=batch", cwd=self.folder).stdout
+        path = f"/v1/models/{served['id']}/predict?keep=batch"
+        expected = self.server.request("POST", path, to_csv(moons()), {"Accept": "text/csv"}).text
+        self.assertEqual(predicted.splitlines(), expected.splitlines())
+        self.assertEqual(len(list(csv.DictReader(io.StringIO(predicted)))), 200)
+
+    def test_a_spec_names_files_where_it_would_name_ids(self):
+        first = json.loads(self.train(small_job(None, epochs=10, validation={"dataset": "moons.csv"})).stdout)
+        (self.folder / "out.safetensors").rename(self.folder / "first.safetensors")
+        changes = {"validation": {"dataset": "moons.csv"}, "init": {"from": "first.safetensors"}}
+        second = json.loads(self.train(small_job(None, epochs=0, **changes)).stdout)
+        self.assertEqual(second["validation"], first["validation"])
+
+    def test_a_wrong_spec_is_pointed_at_and_leaves_nothing(self):
+        done = self.train(small_job(None, epochs=-1))
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("/training/epochs: ", done.stderr)
+        self.assertEqual(self.listing(), ["job.json", "moons.csv"])

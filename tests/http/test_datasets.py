@@ -1,0 +1,87 @@
+"""The dataset routes. What the readers make of a file is tested with the readers."""
+
+import gzip
+import hashlib
+import socket
+import struct
+
+from harness import File, ServiceTest, endless_job, eventually, moons, to_csv
+
+TABLE = b"town,people\nAlby,120\nBrora,\nCrail,1640\n"
+ROWS = [{"town": "Alby", "people": 120}, {"town": "Brora", "people": None}, {"town": "Crail", "people": 1640}]
+
+
+def idx_file(values, *shape):
+    return struct.pack(f">4B{len(shape)}I", 0, 0, 8, len(shape), *shape) + bytes(values)
+
+
+class Datasets(ServiceTest):
+    def rows(self, dataset, query=""):
+        return self.server.get(f"/v1/datasets/{dataset['id']}/rows{query}")["rows"]
+
+    def test_an_upload_is_described_and_can_be_fetched_again(self):
+        response = self.server.request("POST", "/v1/datasets?name=North%20%26+south", TABLE)
+        dataset = response.json
+        self.assertEqual((response.status, dataset["name"], dataset["rows"]), (201, "North & south", 3))
+        self.assertEqual((dataset["bytes"], dataset["sha256"]), (len(TABLE), hashlib.sha256(TABLE).hexdigest()))
+        self.assertEqual(self.server.get(response.headers["Location"]), dataset)
+        self.assertEqual(self.server.get("/v1/datasets?limit=1")["data"], [dataset])
+
+    def test_rows_come_in_ranges(self):
+        dataset = self.server.upload(TABLE)
+        self.assertEqual(self.rows(dataset), ROWS)
+        self.assertEqual(self.rows(dataset, "?offset=1&limit=1"), ROWS[1:2])
+        self.assertEqual(self.rows(dataset, "?offset=99"), [])
+
+    def test_a_form_names_the_dataset_after_its_file(self):
+        dataset = self.server.post("/v1/datasets", form={"data": File(gzip.compress(TABLE), "towns.csv.gz")})
+        self.assertEqual((dataset["name"], self.rows(dataset)), ("towns.csv.gz", ROWS))
+
+    def test_parts_are_joined_side_by_side(self):
+        form = {"image": File(idx_file(range(8), 2, 2, 2)), "label": File(idx_file([7, 9], 2)), "name": "digits"}
+        dataset = self.server.post("/v1/datasets", form=form)
+        self.assertEqual(dataset["name"], "digits")
+        self.assertEqual(self.rows(dataset)[1], {"image": [[4, 5], [6, 7]], "label": 9})
+
+    def test_a_large_body_arrives_whole_however_it_is_sent(self):
+        content = to_csv(moons(30000))
+        chunks = (content[start : start + 7001] for start in range(0, len(content), 7001))
+        for options in [{"body": content}, {"body": chunks}, {"form": {"data": File(content)}}]:
+            dataset = self.server.post("/v1/datasets", **options)
+            self.assertEqual((dataset["rows"], dataset["sha256"]), (30000, hashlib.sha256(content).hexdigest()))
+
+    def test_overrides_reach_the_reader_and_a_misspelt_one_is_refused(self):
+        self.assertEqual(self.server.upload(TABLE, "?types=people:category")["columns"][1]["type"], "category")
+        response = self.server.request("POST", "/v1/datasets?delimeter=;", TABLE)
+        self.assert_problem(response, 422, "unknown_parameter", "?delimiter=")
+
+    def test_what_is_refused_leaves_no_file(self):
+        server = self.start_server()
+        self.assert_problem(server.request("POST", "/v1/datasets", b'a,b\n1,2\n3,"4\n5,6\n'), 422, mentions="line 3")
+        self.assert_problem(server.request("POST", "/v1/datasets", b""), 422, "empty_body")
+        self.assert_problem(server.request("POST", "/v1/datasets", form={"name": "x"}), 422, "no_file")
+        cut_short = b'--b\r\nContent-Disposition: form-data; name="data"\r\n\r\n' + TABLE
+        response = server.request(
+            "POST", "/v1/datasets", cut_short, {"Content-Type": "multipart/form-data; boundary=b"}
+        )
+        self.assert_problem(response, 400, "invalid_multipart", "closing boundary")
+        self.assertEqual(server.files(), [])
+
+    def test_an_upload_that_is_broken_off_leaves_no_file(self):
+        server = self.start_server()
+        with socket.create_connection(("127.0.0.1", server.port)) as client:
+            client.sendall(b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n")
+            client.sendall(b"1,2\n" * 200000)
+            eventually(server.files, "the upload to reach the disk")
+        eventually(lambda: not server.files(), "the upload to be removed")
+
+    def test_delete_waits_for_the_jobs_that_need_it_and_frees_the_disk(self):
+        server = self.start_server()
+        dataset = server.upload(moons())["id"]
+        job = server.submit(endless_job(dataset))
+        self.assert_problem(server.request("DELETE", f"/v1/datasets/{dataset}"), 409, "in_use", job)
+        server.post(f"/v1/jobs/{job}/cancel")
+        self.assertEqual(server.request("DELETE", f"/v1/datasets/{dataset}").status, 204)
+        self.assert_problem(server.request("GET", f"/v1/datasets/{dataset}"), 404, "dataset_not_found")
+        self.assert_problem(server.request("DELETE", f"/v1/datasets/{dataset}"), 404, "dataset_not_found")
+        eventually(lambda: not server.files(), "the files to go")

@@ -1,0 +1,227 @@
+"""What other services build on: idempotency keys, webhooks, retention, metrics, logs and the OpenAPI document."""
+
+import base64
+import hmac
+import http.server
+import json
+import os
+import queue
+import re
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import PATIENCE, ROOT, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv
+
+KEY = bytes(range(32))
+SECRET = "whsec_" + base64.b64encode(KEY).decode()
+
+
+class Idempotency(ServiceTest):
+    def test_racing_repeats_make_one_thing_and_a_restart_forgets_none(self):
+        server, data = self.start_server(), to_csv(moons())
+        spec = small_job(server.upload(data)["id"])
+        model = server.request("GET", f"/v1/models/{server.train(spec)['id']}/model.safetensors").body
+        requests = [
+            ("/v1/datasets", {"body": data}),
+            ("/v1/models", {"body": model}),
+            ("/v1/jobs?wait=100", {"body": spec}),
+            ("/v1/jobs?wait=100", {"form": {"data": File(data), "spec": json.dumps(spec)}}),  # a new boundary each time
+        ]
+
+        def send(place):
+            path, options = requests[place]
+            return server.request("POST", path, headers={"Idempotency-Key": f"night-{place}"}, **options)
+
+        firsts = []
+        for place in range(len(requests)):
+            with ThreadPoolExecutor(4) as pool:
+                responses = list(pool.map(send, [place] * 4))
+            self.assertEqual(len({(response.status, response.body) for response in responses}), 1)
+            self.assertCountEqual([r.headers["Idempotent-Replayed"] for r in responses], [None, "true", "true", "true"])
+            firsts.append(responses[0].json)
+        server.restart()
+        self.assertEqual([send(place).json for place in range(len(requests))], firsts)
+        counts = [len(server.get(f"/v1/{kind}")["data"]) for kind in ("datasets", "models", "jobs")]
+        self.assertEqual((counts, len(server.files())), ([3, 4, 3], 7))
+
+    def test_a_key_belongs_to_one_request(self):
+        key, data = {"Idempotency-Key": "once"}, to_csv(moons())
+        self.assert_problem(self.server.request("POST", "/v1/datasets", b"", key), 422, "empty_body")
+        dataset = self.server.post("/v1/datasets", data, headers=key)["id"]
+        for path, body in [("/v1/datasets", data + b"\n"), ("/v1/datasets?name=x", data), ("/v1/models", data)]:
+            self.assert_problem(self.server.request("POST", path, body, key), 422, "idempotency_key_reused")
+        self.server.delete(f"/v1/datasets/{dataset}")
+        self.assert_problem(self.server.request("POST", "/v1/datasets", data, key), 404, mentions=dataset)
+        response = self.server.request("POST", "/v1/datasets", data, {"Idempotency-Key": "x" * 256})
+        self.assert_problem(response, 422, "invalid_idempotency_key")
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    """Answers with `statuses` in turn, and then with 200. For None it waits until it is closed."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            status = self.server.statuses.pop(0) if self.server.statuses else 200
+            self.server.received.put((self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+            if status is None:
+                self.server.closing.wait()
+                return
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self, *statuses):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.statuses, self.received, self.closing = list(statuses), queue.Queue(), threading.Event()
+        self.webhook = {"url": f"http://127.0.0.1:{self.server_port}/hook", "secret": SECRET}
+        threading.Thread(target=self.serve_forever, args=[0.05]).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def take(self):
+        return self.received.get(timeout=PATIENCE)
+
+
+class Webhooks(ServiceTest):
+    flags = ("--webhook-allow", "127.0.0.1")
+
+    def receiver(self, *statuses):
+        receiver = Receiver(*statuses)
+        self.addCleanup(receiver.close)
+        return receiver
+
+    def train(self, server, receiver):
+        return server.train(small_job(server.upload(moons())["id"], webhook=receiver.webhook))
+
+    def test_it_is_signed_and_a_redirect_is_a_failure_that_is_retried(self):
+        receiver = self.receiver(307)
+        job = self.train(self.server, receiver)
+        deliveries = [receiver.take(), receiver.take()]
+        for path, headers, body in deliveries:
+            signed = b".".join([headers["webhook-id"].encode(), headers["webhook-timestamp"].encode(), body])
+            signature = "v1," + base64.b64encode(hmac.digest(KEY, signed, "sha256")).decode()
+            self.assertEqual((path, headers["webhook-signature"]), ("/hook", signature))
+            self.assertEqual(json.loads(body), {"type": "job.succeeded", "timestamp": job["finished_at"], "data": job})
+        self.assertEqual(deliveries[0][1]["webhook-id"], deliveries[1][1]["webhook-id"])
+        self.assertNotIn(SECRET[6:], json.dumps(job) + self.server.log)
+
+    def test_it_outlives_a_kill_and_its_job_and_holds_up_no_other(self):
+        server, silent, quick = self.start_server(*self.flags), self.receiver(None), self.receiver()
+        job = self.train(server, silent)
+        _, first, _ = silent.take()
+        self.train(server, quick)
+        quick.take()
+        self.assertEqual(server.events("webhook_failed"), [])
+        server.delete(f"/v1/jobs/{job['id']}")
+        server.kill()
+        server.start()
+        self.assertEqual(silent.take()[1]["webhook-id"], first["webhook-id"])
+        eventually(lambda: "traind_webhooks_pending 0\n" in server.request("GET", "/metrics").text)
+
+    def test_a_cancel_is_told_and_a_receiver_that_is_gone_is_given_up(self):
+        receiver = self.receiver(410)
+        job = self.server.submit(endless_job(self.server.upload(moons())["id"], webhook=receiver.webhook))
+        self.server.post(f"/v1/jobs/{job}/cancel")
+        self.assertEqual(json.loads(receiver.take()[2])["type"], "job.cancelled")
+        self.assertEqual(eventually(lambda: self.server.events("webhook_abandoned"))[0]["job"], job)
+
+    def test_only_allowed_hosts_pass_validation(self):
+        server = self.start_server("--webhook-allow", "127.0.0.1:8001", "--webhook-allow", "hooks.test")
+        dataset = server.upload(moons())["id"]
+
+        def validate(url, secret=SECRET):
+            return server.request(
+                "POST", "/v1/jobs/validate", small_job(dataset, webhook={"url": url, "secret": secret})
+            )
+
+        for url in ["http://127.0.0.1:8001/x", "https://HOOKS.test/x?y", "http://hooks.test:81"]:
+            self.assertEqual(validate(url).status, 200, url)
+        for url in [
+            "http://127.0.0.1:800",
+            "http://hooks.test.other.test",
+            "http://hooks.test@other.test",
+            "http://hooks",
+        ]:
+            self.assertIn("--webhook-allow", self.assert_mistakes(validate(url), "/webhook/url")["/webhook/url"])
+        for url in ["ftp://hooks.test/", "hooks.test", "http://hooks.test/\r\nHeader: 1"]:
+            self.assert_mistakes(validate(url), "/webhook/url")
+        response = validate("http://hooks.test", "whsec_dG9vIHNob3J0")
+        self.assert_mistakes(response, "/webhook/secret")
+        self.assertNotIn("dG9v", response.text)
+
+
+class Operations(ServiceTest):
+    def test_retention_removes_old_jobs_and_keeps_what_is_wanted(self):
+        server = self.start_server()
+        dataset = server.upload(moons())["id"]
+        server.post("/v1/jobs?wait=100", form={"data": File(to_csv(moons())), "spec": json.dumps(small_job(None))})
+        published = server.train(small_job(dataset, publish={"name": "kept"}))["model"]
+        running = server.submit(endless_job(dataset))
+        server.flags += ["--retain-days", "0.000001"]
+        server.restart()
+        expected = [f"datasets/{dataset}", f"jobs/{running}", f"models/{published}.safetensors"]
+        eventually(lambda: [name for name in server.files() if not name.startswith("scratch/")] == expected)
+        eventually(lambda: [job["id"] for job in server.get("/v1/jobs")["data"]] == [running])
+        server.delete("/v1/models/kept")
+        eventually(lambda: not server.get("/v1/models")["data"], "the unpublished model to go")
+
+    def test_prometheus_counts_what_happened(self):
+        server = self.start_server()
+        server.train(small_job(server.upload(moons())["id"]))
+        server.request("GET", "/v1/jobs/nope")
+        wanted = 'traind_http_requests_total{operation="get_job",status="404"} 1'
+        text = eventually(lambda: wanted in (found := server.request("GET", "/metrics").text) and found)
+        self.assertIn('traind_jobs{state="succeeded"} 1\n', text)
+        self.assertIn("traind_workers_started_total 1\n", text)
+        self.assertIn('traind_http_request_duration_seconds_bucket{operation="submit_job",le="+Inf"} 1\n', text)
+        typed = set(re.findall(r"^# TYPE (\w+) ", text, re.MULTILINE))
+        for name in re.findall(r"^\w+", text, re.MULTILINE):
+            self.assertIn(re.sub(r"_(bucket|sum|count)$", "", name), typed)
+
+    def test_the_log_is_json_whatever_clients_send(self):
+        server = self.start_server()
+        job = server.train(small_job(server.upload(moons())["id"]))["id"]
+        server.request("GET", '/v1/jobs/"}%0A{"event":"forged"}')
+        server.stop()
+        entries = [json.loads(line) for line in server.log.splitlines()]
+        events = [entry["event"] for entry in entries if entry.get("job") == job]
+        self.assertCountEqual(events, ["job_queued", "job_started", "job_succeeded"])
+        self.assertEqual([entry["code"] for entry in entries if entry.get("status") == 404], ["job_not_found"])
+
+    def test_the_openapi_document_is_whole_and_the_manual_has_every_route(self):
+        contract, manual = self.server.contract, (ROOT / "docs/api.md").read_text()
+        for reference in set(re.findall(r'"\$ref": "([^"]+)"', json.dumps(contract.document))):
+            self.assertIsInstance(contract.follow({"$ref": reference}), dict)
+        self.assertIn("optimizer", contract.document["components"]["schemas"]["JobSpec"]["properties"])
+        for path, methods in contract.document["paths"].items():
+            for method in methods:
+                self.assertTrue(f"`{method.upper()} {path}`" in manual, f"docs/api.md lacks {method} {path}")
+
+    def test_the_manual_s_curl_lines_work(self):
+        server, folder = self.start_server(), self.temporary_folder()
+        rows = [{"customerID": f"c{place}", "tenure": place % 9, "Churn": place % 9 < 3} for place in range(40)]
+        spec = small_job(server.upload(rows)["id"], target="Churn")
+        (folder / "churn.csv").write_bytes(to_csv(rows))
+        (folder / "spec.json").write_text(json.dumps(spec))
+        environment = {"url": server.url, "dataset": spec["dataset"], "job": server.train(spec)["id"], "no_proxy": "*"}
+        lines = re.findall(r"\| `(curl [^`]+)`", (ROOT / "docs/api.md").read_text())
+        deletes = [line for line in lines if "DELETE" in line]
+        for line in [line for line in lines if line not in deletes] + deletes:
+            if line in deletes:
+                for job in server.get("/v1/jobs")["data"]:
+                    server.post(f"/v1/jobs/{job['id']}/cancel")
+            command = line.replace("?wait=60", "") + " --silent --fail-with-body"
+            done = subprocess.run(
+                command, shell=True, cwd=folder, env={**os.environ, **environment}, capture_output=True
+            )
+            self.assertEqual(done.returncode, 0, (line, done.stdout))

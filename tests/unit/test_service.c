@@ -1,0 +1,95 @@
+/* The parts of the service that HTTP tests cannot reach in all their cases. */
+#include "api/progress_bar.h"
+#include "engine/base/files.h"
+#include "engine/base/memory.h"
+#include "service/machine.h"
+#include "store/order.h"
+#include "tests/unit/unit.h"
+
+#include <libgen.h>
+
+static void put_file(const char *root, const char *name, const char *text) {
+    Error error = {0};
+    Path path = path_format("%s/%s", root, name), folder = path;
+    folder_create(dirname(folder.text), &error);
+    file_save(path.text, text, strlen(text), &error);
+    assert_no_error(&error);
+}
+
+static void test_control_groups_limit_cores_and_memory(void **state) {
+    (void)state;
+    char root[] = "/tmp/traind-test-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    int64_t cores = machine_cores(root), memory = machine_memory_bytes(root);
+
+    put_file(root, "proc/self/cgroup", "0::/pods/one\n");
+    put_file(root, "sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
+    put_file(root, "sys/fs/cgroup/pods/one/memory.max", "max\n");
+    assert_int_equal(machine_cores(root), cores);
+    assert_int_equal(machine_memory_bytes(root), memory);
+
+    put_file(root, "sys/fs/cgroup/pods/cpu.max", "190000 100000\n");
+    put_file(root, "sys/fs/cgroup/memory.max", "5000000\n");
+    assert_int_equal(machine_cores(root), 1);
+    assert_int_equal(machine_memory_bytes(root), 5000000);
+
+    put_file(root, "proc/self/cgroup", "4:memory:/old\n2:cpu,cpuacct:/old\n");
+    put_file(root, "sys/fs/cgroup/memory/old/memory.limit_in_bytes", "7000000\n");
+    put_file(root, "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_period_us", "100000\n");
+    put_file(root, "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(machine_cores(root), cores);
+    put_file(root, "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_quota_us", "25000\n");
+    assert_int_equal(machine_cores(root), 1);
+    assert_int_equal(machine_memory_bytes(root), 7000000);
+    assert_true(path_remove(root, &(Error){0}));
+}
+
+static void test_queue_positions_match_a_count(void **state) {
+    (void)state;
+    enum { COUNT = 500 };
+    QueueOrder order = QUEUE_ORDER_EMPTY;
+    Turn turns[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        turns[i] = (Turn){.priority = i * 7 % 5 - 2, .serial = i * 211 % COUNT};
+        order_add(&order, turns[i]);
+    }
+    for (int i = 0; i < 2 * COUNT; i += 4) /* each twice */
+        order_remove(&order, turns[i % COUNT]);
+    assert_int_equal(order_length(&order), COUNT * 3 / 4);
+    for (int i = 0; i < COUNT; i++) {
+        int ahead = 0;
+        for (int j = 0; j < COUNT; j++)
+            ahead += j % 4 && turns[j].priority * COUNT - turns[j].serial > turns[i].priority * COUNT - turns[i].serial;
+        assert_int_equal(order_position(&order, turns[i]), ahead + 1);
+    }
+    order_free(&order);
+}
+
+static const char *draw(ProgressBar *bar, double fraction, int epoch, double loss, BarState state) {
+    json_auto_t *progress =
+        json_pack("{s:f, s:i, s:i, s:f}", "fraction", fraction, "epoch", epoch, "epochs", 10, "loss", loss);
+    return progress_bar_update(bar, progress, state);
+}
+
+static void test_the_progress_bar_redraws_only_what_changed(void **state) {
+    (void)state;
+    ProgressBar bar = {0};
+    assert_string_equal(draw(&bar, 0.35, 4, 12.4123, BAR_RUNNING),
+                        "[.......             ] 35.0% epoch 4/10 loss 12.412");
+    assert_string_equal(draw(&bar, 0.35, 4, 12.4124, BAR_RUNNING), "");
+    assert_string_equal(draw(&bar, 0.4, 4, 0.412, BAR_RUNNING),
+                        "\r[........            ] 40.0% epoch 4/10 loss 0.412 ");
+    assert_string_equal(draw(&bar, 0.9, 9, 0.398, BAR_DONE),
+                        "\r[....................] 100.0% Done. epoch 9/10 loss 0.398\n");
+    assert_string_equal(progress_bar_update(&(ProgressBar){0}, NULL, BAR_HALTED),
+                        "[                    ] 0.0% Halt. epoch 0/0\n");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_control_groups_limit_cores_and_memory),
+        cmocka_unit_test(test_queue_positions_match_a_count),
+        cmocka_unit_test(test_the_progress_bar_redraws_only_what_changed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
