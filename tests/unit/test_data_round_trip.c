@@ -180,7 +180,10 @@ static void check_file(const Sample *sample, int rows, const Buffer *file, const
         for (int column = 0; is_right && column < sample->columns; column++)
             is_right = cell_is_right(&dataset->columns[column], row, sample->kinds[column],
                                      sample->cells[row * MOST_COLUMNS + column]);
-    if (!is_right) fail_msg("seed %d is misread. %s\n%.600s", seed, error.detail, buffer_text(file));
+    if (!is_right) fwrite(file->bytes, 1, (size_t)size_min((int64_t)file->length, 1000), stderr);
+    if (!is_right)
+        fail_msg("the file above, of seed %d, is misread %s. %s", seed, schema ? "by a schema" : "at upload",
+                 error.detail);
     dataset_close(dataset);
 }
 

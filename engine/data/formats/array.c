@@ -96,7 +96,7 @@ static Span text_at(Items *items, int64_t index) {
     uint64_t point;
     for (int64_t at = 0; array->kind == 'U' && at < array->item_bytes; at += 4)
         if ((point = load_bits(item + at, 4, array->is_big_endian))) append_utf8(&items->text, point);
-    text_repair_utf8(items->text.bytes, items->text.length);
+    if (items->text.bytes) text_repair_utf8(items->text.bytes, items->text.length);
     return (Span){buffer_text(&items->text), (int64_t)items->text.length};
 }
 

@@ -19,7 +19,7 @@ static bool looks_unsplit(Span text) {
         if (byte == '\t' || byte == '|' || byte == '"') return true;
         if ((byte == ',' || byte == ';') && (i + 1 == text.length || text.bytes[i + 1] != ' ')) return true;
     }
-    return false;
+    return span_contains(text, SPAN("  "));
 }
 
 static Span keep_text(Sample *sample, const Cell *cell) {
@@ -34,7 +34,7 @@ static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, c
     row->starts_quoted = splitter->cells[0].is_quoted;
     row->cells = arena_alloc(&sample->arena, (size_t)row->count, sizeof *row->cells);
     row->looks = arena_alloc(&sample->arena, (size_t)row->count, 1);
-    int misses = 0;
+    int64_t compared = 0;
     for (int i = 0; i < row->count; i++) {
         row->cells[i] = keep_text(sample, &splitter->cells[i]);
         row->looks[i] = look_of(row->cells[i]);
@@ -42,11 +42,11 @@ static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, c
         row->unsplit +=
             row->looks[i] == LOOKS_LIKE_WORDS && !splitter->cells[i].is_quoted && looks_unsplit(row->cells[i]);
         /* Giving up on a row keeps a wide table from being compared with a wide schema, cell by name. */
-        if (sample->row_count > SAMPLE_PREAMBLE_ROWS || misses > SAMPLE_ROWS) continue;
+        if (sample->row_count > SAMPLE_PREAMBLE_ROWS || compared > SAMPLE_CELLS / 4) continue;
         if (schema_find(schema, span_trim(row->cells[i]), (size_t)i))
             row->trained_names++;
         else
-            misses++;
+            compared += (int64_t)json_array_size(schema);
     }
 }
 
@@ -108,8 +108,12 @@ static Tally tally(const Sample *sample) {
 /* Whether the rows are a table in this dialect, and not lines of text that happen to hold the delimiter. */
 static bool is_table(const Sample *sample, const Tally *sum) {
     bool is_regular = 10 * sum->fitting_rows >= 9 * sum->later_rows, has_title = sample->rows[0].count == 1;
+    /* Under a single word, lines of a few words each are a column of text, unless they are aligned or mostly numbers.
+     */
+    bool may_be_text =
+        has_title && !span_contains(span_first(sample->rows[sample->row_count / 2].from_here, 80), SPAN("  "));
     if (sample->dialect.delimiter == DELIMITER_SPACES)
-        return is_regular && sum->values > (has_title ? sum->cells / 2 : 0);
+        return is_regular && sum->values > (may_be_text ? sum->cells / 2 : 0);
     if (!has_title) return true;
     if (sum->fitting_rows < 2) return sum->trained_names > 0;
     return (is_regular || sum->values > 0) && 2 * sum->fitting_rows > sum->later_rows;
