@@ -1,0 +1,258 @@
+#include "tests/unit/ops/check.h"
+
+#include "engine/graph/executor.h"
+#include "engine/graph/op_traits.h"
+#include "engine/graph/passes.h"
+#include "tests/unit/reference/reference.h"
+#include "tests/unit/unit.h"
+
+enum { MOST_LANES = 3, MOST_ATTEMPTS = 200, MOST_BLOCKS = 4 * TRIAL_MOST_OPERANDS, RANDOM_KEY = 77 };
+
+/* A trial stays so far from every kink that neither a difference's step nor float32's rounding crosses one. */
+static const double LEAST_MARGIN = 2e-5, DIFFERENCE_STEP = 1e-6;
+
+typedef struct {
+    const char *name;
+    int lanes;
+    int64_t chunks;
+    bool is_listed; /* the rows are stored backwards, and named by a list */
+} Layout;
+
+static const Layout LAYOUTS[] = {{"one lane", 1, 1}, {"three lanes", MOST_LANES, 1, true}, {"chunks", 1, 3}};
+
+/* What the reference gives. A slope is the loss's, along one random direction in one variable. */
+typedef struct {
+    TrialSeed seed;
+    Trial trial;
+    Evaluation evaluation;
+    double *directions[TRIAL_MOST_OPERANDS], slopes[TRIAL_MOST_OPERANDS];
+} Expectation;
+
+static Evaluation evaluate(const Trial *trial, double *const *variables) {
+    Evaluation evaluation = {.rows = trial->rows,
+                             .random_key = RANDOM_KEY,
+                             .loss_scale = 1 / (double)trial->rows,
+                             .inputs = trial->inputs,
+                             .variables = variables};
+    reference_evaluate(&evaluation, &trial->graph);
+    return evaluation;
+}
+
+static double loss_at(Trial *trial, int index, const double *direction, double distance) {
+    double *variables[TRIAL_MOST_OPERANDS];
+    memcpy(variables, trial->variables, sizeof variables);
+    variables[index] = arena_alloc(&trial->arena, (size_t)trial->table.items[index].count, sizeof(double));
+    for (int64_t i = 0; i < trial->table.items[index].count; i++)
+        variables[index][i] = trial->variables[index][i] + distance * direction[i];
+    Evaluation evaluation = evaluate(trial, variables);
+    arena_free(&evaluation.arena);
+    return evaluation.loss;
+}
+
+/* The direction is as large as the variable, and leaves out no element. */
+static void measure_slope(Expectation *expected, int index) {
+    Trial *trial = &expected->trial;
+    int64_t count = trial->table.items[index].count;
+    double *direction = arena_alloc(&trial->arena, (size_t)count, sizeof *direction), size = 0;
+    for (int64_t i = 0; i < count; i++)
+        size = fmax(size, fabs(trial->variables[index][i]) / 2);
+    for (int64_t i = 0; i < count; i++)
+        direction[i] = (draw_chance(&trial->elements, 0.5) ? size : -size) * (1 + draw_number(&trial->elements, 0.25));
+    double rise =
+        loss_at(trial, index, direction, DIFFERENCE_STEP) - loss_at(trial, index, direction, -DIFFERENCE_STEP);
+    expected->directions[index] = direction;
+    expected->slopes[index] = rise / (2 * DIFFERENCE_STEP);
+}
+
+static void expectation_free(Expectation *expected) {
+    arena_free(&expected->evaluation.arena);
+    trial_free(&expected->trial);
+}
+
+static void expect(Expectation *expected, const OpCase *op_case, int number) {
+    for (expected->seed = (TrialSeed){number};; expected->seed.attempt++) {
+        assert_in_range(expected->seed.attempt, 0, MOST_ATTEMPTS);
+        trial_build(&expected->trial, op_case, expected->seed, ELEMENT_FLOAT64);
+        expected->evaluation = evaluate(&expected->trial, expected->trial.variables);
+        if (expected->evaluation.margin > LEAST_MARGIN) break;
+        expectation_free(expected);
+    }
+    for (int index = 0; index < expected->trial.table.count; index++)
+        if (expected->trial.table.items[index].is_trainable) measure_slope(expected, index);
+}
+
+/* One trial on one back end in one layout. */
+typedef struct {
+    const Expectation *expected;
+    const Backend *backend;
+    const Layout *layout;
+    Team *team;
+    Trial trial;
+    Source feed[TRIAL_MOST_OPERANDS];
+    RowSet rows;
+    void *variables, *gradients[MOST_LANES];
+    struct {
+        void *memory;
+        int64_t bytes;
+    } blocks[MOST_BLOCKS];
+    int block_count;
+} Run;
+
+/* It starts as NaNs, so that an element that nothing wrote shows. */
+static void *allocate(Run *run, int64_t count, int64_t size) {
+    Error error = {0};
+    int64_t bytes = size_max(count, 1) * size;
+    void *memory = run->backend->allocate(bytes, &error);
+    assert_no_error(&error);
+    run->blocks[run->block_count].memory = memory;
+    run->blocks[run->block_count++].bytes = bytes;
+    return memset(memory, 0xFF, (size_t)bytes);
+}
+
+static Source store_input(Run *run, const Value *input) {
+    ElementType type = run->backend->type;
+    int64_t rows = run->trial.rows, width = shape_count(input->shape), stored = 0;
+    void *elements = allocate(run, rows * width, element_bytes(type));
+    int64_t *starts = input->is_sparse ? allocate(run, rows + 1, sizeof *starts) : NULL;
+    int32_t *indices = input->is_sparse ? allocate(run, rows * width, sizeof *indices) : NULL;
+    for (int64_t row = 0; row < rows; row++) {
+        const double *from = run->trial.inputs[input->slot] + row_set_at(run->rows, row) * width;
+        if (starts) starts[row] = stored;
+        for (int32_t i = 0; i < width; i++) {
+            if (indices && from[i] == 0) continue;
+            if (indices) indices[stored] = i;
+            element_set(type, elements, stored++, from[i]);
+        }
+    }
+    if (starts) starts[rows] = stored;
+    return (Source){type, elements, 1, .starts = starts, .indices = indices};
+}
+
+static void store_operands(Run *run) {
+    const Trial *trial = &run->trial;
+    int32_t *list = run->layout->is_listed ? allocate(run, trial->rows, sizeof *list) : NULL;
+    for (int64_t row = 0; list && row < trial->rows; row++)
+        list[row] = (int32_t)(trial->rows - 1 - row);
+    run->rows = (RowSet){list, 0, trial->rows};
+    for (int slot = 0; slot < trial->input_count; slot++)
+        run->feed[slot] = store_input(run, trial->input_values[slot]);
+    run->variables = allocate(run, variables_bytes(&trial->table), 1);
+    for (int index = 0; index < trial->table.count; index++)
+        for (int64_t i = 0; i < trial->table.items[index].count; i++)
+            element_set(trial->table.type, run->variables, trial->table.items[index].offset + i,
+                        trial->variables[index][i]);
+    for (int lane = 0; lane < run->layout->lanes; lane++)
+        run->gradients[lane] = allocate(run, variables_bytes(&trial->table), 1);
+}
+
+/* With `results`, the graph's forward half alone; else the loss and its gradient. */
+static double execute(Run *run, double *results) {
+    Graph *graph = &run->trial.graph;
+    const Value *result = results ? run->trial.result : NULL;
+    graph_fuse_activations(graph, result);
+    if (!results) graph_differentiate(graph);
+    int64_t lane_rows = size_divide_up(run->rows.count, run->layout->lanes);
+    const Plan *plan = plan_create(graph, run->backend, result, size_divide_up(lane_rows, run->layout->chunks));
+    if (plan->spans_rows) plan = plan_create(graph, run->backend, result, lane_rows);
+    Error error = {0};
+    Executor *executor = executor_create(plan, run->team, (FlatBuffers){run->variables, run->gradients}, &error);
+    assert_no_error(&error);
+    Pass pass = {run->feed, run->rows, run->expected->evaluation.loss_scale, RANDOM_KEY, !results, results};
+    double loss = executor_run(executor, &pass);
+    executor_free(executor);
+    return loss;
+}
+
+static void print_graph(const Graph *graph) {
+    for (int i = 0; i < graph->op_count; i++) {
+        const Op *op = graph->ops[i];
+        print_error("    %s", OP_TRAITS[op->kind].name);
+        for (int input = 0; input < OP_MAX_INPUTS; input++)
+            if (op->inputs[input]) print_error(" %s", shape_text(op->inputs[input]->shape).text);
+        print_error(" -> %s\n", op->outputs[0] ? shape_text(op->outputs[0]->shape).text : "");
+    }
+}
+
+static void compare(const Run *run, const char *what, int64_t index, double got, double expected, double allowed) {
+    if (fabs(got - expected) <= allowed) return;
+    print_graph(&run->trial.graph);
+    fail_msg("trial %d (%d rows) on %s %s, %s: %s is %.12g at %d, not %.12g within %.2g", run->trial.number,
+             (int)run->rows.count, run->backend->kernels, element_name(run->backend->type), run->layout->name, what,
+             got, (int)index, expected, allowed);
+}
+
+static void compare_value(const Run *run, const char *what, int64_t index, double got, double expected) {
+    double tolerance = run->backend->type == ELEMENT_FLOAT32 ? 5e-5 : 1e-11;
+    compare(run, what, index, got, expected, tolerance * (1 + fabs(expected)));
+}
+
+static void check_result(Run *run) {
+    const Value *result = run->expected->trial.result;
+    int64_t count = value_count(result, run->rows.count);
+    double *results = allocate(run, count, sizeof *results);
+    execute(run, results);
+    for (int64_t i = 0; i < count; i++)
+        compare_value(run, "the result", i, results[i], run->expected->evaluation.values[result->id][i]);
+}
+
+static void check_statistic(const Run *run, int index) {
+    const Variable *variable = &run->trial.table.items[index];
+    const double *expected = run->expected->evaluation.values[run->expected->trial.variable_values[index]->id];
+    for (int64_t i = 0; i < variable->count; i++)
+        compare_value(run, variable->name, i, element_get(run->backend->type, run->variables, variable->offset + i),
+                      expected[i]);
+}
+
+/* A slope is a sum of terms of either sign, so its error is judged by their norm: one wrong element in a million shows.
+ */
+static void check_gradient(const Run *run, int index) {
+    const Variable *variable = &run->trial.table.items[index];
+    double slope = 0, squares = 0;
+    for (int64_t i = 0; i < variable->count; i++) {
+        double term = 0;
+        for (int lane = 0; lane < run->layout->lanes; lane++)
+            term += element_get(run->backend->type, run->gradients[lane], variable->offset + i);
+        term *= run->expected->directions[index][i];
+        slope += term;
+        squares += term * term;
+    }
+    double tolerance = run->backend->type == ELEMENT_FLOAT32 ? 1e-4 : 1e-6;
+    double noise = 0.01 * (1 + fabs(run->expected->evaluation.loss));
+    compare(run, variable->name, 0, slope, run->expected->slopes[index], tolerance * (sqrt(squares) + noise));
+}
+
+static void check_training(Run *run) {
+    bool has_loss = run->trial.loss->producer->kind != OP_LOSS_CURVATURE;
+    compare_value(run, "the loss", 0, execute(run, NULL), has_loss ? run->expected->evaluation.loss : 0);
+    for (int index = 0; index < run->trial.table.count; index++)
+        (run->trial.table.items[index].is_trainable ? check_gradient : check_statistic)(run, index);
+}
+
+/* Passes rewrite a graph, so each check gets a fresh one. */
+static void check_run(Run run, const OpCase *op_case, void (*check)(Run *)) {
+    trial_build(&run.trial, op_case, run.expected->seed, run.backend->type);
+    store_operands(&run);
+    check(&run);
+    for (int i = 0; i < run.block_count; i++)
+        run.backend->release(run.blocks[i].memory, run.blocks[i].bytes);
+    trial_free(&run.trial);
+}
+
+void check_op_case(const OpCase *op_case, const Backend *const *backends, int backend_count) {
+    for (int number = 0; number < op_case->trials; number++) {
+        Expectation expected;
+        expect(&expected, op_case, number);
+        for (const Layout *layout = LAYOUTS; layout < LAYOUTS + COUNT_OF(LAYOUTS); layout++) {
+            Error error = {0};
+            Team *team = team_create(layout->lanes, &error);
+            assert_no_error(&error);
+            for (int i = 0; i < backend_count; i++) {
+                Run run = {&expected, backends[i], layout, team};
+                if (expected.trial.result) check_run(run, op_case, check_result);
+                check_run(run, op_case, check_training);
+            }
+            team_free(team);
+        }
+        expectation_free(&expected);
+    }
+}
