@@ -12,8 +12,6 @@
 
 #include <math.h>
 
-__attribute__((weak)) bool job_metric_is_better(const char *metric, double score, double than);
-
 enum { MOST_DEATHS = 3, MOST_UNRECORDED = 100000 };
 
 static const double RECORD_SECONDS = 0.05, FIRST_RETRY_SECONDS = 0.01, LONGEST_RETRY_SECONDS = 2;

@@ -13,9 +13,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-__attribute__((weak)) json_t *job_evaluate_on_validation(const json_t *spec, const JobEnvironment *environment,
-                                                         const char *model_file, Error *error);
-
 static FILE *events;
 static atomic_int command_given;
 static JobCommand command_of_signal[NSIG];

@@ -5,8 +5,6 @@
 
 #include <unistd.h>
 
-__attribute__((weak)) bool job_check_folder(const char *folder, Error *error);
-
 static void verify_dataset(Store *store, const char *id, Error *fault) {
     Dataset *dataset = dataset_open(store_dataset_folder(store, id).text, fault);
     if (dataset) dataset_close(dataset);

@@ -33,6 +33,7 @@ def run_class(name, tests):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        check=False,
     )
     has_passed = done.returncode == 0
     line = f"{'ok  ' if has_passed else 'FAIL'} {name} ({len(tests)} tests, {time.monotonic() - began:.1f} s)"

@@ -222,6 +222,6 @@ class Operations(ServiceTest):
                     server.post(f"/v1/jobs/{job['id']}/cancel")
             command = line.replace("?wait=60", "") + " --silent --fail-with-body"
             done = subprocess.run(
-                command, shell=True, cwd=folder, env={**os.environ, **environment}, capture_output=True
+                command, check=False, shell=True, cwd=folder, env={**os.environ, **environment}, capture_output=True
             )
             self.assertEqual(done.returncode, 0, (line, done.stdout))

@@ -65,7 +65,7 @@ class Submitting(ServiceTest):
         table = self.server.request("GET", path, headers={"Accept": "text/plain"}).text
         self.assertIn(f"Total params: {total}", table)
         self.assertEqual(self.server.request("GET", path + "?format=text").text, table)
-        self.assertEqual(len(self.server.request("GET", path + "?format=text&line_length=99").text.split("\n")[0]), 99)
+        self.assertIn("\n" + "=" * 99 + "\n", self.server.request("GET", path + "?format=text&line_length=99").text)
         self.assertEqual(
             self.server.get(path, headers={"Accept": "application/json, text/plain"})["total_params"], total
         )
