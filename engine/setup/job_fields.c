@@ -4,6 +4,7 @@
 #include "engine/features/target.h"
 #include "engine/job.h"
 #include "engine/models/design.h"
+#include "engine/models/layout.h"
 #include "engine/models/scorer.h"
 #include "engine/optim/recipe.h"
 
@@ -55,7 +56,7 @@ static const Field TRAINING_FIELDS[] = {
 static const Field INIT_FIELDS[] = {
     {"from", FIELD_TEXT, NULL,
      "A model or an uploaded safetensors file. What it has is loaded; the rest is initialised.", ID},
-    {"layout", FIELD_CHOICE, "\"keras\"", "How that file names and arranges its tensors.", CHOICES("keras")},
+    {"layout", FIELD_CHOICE, "\"keras\"", "How that file names and arranges its tensors.", .choices = LAYOUT_NAMES},
     {"rename", FIELD_MAP, NULL, "From its names of layers or variables to ours.", .fields = NAME_ITEM},
     {"skip", FIELD_LIST, NULL, "Our layers or variables that are not loaded.", BETWEEN(0, MOST_LISTED_NAMES),
      .fields = NAME_ITEM},

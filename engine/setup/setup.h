@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/job.h"
+#include "engine/models/layout.h"
 #include "engine/models/model_file.h"
 #include "engine/models/summary.h"
 #include "engine/optim/recipe.h"
@@ -31,7 +32,9 @@ typedef struct {
     double *class_weights; /* NULL if there are none */
 
     Design design;
-    const Tensor **loaded; /* by variable: its tensor in the origin, or NULL */
+    Layout layout;          /* of the origin */
+    const Tensor **sources; /* by tensor of the layout: the origin's, or NULL */
+    bool *loaded;           /* by variable */
     Plan *plan;
     Predictor *predictor; /* planned, not started */
     Recipe recipe;
@@ -62,7 +65,7 @@ static inline bool setup_has_weights(const Setup *setup) {
 }
 
 /* The steps, in their order. One that returns false has said why, and leaves nothing for the next to go on. */
-bool setup_open_origin(Setup *setup);                           /* start.c */
+bool setup_open_origin(Setup *setup);                           /* origin.c */
 bool setup_choose_target(Setup *setup);                         /* task.c */
 bool setup_choose_features(Setup *setup);                       /* columns.c */
 bool setup_split_rows(Setup *setup);                            /* split.c */
@@ -72,6 +75,10 @@ bool setup_fit_encoders(Setup *setup);                          /* columns.c */
 void setup_check_ids(Setup *setup);                             /* columns.c */
 void setup_check_start(Setup *setup);                           /* start.c */
 void setup_choose_training(Setup *setup, double flops_per_row); /* defaults.c */
+
+/* For start.c, in origin.c: finds the origin's tensors for the variables, and copies them into a flat buffer. */
+void setup_match_origin(Setup *setup);
+void setup_load_origin(const Setup *setup, void *values);
 
 /* For the steps: a column that the spec names at `pointer`; NULL, with a mistake, if there is none. */
 const Column *setup_find_column(Setup *setup, const char *name, const char *pointer);
