@@ -12,12 +12,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { SMALL_ROWS = 1000, WARNINGS_HEADER_BYTES = 4096 };
+enum { SMALL_ROWS = 1000, SMALL_REPLY_BYTES = 8 << 20, WARNINGS_HEADER_BYTES = 4096 };
 
 static const double QUICK_SECONDS = 0.001;
 
 static const json_t *rows_of(const Request *request) {
     return json_object_get(request->document, "rows");
+}
+
+static bool asks_for_layer(const Request *request) {
+    return json_object_get(request->document, "layer") != NULL;
 }
 
 static const char *content_type(const Request *request) {
@@ -55,23 +59,6 @@ static bool follow_name(Request *request) {
     return resolve_model(request);
 }
 
-static void answer_here(Request *request, CachedModel *cached) {
-    double began = clock_seconds();
-    Dataset *dataset = dataset_from_rows(rows_of(request), model_schema(cached->model), &request->error);
-    if (!dataset) return;
-    char *bytes = NULL;
-    size_t length = 0;
-    json_auto_t *warnings = json_array();
-    FILE *stream = open_memstream(&bytes, &length);
-    if (stream) inference_write(request->document, cached->model, dataset, 1, warnings, stream, &request->error);
-    if (!stream || fclose(stream) != 0) error_from_errno(&request->error, "cannot write the reply");
-    if (!error_is_set(&request->error) && dataset->rows > 0 && !json_object_get(request->document, "layer"))
-        cached->seconds_per_row = (clock_seconds() - began) / (double)dataset->rows;
-    dataset_close(dataset);
-    set_csv_headers(request, warnings);
-    reply_bytes(request, content_type(request), bytes, length);
-}
-
 static void add_input(Request *request, json_t *task) {
     const char *dataset = json_text_at(request->document, "dataset");
     Path folder;
@@ -98,6 +85,33 @@ static void answer_in_child(Request *request) {
     reply_file(request, content_type(request), output.text);
 }
 
+/* The Buffer remembers what it had to drop. */
+static ssize_t append_to_buffer(void *buffer, const char *bytes, size_t length) {
+    buffer_append(buffer, bytes, length);
+    return (ssize_t)length;
+}
+
+static void answer_here(Request *request, CachedModel *cached) {
+    double began = clock_seconds();
+    Dataset *dataset = dataset_from_rows(rows_of(request), model_schema(cached->model), &request->error);
+    if (!dataset) return;
+    Buffer reply = {.limit = SMALL_REPLY_BYTES};
+    json_auto_t *warnings = json_array();
+    FILE *stream = fopencookie(&reply, "w", (cookie_io_functions_t){.write = append_to_buffer});
+    if (stream) inference_write(request->document, cached->model, dataset, 1, warnings, stream, &request->error);
+    if (!stream || fclose(stream) != 0) error_from_errno(&request->error, "cannot write the reply");
+    if (!error_is_set(&request->error) && dataset->rows > 0 && !asks_for_layer(request))
+        cached->seconds_per_row = (clock_seconds() - began) / (double)dataset->rows;
+    dataset_close(dataset);
+    if (reply.overflowed) {
+        buffer_free(&reply);
+        request_continue(request, LANE_CHILD, answer_in_child);
+        return;
+    }
+    set_csv_headers(request, warnings);
+    reply_bytes(request, content_type(request), reply.bytes, reply.length);
+}
+
 static void answer_in_lane(Request *request) {
     Api *api = request->api;
     Path file = store_model_file(request->store, request->subject.text);
@@ -107,8 +121,12 @@ static void answer_in_lane(Request *request) {
         return;
     }
     CachedModel *cached = model_cache_load(api->models, request->subject.text, file.text, &request->error);
-    if (cached) answer_here(request, cached);
-    if (!cached && follow_name(request)) request_continue(request, LANE_PREDICT, answer_in_lane);
+    if (cached && cached->bytes > api->settings.model_cache_bytes) /* a small file can need much memory to run */
+        request_continue(request, LANE_CHILD, answer_in_child);
+    else if (cached)
+        answer_here(request, cached);
+    else if (follow_name(request))
+        request_continue(request, LANE_PREDICT, answer_in_lane);
     model_cache_release(api->models, cached);
 }
 
@@ -129,7 +147,7 @@ static void begin(Request *request, bool is_evaluation) {
         return;
     }
     CachedModel *cached = model_cache_find(request->api->models, request->subject.text);
-    if (cached && cached->seconds_per_row * (double)rows < QUICK_SECONDS)
+    if (cached && !asks_for_layer(request) && cached->seconds_per_row * (double)rows < QUICK_SECONDS)
         answer_here(request, cached);
     else
         request_continue(request, LANE_PREDICT, answer_in_lane);

@@ -62,20 +62,14 @@ static void check_service_sections(Request *request, const json_t *spec) {
     add_mistake(request, "/webhook/secret", &fault);
 }
 
-static void check_comparison(Request *request, json_t *resolved) {
+static void warn_of_unfair_comparison(json_t *resolved) {
     const json_t *spec = json_object_get(resolved, "spec"), *validation = json_object_get(spec, "validation");
     if (!json_text_at(json_object_get(spec, "publish"), "if_better") || json_text_at(validation, "dataset")) return;
-    bool has_folds = json_integer_at(validation, "folds") > 1;
     bool takes_latest = json_text_at(validation, "time_column") || json_is_object(json_object_get(spec, "sequence"));
-    Error fault = {0};
-    if (!has_folds && json_number_at(validation, "fraction") == 0)
-        error_set(&fault, ERROR_INVALID, "invalid_spec",
-                  "models are compared on validation rows, and this job has none");
-    else if (has_folds || (json_flag_at(validation, "shuffle") && !takes_latest))
+    if (json_integer_at(validation, "folds") > 1 || (json_flag_at(validation, "shuffle") && !takes_latest))
         warning_add(json_object_get(resolved, "warnings"), "publish_shuffled_split",
                     "if_better compares on a shuffled split, and the current model may have trained on those rows, "
                     "which flatters it: validate on a dataset of its own, or by a time_column");
-    add_mistake(request, "/publish/if_better", &fault);
 }
 
 static void refuse_spec(Request *request) {
@@ -101,7 +95,7 @@ static json_t *resolve(Request *request, const json_t *spec, References *referen
     request->mistakes = json_array();
     json_auto_t *resolved = job_resolve(spec, &environment, request->mistakes, &fault);
     check_service_sections(request, spec);
-    check_comparison(request, resolved);
+    warn_of_unfair_comparison(resolved);
     if (json_array_size(request->mistakes) > 0)
         refuse_spec(request);
     else
@@ -164,7 +158,8 @@ static void queue_json(Request *request) {
 }
 
 static void submit(Request *request) {
-    if (!request_is_repeat(request) && store_require_room(request->store, 0, &request->error))
+    if (!request_is_repeat(request) && store_require_room(request->store, 0, &request->error) &&
+        jobs_require_place(request->store, request->api->settings.max_queued_jobs, &request->error))
         (request->body.is_form ? queue_form : queue_json)(request);
     request_set_location(request, "jobs", request->subject.text);
     request_continue(request, LANE_NONE, jobs_reply);

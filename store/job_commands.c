@@ -29,6 +29,12 @@ static void insert_need(Sql *sql, int64_t job, const char *resource) {
     sql_run(sql, "INSERT OR IGNORE INTO job_needs VALUES (?, ?)", resource, job);
 }
 
+bool jobs_require_place(Store *store, int64_t queue_limit, Error *error) {
+    if (order_length(&store->order) < queue_limit) return true;
+    return error_set(error, ERROR_BUSY, "queue_full", "%lld jobs are waiting, which is the limit (--max-queued-jobs)",
+                     (long long)queue_limit);
+}
+
 bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error) {
     const NewDataset *dataset = job->dataset;
     Path folder = store_dataset_folder(store, dataset ? dataset->id.text : "");
@@ -36,9 +42,7 @@ bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t
 
     ScopedSql *sql = sql_write(store->database, error);
     keys_take(sql, key, job->id.text);
-    if (order_length(&store->order) >= queue_limit)
-        error_set(error, ERROR_BUSY, "queue_full", "%lld jobs are waiting, which is the limit (--max-queued-jobs)",
-                  (long long)queue_limit);
+    jobs_require_place(store, queue_limit, error);
     if (dataset) datasets_insert(sql, dataset->id.text, dataset->name, dataset->description, true);
     Turn turn = {json_integer_at(json_object_get(job->resolved, "spec"), "priority"), insert_job(sql, job)};
     for (size_t i = 0; i < json_array_size(job->needs); i++)

@@ -15,7 +15,8 @@ typedef struct {
     const NewDataset *dataset; /* the one that came in the same request, or NULL; both are stored or neither is */
 } NewJob;
 
-/* ERROR_BUSY if `queue_limit` jobs are waiting already. */
+/* ERROR_BUSY if `queue_limit` jobs are waiting already. The first only looks, to save the work of a refused job. */
+bool jobs_require_place(Store *store, int64_t queue_limit, Error *error);
 bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error);
 
 json_t *jobs_get(Store *store, const char *id, Error *error);

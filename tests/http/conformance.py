@@ -13,7 +13,9 @@ TOOLS = Path(sys.executable).parent
 
 class Conformance(ServiceTest):
     def run_tool(self, *command, **options):
-        done = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+        done = subprocess.run(
+            command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        )
         self.assertEqual(done.returncode, 0, done.stdout[-8000:])
         return done.stdout
 

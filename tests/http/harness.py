@@ -45,7 +45,9 @@ def traind(*arguments, environment=None, **options):
     """Runs a command to its end, and returns the CompletedProcess, with text."""
     command = [TRAIND, *map(str, arguments)]
     environment = child_environment(environment)
-    done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=PATIENCE, env=environment, **options)
+    done = subprocess.run(
+        command, check=False, capture_output=True, text=True, timeout=PATIENCE, env=environment, **options
+    )
     assert not REPORT.search(done.stderr), done.stderr
     return done
 

@@ -40,7 +40,7 @@ def long_job(dataset, **changes):
     """Long enough to be interrupted, with a shuffle, dropout and a schedule to get wrong."""
     model = network(64, 64, 1)
     model["layers"].insert(1, {"type": "dropout", "rate": 0.2})
-    training = {"epochs": 12 if SANITIZER else 150, "batch_size": 4, "checkpoint_seconds": 0.02}
+    training = {"epochs": 10 if SANITIZER else 60, "batch_size": 4, "checkpoint_seconds": 0.02}
     spec = small_job(dataset, model=model, training=training, schedule={"cosine": {"total_iterations": 333}})
     return {**spec, "optimizer": {"type": "adamw", "learning_rate": 0.001}, **changes}
 

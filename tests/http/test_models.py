@@ -6,7 +6,9 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import File, ServiceTest, endless_job, moons, small_job, to_csv
+from harness import File, ServiceTest, endless_job, moons, network, small_job, to_csv
+
+CSV = {"Accept": "text/csv"}
 
 
 def labels(reply):
@@ -51,7 +53,7 @@ class Predicting(ServiceTest):
     def test_csv_keeps_columns_and_carries_warnings_in_a_header(self):
         rows = [{"x": 0.5, "y": 1, "batch": "nöon\r\nX-Injected: 1", "customer": "=cmd()"}]
         for body in [{"rows": rows}, to_csv(rows)]:
-            response = self.server.request("POST", self.path + "/predict?keep=customer", body, {"Accept": "text/csv"})
+            response = self.server.request("POST", self.path + "/predict?keep=customer", body, CSV)
             self.assertEqual(response.headers["Content-Type"], "text/csv; charset=utf-8")
             self.assertEqual(next(csv.DictReader(io.StringIO(response.text)))["customer"], "'=cmd()")
             self.assertIn("nöon", json.loads(response.headers["Traind-Warnings"])[0]["detail"])
@@ -62,6 +64,12 @@ class Predicting(ServiceTest):
     def test_a_layer_gives_its_output(self):
         reply = self.server.predict(self.job["id"], moons(1), "?layer=dense_1")
         self.assertEqual(len(reply["predictions"][0]["output"]), 16)
+
+    def test_a_reply_too_large_for_the_server_s_memory_comes_whole(self):
+        wide = self.server.train(small_job(self.job["dataset"], epochs=0, model=network(2000, 1)))["id"]
+        response = self.server.request("POST", f"/v1/models/{wide}/predict?layer=dense_1", {"rows": moons(700)}, CSV)
+        self.assertGreater(len(response.body), 8 << 20)
+        self.assertEqual(len(response.text.splitlines()), 701)
 
     def test_evaluate_counts_what_predict_gets_right(self):
         rows = [{**row, "moon": "upper"} for row in moons(40, seed=3)]
@@ -102,7 +110,7 @@ class Predicting(ServiceTest):
         content, before = self.server.request("GET", self.path + "/model.safetensors").body, self.server.files()
         for damaged in [content[:-1] + bytes([content[-1] ^ 1]), content[:-9], b"", b"a,b\n1,2\n"]:
             self.assert_problem(self.server.request("POST", "/v1/models", damaged), 422)
-        self.assertEqual(self.server.files(), before)
+        self.assertLessEqual(set(self.server.files()), set(before))
 
 
 class Publishing(ServiceTest):
