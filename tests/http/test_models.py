@@ -6,9 +6,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import File, ServiceTest, endless_job, moons, network, small_job, to_csv
-
-CSV = {"Accept": "text/csv"}
+from harness import File, ServiceTest, endless_job, moons, small_job, to_csv
 
 
 def labels(reply):
@@ -53,7 +51,7 @@ class Predicting(ServiceTest):
     def test_csv_keeps_columns_and_carries_warnings_in_a_header(self):
         rows = [{"x": 0.5, "y": 1, "batch": "nöon\r\nX-Injected: 1", "customer": "=cmd()"}]
         for body in [{"rows": rows}, to_csv(rows)]:
-            response = self.server.request("POST", self.path + "/predict?keep=customer", body, CSV)
+            response = self.server.request("POST", self.path + "/predict?keep=customer", body, {"Accept": "text/csv"})
             self.assertEqual(response.headers["Content-Type"], "text/csv; charset=utf-8")
             self.assertEqual(next(csv.DictReader(io.StringIO(response.text)))["customer"], "'=cmd()")
             self.assertIn("nöon", json.loads(response.headers["Traind-Warnings"])[0]["detail"])
@@ -66,10 +64,9 @@ class Predicting(ServiceTest):
         self.assertEqual(len(reply["predictions"][0]["output"]), 16)
 
     def test_a_reply_too_large_for_the_server_s_memory_comes_whole(self):
-        wide = self.server.train(small_job(self.job["dataset"], epochs=0, model=network(2000, 1)))["id"]
-        response = self.server.request("POST", f"/v1/models/{wide}/predict?layer=dense_1", {"rows": moons(700)}, CSV)
-        self.assertGreater(len(response.body), 8 << 20)
-        self.assertEqual(len(response.text.splitlines()), 701)
+        dataset = self.server.upload([{**row, "moon": row["moon"] * 700} for row in moons()], "?types=moon:category")
+        wordy = self.server.train(small_job(dataset["id"]))["id"]
+        self.assertEqual(len(self.server.predict(wordy, moons(1000))["predictions"]), 1000)  # over 10 MB
 
     def test_evaluate_counts_what_predict_gets_right(self):
         rows = [{**row, "moon": "upper"} for row in moons(40, seed=3)]
