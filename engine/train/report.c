@@ -38,6 +38,7 @@ void trainer_report_summary(const Trainer *trainer, json_t *additions) {
     json_t *warnings = json_copy(trainer->warnings);
     statistics_describe(trainer->statistics, &summary, warnings);
     stopping_warn_of_overfitting(&trainer->stopping, warnings);
+    json_object_set(summary.json, "baseline", trainer->baseline);
     if (additions) json_object_update_new(summary.json, additions);
     observer_report(trainer->observer, "summary", json_incref(summary.json));
     observer_report(trainer->observer, "warnings", warnings);
@@ -64,7 +65,6 @@ bool trainer_finish(Trainer *trainer) {
     bool is_restored = false;
     json_auto_t *additions = json_object();
     json_auto_t *validation = setup->validation_rows.count ? settle_model(trainer, additions, &is_restored) : NULL;
-    json_auto_t *baseline = learner_baseline(&trainer->learner, trainer->error);
     if (error_is_set(trainer->error) ||
         !model_save(&setup->design, trainer->learner.variables, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text,
                     trainer->error))
@@ -82,7 +82,7 @@ bool trainer_finish(Trainer *trainer) {
                                (json_int_t)trainer->position.epoch, "best_epoch",
                                best->epoch ? json_integer(best->epoch) : json_null(), "train", "loss",
                                json_from_double(is_restored ? best->train_loss : current_loss(&trainer->position)),
-                               "validation", validation, "baseline", baseline);
+                               "validation", validation, "baseline", trainer->baseline);
     json_auto_t *event =
         json_pack("{s:s, s:o, s:o}", "event", "result", "result", result, "spec", spec_in_order(setup->spec));
     trainer->observer->report(trainer->observer->context, event);

@@ -48,6 +48,7 @@ bool trainer_open(Trainer *trainer, Setup *setup, const char *folder, const JobO
         !stopping_open(&trainer->stopping, &trainer->learner, state, error) ||
         !(trainer->statistics = statistics_create(&trainer->learner, state, error)))
         return false;
+    if (!(trainer->baseline = learner_baseline(&trainer->learner, error))) return false;
     join_position(trainer);
     history_join(&trainer->history, state);
     /* The order of a full batch changes nothing but the rounding. */
@@ -67,6 +68,7 @@ void trainer_close(Trainer *trainer) {
     learner_close(&trainer->learner);
     arena_free(&trainer->state.arena);
     json_decref(trainer->warnings);
+    json_decref(trainer->baseline);
     free(trainer->order);
 }
 

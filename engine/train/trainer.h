@@ -30,6 +30,7 @@ typedef struct {
     History history;
     int32_t *order;   /* the epoch's shuffle; NULL if there is none */
     json_t *warnings; /* that no statistic shows */
+    json_t *baseline; /* the constant predictor's metrics */
     double learning_rate;
     const char *stop_reason;
     /* This sitting's clock. */
