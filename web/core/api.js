@@ -1,5 +1,7 @@
 // The only way to the service. A request is a Call, which curl.js can also print.
 
+import { parse } from './json.js';
+
 /**
  * @typedef {object} Call
  * @property {string} [method] GET by default
@@ -130,7 +132,7 @@ export async function send(call, onProgress) {
   if (status < 400 && call.saveAs) return save(response, call.saveAs);
 
   const text = call.saveAs ? await response.text() : response;
-  const reply = isJson && text ? JSON.parse(text) : {};
+  const reply = isJson && text ? parse(text) : {};
   if (status >= 400) throw new Problem(status, reply.detail || `The service answered ${status}.`, reply.errors);
   return reply;
 }

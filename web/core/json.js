@@ -4,12 +4,26 @@
 
 const LINE_WIDTH = 64;
 
+/** @type {{rawJSON?: (text: string) => object, isRawJSON?: (value: unknown) => boolean} & JSON} */
+const { rawJSON, isRawJSON = () => false } = JSON;
+
+/**
+ * JSON.parse() would round a seed above 2⁵³, and a copy of its job would train another model. Where the browser can,
+ * such a seed is kept as it was written.
+ * @param {string} text
+ */
+export function parse(text) {
+  if (!rawJSON || !/"seed"\s*:\s*-?\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (key, value, context = { source: '' }) =>
+    (key === 'seed' && typeof value === 'number' ? rawJSON(context.source) : value));
+}
+
 /**
  * @param {unknown} value
  * @returns {value is Record<string, any>}
  */
 export function isObject(value) {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !isRawJSON(value);
 }
 
 /** @param {string} key */
@@ -23,7 +37,7 @@ function escapeKey(key) {
  * @returns {string}
  */
 export function pretty(value, indent = '') {
-  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  if (!isObject(value) && !Array.isArray(value)) return JSON.stringify(value);
   const inner = `${indent}  `;
   const [open, close] = Array.isArray(value) ? '[]' : '{}';
   const members = Object.entries(value)

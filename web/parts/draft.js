@@ -2,7 +2,7 @@
 
 import { expectProblem, send } from '../core/api.js';
 import { redraw } from '../core/dom.js';
-import { isObject, pretty, setValueAt } from '../core/json.js';
+import { isObject, parse, pretty, setValueAt } from '../core/json.js';
 
 const PAUSE_MILLISECONDS = 250;
 
@@ -32,7 +32,7 @@ export class Draft {
   setText(text) {
     this.text = text;
     try {
-      const parsed = JSON.parse(text);
+      const parsed = parse(text);
       this.syntaxError = isObject(parsed) ? '' : 'A spec is an object.';
       if (!this.syntaxError) this.spec = parsed;
     } catch (error) {
@@ -66,7 +66,7 @@ export class Draft {
     return !this.syntaxError && (this.spec.target !== undefined || Object.keys(this.spec).length > 1);
   }
 
-  /** The text as it was typed, on one line. Parsing it would hide a repeated key and round a large seed. */
+  /** The text as it was typed, on one line. Parsing it would hide a repeated key. */
   body() {
     return this.text.replace(/\n\s*/g, ' ').replace(/^{ | }\s*$/g, brace => brace.trim());
   }

@@ -32,6 +32,7 @@ export function tokenPrompt() {
   return h('section.card.token', form(unlock,
     h('h1', 'This service needs its token'),
     h('p.muted', 'It is in the file that ', h('code', '--token-file'), ' names.'),
+    h('input', { hidden: true, autocomplete: 'username', value: 'traind' }), // what a password manager files it under
     field('Token', input, isRefused ? ['The service refused this token.'] : []),
     h('label.check', checkbox(isRemembered, on => (isRemembered = on)), 'Remember it on this device'),
     submitButton('Unlock', attempt)));
