@@ -12,6 +12,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 
 LIBRARIES := jansson zlib
 LIBRARIES += libarchive expat libpng libjpeg icu-uc
+LIBRARIES += libprotobuf-c
 LIBRARIES += libmicrohttpd sqlite3 gnutls
 
 CFLAGS ?= -O2 -g

@@ -55,8 +55,3 @@ bool model_write_safetensors(const Model *model, const char *layout, FILE *strea
     arena_free(&arena);
     return is_written;
 }
-
-bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
-    (void)model, (void)stream;
-    return error_set(error, ERROR_INVALID, "no_onnx", "this build cannot write ONNX");
-}
