@@ -13,7 +13,7 @@ SPEC = {
     "tags": ["nightly"],
     "target": "churned",
     "model": network(64, 32, 1),
-    "optimizer": {"type": "adamw", "learning_rate": 0.001},
+    "optimizer": {"type": "adamw", "learning_rate": 0.0004},
     "schedule": {"cosine": {"total_iterations": 100, "period_multiplier": 2}},
     "training": {"epochs": 60, "batch_size": 256},
 }
@@ -23,10 +23,12 @@ def main(output):
     with closing(Server()) as service, closing(Page(service.url)) as page:
         job = service.train({"dataset": service.upload(customers(8000))["id"], **SPEC})
         page.open(f"jobs/{job['id']}")
-        last = page.find(card("Confusion matrix")).rect
+        page.click("Predict")
+        page.find(".prediction")
+        last = page.find(card("Try a prediction")).rect
         page.resize(1280, round(last["y"] + last["height"]) + 15)
-        page.driver.refresh()
-        page.chart("Curves")
+        page.run("scrollTo(0, 0)")
+        page.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
         page.driver.save_screenshot(output)
 
 

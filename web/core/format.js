@@ -50,6 +50,7 @@ export function bytes(count) {
 /** @param {MaybeNumber} seconds */
 export function duration(seconds) {
   if (typeof seconds !== 'number') return ABSENT;
+  if (seconds > 0 && seconds < 0.1) return `${Math.round(1000 * seconds)} ms`;
   if (seconds < 9.95) return `${seconds.toFixed(1)} s`;
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole} s`;

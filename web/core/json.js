@@ -124,11 +124,16 @@ export function setValueAt(object, [key, ...rest], value) {
 }
 
 /**
- * Every setting by its pointer. A list of plain values counts as one.
- * @param {unknown} value
- * @returns {[string, unknown][]}
+ * Where some values differ, by pointer. A list of plain values counts as one setting, and so does a section that only
+ * one of them has.
+ * @param {any[]} values
+ * @returns {[string, unknown[]][]}
  */
-export function leaves(value, pointer = '') {
-  if (!isObject(value) && !(Array.isArray(value) && value.some(isObject))) return [[pointer, value]];
-  return Object.entries(value).flatMap(([key, member]) => leaves(member, `${pointer}/${escapeKey(key)}`));
+export function differences(values, pointer = '') {
+  if (new Set(values.map(value => JSON.stringify(value === undefined ? null : value))).size < 2) return [];
+  const given = values.filter(value => value !== undefined && value !== null);
+  const areSections = given.every(value => isObject(value) || (Array.isArray(value) && value.some(isObject)));
+  if (given.length < 2 || !areSections) return [[pointer, values]];
+  return [...new Set(given.flatMap(Object.keys))]
+    .flatMap(key => differences(values.map(value => value && value[key]), `${pointer}/${escapeKey(key)}`));
 }

@@ -31,17 +31,46 @@ function tickLabel(value) {
   return isPlain ? value.toLocaleString('en', { maximumSignificantDigits: 6 }) : format.number(value, 2);
 }
 
+/** @typedef {{min: number, max: number, width: number, ticks: {value: number}[]}} Scale */
+
+/**
+ * The multiples of a round number that lie in a range.
+ * @param {{min: number, max: number}} range
+ * @param {number} leastStep
+ */
+function roundValues({ min, max }, leastStep) {
+  const power = 10 ** Math.floor(Math.log10(leastStep));
+  const step = power * ([1, 2, 5].find(factor => factor * power >= leastStep) || 10);
+  const first = Math.ceil(min / step);
+  return Array.from({ length: Math.floor(max / step) - first + 1 }, (_, index) => (first + index) * step);
+}
+
 /**
  * Chart.js would count on from the first value (1, 6, 11); round numbers read better.
- * @param {{min: number, max: number, width: number, ticks: {value: number}[]}} scale
+ * @param {Scale} scale
  */
-function placeRoundTicks(scale) {
-  const least = Math.max(1, (scale.max - scale.min) / Math.max(2, scale.width / 90));
-  const power = 10 ** Math.floor(Math.log10(least));
-  const step = power * ([1, 2, 5].find(factor => factor * power >= least) || 10);
-  const first = Math.ceil(scale.min / step);
-  const length = Math.floor(scale.max / step) - first + 1;
-  scale.ticks = Array.from({ length }, (_, index) => ({ value: (first + index) * step }));
+function placeCountingTicks(scale) {
+  const leastStep = Math.max(1, (scale.max - scale.min) / Math.max(4, scale.width / 90));
+  scale.ticks = roundValues(scale, leastStep).map(value => ({ value }));
+}
+
+/**
+ * Chart.js would widen the axis to a power of ten, which can leave half of it empty.
+ * @param {Series[]} series
+ */
+function logarithmicAxis(series) {
+  const heights = series.flatMap(({ points }) => points.map(point => point.y)).filter(y => y > 0);
+  if (heights.length === 0) return { type: 'logarithmic' };
+  const [lowest, highest] = [Math.min(...heights), Math.max(...heights)];
+  const margin = Math.max(1.001, (highest / lowest) ** 0.04);
+  const range = { min: lowest / margin, max: highest * margin };
+  const exponents = { min: Math.floor(Math.log10(range.min)), max: Math.log10(range.max) };
+  const decades = Math.log10(range.max / range.min);
+  const values = decades < 1 ? roundValues(range, (range.max - range.min) / 7)
+    : roundValues(exponents, Math.max(1, decades / 8))
+      .flatMap(exponent => (decades < 3 ? [1, 2, 5] : [1]).map(factor => factor * 10 ** exponent));
+  const ticks = values.filter(value => value >= range.min && value <= range.max).map(value => ({ value }));
+  return { type: 'logarithmic', ...range, afterBuildTicks: (/** @type {Scale} */ scale) => (scale.ticks = ticks) };
 }
 
 /** A Chart.js plugin that draws a plot's marks. */
@@ -145,8 +174,8 @@ class PlotElement extends HTMLElement {
       ticks: { color, font, maxTicksLimit, callback: tickLabel, maxRotation: 0, padding: 6, autoSkipPadding: 12 },
       grid: { color: line, drawBorder: false, drawTicks: false },
     });
-    const counting = { bounds: 'data', suggestedMax: plot.xEnd, afterBuildTicks: placeRoundTicks };
-    const yType = plot.isLogarithmic ? 'logarithmic' : 'linear';
+    const counting = { bounds: 'data', suggestedMax: plot.xEnd, afterBuildTicks: placeCountingTicks };
+    const heights = plot.isLogarithmic ? logarithmicAxis(plot.series) : { type: 'linear' };
     const callbacks = {
       title: (/** @type {{raw: Point}[]} */ [item]) => (item ? `${plot.xLabel} ${format.number(item.raw.x)}` : ''),
       label: (/** @type {{raw: Point, dataset: Series}} */ { raw, dataset }) =>
@@ -161,7 +190,7 @@ class PlotElement extends HTMLElement {
       interaction: { mode: 'nearest', axis: isScatter ? 'xy' : 'x', intersect: false },
       scales: {
         x: { ...axis(plot.xLabel, 12), type: 'linear', ...(isScatter ? {} : counting) },
-        y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), type: yType },
+        y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), ...heights },
       },
       plugins: {
         legend: { display: false },

@@ -84,7 +84,7 @@ function stepPoints(steps, member) {
  */
 function trainingChart(job, { epochs, steps }, baseline, metric, isLogarithmic) {
   // One long epoch is no curve, but its steps are.
-  const isBySteps = metric === 'loss' && epochs.length < 3 && steps.length > 3;
+  const isBySteps = metric === 'loss' && epochs.length < 3 && steps.length > epochs.length;
   const train = isBySteps ? stepPoints(steps, 'loss') : epochPoints(epochs, 'train', metric);
   const validation = epochPoints(epochs, 'validation', metric);
   if (isBySteps) validation.forEach((point, index) => (point.x = epochs[index].step));
@@ -125,7 +125,10 @@ function findRestarts(rates) {
  */
 function rateCard({ steps }, canRestart) {
   const points = stepPoints(steps, 'learning_rate');
-  if (points.length < 2 || points.every(point => point.y === 0)) return null;
+  if (points.length < 2) return null;
+  if (points.every(point => point.y === points[0].y)) {
+    return card({ title: 'Learning rate', tools: h('span.muted', `Constant at ${format.number(points[0].y, 3)}`) });
+  }
   const marks = canRestart ? findRestarts(points).map(({ x }) => ({ x })) : [];
   const note = marks.length > 0 && format.plural(marks.length, 'restart');
   const series = [{ label: 'Learning rate', colour: 'series-3', points }];
@@ -147,7 +150,8 @@ export function createCurves() {
     const cosine = job.spec.schedule && job.spec.schedule.cosine;
     return {
       training: card({ title: 'Curves', tools }, drawTraining(job, metrics, baseline, metric, isLogarithmic)),
-      rate: drawRate(metrics, Boolean(cosine && cosine.autorestart)),
+      // L-BFGS searches for each step's length.
+      rate: job.spec.optimizer.type !== 'lbfgs' && drawRate(metrics, Boolean(cosine && cosine.autorestart)),
     };
   };
 }

@@ -84,8 +84,8 @@ export async function createModelTools(reference, job) {
   const predictCard = createPredictCard(reference, examples ? examples.rows : []);
   const publishCard = createPublishCard((job && job.name) || '');
   const downloadCard = createDownloadCard();
-  return (/** @type {Model} */ model) => [
-    model.can_predict && predictCard(model),
-    h('div.columns', reference !== model.name && publishCard(model), downloadCard(model)),
-  ];
+  return (/** @type {Model} */ model) => ({
+    trial: model.can_predict && predictCard(model),
+    delivery: h('div.columns', reference !== model.name && publishCard(model), downloadCard(model)),
+  });
 }

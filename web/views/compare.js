@@ -3,7 +3,7 @@
 import { get, getIfPresent } from '../core/api.js';
 import { h, memoize } from '../core/dom.js';
 import * as format from '../core/format.js';
-import { leaves } from '../core/json.js';
+import { differences } from '../core/json.js';
 import { href, parameter, setParameters } from '../core/route.js';
 import { chart, swatch } from '../parts/chart.js';
 import { curveSettings, epochPoints, loadMetrics } from '../parts/curves.js';
@@ -70,13 +70,8 @@ function scoreRows(jobs) {
 
 /** @param {Job[]} jobs */
 function differenceRows(jobs) {
-  const settings = jobs.map(job => new Map(leaves({ ...job.spec, name: null })));
-  const pointers = [...new Set(settings.flatMap(each => [...each.keys()]))];
-  return pointers.sort(new Intl.Collator('en', { numeric: true }).compare).flatMap(pointer => {
-    const values = settings.map(each => each.get(pointer));
-    const texts = new Set(values.map(value => JSON.stringify(value === undefined ? null : value)));
-    return texts.size > 1 ? [row(pointer.slice(1), values.map(value => h('code', format.brief(value))))] : [];
-  });
+  return differences(jobs.map(job => ({ ...job.spec, name: null }))).map(([pointer, values]) =>
+    row(pointer.slice(1), values.map(value => h('code', { title: JSON.stringify(value) }, format.brief(value)))));
 }
 
 /** @param {Entry[]} entries */
@@ -87,13 +82,13 @@ function comparison(entries) {
       'aria-label': `Remove ${jobName(job)}`, onclick: () => choose(chosenIds().filter(id => id !== job.id)),
     }, '×'))));
   const section = (/** @type {string} */ title) => h('tr.section', h('th', { colspan: jobs.length + 1 }, title));
-  const [scores, differences] = [scoreRows(jobs), differenceRows(jobs)];
+  const [scores, settings] = [scoreRows(jobs), differenceRows(jobs)];
   return h('section.card.flush.comparison', table('Comparison', ['Job', headings], [
     row('State', jobs.map(stateBadge)),
     row('Epochs', jobs.map(job => format.number(job.result ? job.result.epochs : job.progress.epoch))),
     row('Time', jobs.map(job => format.duration(elapsedSeconds(job)))),
     scores.length > 0 && [section('Validation scores'), scores],
-    jobs.length > 1 && [section(differences.length > 0 ? 'Settings that differ' : 'No setting differs'), differences],
+    jobs.length > 1 && [section(settings.length > 0 ? 'Settings that differ' : 'No setting differs'), settings],
   ]));
 }
 

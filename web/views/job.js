@@ -107,7 +107,7 @@ export function jobView(id) {
   let summary;
   /** @type {Model | null} */
   let model = null;
-  /** @type {((model: Model) => Child) | undefined} */
+  /** @type {Awaited<ReturnType<typeof createModelTools>> | undefined} */
   let modelTools;
 
   async function load() {
@@ -127,6 +127,7 @@ export function jobView(id) {
     const scores = scoresOf(job, metrics, summary);
     const { training, rate } = curves(job, metrics, scores.baseline);
     const importance = job.result && job.result.importance;
+    const tools = model && modelTools && modelTools(model);
     const dataLink = job.dataset && [h('a', { href: href(['datasets', job.dataset]) }, 'its data'), ' · '];
     return [
       heading([jobName(job), stateBadge(job), tagLinks(job)], [purpose(job), ' · ', dataLink, h('code', job.id)],
@@ -137,8 +138,8 @@ export function jobView(id) {
       tiles(job, scores),
       h('div.split', training, h('div.stack', rate, scoresCard(scores))),
       h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
-        coefficientsCard(summary, (model && model.classes) || [job.spec.target].flat())),
-      model && modelTools && modelTools(model),
+        coefficientsCard(summary, (model && model.classes) || [job.spec.target].flat()), tools && tools.trial),
+      tools && tools.delivery,
       drawLayers(summary),
       card({ title: 'Resolved spec', tools: h('span.muted', 'Every default and automatic choice, written out') },
         drawSpec(job.spec)),

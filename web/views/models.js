@@ -107,7 +107,7 @@ export function modelView(reference) {
   const jobs = new Map();
   /** @type {Model} */
   let model;
-  /** @type {(model: Model) => Child} */
+  /** @type {Awaited<ReturnType<typeof createModelTools>>} */
   let modelTools;
 
   /** @param {string} id */
@@ -126,6 +126,7 @@ export function modelView(reference) {
 
   function render() {
     const { versions } = model;
+    const { trial, delivery } = modelTools(model);
     const job = jobs.get(model.id);
     const isName = reference === model.name;
     const headings = ['Version', 'Job', numberHeadings('Score', 'Published'), unseenHeading('Actions')];
@@ -135,7 +136,8 @@ export function modelView(reference) {
         job && h('a.button', { href: href(['jobs', job.id]) }, 'Its job'), actionButton(removal(reference, isName))),
       versions.length > 0 && card({ title: 'Versions' },
         table('Versions', headings, versions.map(version => versionRow(version, versions, jobs.get(version.model))))),
-      modelTools(model),
+      trial,
+      delivery,
     ];
   }
 
