@@ -35,7 +35,7 @@ static inline Span span_first(Span span, int64_t count) {
 }
 
 static inline bool span_equals(Span a, Span b) {
-    return a.length == b.length && memcmp(a.bytes, b.bytes, (size_t)a.length) == 0;
+    return a.length == b.length && (a.length == 0 || memcmp(a.bytes, b.bytes, (size_t)a.length) == 0);
 }
 
 static inline bool span_starts_with(Span span, Span prefix) {

@@ -213,6 +213,7 @@ bool numeral_parse(Span text, Numeral *numeral) {
     if (text.length == 0 || text.length > LONGEST_NUMERAL) return false;
     bool is_word = byte_is_letter(text.bytes[0]) && !byte_is_digit(span_end(text)[-1]);
     if (is_word) return false;
-    char narrow[LONGEST_NUMERAL];
-    return parse_ornamented(text.bytes[0] == '\xEF' ? narrow_wide_forms(text, narrow) : text, numeral);
+    if (text.bytes[0] != '\xEF') return parse_ornamented(text, numeral);
+    char narrow[LONGEST_NUMERAL] = {0};
+    return parse_ornamented(narrow_wide_forms(text, narrow), numeral);
 }

@@ -29,9 +29,9 @@ void table_expect_labels(Table *table, int column);
 
 /* A row is its beginning, at most one cell for each column, and its end. */
 void table_begin_row(Table *table, int64_t place);
-void table_put_text(Table *table, int column, Span text);
-void table_put_number(Table *table, int column, double number);
-void table_put_json(Table *table, int column, const json_t *cell);
+void table_put_text(Table *table, int index, Span text);
+void table_put_number(Table *table, int index, double number);
+void table_put_json(Table *table, int index, const json_t *cell);
 bool table_end_row(Table *table);
 
 /* The quicker way through a scan, for rows of texts in columns that have all been added. The reader checks each cell

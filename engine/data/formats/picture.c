@@ -107,7 +107,7 @@ static float blend_rows(const View *view, const Filter *filter, float *row) {
 
 static void blend_pixel(const float *row, int channels, const Filter *filter, float row_weight, float colour[3]) {
     float total = 0;
-    colour[0] = colour[1] = colour[2] = 0;
+
     for (int x = filter->first; x < filter->end; x++) {
         float weight = filter_weight(filter, x);
         for (int channel = 0; channel < 3; channel++)
@@ -124,12 +124,13 @@ static bool resize(const View *view, const Picture *resized, Error *error) {
     uint8_t *pixel = resized->pixels;
     for (int y = 0; y < resized->height; y++) {
         Filter down = filter_for(y, view->height, resized->height);
-        float row_weight = blend_rows(view, &down, row), colour[3];
+        float row_weight = blend_rows(view, &down, row);
         for (int x = 0; x < resized->width; x++) {
             Filter across = filter_for(x, view->width, resized->width);
+            float colour[3] = {0};
             blend_pixel(row, view->channels, &across, row_weight, colour);
             if (resized->channels == 1) colour[0] = 0.299f * colour[0] + 0.587f * colour[1] + 0.114f * colour[2];
-            for (int channel = 0; channel < resized->channels; channel++)
+            for (int channel = 0; channel < (resized->channels == 1 ? 1 : 3); channel++)
                 *pixel++ = (uint8_t)lrintf(fminf(colour[channel], UINT8_MAX));
         }
     }

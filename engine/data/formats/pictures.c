@@ -75,10 +75,11 @@ static bool add_column(Reader *reader, const char *name, Shape shape) {
     Import *import = reader->import;
     bool is_picture = (shape.rank == 2 || (shape.rank == 3 && (shape.sizes[2] == 1 || shape.sizes[2] == 3))) &&
                       size_max(shape.sizes[0], shape.sizes[1]) <= DATA_MAX_PICTURE_SIDE;
-    if (!is_picture)
-        return import_refuse(import, "wrong_shape", "the model's column \"%s\" has the shape %s, which no picture has",
-                             name, shape_text(shape).text);
-    reader->draft = import_add_column(import, span_of(name));
+    if (is_picture)
+        reader->draft = import_add_column(import, span_of(name));
+    else
+        import_refuse(import, "wrong_shape", "the model's column \"%s\" has the shape %s, which no picture has", name,
+                      shape_text(shape).text);
     if (!reader->draft) return false;
     reader->draft->reading.type = COLUMN_TENSOR;
     reader->draft->reading.element = ELEMENT_UINT8;
