@@ -188,11 +188,20 @@ void import_warn(Import *import, const char *code, const char *format, ...) {
     warning_add(import->warnings, code, "%s", detail);
 }
 
-void draft_add_numbers(Draft *draft, const double *values, int64_t count) {
-    Range range = draft->range; /* in registers */
-    for (int64_t i = 0; i < count; i++)
-        range_add(&range, values[i]);
-    draft->range = range;
+void draft_add_numbers(Draft *draft, const double *values, int64_t count, bool may_have_fractions) {
+    Range *range = &draft->range;
+    int64_t done = 0;
+    if (range->count == 0) range_add(range, values[done++]);
+    double minimum = range->minimum, maximum = range->maximum, sum = 0;
+#pragma omp simd reduction(min : minimum) reduction(max : maximum) reduction(+ : sum)
+    for (int64_t i = done; i < count; i++) {
+        minimum = values[i] < minimum ? values[i] : minimum;
+        maximum = values[i] > maximum ? values[i] : maximum;
+        sum += values[i];
+    }
+    *range = (Range){range->count + count - done, minimum, maximum, range->sum + sum, range->has_fraction};
+    for (int64_t i = done; i < count && may_have_fractions && !range->has_fraction; i++)
+        range->has_fraction = values[i] != trunc(values[i]);
     spool_append(&draft->parts[PART_VALUES], values, count * (int64_t)sizeof *values);
 }
 

@@ -106,8 +106,8 @@ static inline void draft_add_number(Draft *draft, double value) {
     spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
 }
 
-/* All are finite. */
-void draft_add_numbers(Draft *draft, const double *values, int64_t count);
+/* At least one, and all finite. */
+void draft_add_numbers(Draft *draft, const double *values, int64_t count, bool may_have_fractions);
 void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count);
 /* Forgets the values, and keeps the name and the reading. */
 void draft_clear(Draft *draft);

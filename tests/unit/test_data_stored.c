@@ -82,6 +82,7 @@ static void test_rows_are_clamped(void **state) {
 static void check_large(Dataset *dataset, int rows) {
     assert_int_equal(dataset->rows, rows);
     const Column *numbers = &dataset->columns[0], *notes = &dataset->columns[1];
+    assert_true(numbers->minimum == 0 && numbers->maximum == rows - 1 && numbers->is_whole);
     for (int i = 0; i < rows; i++) {
         assert_true(numbers->numbers[i] == i);
         assert_true(i < 3000 || strtol(text_list_at(&notes->texts, notes->codes[i]) + 1, NULL, 10) == i % 50000);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { SHORTEST_DATE = 6, LONGEST_DATE = 60, FIRST_YEAR = 1000, CENTURY_PIVOT = 69 };
+enum { SHORTEST_DATE = 6, ISO_DAY_BYTES = 10, LONGEST_DATE = 60, FIRST_YEAR = 1000, CENTURY_PIVOT = 69 };
 
 static const char *const MONTHS[] = {"january", "february", "march",     "april",   "may",      "june",
                                      "july",    "august",   "september", "october", "november", "december"};
@@ -21,10 +21,11 @@ typedef struct {
 static double midnight(int year, int month, int day) {
     static const int DAYS_BEFORE[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
     if (year < FIRST_YEAR || year > 9999 || month < 1 || month > 12) return NAN;
-    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    if (day < 1 || day > DAYS_BEFORE[month] - DAYS_BEFORE[month - 1] + (is_leap && month == 2)) return NAN;
+    /* With & and |, as branches on a column's random dates would be guessed wrongly. */
+    bool is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0));
+    if (day < 1 || day > DAYS_BEFORE[month] - DAYS_BEFORE[month - 1] + (is_leap & (month == 2))) return NAN;
     int past = year - 1, days_before_1970 = 719162;
-    int days = 365 * past + past / 4 - past / 100 + past / 400 + DAYS_BEFORE[month - 1] + (is_leap && month > 2);
+    int days = 365 * past + past / 4 - past / 100 + past / 400 + DAYS_BEFORE[month - 1] + (is_leap & (month > 2));
     return (double)(days + day - 1 - days_before_1970) * SECONDS_PER_DAY;
 }
 
@@ -121,24 +122,26 @@ static Date from_three_fields(Field a, Field b, Field c, char separator, char se
                   .has_points = separator == '.'};
 }
 
-/* 2024-01-31, the commonest form by far, with no look at the others. NaN if it is not that. */
-static double take_iso_day(Span *text) {
-    static const char PATTERN[] = "0000-00-00";
-    if (text->length < (int64_t)sizeof PATTERN - 1) return NAN;
-    int number = 0;
-    bool fits = true;
-    for (size_t i = 0; i < sizeof PATTERN - 1; i++) {
-        fits &= PATTERN[i] == '-' ? text->bytes[i] == '-' : byte_is_digit(text->bytes[i]);
-        if (PATTERN[i] != '-') number = number * 10 + (text->bytes[i] & 15);
+double date_parse_iso_day(Span text) {
+    static const int PLACES[] = {0, 1, 2, 3, 5, 6, 8, 9};
+    if (text.length != ISO_DAY_BYTES || text.bytes[4] != '-' || text.bytes[7] != '-') return NAN;
+    int digits[COUNT_OF(PLACES)];
+    bool are_digits = true;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
+        are_digits &= byte_is_digit(text.bytes[PLACES[i]]);
+        digits[i] = text.bytes[PLACES[i]] - '0';
     }
-    double seconds = fits ? midnight(number / 10000, number / 100 % 100, number % 100) : NAN;
-    if (!isnan(seconds)) *text = span_after(*text, sizeof PATTERN - 1);
-    return seconds;
+    int year = digits[0] * 1000 + digits[1] * 100 + digits[2] * 10 + digits[3];
+    return are_digits ? midnight(year, digits[4] * 10 + digits[5], digits[6] * 10 + digits[7]) : NAN;
 }
 
 static Date take_day(Span *text) {
-    double iso_day = take_iso_day(text);
-    if (!isnan(iso_day)) return certain(iso_day);
+    double iso_day = date_parse_iso_day(span_first(*text, ISO_DAY_BYTES));
+    if (!isnan(iso_day)) {
+        *text = span_after(*text, ISO_DAY_BYTES);
+        return certain(iso_day);
+    }
     if (take_name(text, WEEKDAYS, COUNT_OF(WEEKDAYS))) take_separator(text);
     Field a = take_field(text);
     char separator = take_separator(text);

@@ -12,6 +12,8 @@ typedef struct {
 
 /* The text is trimmed. */
 bool date_parse(Span text, Date *date);
+/* For 2024-01-31 and nothing else, which is by far the commonest form; otherwise NaN. */
+double date_parse_iso_day(Span text);
 /* For a column that is known to hold dates. The size of the number tells what it is: a year, a spreadsheet's count of
  * days, 20240131, or seconds or milliseconds since 1970. NaN for other sizes. */
 double date_from_number(double number);

@@ -153,8 +153,8 @@ bool table_end_row(Table *table) {
     return ++table->rows < table->row_limit && !error_is_set(table->import->error);
 }
 
-/* Short numbers, and labels that were seen before, are nearly all cells of a large file. These two give them the
- * result that they would have as a Value, in a fraction of the time. */
+/* Short numbers, ISO days and labels that were seen before are nearly all cells of a large file. These three give them
+ * the result that they would have as a Value, in a fraction of the time. */
 static void put_numbers(TableColumn *column, const Span *cells, const int64_t *places, int rows) {
     Draft *draft = column->writer.draft;
     DecimalMark mark = draft->reading.decimal == MARK_COMMA ? MARK_COMMA : MARK_POINT;
@@ -165,11 +165,24 @@ static void put_numbers(TableColumn *column, const Span *cells, const int64_t *p
             run = short_numerals_parse(cells + row, wanted, mark, values, &tally);
         int end = row + run + (run < wanted);
         if (run > 0 && survey_add_run(&column->survey, run, &tally, mark)) {
-            draft_add_numbers(draft, values, run);
+            draft_add_numbers(draft, values, run, tally.fractions > 0);
             row += run;
         }
         for (; row < end; row++)
             put_text(column, cells[row], places[row]);
+    }
+}
+
+static void put_dates(TableColumn *column, const Span *cells, const int64_t *places, int rows) {
+    Sighting *dates = &column->survey.kinds[VALUE_DATE];
+    for (int row = 0; row < rows; row++) {
+        double seconds = date_parse_iso_day(cells[row]);
+        if (isnan(seconds) || dates->count == 0) {
+            put_text(column, cells[row], places[row]);
+            continue;
+        }
+        dates->count++;
+        draft_add_number(column->writer.draft, seconds);
     }
 }
 
@@ -186,8 +199,14 @@ static void put_others(TableColumn *column, const Span *cells, const int64_t *pl
 static void put_batch(void *context, int index, const Span *cells, const int64_t *places, int rows) {
     TableColumn *column = ((Table *)context)->columns[index];
     const Reading *reading = &column->writer.draft->reading;
-    bool takes_numbers = column->is_written && reading->type == COLUMN_NUMBER && !reading->missing;
-    if (!column->is_settled) (takes_numbers ? put_numbers : put_others)(column, cells, places, rows);
+    if (column->is_settled) return;
+    bool has_shortcut = column->is_written && !reading->missing;
+    if (has_shortcut && reading->type == COLUMN_NUMBER)
+        put_numbers(column, cells, places, rows);
+    else if (has_shortcut && reading->type == COLUMN_DATETIME)
+        put_dates(column, cells, places, rows);
+    else
+        put_others(column, cells, places, rows);
 }
 
 /* Only spools can fail in a batch. They report to an Error of their own, which the reader's thread leaves alone. */

@@ -80,6 +80,7 @@ static Sample take_as(const Import *import, Dialect dialect, Span text, int64_t 
         }
         follows_gap = extent == 0;
     }
+    sample.is_too_wide = sample.row_count == 0 && splitter.count > DATA_MAX_COLUMNS;
     splitter_free(&splitter);
     sample.width = commonest_width(&sample);
     return sample;
@@ -121,7 +122,7 @@ static bool is_table(const Sample *sample, const Tally *sum) {
 
 /* Higher is better. One column, which every text is, scores 0. */
 static double score(const Sample *sample) {
-    if (sample->row_count == 0) return -1;
+    if (sample->row_count == 0) return sample->is_too_wide ? 1 : -1;
     Tally sum = tally(sample);
     if (sample->dialect.delimiter == DELIMITER_NONE) {
         /* A name over 1,5 and 2,25 is one column with decimal commas, not a title over two. */

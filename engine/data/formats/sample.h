@@ -21,7 +21,8 @@ typedef struct {
     Dialect dialect;
     SampleRow *rows; /* without the empty ones */
     int row_count;
-    int width; /* the commonest number of cells, not counting rows of one cell unless all are */
+    int width;        /* the commonest number of cells, not counting rows of one cell unless all are */
+    bool is_too_wide; /* the first row is, so there are no others */
     Arena arena;
 } Sample;
 
