@@ -1,0 +1,114 @@
+"""Files as people save them, through the service: at upload, and at prediction. The unit tests have the many cases."""
+
+import gzip
+import io
+import json
+import random
+import struct
+import zipfile
+import zlib
+
+from harness import File, ServiceTest, network
+
+SHOPS = "shop,price,day\nZürich,1234.5,2024-01-31\nLyon,,2024-02-01\n"
+SHOP_ROWS = [
+    {"shop": "Zürich", "price": 1234.5, "day": "2024-01-31"},
+    {"shop": "Lyon", "price": None, "day": "2024-02-01"},
+]
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def png(width, height, colour):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress((b"\0" + bytes(colour) * width) * height))
+    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
+
+
+class DataTest(ServiceTest):
+    def rows(self, dataset):
+        return self.server.get(f"/v1/datasets/{dataset['id']}/rows")["rows"]
+
+
+class Uploads(DataTest):
+    def test_each_form_gives_the_rows_of_the_clean_file(self):
+        continental = (
+            "Preise\r\n\r\nshop;price;day;\r\nZürich;1.234,50 €;31.01.2024;\r\nLyon;n/a;01.02.2024;\r\n;;;\r\n"
+        )
+        forms = {
+            "clean": SHOPS.encode(),
+            "Excel in German": continental.encode("cp1252"),
+            "Excel's Unicode text": SHOPS.replace(",", "\t").encode("utf-16"),
+            "JSON Lines in gzip": gzip.compress("\n".join(map(json.dumps, SHOP_ROWS)).encode()),
+            "zip": zipped({"export/shops.csv": SHOPS, "export/README.md": "Shops"}),
+        }
+        for name, content in forms.items():
+            with self.subTest(name):
+                self.assertEqual(self.rows(self.server.upload(content)), SHOP_ROWS)
+
+    def test_a_guess_names_the_override_that_changes_it(self):
+        content = b'amount\n"1,250"\n'
+        guessed, told = self.server.upload(content), self.server.upload(content, "?decimal=comma")
+        self.assertIn("decimal=comma", guessed["warnings"][0]["detail"])
+        self.assertEqual(self.rows(guessed), [{"amount": 1250}])
+        self.assertEqual((self.rows(told), told["warnings"]), ([{"amount": 1.25}], []))
+
+    def test_parts_are_joined_side_by_side(self):
+        images, labels = b"\0\0\x08\2\0\0\0\2\0\0\0\2\1\2\3\4", b"\0\0\x08\1\0\0\0\2\7\x09"
+        dataset = self.server.post("/v1/datasets", form={"image": File(gzip.compress(images)), "label": File(labels)})
+        self.assertEqual(self.rows(dataset), [{"image": [1, 2], "label": 7}, {"image": [3, 4], "label": 9}])
+
+    def test_a_refusal_names_its_cause_and_leaves_no_file(self):
+        before = self.server.files()
+        for content, status, code, words in [
+            (b'a,b\n1,2\n"3,4\n', 422, "unclosed_quote", "line 3"),
+            (b"PAR1\x15\0PAR1", 422, "unsupported_format", "Parquet"),
+            (gzip.compress(SHOPS.encode())[:-9], 422, "broken_gzip", "cut short"),
+            (b"a" + b",b" * 50_000 + b"\n1\n", 413, "too_many_columns", "50000"),
+        ]:
+            with self.subTest(code):
+                self.assert_problem(self.server.request("POST", "/v1/datasets", content), status, code, words)
+        self.assertEqual(self.server.files(), before)
+
+
+class Predictions(DataTest):
+    def train(self, content, target, model):
+        spec = {"dataset": self.server.upload(content)["id"], "target": target, "model": model}
+        tuning = {"optimizer": {"type": "adam", "learning_rate": 0.05}, "training": {"epochs": 20, "batch_size": 16}}
+        return self.server.train({**spec, **tuning})["id"]
+
+    def predictions(self, model, body):
+        return self.server.post(f"/v1/models/{model}/predict", body)["predictions"]
+
+    def test_a_row_is_read_as_in_training_however_it_is_sent(self):
+        draw = random.Random(0)
+        lines = [f"{draw.choice(['02134', '10001'])};{draw.choice(['Yes', 'No'])};{i},5;{i % 7}" for i in range(60)]
+        model = self.train("\n".join(["zip;member;amount;y", *lines]).encode(), "y", network(1))
+        expected = self.predictions(model, {"rows": [{"zip": "02134", "member": "Yes", "amount": 1.25}]})
+        for body in [
+            {"rows": [{"zip": 2134, "member": True, "amount": "1,250"}]},
+            b'Amount,ZIP,Member\n"1,250",2134,TRUE\n',
+            {"dataset": self.server.upload(b"zip,member,amount\n2134,y,1.25\n")["id"]},
+        ]:
+            with self.subTest(body):
+                self.assertEqual(self.predictions(model, body), expected)
+        self.assertNotEqual(
+            self.predictions(model, {"rows": [{"zip": "10001", "member": "Yes", "amount": 1.25}]}), expected
+        )
+
+    def test_one_picture_of_any_size_predicts(self):
+        colours = {"red": (220, 30, 30), "blue": (30, 30, 220)}
+        pictures = {f"{name}/{i}.png": png(4 + i % 3, 4, colour) for name, colour in colours.items() for i in range(20)}
+        layers = [{"type": "flatten"}, {"type": "dense", "units": 1}]
+        model = self.train(zipped(pictures), "label", {"type": "network", "layers": layers})
+        for name, colour in colours.items():
+            self.assertEqual([found["label"] for found in self.predictions(model, png(90, 70, colour))], [name])
