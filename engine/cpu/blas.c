@@ -14,6 +14,14 @@ static void load(void) {
     void (*set_threads)(int) = dlsym(library, "openblas_set_num_threads");
     blas.sgemm = dlsym(library, "cblas_sgemm");
     blas.dgemm = dlsym(library, "cblas_dgemm");
+    blas.ssymm = dlsym(library, "cblas_ssymm");
+    blas.dsymm = dlsym(library, "cblas_dsymm");
+    blas.strmm = dlsym(library, "cblas_strmm");
+    blas.dtrmm = dlsym(library, "cblas_dtrmm");
+    blas.strsm = dlsym(library, "cblas_strsm");
+    blas.dtrsm = dlsym(library, "cblas_dtrsm");
+    blas.spotrf = dlsym(library, "spotrf_");
+    blas.dpotrf = dlsym(library, "dpotrf_");
     is_usable = threading && set_threads && threading() != OPENBLAS_SEQUENTIAL && blas.sgemm && blas.dgemm;
     if (is_usable) set_threads(1);
 }

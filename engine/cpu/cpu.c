@@ -1,6 +1,7 @@
 #include "engine/cpu/cpu.h"
 
 #include "engine/base/text.h"
+#include "engine/cpu/blas.h"
 
 #include <stdlib.h>
 
@@ -30,6 +31,11 @@ const Backend *cpu_backend(ElementType type) {
         if (backend) best = backend;
     }
     return best;
+}
+
+bool cpu_has_lapack(void) {
+    const Blas *blas = blas_get();
+    return blas && blas->spotrf && blas->dpotrf;
 }
 
 void cpu_start(void) {

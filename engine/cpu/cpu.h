@@ -8,6 +8,9 @@ typedef enum { CPU_PORTABLE, CPU_AVX2, CPU_AVX512, CPU_KERNEL_SETS } CpuKernelSe
 /* Before any thread starts. */
 void cpu_start(void);
 
+/* Whether OP_CHOLESKY and the ops that work with triangles can run. It loads OpenBLAS. */
+bool cpu_has_lapack(void);
+
 /* The best that this processor runs, or a lesser one that the environment variable TRAIND_KERNELS names. */
 const Backend *cpu_backend(ElementType type);
 /* NULL if this processor cannot run that set. */

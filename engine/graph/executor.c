@@ -4,13 +4,14 @@
 #include "engine/graph/op_traits.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdalign.h>
 #include <string.h>
 
 typedef struct {
     alignas(CACHE_LINE) char *workspace;
     void **addresses; /* by the id of a value that owns its memory */
-    double loss;
+    double loss, raised_jitter;
 } Lane;
 
 struct Executor {
@@ -122,6 +123,7 @@ static void run_chunk(Executor *executor, int number, const Slice *slice, bool i
         else
             plan->backend->run(&call);
         if (OP_TRAITS[op->kind].is_loss) lane->loss += *(const double *)call.outputs[0];
+        if (op->kind == OP_CHOLESKY) lane->raised_jitter = fmax(lane->raised_jitter, *(const double *)call.outputs[1]);
         if (pass->watcher) pass->watcher(pass->watcher_context, number, &call);
     }
 }
@@ -156,6 +158,11 @@ static void run_lane(void *context, int number) {
         run_chunk(executor, number, &slice, chunk == 0);
         if (pass->results) copy_results(executor, &executor->lanes[number], &slice);
     }
+}
+
+/* Every lane factors the same matrices. */
+double executor_raised_jitter(const Executor *executor) {
+    return executor->lanes[0].raised_jitter;
 }
 
 double executor_run(Executor *executor, const Pass *pass) {

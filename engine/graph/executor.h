@@ -34,3 +34,5 @@ Executor *executor_create(const Plan *plan, Team *team, FlatBuffers buffers, Err
 void executor_free(Executor *executor);
 /* Returns the sum of the plan's losses. */
 double executor_run(Executor *executor, const Pass *pass);
+/* The most that a Cholesky factor has needed in any pass so far; 0 while the usual jitter has done. */
+double executor_raised_jitter(const Executor *executor);

@@ -58,6 +58,18 @@ typedef enum {
     OP_LOSS,           /* z, target, weight? → the lane's share of the mean loss, dz */
     OP_LOSS_CURVATURE, /* z, target, weight?, u → 0, (d²loss/dz²)·u */
 
+    /* Of a Gaussian process with M points. A triangle is a lower one, [M, M] with zeros above the diagonal. */
+    OP_COVARIANCE,      /* x?, points, lengthscales, variance → k(x, points), or the triangle k(points, points) */
+    OP_COVARIANCE_GRAD, /* x?, points, lengthscales, variance, dy → dpoints, dlengthscales, dvariance */
+    OP_CHOLESKY,        /* triangle K → triangle C with C·Cᵀ = K + jitter·I, float64 jitter if raised or else 0 */
+    OP_CHOLESKY_GRAD,   /* dC, C → dK */
+    OP_TRIANGULAR_SOLVE,      /* x, C → C⁻¹·x, for each row */
+    OP_TRIANGULAR_SOLVE_GRAD, /* dy, C, y → dx, dC */
+    OP_MARGINALS, /* a, mean, root S, variance, noise? → [aᵀ·mean…, variance − ‖a‖² + ‖Sᵀa‖²…, noise?], Sᵀa… */
+    OP_MARGINALS_GRAD, /* a, mean, root, variance, Sᵀa…, dy → da, dmean, droot, dvariance */
+    OP_DIVERGENCE,     /* mean, root → the slice's share of factor·KL(N(mean, S·Sᵀ) ‖ N(0, I)), dmean, droot */
+    OP_EXPECTED_LOSS,  /* marginals, target, weight?, offset? → the lane's share of −mean E[log p], dmarginals */
+
     OP_KIND_COUNT
 } OpKind;
 
@@ -88,6 +100,16 @@ typedef enum {
     LOSS_SOFTMAX,     /* the target is a class's index */
     LOSS_ONE_VS_REST, /* likewise */
 } LossKind;
+
+typedef enum { COVARIANCE_RBF, COVARIANCE_MATERN12, COVARIANCE_MATERN32, COVARIANCE_MATERN52 } CovarianceKind;
+
+typedef enum {
+    LIKELIHOOD_GAUSSIAN,
+    LIKELIHOOD_POISSON,
+    LIKELIHOOD_PROBIT,          /* the target is 0 or 1, and the latent function speaks for 1 */
+    LIKELIHOOD_PROBIT_OF_FIRST, /* it speaks for 0 */
+    LIKELIHOOD_SOFTMAX,         /* the target is a class's index */
+} Likelihood;
 
 typedef enum { CELL_SIMPLE, CELL_LSTM, CELL_GRU } CellKind;
 
@@ -130,6 +152,8 @@ typedef struct {
     int64_t offset;
     union {
         LossKind loss;
+        CovarianceKind covariance;
+        Likelihood likelihood;
         Window window;
         Recurrence recurrence;
         Augmentation augmentation;

@@ -1,6 +1,7 @@
 /* The gradient rules, and the table of ops. */
 #include "engine/graph/op_traits.h"
 
+#include "engine/graph/gp_ops.h"
 #include "engine/graph/ops.h"
 
 /* Emits an op with the attributes of the forward one, whose result has the shape of `like`. */
@@ -175,4 +176,15 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
 
     [OP_LOSS] = {"loss", loss_gradient, .is_loss = true},
     [OP_LOSS_CURVATURE] = {"loss_curvature", loss_gradient, .is_loss = true},
+
+    [OP_COVARIANCE] = {"covariance", covariance_gradient},
+    [OP_COVARIANCE_GRAD] = {"covariance_grad", .can_add = true},
+    [OP_CHOLESKY] = {"cholesky", cholesky_gradient},
+    [OP_CHOLESKY_GRAD] = {"cholesky_grad", .in_place_output = 1},
+    [OP_TRIANGULAR_SOLVE] = {"triangular_solve", triangular_solve_gradient, .in_place_output = 1},
+    [OP_TRIANGULAR_SOLVE_GRAD] = {"triangular_solve_grad", .in_place_output = 1},
+    [OP_MARGINALS] = {"marginals", marginals_gradient},
+    [OP_MARGINALS_GRAD] = {"marginals_grad", .can_add = true},
+    [OP_DIVERGENCE] = {"divergence", divergence_gradient, .is_loss = true},
+    [OP_EXPECTED_LOSS] = {"expected_loss", loss_gradient, .is_loss = true},
 };

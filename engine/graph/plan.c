@@ -193,6 +193,13 @@ static double estimate_flops(const Op *op) {
     return 4 * elements + 2 * places * kernel;
 }
 
+/* Every chunk factors a matrix anew, which costs as much as a third as many rows as its order. */
+static int64_t least_chunk_rows(const Plan *plan) {
+    for (int i = 0; i < plan->op_count; i++)
+        if (plan->ops[i]->kind == OP_CHOLESKY) return 4 * shape_last(plan->ops[i]->outputs[0]->shape);
+    return 1;
+}
+
 Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows) {
     Plan *plan = arena_alloc(graph->arena, 1, sizeof *plan);
     *plan =
@@ -209,6 +216,8 @@ Plan *plan_create(const Graph *graph, const Backend *backend, const Value *resul
         size_max(CHUNK_BYTES, size_multiply(variables_bytes(graph->variables), CHUNK_BYTES_PER_VARIABLE_BYTE));
     if (!plan->spans_rows && plan->scratch_offset > budget)
         place_values(plan, size_divide_up(plan->capacity, size_divide_up(plan->scratch_offset, budget)));
+    int64_t least_rows = size_min(rows, least_chunk_rows(plan));
+    if (plan->capacity < least_rows) place_values(plan, least_rows);
     return plan;
 }
 

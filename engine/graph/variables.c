@@ -3,6 +3,8 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
+#include <math.h>
+
 int variables_add(VariableTable *table, Arena *arena, Variable variable) {
     variable.count = shape_count(variable.shape);
     variable.offset = table->size;
@@ -43,6 +45,29 @@ int64_t variables_trainable_count(const VariableTable *table) {
 void variables_free(VariableTable *table) {
     json_decref(table->index_by_name);
     *table = (VariableTable){0};
+}
+
+double variable_get(const VariableTable *table, const Variable *variable, const void *buffer, int64_t index) {
+    double x = element_get(table->type, buffer, variable->offset + index);
+    return variable->is_positive ? fmax(x, 0) + log1p(exp(-fabs(x))) + POSITIVE_FLOOR : x;
+}
+
+void variable_set(const VariableTable *table, const Variable *variable, void *buffer, int64_t index, double value) {
+    if (variable->is_positive) {
+        /* The floor itself is what a very negative x rounds to, and must give a finite one back. */
+        double excess = fmax(value - POSITIVE_FLOOR, 1e-30);
+        value = excess + log(-expm1(-excess));
+    }
+    element_set(table->type, buffer, variable->offset + index, value);
+}
+
+void variable_adopt(const VariableTable *table, const Variable *variable, void *buffer) {
+    for (int64_t i = 0; variable->is_positive && i < variable->count; i++)
+        variable_set(table, variable, buffer, i, element_get(table->type, buffer, variable->offset + i));
+}
+
+bool variable_can_hold(const Variable *variable, double value) {
+    return !variable->is_positive || (float)value >= (float)POSITIVE_FLOOR;
 }
 
 void variables_pack(const VariableTable *table, const void *buffer, double *vector) {

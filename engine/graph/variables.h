@@ -11,6 +11,8 @@ typedef enum {
     VARIABLE_STATISTIC, /* moved by the forward pass, never by a rule */
 } VariableKind;
 
+#define POSITIVE_FLOOR 1e-6
+
 typedef struct {
     double l1, l2;
 } Penalty;
@@ -23,6 +25,7 @@ typedef struct {
     int64_t offset; /* in elements; each variable starts a cache line */
     int layer;
     bool is_trainable;
+    bool is_positive; /* rules move x, while the model uses and shows softplus(x) + POSITIVE_FLOOR */
     Penalty regularizer;
     const json_t *initializer;      /* NULL for zeros */
     int64_t ones_first, ones_count; /* elements that start at 1 whatever the initializer */
@@ -51,6 +54,14 @@ void variables_free(VariableTable *table);
 static inline void *variable_in(const VariableTable *table, const Variable *variable, const void *buffer) {
     return (char *)buffer + variable->offset * element_bytes(table->type);
 }
+
+/* An element as specs, replies and model files have it, which for a positive variable is not as it is stored. */
+double variable_get(const VariableTable *table, const Variable *variable, const void *buffer, int64_t index);
+void variable_set(const VariableTable *table, const Variable *variable, void *buffer, int64_t index, double value);
+/* For a variable whose elements were copied in as they are shown. */
+void variable_adopt(const VariableTable *table, const Variable *variable, void *buffer);
+/* False for what a positive variable cannot hold. */
+bool variable_can_hold(const Variable *variable, double value);
 
 /* Between a flat buffer and a float64 vector of just the trainable elements. */
 void variables_pack(const VariableTable *table, const void *buffer, double *vector);

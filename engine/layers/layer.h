@@ -27,6 +27,7 @@ typedef struct {
     Graph *graph;
     BuildPurpose purpose;
     const Target *target;
+    int64_t training_rows; /* unless it is for inference */
     const LayerType *type;
     const json_t *config; /* decoded by the type's fields */
     const char *name;     /* its variables' names start with this */

@@ -27,7 +27,7 @@ const ModelFamily NETWORK_FAMILY = {
 };
 
 const Variant *model_family_at(int index) {
-    static const ModelFamily *const FAMILIES[] = {&NETWORK_FAMILY, &LINEAR_FAMILY, &AUTO_FAMILY};
+    static const ModelFamily *const FAMILIES[] = {&NETWORK_FAMILY, &LINEAR_FAMILY, &GP_FAMILY, &AUTO_FAMILY};
     return index < (int)COUNT_OF(FAMILIES) ? &FAMILIES[index]->variant : NULL;
 }
 

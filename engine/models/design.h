@@ -10,14 +10,27 @@
 
 enum { DESIGN_FORMAT = 1 };
 
+struct Design;
+struct Setup;
+
 /* A kind of model: a row of the spec's `model` registry. */
 typedef struct {
     Variant variant;
     ElementType default_type;
     const LayerType *layer; /* a family that is one layer, whose config is the model's section; else NULL */
+    /* The rest are optional. */
+    const LinkMethods *link;
+    const char *optimizer; /* as JSON, and the rows in a batch, for a job that leaves them out */
+    int64_t batch_rows;
+    /* Once a job's design is open: checks it against the job, and may open it again, fitted to the rows. */
+    bool (*adapt)(struct Setup *setup);
+    /* Gives all the variables their starting values, in place of initializers. */
+    bool (*start)(const struct Setup *setup, void *values, Error *error);
+    /* Adds what the trained variables tell to a summary. */
+    void (*describe)(const struct Design *design, const void *values, json_t *summary);
 } ModelFamily;
 
-extern const ModelFamily AUTO_FAMILY, LINEAR_FAMILY, NETWORK_FAMILY;
+extern const ModelFamily AUTO_FAMILY, GP_FAMILY, LINEAR_FAMILY, NETWORK_FAMILY;
 extern const Field MODEL_FIELD[];
 extern const char *const LOSS_NAMES[];
 VariantAt model_family_at;
@@ -37,7 +50,7 @@ typedef struct {
     Shape output_shape;
 } Node;
 
-typedef struct {
+typedef struct Design {
     Arena arena;
     json_t *record;
     const ModelFamily *family;
@@ -62,8 +75,9 @@ const char *design_nearest_node(const Design *design, const char *name);
 
 typedef struct {
     BuildPurpose purpose;
-    int node;         /* for inference: the node whose output is wanted, or NO_LAYER for the link's input */
-    bool has_weights; /* for the others: the feed has SLOT_WEIGHT */
+    int node;              /* for inference: the node whose output is wanted, or NO_LAYER for the link's input */
+    bool has_weights;      /* for the others: the feed has SLOT_WEIGHT */
+    int64_t training_rows; /* for the others: a prior counts once among them */
 } GraphRequest;
 
 /* Builds a graph in the arena. For inference it returns the result; the others end in gradients, and return NULL. */

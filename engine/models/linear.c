@@ -1,7 +1,6 @@
 /* Linear, logistic and Poisson regression: one product, whose coefficients people read. */
-#include "engine/models/linear.h"
-
 #include "engine/base/memory.h"
+#include "engine/models/design.h"
 
 enum { MOST_LISTED_VALUES = 1000000, MOST_LISTED_COEFFICIENTS = 100000 };
 
@@ -23,16 +22,6 @@ static Signal build_linear(const LayerCall *call) {
 }
 
 static const LayerType LINEAR_LAYER = {{"linear"}, "Linear", build_linear, .reads_sparse = true};
-
-const ModelFamily LINEAR_FAMILY = {
-    {"linear",
-     TABLE(
-         {"fit_intercept", FIELD_FLAG, "true", "Whether it has a bias."},
-         {"multiclass", FIELD_CHOICE, "\"softmax\"", "Or one binary model for each class.", CHOICES("softmax", "ovr")}),
-     "Linear, logistic or Poisson regression, by the task."},
-    ELEMENT_FLOAT64,
-    &LINEAR_LAYER,
-};
 
 typedef struct {
     const Design *design;
@@ -67,7 +56,9 @@ static void list_coefficient(Listing *listing, const Encoder *encoder, int64_t i
                                                            level, "values", values, "removed", is_removed));
 }
 
-void linear_describe(const Design *design, const void *values, json_t *summary) {
+/* Adds `coefficients` and `intercept`: each by its column and level, per unit of the column and in the units of the
+ * target (or of the logit, or the log rate). */
+static void describe_linear(const Design *design, const void *values, json_t *summary) {
     const VariableTable *table = &design->variables;
     const Variable *bias = variables_find(table, "linear/bias");
     const Target *target = &design->target;
@@ -91,3 +82,14 @@ void linear_describe(const Design *design, const void *values, json_t *summary) 
     json_object_set_new(summary, "intercept", intercept);
     free(listing.intercepts);
 }
+
+const ModelFamily LINEAR_FAMILY = {
+    {"linear",
+     TABLE(
+         {"fit_intercept", FIELD_FLAG, "true", "Whether it has a bias."},
+         {"multiclass", FIELD_CHOICE, "\"softmax\"", "Or one binary model for each class.", CHOICES("softmax", "ovr")}),
+     "Linear, logistic or Poisson regression, by the task."},
+    ELEMENT_FLOAT64,
+    &LINEAR_LAYER,
+    .describe = describe_linear,
+};

@@ -16,7 +16,9 @@ static double log_sum_exp(const double *outputs, int64_t width) {
 }
 
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction) {
-    if (link->loss == LOSS_LOGISTIC) {
+    if (link->methods) {
+        link->methods->predict(link, outputs, offset, prediction);
+    } else if (link->loss == LOSS_LOGISTIC) {
         double odds = exp(-fabs(outputs[0]));
         prediction[outputs[0] >= 0] = 1 / (1 + odds);
         prediction[!(outputs[0] >= 0)] = odds / (1 + odds);
@@ -35,6 +37,7 @@ void link_predict(const Link *link, const double *outputs, double offset, double
 }
 
 double link_loss(const Link *link, const double *outputs, double offset, const double *label) {
+    if (link->methods) return link->methods->loss(link, outputs, offset, label);
     if (link->loss == LOSS_SOFTMAX) return log_sum_exp(outputs, link->width) - outputs[(int64_t)label[0]];
     double sum = 0;
     for (int64_t i = 0; i < link->width; i++)
@@ -45,6 +48,10 @@ double link_loss(const Link *link, const double *outputs, double offset, const d
 }
 
 void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs) {
+    if (link->methods) {
+        link->methods->fit_constant(link, labels, rows, outputs);
+        return;
+    }
     bool counts_classes = link->loss == LOSS_SOFTMAX || link->loss == LOSS_ONE_VS_REST;
     double total = 0;
     memset(outputs, 0, (size_t)link->width * sizeof *outputs);

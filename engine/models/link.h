@@ -3,11 +3,30 @@
 
 #include "engine/features/target.h"
 
+typedef struct LinkMethods LinkMethods;
+
 typedef struct {
     const Target *target;
     LossKind loss;
-    int64_t width; /* of the outputs; a lone logit is that of the second class */
+    int64_t width;              /* of the outputs; a lone logit is that of the second class */
+    const LinkMethods *methods; /* if not NULL, they stand in for `loss` */
 } Link;
+
+/* The link of a model whose outputs are a distribution, not a point. */
+struct LinkMethods {
+    /* The inputs of the graph's loss; the last two may be NULL. */
+    void (*add_loss)(const Link *link, Graph *graph, Value *outputs, Value *target, Value *weight, Value *offset);
+    /* As the functions below. */
+    void (*predict)(const Link *link, const double *outputs, double offset, double *prediction);
+    double (*loss)(const Link *link, const double *outputs, double offset, const double *label);
+    void (*fit_constant)(const Link *link, const Labels *labels, RowSet rows, double *outputs);
+    /* A regression's: the standard deviation of one of its targets, in that target's own units. */
+    double (*deviation)(const Link *link, const double *outputs, int64_t target);
+};
+
+static inline bool link_has_deviations(const Link *link) {
+    return link->methods && link->target->task == TASK_REGRESSION;
+}
 
 /* Probabilities in class order, or values in the target's own units. `offset` is the log exposure. */
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction);

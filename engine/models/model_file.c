@@ -8,17 +8,27 @@ static const char RECORD_KEY[] = "traind";
 enum { SHARED_PREDICTOR_ROWS = 64, MOST_DESCRIBED_LEVELS = 1000, JSON_TREE_BYTES_PER_TEXT_BYTE = 16 };
 #define MOST_PREDICTOR_BYTES (INT64_C(16) << 30)
 
+static const void *shown_elements(const VariableTable *table, const Variable *variable, const void *buffer,
+                                  Arena *arena) {
+    if (!variable->is_positive) return variable_in(table, variable, buffer);
+    void *shown = arena_alloc(arena, (size_t)variable->count, (size_t)element_bytes(table->type));
+    for (int64_t i = 0; i < variable->count; i++)
+        element_set(table->type, shown, i, variable_get(table, variable, buffer, i));
+    return shown;
+}
+
 bool model_save(const Design *design, const void *variables, const char *path, Error *error) {
     const VariableTable *table = &design->variables;
-    Tensor *tensors = memory_alloc((size_t)table->count, sizeof *tensors);
+    Arena arena = {0};
+    Tensor *tensors = arena_alloc(&arena, (size_t)table->count, sizeof *tensors);
     for (int i = 0; i < table->count; i++)
         tensors[i] = (Tensor){table->items[i].name, tensor_type_of(table->type), table->items[i].shape,
-                              variable_in(table, &table->items[i], variables)};
+                              shown_elements(table, &table->items[i], variables, &arena)};
     char *record = json_to_text(design->record);
     json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, record);
     bool is_saved = safetensors_save(path, metadata, tensors, table->count, error);
     free(record);
-    free(tensors);
+    arena_free(&arena);
     return is_saved;
 }
 
@@ -42,6 +52,12 @@ static bool open_design(Model *model, const char *text, Error *error) {
                   json_text_at(json_array_get(mistakes, 0), "detail"));
 }
 
+bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable) {
+    for (int64_t i = 0; variable->is_positive && i < variable->count; i++)
+        if (!variable_can_hold(variable, tensor_get(tensor, i))) return false;
+    return true;
+}
+
 static bool load_variables(Model *model, Error *error) {
     const VariableTable *table = &model->design.variables;
     if (table->count != model->file.count) return refuse(error, "its tensors", "are not those of its layers");
@@ -54,8 +70,10 @@ static bool load_variables(Model *model, Error *error) {
             if (!variable || !shape_equals(variable->shape, tensor->shape) ||
                 tensor->type != tensor_type_of(table->type))
                 return refuse(error, tensor->name, "does not match the layers in name, shape or type");
-            if (pass == 1)
-                memcpy(variable_in(table, variable, model->variables), tensor->bytes, (size_t)tensor_bytes(tensor));
+            if (!tensor_fits_bounds(tensor, variable)) return refuse(error, tensor->name, "is not positive");
+            if (pass == 0) continue;
+            memcpy(variable_in(table, variable, model->variables), tensor->bytes, (size_t)tensor_bytes(tensor));
+            variable_adopt(table, variable, model->variables);
         }
     }
     return true;

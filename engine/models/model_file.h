@@ -22,6 +22,9 @@ struct Model {
 
 bool model_save(const Design *design, const void *variables, const char *path, Error *error);
 
+/* For a tensor of the variable's shape: whether the variable can hold its values. */
+bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable);
+
 /* False, with an error, for someone else's file. */
 bool model_require_ours(const Model *model, Error *error);
 /* A started predictor for so many rows. Small requests share a few that the model keeps. */

@@ -89,6 +89,10 @@ static LossKind choose_loss(const Design *design, int64_t width) {
 static bool check_output(Design *design, const Value *output, json_t *mistakes, json_t *warnings) {
     const Node *last = &design->nodes[design->node_count - 1];
     const Target *target = &design->target;
+    if (design->family->link) {
+        design->link = (Link){target, .width = shape_last(output->shape), .methods = design->family->link};
+        return true;
+    }
     Shape expected = SHAPE(target_output_width(target));
     bool is_binary = target->task == TASK_BINARY;
     if (!shape_equals(output->shape, expected) && !(is_binary && shape_equals(output->shape, SHAPE(2))))
@@ -157,7 +161,12 @@ static void add_loss(const Design *design, GraphRequest request, Graph *graph, S
     Value *z = link_input(design, graph, dense_value(graph, output));
     Value *target = graph_input(graph, SLOT_TARGET, SHAPE(design->target.width), false);
     Value *weight = request.has_weights ? graph_input(graph, SLOT_WEIGHT, SHAPE(1), false) : NULL;
-    if (design->target.exposure_column) z = op_add(graph, z, graph_input(graph, SLOT_OFFSET, SHAPE(1), false));
+    Value *offset = design->target.exposure_column ? graph_input(graph, SLOT_OFFSET, SHAPE(1), false) : NULL;
+    if (design->link.methods) {
+        design->link.methods->add_loss(&design->link, graph, z, target, weight, offset);
+        return;
+    }
+    if (offset) z = op_add(graph, z, offset);
     if (request.purpose == BUILD_CURVATURE)
         op_loss_curvature(graph, design->link.loss, z, target, weight, link_input(design, graph, output.direction));
     else
@@ -166,7 +175,8 @@ static void add_loss(const Design *design, GraphRequest request, Graph *graph, S
 
 const Value *design_build(const Design *design, GraphRequest request, Arena *arena, Graph *graph) {
     *graph = (Graph){.arena = arena, .variables = &design->variables};
-    const Signal *outputs = build_nodes(design, (LayerCall){graph, request.purpose, &design->target});
+    const Signal *outputs =
+        build_nodes(design, (LayerCall){graph, request.purpose, &design->target, request.training_rows});
     Signal last = outputs[design->node_count - 1];
     if (request.purpose != BUILD_INFERENCE) {
         add_loss(design, request, graph, last);

@@ -84,6 +84,34 @@ static json_t *class_json(const Request *request) {
                      "probabilities", probabilities);
 }
 
+/* Several targets have lists, under the plural. */
+static void add_for_target(const Request *request, json_t *prediction, const char *key, const char *plural,
+                           json_t *value) {
+    if (request->model->design.target.width == 1) {
+        json_object_set_new(prediction, key, value);
+        return;
+    }
+    if (!json_object_get(prediction, plural)) json_object_set_new(prediction, plural, json_array());
+    json_array_append_new(json_object_get(prediction, plural), value);
+}
+
+/* A large mean with a small spread needs a double's digits, whatever the model's type. */
+static json_t *values_json(const Request *request, const double *outputs) {
+    static const double DEVIATIONS_FOR_95_PERCENT = 1.959963984540054;
+    const Link *link = &request->model->design.link;
+    json_t *prediction = json_object();
+    for (int64_t i = 0; i < link->target->width; i++) {
+        double value = request->prediction[i];
+        add_for_target(request, prediction, "value", "values", json_from_double(value));
+        if (!link_has_deviations(link)) continue;
+        double deviation = link->methods->deviation(link, outputs, i), reach = DEVIATIONS_FOR_95_PERCENT * deviation;
+        add_for_target(request, prediction, "std", "stds", json_from_double(deviation));
+        add_for_target(request, prediction, "interval", "intervals",
+                       json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach)));
+    }
+    return prediction;
+}
+
 static json_t *prediction_json(const Request *request, const double *outputs, int64_t row) {
     const Design *design = &request->model->design;
     if (request->node != NO_LAYER)
@@ -92,13 +120,7 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
     double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
     link_predict(&design->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);
     if (design->target.classes) return class_json(request);
-    const double *values = request->prediction;
-    /* A large mean with a small spread needs a double's digits, whatever the model's type. */
-    if (design->target.width == 1) return json_pack("{s:o}", "value", json_from_double(values[0]));
-    json_t *list = json_array();
-    for (int64_t i = 0; i < design->target.width; i++)
-        json_array_append_new(list, json_from_double(values[i]));
-    return json_pack("{s:o}", "values", list);
+    return values_json(request, outputs);
 }
 
 typedef struct {
@@ -111,6 +133,15 @@ static void write_cell(CsvLine *line, const char *prefix, const char *name, cons
     if (line->count++) putc(',', line->stream);
     json_auto_t *title = line->is_header ? json_sprintf("%s%s", prefix, name) : NULL;
     csv_write_value(line->stream, line->is_header ? title : value);
+}
+
+static void write_target_cells(CsvLine *line, const json_t *prediction, size_t index, const char *name) {
+    const json_t *interval = json_array_get(json_object_get(prediction, "intervals"), index);
+    write_cell(line, "value_", name, json_array_get(json_object_get(prediction, "values"), index));
+    if (!interval) return;
+    write_cell(line, "std_", name, json_array_get(json_object_get(prediction, "stds"), index));
+    write_cell(line, "low_", name, json_array_get(interval, 0));
+    write_cell(line, "high_", name, json_array_get(interval, 1));
 }
 
 /* The kept columns, and then a column for each number or label of the prediction. */
@@ -127,8 +158,11 @@ static void write_csv_line(const Request *request, json_t *prediction, bool is_h
                 write_cell(&line, "probability_", name, value);
         } else if (text_equals(key, "values")) {
             for (size_t i = 0; i < json_array_size(member); i++)
-                write_cell(&line, "value_", json_string_value(json_array_get(targets, i)), json_array_get(member, i));
-        } else if (!text_equals(key, "kept")) {
+                write_target_cells(&line, prediction, i, json_string_value(json_array_get(targets, i)));
+        } else if (text_equals(key, "interval")) {
+            write_cell(&line, "", "low", json_array_get(member, 0));
+            write_cell(&line, "", "high", json_array_get(member, 1));
+        } else if (!text_equals(key, "kept") && !text_equals(key, "stds") && !text_equals(key, "intervals")) {
             write_cell(&line, "", key, member);
         }
     }

@@ -7,7 +7,8 @@
 
 enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, DIGIT_BITS = 11 };
 
-const char *const METRIC_NAMES[] = {"loss", "accuracy", "log_loss", "f1", "auc", "rmse", "mae", "r2", "deviance", NULL};
+const char *const METRIC_NAMES[] = {"loss", "accuracy", "log_loss", "f1",   "auc", "rmse",
+                                    "mae",  "r2",       "deviance", "nlpd", NULL};
 
 bool metric_suits(const char *metric, Task task) {
     if (text_equals(metric, "loss")) return true;
@@ -40,7 +41,7 @@ typedef struct {
 struct Scorer {
     const Link *link;
     int64_t rows, capacity;
-    double weight, loss, log_loss, deviance;
+    double weight, loss, log_loss, deviance, nlpd;
     double *prediction;
     ClassSums *classes;
     ValueSums *values;
@@ -108,6 +109,19 @@ static void add_values(Scorer *scorer, const double *label, double weight) {
     }
 }
 
+/* The negative log of the predicted normal density at the label, as a mean over the targets. */
+static double surprise(const Scorer *scorer, const double *outputs, const double *label) {
+    const Link *link = scorer->link;
+    const Target *target = link->target;
+    double sum = 0;
+    for (int64_t i = 0; i < target->width; i++) {
+        double deviation = link->methods->deviation(link, outputs, i);
+        double miss = (label[i] * target->spreads[i] + target->centers[i] - scorer->prediction[i]) / deviation;
+        sum += log(sqrt(2 * M_PI) * deviation) + miss * miss / 2;
+    }
+    return sum / (double)target->width;
+}
+
 void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row) {
     const Link *link = scorer->link;
     const double *label = labels->values + row * link->target->width;
@@ -119,6 +133,7 @@ void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int
         add_class(scorer, (int64_t)label[0], weight);
     else
         add_values(scorer, label, weight);
+    if (link_has_deviations(link)) scorer->nlpd += weight * surprise(scorer, outputs, label);
     scorer->rows++;
 }
 
@@ -188,6 +203,7 @@ static void set_value_metrics(const Scorer *scorer, json_t *metrics) {
     set_metric(metrics, "mae", absolute / width / scorer->weight);
     set_metric(metrics, "r2", explained / width);
     if (target->task == TASK_COUNT) set_metric(metrics, "deviance", scorer->deviance / scorer->weight);
+    if (link_has_deviations(scorer->link)) set_metric(metrics, "nlpd", scorer->nlpd / scorer->weight);
 }
 
 json_t *scorer_metrics(Scorer *scorer) {

@@ -35,7 +35,8 @@ void setup_choose_model(Setup *setup) {
         (long long)target_output_width(&setup->target));
 }
 
-static int64_t choose_batch_size(int64_t rows) {
+static int64_t choose_batch_size(const ModelFamily *family, int64_t rows) {
+    if (family->batch_rows) return family->batch_rows;
     double nearest_power = exp2(round(log2((double)rows / ROWS_PER_BATCH_ROW)));
     return (int64_t)fmin(LARGEST_BATCH, fmax(SMALLEST_BATCH, nearest_power));
 }
@@ -55,7 +56,8 @@ static int64_t choose_length(Setup *setup, double flops_per_row) {
     int64_t rows = setup->training_rows.count;
     if (!json_object_get(training, "batch_size"))
         json_object_set_new(training, "batch_size",
-                            is_lbfgs ? json_string("full") : json_integer(choose_batch_size(rows)));
+                            is_lbfgs ? json_string("full")
+                                     : json_integer(choose_batch_size(setup->design.family, rows)));
     int64_t batch_size = json_integer_at(training, "batch_size"),
             steps_per_epoch = batch_size ? size_divide_up(rows, batch_size) : 1;
     if (!json_object_get(training, "epochs"))
@@ -91,6 +93,8 @@ void setup_choose_training(Setup *setup, double flops_per_row) {
     bool is_lbfgs = is_linear && !recipe_obstacle_to_lbfgs(setup->spec);
     if (is_linear)
         spec_choose(setup->spec, "optimizer", is_lbfgs ? "\"lbfgs\"" : "{\"type\": \"adam\", \"learning_rate\": 0.03}");
+    else if (setup->design.family->optimizer)
+        spec_choose(setup->spec, "optimizer", "%s", setup->design.family->optimizer);
     else
         spec_choose(setup->spec, "optimizer", "{\"type\": \"adamw\", \"learning_rate\": %s, \"beta_2\": 0.99}",
                     has_lone_tensor(setup) ? "0.002" : "0.003");

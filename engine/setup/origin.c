@@ -165,6 +165,8 @@ static void check_source(Setup *setup, int view) {
     else if (!is_finite_as(source, type))
         mistake_add(setup->mistakes, "/init/from", "\"%.200s\" holds a number that is not finite in %s", source->name,
                     element_name(type));
+    else if (!tensor_fits_bounds(source, variable_of(setup, view)))
+        mistake_add(setup->mistakes, "/init/from", "\"%.200s\" must be positive: at least 1e-6", source->name);
 }
 
 static void report_loaded(Setup *setup) {
@@ -216,4 +218,6 @@ void setup_load_origin(const Setup *setup, void *values) {
         if (is_needed(setup, view))
             layout_import(&setup->layout.tensors[view], setup->sources[view], table->type,
                           variable_in(table, variable_of(setup, view), values));
+    for (int i = 0; i < table->count; i++)
+        if (setup->loaded[i]) variable_adopt(table, &table->items[i], values);
 }

@@ -79,6 +79,7 @@ static bool prepare_design(Setup *setup) {
     for (size_t i = 0; i < COUNT_OF(SHARED); i++)
         json_object_set(setup->record, SHARED[i], setup_section(setup, SHARED[i]));
     if (!design_open(&setup->design, setup->record, setup->mistakes, setup->warnings)) return false;
+    if (family->adapt && !family->adapt(setup)) return false;
     setup_check_ids(setup);
     setup_check_start(setup);
     return true;
@@ -86,7 +87,9 @@ static bool prepare_design(Setup *setup) {
 
 static void check_metric(Setup *setup, const char *metric, const char *pointer) {
     if (!metric) return;
-    if (!metric_suits(metric, setup->target.task))
+    if (text_equals(metric, "nlpd") && !link_has_deviations(&setup->design.link))
+        mistake_add(setup->mistakes, pointer, "only a gp regression has the metric \"nlpd\"");
+    else if (!metric_suits(metric, setup->target.task))
         mistake_add(setup->mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[setup->target.task], metric);
     if (setup->validation_rows.count == 0)
         mistake_add(setup->mistakes, pointer, "needs validation rows, and this job has none");
@@ -145,8 +148,9 @@ static void prepare_training(Setup *setup) {
     Design *design = &setup->design;
     const Backend *backend = cpu_backend(design->variables.type);
     Graph graph;
-    design_build(design, (GraphRequest){BUILD_TRAINING, .has_weights = setup_has_weights(setup)}, &setup->arena,
-                 &graph);
+    GraphRequest request = {BUILD_TRAINING, .has_weights = setup_has_weights(setup),
+                            .training_rows = setup->training_rows.count};
+    design_build(design, request, &setup->arena, &graph);
     double flops_per_row = plan_create(&graph, backend, NULL, 1)->flops_per_row;
     bool knows_rule = !mistakes_under(setup->mistakes, "/optimizer/type");
     setup_choose_training(setup, flops_per_row);

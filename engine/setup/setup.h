@@ -15,7 +15,7 @@ typedef struct {
     Labels labels;
 } Table;
 
-typedef struct {
+typedef struct Setup {
     const JobEnvironment *environment;
     json_t *spec, *mistakes, *warnings;
     Error *error; /* for what is not the spec's fault */

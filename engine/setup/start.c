@@ -5,14 +5,15 @@
 #include "engine/setup/setup.h"
 
 /* Walks nested lists in the order of the elements. With no buffer it only checks them. */
-static bool read_nested(const json_t *value, Shape shape, int axis, ElementType type, void *buffer, int64_t *index) {
-    if (axis == shape.rank) {
-        if (buffer) element_set(type, buffer, (*index)++, json_number_value(value));
-        return json_is_number(value);
+static bool read_nested(const json_t *value, const VariableTable *table, const Variable *variable, int axis,
+                        void *buffer, int64_t *index) {
+    if (axis == variable->shape.rank) {
+        if (buffer) variable_set(table, variable, buffer, (*index)++, json_number_value(value));
+        return json_is_number(value) && variable_can_hold(variable, json_number_value(value));
     }
-    if (json_array_size(value) != (size_t)shape.sizes[axis]) return false;
+    if (json_array_size(value) != (size_t)variable->shape.sizes[axis]) return false;
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (!read_nested(json_array_get(value, i), shape, axis + 1, type, buffer, index)) return false;
+        if (!read_nested(json_array_get(value, i), table, variable, axis + 1, buffer, index)) return false;
     return true;
 }
 
@@ -37,8 +38,9 @@ static void check_given(Setup *setup) {
         else if (!shape_equals(apparent_shape(values), variable->shape))
             mistake_add(setup->mistakes, pointer.text, "must have the shape %s, not %s",
                         shape_text(variable->shape).text, shape_text(apparent_shape(values)).text);
-        else if (!read_nested(values, variable->shape, 0, table->type, NULL, NULL))
-            mistake_add(setup->mistakes, pointer.text, "must be numbers in lists of equal length, of the shape %s",
+        else if (!read_nested(values, table, variable, 0, NULL, NULL))
+            mistake_add(setup->mistakes, pointer.text, "must be %s in lists of equal length, of the shape %s",
+                        variable->is_positive ? "positive numbers (at least 1e-6)" : "numbers",
                         shape_text(variable->shape).text);
     }
 }
@@ -51,14 +53,16 @@ void setup_check_start(Setup *setup) {
 
 bool setup_fill_variables(const Setup *setup, void *values, Error *error) {
     const VariableTable *table = &setup->design.variables;
+    const ModelFamily *family = setup->design.family;
+    if (family->start && !family->start(setup, values, error)) return false;
     setup_load_origin(setup, values);
     for (int index = 0; index < table->count; index++) {
         const Variable *variable = &table->items[index];
         const json_t *given =
             json_object_get(json_object_get(setup_section(setup, "init"), "variables"), variable->name);
         if (given) {
-            read_nested(given, variable->shape, 0, table->type, values, &(int64_t){variable->offset});
-        } else if (!setup->loaded[index] &&
+            read_nested(given, table, variable, 0, values, &(int64_t){0});
+        } else if (!setup->loaded[index] && !family->start &&
                    !variable_initialize(table, variable, random_key(setup_seed(setup), RANDOM_INITIAL, (uint64_t)index),
                                         values, error)) {
             return false;

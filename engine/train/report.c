@@ -1,7 +1,6 @@
 /* What a job tells its observer: progress, the live summary, and at last the result. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
-#include "engine/models/linear.h"
 #include "engine/train/trainer.h"
 
 #include <math.h>
@@ -39,6 +38,11 @@ void trainer_report_summary(const Trainer *trainer, json_t *additions) {
     statistics_describe(trainer->statistics, &summary, warnings);
     stopping_warn_of_overfitting(&trainer->stopping, warnings);
     json_object_set(summary.json, "baseline", trainer->baseline);
+    if (trainer->position.raised_jitter > 0)
+        warning_add(warnings, "raised_jitter",
+                    "the inducing points' kernel matrix was not positive definite, so its jitter was raised from 1e-6 "
+                    "to as much as %.1e; use float64, fewer inducing points or a matern kernel",
+                    trainer->position.raised_jitter);
     if (additions) json_object_update_new(summary.json, additions);
     observer_report(trainer->observer, "summary", json_incref(summary.json));
     observer_report(trainer->observer, "warnings", warnings);
@@ -74,7 +78,8 @@ bool trainer_finish(Trainer *trainer) {
             trainer->warnings, "not_converged",
             "lbfgs had not reached the optimum after %lld iterations; raise training.epochs, or add regularization.l2",
             (long long)setup->epochs);
-    if (setup->design.family == &LINEAR_FAMILY) linear_describe(&setup->design, trainer->learner.variables, additions);
+    if (setup->design.family->describe)
+        setup->design.family->describe(&setup->design, trainer->learner.variables, additions);
     history_flush(&trainer->history);
     trainer_report_progress(trainer, clock_seconds());
     trainer_report_summary(trainer, json_incref(additions));

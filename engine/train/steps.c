@@ -41,6 +41,7 @@ static bool check_loss(Trainer *trainer, double loss, Pass pass) {
 static void count_step(Trainer *trainer, RowSet batch, double loss, bool must_keep) {
     Position *position = &trainer->position;
     position->step++;
+    position->raised_jitter = fmax(position->raised_jitter, executor_raised_jitter(trainer->learner.executor));
     position->loss_sum += loss * (double)batch.count;
     position->rows += (double)batch.count;
     bool is_last = position->step == trainer->setup->epochs * trainer->setup->steps_per_epoch;

@@ -19,6 +19,7 @@ static void join_position(Trainer *trainer) {
     state_add_number(state, "position/seconds", &position->seconds);
     state_add_number(state, "position/train_loss", &position->train_loss);
     state_add_number(state, "position/runtime", &position->runtime);
+    state_add_number(state, "position/raised_jitter", &position->raised_jitter);
     const VariableTable *table = trainer->learner.table;
     state_add_reals(state, "variables", table->type, trainer->learner.variables, table->size);
 }

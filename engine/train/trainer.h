@@ -13,6 +13,7 @@ typedef struct {
     double loss_sum, rows, seconds; /* of the epoch under way */
     double train_loss;              /* of the last finished one */
     double runtime;                 /* in all sittings, up to the last checkpoint */
+    double raised_jitter;           /* the most so far; see executor.h */
 } Position;
 
 typedef struct {

@@ -46,6 +46,16 @@
     PLAIN(OP_LAYER_NORM_GRAD, layer_norm_grad)             \
     SCRATCH(OP_RECURRENT, recurrent)                       \
     SCRATCH(OP_RECURRENT_GRAD, recurrent_grad)             \
+    SCRATCH(OP_COVARIANCE, covariance)                     \
+    SCRATCH(OP_COVARIANCE_GRAD, covariance_grad)           \
+    PLAIN(OP_CHOLESKY, cholesky)                           \
+    PLAIN(OP_CHOLESKY_GRAD, cholesky_grad)                 \
+    PLAIN(OP_TRIANGULAR_SOLVE, triangular_solve)           \
+    PLAIN(OP_TRIANGULAR_SOLVE_GRAD, triangular_solve_grad) \
+    SCRATCH(OP_MARGINALS, marginals)                       \
+    SCRATCH(OP_MARGINALS_GRAD, marginals_grad)             \
+    PLAIN(OP_DIVERGENCE, divergence)                       \
+    PLAIN(OP_EXPECTED_LOSS, expected_loss)                 \
     SCRATCH(OP_LOSS, loss)                                 \
     SCRATCH(OP_LOSS_CURVATURE, loss_curvature)
 
