@@ -2,6 +2,7 @@
  *
  * C leaves the order of arguments open, so no call here has two that draw: a trial is the same with any compiler. */
 #include "tests/unit/ops/check.h"
+#include "tests/unit/ops/gp_cases.h"
 
 enum { ACTIVATIONS = ACTIVATION_SOFTMAX + 1, LOSSES = LOSS_ONE_VS_REST + 1, CELLS = CELL_GRU + 1 };
 
@@ -412,5 +413,10 @@ const OpCase OP_CASES[] = {
     {"recurrent", recurrent_case, 36},
     {"loss", loss_case, 4 * LOSSES},
     {"loss curvature", loss_curvature_case, 2 * LOSSES},
+    {"gp covariance", covariance_case, 12},
+    {"gp cholesky and solve", cholesky_case, 9},
+    {"gp marginals", marginals_case, 12},
+    {"gp expected loss", expected_loss_case, 10},
+    {"gp, whole", gaussian_process_case, 18},
 };
 const size_t OP_CASE_COUNT = COUNT_OF(OP_CASES);

@@ -30,6 +30,12 @@ static Reference *const REFERENCES[OP_KIND_COUNT] = {
     [OP_RECURRENT] = reference_recurrent,
     [OP_LOSS] = reference_loss,
     [OP_LOSS_CURVATURE] = reference_loss_curvature,
+    [OP_COVARIANCE] = reference_covariance,
+    [OP_CHOLESKY] = reference_cholesky,
+    [OP_TRIANGULAR_SOLVE] = reference_triangular_solve,
+    [OP_MARGINALS] = reference_marginals,
+    [OP_DIVERGENCE] = reference_divergence,
+    [OP_EXPECTED_LOSS] = reference_expected_loss,
 };
 
 /* Variables are copied, as an op may move a statistic. */
