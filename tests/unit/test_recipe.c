@@ -1,4 +1,4 @@
-/* What a recipe makes of a spec: defaults, schedules by hand, and the settings that it refuses or warns of. */
+/* What a recipe makes of a spec: defaults, worked schedules, and the settings that it refuses or warns of. */
 #include "tests/unit/assert_json.h"
 #include "tests/unit/toy_model.h"
 
@@ -26,7 +26,7 @@ static void test_the_defaults_of_each_rule(void **state) {
     }
 }
 
-static void test_restarts_by_hand(void **state) {
+static void test_restarts_step_by_step(void **state) {
     (void)state;
     static const double ANNEALING[] = {
         0.5, 0, 1, 0.904508497187474, 0.654508497187474, 0.345491502812526, 0.095491502812526, 0, 1};
@@ -101,7 +101,7 @@ static void test_a_summary_gives_what_a_variable_really_gets(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_defaults_of_each_rule),
-        cmocka_unit_test(test_restarts_by_hand),
+        cmocka_unit_test(test_restarts_step_by_step),
         cmocka_unit_test(test_the_last_step_that_a_job_may_have),
         cmocka_unit_test(test_settings_that_do_nothing_or_too_much),
         cmocka_unit_test(test_a_summary_gives_what_a_variable_really_gets),
