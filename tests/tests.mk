@@ -15,7 +15,7 @@ test:
 	@$(MAKE) test-http
 	@$(MAKE) test-unit SANITIZE=address
 	@$(MAKE) test-http SANITIZE=address
-	@$(MAKE) test-races SANITIZE=thread
+	@$(MAKE) run-test_team test-races SANITIZE=thread
 	@$(foreach target,$(EXTRA_TESTS),$(MAKE) $(target) &&) echo "All tests passed."
 
 # It is loaded into a server to make its writes fail, and is never built with a sanitizer.

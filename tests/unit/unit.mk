@@ -8,6 +8,8 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libsupport.a $(BUILD)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LDLIBS) -lcmocka -o $@
 
+$(BUILD)/tests/test_step_allocation: private LDFLAGS += $(foreach name,malloc calloc realloc reallocarray mmap,-Wl,--wrap=$(name))
+
 # `make run-test_json` builds and runs one. Its output is shown when it fails.
 run-test_%: $(BUILD)/tests/test_%
 	@if $< >$<.log 2>&1; then echo "ok   $< ($$(grep -c ' OK ]' $<.log) tests)"; else cat $<.log; exit 1; fi

@@ -1,0 +1,172 @@
+/* What the op cases keep clear of: ties, numbers that are not finite or far from 0, and sources of other types. */
+#include "engine/cpu/cpu.h"
+#include "engine/graph/executor.h"
+#include "engine/graph/ops.h"
+#include "engine/graph/passes.h"
+#include "tests/unit/unit.h"
+
+enum { MOST_ELEMENTS = 1024 };
+
+/* A graph of one input and one variable, with room for its buffers. */
+typedef struct {
+    const Backend *backend;
+    Arena arena;
+    VariableTable table;
+    Graph graph;
+    Value *x, *variable;
+    double variables[MOST_ELEMENTS], gradient[MOST_ELEMENTS], results[MOST_ELEMENTS];
+} Bench;
+
+static void for_each_backend(Shape input, Shape variable, void (*check)(Bench *)) {
+    for (CpuKernelSet set = CPU_PORTABLE; set < CPU_KERNEL_SETS; set++) {
+        for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64 && cpu_backend_with(set, type); type++) {
+            Bench bench = {cpu_backend_with(set, type), .table.type = type};
+            bench.graph = (Graph){&bench.arena, &bench.table};
+            variables_add(&bench.table, &bench.arena,
+                          (Variable){"ones", VARIABLE_WEIGHT, variable, .is_trainable = true});
+            for (int64_t i = 0; i < shape_count(variable); i++)
+                element_set(type, bench.variables, i, 1);
+            bench.x = graph_input(&bench.graph, 0, input, false);
+            bench.variable = graph_variable(&bench.graph, 0);
+            check(&bench);
+            variables_free(&bench.table);
+            arena_free(&bench.arena);
+        }
+    }
+}
+
+/* With no result, it gives the loss and its gradient. */
+static double run(Bench *bench, const Value *result, Source source, int64_t rows) {
+    Error error = {0};
+    graph_fuse_activations(&bench->graph, result);
+    if (!result) graph_differentiate(&bench->graph);
+    Team *team = team_create(1, &error);
+    Executor *executor = executor_create(plan_create(&bench->graph, bench->backend, result, rows), team,
+                                         (FlatBuffers){bench->variables, (void *[]){bench->gradient}}, &error);
+    assert_no_error(&error);
+    double loss =
+        executor_run(executor, &(Pass){&source, {.count = rows}, 1, .results = result ? bench->results : NULL});
+    executor_free(executor);
+    team_free(team);
+    return loss;
+}
+
+static Source doubles(const double *elements) {
+    return (Source){ELEMENT_FLOAT64, elements, 1};
+}
+
+static void assert_results(const Bench *bench, const double *expected, int count) {
+    for (int i = 0; i < count; i++)
+        assert_near(bench->results[i], expected[i], 1e-6);
+}
+
+static void check_sources(Bench *bench) {
+    run(bench, bench->x, (Source){ELEMENT_UINT8, (uint8_t[]){0, 51, 204, 255}, 1.0 / 255}, 2);
+    assert_results(bench, (double[]){0, 0.2, 0.8, 1}, 4);
+    run(bench, bench->x, (Source){ELEMENT_INT32, (int32_t[]){-7, 0, 1 << 24, 3}, 1}, 2);
+    assert_results(bench, (double[]){-7, 0, 1 << 24, 3}, 4);
+    run(bench, bench->x, (Source){ELEMENT_FLOAT32, (float[]){NAN, 1.5f, INFINITY, -INFINITY}, 1, true}, 2);
+    assert_results(bench, (double[]){0, 1.5, 0, 0}, 4);
+    run(bench, bench->x, (Source){ELEMENT_FLOAT64, (double[]){-2, NAN, 0.25, INFINITY}, 2, true}, 2);
+    assert_results(bench, (double[]){-4, 0, 0.5, 0}, 4);
+}
+
+static void test_sources_are_converted_and_scaled_and_their_gaps_are_zero(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(2), SHAPE(1), check_sources);
+}
+
+static Window over_four_cells(void) {
+    WindowAxis one = {.input = 1, .output = 1, .size = 1, .stride = 1, .dilation = 1};
+    return (Window){{one, one, {.input = 4, .output = 1, .size = 4, .stride = 1, .dilation = 1}}, 1};
+}
+
+/* The cells are 0 and three times 2, and the target is 0: so the loss is 2, and so is its slope. */
+static void check_ties(Bench *bench) {
+    Graph *graph = &bench->graph;
+    element_set(bench->table.type, bench->variables, 0, 0);
+    Value *cells = op_reshape(graph, op_matmul(graph, bench->x, NULL, bench->variable, NULL), SHAPE(4, 1));
+    Value *top = op_reshape(graph, op_max_pool(graph, op_scale(graph, cells, 2), over_four_cells()), SHAPE(1));
+    op_loss(graph, LOSS_SQUARED, top, op_scale(graph, bench->x, 0), NULL);
+    assert_near(run(bench, NULL, doubles((double[]){1}), 1), 2, 0);
+    for (int i = 0; i < 4; i++)
+        assert_near(element_get(bench->table.type, bench->gradient, i), i == 1 ? 4 : 0, 0);
+}
+
+static void test_of_equal_cells_the_first_wins_a_max_pool(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(1), SHAPE(1, 4), check_ties);
+}
+
+static void check_nan_in_relu(Bench *bench) {
+    Graph *graph = &bench->graph;
+    Value *y = op_activation(graph, op_matmul(graph, bench->x, NULL, bench->variable, NULL), ACTIVATION_RELU);
+    y = op_activation(graph, op_add(graph, y, y), ACTIVATION_RELU);
+    Normalization by = {.variance = graph_constant(graph, SHAPE(9), (double[]){4, 4, 4, 4, 4, 4, 4, 4, 4})};
+    run(bench, op_activation(graph, op_normalize(graph, y, by), ACTIVATION_RELU), doubles((double[]){3, -3, NAN}), 3);
+    for (int i = 0; i < 9; i++)
+        assert_true(bench->results[i] == 3 && bench->results[9 + i] == 0 && isnan(bench->results[18 + i]));
+}
+
+static void test_a_fused_relu_does_not_hide_a_nan(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(1), SHAPE(1, 9), check_nan_in_relu);
+}
+
+static void check_softmax(Bench *bench) {
+    run(bench, op_activation(&bench->graph, bench->x, ACTIVATION_SOFTMAX),
+        doubles((double[]){1e30, -1e30, 1e30, -1e4, -2e4, -3e4}), 2);
+    assert_results(bench, (double[]){0.5, 0, 0.5, 1, 0, 0}, 6);
+}
+
+static void test_a_softmax_of_huge_logits(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(3), SHAPE(1), check_softmax);
+}
+
+static void check_large_mean(Bench *bench) {
+    double x[100], expected[100];
+    for (int i = 0; i < 100; i++) {
+        x[i] = 1e5 + (i % 2 ? 0.5 : -0.5);
+        expected[i] = i % 2 ? 2 : 0;
+    }
+    Value *ones = bench->variable;
+    run(bench, op_batch_norm(&bench->graph, bench->x, (Normalization){ones, ones, ones, ones}, 0), doubles(x), 100);
+    assert_results(bench, expected, 100);
+}
+
+static void test_a_large_mean_does_not_swamp_a_batch_variance(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(1), SHAPE(1), check_large_mean);
+}
+
+static void check_dropout(Bench *bench) {
+    double ones[MOST_ELEMENTS], mean = 0, both = 0;
+    for (int i = 0; i < MOST_ELEMENTS; i++)
+        ones[i] = 1;
+    run(bench, op_dropout(&bench->graph, op_dropout(&bench->graph, bench->x, 0.25), 0.25), doubles(ones), 32);
+    for (int i = 0; i < MOST_ELEMENTS; i++) {
+        mean += bench->results[i] / MOST_ELEMENTS;
+        both += bench->results[i] * bench->results[(i + 32) % MOST_ELEMENTS] / MOST_ELEMENTS;
+    }
+    /* One mask for both ops would give a mean of 4/3, and one for all rows a product of 16/9. */
+    assert_near(mean, 1, 0.1);
+    assert_near(both, 1, 0.2);
+}
+
+static void test_dropout_keeps_the_mean_with_a_mask_for_each_op_and_row(void **state) {
+    (void)state;
+    for_each_backend(SHAPE(32), SHAPE(1), check_dropout);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_sources_are_converted_and_scaled_and_their_gaps_are_zero),
+        cmocka_unit_test(test_of_equal_cells_the_first_wins_a_max_pool),
+        cmocka_unit_test(test_a_fused_relu_does_not_hide_a_nan),
+        cmocka_unit_test(test_a_softmax_of_huge_logits),
+        cmocka_unit_test(test_a_large_mean_does_not_swamp_a_batch_variance),
+        cmocka_unit_test(test_dropout_keeps_the_mean_with_a_mask_for_each_op_and_row),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,245 @@
+/* A job that is suspended, or that loses a checkpoint, ends with the same model and the same history. */
+#include "engine/base/text.h"
+#include "engine/models/safetensors.h"
+#include "engine/setup/setup.h"
+#include "tests/unit/assert_json.h"
+#include "tests/unit/job_support.h"
+
+#include <unistd.h>
+
+/* Three steps to an epoch, the last of them short. */
+#define BATCHES(epochs, more) "'training': {'epochs': " #epochs ", 'batch_size': 32" more "}"
+#define NETWORK(hidden, outputs) \
+    "'model': {'type': 'network', 'layers': [" hidden ", {'type': 'dense', 'units': " #outputs "}]}"
+#define HIDDEN "{'type': 'dense', 'units': 8, 'activation': 'tanh'}"
+#define NOISY HIDDEN ", {'type': 'batch_normalization'}, {'type': 'dropout', 'rate': 0.3}"
+#define LINEAR "'model': {'type': 'linear'}"
+#define PLAIN_JOB "'target': 'label', " NETWORK(NOISY, 1) ", 'optimizer': 'adam', " BATCHES(3, "")
+
+typedef struct {
+    json_t *spec;
+    Path folder;
+    Sitting sitting;
+} Baseline;
+
+static Baseline run_straight(const char *members) {
+    Baseline straight = {job_resolve_members(members), job_folder()};
+    straight.sitting = sitting_run(straight.spec, straight.folder.text, -1, JOB_GO_ON);
+    assert_no_error(&straight.sitting.error);
+    assert_int_equal(straight.sitting.outcome, JOB_SUCCEEDED);
+    assert_in_range(json_array_size(straight.sitting.steps), 5, 1000);
+    return straight;
+}
+
+static void baseline_free(Baseline *straight) {
+    sitting_free(&straight->sitting);
+    json_decref(straight->spec);
+}
+
+static Mapping map_file(const char *folder, const char *name) {
+    Mapping file;
+    assert_true(mapping_open(&file, path_format("%s/%s", folder, name).text, &(Error){0}));
+    return file;
+}
+
+/* Takes the sitting. */
+static void assert_same_end(const Baseline *straight, const char *folder, Sitting last) {
+    assert_no_error(&last.error);
+    assert_int_equal(last.outcome, JOB_SUCCEEDED);
+    assert_true(json_equal(last.steps, straight->sitting.steps));
+    assert_true(json_equal(last.epochs, straight->sitting.epochs));
+    assert_true(json_equal(last.result, straight->sitting.result));
+    Mapping model = map_file(folder, JOB_MODEL_FILE), expected = map_file(straight->folder.text, JOB_MODEL_FILE);
+    assert_int_equal(model.length, expected.length);
+    assert_memory_equal(model.bytes, expected.bytes, (size_t)model.length);
+    mapping_close(&model);
+    mapping_close(&expected);
+    sitting_free(&last);
+}
+
+/* Suspends the job after every `stride` steps. */
+static void check_sittings(const Baseline *straight, int64_t stride) {
+    Path folder = job_folder();
+    int64_t suspensions = 0;
+    Sitting sitting;
+    for (; (sitting = sitting_run(straight->spec, folder.text, stride, JOB_SUSPEND)).outcome == JOB_SUSPENDED;
+         suspensions++)
+        sitting_free(&sitting);
+    assert_same_end(straight, folder.text, sitting);
+    assert_int_equal(suspensions, ((int64_t)json_array_size(straight->sitting.steps) - 1) / stride);
+}
+
+static void check_resuming(const char *members, const char *stop_reason) {
+    Baseline straight = run_straight(members);
+    assert_string_equal(json_text_at(straight.sitting.result, "stop_reason"), stop_reason);
+    check_sittings(&straight, 1);
+    check_sittings(&straight, 4);
+    baseline_free(&straight);
+}
+
+static void test_every_rule(void **state) {
+    (void)state;
+    static const char *const RULES[] = {
+        "'sgd'",
+        "'sgdw', 'momentum': 0.9",
+        "'nesterov_momentum_sgd'",
+        "'rmsprop'",
+        "'adagrad'",
+        "'adam'",
+        "'adamw', 'amsgrad': true, 'beta_2': 0.5",
+        "'nadamw'",
+        "'sqn', 'update_interval': 2, 'memory': 2",
+    };
+    for (size_t i = 0; i < COUNT_OF(RULES); i++) {
+        json_auto_t *members = json_sprintf(
+            "'target': 'size', " NETWORK(NOISY, 3) ", 'optimizer': {'type': %s}, " BATCHES(3, ""), RULES[i]);
+        check_resuming(json_string_value(members), "epochs");
+    }
+}
+
+static void test_quasi_newton_rules(void **state) {
+    (void)state;
+    check_resuming("'target': 'label', " LINEAR
+                   ", 'optimizer': {'type': 'sqn', 'update_interval': 2, 'sample_size': 20}, " BATCHES(4, ""),
+                   "epochs");
+    check_resuming("'target': 'label', " LINEAR
+                   ", 'optimizer': {'type': 'lbfgs', 'memory': 3}, 'regularization': {'l1': 0.03, 'l2': 0.1}",
+                   "converged");
+    check_resuming("'target': 'amount', " NETWORK(HIDDEN ", {'type': 'batch_normalization'}",
+                                                  1) ", 'optimizer': 'lbfgs', 'training': {'epochs': 6}",
+                   "epochs");
+}
+
+static void test_schedules_and_the_anchor(void **state) {
+    (void)state;
+    check_resuming("'target': 'amount', 'dtype': 'float64', " NETWORK(
+                       HIDDEN, 1) ", 'optimizer': 'adamw', "
+                                  "'schedule': {'decay': 0.5, 'warmup_steps': 2, 'cosine': {'total_iterations': 3, "
+                                  "'period_multiplier': 2}}, "
+                                  "'regularization': {'l1': 0.1, 'weight_decay': {'l2': 0.1}, 'proximal': {'mu': 0.3, "
+                                  "'every_epochs': 2}}, " BATCHES(4, ", 'shuffle': false"),
+                   "epochs");
+}
+
+static void test_each_way_to_stop_early(void **state) {
+    (void)state;
+#define EAGER "'target': 'label', " LINEAR ", 'optimizer': {'type': 'sgd', 'learning_rate': 1}, "
+    check_resuming(EAGER BATCHES(50, ", 'early_stopping': {'patience': 2, 'min_delta': 0.02}"), "early_stopping");
+    check_resuming(EAGER BATCHES(50, ", 'converge': {'type': 'diff', 'tol': 0.02}"), "converged");
+    check_resuming(EAGER BATCHES(50, ", 'converge': {'type': 'weight_diff', 'tol': 0.15}"), "converged");
+}
+
+static void test_two_lanes(void **state) {
+    (void)state;
+    static const char MEMBERS[] =
+        "'target': 'label', 'threads': 2, 'optimizer': {'type': 'adam', 'clip_norm': 1}, " BATCHES(2, "") ", " NETWORK(
+            "{'type': 'dense', 'units': 64}, {'type': 'dense', 'units': 64, 'activation': 'relu'}, " NOISY, 1);
+    json_auto_t *spec = job_resolve_members(MEMBERS), *mistakes = json_array();
+    Setup setup;
+    assert_true(setup_open(&setup, spec, &TEST_ENVIRONMENT, mistakes, &(Error){0}));
+    assert_int_equal(setup.lanes, 2);
+    setup_close(&setup);
+    check_resuming(MEMBERS, "epochs");
+}
+
+/* With checkpoints after two steps and after six. */
+static Path folder_with_checkpoints(const Baseline *straight) {
+    Path folder = job_folder();
+    for (int steps = 2; steps <= 4; steps += 2) {
+        Sitting sitting = sitting_run(straight->spec, folder.text, steps, JOB_SUSPEND);
+        assert_int_equal(sitting.outcome, JOB_SUSPENDED);
+        sitting_free(&sitting);
+    }
+    assert_true(job_check_folder(folder.text, &(Error){0}));
+    return folder;
+}
+
+typedef enum { SOUND, FLIPPED, CUT, EMPTY, GONE } Damage;
+
+static void damage_file(const char *folder, const char *name, Damage damage) {
+    Mapping file = map_file(folder, name);
+    size_t length = (size_t)file.length;
+    char *bytes = memcpy(memory_alloc(length, 1), file.bytes, length);
+    mapping_close(&file);
+    bytes[length - 100] ^= damage == FLIPPED;
+    Path path = path_format("%s/%s", folder, name);
+    assert_true(damage == GONE
+                    ? unlink(path.text) == 0
+                    : file_save(path.text, bytes, damage == EMPTY ? 0 : length - (damage == CUT), &(Error){0}));
+    free(bytes);
+}
+
+static void test_a_damaged_checkpoint_gives_way_to_the_one_before(void **state) {
+    (void)state;
+    static const struct {
+        Damage newest, previous;
+        int64_t steps_to_go;
+        bool warns;
+    } CASES[] = {
+        {SOUND, FLIPPED, 3},     {FLIPPED, SOUND, 7, true}, {CUT, SOUND, 7, true},
+        {EMPTY, SOUND, 7, true}, {GONE, SOUND, 7},          {CUT, FLIPPED, 9, true},
+    };
+    Baseline straight = run_straight(PLAIN_JOB);
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        Path folder = folder_with_checkpoints(&straight);
+        damage_file(folder.text, "checkpoint", CASES[i].newest);
+        damage_file(folder.text, "checkpoint.previous", CASES[i].previous);
+        assert_int_equal(job_check_folder(folder.text, &(Error){0}), CASES[i].newest == GONE);
+        Sitting last = sitting_run(straight.spec, folder.text, 100, JOB_SUSPEND);
+        assert_int_equal(100 - last.steps_left, CASES[i].steps_to_go);
+        assert_int_equal(text_equals(json_text_at(json_array_get(last.warnings, 0), "code"), "damaged_checkpoint"),
+                         CASES[i].warns);
+        assert_same_end(&straight, folder.text, last);
+    }
+    baseline_free(&straight);
+}
+
+/* As after a kill between the model's file and the word that it is there. */
+static void test_work_after_the_last_checkpoint_is_not_counted_twice(void **state) {
+    (void)state;
+    Baseline straight = run_straight(PLAIN_JOB);
+    Path folder = folder_with_checkpoints(&straight);
+    for (int again = 0; again < 2; again++)
+        assert_same_end(&straight, folder.text, sitting_run(straight.spec, folder.text, -1, JOB_GO_ON));
+    baseline_free(&straight);
+}
+
+static void test_a_checkpoint_of_a_newer_release_is_refused_and_kept(void **state) {
+    (void)state;
+    json_auto_t *spec = job_resolve_members(PLAIN_JOB), *metadata = data_json("{'traind_checkpoint': '1000'}");
+    Path folder = job_folder(), path = path_format("%s/checkpoint", folder.text);
+    assert_true(
+        safetensors_save(path.text, metadata, &(Tensor){"step", TENSOR_INT64, .bytes = (char[8]){0}}, 1, &(Error){0}));
+    Sitting sitting = sitting_run(spec, folder.text, -1, JOB_GO_ON);
+    assert_int_equal(sitting.outcome, JOB_FAILED);
+    assert_string_equal(sitting.error.code, "newer_format");
+    assert_int_equal(access(path.text, F_OK), 0);
+    sitting_free(&sitting);
+}
+
+static void test_a_stopped_job_succeeds_with_what_it_has(void **state) {
+    (void)state;
+    Baseline straight = run_straight("'target': 'label', " NETWORK(NOISY, 1) ", 'optimizer': 'adam', " BATCHES(2, ""));
+    json_auto_t *longer = job_resolve_members(PLAIN_JOB);
+    Path folder = job_folder();
+    Sitting stopped = sitting_run(longer, folder.text, 6, JOB_STOP);
+    assert_json(json_object_get(stopped.result, "stop_reason"), "'stopped'");
+    json_object_set_new(stopped.result, "stop_reason", json_string("epochs"));
+    assert_same_end(&straight, folder.text, stopped);
+    baseline_free(&straight);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_rule),
+        cmocka_unit_test(test_quasi_newton_rules),
+        cmocka_unit_test(test_schedules_and_the_anchor),
+        cmocka_unit_test(test_each_way_to_stop_early),
+        cmocka_unit_test(test_two_lanes),
+        cmocka_unit_test(test_a_damaged_checkpoint_gives_way_to_the_one_before),
+        cmocka_unit_test(test_work_after_the_last_checkpoint_is_not_counted_twice),
+        cmocka_unit_test(test_a_checkpoint_of_a_newer_release_is_refused_and_kept),
+        cmocka_unit_test(test_a_stopped_job_succeeds_with_what_it_has),
+    };
+    return cmocka_run_group_tests(tests, job_setup, data_teardown);
+}
