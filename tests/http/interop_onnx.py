@@ -1,0 +1,243 @@
+"""ONNX files pass the full checker, and give our own predictions in onnxruntime."""
+
+import json
+import math
+
+import numpy
+import onnx
+import onnxruntime
+from numpy.testing import assert_allclose
+
+from harness import network
+from networks import FLATTEN, OUT, ROWS, NetworkTest, layer, normal, rows_of
+
+ACTIVATIONS = ["relu", "leaky_relu", "elu", "gelu", "silu", "tanh", "sigmoid", "softplus", "softmax"]
+PADDINGS = ["valid", "same_upper", "same_lower"]
+CELLS = ["simple_rnn", "lstm", "gru"]
+
+
+def branches(layers):
+    """Each layer reads the column x, and the output reads them all, so that one model tries many."""
+    graph = [layer("input", "x")]
+    for index, branch in enumerate(layers):
+        head, *rest = branch if isinstance(branch, list) else [branch]
+        graph += [{**head, "inputs": ["x"]}, *rest, layer("flatten", f"branch_{index}")]
+    return [*graph, layer("concatenate", inputs=[f"branch_{index}" for index in range(len(layers))]), OUT]
+
+
+def numbers_of(prediction):
+    if "probabilities" in prediction:
+        return list(prediction["probabilities"].values())
+    return prediction.get("values") or [prediction["value"]]
+
+
+def feed_for(port, rows):
+    if port.type == "tensor(string)":
+        return numpy.array([[row[port.name] or ""] for row in rows], object)
+    return numpy.array([row[port.name] for row in rows], "float32").reshape(-1, *port.shape[1:])
+
+
+class OnnxTest(NetworkTest):
+    def compare(self, model, rows):
+        """Returns the parsed file."""
+        content = self.download(model, "model.onnx")
+        onnx.checker.check_model(content, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(content, options)
+        want = [numbers_of(prediction) for prediction in self.server.predict(model, rows)["predictions"]]
+        for count in [len(rows), 1]:
+            got = session.run(None, {port.name: feed_for(port, rows[:count]) for port in session.get_inputs()})[0]
+            assert_allclose(got, want[:count], rtol=1e-4, atol=1e-9)
+        return onnx.load_from_string(content)
+
+
+class Layers(OnnxTest):
+    def check(self, layers, x, **changes):
+        return self.compare(self.randomised(self.spec(layers, {"x": x}, **changes)), rows_of({"x": x}))
+
+    def test_activations_and_norms(self):
+        layers = [layer("dense", units=3, activation=name, use_bias=name != "elu") for name in ACTIVATIONS]
+        layers += [layer("activation", activation="softmax"), layer("dropout", rate=0.5)]
+        layers += [layer("batch_normalization"), layer("layer_normalization", epsilon=0.1)]
+        layers += [layer("normalization", mean=[1, 2, 3], variance=4), layer("random_flip"), layer("random_translation")]
+        for dtype in ["float32", "float64"]:
+            self.check(branches(layers), normal(ROWS, 2, 3), dtype=dtype)
+
+    def test_convolutions(self):
+        for shape in [(9, 4), (7, 6, 4), (5, 6, 5, 4)]:
+            axes = len(shape) - 1
+            steps = [{"strides": 2, "groups": 2}, {"dilation_rate": 2, "use_bias": False}, {"strides": 4}]
+            layers = [
+                layer(f"conv{axes}d", filters=2, kernel_size=[2, 3, 2][:axes], padding=padding, **fields)
+                for padding in [*PADDINGS, [[3, 0], [0, 1], [1, 2]][:axes]]
+                for fields in steps
+            ]
+            with self.subTest(shape):
+                self.check(branches(layers), normal(ROWS, *shape))
+
+    def test_transposed_convolutions(self):
+        layers = [
+            layer("conv2d_transpose", filters=2, kernel_size=[2, 3], padding=padding, **fields)
+            for padding in [*PADDINGS, [[1, 0], [0, 2]], [[0, 1], [2, 1]]]
+            for fields in [{}, {"strides": [3, 2]}, {"strides": 4}, {"strides": 2, "dilation_rate": 2}]
+        ]
+        self.check(branches(layers), normal(ROWS, 3, 4, 3), dtype="float64")
+
+    def test_pooling(self):
+        for shape in [(7, 2), (7, 6, 2), (7, 6)]:
+            axes = 1 if shape == (7, 2) else 2
+            kinds = [f"max_pooling{axes}d", f"average_pooling{axes}d"]
+            layers = [layer(f"global_{kind}") for kind in kinds] + [
+                layer(kind, pool_size=[4, 3][:axes], strides=2, padding=padding)
+                for kind in kinds
+                for padding in [*PADDINGS, [[3, 2], [0, 2]][:axes]]
+            ]
+            with self.subTest(shape):
+                self.check(branches(layers), normal(ROWS, *shape) - 1)
+
+    def recurrent_layers(self, cell):
+        plain = [
+            layer(cell, units=2, return_sequences=sequences, go_backwards=backwards, use_bias=sequences or backwards)
+            for sequences in [False, True]
+            for backwards in [False, True]
+        ]
+        modes = ["concat", "sum", "mul", "ave"]
+        return plain + [layer("bidirectional", layer=inner, merge_mode=mode) for inner, mode in zip(plain, modes)]
+
+    def test_recurrent_layers(self):
+        self.check(branches([it for cell in CELLS for it in self.recurrent_layers(cell)]), normal(ROWS, 5, 3))
+
+    def test_masks_skip_any_step(self):
+        ids = numpy.random.default_rng(0).integers(0, 4, (ROWS, 40))
+        ids[0], ids[1, :30], ids[2, 5:] = 0, 0, 0
+        words = layer("embedding", input_dim=4, output_dim=3, mask_zero=True)
+        stacked = [layer("gru", units=2, return_sequences=True), layer("lstm", units=2)]
+        for readers in [*map(self.recurrent_layers, CELLS), [layer("global_average_pooling1d"), stacked]]:
+            self.check(branches([[words, *(it if isinstance(it, list) else [it])] for it in readers]), ids)
+
+    def test_ids_outside_the_table_give_zeros(self):
+        layers = [layer("embedding", input_dim=3, output_dim=2), FLATTEN, OUT]
+        model = self.randomised(self.spec(layers, {"x": numpy.arange(ROWS * 3).reshape(ROWS, 3) % 3}))
+        self.compare(model, [{"x": [-1, 3, 1e9]}, {"x": [2, 1.5, 0]}])
+
+    def test_time_distributed(self):
+        inner = [
+            layer("conv1d", filters=2, kernel_size=2),
+            layer("gru", units=2),
+            layer("global_max_pooling1d"),
+            layer("batch_normalization"),
+            layer("reshape", target_shape=[2, -1]),
+        ]
+        self.check(branches([layer("time_distributed", layer=it) for it in inner]), normal(ROWS, 3, 4, 2))
+
+    def test_merges_and_a_shared_layer(self):
+        layers = [
+            layer("input", "x"),
+            layer("dense", "shared", units=3),
+            {"reuse": "shared", "name": "twice"},
+            layer("global_average_pooling1d", "mean"),
+            layer("dense", "gate", units=1, inputs=["x"]),
+            layer("multiply", "gated", inputs=["shared", "gate"]),
+            layer("add", "sum", inputs=["gated", "mean", "x"]),
+            layer("concatenate", inputs=["sum", "twice"], axis=1),
+            FLATTEN,
+            {**OUT, "activation": "softmax"},
+        ]
+        names = [tensor.name for tensor in self.check(layers, normal(ROWS, 4, 3)).graph.initializer]
+        self.assertEqual([name for name in names if name.startswith("shared/kernel")], ["shared/kernel"])
+
+
+def shops(count=60):
+    """Every kind of column and of target. One column has the name that the output would like."""
+    noise = normal(count, 3).tolist()
+    return [
+        {
+            "value": None if index % 7 == 0 else round(a, 3),
+            "serial": 16_000_000 + index * 7 % 11,
+            "town": [None, "Århus", "Oslo", "Bergen"][index % 4],
+            "zip": [1010, 2020.5, 3030][index % 3],
+            "open": "yes" if a + b > 0 else "no",
+            "size": ["large", "medium", "small"][(a > 0) + (c > 0)],
+            "sales": round(1000 + 50 * a, 2),
+            "costs": round(5 + c, 2),
+            "visits": round(math.exp(a)),
+            "days": 1 + index % 5,
+        }
+        for index, (a, b, c) in enumerate(noise)
+    ]
+
+
+class Tables(OnnxTest):
+    def train(self, rows, **fields):
+        spec = {"dataset": self.server.upload(rows)["id"], "model": {"type": "linear"}, "training": {"epochs": 3}}
+        return self.server.train({**spec, **fields})["id"]
+
+    def check(self, **fields):
+        encodings = {"columns": {"zip": {"encoding": "one_hot"}}}
+        model = self.train(shops(), features=["value", "town", "serial", "zip"], preprocessing=encodings, **fields)
+        rows = shops(12)
+        rows[1].update(town="Atlantis", zip=4040, days=None)
+        rows[2].update(zip=None)
+        return self.compare(model, rows)
+
+    def refusal(self, model):
+        return self.assert_problem(self.server.request("GET", f"/v1/models/{model}/model.onnx"), 422, "not_in_onnx")["detail"]
+
+    def test_every_link(self):
+        for fields in [
+            {"target": "open"},
+            {"target": "open", "positive_class": "no"},
+            {"target": "open", "positive_class": "no", "model": network(4, 2)},
+            {"target": "size", "model": {"type": "linear", "fit_intercept": False}},
+            {"target": "size", "model": {"type": "linear", "multiclass": "ovr"}},
+            {"target": "sales"},
+            {"target": ["sales", "costs"], "model": network(4, 2)},
+            {"target": "visits", "task": "count"},
+            {"target": "visits", "task": "count", "exposure": "days"},
+        ]:
+            with self.subTest(fields):
+                self.check(**fields)
+
+    def test_ports_and_metadata(self):
+        model = self.check(target="size")
+        ports = [
+            (port.name, tensor.elem_type, [axis.dim_param or axis.dim_value for axis in tensor.shape.dim])
+            for port in [*model.graph.input, *model.graph.output]
+            for tensor in [port.type.tensor_type]
+        ]
+        number, text = onnx.TensorProto.FLOAT, onnx.TensorProto.STRING
+        inputs = [("value", number), ("town", text), ("serial", number), ("zip", number)]
+        self.assertEqual(ports, [*((*port, ["N", 1]) for port in inputs), ("probabilities", number, ["N", 3])])
+        metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.assertEqual(json.loads(metadata["classes"]), ["large", "medium", "small"])
+
+    def test_categories_are_written_out_for_a_layer_that_needs_them_so(self):
+        self.check(target="size", model={"type": "network", "layers": [layer("layer_normalization"), OUT]})
+
+    def test_many_levels_are_gathered(self):
+        rows = [{"item": f"item {index % 50_000}", "price": index % 9} for index in range(50_010)]
+        fields = {"preprocessing": {"columns": {"item": {"encoding": "one_hot"}}}, "validation": {"fraction": 0}}
+        model = self.train(rows, target="price", features=["item"], model=network(4, 1), training={"epochs": 0}, **fields)
+        op_types = [node.op_type for node in self.compare(model, rows[::5000]).graph.node]
+        self.assertEqual((op_types.count("Gather"), op_types.count("OneHot")), (1, 0))
+
+    def test_pixels_beside_a_number(self):
+        columns = {"x": (abs(normal(ROWS, 2, 3)) * 80).astype("uint8"), "age": normal(ROWS)}
+        model = self.randomised(self.spec([OUT], columns, preprocessing={"scale": "auto"}))
+        self.compare(model, [*rows_of(columns), {"x": [[1, None, 3], [4, 5, 6]], "age": 0}])
+
+    def test_a_sparse_tensor(self):
+        lines = "".join(f"{index % 2} {1 + index % 2}:0.5 {1500 - index}:{index}\n" for index in range(20))
+        dataset = self.server.upload(lines.encode())
+        width = next(column["shape"][0] for column in dataset["columns"] if column["name"] == "features")
+        rows = [{"features": row} for row in (normal(3, width) > 1).astype(float).tolist()]
+        for layers in [[], [layer("batch_normalization")]]:
+            model = {"type": "network", "layers": [*layers, layer("dense", units=1)]}
+            self.compare(self.train(lines.encode(), target="label", model=model), rows)
+
+    def test_what_float32_cannot_hold_is_refused(self):
+        rows = [{"code": 2**30 + index % 2, "mass": 1e200 * index, "y": index} for index in range(20)]
+        encodings = {"columns": {"code": {"encoding": "one_hot"}}}
+        self.assertIn('"code"', self.refusal(self.train(rows, target="y", features=["code"], preprocessing=encodings)))
+        self.assertIn('"mass"', self.refusal(self.train(rows, target="y", features=["mass"])))
