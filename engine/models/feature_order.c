@@ -3,7 +3,7 @@
 /* How a value is arranged over there. Zeroed, it is as here. */
 typedef struct {
     int map_rank;         /* so many axes at the end are a feature map, whose channels come first there */
-    const int64_t *order; /* else: for each place along their last axis, its place along ours */
+    const int64_t *order; /* for each of their channels or features, its place along our last axis */
 } Arrangement;
 
 typedef struct {
@@ -41,7 +41,7 @@ static const int64_t *flattened_order(const Walk *walk, Arrangement from, Shape 
     int64_t size = shape_count(block), channels = shape_last(block), pixels = size / channels;
     for (int64_t i = 0; i < length; i++) {
         int64_t inside = i % size;
-        order[i] = i - inside + (from.order ? from.order[inside] : inside % pixels * channels + inside / pixels);
+        order[i] = i - inside + inside % pixels * channels + place_in(from.order, inside / pixels);
     }
     return order;
 }
@@ -52,7 +52,7 @@ static Arrangement through_view(const Walk *walk, const Value *x, const Value *y
     /* Folding steps into the rows shows that an input's first axis was no part of its pictures. */
     if (y->per_row != x->per_row && from.map_rank > y->shape.rank)
         return (Arrangement){y->shape.rank >= LEAST_PICTURE_RANK ? y->shape.rank : 0};
-    Shape block = last_axes(x->shape, from.order ? 1 : from.map_rank);
+    Shape block = last_axes(x->shape, from.map_rank ? from.map_rank : 1);
     if (shape_equals(block, last_axes(y->shape, block.rank))) return from;
     if (shape_last(y->shape) % shape_count(block) != 0) return (Arrangement){0};
     return (Arrangement){.order = flattened_order(walk, from, block, shape_last(y->shape))};
@@ -71,23 +71,32 @@ static Arrangement through_concatenation(const Walk *walk, const Op *op) {
     int64_t middle = shape_last(op->inputs[0]->shape);
     for (int64_t i = 0; i < shape_last(shape); i++)
         order[i] = i < middle ? place_in(left, i) : middle + place_in(right, i - middle);
-    return (Arrangement){.order = order};
+    return (Arrangement){through_merge(walk, op).map_rank, order};
+}
+
+static void refuse(const Walk *walk, const Value *variable, const char *cause) {
+    error_set(walk->error, ERROR_INVALID, "no_layout", "\"%s\" has no channels-first form, as %s",
+              walk->variables->items[variable->slot].name, cause);
 }
 
 /* The operand, if it is a variable, runs along the features of the op's first input. */
 static void meet(Walk *walk, const Op *op, const Value *operand) {
     if (!operand || operand->role != VALUE_VARIABLE) return;
     const int64_t *order = arrangement_of(walk, op->inputs[0]).order, *earlier = walk->orders[operand->slot];
-    for (int64_t i = 0; walk->is_met[operand->slot] && order != earlier && i < operand->shape.sizes[0]; i++) {
-        if (place_in(order, i) == place_in(earlier, i)) continue;
-        error_set(walk->error, ERROR_INVALID, "no_layout",
-                  "\"%s\" is shared by calls that read differently shaped feature maps, so no channels-first order "
-                  "of it serves them all",
-                  walk->variables->items[operand->slot].name);
-        return;
-    }
+    bool agrees = true;
+    for (int64_t i = 0; walk->is_met[operand->slot] && order != earlier && i < shape_last(op->inputs[0]->shape); i++)
+        agrees &= place_in(order, i) == place_in(earlier, i);
+    if (!agrees) refuse(walk, operand, "it is shared by calls that read differently shaped feature maps");
     walk->orders[operand->slot] = order;
     walk->is_met[operand->slot] = true;
+}
+
+static Arrangement through_convolution(Walk *walk, const Op *op) {
+    if (op->kind == OP_CONVOLVE && op->attributes.window.groups == 1)
+        meet(walk, op, op->inputs[1]);
+    else if (arrangement_of(walk, op->inputs[0]).order)
+        refuse(walk, op->inputs[1], "it is grouped or transposed, and its channels are a flattened feature map");
+    return (Arrangement){op->outputs[0]->shape.rank};
 }
 
 static Arrangement through_op(Walk *walk, const Op *op) {
@@ -100,9 +109,9 @@ static Arrangement through_op(Walk *walk, const Op *op) {
     case OP_SCALE: return through_merge(walk, op);
     case OP_BROADCAST: return shape_last(op->inputs[0]->shape) > 1 ? through_merge(walk, op) : (Arrangement){0};
     case OP_CONVOLVE:
-    case OP_CONVOLVE_TRANSPOSE:
+    case OP_CONVOLVE_TRANSPOSE: return through_convolution(walk, op);
     case OP_MAX_POOL:
-    case OP_AVERAGE_POOL: return (Arrangement){op->outputs[0]->shape.rank};
+    case OP_AVERAGE_POOL: return (Arrangement){op->outputs[0]->shape.rank, arrangement_of(walk, op->inputs[0]).order};
     case OP_NORMALIZE:
     case OP_LAYER_NORM:
         for (int i = 1; i < OP_MAX_INPUTS; i++)

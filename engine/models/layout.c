@@ -11,8 +11,8 @@ typedef struct {
     const VariableTable *table;
     /* The variable in hand: */
     const Variable *variable;
-    const int64_t *feature_order; /* of its first axis */
-    const char *layer, *part;     /* its name, before and after the last "/" */
+    const int64_t *feature_order;
+    const char *layer, *part; /* its name, before and after the last "/" */
 } Describer;
 
 static LayoutTensor *add_tensor(const Describer *describer, const char *name, Shape shape) {
@@ -28,7 +28,8 @@ static void add_axis(LayoutTensor *tensor, LayoutAxis axis) {
 /* The variable's axes from `first` up to `end`, as one. */
 static LayoutAxis own_axes(const Describer *describer, int first, int end) {
     Shape shape = describer->variable->shape;
-    LayoutAxis joined = {1, 1, first == 0 && end == 1 ? describer->feature_order : NULL};
+    bool is_features = first == (shape.rank > 2 ? shape.rank - 2 : 0) && end == first + 1;
+    LayoutAxis joined = {1, 1, is_features ? describer->feature_order : NULL};
     for (int axis = first; axis < shape.rank; axis++)
         *(axis < end ? &joined.size : &joined.stride) *= shape.sizes[axis];
     return joined;
@@ -56,7 +57,8 @@ static void describe_theano(const Describer *describer) {
     LayoutAxis cells = own_axes(describer, 0, window_rank);
     tensor->first = (cells.size - 1) * cells.stride;
     add_axis(tensor, (LayoutAxis){cells.size, -cells.stride});
-    add_axis(tensor, own_axes(describer, window_rank, variable->shape.rank));
+    add_axis(tensor, own_axes(describer, window_rank, window_rank + 1));
+    add_axis(tensor, own_axes(describer, window_rank + 1, variable->shape.rank));
 }
 
 static const char *torch_name(const Describer *describer, const char *layer, const char *part, const char *ending) {

@@ -68,15 +68,28 @@ static Suggestion suggest_view(const Setup *setup, const char *name) {
     return suggestion;
 }
 
+/* By tensor of the origin: its name less the last part. */
+static const char **their_layers(Setup *setup) {
+    const TensorFile *file = &setup->origin->file;
+    const char **layers = arena_alloc(&setup->arena, (size_t)file->count, sizeof *layers);
+    for (int i = 0; i < file->count; i++) {
+        const char *name = file->tensors[i].name, *end = strrchr(name, setup->layout.separator);
+        layers[i] = end ? arena_format(&setup->arena, "%.*s", (int)(end - name), name) : name;
+    }
+    return layers;
+}
+
 static void report_unused_renames(Setup *setup, const json_t *used_keys) {
     const TensorFile *file = &setup->origin->file;
-    const char *key;
+    const char *key, **layers = their_layers(setup);
     json_t *value;
     json_object_foreach (init_field(setup, "rename"), key, value) {
         Suggestion suggestion = {.word = key};
         if (json_object_get(used_keys, key) || json_array_size(setup->mistakes) >= MOST_MISTAKES) continue;
-        for (int i = 0; i < file->count; i++)
+        for (int i = 0; i < file->count; i++) {
             suggestion_offer(&suggestion, file->tensors[i].name);
+            suggestion_offer(&suggestion, layers[i]);
+        }
         mistake_add_unknown(setup->mistakes, pointer_to_member("/init/rename", key).text,
                             "layer or variable of that model called", suggestion);
     }

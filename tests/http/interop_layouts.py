@@ -24,7 +24,9 @@ def flat(x):
 class LayoutTest(NetworkTest):
     def state_of(self, model, layout="torch"):
         tensors, _ = tensor_files.decode(self.download(model, f"model.safetensors?layout={layout}"))
-        return {name: numpy.frombuffer(data, TYPES[kind]).reshape(shape) for name, (kind, shape, data) in tensors.items()}
+        return {
+            name: numpy.frombuffer(data, TYPES[kind]).reshape(shape) for name, (kind, shape, data) in tensors.items()
+        }
 
     def upload_state(self, state):
         codes = {numpy.dtype(kind): code for code, kind in TYPES.items()}
@@ -68,7 +70,9 @@ class Torch(LayoutTest):
     def test_the_order_of_a_flattened_map_lasts_until_a_dense_layer(self):
         def features(state, x):
             x = flat(nn.batch_norm(state, "before", nn.convolve(state, "conv", first(x))))
-            return nn.linear(state, "hidden", nn.layer_norm(state, "norm", nn.batch_norm(state, "after", numpy.tanh(x))))
+            return nn.linear(
+                state, "hidden", nn.layer_norm(state, "norm", nn.batch_norm(state, "after", numpy.tanh(x)))
+            )
 
         between = [layer("dropout", rate=0.5), layer("activation", activation="tanh")]
         norms = [layer("batch_normalization", "after"), layer("layer_normalization", "norm")]
@@ -103,21 +107,33 @@ class Torch(LayoutTest):
                 return nn.recur(state, "last", nn.recur_both_ways(state, "both", x, step), step)[:, -1]
 
             with self.subTest(kind):
-                self.check([layer("bidirectional", "both", layer=inner), layer(kind, "last", units=5)], SEQUENCES, features)
+                self.check(
+                    [layer("bidirectional", "both", layer=inner), layer(kind, "last", units=5)], SEQUENCES, features
+                )
 
     def test_an_embedding(self):
         ids = {"x": numpy.arange(ROWS * 4).reshape(ROWS, 4) % 7}
         layers = [layer("embedding", "words", input_dim=7, output_dim=3), FLATTEN]
         self.check(layers, ids, lambda state, x: flat(state["words.weight"][x]))
 
-    def test_flattened_frames_feed_a_recurrent_layer(self):
-        def features(state, x):
-            frames = nn.convolve(state, "frames", first(x.reshape(-1, *x.shape[2:])))
-            return nn.recur(state, "gru", frames.reshape(*x.shape[:2], -1), nn.gru_step)[:, -1]
+    def test_flattened_frames_feed_layers_along_time(self):
+        frames = [layer("time_distributed", "frames", layer=layer("conv2d", filters=3, kernel_size=2))]
+        frames += [layer("time_distributed", layer=FLATTEN)]
+        for readers, read in [
+            ([layer("gru", "gru", units=2)], lambda state, x: nn.recur(state, "gru", x, nn.gru_step)[:, -1]),
+            ([layer("global_average_pooling1d")], lambda state, x: x.mean(1)),
+            (
+                [layer("conv1d", "conv", filters=2, kernel_size=2), FLATTEN],
+                lambda state, x: flat(nn.convolve(state, "conv", first(x))),
+            ),
+        ]:
 
-        wrapped = [layer("time_distributed", "frames", layer=layer("conv2d", filters=3, kernel_size=2))]
-        wrapped += [layer("time_distributed", layer=FLATTEN), layer("gru", "gru", units=2)]
-        self.check(wrapped, {"x": normal(ROWS, 3, 4, 3, 2)}, features)
+            def features(state, x, read=read):
+                maps = nn.convolve(state, "frames", first(x.reshape(-1, *x.shape[2:])))
+                return read(state, maps.reshape(*x.shape[:2], -1))
+
+            with self.subTest(readers[0]["type"]):
+                self.check([*frames, *readers], {"x": normal(ROWS, 3, 4, 3, 2)}, features)
 
     def test_a_linear_model(self):
         model = self.randomised(self.spec([], {"x": normal(ROWS, 4)}, model={"type": "linear"}))
@@ -154,7 +170,9 @@ class Loading(LayoutTest):
         for layout in ["torch", "theano"]:
             uploaded = self.server.post("/v1/models", self.download(self.model, f"model.safetensors?layout={layout}"))
             self.assertFalse(uploaded["can_predict"])
-            self.assert_same_variables(self.server.train({**self.job, "init": {"from": uploaded["id"], "layout": layout}})["id"])
+            self.assert_same_variables(
+                self.server.train({**self.job, "init": {"from": uploaded["id"], "layout": layout}})["id"]
+            )
         mistaken = self.server.post("/v1/jobs/validate", {**self.job, "init": {"from": uploaded["id"]}})
         self.assertIn("other_layout", [warning["code"] for warning in mistaken["warnings"]])
 
@@ -164,7 +182,8 @@ class Loading(LayoutTest):
         self.assertIn("has none of this model's variables", self.refusal(self.starting_from(state)))
         rename = {"body.0": "conv", "fc.w": "out.weight", "fc.b": "out/bias"}
         self.assert_same_variables(self.server.train(self.starting_from(state, rename=rename))["id"])
-        self.assertIn('\"body.0', self.refusal(self.starting_from(state, rename={**rename, "body.": "x"}), "/init/rename/body."))
+        misspelt = self.starting_from(state, rename={**rename, "bdy.0": "conv"})
+        self.assertIn('did you mean "body.0"', self.refusal(misspelt, "/init/rename/bdy.0"))
 
     def test_another_shape_is_named_unless_it_is_skipped(self):
         state = {**self.state, "out.weight": numpy.zeros((10, 27)), "head.weight": numpy.zeros(1)}
@@ -206,6 +225,8 @@ class Loading(LayoutTest):
             layer("add", inputs=["shared", "again"]),
         ]
         spec = self.spec(layers, {"a": normal(ROWS, 2, 2, 3), "b": normal(ROWS, 3, 2, 2)})
-        response = self.server.request("GET", f"/v1/models/{self.server.train(spec)['id']}/model.safetensors?layout=torch")
+        response = self.server.request(
+            "GET", f"/v1/models/{self.server.train(spec)['id']}/model.safetensors?layout=torch"
+        )
         self.assert_problem(response, 422, "no_layout", "shared/kernel")
         self.assertIn("shared/kernel", self.refusal(self.starting_from(self.state, spec), "/init/layout"))

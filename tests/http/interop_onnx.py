@@ -60,7 +60,11 @@ class Layers(OnnxTest):
         layers = [layer("dense", units=3, activation=name, use_bias=name != "elu") for name in ACTIVATIONS]
         layers += [layer("activation", activation="softmax"), layer("dropout", rate=0.5)]
         layers += [layer("batch_normalization"), layer("layer_normalization", epsilon=0.1)]
-        layers += [layer("normalization", mean=[1, 2, 3], variance=4), layer("random_flip"), layer("random_translation")]
+        layers += [
+            layer("normalization", mean=[1, 2, 3], variance=4),
+            layer("random_flip"),
+            layer("random_translation"),
+        ]
         for dtype in ["float32", "float64"]:
             self.check(branches(layers), normal(ROWS, 2, 3), dtype=dtype)
 
@@ -182,7 +186,9 @@ class Tables(OnnxTest):
         return self.compare(model, rows)
 
     def refusal(self, model):
-        return self.assert_problem(self.server.request("GET", f"/v1/models/{model}/model.onnx"), 422, "not_in_onnx")["detail"]
+        return self.assert_problem(self.server.request("GET", f"/v1/models/{model}/model.onnx"), 422, "not_in_onnx")[
+            "detail"
+        ]
 
     def test_every_link(self):
         for fields in [
@@ -218,7 +224,9 @@ class Tables(OnnxTest):
     def test_many_levels_are_gathered(self):
         rows = [{"item": f"item {index % 50_000}", "price": index % 9} for index in range(50_010)]
         fields = {"preprocessing": {"columns": {"item": {"encoding": "one_hot"}}}, "validation": {"fraction": 0}}
-        model = self.train(rows, target="price", features=["item"], model=network(4, 1), training={"epochs": 0}, **fields)
+        model = self.train(
+            rows, target="price", features=["item"], model=network(4, 1), training={"epochs": 0}, **fields
+        )
         op_types = [node.op_type for node in self.compare(model, rows[::5000]).graph.node]
         self.assertEqual((op_types.count("Gather"), op_types.count("OneHot")), (1, 0))
 

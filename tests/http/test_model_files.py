@@ -72,7 +72,9 @@ class ModelFiles(ServiceTest):
             record = json.loads(metadata["traind"])
             lie(record)
             with self.subTest(index):
-                self.assert_problem(self.upload(with_checksum(tensors, {"traind": json.dumps(record)})), 422, "invalid_model")
+                self.assert_problem(
+                    self.upload(with_checksum(tensors, {"traind": json.dumps(record)})), 422, "invalid_model"
+                )
         self.assert_problem(self.upload(encode(tensors, {"traind": metadata["traind"]})), 422, mentions="checksum")
 
     def test_bare_weights_cannot_be_converted(self):
