@@ -43,3 +43,10 @@ build/conformance/bin/schemathesis:
 # PYTHON_WITH_TOOLS names a virtual environment's Python that has those two already.
 test-conformance: $(BUILD)/traind $(if $(PYTHON_WITH_TOOLS),,build/conformance/bin/schemathesis)
 	@TRAIND=$(BUILD)/traind $(or $(PYTHON_WITH_TOOLS),build/conformance/bin/python) tests/http/run.py conformance
+
+# These two fuzz targets reach far into the engine. What judges a spec or a model file is instrumented, and the rest,
+# with the kernels, comes from the plain build.
+JUDGING_SOURCES := $(call sources,$(addprefix engine/,spec setup features layers models) engine/graph/graph.c)
+build/fuzz/libfuzzed.a: $(JUDGING_SOURCES:%.c=build/fuzz/objects/%.o)
+build/fuzz/spec build/fuzz/safetensors: LDLIBS += build/fuzz/libfuzzed.a
+build/fuzz/spec build/fuzz/safetensors: build/libengine.a
