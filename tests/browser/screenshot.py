@@ -16,6 +16,7 @@ SPEC = {
     "optimizer": {"type": "adamw", "learning_rate": 0.0004},
     "schedule": {"cosine": {"total_iterations": 100, "period_multiplier": 2}},
     "training": {"epochs": 60, "batch_size": 256},
+    "threads": 1,
 }
 
 

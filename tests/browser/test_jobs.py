@@ -14,7 +14,7 @@ class JobList(PageTest):
         page = self.page
         running, queued = self.submit(ENDLESS, name="first"), self.submit(name="second")
         page.open("jobs")
-        page.wait_for(re.compile(r"first.*Running.*Epoch \d+ of 100,000.* left.*rows/s\s+cpu", re.DOTALL))
+        page.wait_for(re.compile(r"first.*Running.*Epoch [\d,]+ of 100,000.* left.*rows/s\s+cpu", re.DOTALL))
         page.wait_for("Position 1 in the queue")
 
         page.confirm("Cancel", "tbody tr:last-child")
@@ -70,12 +70,14 @@ class OneJob(PageTest):
         self.assertEqual(set(page.chart("Curves")["series"]), {"Training", "Validation", "Baseline"})
         page.wait_for("Gradient", card("Layers"))
 
-        page.click("6 variables")
-        place, epochs = page.run("return scrollY"), len(page.chart("Curves")["series"]["Training"])
-        self.assertGreater(place, 0)
+        def last_epoch():
+            return page.chart("Curves")["series"]["Training"][-1][0]
+
+        page.control("6 variables").send_keys(" ")
+        self.assertGreater(page.run("return scrollY"), 0)
         top = "return document.activeElement.getBoundingClientRect().top"
-        before = page.run(top)
-        page.until(lambda: len(page.chart("Curves")["series"]["Training"]) > epochs, "more epochs")
+        before, epoch = page.run(top), last_epoch()
+        page.until(lambda: last_epoch() > epoch, "more epochs")
         self.assertEqual(page.focused(), "6 variables")
         self.assertAlmostEqual(page.run(top), before, delta=40)
         self.assertTrue(page.find(f"{card('Layers')} details").get_property("open"))

@@ -3,6 +3,7 @@
 import { get } from '../core/api.js';
 import { h, memoize } from '../core/dom.js';
 import * as format from '../core/format.js';
+import { valueAt } from '../core/json.js';
 import { parameter, setParameters } from '../core/route.js';
 import { chart } from './chart.js';
 import { hasEnded, isBetter } from './job_facts.js';
@@ -59,8 +60,7 @@ export function curveSettings(histories) {
  */
 function bestEpoch(job, epochs) {
   if (job.result && job.result.best_epoch) return job.result.best_epoch;
-  const stopping = job.spec.training && job.spec.training.early_stopping;
-  const metric = stopping ? stopping.metric : 'loss';
+  const metric = valueAt(job.spec, ['training', 'early_stopping', 'metric']) || 'loss';
   const points = epochPoints(epochs, 'validation', metric);
   if (points.length < 2) return null;
   return points.reduce((best, point) => (isBetter(metric, point.y, best.y) ? point : best)).x;
@@ -147,11 +147,11 @@ export function createCurves() {
    */
   return (job, metrics, baseline) => {
     const { metric, isLogarithmic, tools } = curveSettings([metrics]);
-    const cosine = job.spec.schedule && job.spec.schedule.cosine;
+    const canRestart = Boolean(valueAt(job.spec, ['schedule', 'cosine', 'autorestart']));
     return {
       training: card({ title: 'Curves', tools }, drawTraining(job, metrics, baseline, metric, isLogarithmic)),
       // L-BFGS searches for each step's length.
-      rate: job.spec.optimizer.type !== 'lbfgs' && drawRate(metrics, Boolean(cosine && cosine.autorestart)),
+      rate: valueAt(job.spec, ['optimizer', 'type']) !== 'lbfgs' && drawRate(metrics, canRestart),
     };
   };
 }
