@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/base/state.h"
+#include "engine/optim/basis.h"
 
 /* The mean loss, without penalties. */
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     double (*evaluate)(void *context, const double *point, double *gradient);
     /* The Hessian on a fresh sample of rows, times `direction`. It leaves the model's variables as they were. */
     void (*curvature)(void *context, const double *point, const double *direction, double *product);
+    Basis basis; /* that suits it, for L-BFGS; the two functions know nothing of it */
 } Objective;
 
 typedef struct {

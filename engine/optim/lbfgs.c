@@ -4,12 +4,14 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
-enum { OWN_VECTORS = 8, MOST_TRIALS = 40 };
+enum { OWN_VECTORS = 9, MOST_TRIALS = 40 };
 
-/* Wolfe's conditions, and the steepest slope of an optimum. */
+/* Wolfe's conditions, and the steepest slope of an optimum, for a loss that starts at 1 or more. */
 static const double ENOUGH_DECREASE = 1e-4, ENOUGH_FLATTENING = 0.9, FLAT = 1e-7;
 
+/* In the objective's basis, as are all the vectors but `natural`. */
 typedef struct {
     double *point;
     double *gradient; /* of the smooth part: all but L1 */
@@ -23,7 +25,8 @@ struct Lbfgs {
     bool has_l1;
     double *l1, *l2; /* by element */
     Place here, trial;
-    double *slope, *direction;
+    double *slope, *direction, *natural;
+    double flat;
     Pairs pairs;
 };
 
@@ -37,8 +40,9 @@ static void spread_penalties(Lbfgs *lbfgs, const Recipe *recipe) {
         const Variable *variable = &lbfgs->variables->items[index];
         const Treatment *treatment = &recipe->treatments[index];
         for (int64_t i = 0; variable->is_trainable && i < variable->count; i++, at++) {
-            lbfgs->l1[at] = treatment->in_loss.l1 + treatment->shrinkage;
-            lbfgs->l2[at] = treatment->in_loss.l2;
+            double spread = basis_spread_at(&lbfgs->objective.basis, at);
+            lbfgs->l1[at] = (treatment->in_loss.l1 + treatment->shrinkage) / spread;
+            lbfgs->l2[at] = treatment->in_loss.l2 / spread / spread;
             lbfgs->has_l1 |= lbfgs->l1[at] > 0;
         }
     }
@@ -56,13 +60,14 @@ Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Object
     }
     double **others[OWN_VECTORS - 1] = {&lbfgs->l2,          &lbfgs->here.point,     &lbfgs->here.gradient,
                                         &lbfgs->trial.point, &lbfgs->trial.gradient, &lbfgs->slope,
-                                        &lbfgs->direction};
+                                        &lbfgs->direction,   &lbfgs->natural};
     for (int i = 1; i < OWN_VECTORS; i++)
         *others[i - 1] = lbfgs->l1 + i * length;
     spread_penalties(lbfgs, recipe);
     state_add(state, "lbfgs/point", STATE_FLOAT64, lbfgs->here.point, length);
     state_add(state, "lbfgs/gradient", STATE_FLOAT64, lbfgs->here.gradient, length);
     state_add_number(state, "lbfgs/loss", &lbfgs->here.loss);
+    state_add_number(state, "lbfgs/flat", &lbfgs->flat);
     return lbfgs;
 }
 
@@ -73,8 +78,15 @@ void lbfgs_free(Lbfgs *lbfgs) {
     free(lbfgs);
 }
 
+static const double *variables_at(const Lbfgs *lbfgs, const Place *place) {
+    memcpy(lbfgs->natural, place->point, (size_t)lbfgs->length * sizeof(double));
+    basis_leave(&lbfgs->objective.basis, lbfgs->natural);
+    return lbfgs->natural;
+}
+
 static void evaluate(const Lbfgs *lbfgs, Place *place) {
-    place->loss = lbfgs->objective.evaluate(lbfgs->objective.context, place->point, place->gradient);
+    place->loss = lbfgs->objective.evaluate(lbfgs->objective.context, variables_at(lbfgs, place), place->gradient);
+    basis_enter_gradient(&lbfgs->objective.basis, place->gradient);
     for (int64_t i = 0; i < lbfgs->length; i++) {
         double w = place->point[i];
         place->loss += lbfgs->l1[i] * fabs(w) + lbfgs->l2[i] * w * w;
@@ -153,14 +165,19 @@ static void accept_trial(Lbfgs *lbfgs) {
     pairs_offer(&lbfgs->pairs, move, change);
 }
 
+static void start_at(Lbfgs *lbfgs, const void *values) {
+    variables_pack(lbfgs->variables, values, lbfgs->here.point);
+    basis_enter(&lbfgs->objective.basis, lbfgs->here.point);
+    evaluate(lbfgs, &lbfgs->here);
+    /* A target in tiny units has tiny slopes everywhere. */
+    lbfgs->flat = FLAT * fmin(1, sqrt(fabs(lbfgs->here.loss)));
+}
+
 Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, void *values) {
-    if (iteration == 1) {
-        variables_pack(lbfgs->variables, values, lbfgs->here.point);
-        evaluate(lbfgs, &lbfgs->here);
-    }
+    if (iteration == 1) start_at(lbfgs, values);
     Iteration result = {.loss = lbfgs->here.loss};
     if (!isfinite(result.loss)) return result;
-    if (find_slope(lbfgs) > FLAT) {
+    if (find_slope(lbfgs) > lbfgs->flat) {
         find_direction(lbfgs);
         result.step_length = search_line(lbfgs);
         if (result.step_length == 0 && lbfgs->pairs.count > 0) {
@@ -171,7 +188,7 @@ Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, void *values) {
         }
     }
     if (result.step_length > 0) accept_trial(lbfgs);
-    result.has_converged = result.step_length == 0 || find_slope(lbfgs) <= FLAT;
-    variables_unpack(lbfgs->variables, lbfgs->here.point, values);
+    result.has_converged = result.step_length == 0 || find_slope(lbfgs) <= lbfgs->flat;
+    variables_unpack(lbfgs->variables, variables_at(lbfgs, &lbfgs->here), values);
     return result;
 }

@@ -23,9 +23,10 @@ static bool fail_diverged(const Trainer *trainer, const char *what, int layer) {
 static bool check_variables(const Trainer *trainer) {
     const VariableTable *table = trainer->learner.table;
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
+        double largest = variable->kind == VARIABLE_WEIGHT ? largest_allowed(trainer) : DBL_MAX;
         for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
             double value = element_get(table->type, trainer->learner.variables, i);
-            if (fabs(value) <= largest_allowed(trainer)) continue;
+            if (fabs(value) <= largest) continue;
             return fail_diverged(trainer, isfinite(value) ? "a weight is beyond 1e8" : "a variable is not finite",
                                  variable->layer);
         }

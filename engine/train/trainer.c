@@ -4,6 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
 #include "engine/train/checkpoint.h"
+#include "engine/train/conditioning.h"
 
 #include <math.h>
 
@@ -28,8 +29,9 @@ static bool open_rule(Trainer *trainer) {
     Learner *learner = &trainer->learner;
     const Recipe *recipe = &trainer->setup->recipe;
     if (recipe->rule == LBFGS_RULE) {
-        trainer->lbfgs =
-            lbfgs_create(recipe, learner->table, learner_objective(learner), &trainer->state, trainer->error);
+        Objective objective = learner_objective(learner);
+        conditioning_measure(learner, &objective.basis);
+        trainer->lbfgs = lbfgs_create(recipe, learner->table, objective, &trainer->state, trainer->error);
         return trainer->lbfgs != NULL;
     }
     OptimizerParts parts = {recipe,
