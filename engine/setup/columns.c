@@ -1,6 +1,5 @@
 /* The features: which columns they are, and how each is encoded. */
 #include "engine/base/memory.h"
-#include "engine/layers/registry.h"
 #include "engine/setup/setup.h"
 
 #include <ctype.h>
@@ -172,13 +171,6 @@ bool setup_choose_features(Setup *setup) {
     return true;
 }
 
-static bool has_embedding(const Setup *setup) {
-    const json_t *layers = json_object_get(setup_section(setup, "model"), "layers");
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        if (text_equals(json_text_at(json_array_get(layers, i), "type"), "embedding")) return true;
-    return false;
-}
-
 /* The origin's record, unless the spec asks for something else. */
 static json_t *kept_record(const Setup *setup, const Column *column, json_t *settings) {
     const Encoder *kept = setup->kept ? features_find(&setup->kept->features, column->name) : NULL;
@@ -193,7 +185,7 @@ static json_t *kept_record(const Setup *setup, const Column *column, json_t *set
     return json_deep_copy(kept->record);
 }
 
-static json_t *fit_record(Setup *setup, const Column *column, json_t *settings) {
+static json_t *fit_record(Setup *setup, const Column *column, json_t *settings, bool scales) {
     static const Field SETTINGS = {.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"};
     json_t *record =
         settings ? json_deep_copy(settings) : field_decode_own(&SETTINGS, "\"%s\"", encoding_for(column)->variant.name);
@@ -205,8 +197,6 @@ static json_t *fit_record(Setup *setup, const Column *column, json_t *settings) 
         json_decref(record);
         return NULL;
     }
-    bool holds_ids = column->type == COLUMN_TENSOR && has_embedding(setup);
-    bool scales = text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto") && !holds_ids;
     json_object_set_new(record, "column", json_string(column->name));
     encoding->fit(&(Fitting){column, setup->training_rows, scales}, record);
     return record;
@@ -231,11 +221,13 @@ bool setup_fit_encoders(Setup *setup) {
     json_t *preprocessing = setup_section(setup, "preprocessing"), *given = json_object_get(preprocessing, "columns");
     const json_t *features = setup_section(setup, "features");
     json_t *records = json_array(), *resolved = json_object(), *settings;
+    json_auto_t *id_columns = setup_id_columns(setup);
     json_object_set_new(setup->record, "encoders", records);
     for (size_t i = 0; i < json_array_size(features); i++) {
         const Column *column = dataset_column(setup->table.dataset, json_string_value(json_array_get(features, i)));
         json_t *record = kept_record(setup, column, json_object_get(given, column->name));
-        if (!record) record = fit_record(setup, column, json_object_get(given, column->name));
+        bool scales = setup_scales(setup) && !json_object_get(id_columns, column->name);
+        if (!record) record = fit_record(setup, column, json_object_get(given, column->name), scales);
         json_object_set_new(resolved, column->name, record ? settings_of(record) : json_null());
         json_array_append_new(records, record);
     }
@@ -250,33 +242,4 @@ bool setup_fit_encoders(Setup *setup) {
         return mistake_add(setup->mistakes, "/preprocessing",
                            "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");
     return json_array_size(records) == json_array_size(features);
-}
-
-static void check_ids_of(Setup *setup, const Node *node, const Encoder *encoder) {
-    const Column *column = dataset_column(setup->table.dataset, encoder->column);
-    double limit = (double)json_integer_at(node->config, "input_dim");
-    if (encoder->encoding != &NUMBER_ENCODING && encoder->encoding != &TENSOR_ENCODING) return;
-    if (encoder->center != 0 || encoder->spread != 1)
-        mistake_add(setup->mistakes, node->pointer,
-                    "embedding \"%s\" takes ids, but \"%.200s\" is scaled; set preprocessing.scale to \"none\"",
-                    node->name, column->name);
-    else if (column->minimum < 0 || column->maximum >= limit || !column->is_whole)
-        mistake_add(setup->mistakes, node->pointer,
-                    "embedding \"%s\" takes whole numbers from 0 to %.0f (input_dim less 1), but \"%.200s\" runs from "
-                    "%g to %g%s",
-                    node->name, limit - 1, column->name, column->minimum, column->maximum,
-                    column->is_whole ? "" : ", with fractions");
-}
-
-void setup_check_ids(Setup *setup) {
-    const Design *design = &setup->design;
-    for (const Node *node = design->nodes; node < design->nodes + design->node_count; node++) {
-        if (node->type != &EMBEDDING_LAYER) continue;
-        const Node *input = node;
-        while (input->input_count > 0)
-            input = &design->nodes[input->inputs[0]];
-        const FeatureGroup *group = &design->features.groups[input->group];
-        for (int i = 0; i < group->encoder_count; i++)
-            check_ids_of(setup, node, group->encoders[i]);
-    }
 }

@@ -60,6 +60,10 @@ static inline uint64_t setup_seed(const Setup *setup) {
     return (uint64_t)json_integer_at(setup->spec, "seed");
 }
 
+static inline bool setup_scales(const Setup *setup) {
+    return text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto");
+}
+
 static inline bool setup_has_weights(const Setup *setup) {
     return setup->class_weights || setup->table.labels.weights;
 }
@@ -72,13 +76,16 @@ bool setup_split_rows(Setup *setup);                            /* split.c */
 bool setup_fit_target(Setup *setup);                            /* task.c */
 void setup_choose_model(Setup *setup);                          /* defaults.c */
 bool setup_fit_encoders(Setup *setup);                          /* columns.c */
-void setup_check_ids(Setup *setup);                             /* columns.c */
+void setup_check_ids(Setup *setup);                             /* ids.c */
 void setup_check_start(Setup *setup);                           /* start.c */
 void setup_choose_training(Setup *setup, double flops_per_row); /* defaults.c */
 
 /* For start.c, in origin.c: finds the origin's tensors for the variables, and copies them into a flat buffer. */
 void setup_match_origin(Setup *setup);
 void setup_load_origin(const Setup *setup, void *values);
+
+/* For columns.c, in ids.c: the names of the features that an embedding reads, as a set. */
+json_t *setup_id_columns(const Setup *setup);
 
 /* For the steps: a column that the spec names at `pointer`; NULL, with a mistake, if there is none. */
 const Column *setup_find_column(Setup *setup, const char *name, const char *pointer);

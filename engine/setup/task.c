@@ -214,7 +214,7 @@ static bool standardise_target(Setup *setup) {
     Target *target = &setup->target;
     const Target *kept = kept_target(setup, target->columns);
     bool keeps = kept && kept->task == TASK_REGRESSION;
-    if (!keeps && !text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto")) return true;
+    if (!keeps && !setup_scales(setup)) return true;
     json_t *record = json_object_get(setup->record, "target"), *centers = json_array(), *spreads = json_array();
     for (int64_t i = 0; i < target->width; i++) {
         Spread spread = keeps ? (Spread){kept->centers[i], kept->spreads[i]}
