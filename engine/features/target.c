@@ -200,7 +200,8 @@ static bool read_factors(const Labels *labels, const Target *target, const Datas
         return error_set(error, ERROR_INVALID, "wrong_column_type", "the %s \"%.100s\" is a %s, not a number", role,
                          column->name, column_type_name(column->type));
     for (int64_t row = 0; row < dataset->rows; row++) {
-        double factor = labels_has_row(labels, target, row) ? column->numbers[row] : 1;
+        if (!labels_has_row(labels, target, row)) continue;
+        double factor = column->numbers[row];
         if (!(is_exposure ? factor > 0 : factor >= 0))
             return error_set(error, ERROR_INVALID, is_exposure ? "invalid_exposure" : "invalid_weight",
                              "the %s \"%.100s\" must be %s, but in row %lld it is %s", role, column->name,
@@ -209,6 +210,16 @@ static bool read_factors(const Labels *labels, const Target *target, const Datas
         (is_exposure ? labels->offsets : labels->weights)[row] = is_exposure ? log(factor) : factor;
     }
     return true;
+}
+
+void weights_rescale(double *weights, int64_t count) {
+    double largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = weights[i] > largest ? weights[i] : largest;
+    int exponent;
+    frexp(largest, &exponent);
+    for (int64_t i = 0; i < count; i++)
+        weights[i] = ldexp(weights[i], -exponent);
 }
 
 bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, const char *scratch_folder,
@@ -224,8 +235,9 @@ bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, c
     if (exposures) labels->offsets = labels->values + count - dataset->rows;
     for (int64_t index = 0; index < target->width; index++)
         if (!read_target_column(labels, target, dataset, index, error)) return false;
-    return (!weights || read_factors(labels, target, dataset, weights, false, error)) &&
-           (!exposures || read_factors(labels, target, dataset, exposures, true, error));
+    if (weights && !read_factors(labels, target, dataset, weights, false, error)) return false;
+    if (weights) weights_rescale(labels->weights, dataset->rows);
+    return !exposures || read_factors(labels, target, dataset, exposures, true, error);
 }
 
 void labels_close(Labels *labels) {

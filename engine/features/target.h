@@ -48,6 +48,9 @@ typedef struct {
     Mapping room;
 } Labels;
 
+/* Only their ratios count, so they are brought near 1, where float32 holds them. A power of two changes no digit. */
+void weights_rescale(double *weights, int64_t count);
+
 /* Absent weight and exposure columns are all 1. Close the labels in any case. */
 bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, const char *scratch_folder,
                  Error *error);

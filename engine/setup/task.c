@@ -196,6 +196,7 @@ static void weigh_classes(Setup *setup) {
         int64_t index = find_class(setup, target->classes, text, pointer_to_member("/class_weight", text).text);
         if (index >= 0) weights[index] = json_number_value(weight);
     }
+    weights_rescale(weights, target->class_count);
 }
 
 static bool has_some_weight(const Setup *setup) {
