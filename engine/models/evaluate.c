@@ -45,6 +45,9 @@ json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet r
         (predictor = model_borrow_predictor(model, NO_LAYER, dataset->rows, threads, error)) &&
         feed_open(&feed, &design->features, predictor->plan, dataset, warnings, error)) {
         labels_report_unusable(&labels, "", warnings);
+        if (design->target.exposure_column && !labels.offsets)
+            warning_add(warnings, "absent_exposure", "the rows lack the exposure \"%.200s\", which is taken as 1",
+                        design->target.exposure_column);
         reply = describe_scores(model, scorer, score_rows(model, predictor, &feed, rows, &labels, scorer, error),
                                 warnings, error);
     }

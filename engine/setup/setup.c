@@ -50,10 +50,14 @@ static bool open_validation_table(Setup *setup) {
     if (!id) return true;
     if (!open_table(setup, table, id, json_object_get(setup->record, "schema"), POINTER)) return false;
     const json_t *features = setup_section(setup, "features");
-    for (size_t i = 0; i < json_array_size(features); i++)
-        if (!dataset_match_column(table->dataset, json_string_value(json_array_get(features, i))))
-            return mistake_add(setup->mistakes, POINTER, "lacks the feature \"%.200s\"",
-                               json_string_value(json_array_get(features, i)));
+    for (size_t i = 0; i < json_array_size(features); i++) {
+        const char *name = json_string_value(json_array_get(features, i));
+        if (!dataset_match_column(table->dataset, name))
+            return mistake_add(setup->mistakes, POINTER, "lacks the feature \"%.200s\"", name);
+    }
+    const char *exposure = setup->target.exposure_column;
+    if (exposure && !dataset_match_column(table->dataset, exposure))
+        return mistake_add(setup->mistakes, POINTER, "lacks the exposure \"%.200s\"", exposure);
     if (!labels_read(&table->labels, &setup->target, table->dataset, setup->environment->scratch_folder, &error))
         return setup_blame(setup, POINTER, &error);
     labels_report_unusable(&table->labels, "validation ", setup->warnings);
@@ -93,6 +97,8 @@ static void check_metric(Setup *setup, const char *metric, const char *pointer) 
         mistake_add(setup->mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[setup->target.task], metric);
     if (setup->validation_rows.count == 0)
         mistake_add(setup->mistakes, pointer, "needs validation rows, and this job has none");
+    else if (text_equals(metric, "auc") && setup_validates_one_class(setup))
+        mistake_add(setup->mistakes, pointer, "auc needs both classes among the validation rows, which have one");
 }
 
 static void read_training(Setup *setup) {

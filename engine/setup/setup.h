@@ -84,6 +84,8 @@ void setup_choose_training(Setup *setup, double flops_per_row); /* defaults.c */
 void setup_match_origin(Setup *setup);
 void setup_load_origin(const Setup *setup, void *values);
 
+/* In split.c: whether there are validation rows, and all have the same class. */
+bool setup_validates_one_class(const Setup *setup);
 /* For columns.c, in ids.c: the names of the features that an embedding reads, as a set. */
 json_t *setup_id_columns(const Setup *setup);
 

@@ -87,6 +87,15 @@ static RowSet as_range_if_possible(RowSet rows) {
     return is_range ? (RowSet){NULL, rows.list[0], rows.count} : rows;
 }
 
+bool setup_validates_one_class(const Setup *setup) {
+    RowSet rows = setup->validation_rows;
+    if (!setup->target.classes || rows.count == 0) return false;
+    const double *labels = setup->validation_table->labels.values;
+    for (int64_t i = 1; i < rows.count; i++)
+        if (labels[row_set_at(rows, i)] != labels[row_set_at(rows, 0)]) return false;
+    return true;
+}
+
 bool setup_split_rows(Setup *setup) {
     const Table *other = setup->other_table.dataset ? &setup->other_table : NULL;
     int64_t rows = usable_rows(&setup->table), other_rows = other ? usable_rows(other) : 0;
@@ -102,6 +111,9 @@ bool setup_split_rows(Setup *setup) {
     if (other) setup->validation_rows = list_usable(setup, other, lists + rows);
     if (json_number_at(section, "fraction") > 0 && setup->validation_rows.count == 0)
         warning_add(setup->warnings, "no_validation", "there are too few rows to hold any out for validation");
+    if (setup_validates_one_class(setup))
+        warning_add(setup->warnings, "one_class_in_validation",
+                    "all the validation rows are of one class, so their metrics say little");
     setup->training_rows = as_range_if_possible(setup->training_rows);
     setup->validation_rows = as_range_if_possible(setup->validation_rows);
     return true;

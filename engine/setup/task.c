@@ -112,33 +112,47 @@ static void choose_loss(Setup *setup, Task task) {
                     task == TASK_REGRESSION ? ", absolute_error or huber" : "", loss);
     if (task != TASK_COUNT && setup_section(setup, "exposure"))
         mistake_add(setup->mistakes, "/exposure", "would do nothing in a %s task; it is for counts", TASK_NAMES[task]);
-    if (task != TASK_MULTICLASS && text_equals(json_text_at(setup_section(setup, "model"), "multiclass"), "ovr") &&
-        task != TASK_BINARY)
+    bool has_classes = task == TASK_BINARY || task == TASK_MULTICLASS;
+    if (!has_classes && text_equals(json_text_at(setup_section(setup, "model"), "multiclass"), "ovr"))
         mistake_add(setup->mistakes, "/model/multiclass", "would do nothing in a %s task", TASK_NAMES[task]);
+}
+
+/* `earlier` is the set of the targets before it. */
+static bool check_target_column(Setup *setup, const char *name, const char *pointer, json_t *earlier) {
+    const Column *column = setup_find_column(setup, name, pointer);
+    if (!column) return false;
+    if (json_object_get(earlier, name))
+        return mistake_add(setup->mistakes, pointer, "\"%.200s\" is listed twice", name);
+    json_object_set_new(earlier, name, json_true());
+    if (column->type != COLUMN_TENSOR && column->type != COLUMN_DATETIME) return true;
+    return mistake_add(setup->mistakes, pointer, "\"%.200s\" is a %s, and a target is a number or a category", name,
+                       column_type_name(column->type));
+}
+
+static void find_factor_column(Setup *setup, json_t *record, const char *role, const json_t *targets) {
+    const char *name = json_text_at(setup->spec, role);
+    Pointer pointer = pointer_to_member("", role);
+    if (!name || !setup_find_column(setup, name, pointer.text)) return;
+    if (json_object_get(targets, name))
+        mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is the target", name);
+    else
+        json_object_set_new(record, role, json_string(name));
 }
 
 /* Returns the first of them, if all are there. */
 static const Column *find_target_columns(Setup *setup, json_t *record) {
-    json_t *given = setup_section(setup, "target"),
-           *names = json_is_array(given) ? json_deep_copy(given) : json_pack("[O]", given);
+    json_t *given = setup_section(setup, "target");
+    json_t *names = json_is_array(given) ? json_deep_copy(given) : json_pack("[O]", given);
+    json_auto_t *targets = json_object();
     json_object_set_new(record, "columns", names);
-    bool are_found = true;
+    bool are_right = true;
     for (size_t i = 0; i < json_array_size(names); i++) {
         Pointer pointer = json_is_array(given) ? pointer_to_item("/target", i) : (Pointer){"/target"};
-        const Column *column = setup_find_column(setup, json_string_value(json_array_get(names, i)), pointer.text);
-        if (column && (column->type == COLUMN_TENSOR || column->type == COLUMN_DATETIME))
-            are_found =
-                mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is a %s, and a target is a number or a category",
-                            column->name, column_type_name(column->type));
-        are_found &= column != NULL;
+        are_right &= check_target_column(setup, json_string_value(json_array_get(names, i)), pointer.text, targets);
     }
-    static const char *const ROLES[] = {"sample_weight", "exposure"};
-    for (size_t i = 0; i < COUNT_OF(ROLES); i++) {
-        const char *name = json_text_at(setup->spec, ROLES[i]);
-        if (name && setup_find_column(setup, name, pointer_to_member("", ROLES[i]).text))
-            json_object_set_new(record, ROLES[i], json_string(name));
-    }
-    return are_found ? dataset_column(setup->table.dataset, json_string_value(json_array_get(names, 0))) : NULL;
+    find_factor_column(setup, record, "sample_weight", targets);
+    find_factor_column(setup, record, "exposure", targets);
+    return are_right ? dataset_column(setup->table.dataset, json_string_value(json_array_get(names, 0))) : NULL;
 }
 
 static bool read_labels(Setup *setup, Table *table) {
@@ -157,7 +171,8 @@ bool setup_choose_target(Setup *setup) {
     json_t *record = json_object();
     json_object_set_new(setup->record, "target", record);
     const Column *column = setup_section(setup, "target") ? find_target_columns(setup, record) : NULL;
-    if (!column) return false;
+    /* What follows from a guessed task would be blamed on settings that are right. */
+    if (!column || mistakes_under(setup->mistakes, "/task") || mistakes_under(setup->mistakes, "/loss")) return false;
     const json_t *columns = json_object_get(record, "columns");
     const Target *kept = kept_target(setup, columns);
     int named = choice_index(TASK_NAMES, json_text_at(setup->spec, "task"));
