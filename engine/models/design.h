@@ -68,6 +68,14 @@ typedef struct Design {
 bool design_open(Design *design, json_t *record, json_t *mistakes, json_t *warnings);
 void design_close(Design *design);
 
+/* Whether its layers were all built, which they may be though design_open failed. */
+static inline bool design_has_variables(const Design *design) {
+    return design->node_count > 0 && design->nodes[design->node_count - 1].output_shape.rank > 0;
+}
+
+/* Finds what is wrong with a model section's names and connections, which needs no data. */
+void design_check_wiring(json_t *model, json_t *mistakes);
+
 /* The node with this name; −1 if there is none. */
 int design_find_node(const Design *design, const char *name);
 /* The name that a misspelt one most likely means. */

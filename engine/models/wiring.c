@@ -73,6 +73,7 @@ static int find_node(const Wiring *wiring, const char *name, const char *pointer
 static void connect_input_layer(const Wiring *wiring, Node *node) {
     Features *features = &wiring->design->features;
     const json_t *columns = json_object_get(node->config, "columns");
+    if (features->encoder_count == 0) return; /* only the wiring is being checked */
     for (size_t i = 0; i < json_array_size(columns); i++) {
         Suggestion suggestion = {.word = json_string_value(json_array_get(columns, i))};
         if (features_find(features, suggestion.word)) continue;
@@ -178,4 +179,11 @@ bool design_wire(Design *design, json_t *mistakes) {
     if (json_array_size(found) == 0) order_nodes(&wiring);
     json_array_extend(mistakes, found);
     return json_array_size(found) == 0;
+}
+
+void design_check_wiring(json_t *model, json_t *mistakes) {
+    if (!json_object_get(model, "layers")) return;
+    Design design = {.record = json_pack("{s:O}", "model", model), .family = &NETWORK_FAMILY};
+    design_wire(&design, mistakes);
+    design_close(&design);
 }

@@ -11,7 +11,7 @@ static const Field COSINE_FIELDS[] = {
     {"total_iterations", FIELD_INTEGER, NULL, "The steps in the first period; by default all the job's.",
      BETWEEN(2, MOST_STEPS)},
     {"eta_min", FIELD_NUMBER, "0", "The rate's factor at the end of a period.", NOT_NEGATIVE},
-    {"eta_max", FIELD_NUMBER, "1", "The rate's factor at the start of a period.", NOT_NEGATIVE},
+    {"eta_max", FIELD_NUMBER, "1", "The rate's factor at the start of a period.", POSITIVE},
     {"t_cur", FIELD_INTEGER, "0", "How far into the first period the job starts.", BETWEEN(0, MOST_STEPS)},
     {"autorestart", FIELD_FLAG, "true", "After a period, jump back to eta_max; else rise again along the cosine."},
     {"period_multiplier", FIELD_INTEGER, "1", "Each period is this many times the one before.", BETWEEN(1, 1000)},
@@ -59,7 +59,8 @@ Schedule schedule_read(json_t *section, int64_t total_steps, json_t *mistakes, j
     };
     json_t *cosine = json_object_get(section, "cosine");
     if (cosine) read_cosine(&schedule, cosine, total_steps, mistakes, warnings);
-    if (schedule.decay == 0 && (schedule.decays_by_root || schedule.decays_per_step))
+    bool has_no_decay = schedule.decay == 0 && !mistakes_under(mistakes, "/schedule/decay");
+    if (has_no_decay && (schedule.decays_by_root || schedule.decays_per_step))
         mistake_add(mistakes, schedule.decays_by_root ? "/schedule/decay_sqrt" : "/schedule/decay_per",
                     "would do nothing, as decay is 0");
     if (total_steps > 0 && schedule.warmup_steps > total_steps)

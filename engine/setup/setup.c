@@ -101,15 +101,22 @@ static void check_metric(Setup *setup, const char *metric, const char *pointer) 
         mistake_add(setup->mistakes, pointer, "auc needs both classes among the validation rows, which have one");
 }
 
+static void check_metrics(Setup *setup) {
+    const json_t *early_stopping = json_object_get(setup_section(setup, "training"), "early_stopping");
+    check_metric(setup, json_text_at(early_stopping, "metric"), "/training/early_stopping/metric");
+    check_metric(setup, json_text_at(setup_section(setup, "publish"), "if_better"), "/publish/if_better");
+}
+
 static void read_training(Setup *setup) {
     const json_t *training = setup_section(setup, "training"), *batch_size = json_object_get(training, "batch_size");
     int64_t rows = setup->training_rows.count;
     setup->epochs = json_integer_at(training, "epochs");
     setup->batch_rows = json_is_integer(batch_size) ? size_min(rows, json_integer_value(batch_size)) : rows;
     setup->steps_per_epoch = size_divide_up(rows, setup->batch_rows);
-    check_metric(setup, json_text_at(json_object_get(training, "early_stopping"), "metric"),
-                 "/training/early_stopping/metric");
-    check_metric(setup, json_text_at(setup_section(setup, "publish"), "if_better"), "/publish/if_better");
+    check_metrics(setup);
+    const json_t *converge = json_object_get(training, "converge");
+    if (json_number_at(converge, "tol") < 0 && !text_equals(json_text_at(converge, "type"), "abs"))
+        mistake_add(setup->mistakes, "/training/converge/tol", "would do nothing: no change is smaller than 0");
     if ((double)setup->epochs * (double)setup->steps_per_epoch > MOST_STEPS)
         mistake_add(setup->mistakes, "/training/epochs", "would make more than %g steps", MOST_STEPS);
     if (setup->epochs > 0 && variables_trainable_count(&setup->design.variables) == 0)
@@ -174,6 +181,24 @@ static void prepare_training(Setup *setup) {
     check_memory(setup);
 }
 
+/* Once a mistake has stopped the setup: all that can still be checked, so that the user hears of it at once. */
+static void check_the_rest(Setup *setup) {
+    const Design *design = &setup->design;
+    json_auto_t *unheard = json_array();
+    if (!design->nodes && !mistakes_under(setup->mistakes, "/model"))
+        design_check_wiring(setup_section(setup, "model"), setup->mistakes);
+    if (setup->training_rows.count > 0) check_metrics(setup);
+    json_t *schedule = spec_choose(setup->spec, "schedule", "{}");
+    if (!design_has_variables(design) || mistakes_under(setup->mistakes, "/optimizer/type")) {
+        schedule_read(schedule, (int64_t)MOST_STEPS, setup->mistakes, unheard);
+        return;
+    }
+    setup_check_start(setup);
+    spec_choose(setup->spec, "optimizer", "{}");
+    spec_choose(setup->spec, "regularization", "{}");
+    recipe_read(setup->spec, &design->variables, (int64_t)MOST_STEPS, &setup->arena, setup->mistakes, unheard);
+}
+
 static void choose_device(Setup *setup) {
     if (text_equals(json_text_at(setup->spec, "device"), "cuda"))
         mistake_add(setup->mistakes, "/device", "this build of traind has no CUDA back end; use \"cpu\" or \"auto\"");
@@ -192,12 +217,19 @@ static json_t *decode_spec(const json_t *spec, json_t *mistakes) {
     return decoded;
 }
 
+static void prepare(Setup *setup) {
+    choose_device(setup);
+    if (prepare_data(setup) && prepare_design(setup))
+        prepare_training(setup);
+    else
+        check_the_rest(setup);
+}
+
 bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
     *setup = (Setup){environment, .mistakes = mistakes, .warnings = json_array(), .error = error};
     setup->record = json_pack("{s:i}", "format", DESIGN_FORMAT);
     setup->spec = decode_spec(spec, mistakes);
-    if (setup->spec) choose_device(setup);
-    if (setup->spec && prepare_data(setup) && prepare_design(setup)) prepare_training(setup);
+    if (setup->spec) prepare(setup);
     size_t count = json_array_size(mistakes);
     const json_t *first = json_array_get(mistakes, 0);
     if (count == 1)
