@@ -134,20 +134,52 @@ static json_t *decode_map(const Field *field, const json_t *value, const char *p
     return map;
 }
 
-/* A key that another variant has is more likely misplaced than misspelt. */
+static const char *variant_with(VariantAt *variants, const char *key) {
+    for (int i = 0; variants(i); i++)
+        if (field_find(variants(i)->fields, key)) return variants(i)->name;
+    return NULL;
+}
+
+/* The one member of the table that has this key among its own; NULL if none does, or several. */
+static const char *member_with(const Field *table, const char *key) {
+    const char *found = NULL;
+    for_each_field (member, table) {
+        bool has_key = member->type == FIELD_SECTION ? field_find(member->fields, key) != NULL
+                                                     : member->variants && variant_with(member->variants, key);
+        if (has_key && found) return NULL;
+        if (has_key) found = member->name;
+    }
+    return found;
+}
+
+static void refuse_unknown_key(const char *tag, const Field *table, const char *key, const char *pointer,
+                               json_t *mistakes) {
+    Suggestion suggestion = {.word = key};
+    Buffer names = {.limit = 600};
+    if (tag) suggestion_offer(&suggestion, tag);
+    for_each_field (member, table) {
+        suggestion_offer(&suggestion, member->name);
+        buffer_format(&names, "%s%s", names.length ? ", " : "", member->name);
+    }
+    if (names.length > 0 && suggestion.distance > (strlen(key) + 1) / 2)
+        mistake_add(mistakes, pointer, "there is no field \"%.200s\"; the fields are %s", key, buffer_text(&names));
+    else
+        mistake_add_unknown(mistakes, pointer, "field", suggestion);
+    buffer_free(&names);
+}
+
+/* A key that another variant has, or a section within, is more likely misplaced than misspelt. */
 static void refuse_key(const Field *field, const Variant *variant, const char *key, const char *pointer,
                        json_t *mistakes) {
-    for (int i = 0; variant->name && field->variants(i); i++) {
-        if (!field_find(field->variants(i)->fields, key)) continue;
-        mistake_add(mistakes, pointer, "\"%s\" would do nothing: it is a field of %s, not of %s", key,
-                    field->variants(i)->name, variant->name);
-        return;
-    }
-    Suggestion suggestion = {.word = key};
-    if (field->tag) suggestion_offer(&suggestion, field->tag);
-    for_each_field (member, variant->fields)
-        suggestion_offer(&suggestion, member->name);
-    mistake_add_unknown(mistakes, pointer, "field", suggestion);
+    const char *sibling = variant->name ? variant_with(field->variants, key) : NULL;
+    const char *section = member_with(variant->fields, key);
+    if (section)
+        mistake_add(mistakes, pointer, "\"%s\" belongs in \"%s\"", key, section);
+    else if (sibling)
+        mistake_add(mistakes, pointer, "\"%s\" would do nothing: it is a field of %s, not of %s", key, sibling,
+                    variant->name);
+    else
+        refuse_unknown_key(field->tag, variant->fields, key, pointer, mistakes);
 }
 
 static json_t *decode_members(const Field *field, const Variant *variant, const json_t *value, const char *pointer,
@@ -156,10 +188,11 @@ static json_t *decode_members(const Field *field, const Variant *variant, const 
     bool is_whole = true;
     const char *key;
     json_t *given;
-    json_object_foreach ((json_t *)value, key, given)
-        if (!text_equals(key, field->tag) && !field_find(variant->fields, key) &&
-            json_array_size(mistakes) < MOST_MISTAKES)
+    json_object_foreach ((json_t *)value, key, given) {
+        bool is_known = text_equals(key, field->tag) || field_find(variant->fields, key);
+        if (!is_known && json_array_size(mistakes) < MOST_MISTAKES)
             refuse_key(field, variant, key, pointer_to_member(pointer, key).text, mistakes);
+    }
     for_each_field (member, variant->fields) {
         given = json_object_get(value, member->name);
         bool is_given = given && !json_is_null(given);
