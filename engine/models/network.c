@@ -86,6 +86,18 @@ static LossKind choose_loss(const Design *design, int64_t width) {
                                                                                                     : LOSS_SOFTMAX;
 }
 
+static void warn_of_last_activation(const Design *design, Activation activation, json_t *warnings) {
+    const Target *target = &design->target;
+    bool is_raw = target->task == TASK_REGRESSION && target->centers[0] == 0 && target->spreads[0] == 1;
+    if (activation == ACTIVATION_LINEAR || is_raw || is_the_link(&design->link, activation)) return;
+    const char *harm = target->classes              ? "is not this task's link and limits how sure the model can be"
+                       : target->task == TASK_COUNT ? "bends the log of the count, not the count"
+                                                    : "bends the standardised target, whose mean is 0";
+    warning_add(warnings, target->classes ? "squashed_logits" : "squashed_output",
+                "the output layer \"%s\" ends in %s, which %s; leave it out",
+                design->nodes[design->node_count - 1].name, ACTIVATION_NAMES[activation], harm);
+}
+
 static bool check_output(Design *design, const Value *output, json_t *mistakes, json_t *warnings) {
     const Node *last = &design->nodes[design->node_count - 1];
     const Target *target = &design->target;
@@ -108,11 +120,7 @@ static bool check_output(Design *design, const Value *output, json_t *mistakes, 
     if (activation == ACTIVATION_SOFTMAX && design->link.width == 1)
         return mistake_add(mistakes, last->pointer, "a softmax over the one output of \"%s\" is always 1; leave it out",
                            last->name);
-    if (target->classes && activation != ACTIVATION_LINEAR && !is_the_link(&design->link, activation))
-        warning_add(warnings, "squashed_logits",
-                    "the output layer \"%s\" ends in %s, which is not this task's link and limits how sure the model "
-                    "can be; leave it out",
-                    last->name, ACTIVATION_NAMES[activation]);
+    warn_of_last_activation(design, activation, warnings);
     return true;
 }
 
@@ -128,16 +136,26 @@ static bool freeze(Design *design, const char *name) {
     return has_match;
 }
 
+static bool refuse_frozen(const Design *design, const char *name, const char *pointer, json_t *mistakes) {
+    int node = design_find_node(design, name);
+    if (node >= 0)
+        return mistake_add(mistakes, pointer, "\"%s\" has no variables of its own; freeze \"%s\", which it reuses",
+                           name, design->nodes[design->nodes[node].layer].name);
+    const char *nearest =
+        strchr(name, '/') ? variables_nearest(&design->variables, name) : design_nearest_node(design, name);
+    return mistake_add_unknown(mistakes, pointer, "layer or variable", (Suggestion){name, nearest});
+}
+
+/* A layer with no variables may be listed, as it is among a whole base's layers. */
 static bool apply_frozen(Design *design, json_t *mistakes) {
     const json_t *frozen = json_object_get(design->record, "frozen");
     bool is_right = true;
-    for (size_t i = 0; i < json_array_size(frozen); i++) {
+    for (size_t i = 0; i < json_array_size(frozen) && json_array_size(mistakes) < MOST_MISTAKES; i++) {
         const char *name = json_string_value(json_array_get(frozen, i));
-        if (!name || freeze(design, name) || design_find_node(design, name) >= 0) continue;
-        const char *nearest =
-            strchr(name, '/') ? variables_nearest(&design->variables, name) : design_nearest_node(design, name);
-        is_right = mistake_add_unknown(mistakes, pointer_to_item("/frozen", i).text, "layer or variable",
-                                       (Suggestion){name, nearest});
+        if (!name || freeze(design, name)) continue;
+        int node = design_find_node(design, name);
+        if (node < 0 || design->nodes[node].layer != node)
+            is_right = refuse_frozen(design, name, pointer_to_item("/frozen", i).text, mistakes);
     }
     return is_right;
 }

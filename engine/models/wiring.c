@@ -92,6 +92,9 @@ static void connect_inputs(const Wiring *wiring, int index) {
     node->input_count = names ? (int)json_array_size(names) : 1;
     node->inputs = arena_alloc(&wiring->design->arena, (size_t)node->input_count, sizeof *node->inputs);
     node->inputs[0] = index - 1;
+    if (json_object_get(json_object_get(node->config, "layer"), "inputs"))
+        mistake_add(wiring->mistakes, pointer_to_member(pointer_into(node, "layer").text, "inputs").text,
+                    "would do nothing: a wrapped layer reads what its wrapper does");
     if (!names && index == 0)
         mistake_add(wiring->mistakes, node->pointer, "\"%s\" has no layer before it, so it needs \"inputs\"",
                     node->name);
