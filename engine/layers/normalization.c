@@ -55,12 +55,12 @@ const LayerType LAYER_NORMALIZATION_LAYER = {
     build_layer_norm,
 };
 
-static Value *constant_per_channel(const LayerCall *call, const char *field, double least) {
+static Value *constant_per_channel(const LayerCall *call, Shape shape, const char *field, double least) {
     const json_t *given = json_object_get(call->config, field);
-    Shape shape = call->inputs[0].value->shape;
     size_t channels = (size_t)shape_last(shape), count = json_is_array(given) ? json_array_size(given) : 1;
-    if ((count != 1 && count != channels) || channels > MOST_UNITS) {
-        layer_refuse(call, "gets %s, but its %s has the shape [%zu]", shape_text(shape).text, field, count);
+    if (count != 1 && count != channels) {
+        layer_refuse(call, "gets %s, but its %s has the shape [%zu]", shape_text(call->inputs[0].value->shape).text,
+                     field, count);
         return NULL;
     }
     double *elements = arena_alloc(call->graph->arena, channels, sizeof *elements);
@@ -72,16 +72,20 @@ static Value *constant_per_channel(const LayerCall *call, const char *field, dou
 static Signal build_normalization(const LayerCall *call) {
     static const double LEAST_VARIANCE = 1e-14; /* Keras's */
     Signal x = call->inputs[0];
-    Normalization by = {.mean = constant_per_channel(call, "mean", -INFINITY)};
-    by.variance = constant_per_channel(call, "variance", LEAST_VARIANCE);
+    Shape shape = x.value->shape;
+    /* Too many channels to list share one mean, which is then not repeated for each. */
+    Shape seen_as = shape_last(shape) > MOST_LISTED_CHANNELS ? SHAPE(shape_count(shape), 1) : shape;
+    Normalization by = {.mean = constant_per_channel(call, seen_as, "mean", -INFINITY)};
+    by.variance = constant_per_channel(call, seen_as, "variance", LEAST_VARIANCE);
     if (!by.mean || !by.variance) return (Signal){0};
-    x.value = op_normalize(call->graph, x.value, by);
+    Value *normalized = op_normalize(call->graph, op_reshape(call->graph, x.value, seen_as), by);
+    x.value = op_reshape(call->graph, normalized, shape);
     return x;
 }
 
 #define NUMBER_OR_LIST(bounds)            \
     TABLE({.type = FIELD_NUMBER, bounds}, \
-          {.type = FIELD_LIST, BETWEEN(1, MOST_UNITS), .fields = TABLE({.type = FIELD_NUMBER, bounds})})
+          {.type = FIELD_LIST, BETWEEN(1, MOST_LISTED_CHANNELS), .fields = TABLE({.type = FIELD_NUMBER, bounds})})
 
 const LayerType NORMALIZATION_LAYER = {
     {"normalization",

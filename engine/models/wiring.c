@@ -173,10 +173,19 @@ static void order_nodes(const Wiring *wiring) {
                         design->nodes[design->node_count - 1].name);
 }
 
+static size_t count_connections(const Design *design) {
+    size_t count = 0;
+    for (int i = 0; i < design->node_count; i++)
+        count += json_array_size(json_object_get(design->nodes[i].config, "inputs"));
+    return count;
+}
+
 bool design_wire(Design *design, json_t *mistakes) {
     json_auto_t *index_by_name = json_object(), *found = json_array();
     Wiring wiring = {design, found, index_by_name};
     list_nodes(design);
+    if (count_connections(design) > MOST_CONNECTIONS)
+        return mistake_add(mistakes, "/model/layers", "must list at most %d inputs in all", MOST_CONNECTIONS);
     name_nodes(&wiring);
     connect_nodes(&wiring);
     if (json_array_size(found) == 0) order_nodes(&wiring);

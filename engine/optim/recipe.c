@@ -54,6 +54,7 @@ static bool cuts_a_layer_name(const char *name, const char *part) {
 static void apply_multiplier(const Reading *reading, const char *part, double factor, const char *pointer) {
     const char *taken = NULL, *frozen = NULL, *cut = NULL;
     bool is_used = false;
+    if (json_array_size(reading->mistakes) >= MOST_MISTAKES) return;
     for (int i = 0; i < reading->variables->count; i++) {
         const Variable *variable = &reading->variables->items[i];
         double *multiplier = &reading->recipe->treatments[i].multiplier;
@@ -139,6 +140,11 @@ static Treatment treat(const Variable *variable, const json_t *regularization) {
     return treatment;
 }
 
+static bool is_penalised_twice(const Treatment *treatment) {
+    bool has_both_l1 = treatment->in_loss.l1 + treatment->shrinkage > 0 && treatment->decay.l1 > 0;
+    return has_both_l1 || (treatment->in_loss.l2 > 0 && treatment->decay.l2 > 0);
+}
+
 static void check_treatments(const Reading *reading, const json_t *regularization) {
     const char *doubled = NULL;
     bool has_weights = false, has_decay = false;
@@ -147,9 +153,7 @@ static void check_treatments(const Reading *reading, const json_t *regularizatio
         const Treatment *treatment = &reading->recipe->treatments[i];
         has_weights |= variable->is_trainable && variable->kind == VARIABLE_WEIGHT;
         has_decay |= is_some(treatment->decay);
-        if (!doubled && ((treatment->in_loss.l2 > 0 && treatment->decay.l2 > 0) ||
-                         (treatment->in_loss.l1 + treatment->shrinkage > 0 && treatment->decay.l1 > 0)))
-            doubled = variable->name;
+        if (!doubled && is_penalised_twice(treatment)) doubled = variable->name;
     }
     if (doubled)
         warning_add(reading->warnings, "double_penalty",
