@@ -130,10 +130,11 @@ static json_t *check_listed_columns(Setup *setup, const char *key) {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i)), *role = role_of(setup, name);
         Pointer pointer = pointer_to_item(pointer_to_member("", key).text, i);
-        if (setup_find_column(setup, name, pointer.text) && text_equals(key, "features") &&
-            (role || json_object_get(seen, name)))
-            mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is %s%s", name, role ? "the " : "listed twice",
-                        role ? role : "");
+        bool is_feature = setup_find_column(setup, name, pointer.text) && text_equals(key, "features");
+        if (is_feature && role)
+            mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is the %s", name, role);
+        else if (is_feature && json_object_get(seen, name))
+            mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is listed twice", name);
         json_object_set_new(seen, name, json_true());
     }
     return seen;
@@ -152,6 +153,26 @@ static void record_schema(Setup *setup) {
     json_object_set_new(setup->record, "schema", schema);
 }
 
+/* A kernel's rows go by the order of the features, so the same features take the origin's order. */
+static void follow_origin(Setup *setup) {
+    json_auto_t *theirs = json_array(), *ours = json_object();
+    json_t *features = setup_section(setup, "features"), *name;
+    size_t index;
+    json_array_foreach (features, index, name)
+        json_object_set(ours, json_string_value(name), name);
+    for (int i = 0; i < setup->kept->features.encoder_count; i++)
+        json_array_append(theirs, json_object_get(ours, setup->kept->features.encoders[i].column));
+    size_t shared = json_array_size(theirs);
+    if (shared == json_array_size(features) && shared == (size_t)setup->kept->features.encoder_count)
+        json_object_set(setup->spec, "features", theirs);
+    else
+        warning_add(
+            setup->warnings, "other_features",
+            "init.from has %d feature(s), and this job has %zu of them among its %zu; a loaded layer that reads "
+            "them may not mean what it did",
+            setup->kept->features.encoder_count, shared, json_array_size(features));
+}
+
 bool setup_choose_features(Setup *setup) {
     json_auto_t *ignored = check_listed_columns(setup, "ignore");
     json_decref(check_listed_columns(setup, "features"));
@@ -167,6 +188,7 @@ bool setup_choose_features(Setup *setup) {
     if (json_array_size(setup_section(setup, "features")) == 0)
         return mistake_add(setup->mistakes, "/features",
                            "no column is left to learn from: the others are ignored, constant or ids");
+    if (setup->kept) follow_origin(setup);
     record_schema(setup);
     return true;
 }
