@@ -15,6 +15,18 @@ static bool has_lone_tensor(const Setup *setup) {
            dataset_column(setup->table.dataset, json_string_value(json_array_get(features, 0)))->type == COLUMN_TENSOR;
 }
 
+static bool names_lbfgs(const Setup *setup) {
+    return text_equals(json_text_at(setup_section(setup, "optimizer"), "type"), "lbfgs");
+}
+
+/* A count cannot be standardised, so its output starts at the log of the mean rate. */
+static double choose_output_bias(const Setup *setup) {
+    double bias = 0;
+    if (setup->target.task == TASK_COUNT)
+        link_fit_constant(&(Link){&setup->target, LOSS_POISSON, 1}, &setup->table.labels, setup->training_rows, &bias);
+    return isfinite(bias) ? bias : 0;
+}
+
 /* Two ReLU layers with a little dropout. The output starts small, so that the first predictions are modest. */
 void setup_choose_model(Setup *setup) {
     if (!text_equals(json_text_at(setup_section(setup, "model"), "type"), "auto")) return;
@@ -23,16 +35,16 @@ void setup_choose_model(Setup *setup) {
         json_object_set_new(setup->spec, "model", json_deep_copy(json_object_get(setup->kept->record, "model")));
         return;
     }
-    int units = has_lone_tensor(setup) ? 256 : 128;
+    const char *hidden = arena_format(
+        &setup->arena, "{\"type\": \"dense\", \"units\": %d, \"activation\": \"relu\"},%s",
+        has_lone_tensor(setup) ? 256 : 128, names_lbfgs(setup) ? "" : "{\"type\": \"dropout\", \"rate\": 0.1},");
     spec_choose(
         setup->spec, "model",
-        "{\"type\": \"network\", \"layers\": [%s"
-        "{\"type\": \"dense\", \"units\": %d, \"activation\": \"relu\"}, {\"type\": \"dropout\", \"rate\": 0.1},"
-        "{\"type\": \"dense\", \"units\": %d, \"activation\": \"relu\"}, {\"type\": \"dropout\", \"rate\": 0.1},"
-        "{\"type\": \"dense\", \"units\": %lld, \"kernel_initializer\":"
+        "{\"type\": \"network\", \"layers\": [%s%s%s{\"type\": \"dense\", \"units\": %lld,"
+        " \"bias_initializer\": {\"type\": \"constant\", \"value\": %.6g}, \"kernel_initializer\":"
         " {\"type\": \"variance_scaling\", \"scale\": 0.01, \"mode\": \"fan_avg\", \"distribution\": \"uniform\"}}]}",
-        has_lone_tensor(setup) ? "{\"type\": \"flatten\"}," : "", units, units,
-        (long long)target_output_width(&setup->target));
+        has_lone_tensor(setup) ? "{\"type\": \"flatten\"}," : "", hidden, hidden,
+        (long long)target_output_width(&setup->target), choose_output_bias(setup));
 }
 
 static int64_t choose_batch_size(const ModelFamily *family, int64_t rows) {
@@ -49,7 +61,7 @@ static int64_t choose_epochs(int64_t rows, int64_t steps_per_epoch, double flops
 /* Returns the job's steps. A job that says nothing of its training runs to its end, and keeps its best epoch. */
 static int64_t choose_length(Setup *setup, double flops_per_row) {
     bool is_given = setup_section(setup, "training") != NULL;
-    bool is_lbfgs = text_equals(json_text_at(setup_section(setup, "optimizer"), "type"), "lbfgs");
+    bool is_lbfgs = names_lbfgs(setup);
     json_t *training =
         spec_choose(setup->spec, "training",
                     is_given || is_lbfgs || setup->validation_rows.count == 0 ? "{}" : "{\"early_stopping\": {}}");
