@@ -2,6 +2,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/features/spread.h"
 #include "engine/graph/op_traits.h"
 
 #include <math.h>
@@ -18,6 +19,7 @@ struct Statistics {
     const Learner *learner;
     const Design *design;
     int64_t least_gap; /* in steps */
+    double gradient_unit;
     int64_t step, epoch;
     double (*figures)[FIGURE_COUNT]; /* by node; NaN where one does not apply */
     void *before;
@@ -50,11 +52,17 @@ static int64_t affordable_gap(const Setup *setup) {
     return (int64_t)(100 * measuring / step);
 }
 
+/* The Poisson loss has gradients as large as the counts, which no scaling can change. */
+static double gradient_unit(const Setup *setup) {
+    if (setup->target.task != TASK_COUNT) return 1;
+    return fmax(1, spread_of(setup->table.labels.values, 1, setup->training_rows).mean);
+}
+
 Statistics *statistics_create(const Learner *learner, State *state, Error *error) {
     const Setup *setup = learner->setup;
     size_t nodes = (size_t)setup->design.node_count;
     Statistics *statistics = memory_alloc(1, sizeof *statistics);
-    *statistics = (Statistics){learner, &setup->design, affordable_gap(setup)};
+    *statistics = (Statistics){learner, &setup->design, affordable_gap(setup), gradient_unit(setup)};
     statistics->figures = memory_alloc(nodes, sizeof *statistics->figures);
     statistics->first_unit = memory_alloc(nodes + 1, sizeof *statistics->first_unit);
     count_units(statistics, setup->plan);
@@ -184,53 +192,77 @@ void statistics_take_update(Statistics *statistics, int64_t step, int64_t epoch)
     free(sums);
 }
 
+typedef struct {
+    const Statistics *statistics;
+    double steepest; /* the largest of the layers' gradient norms */
+    bool has_dead_layer;
+    json_t *told, *warnings;
+} Diagnosis;
+
+static bool is_dead(const Statistics *statistics, int node) {
+    return statistics->figures[node][DEAD_SHARE] >= MOSTLY_DEAD &&
+           statistics->learner->setup->batch_rows >= LEAST_WATCHED_ROWS;
+}
+
+/* A dead layer starves the others of gradient, and its cure is another. */
+static bool has_vanished(const Diagnosis *diagnosis, int node) {
+    return diagnosis->statistics->figures[node][GRADIENT_NORM] < VANISHED * diagnosis->steepest &&
+           !diagnosis->has_dead_layer;
+}
+
+/* A first step from zeros, and a step of L-BFGS, may rightly be long. */
+static bool has_exploded(const Statistics *statistics, int node) {
+    const double *figures = statistics->figures[node];
+    bool may_leap = statistics->step == 1 || statistics->learner->setup->recipe.rule == LBFGS_RULE;
+    return figures[GRADIENT_NORM] > EXPLODED_GRADIENT * statistics->gradient_unit ||
+           (figures[UPDATE_RATIO] > EXPLODED_UPDATE && !may_leap);
+}
+
 /* A problem is marked on every layer that has it, and told once, of the first. */
-static bool mark(json_t *problems, json_t *told, const char *code) {
+static bool mark(const Diagnosis *diagnosis, json_t *problems, const char *code) {
     json_array_append_new(problems, json_string(code));
-    bool is_first = !json_object_get(told, code);
-    json_object_set_new(told, code, json_true());
+    bool is_first = !json_object_get(diagnosis->told, code);
+    json_object_set_new(diagnosis->told, code, json_true());
     return is_first;
 }
 
-static json_t *diagnose(const Statistics *statistics, int node, double steepest, json_t *told, json_t *warnings) {
+static json_t *diagnose(const Diagnosis *diagnosis, int node) {
+    const Statistics *statistics = diagnosis->statistics;
     const double *figures = statistics->figures[node];
     const char *name = statistics->design->nodes[node].name;
-    const Setup *setup = statistics->learner->setup;
     json_t *problems = json_array();
     if (statistics->design->family != &NETWORK_FAMILY) return problems;
-    if (figures[DEAD_SHARE] >= MOSTLY_DEAD && setup->batch_rows >= LEAST_WATCHED_ROWS &&
-        mark(problems, told, "dead_layer"))
-        warning_add(warnings, "dead_layer",
+    if (is_dead(statistics, node) && mark(diagnosis, problems, "dead_layer"))
+        warning_add(diagnosis->warnings, "dead_layer",
                     "%.0f%% of the units of \"%s\" give 0 for every row, and cannot learn; lower the learning rate, "
                     "add a warm-up, or use leaky_relu",
                     100 * figures[DEAD_SHARE], name);
-    if (figures[GRADIENT_NORM] < VANISHED * steepest && mark(problems, told, "vanishing_gradient"))
-        warning_add(warnings, "vanishing_gradient",
+    if (has_vanished(diagnosis, node) && mark(diagnosis, problems, "vanishing_gradient"))
+        warning_add(diagnosis->warnings, "vanishing_gradient",
                     "the gradient has all but vanished by \"%s\" (%.1e, against %.1e in another layer); use relu in "
-                    "place of sigmoid or tanh, "
-                    "add normalisation or skip connections, or use fewer layers",
-                    name, figures[GRADIENT_NORM], steepest);
-    bool leaps = figures[UPDATE_RATIO] > EXPLODED_UPDATE && statistics->step > 1 && setup->recipe.rule != LBFGS_RULE;
-    if ((leaps || figures[GRADIENT_NORM] > EXPLODED_GRADIENT) && mark(problems, told, "exploding_gradient"))
-        warning_add(warnings, "exploding_gradient",
-                    "the gradient of \"%s\" has a norm of %.1e, and a step moves its weights by %.2g%%; lower the "
-                    "learning rate, "
-                    "set optimizer.clip_norm, or scale the data",
+                    "place of sigmoid or tanh, add normalisation or skip connections, or use fewer layers",
+                    name, figures[GRADIENT_NORM], diagnosis->steepest);
+    if (has_exploded(statistics, node) && mark(diagnosis, problems, "exploding_gradient"))
+        warning_add(diagnosis->warnings, "exploding_gradient",
+                    "the gradient of \"%s\" has a norm of %.1e, and a step moves its weights by %.3g%%; lower the "
+                    "learning rate, set optimizer.clip_norm, or scale the data",
                     name, figures[GRADIENT_NORM], 100 * figures[UPDATE_RATIO]);
     return problems;
 }
 
 void statistics_describe(const Statistics *statistics, Summary *summary, json_t *warnings) {
     json_auto_t *told = json_object();
-    double steepest = 0;
-    for (int node = 0; node < statistics->design->node_count; node++)
-        steepest = fmax(steepest, statistics->figures[node][GRADIENT_NORM]);
+    Diagnosis diagnosis = {statistics, .told = told, .warnings = warnings};
+    for (int node = 0; node < statistics->design->node_count; node++) {
+        diagnosis.steepest = fmax(diagnosis.steepest, statistics->figures[node][GRADIENT_NORM]);
+        diagnosis.has_dead_layer |= is_dead(statistics, node);
+    }
     for (int node = 0; statistics->epoch > 0 && node < statistics->design->node_count; node++) {
         if (!summary->layers[node]) continue;
         json_t *row = json_pack("{s:I}", "epoch", (json_int_t)statistics->epoch);
         for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
             json_object_set_new(row, FIGURE_NAMES[figure], json_from_float((float)statistics->figures[node][figure]));
-        json_object_set_new(row, "problems", diagnose(statistics, node, steepest, told, warnings));
+        json_object_set_new(row, "problems", diagnose(&diagnosis, node));
         json_object_set_new(summary->layers[node], "statistics", row);
     }
 }
