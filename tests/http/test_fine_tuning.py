@@ -1,0 +1,74 @@
+"""Jobs that start from another model."""
+
+from modelling import ModellingTest, codes, dense, graph, layer, shops
+
+UNTRAINED = {"training": {"epochs": 0}}
+
+
+def model(outputs, body="body"):
+    return graph(dense(6, "tanh", name=body), layer("batch_normalization", name="norm"), dense(outputs, name="head"))
+
+
+class FineTuning(ModellingTest):
+    @property
+    def origin(self):
+        cls = type(self)
+        if "shared_origin" not in vars(cls):
+            cls.shared_origin = self.train(target="size", model=model(3), training={"epochs": 4})
+        return cls.shared_origin
+
+    def start(self, **fields):
+        return {"from": self.origin["id"], **fields}
+
+    def test_it_loads_what_it_finds_and_keeps_what_is_frozen(self):
+        init = self.start(rename={"body": "base"}, skip=["head"])
+        job = self.train(model=model(1, "base"), init=init, frozen=["base/kernel", "norm"], training={"epochs": 2})
+        sources = {one["name"]: one["source"] for found in self.summary(job)["layers"] for one in found["variables"]}
+        self.assertEqual([name for name, source in sources.items() if source != "loaded"], ["head/kernel", "head/bias"])
+        self.assertEqual((codes(job), job["spec"]["init"]["from"]), (["partly_loaded"], self.origin["model"]))
+        old, new = self.variables(self.origin), self.variables(job)
+        kept = [name for name in new if new[name] == old[name.replace("base", "body")]]
+        self.assertEqual(kept, ["base/kernel", "norm/gamma", "norm/beta", "norm/moving_mean", "norm/moving_variance"])
+        self.assert_repeats(job)
+
+    def test_new_data_keeps_the_old_encoders_and_classes(self):
+        rows = [{**row, "a": row["a"] + 5} for row in shops(seed=1) if row["town"] != "east" and row["size"] != "large"]
+        job = self.train(dataset=self.upload(rows), target="size", features=None, init=self.start(), **UNTRAINED)
+        self.assertEqual(self.predictions(job), self.predictions(self.origin))
+        self.assert_repeats(job)
+
+    def test_refit_takes_the_new_datas_encoders(self):
+        dataset = self.upload([{**row, "a": 10 * row["a"] + 5} for row in self.rows])
+        job = self.train(
+            dataset=dataset, target="size", model=model(3), init=self.start(preprocessing="refit"), **UNTRAINED
+        )
+        self.assert_close(job["result"]["validation"]["loss"], self.origin["result"]["validation"]["loss"], 1e-5)
+
+    def test_a_regression_keeps_its_scale(self):
+        first = self.train(target="sales", model="linear")
+        dataset = self.upload([{**row, "sales": 3 * row["sales"]} for row in self.rows])
+        second = self.train(dataset=dataset, target="sales", init={"from": first["id"]}, **UNTRAINED)
+        self.assertEqual(self.predictions(second), self.predictions(first))
+
+    def test_weights_stay_with_their_features(self):
+        job = self.train(target="size", features=["town", "noise", "b", "a"], init=self.start(), **UNTRAINED)
+        self.assertEqual(self.predictions(job), self.predictions(self.origin))
+        other = self.validate(target="size", features=["a", "rent", "noise", "town"], init=self.start())
+        self.assertEqual(codes(other), ["other_features"])
+
+    def test_mistakes(self):
+        self.assertIn(
+            "[6, 3] there, but [6, 1] here",
+            self.assert_refused("/init/from", model=model(1), init=self.start(skip=["head/bias"])),
+        )
+        self.assert_refused("/init/from", init={"from": "nothing"})
+        init = self.start(skip=["tail"], rename={"trunk": "body"}, variables={"head/bias": [1]})
+        self.assert_refused(
+            "/init/skip/0", "/init/rename/trunk", "/init/variables/head~1bias", target="size", init=init
+        )
+        self.assert_refused("/frozen", target="size", init=self.start(), frozen=["body", "norm", "head"])
+
+    def test_a_variable_is_found_by_a_part_that_fits_no_other(self):
+        path = f"/v1/models/{self.origin['id']}/variables"
+        self.assertEqual(self.server.get(f"{path}/gam")["name"], "norm/gamma")
+        self.assert_problem(self.server.request("GET", f"{path}/kernel"), 422, mentions=["body/kernel", "head/kernel"])

@@ -1,0 +1,186 @@
+"""Graphs of layers: their shapes, their outputs, their summaries and their mistakes."""
+
+import math
+import random
+
+from modelling import ModellingTest, codes, dense, flatten, graph, layer, npy
+
+UNTRAINED = {"training": {"epochs": 0}}
+
+
+def shaped(shape, *layers):
+    """The layers, on an input of that shape, and a head."""
+    return graph(dense(math.prod(shape)), layer("reshape", target_shape=shape), *layers, layer("flatten"), dense(1))
+
+
+# A layer, the shape that it gets, the shape that it gives, and its parameters.
+CASES = [
+    (layer("conv1d", filters=4, kernel_size=3, dilation_rate=2), [9, 2], [5, 4], 28),
+    (
+        layer("conv2d", filters=4, kernel_size=[3, 2], strides=2, padding="same_lower", groups=2),
+        [5, 4, 2],
+        [3, 2, 4],
+        28,
+    ),
+    (layer("conv2d", filters=1, kernel_size=3, padding=[[0, 1], [2, 0]], use_bias=False), [4, 4], [3, 4, 1], 9),
+    (layer("conv3d", filters=2, kernel_size=2, activation="gelu"), [3, 3, 3, 1], [2, 2, 2, 2], 18),
+    (layer("conv2d_transpose", filters=2, kernel_size=3, strides=2), [2, 2, 1], [5, 5, 2], 20),
+    (layer("max_pooling1d", pool_size=3, padding="same"), [7, 2], [3, 2], 0),
+    (layer("average_pooling2d", strides=1), [3, 4, 2], [2, 3, 2], 0),
+    (layer("global_max_pooling2d"), [3, 4, 2], [2], 0),
+    (layer("global_average_pooling1d"), [3, 4], [4], 0),
+    (layer("simple_rnn", units=3, go_backwards=True), [4, 2], [3], 18),
+    (layer("lstm", units=3, return_sequences=True), [4, 2], [4, 3], 72),
+    (layer("bidirectional", layer=layer("gru", units=3)), [4, 2], [6], 126),
+    (layer("time_distributed", layer=layer("conv1d", filters=2, kernel_size=2)), [3, 4, 1], [3, 3, 2], 6),
+    (layer("batch_normalization"), [4, 2], [4, 2], 8),
+    (layer("layer_normalization"), [4, 3], [4, 3], 6),
+    (layer("normalization", mean=[1, 2], variance=4), [4, 2], [4, 2], 0),
+    (layer("random_translation", height_factor=0.3), [4, 4, 1], [4, 4, 1], 0),
+    (layer("dropout", rate=0.2), [6], [6], 0),
+]
+
+
+class Layers(ModellingTest):
+    def output(self, job, name, row):
+        return self.predictions(job, [row], f"?layer={name}")[0]["output"]
+
+    def test_each_layer_has_its_shape_and_passes_the_gradient_on(self):
+        for config, given, expected, parameters in CASES:
+            with self.subTest(**config):
+                job = self.train(model=shaped(given, config), optimizer={"learning_rate": 0.02}, training={"epochs": 4})
+                first, _, found, *_ = self.summary(job)["layers"]
+                self.assertEqual((found["output_shape"], found["params"]), ([None, *expected], parameters))
+                self.assertGreater(first["statistics"]["gradient_norm"], 0)
+                losses = [epoch["train"]["loss"] for epoch in self.metrics(job)["epochs"]]
+                self.assertLess(losses[-1], losses[0])
+
+    def test_a_layers_output_needs_only_its_own_columns(self):
+        model = graph(
+            layer("input", name="left", columns=["a"]),
+            layer("input", name="right", columns=["b"]),
+            dense(2, "relu", name="encoder", inputs=["left"]),
+            {"reuse": "encoder", "name": "again", "inputs": ["right"]},
+            layer("concatenate", inputs=["encoder", "again"]),
+            dense(1),
+        )
+        start = {"variables": {"encoder/kernel": [[2, -1]], "encoder/bias": [0.5, 0]}}
+        job = self.train(model=model, features=None, init=start, preprocessing={"scale": "none"}, **UNTRAINED)
+        reply = self.server.predict(job["id"], [{"b": -3}], "?layer=again")
+        self.assertEqual((reply["predictions"], reply["warnings"]), ([{"output": [0, 3]}], []))
+        self.assertEqual(self.output(job, "concatenate_1", {"a": 1, "b": -3}), [2.5, 0, 0, 3])
+        self.assertEqual(self.summary(job)["total_params"], 4 + 5)
+        response = self.server.request("POST", f"/v1/models/{job['id']}/predict?layer=encodr", {"rows": [{"a": 1}]})
+        self.assert_problem(response, 422, "unknown_layer", "encoder")
+        self.assertIn("encoder", self.assert_refused("/frozen/0", model=model, features=None, frozen=["again"]))
+
+    def test_a_final_link_is_applied_once(self):
+        for target, units, link in [("open", 1, "sigmoid"), ("open", 2, "softmax"), ("size", 3, "softmax")]:
+            bare, linked = (
+                self.train(target=target, model=graph(dense(units, last)), training={"epochs": 1})
+                for last in ("linear", link)
+            )
+            self.assertEqual((self.predictions(linked), linked["warnings"]), (self.predictions(bare), []))
+
+    def test_another_final_activation_is_a_warning(self):
+        self.assertEqual(codes(self.validate(model=graph(dense(1, "tanh")))), ["squashed_logits"])
+        self.assertEqual(codes(self.validate(target="sales", model=graph(dense(1, "relu")))), ["squashed_output"])
+        self.assertEqual(
+            codes(self.validate(target="sales", model=graph(dense(1, "relu")), preprocessing={"scale": "none"})), []
+        )
+
+    def test_only_ids_are_left_unscaled(self):
+        generator = random.Random(3)
+        dataset = self.upload_arrays(
+            picture=npy((40, 4), [generator.randrange(256) for _ in range(160)], "B"),
+            user=npy((40,), [generator.randrange(9) for _ in range(40)], "B"),
+            open=npy((40,), [0, 1] * 20),
+        )
+
+        def model(ids):
+            return graph(
+                layer("input", name="pixels", columns=["picture"]),
+                layer("input", name="ids", columns=["user"]),
+                layer("embedding", input_dim=ids, output_dim=2),
+                layer("flatten", name="vector"),
+                layer("concatenate", inputs=["pixels", "vector"]),
+                dense(1),
+            )
+
+        job = self.train(dataset=dataset, features=None, model=model(9), **UNTRAINED)
+        self.assertEqual(job["spec"]["preprocessing"]["columns"]["picture"]["divisor"], 255)
+        self.assertEqual(self.output(job, "vector", {"user": 7}), self.variables(job)["embedding_1/embeddings"][7])
+        self.assertIn(
+            "input_dim", self.assert_refused("/model/layers/2", dataset=dataset, features=None, model=model(5))
+        )
+
+    def test_normalization_of_very_many_channels(self):
+        model = graph(dense(5000, name="wide"), layer("normalization", name="after", mean=1, variance=4), dense(1))
+        job = self.train(model=model, training={"epochs": 1})
+        wide, after = (self.output(job, name, self.rows[0]) for name in ("wide", "after"))
+        self.assert_close(after, [(value - 1) / 2 for value in flatten(wide)], 1e-6)
+
+    def test_the_summary_as_text(self):
+        job = self.train(
+            name="small", model=graph(dense(8), layer("batch_normalization", name="norm"), dense(1)), **UNTRAINED
+        )
+        lines = self.server.request("GET", f"/v1/jobs/{job['id']}/summary?format=text").text.splitlines()
+        self.assertIn(f"{'norm (BatchNormalization)':29}{'(None, 8)':26}{'32':10}", lines)
+        self.assertIn("Non-trainable params: 16", lines)
+
+
+class Graphs(ModellingTest):
+    def test_mistakes_point_at_their_layer(self):
+        wrapped = layer("bidirectional", layer=layer("lstm", units=2, inputs=["dense_1"]))
+        for pointer, words, model in [
+            ("0", "cycle", graph(dense(2, name="a", inputs=["b"]), dense(2, name="b"), dense(1))),
+            ("1/inputs/0", 'did you mean "first"', graph(dense(2, name="first"), dense(1, inputs=["frist"]))),
+            ("1", "leads nowhere", graph(dense(2, name="a"), dense(2), dense(1, inputs=["a"]))),
+            ("1/name", "already named", graph(dense(2, name="a"), dense(1, name="a"))),
+            (
+                "2",
+                "[2] and [3]",
+                graph(dense(2, name="a"), dense(3, name="b"), layer("add", inputs=["a", "b"]), dense(1)),
+            ),
+            ("2", "[3, 3, 1]", shaped([3, 3], layer("conv2d", filters=1, kernel_size=4))),
+            ("2", "[6] into [4, -1]", shaped([6], layer("reshape", target_shape=[4, -1]))),
+            ("1", "[6, 2]", graph(dense(2, name="a"), {"reuse": "a"}, dense(1))),
+            ("0", "gives [5], but this binary task needs [1]", graph(dense(5))),
+            ("2/layer/inputs", "would do nothing", shaped([3, 2], wrapped)),
+        ]:
+            with self.subTest(words):
+                self.assertIn(words, self.assert_refused(f"/model/layers/{pointer}", model=model))
+
+    def test_a_long_chain(self):
+        summary = self.validate(model=graph(*[dense(2)] * 1999, dense(1)))["summary"]
+        self.assertEqual((len(summary["layers"]), summary["total_params"]), (2000, 14 + 1998 * 6 + 3))
+
+    def test_a_ladder_of_residual_blocks(self):
+        """It has 2^200 paths, so a walk that came back to a node would never end."""
+        layers = [dense(4, name="sum_0")]
+        for block in range(200):
+            layers += [
+                dense(4, "tanh", name=f"branch_{block}", kernel_initializer="zeros"),
+                layer("add", name=f"sum_{block + 1}", inputs=[f"sum_{block}", f"branch_{block}"]),
+            ]
+        job = self.train(model=graph(*layers, dense(1)), optimizer="adam", training={"epochs": 3})
+        losses = [epoch["train"]["loss"] for epoch in self.metrics(job)["epochs"]]
+        self.assertLess(losses[-1], losses[0])
+
+    def test_sizes_beyond_reason_are_refused(self):
+        most = 1 << 24
+        huge_window = layer("conv2d_transpose", filters=most, kernel_size=4096, strides=4096, dilation_rate=4096)
+        many = layer("concatenate", inputs=["dense_1"] * 1000)
+        for pointer, model in [
+            ("/model/layers/0/units", graph(dense(2**62))),
+            ("/model/layers", graph(*[dense(1)] * 5001)),
+            ("/model/layers", graph(dense(1), *[many] * 21)),
+            ("/model", graph(dense(most), dense(most), dense(1))),
+            ("/model", graph(dense(most), *[layer("normalization", mean=0, variance=1)] * 2000, dense(most), dense(1))),
+            ("/model", shaped([2, 2], layer("lstm", units=most))),
+            ("/model/layers/1", graph(dense(most), many, dense(1))),
+            ("/model/layers/2", shaped([2, 2], huge_window)),
+            ("/model/layers/2", shaped([4], layer("reshape", target_shape=[1 << 30] * 4))),
+        ]:
+            with self.subTest(pointer):
+                self.assert_refused(pointer, model=model)
