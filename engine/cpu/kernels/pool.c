@@ -60,27 +60,44 @@ KERNEL(max_pool) {
     }
 }
 
+/* Windows that tile the picture exactly write each cell once, so nothing need be zeroed or read back. */
+static bool tile_exactly(const Window *window) {
+    for (const WindowAxis *axis = window->axes; axis < window->axes + WINDOW_AXES; axis++)
+        if (axis->stride != axis->size || axis->output * axis->size < axis->before + axis->input) return false;
+    return true;
+}
+
+INLINE void route_to_maxima(const Windows *windows, const real *dy, const real *x, const real *y, real *dx, bool adds) {
+    for (int64_t pixel = 0; pixel < windows->pixels; pixel++, y += windows->channels, dy += windows->channels) {
+        const int64_t *first = windows->cells + windows->starts[pixel],
+                      *end = windows->cells + windows->starts[pixel + 1];
+        for (int64_t channel = 0; channel < windows->channels; channel += VECTOR_WIDTH) {
+            int64_t part = vector_part(windows->channels - channel);
+            Vector top = vector_load_part(y + channel, part), unclaimed = vector_load_part(dy + channel, part);
+            for (const int64_t *cell = first; cell < end; cell++) {
+                int64_t at = *cell + channel;
+                Vector claimed = vector_where_equal(vector_load_part(x + at, part), top, unclaimed);
+                vector_store_part(dx + at, adds ? vector_load_part(dx + at, part) + claimed : claimed, part);
+                unclaimed -= claimed;
+            }
+        }
+    }
+}
+
 KERNEL(max_pool_grad) {
     Windows windows = list_windows(call, call->op->outputs[0]);
     if (is_sizing(call)) return;
-    const real *dy = call->inputs[0], *x = call->inputs[1], *y = call->inputs[2];
-    real *dx = call->outputs[0];
-    for (int64_t picture = 0; picture < windows.pictures;
-         picture++, x += windows.input_size, dx += windows.input_size) {
-        zero_reals(dx, windows.input_size);
-        for (int64_t pixel = 0; pixel < windows.pixels; pixel++, y += windows.channels, dy += windows.channels) {
-            const int64_t *first = windows.cells + windows.starts[pixel],
-                          *end = windows.cells + windows.starts[pixel + 1];
-            for (int64_t channel = 0; channel < windows.channels; channel += VECTOR_WIDTH) {
-                int64_t part = vector_part(windows.channels - channel);
-                Vector top = vector_load_part(y + channel, part), unclaimed = vector_load_part(dy + channel, part);
-                for (const int64_t *cell = first; cell < end; cell++) {
-                    int64_t at = *cell + channel;
-                    Vector claimed = vector_where_equal(vector_load_part(x + at, part), top, unclaimed);
-                    vector_store_part(dx + at, vector_load_part(dx + at, part) + claimed, part);
-                    unclaimed -= claimed;
-                }
-            }
+    bool is_exact = tile_exactly(&call->op->attributes.window);
+    for (int64_t picture = 0; picture < windows.pictures; picture++) {
+        int64_t in = picture * windows.input_size, out = picture * windows.pixels * windows.channels;
+        const real *dy = (const real *)call->inputs[0] + out, *y = (const real *)call->inputs[2] + out;
+        const real *x = (const real *)call->inputs[1] + in;
+        real *dx = (real *)call->outputs[0] + in;
+        if (is_exact) {
+            route_to_maxima(&windows, dy, x, y, dx, false);
+        } else {
+            zero_reals(dx, windows.input_size);
+            route_to_maxima(&windows, dy, x, y, dx, true);
         }
     }
 }

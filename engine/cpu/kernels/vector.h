@@ -25,6 +25,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 #define VECTORISE PRAGMA(omp simd)
+#define ROLLED PRAGMA(GCC unroll 1)
 /* Sanitizers check the same accesses in a loop that stays rolled, which compiles many times faster. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define UNROLL
@@ -48,7 +49,7 @@ INLINE void vector_store(real *to, Vector vector) {
     *(UnalignedVector *)to = vector;
 }
 
-/* The _part forms touch only the first `count` elements, from 1 to a whole vector; the rest load as 0. */
+/* The _part forms touch only the first `count` elements, from none to a whole vector; the rest load as 0. */
 #if defined(__AVX512F__)
 INLINE __mmask16 word_mask(int64_t count) {
     return (__mmask16)((1u << (count * REAL_BITS / 32)) - 1);
