@@ -2,7 +2,6 @@
 #include "store/jobs.h"
 
 #include "engine/base/json.h"
-#include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "store/internal.h"
 
@@ -81,12 +80,15 @@ json_t *jobs_get_summary(Store *store, const char *id, Error *error) {
 
 /* Only the conditions in use are written, so that SQLite picks their index. The values are always bound. */
 static void write_list_statement(Buffer *text, const JobFilter *filter) {
-    const char *order = filter->tag ? "job_tags.job" : "serial";
+    bool walks_tags = filter->tag && !text_equals(filter->state, "running"); /* those are always few */
+    const char *order = walks_tags ? "job_tags.job" : "serial";
     buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM ", filter->with_spec ? ", spec" : "");
-    buffer_append_text(text, filter->tag ? "job_tags CROSS JOIN jobs ON serial = job_tags.job AND tag = ?4" : "jobs");
+    buffer_append_text(text, walks_tags ? "job_tags CROSS JOIN jobs ON serial = job_tags.job AND tag = ?4" : "jobs");
     if (filter->with_spec) buffer_append_text(text, " CROSS JOIN job_documents ON job_documents.job = serial");
     buffer_format(text, " WHERE %s < ?1", order);
     if (filter->state) buffer_append_text(text, " AND state = ?2");
+    if (filter->tag && !walks_tags)
+        buffer_append_text(text, " AND EXISTS (SELECT 1 FROM job_tags WHERE tag = ?4 AND job_tags.job = serial)");
     if (filter->name) buffer_append_text(text, " AND name = ?3");
     if (filter->search) buffer_append_text(text, " AND (instr(lower(name), lower(?5)) OR instr(id, lower(?5)))");
     buffer_format(text, " ORDER BY %s DESC", order);
@@ -106,12 +108,13 @@ json_t *jobs_list(Store *store, const JobFilter *filter, Page page, Error *error
 }
 
 json_t *jobs_count(Store *store, Error *error) {
-    static const char *const STATES[] = {"queued", "running", "succeeded", "failed", "cancelled"};
     ScopedSql *sql = sql_read(store->database, error);
+    json_auto_t *rows = sql_rows(sql, "SELECT state, count FROM job_counts");
     json_t *counts = json_object();
-    for (size_t i = 0; i < COUNT_OF(STATES); i++)
-        json_object_set_new(counts, STATES[i],
-                            json_integer(sql_integer(sql, "SELECT count(*) FROM jobs WHERE state = ?", STATES[i])));
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        json_object_set(counts, json_text_at(row, "state"), json_object_get(row, "count"));
+    }
     return counts;
 }
 

@@ -25,6 +25,16 @@ static const char FIRST_RELEASE[] =
     "CREATE INDEX jobs_by_turn ON jobs (priority DESC) WHERE state = 'queued';"
     "CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;"
 
+    /* The page asks for these all the time, and counting rows takes longer the more there are. */
+    "CREATE TABLE job_counts (state TEXT PRIMARY KEY, count INTEGER NOT NULL DEFAULT 0);"
+    "INSERT INTO job_counts (state) VALUES ('queued'), ('running'), ('succeeded'), ('failed'), ('cancelled');"
+    "CREATE TRIGGER count_new AFTER INSERT ON jobs BEGIN"
+    "  UPDATE job_counts SET count = count + 1 WHERE state = new.state; END;"
+    "CREATE TRIGGER count_changed AFTER UPDATE OF state ON jobs BEGIN"
+    "  UPDATE job_counts SET count = count + (state = new.state) - (state = old.state); END;"
+    "CREATE TRIGGER count_deleted AFTER DELETE ON jobs BEGIN"
+    "  UPDATE job_counts SET count = count - 1 WHERE state = old.state; END;"
+
     /* What is large, kept apart so that a report of progress does not rewrite it. */
     "CREATE TABLE job_documents ("
     "  job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,"

@@ -30,8 +30,8 @@ Error *sql_error(const Sql *sql);
 
 #define SQL_NOW "strftime('%Y-%m-%dT%H:%M:%fZ')"
 
-/* These take a statement and then the values of ?1, ?2, …: texts, integers, doubles or JSON. A column that is declared
- * JSON comes back parsed. Once the error is set they do nothing, and return 0, NULL or an empty array. */
+/* These take a statement and then the values of ?1, ?2, …: texts, integers, doubles or JSON. A column declared as JSON
+ * comes back parsed. Once the error is set they do nothing, and return 0, NULL or an empty array. */
 
 /* The number of rows changed. */
 #define sql_run(sql, ...) sql_run_with(sql, SQL_VALUES(__VA_ARGS__))

@@ -60,6 +60,11 @@ static Store *store_at(const char *folder, Error *error) {
         error_from_errno(error, "cannot open the data directory %s", folder);
         return NULL;
     }
+    if (text_valid_utf8_length(absolute, strlen(absolute)) != strlen(absolute)) { /* paths reach workers as JSON */
+        error_set(error, ERROR_INVALID, "invalid_path", "the data directory's path is not UTF-8: %s", absolute);
+        free(absolute);
+        return NULL;
+    }
     Store *store = memory_alloc(1, sizeof *store);
     *store = (Store){.folder = absolute, .lock_descriptor = -1, .order = QUEUE_ORDER_EMPTY};
     return store;

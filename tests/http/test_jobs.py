@@ -126,7 +126,7 @@ class Queue(ServiceTest):
         """Returns a server whose one worker is busy, a dataset, and the job that is in the way."""
         server = self.start_server("--workers=1", *flags)
         dataset = server.upload(moons())["id"]
-        blocker = server.submit(endless_job(dataset))
+        blocker = server.submit(endless_job(dataset, tags=["blocker"]))
         server.worker_of(blocker)
         return server, dataset, blocker
 
@@ -139,9 +139,18 @@ class Queue(ServiceTest):
         server.post(f"/v1/jobs/{jobs[3]}/cancel")
         server.delete(f"/v1/jobs/{jobs[0]}")
         self.assertEqual([server.job(job)["queue_position"] for job in jobs[1:]], [1, 3, None, 2])
+        counts = {"queued": 3, "running": 1, "succeeded": 0, "failed": 0, "cancelled": 1}
+        self.assertEqual(server.get("/v1/system")["jobs"], counts)
         server.post(f"/v1/jobs/{blocker}/cancel")
         server.wait(jobs[2])
         self.assertEqual([event["job"] for event in server.events("job_started")], [blocker, jobs[1], jobs[4], jobs[2]])
+
+    def test_a_restart_keeps_the_order(self):
+        server, dataset, _ = self.blocked_server()
+        jobs = [server.submit(small_job(dataset, priority=priority)) for priority in (-2, -1, -2, -1)]
+        server.restart()
+        eventually(lambda: len(server.events("job_started")) == 2)
+        self.assertEqual([server.job(job)["queue_position"] for job in jobs], [3, 1, 4, 2])
 
     def test_a_full_queue_refuses(self):
         server, dataset, _ = self.blocked_server("--max-queued-jobs=1")
@@ -178,6 +187,8 @@ class Queue(ServiceTest):
         for query, expected in {
             "limit=2": [blocker, *jobs],
             "state=running": [blocker],
+            "state=running&tag=blocker": [blocker],
+            "state=running&tag=all": [],
             "name=churn": [jobs[1], jobs[4]],
             "tag=even&limit=1": jobs[::2],
             "tag=even&name=churn&state=queued": [jobs[4]],
