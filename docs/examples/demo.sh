@@ -23,7 +23,8 @@ serve() {
 
 call() {
     local reply
-    reply=$(curl --silent --show-error --noproxy '*' --fail-with-body "$url$1" "${@:2}") || { echo "$reply" >&2 && return 1; }
+    reply=$(curl --silent --show-error --noproxy '*' --fail-with-body "$url$1" "${@:2}") ||
+        { echo "$reply" >&2 && return 1; }
     echo "$reply"
 }
 

@@ -132,18 +132,21 @@ class Restarts(ServiceTest):
         server.kill()
         eventually(lambda: has_ended(server.worker_of(job)), "the worker to end")
 
-    def lose_three_workers(self, server, number):
+    def lose_three_workers(self, server, number, last_words=""):
         job = server.submit(endless_job(server.upload(moons())["id"]))
         for attempt in (1, 2, 3):
             eventually(lambda attempt=attempt: len(server.events("job_started")) >= attempt)
+            if last_words:
+                Path(f"/proc/{server.worker_of(job)}/fd/2").write_text(last_words)
             server.signal_worker(job, number)
         failed = server.wait(job)
         self.assertEqual((failed["state"], failed["attempts"]), ("failed", 3))
         return failed["error"]
 
     def test_the_third_death_fails_the_job(self):
-        error = self.lose_three_workers(self.start_server(), signal.SIGKILL)
-        self.assertEqual((error["code"], "signal 9" in error["detail"]), ("worker_died", True))
+        error = self.lose_three_workers(self.start_server(), signal.SIGKILL, "chatter\n" * 200 + "last words")
+        self.assertEqual(error["code"], "worker_died")
+        self.assertRegex(error["detail"], r"(?s)killed by signal 9 .*chatter\nlast words$")
 
     def test_a_hung_worker_is_noticed(self):
         error = self.lose_three_workers(self.start_server("--hang-seconds=0.5"), signal.SIGSTOP)
