@@ -230,3 +230,12 @@ class Loading(LayoutTest):
         )
         self.assert_problem(response, 422, "no_layout", "shared/kernel")
         self.assertIn("shared/kernel", self.refusal(self.starting_from(self.state, spec), "/init/layout"))
+
+    def test_a_gaussian_process_goes_out_and_in(self):
+        job = self.spec([], {"x": normal(ROWS, 2)}, task="regression", model={"type": "gp", "inducing_points": 3})
+        model = self.server.train({**job, "training": {"epochs": 2}})["id"]
+        state, ours = self.state_of(model), self.variables(model)
+        back = self.variables(self.server.train(self.starting_from(state, job))["id"])
+        for name, values in ours.items():
+            assert_allclose(state[name.replace("/", ".")], values, 1e-12)
+            assert_allclose(back[name], values, 1e-12)

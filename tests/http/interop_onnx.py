@@ -249,3 +249,7 @@ class Tables(OnnxTest):
         encodings = {"columns": {"code": {"encoding": "one_hot"}}}
         self.assertIn('"code"', self.refusal(self.train(rows, target="y", features=["code"], preprocessing=encodings)))
         self.assertIn('"mass"', self.refusal(self.train(rows, target="y", features=["mass"])))
+
+    def test_an_operation_with_no_translation_is_named(self):
+        model = self.train(shops(), target="sales", features=["value"], model={"type": "gp", "inducing_points": 4})
+        self.assertRegex(self.refusal(model), r'layer "gp" needs the operation "\w+')
