@@ -212,6 +212,7 @@ static json_t *decode_members(const Field *field, const Variant *variant, const 
 
 static json_t *decode_variant(const Field *field, const json_t *value, const char *pointer, json_t *mistakes) {
     const json_t *tag = json_is_string(value) ? value : json_object_get(value, field->tag);
+    if (json_is_null(tag)) tag = NULL;
     if (!tag && field->fields && json_object_get(value, field->fields->name))
         return decode_members(field, &(Variant){.fields = field->fields}, value, pointer, mistakes);
     Pointer tag_pointer = pointer_to_member(pointer, field->tag);

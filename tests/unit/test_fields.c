@@ -39,6 +39,7 @@ static void test_what_is_right_comes_back_in_order_with_its_defaults(void **stat
          "{'share': 0.5, 'digits': [0, 9], 'marks': {'b': 1, 'a': 2}}"},
         {"{'size': 'full', 'colour': 'red'}", "{'share': 0.5, 'colour': 'red', 'size': 'full'}"},
         {"{'shape': 'circle'}", "{'share': 0.5, 'shape': {'type': 'circle', 'radius': 1}}"},
+        {"{'shape': {'type': null}}", "{'share': 0.5, 'shape': {'type': 'circle', 'radius': 1}}"},
         {"{'shape': {'radius': 2}}", "{'share': 0.5, 'shape': {'type': 'circle', 'radius': 2}}"},
         {"{'shape': {'sides': 3, 'type': 'polygon'}}", "{'share': 0.5, 'shape': {'type': 'polygon', 'sides': 3}}"},
     };
