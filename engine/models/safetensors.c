@@ -121,6 +121,8 @@ static bool read_tensors(TensorFile *file, const char *data, Error *error) {
 static bool read_metadata(TensorFile *file, Error *error) {
     const char *key;
     json_t *metadata = json_object_get(file->header, METADATA), *value;
+    if (!metadata || json_is_null(metadata)) return true;
+    if (!json_is_object(metadata)) return refuse(error, NULL, "its metadata is not an object");
     json_object_foreach (metadata, key, value)
         if (!json_is_string(value)) return refuse(error, key, "in the metadata is not a text");
     file->metadata = metadata;

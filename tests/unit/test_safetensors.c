@@ -139,6 +139,7 @@ static void test_each_lie_of_a_header(void **state) {
         {"{" BYTES("a", "[3]", "[0, 3]") ", " BYTES("b", "[2]", "[2, 4]") "}", "\"b\" overlaps"},
         {"{" BYTES("a", "[3]", "[1, 4]") "}", "follows a gap"},
         {"{" BYTES("a", "[3]", "[0, 3]") "}", "bytes are left over"},
+        {"{" BYTES("a", "[4]", "[0, 4]") ", '__metadata__': ['epochs']}", "metadata is not an object"},
         {"{" BYTES("a", "[4]", "[0, 4]") ", '__metadata__': {'epochs': 3}}", "is not a text"},
         {"{" BYTES("a", "[4]", "[0, 4]") ", '__metadata__': {'traind_checksum': '0'}}", "checksum does not match"},
     };
