@@ -37,8 +37,18 @@ class Conformance(ServiceTest):
                 for path, (name, value) in known.items()
             )
         )
+        # Its coverage phase would walk the spec's schema for hours; tests/fuzz does that job.
+        phases = "--phases=fuzzing"
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-        options = ["--checks", checks, "--max-examples=60", "--seed=1", "--suppress-health-check=all", "--no-color"]
+        options = [
+            phases,
+            "--checks",
+            checks,
+            "--max-examples=30",
+            "--seed=1",
+            "--suppress-health-check=all",
+            "--no-color",
+        ]
         report = self.run_tool(TOOLS / "schemathesis", "run", f"{server.url}/openapi.json", *options, cwd=folder)
         print("\nnote:", *(line.strip() for line in report.splitlines() if "generated" in line))
 

@@ -6,8 +6,9 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ENDED, ServiceTest, endless_job, eventually, moons, network, small_job, traind
 from test_integration import Receiver
+
+from harness import ENDED, ServiceTest, endless_job, eventually, moons, network, small_job, traind
 
 
 class Races(ServiceTest):
