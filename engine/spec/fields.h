@@ -92,4 +92,4 @@ const Field *field_walk_next(FieldWalk *walk);
 
 #define for_each_field(field, table)                                           \
     for (FieldWalk walk_ = {{table}, 0}, *once_ = &walk_; once_; once_ = NULL) \
-        for (const Field *field; ((field) = field_walk_next(&walk_));)
+        for (const Field *(field); ((field) = field_walk_next(&walk_));)
