@@ -22,7 +22,8 @@ static void use_model(const char *path) {
     if (!model && error.kind != ERROR_INVALID) abort();
     if (!model) return;
     FILE *nowhere = fopen("/dev/null", "we");
-    json_auto_t *description = model_describe(model), *rows = json_pack("[{s:f, s:s}, {}]", "x", 0.5, "kind", "a");
+    json_decref(model_describe(model));
+    json_auto_t *rows = json_pack("[{s:f, s:s}, {}]", "x", 0.5, "kind", "a");
     model_write_variables(model, true, nowhere, &(Error){0});
     Dataset *dataset = dataset_from_rows(rows, model_schema(model), &error);
     if (dataset && model_memory_bytes(model) < MOST_PREDICTING_BYTES)
