@@ -45,9 +45,9 @@ static void test_gradients_and_hessian_products_match_differences(void **state) 
         "'target': 'label', 'model': 'linear', 'positive_class': 'no', 'class_weight': {'no': 3}",
         "'target': 'size', 'model': {'type': 'linear', 'fit_intercept': false}",
         "'target': 'size', 'model': {'type': 'linear', 'multiclass': 'ovr'}, 'frozen': ['linear/kernel']",
-        "'target': 'label', 'dtype': 'float64', 'model': {'type': 'network', 'layers': [{'type': 'dense', 'units': 5, "
-        "'activation': 'tanh'}, {'type': 'batch_normalization'}, {'type': 'dropout', 'rate': 0.2}, {'type': 'dense', "
-        "'units': 2}]}",
+        ("'target': 'label', 'dtype': 'float64', 'model': {'type': 'network', 'layers': [{'type': 'dense', 'units': 5, "
+         "'activation': 'tanh'}, {'type': 'batch_normalization'}, {'type': 'dropout', 'rate': 0.2}, {'type': 'dense', "
+         "'units': 2}]}"),
     };
     for (size_t i = 0; i < COUNT_OF(JOBS); i++) {
         json_auto_t *members = json_sprintf("%s, 'optimizer': 'sqn', 'training': {'batch_size': 32}", JOBS[i]);

@@ -4,7 +4,7 @@ void reference_matmul(const Operands *operands) {
     const Op *op = operands->op;
     const double *x = operands->inputs[0], *kernel = operands->inputs[1], *bias = operands->inputs[2];
     const double *sparse = operands->inputs[3];
-    int64_t dense_width = last_axis(op->inputs[0]), sparse_width = last_axis(op->inputs[3]);
+    int64_t dense_width = x ? last_axis(op->inputs[0]) : 0, sparse_width = sparse ? last_axis(op->inputs[3]) : 0;
     int64_t units = last_axis(op->outputs[0]), rows = elements_of(operands, op->outputs[0]) / units;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t unit = 0; unit < units; unit++) {
@@ -21,7 +21,7 @@ void reference_matmul(const Operands *operands) {
 void reference_densify(const Operands *operands) {
     double *y = operands->y;
     for (int64_t row = 0; row < operands->evaluation->rows; row++)
-        for (int block = 0; block < 2; block++)
+        for (int block = operands->inputs[0] ? 0 : 1; block < 2; block++)
             for (int64_t k = 0, width = last_axis(operands->op->inputs[block]); k < width; k++)
                 *y++ = operands->inputs[block][row * width + k];
 }

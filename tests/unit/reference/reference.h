@@ -48,9 +48,8 @@ static inline int64_t tensors_in(const Operands *operands, const Value *value) {
     return operands->evaluation->rows * value->per_row;
 }
 
-/* The length of the last axis; 0 for an absent value. */
 static inline int64_t last_axis(const Value *value) {
-    return value ? shape_last(value->shape) : 0;
+    return shape_last(value->shape);
 }
 
 static inline void note_kink(const Operands *operands, double distance) {
