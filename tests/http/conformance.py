@@ -50,7 +50,7 @@ class Conformance(ServiceTest):
             "--no-color",
         ]
         report = self.run_tool(TOOLS / "schemathesis", "run", f"{server.url}/openapi.json", *options, cwd=folder)
-        print("\nnote:", *(line.strip() for line in report.splitlines() if "generated" in line))
+        print("\nnote:", *(line.strip() for line in report.splitlines() if " generated, " in line))
 
     def test_a_generated_client_trains_and_predicts(self):
         folder = self.temporary_folder()
