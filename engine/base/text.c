@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { COMPARED_LENGTH = 64 };
+enum { COMPARED_LENGTH = 20 };
 
 /* The length of the character at `bytes`, or 0 if it is cut short, overlong, a surrogate or past U+10FFFF. */
 static size_t character_length(const unsigned char *bytes, size_t available) {
@@ -66,11 +66,15 @@ static bool same_letter(char a, char b) {
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Edits from a to b, ignoring case, where swapping two neighbours is one edit. */
-static size_t edit_distance(const char *a, const char *b) {
+/* Edits from a to b, ignoring case, where swapping two neighbours is one edit. A spec can ask for millions of these,
+ * so it looks only a little past where they part, and gives up once the answer cannot be below `bound`. */
+static size_t edit_distance(const char *a, const char *b, size_t bound) {
+    for (; *a && same_letter(*a, *b); a++)
+        b++;
     size_t a_length = strnlen(a, COMPARED_LENGTH), b_length = strnlen(b, COMPARED_LENGTH);
     unsigned char cost[COMPARED_LENGTH + 1][COMPARED_LENGTH + 1];
     for (size_t i = 0; i <= a_length; i++) {
+        size_t least = SIZE_MAX;
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
             if (i > 0 && j > 0) {
@@ -80,14 +84,17 @@ static size_t edit_distance(const char *a, const char *b) {
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
                 best = smaller(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = (unsigned char)best;
+            least = smaller(least, best);
         }
+        if (least >= bound) return bound;
     }
     return cost[a_length][b_length];
 }
 
 void suggestion_offer(Suggestion *suggestion, const char *name) {
-    size_t distance = edit_distance(suggestion->word, name);
-    if (suggestion->nearest && distance >= suggestion->distance) return;
+    size_t bound = suggestion->nearest ? suggestion->distance : SIZE_MAX;
+    size_t distance = edit_distance(suggestion->word, name, bound);
+    if (distance >= bound) return;
     suggestion->nearest = name;
     suggestion->distance = distance;
 }

@@ -56,7 +56,7 @@ def poisson(generator, rate):
 
 
 def shops(count=240, seed=0):
-    """The features a, b, `noise` and `town`, a target for each task that follows from them, a weight and an exposure."""
+    """The features a, b, `noise` and `town`, targets of each task that follow from them, a weight and an exposure."""
     generator = random.Random(seed)
 
     def shop():
