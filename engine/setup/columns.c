@@ -148,8 +148,12 @@ static void record_schema(Setup *setup) {
         json_array_append_new(
             schema,
             dataset_column_schema(dataset, dataset_column(dataset, json_string_value(json_array_get(features, i)))));
-    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
-        if (role_of(setup, column->name)) json_array_append_new(schema, dataset_column_schema(dataset, column));
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++) {
+        const char *role = role_of(setup, column->name);
+        json_t *entry = role ? dataset_column_schema(dataset, column) : NULL;
+        if (text_equals(role, "target")) json_object_set_new(entry, "is_target", json_true());
+        json_array_append_new(schema, entry);
+    }
     json_object_set_new(setup->record, "schema", schema);
 }
 

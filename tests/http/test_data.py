@@ -62,6 +62,11 @@ class Uploads(DataTest):
         self.assertEqual(self.rows(guessed), [{"amount": 1250}])
         self.assertEqual((self.rows(told), told["warnings"]), ([{"amount": 1.25}], []))
 
+    def test_overrides_reach_the_readers(self):
+        content = zipped({"other.csv": "a\n1\n", "days.csv": "note,x\nday,place\n01/02/2024,'Lyon, Rhône'\n"})
+        dataset = self.server.upload(content, "?member=days.csv&skip=1&quote=single&date_order=day_first")
+        self.assertEqual(self.rows(dataset), [{"day": "2024-02-01", "place": "Lyon, Rhône"}])
+
     def test_parts_are_joined_side_by_side(self):
         images, labels = b"\0\0\x08\2\0\0\0\2\0\0\0\2\1\2\3\4", b"\0\0\x08\1\0\0\0\2\7\x09"
         dataset = self.server.post("/v1/datasets", form={"image": File(gzip.compress(images)), "label": File(labels)})
@@ -104,6 +109,11 @@ class Predictions(DataTest):
         self.assertNotEqual(
             self.predictions(model, {"rows": [{"zip": "10001", "member": "Yes", "amount": 1.25}]}), expected
         )
+
+    def test_a_file_with_no_header_may_leave_out_the_target(self):
+        model = self.train("".join(f"{i % 2},{i / 7},{i % 5}.5\n" for i in range(40)).encode(), "column_1", network(1))
+        expected = self.predictions(model, {"rows": [{"column_2": 0.5, "column_3": 2.5}]})
+        self.assertEqual(self.predictions(model, b"0.5,2.5\n"), expected)
 
     def test_one_picture_of_any_size_predicts(self):
         colours = {"red": (220, 30, 30), "blue": (30, 30, 220)}
