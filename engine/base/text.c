@@ -43,8 +43,8 @@ void text_repair_utf8(char *text, size_t length) {
 NumberText text_from_double(double value) {
     NumberText number;
     for (int digits = fabs(value) < DBL_MIN ? 1 : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(number.text, sizeof number.text, "%.*g", digits, value);
-        if (strtod(number.text, NULL) == value) break;
+        bool is_written = snprintf(number.text, sizeof number.text, "%.*g", digits, value) > 0;
+        if (is_written && strtod(number.text, NULL) == value) break;
     }
     return number;
 }
@@ -52,8 +52,8 @@ NumberText text_from_double(double value) {
 NumberText text_from_float(float value) {
     NumberText number;
     for (int digits = fabsf(value) < FLT_MIN ? 1 : FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
-        snprintf(number.text, sizeof number.text, "%.*g", digits, (double)value);
-        if (strtof(number.text, NULL) == value) break;
+        bool is_written = snprintf(number.text, sizeof number.text, "%.*g", digits, (double)value) > 0;
+        if (is_written && strtof(number.text, NULL) == value) break;
     }
     return number;
 }

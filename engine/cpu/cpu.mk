@@ -1,8 +1,8 @@
 # The kernels are written once, and compiled for each instruction set and each floating type.
 KERNEL_SETS := portable $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 KERNEL_SOURCES := $(sort $(wildcard engine/cpu/kernels/*.c))
-KERNEL_FLAGS_avx2 := -mavx2 -mfma
-KERNEL_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512
+KERNEL_FLAGS_avx2 := -mavx2 -mfma -mprfchw
+KERNEL_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512
 # These let comparisons and square roots vectorise. None of them reorders a sum.
 KERNEL_FLAGS := -fno-math-errno -fno-trapping-math -ffp-contract=fast $(if $(SANITIZE),,-O3)
 

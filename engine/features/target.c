@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { SHORT_RANGE = 1 << 14 };
+
 const char *const TASK_NAMES[] = {"binary", "multiclass", "regression", "count", NULL};
 
 static double *read_numbers(Arena *arena, const json_t *list, int64_t count, double fallback) {
@@ -57,31 +59,43 @@ int64_t class_index(const json_t *classes, const char *text) {
 /* Remembers a number for each distinct value of a column, so that a row costs no text. */
 typedef struct {
     const Column *column;
-    json_t *by_bits;  /* a number's */
-    int64_t *by_code; /* a category's, plus 1 */
+    int64_t *by_code; /* plus 1; for a category, and for whole numbers in a short range */
+    json_t *by_bits;  /* for other numbers */
 } ValueMemo;
 
 static ValueMemo memo_for(const Column *column) {
-    return (ValueMemo){column, json_object(), memory_alloc((size_t)column->texts.count, sizeof(int64_t))};
+    if (!column->numbers) return (ValueMemo){column, memory_alloc((size_t)column->texts.count, sizeof(int64_t))};
+    double range = column->maximum - column->minimum;
+    if (column->is_whole && range < SHORT_RANGE)
+        return (ValueMemo){column, memory_alloc((size_t)range + 1, sizeof(int64_t))};
+    return (ValueMemo){column, NULL, json_object()};
 }
 
 static bool is_missing(const Column *column, int64_t row) {
     return column->numbers ? isnan(column->numbers[row]) : column->codes[row] < 0;
 }
 
+static int64_t *memo_slot(const ValueMemo *memo, int64_t row) {
+    const Column *column = memo->column;
+    if (!column->numbers) return &memo->by_code[column->codes[row]];
+    double value = column->numbers[row];
+    bool is_in_range = (value >= column->minimum) & (value <= column->maximum); /* a damaged file may lie */
+    return &memo->by_code[is_in_range ? (int64_t)(value - column->minimum) : 0];
+}
+
 /* −1 if the row's value is new. */
 static int64_t memo_get(const ValueMemo *memo, int64_t row) {
-    if (!memo->column->numbers) return memo->by_code[memo->column->codes[row]] - 1;
+    if (memo->by_code) return *memo_slot(memo, row) - 1;
     const json_t *known = json_object_getn(memo->by_bits, (const char *)&memo->column->numbers[row], sizeof(double));
     return known ? json_integer_value(known) : -1;
 }
 
 static void memo_set(ValueMemo *memo, int64_t row, int64_t number) {
-    if (memo->column->numbers)
+    if (memo->by_code)
+        *memo_slot(memo, row) = number + 1;
+    else
         json_object_setn_new_nocheck(memo->by_bits, (const char *)&memo->column->numbers[row], sizeof(double),
                                      json_integer(number));
-    else
-        memo->by_code[memo->column->codes[row]] = number + 1;
 }
 
 static void memo_free(ValueMemo *memo) {

@@ -7,12 +7,20 @@
 static const double LEAST_SHARE = 1e-15;
 
 static double log_sum_exp(const double *outputs, int64_t width) {
-    double top = outputs[0], sum = 0;
-    for (int64_t i = 1; i < width; i++)
-        top = outputs[i] > top ? outputs[i] : top;
+    double top = outputs[likeliest_class(outputs, width)], sum = 0;
     for (int64_t i = 0; i < width; i++)
         sum += exp(outputs[i] - top);
     return top + log(sum);
+}
+
+static void softmax_in_place(double *logits, int64_t width) {
+    double top = logits[likeliest_class(logits, width)], sum = 0;
+    for (int64_t i = 0; i < width; i++) {
+        logits[i] = exp(logits[i] - top);
+        sum += logits[i];
+    }
+    for (int64_t i = 0; i < width; i++)
+        logits[i] /= sum;
 }
 
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction) {
@@ -25,9 +33,7 @@ void link_predict(const Link *link, const double *outputs, double offset, double
     } else if (link->target->classes) {
         for (int64_t i = 0; i < link->width; i++)
             prediction[i] = link->loss == LOSS_ONE_VS_REST ? -real_softplus(-outputs[i]) : outputs[i];
-        double log_sum = log_sum_exp(prediction, link->width);
-        for (int64_t i = 0; i < link->width; i++)
-            prediction[i] = exp(prediction[i] - log_sum);
+        softmax_in_place(prediction, link->width);
     } else if (link->loss == LOSS_POISSON) {
         prediction[0] = exp(outputs[0] + offset);
     } else {

@@ -26,6 +26,7 @@ int64_t predictor_memory_bytes(const Predictor *predictor, int lanes) {
 
 bool predictor_start(Predictor *predictor, void *variables, Team *team, int lanes, Error *error) {
     if (!team && !(team = predictor->own_team = team_create(lanes, error))) return false;
+    predictor->team = team;
     predictor->outputs = memory_try_alloc(predictor->block_rows * predictor->width, sizeof(double), error);
     if (predictor->outputs)
         predictor->executor = executor_create(predictor->plan, team, (FlatBuffers){variables}, error);
@@ -51,7 +52,6 @@ void predictor_score(Predictor *predictor, const Source *feed, RowSet rows, cons
     for (int64_t first = 0; first < rows.count; first += predictor->block_rows) {
         RowSet block = row_set_part(rows, first, size_min(predictor->block_rows, rows.count - first));
         const double *outputs = predictor_run(predictor, feed, block);
-        for (int64_t i = 0; i < block.count; i++)
-            scorer_add(scorer, outputs + i * predictor->width, labels, first_label + row_set_at(block, i));
+        scorer_add_rows(scorer, predictor->team, (ScoredRows){outputs, labels, first_label, block});
     }
 }

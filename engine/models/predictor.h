@@ -11,7 +11,7 @@ typedef struct Predictor {
     int64_t width;      /* of a row of outputs */
     int64_t block_rows; /* the most that one run takes */
     /* Once it has started: */
-    Team *own_team;
+    Team *team, *own_team;
     Executor *executor;
     double *outputs;
     /* For a model that keeps it between requests: */

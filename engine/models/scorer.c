@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, DIGIT_BITS = 11 };
+enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, DIGIT_BITS = 11, VERDICT_BYTES = 128 << 10 };
 
 const char *const METRIC_NAMES[] = {"loss", "accuracy", "log_loss", "f1",   "auc", "rmse",
                                     "mae",  "r2",       "deviance", "nlpd", NULL};
@@ -38,11 +38,19 @@ typedef struct {
     float weight;  /* negative for the first class */
 } Ranked;
 
+/* The part of a row's score that needs logarithms, and no other row. */
+typedef struct {
+    double loss;
+    double surprise; /* the negative log of the predicted probability or density of the label, where there is one */
+    double prediction[];
+} Verdict;
+
 struct Scorer {
     const Link *link;
     int64_t rows, capacity;
-    double weight, loss, log_loss, deviance, nlpd;
-    double *prediction;
+    double weight, loss, surprise, deviance;
+    char *verdicts;
+    int64_t verdict_bytes, verdict_count;
     ClassSums *classes;
     ValueSums *values;
     int64_t *confusion;
@@ -57,7 +65,9 @@ Scorer *scorer_create(const Link *link, int64_t rows, Error *error) {
     if (target->task == TASK_BINARY && !(ranked = memory_try_alloc(2 * rows, sizeof *ranked, error))) return NULL;
     Scorer *scorer = memory_alloc(1, sizeof *scorer);
     *scorer = (Scorer){.link = link, .capacity = rows, .ranked = ranked};
-    scorer->prediction = memory_alloc((size_t)target_prediction_width(target), sizeof(double));
+    scorer->verdict_bytes = (int64_t)(sizeof(Verdict) + (size_t)target_prediction_width(target) * sizeof(double));
+    scorer->verdict_count = size_max(1, size_min(rows, VERDICT_BYTES / scorer->verdict_bytes));
+    scorer->verdicts = memory_alloc((size_t)scorer->verdict_count, (size_t)scorer->verdict_bytes);
     scorer->classes = memory_alloc((size_t)target->class_count, sizeof(ClassSums));
     scorer->values = memory_alloc((size_t)target->width, sizeof(ValueSums));
     if (target->classes && target->class_count <= MOST_CONFUSED_CLASSES)
@@ -67,7 +77,7 @@ Scorer *scorer_create(const Link *link, int64_t rows, Error *error) {
 
 void scorer_free(Scorer *scorer) {
     if (!scorer) return;
-    free(scorer->prediction);
+    free(scorer->verdicts);
     free(scorer->classes);
     free(scorer->values);
     free(scorer->confusion);
@@ -75,26 +85,24 @@ void scorer_free(Scorer *scorer) {
     free(scorer);
 }
 
-static void add_class(Scorer *scorer, int64_t actual, double weight) {
-    const double *probabilities = scorer->prediction;
+static void add_class(Scorer *scorer, const double *probabilities, int64_t actual, double weight) {
     int64_t count = scorer->link->target->class_count, predicted = likeliest_class(probabilities, count);
     scorer->classes[actual].actual += weight;
     scorer->classes[predicted].predicted += weight;
-    if (actual == predicted) scorer->classes[actual].correct += weight;
+    scorer->classes[actual].correct += weight * (actual == predicted);
     if (scorer->confusion) scorer->confusion[actual * count + predicted]++;
-    scorer->log_loss -= weight * log(probabilities[actual] < DBL_EPSILON ? DBL_EPSILON : probabilities[actual]);
     if (!scorer->ranked) return;
     Ranked *ranked = &scorer->ranked[scorer->rows];
     float odds = (float)fmin(probabilities[1] / probabilities[0], FLT_MAX);
     memcpy(&ranked->odds, &odds, sizeof odds);
-    ranked->weight = (float)(actual ? weight : -weight);
+    ranked->weight = (float)(weight * (double)(2 * actual - 1));
 }
 
-static void add_values(Scorer *scorer, const double *label, double weight) {
+static void add_values(Scorer *scorer, const double *prediction, const double *label, double weight) {
     const Target *target = scorer->link->target;
     for (int64_t i = 0; i < target->width; i++) {
         ValueSums *sums = &scorer->values[i];
-        double actual = label[i] * target->spreads[i] + target->centers[i], predicted = scorer->prediction[i];
+        double actual = label[i] * target->spreads[i] + target->centers[i], predicted = prediction[i];
         double from_mean = actual - sums->mean;
         if (weight > 0) sums->mean += from_mean * weight / scorer->weight;
         sums->variation += weight * from_mean * (actual - sums->mean);
@@ -109,32 +117,77 @@ static void add_values(Scorer *scorer, const double *label, double weight) {
     }
 }
 
-/* The negative log of the predicted normal density at the label, as a mean over the targets. */
-static double surprise(const Scorer *scorer, const double *outputs, const double *label) {
-    const Link *link = scorer->link;
+/* For values it is that of a normal density, as a mean over the targets. */
+static double surprise(const Link *link, const double *outputs, const double *prediction, const double *label) {
     const Target *target = link->target;
+    if (target->classes)
+        return -log(prediction[(int64_t)label[0]] < DBL_EPSILON ? DBL_EPSILON : prediction[(int64_t)label[0]]);
     double sum = 0;
-    for (int64_t i = 0; i < target->width; i++) {
+    for (int64_t i = 0; link_has_deviations(link) && i < target->width; i++) {
         double deviation = link->methods->deviation(link, outputs, i);
-        double miss = (label[i] * target->spreads[i] + target->centers[i] - scorer->prediction[i]) / deviation;
+        double miss = (label[i] * target->spreads[i] + target->centers[i] - prediction[i]) / deviation;
         sum += log(sqrt(2 * M_PI) * deviation) + miss * miss / 2;
     }
     return sum / (double)target->width;
 }
 
-void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row) {
-    const Link *link = scorer->link;
+static Verdict *verdict_at(const Scorer *scorer, int64_t index) {
+    return (Verdict *)(scorer->verdicts + index * scorer->verdict_bytes);
+}
+
+static void judge_row(const Link *link, const double *outputs, const Labels *labels, int64_t row, Verdict *verdict) {
     const double *label = labels->values + row * link->target->width;
-    double weight = labels->weights ? labels->weights[row] : 1, offset = labels->offsets ? labels->offsets[row] : 0;
+    double offset = labels->offsets ? labels->offsets[row] : 0;
+    verdict->loss = link_loss(link, outputs, offset, label);
+    link_predict(link, outputs, offset, verdict->prediction);
+    verdict->surprise = surprise(link, outputs, verdict->prediction, label);
+}
+
+static void tally_row(Scorer *scorer, const Verdict *verdict, const Labels *labels, int64_t row) {
+    const double *label = labels->values + row * scorer->link->target->width;
+    double weight = labels->weights ? labels->weights[row] : 1;
     scorer->weight += weight;
-    scorer->loss += weight * link_loss(link, outputs, offset, label);
-    link_predict(link, outputs, offset, scorer->prediction);
-    if (link->target->classes)
-        add_class(scorer, (int64_t)label[0], weight);
+    scorer->loss += weight * verdict->loss;
+    scorer->surprise += weight * verdict->surprise;
+    if (scorer->link->target->classes)
+        add_class(scorer, verdict->prediction, (int64_t)label[0], weight);
     else
-        add_values(scorer, label, weight);
-    if (link_has_deviations(link)) scorer->nlpd += weight * surprise(scorer, outputs, label);
+        add_values(scorer, verdict->prediction, label, weight);
     scorer->rows++;
+}
+
+void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row) {
+    judge_row(scorer->link, outputs, labels, row, verdict_at(scorer, 0));
+    tally_row(scorer, verdict_at(scorer, 0), labels, row);
+}
+
+typedef struct {
+    const Scorer *scorer;
+    int members;
+    ScoredRows rows;
+} Judging;
+
+static void judge_share(void *context, int member) {
+    const Judging *judging = context;
+    const Link *link = judging->scorer->link;
+    ScoredRows scored = judging->rows;
+    int64_t end = scored.rows.count * (member + 1) / judging->members;
+    for (int64_t i = scored.rows.count * member / judging->members; i < end; i++)
+        judge_row(link, scored.outputs + i * link->width, scored.labels,
+                  scored.first_label + row_set_at(scored.rows, i), verdict_at(judging->scorer, i));
+}
+
+void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored) {
+    for (int64_t first = 0; first < scored.rows.count; first += scorer->verdict_count) {
+        Judging judging = {scorer, team_size(team), scored};
+        judging.rows.outputs += first * scorer->link->width;
+        judging.rows.rows =
+            row_set_part(scored.rows, first, size_min(scorer->verdict_count, scored.rows.count - first));
+        team_run(team, judge_share, &judging);
+        for (int64_t i = 0; i < judging.rows.rows.count; i++)
+            tally_row(scorer, verdict_at(scorer, i), scored.labels,
+                      scored.first_label + row_set_at(scored.rows, first + i));
+    }
 }
 
 /* By radix, since a comparison sort would cost more than a small model's predictions. Returns `from` or `to`. */
@@ -161,8 +214,11 @@ static double area_under_curve(Scorer *scorer) {
     double firsts = 0, seconds = 0, area = 0;
     for (int64_t i = 0; i < scorer->rows;) {
         double tied_firsts = 0, tied_seconds = 0;
-        for (uint32_t odds = ranked[i].odds; i < scorer->rows && ranked[i].odds == odds; i++)
-            *(ranked[i].weight < 0 ? &tied_firsts : &tied_seconds) += fabsf(ranked[i].weight);
+        for (uint32_t odds = ranked[i].odds; i < scorer->rows && ranked[i].odds == odds; i++) {
+            double weight = ranked[i].weight; /* with no branch, which would be a coin toss */
+            tied_firsts += (fabs(weight) - weight) / 2;
+            tied_seconds += (fabs(weight) + weight) / 2;
+        }
         area += tied_seconds * (firsts + tied_firsts / 2);
         firsts += tied_firsts;
         seconds += tied_seconds;
@@ -186,7 +242,7 @@ static void set_class_metrics(Scorer *scorer, json_t *metrics) {
         f1_count++;
     }
     set_metric(metrics, "accuracy", correct / scorer->weight);
-    set_metric(metrics, "log_loss", scorer->log_loss / scorer->weight);
+    set_metric(metrics, "log_loss", scorer->surprise / scorer->weight);
     set_metric(metrics, "f1", f1_sum / f1_count);
     if (scorer->ranked) set_metric(metrics, "auc", area_under_curve(scorer));
 }
@@ -203,7 +259,7 @@ static void set_value_metrics(const Scorer *scorer, json_t *metrics) {
     set_metric(metrics, "mae", absolute / width / scorer->weight);
     set_metric(metrics, "r2", explained / width);
     if (target->task == TASK_COUNT) set_metric(metrics, "deviance", scorer->deviance / scorer->weight);
-    if (link_has_deviations(scorer->link)) set_metric(metrics, "nlpd", scorer->nlpd / scorer->weight);
+    if (link_has_deviations(scorer->link)) set_metric(metrics, "nlpd", scorer->surprise / scorer->weight);
 }
 
 json_t *scorer_metrics(Scorer *scorer) {

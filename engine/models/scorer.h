@@ -1,6 +1,7 @@
 /* The metrics of predictions against labels, weighted by the rows' sample weights. */
 #pragma once
 
+#include "engine/base/team.h"
 #include "engine/models/link.h"
 
 typedef struct Scorer Scorer;
@@ -13,6 +14,16 @@ bool metric_is_higher_better(const char *metric);
 Scorer *scorer_create(const Link *link, int64_t rows, Error *error);
 void scorer_free(Scorer *scorer);
 void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row);
+
+typedef struct {
+    const double *outputs; /* one row of them for each of `rows` */
+    const Labels *labels;
+    int64_t first_label; /* is added to each of `rows` */
+    RowSet rows;
+} ScoredRows;
+
+/* The same for many rows, with the team's help. */
+void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored);
 
 /* {loss, …}; one that these rows cannot give, such as the AUC of one class, is null. */
 json_t *scorer_metrics(Scorer *scorer);

@@ -204,6 +204,26 @@ Scorer *learner_validate(Learner *learner, Error *error) {
     return scorer;
 }
 
+/* To a constant, rows of one class are all alike, so each class is scored once, with its whole weight. */
+static void score_constant(Scorer *scorer, const Target *target, const double *outputs, const Labels *labels,
+                           RowSet rows) {
+    size_t classes = (size_t)target->class_count;
+    Labels totals = {.values = memory_alloc(classes, sizeof(double)), .weights = memory_alloc(classes, sizeof(double))};
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t row = row_set_at(rows, i);
+        if (target->classes)
+            totals.weights[(int64_t)labels->values[row]] += labels->weights ? labels->weights[row] : 1;
+        else
+            scorer_add(scorer, outputs, labels, row);
+    }
+    for (int64_t index = 0; index < target->class_count; index++) {
+        totals.values[index] = (double)index;
+        if (totals.weights[index] > 0) scorer_add(scorer, outputs, &totals, index);
+    }
+    free(totals.values);
+    free(totals.weights);
+}
+
 json_t *learner_baseline(const Learner *learner, Error *error) {
     const Setup *setup = learner->setup;
     const Link *link = &setup->design.link;
@@ -213,9 +233,8 @@ json_t *learner_baseline(const Learner *learner, Error *error) {
     if (!scorer) return NULL;
     double *outputs = memory_alloc((size_t)link->width, sizeof *outputs);
     link_fit_constant(link, &setup->table.labels, setup->training_rows, outputs);
-    for (int64_t i = 0; i < rows.count; i++)
-        scorer_add(scorer, outputs, validates ? &setup->validation_table->labels : &setup->table.labels,
-                   row_set_at(rows, i));
+    score_constant(scorer, link->target, outputs, validates ? &setup->validation_table->labels : &setup->table.labels,
+                   rows);
     json_t *metrics = scorer_metrics(scorer);
     scorer_free(scorer);
     free(outputs);

@@ -11,6 +11,7 @@ enum {
     FEW_ROWS = 12,         /* so few that a panel is not worth copying */
     CLOSE_ROW_BYTES = 512, /* rows of B no further apart than this spread over the cache's sets */
     FEW_COLUMNS = VECTOR_WIDTH / 4 + 1,
+    STREAM_AHEAD_BYTES = 4096, /* the processor's own prefetcher stops at each page */
     LARGE_SIDE = 1024,
     BLAS_LEAST_WORK = 1 << 20,
 };
@@ -103,8 +104,10 @@ INLINE Vector dot_rows(const Product *block, int64_t first_row, const real *colu
     for (int i = 0; i < VECTOR_WIDTH; i++) {
         const real *a = block->a + size_min(first_row + i, block->rows - 1) * block->a_row_stride;
         Vector sum = vector_of(0);
-        for (int64_t k = 0; k < whole; k += VECTOR_WIDTH)
+        for (int64_t k = 0; k < whole; k += VECTOR_WIDTH) {
+            __builtin_prefetch(a + k + STREAM_AHEAD_BYTES / sizeof(real));
             sum += vector_load(a + k) * vector_load(column + k);
+        }
         if (whole < block->depth)
             sum += vector_load_part(a + whole, block->depth - whole) * vector_load(column + whole);
         sums[i] = sum;
