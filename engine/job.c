@@ -22,9 +22,10 @@ JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const 
     JobOutcome outcome = JOB_FAILED;
     if (setup_open(&setup, spec, environment, mistakes, error)) {
         Trainer trainer;
-        if (trainer_open(&trainer, &setup, folder, observer, error)) outcome = trainer_run(&trainer);
-        if (outcome == JOB_FAILED && trainer.history.file)
-            history_flush(&trainer.history); /* the steps that led there */
+        if (trainer_open(&trainer, &setup, folder, observer, error)) {
+            outcome = trainer_run(&trainer);
+            if (outcome == JOB_FAILED) trainer_report_last_steps(&trainer);
+        }
         trainer_close(&trainer);
     }
     setup_close(&setup);

@@ -8,7 +8,14 @@
 #include <stdint.h>
 
 /* What a key is for. Checkpoints resume to the same bits only while these keep their values. */
-typedef enum { RANDOM_SPLIT = 1, RANDOM_INITIAL, RANDOM_SHUFFLE, RANDOM_STEP, RANDOM_SAMPLE } RandomPurpose;
+typedef enum {
+    RANDOM_SPLIT = 1,
+    RANDOM_INITIAL,
+    RANDOM_SHUFFLE,
+    RANDOM_STEP,
+    RANDOM_SAMPLE,
+    RANDOM_IMPORTANCE
+} RandomPurpose;
 
 /* 64 random bits, which also serve as the key of a further level (SplitMix64's mixer). */
 FORMULA uint64_t random_bits(uint64_t key, uint64_t place) {

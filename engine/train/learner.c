@@ -194,9 +194,13 @@ Objective learner_objective(Learner *learner) {
     return (Objective){learner, evaluate, curvature};
 }
 
+const Feed *learner_validation_feed(const Learner *learner) {
+    return learner->setup->other_table.dataset ? &learner->other_feed : &learner->feed;
+}
+
 Scorer *learner_validate(Learner *learner, Error *error) {
     const Setup *setup = learner->setup;
-    const Feed *feed = setup->other_table.dataset ? &learner->other_feed : &learner->feed;
+    const Feed *feed = learner_validation_feed(learner);
     Scorer *scorer = scorer_create(&setup->design.link, setup->validation_rows.count, error);
     if (scorer)
         predictor_score(setup->predictor, feed->sources, setup->validation_rows, &setup->validation_table->labels, 0,

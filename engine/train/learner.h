@@ -33,6 +33,7 @@ Pass learner_pass(const Learner *learner, RowSet rows, int64_t step);
 /* For the quasi-Newton rules. */
 Objective learner_objective(Learner *learner);
 
+const Feed *learner_validation_feed(const Learner *learner);
 /* The variables as they are, on the validation rows. The caller frees the scorer. */
 Scorer *learner_validate(Learner *learner, Error *error);
 /* The metrics of the best constant, on the validation rows or, with none, on the training rows. */

@@ -1,6 +1,7 @@
 /* What a job tells its observer: progress, the live summary, and at last the result. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/train/importance.h"
 #include "engine/train/trainer.h"
 
 #include <math.h>
@@ -30,6 +31,11 @@ void trainer_report_progress(const Trainer *trainer, double now) {
                               json_from_double(round(steps_per_second * rows_per_step)), "eta_seconds",
                               json_from_double(fmax(0, round(10 * eta) / 10)), "loss",
                               json_from_float((float)current_loss(position))));
+}
+
+void trainer_report_last_steps(Trainer *trainer) {
+    history_flush(&trainer->history);
+    trainer_report_progress(trainer, clock_seconds());
 }
 
 void trainer_report_summary(const Trainer *trainer, json_t *additions) {
@@ -80,14 +86,14 @@ bool trainer_finish(Trainer *trainer) {
             (long long)setup->epochs);
     if (setup->design.family->describe)
         setup->design.family->describe(&setup->design, trainer->learner.variables, additions);
-    history_flush(&trainer->history);
-    trainer_report_progress(trainer, clock_seconds());
+    trainer_report_last_steps(trainer);
     trainer_report_summary(trainer, json_incref(additions));
     json_t *result = json_pack("{s:s, s:I, s:o, s:{s:o}, s:O?, s:O}", "stop_reason", trainer->stop_reason, "epochs",
                                (json_int_t)trainer->position.epoch, "best_epoch",
                                best->epoch ? json_integer(best->epoch) : json_null(), "train", "loss",
                                json_from_double(is_restored ? best->train_loss : current_loss(&trainer->position)),
                                "validation", validation, "baseline", trainer->baseline);
+    json_object_set_new(result, "importance", importance_measure(&trainer->learner, trainer->position.step));
     json_auto_t *event =
         json_pack("{s:s, s:o, s:o}", "event", "result", "result", result, "spec", spec_in_order(setup->spec));
     trainer->observer->report(trainer->observer->context, event);

@@ -50,6 +50,7 @@ bool trainer_step(Trainer *trainer, RowSet batch);
 
 /* In report.c. */
 void trainer_report_progress(const Trainer *trainer, double now);
+void trainer_report_last_steps(Trainer *trainer);
 /* Takes `additions`, more members for the summary; it may be NULL. */
 void trainer_report_summary(const Trainer *trainer, json_t *additions);
 /* Settles the model, saves it and reports the result. */

@@ -38,6 +38,7 @@ class FinishedJob(PageTest):
 
         matrix = [[int(cell) for cell in row[1:3]] for row in page.rows("Confusion matrix")]
         self.assertEqual(matrix, summary["validation"]["confusion_matrix"])
+        self.assertIn(job["result"]["importance"][0]["column"], page.texts(card("What drives it"))[0])
         self.assertEqual(json.loads(page.texts(f"{card('Resolved spec')} pre")[0]), job["spec"])
 
     def test_a_linear_regression(self):

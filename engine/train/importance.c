@@ -1,0 +1,177 @@
+#include "engine/train/importance.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/random.h"
+
+enum { LEAST_ROWS = 10, MOST_ROWS = 2000, MOST_BYTES = 16 << 20 };
+static const double FREE_FLOPS = 2e9, SHARE_OF_TRAINING = 0.05;
+
+/* Some validation rows, copied so that a column can be swapped in them. */
+typedef struct {
+    Learner *learner;
+    const Feed *feed;
+    Arena arena;
+    int64_t count;
+    int32_t *rows;
+    int32_t *partners; /* the place of the row that lends each its value */
+    Source *sources;   /* by slot */
+    char **originals;  /* by slot: a dense source's elements, unswapped */
+} Sample;
+
+/* An encoder's inputs in a group; empty if it is not in it. */
+typedef struct {
+    int64_t first, end;
+} InputRange;
+
+static InputRange inputs_of(const FeatureGroup *group, const Encoder *encoder, bool is_sparse) {
+    int64_t first = 0;
+    for (int i = 0; i < group->encoder_count; i++) {
+        int64_t width = is_sparse ? group->encoders[i]->sparse_width : group->encoders[i]->dense_width;
+        if (group->encoders[i] == encoder) return (InputRange){first, first + width};
+        first += width;
+    }
+    return (InputRange){0};
+}
+
+static int64_t affordable_rows(const Setup *setup, int64_t steps_trained) {
+    const Features *features = &setup->design.features;
+    double trained = setup->plan->flops_per_row * (double)setup->batch_rows * (double)steps_trained;
+    double rows = fmax(FREE_FLOPS, SHARE_OF_TRAINING * trained) / (setup->predictor->plan->flops_per_row + 1) /
+                  features->encoder_count;
+    int64_t row_bytes = 1;
+    for (int i = 0; i < features->group_count; i++)
+        row_bytes += 2 * features->groups[i].dense_width * element_bytes(setup->design.variables.type);
+    return size_min(size_min((int64_t)fmin(rows, MOST_ROWS), MOST_BYTES / row_bytes), setup->validation_rows.count);
+}
+
+static void copy_dense(Sample *sample, int slot, int64_t width) {
+    const Backend *backend = sample->learner->backend;
+    size_t bytes = (size_t)(sample->count * width * element_bytes(backend->type));
+    sample->originals[slot] = arena_alloc(&sample->arena, bytes, 1);
+    backend->gather(&sample->feed->sources[slot], width, (RowSet){sample->rows, 0, sample->count},
+                    sample->originals[slot]);
+    void *elements = memcpy(arena_alloc(&sample->arena, bytes, 1), sample->originals[slot], bytes);
+    sample->sources[slot] = (Source){.type = backend->type, .elements = elements, .scale = 1};
+}
+
+/* Partners are the same rows in another order, so a swap never changes the number of entries. */
+static void make_room_for_sparse(Sample *sample, int slot) {
+    const Source *all = &sample->feed->sources[slot];
+    size_t entries = 0;
+    for (int64_t i = 0; i < sample->count; i++)
+        entries += (size_t)(all->starts[sample->rows[i] + 1] - all->starts[sample->rows[i]]);
+    sample->sources[slot] = (Source){
+        .type = all->type,
+        .elements = arena_alloc(&sample->arena, entries, sizeof(double)),
+        .starts = arena_alloc(&sample->arena, (size_t)sample->count + 1, sizeof(int64_t)),
+        .indices = arena_alloc(&sample->arena, entries, sizeof(int32_t)),
+    };
+}
+
+static void draw_sample(Sample *sample) {
+    const Setup *setup = sample->learner->setup;
+    const Features *features = &setup->design.features;
+    sample->rows = arena_alloc(&sample->arena, (size_t)sample->count, sizeof(int32_t));
+    sample->partners = arena_alloc(&sample->arena, (size_t)sample->count, sizeof(int32_t));
+    for (int64_t i = 0; i < sample->count; i++) {
+        sample->rows[i] = (int32_t)row_set_at(setup->validation_rows, setup->validation_rows.count * i / sample->count);
+        sample->partners[i] = (int32_t)i;
+    }
+    random_shuffle(random_key(setup_seed(setup), RANDOM_IMPORTANCE, 0), sample->partners, sample->count);
+    sample->sources = arena_alloc(&sample->arena, (size_t)dense_slot(features->group_count), sizeof(Source));
+    sample->originals = arena_alloc(&sample->arena, (size_t)dense_slot(features->group_count), sizeof(char *));
+    for (int group = 0; group < features->group_count; group++) {
+        if (features->groups[group].dense_width)
+            copy_dense(sample, dense_slot(group), features->groups[group].dense_width);
+        if (features->groups[group].sparse_width) make_room_for_sparse(sample, sparse_slot(group));
+    }
+}
+
+static void write_dense(const Sample *sample, int slot, int64_t width, InputRange inputs, bool is_swapped) {
+    int64_t size = element_bytes(sample->sources[slot].type);
+    for (int64_t i = 0; inputs.end > inputs.first && i < sample->count; i++)
+        memcpy((char *)sample->sources[slot].elements + (i * width + inputs.first) * size,
+               sample->originals[slot] + ((is_swapped ? sample->partners[i] : i) * width + inputs.first) * size,
+               (size_t)((inputs.end - inputs.first) * size));
+}
+
+static void copy_entries(const Source *all, int64_t row, InputRange inputs, bool are_inside, SparseWriter *writer) {
+    for (int64_t at = all->starts[row]; at < all->starts[row + 1]; at++)
+        if ((all->indices[at] >= inputs.first && all->indices[at] < inputs.end) == are_inside)
+            sparse_write(writer, all->indices[at], element_get(all->type, all->elements, at));
+}
+
+static void write_sparse(const Sample *sample, int slot, InputRange swapped) {
+    const Source *all = &sample->feed->sources[slot], *own = &sample->sources[slot];
+    SparseWriter writer = {own->type, (int32_t *)own->indices, (void *)own->elements};
+    for (int64_t i = 0; i < sample->count; i++) {
+        copy_entries(all, sample->rows[i], swapped, false, &writer);
+        copy_entries(all, sample->rows[sample->partners[i]], swapped, true, &writer);
+        ((int64_t *)own->starts)[i + 1] = writer.count;
+    }
+}
+
+static double mean_loss(const Sample *sample) {
+    const Setup *setup = sample->learner->setup;
+    const Labels *labels = &setup->validation_table->labels;
+    Predictor *predictor = setup->predictor;
+    double sum = 0, total = 0;
+    for (int64_t first = 0; first < sample->count; first += predictor->block_rows) {
+        RowSet block = {NULL, first, size_min(predictor->block_rows, sample->count - first)};
+        const double *outputs = predictor_run(predictor, sample->sources, block);
+        for (int64_t i = 0; i < block.count; i++, outputs += predictor->width) {
+            int64_t row = sample->rows[first + i];
+            double weight = labels->weights ? labels->weights[row] : 1,
+                   offset = labels->offsets ? labels->offsets[row] : 0;
+            sum += weight * link_loss(&setup->design.link, outputs, offset, labels->values + row * setup->target.width);
+            total += weight;
+        }
+    }
+    return sum / total;
+}
+
+/* With NULL, of the rows as they are. */
+static double loss_with_swapped(const Sample *sample, const Encoder *encoder) {
+    const Features *features = &sample->learner->setup->design.features;
+    for (int i = 0; i < features->group_count; i++) {
+        const FeatureGroup *group = &features->groups[i];
+        write_dense(sample, dense_slot(i), group->dense_width, inputs_of(group, encoder, false), true);
+        if (group->sparse_width) write_sparse(sample, sparse_slot(i), inputs_of(group, encoder, true));
+    }
+    double loss = mean_loss(sample);
+    for (int i = 0; i < features->group_count; i++)
+        write_dense(sample, dense_slot(i), features->groups[i].dense_width,
+                    inputs_of(&features->groups[i], encoder, false), false);
+    return loss;
+}
+
+typedef struct {
+    const Encoder *encoder;
+    double rise;
+} Importance;
+
+static int compare_importance(const void *left, const void *right) {
+    const Importance *a = left, *b = right;
+    return a->rise != b->rise ? (a->rise < b->rise) - (a->rise > b->rise) : (int)(a->encoder - b->encoder);
+}
+
+json_t *importance_measure(Learner *learner, int64_t steps_trained) {
+    const Setup *setup = learner->setup;
+    const Features *features = &setup->design.features;
+    Sample sample = {learner, learner_validation_feed(learner), .count = affordable_rows(setup, steps_trained)};
+    if (features->encoder_count < 2 || sample.count < LEAST_ROWS) return NULL;
+    draw_sample(&sample);
+    double plain = loss_with_swapped(&sample, NULL);
+    Importance *ranking = arena_alloc(&sample.arena, (size_t)features->encoder_count, sizeof *ranking);
+    for (int i = 0; i < features->encoder_count; i++) {
+        double rise = loss_with_swapped(&sample, &features->encoders[i]) - plain;
+        ranking[i] = (Importance){&features->encoders[i], isfinite(rise) ? rise : 0};
+    }
+    qsort(ranking, (size_t)features->encoder_count, sizeof *ranking, compare_importance);
+    json_t *list = json_array();
+    for (int i = 0; i < features->encoder_count; i++)
+        json_array_append_new(list, json_pack("{s:s, s:o}", "column", ranking[i].encoder->column, "importance",
+                                              json_from_float((float)ranking[i].rise)));
+    arena_free(&sample.arena);
+    return list;
+}
