@@ -4,60 +4,112 @@
 
 #include "engine/graph/gp_formulas.h"
 
-/* The points in units of the lengthscales, a feature to a row so that vectors run across the points, and the squared
- * distances to them from one row. */
+/* So many rows meet one vector of points at a time, in registers. */
+enum { BAND_ROWS = 8 };
+
 typedef struct {
     int64_t rows, points, features;
     int64_t stride; /* the points, as whole vectors */
     bool is_triangle;
     const real *x;
-    real *scales, *scaled_points, *scaled_row, *distances;
+    real *scales;
+    /* In units of the lengthscales: */
+    real *panels;    /* the points; see panel_place */
+    real *band;      /* [features, BAND_ROWS] */
+    real *distances; /* [BAND_ROWS, stride], squared */
 } Geometry;
+
+/* A panel has VECTOR_WIDTH points, and a vector for each feature. */
+INLINE int64_t panel_place(const Geometry *geometry, int64_t point, int64_t feature) {
+    return (point / VECTOR_WIDTH * geometry->features + feature) * VECTOR_WIDTH + point % VECTOR_WIDTH;
+}
 
 static Geometry take_geometry(Call *call) {
     const Value *x = call->op->inputs[0], *points = call->op->inputs[1];
-    int64_t count = points->shape.sizes[0], features = width_of(points);
-    Geometry geometry = {x ? tensors_of(call, x) : count,    count, features,
-                         size_round_up(count, VECTOR_WIDTH), !x,    call->inputs[x ? 0 : 1]};
+    int64_t count = points->shape.sizes[0], features = width_of(points), stride = size_round_up(count, VECTOR_WIDTH);
+    Geometry geometry = {x ? tensors_of(call, x) : count, count, features, stride, !x, call->inputs[x ? 0 : 1]};
     geometry.scales = take_scratch(call, features, sizeof(real));
-    geometry.scaled_points = take_scratch(call, size_multiply(features, geometry.stride), sizeof(real));
-    geometry.scaled_row = take_scratch(call, features, sizeof(real));
-    geometry.distances = take_scratch(call, geometry.stride, sizeof(real));
+    geometry.panels = take_scratch(call, features * stride, sizeof(real));
+    geometry.band = take_scratch(call, features * BAND_ROWS, sizeof(real));
+    geometry.distances = take_scratch(call, BAND_ROWS * stride, sizeof(real));
     if (is_sizing(call)) return geometry;
     const real *z = call->inputs[1], *lengthscales = call->inputs[2];
-    for (int64_t feature = 0; feature < features; feature++) {
-        real scale = geometry.scales[feature] = 1 / lengthscales[feature];
-        for (int64_t i = 0; i < geometry.stride; i++)
-            geometry.scaled_points[feature * geometry.stride + i] = i < count ? z[i * features + feature] * scale : 0;
-    }
+    for (int64_t feature = 0; feature < features; feature++)
+        geometry.scales[feature] = 1 / lengthscales[feature];
+    /* Past the last point it is repeated, and so is the last row. */
+    for (int64_t point = 0; point < stride; point++)
+        for (int64_t feature = 0; feature < features; feature++)
+            geometry.panels[panel_place(&geometry, point, feature)] =
+                z[size_min(point, count - 1) * features + feature] * geometry.scales[feature];
     return geometry;
 }
 
-/* Returns how many points the row meets. */
-static int64_t measure_row(const Geometry *geometry, int64_t row) {
-    int64_t count = geometry->is_triangle ? row + 1 : geometry->points;
-    for (int64_t feature = 0; feature < geometry->features; feature++)
-        geometry->scaled_row[feature] = geometry->x[row * geometry->features + feature] * geometry->scales[feature];
-    for (int64_t i = 0; i < count; i += VECTOR_WIDTH) {
-        Vector sum = vector_of(0);
-        for (int64_t feature = 0; feature < geometry->features; feature++) {
-            Vector gap =
-                vector_load(geometry->scaled_points + feature * geometry->stride + i) - geometry->scaled_row[feature];
-            sum += gap * gap;
-        }
-        vector_store(geometry->distances + i, sum);
+/* From the rows that start at `first` to so many of the points. */
+static void measure_band(const Geometry *geometry, int64_t first, int64_t points) {
+    int64_t features = geometry->features;
+    for (int row = 0; row < BAND_ROWS; row++) {
+        const real *x = geometry->x + size_min(first + row, geometry->rows - 1) * features;
+        for (int64_t feature = 0; feature < features; feature++)
+            geometry->band[feature * BAND_ROWS + row] = x[feature] * geometry->scales[feature];
     }
-    return count;
+    const real *panel = geometry->panels;
+    for (int64_t point = 0; point < points; point += VECTOR_WIDTH) {
+        Vector sums[BAND_ROWS] = {0};
+        for (int64_t feature = 0; feature < features; feature++, panel += VECTOR_WIDTH) {
+            UNROLL
+            for (int row = 0; row < BAND_ROWS; row++) {
+                Vector gap = vector_load(panel) - geometry->band[feature * BAND_ROWS + row];
+                sums[row] += gap * gap;
+            }
+        }
+        UNROLL
+        for (int row = 0; row < BAND_ROWS; row++)
+            vector_store(geometry->distances + row * geometry->stride + point, sums[row]);
+    }
 }
 
-/* Both of these work in place, on whole vectors, so that a row of a triangle has no scalar tail. */
 INLINE void correlate(CovarianceKind kind, real variance, real *distances, int64_t count) {
     VECTORISE
     for (int64_t i = 0; i < count; i++)
         distances[i] = variance * correlation_at(kind, distances[i]).value;
 }
 
-/* Leaves the gradient by each squared distance, and returns that by the variance. */
+KERNEL(covariance) {
+    Geometry geometry = take_geometry(call);
+    if (is_sizing(call)) return;
+    real variance = *(const real *)call->inputs[3], *y = call->outputs[0];
+    for (int64_t row = 0; row < geometry.rows; row++, y += geometry.points) {
+        int64_t count = geometry.is_triangle ? row + 1 : geometry.points, padded = size_round_up(count, VECTOR_WIDTH);
+        if (row % BAND_ROWS == 0) measure_band(&geometry, row, size_min(count + BAND_ROWS - 1, geometry.points));
+        real *distances = geometry.distances + row % BAND_ROWS * geometry.stride;
+        switch (call->op->attributes.covariance) {
+#define AS_CASE(kind) \
+    case kind: correlate(kind, variance, distances, padded); break;
+            EACH_COVARIANCE(AS_CASE)
+#undef AS_CASE
+        }
+        copy_reals(y, distances, count);
+        zero_reals(y + count, geometry.points - count);
+    }
+}
+
+/* A band of the output's gradient, laid out as the distances, with zeros past the ends. A triangle's is shared equally
+ * with its mirror image, so that a point can be treated as it is against any other rows. */
+static void load_band(const Geometry *geometry, const real *dy, int64_t first, real *band) {
+    int64_t points = geometry->points;
+    zero_reals(band, BAND_ROWS * geometry->stride);
+    for (int64_t row = first; row < size_min(first + BAND_ROWS, geometry->rows); row++, band += geometry->stride) {
+        if (!geometry->is_triangle) {
+            copy_reals(band, dy + row * points, points);
+            continue;
+        }
+        add_scaled(band, dy + row * points, REAL(0.5), row + 1);
+        for (int64_t point = row; point < points; point++)
+            band[point] += dy[point * points + row] / 2;
+    }
+}
+
+/* Turns the distances into the gradient by them, and returns that by the variance. */
 INLINE real correlate_backward(CovarianceKind kind, real variance, const real *dy, real *distances, int64_t count) {
     real dvariance = 0;
 #pragma omp simd reduction(+ : dvariance)
@@ -69,81 +121,57 @@ INLINE real correlate_backward(CovarianceKind kind, real variance, const real *d
     return dvariance;
 }
 
-KERNEL(covariance) {
-    Geometry geometry = take_geometry(call);
-    if (is_sizing(call)) return;
-    real variance = *(const real *)call->inputs[3], *y = call->outputs[0];
-    for (int64_t row = 0; row < geometry.rows; row++, y += geometry.points) {
-        int64_t count = measure_row(&geometry, row), padded = size_round_up(count, VECTOR_WIDTH);
-        switch (call->op->attributes.covariance) {
-#define AS_CASE(kind) \
-    case kind: correlate(kind, variance, geometry.distances, padded); break;
-            EACH_COVARIANCE(AS_CASE)
-#undef AS_CASE
+/* With g the gradient by a squared distance, and gap = point − row in one feature: adds g·gap to the pulls, which are
+ * laid out as the panels, and g·gap² to the stretches, a vector for each feature. */
+static void add_gaps(const Geometry *geometry, real *restrict pulls, real *restrict stretches) {
+    const real *panel = geometry->panels;
+    for (int64_t point = 0; point < geometry->points; point += VECTOR_WIDTH) {
+        Vector slopes[BAND_ROWS];
+        UNROLL
+        for (int row = 0; row < BAND_ROWS; row++)
+            slopes[row] = vector_load(geometry->distances + row * geometry->stride + point);
+        for (int64_t feature = 0; feature < geometry->features;
+             feature++, panel += VECTOR_WIDTH, pulls += VECTOR_WIDTH) {
+            Vector pull = vector_load(pulls), stretch = vector_load(stretches + feature * VECTOR_WIDTH);
+            UNROLL
+            for (int row = 0; row < BAND_ROWS; row++) {
+                Vector gap = vector_load(panel) - geometry->band[feature * BAND_ROWS + row];
+                pull += slopes[row] * gap;
+                stretch += slopes[row] * (gap * gap);
+            }
+            vector_store(pulls, pull);
+            vector_store(stretches + feature * VECTOR_WIDTH, stretch);
         }
-        copy_reals(y, geometry.distances, count);
-        zero_reals(y + count, geometry.points - count);
-    }
-}
-
-INLINE real vector_total(Vector vector) {
-    real total = 0;
-    UNROLL
-    for (int i = 0; i < VECTOR_WIDTH; i++)
-        total += vector[i];
-    return total;
-}
-
-/* With g the gradient by a squared distance, and gap = point − row in one feature. */
-typedef struct {
-    real *pulls;     /* Σ g·gap, laid out as the scaled points */
-    Vector *stretch; /* Σ g·gap², by feature */
-} GapSums;
-
-static void add_gaps(const Geometry *geometry, GapSums sums, int64_t row, int64_t count) {
-    const real *distances = geometry->distances;
-    for (int64_t feature = 0; feature < geometry->features; feature++) {
-        const real *points = geometry->scaled_points + feature * geometry->stride;
-        real *pulls = sums.pulls + feature * geometry->stride, own = geometry->scaled_row[feature];
-        Vector stretch = vector_of(0), total = vector_of(0);
-        for (int64_t i = 0; i < count; i += VECTOR_WIDTH) {
-            Vector gap = vector_load(points + i) - own, pull = vector_load(distances + i) * gap;
-            vector_store(pulls + i, vector_load(pulls + i) + pull);
-            stretch += pull * gap;
-            total += pull;
-        }
-        sums.stretch[feature] += stretch;
-        /* In a triangle the row is a point too, and is pulled the other way. */
-        if (geometry->is_triangle) pulls[row] -= vector_total(total);
     }
 }
 
 KERNEL(covariance_grad) {
     Geometry geometry = take_geometry(call);
-    GapSums sums = {take_scratch(call, size_multiply(geometry.features, geometry.stride), sizeof(real)), NULL};
-    sums.stretch = take_scratch(call, geometry.features, sizeof(Vector));
-    real *dy = take_scratch(call, geometry.stride, sizeof(real));
+    int64_t features = geometry.features, band_count = BAND_ROWS * geometry.stride;
+    real *pulls = take_scratch(call, features * geometry.stride, sizeof(real));
+    real *stretches = take_scratch(call, features * VECTOR_WIDTH, sizeof(real));
+    real *dy = take_scratch(call, band_count, sizeof(real));
     if (is_sizing(call)) return;
-    zero_reals(sums.pulls, geometry.features * geometry.stride);
-    zero_reals((real *)sums.stretch, geometry.features * VECTOR_WIDTH);
+    zero_reals(pulls, features * geometry.stride);
+    zero_reals(stretches, features * VECTOR_WIDTH);
     real variance = *(const real *)call->inputs[3];
     real *dpoints = begin_sum(call, 0), *dlengthscales = begin_sum(call, 1), *dvariance = begin_sum(call, 2);
-    for (int64_t row = 0; row < geometry.rows; row++) {
-        int64_t count = measure_row(&geometry, row), padded = size_round_up(count, VECTOR_WIDTH);
-        copy_reals(dy, (const real *)call->inputs[4] + row * geometry.points, count);
-        zero_reals(dy + count, padded - count);
+    for (int64_t first = 0; first < geometry.rows; first += BAND_ROWS) {
+        measure_band(&geometry, first, geometry.points);
+        load_band(&geometry, call->inputs[4], first, dy);
         switch (call->op->attributes.covariance) {
 #define AS_CASE(kind) \
-    case kind: *dvariance += correlate_backward(kind, variance, dy, geometry.distances, padded); break;
+    case kind: *dvariance += correlate_backward(kind, variance, dy, geometry.distances, band_count); break;
             EACH_COVARIANCE(AS_CASE)
 #undef AS_CASE
         }
-        add_gaps(&geometry, sums, row, count);
+        add_gaps(&geometry, pulls, stretches);
     }
-    for (int64_t feature = 0; feature < geometry.features; feature++) {
-        real factor = 2 * geometry.scales[feature];
-        dlengthscales[feature] -= factor * vector_total(sums.stretch[feature]);
-        for (int64_t i = 0; i < geometry.points; i++)
-            dpoints[i * geometry.features + feature] += factor * sums.pulls[feature * geometry.stride + i];
-    }
+    for (int64_t i = 0; i < features * VECTOR_WIDTH; i++)
+        dlengthscales[i / VECTOR_WIDTH] -= 2 * geometry.scales[i / VECTOR_WIDTH] * stretches[i];
+    /* In a triangle each point is a row too, and is pulled as much again. */
+    real factor = geometry.is_triangle ? 4 : 2;
+    for (int64_t point = 0; point < geometry.points; point++)
+        for (int64_t feature = 0; feature < features; feature++)
+            *dpoints++ += factor * geometry.scales[feature] * pulls[panel_place(&geometry, point, feature)];
 }
