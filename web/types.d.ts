@@ -18,6 +18,7 @@ interface Warning { code: string; detail: string }
 interface Mistake { pointer: string; detail: string }
 interface Importance { column: string; importance: number | null }
 interface Coefficient { column: string; level: Label | null; values: (number | null)[]; removed: boolean }
+interface Lengthscale { column: string; level: Label | null; lengthscale: number }
 interface Step { step: number; loss: number | null; learning_rate: number | null }
 interface Epoch { epoch: number; step: number; train: Scores; validation?: Scores | null }
 interface Metrics { epochs: Epoch[]; steps: Step[] }
@@ -90,6 +91,7 @@ interface Summary {
   non_trainable_params: number;
   baseline?: Scores | null;
   coefficients?: Coefficient[];
+  lengthscales?: Lengthscale[];
   intercept?: (number | null)[] | number | null;
   validation?: { classes?: Label[]; confusion_matrix?: number[][]; sample?: [number | null, number | null][] } | null;
 }

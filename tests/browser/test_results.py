@@ -52,6 +52,14 @@ class FinishedJob(PageTest):
         self.assertAlmostEqual(float(values[0]), 6, delta=0.5)
         self.assertIn("plan = monthly", labels)
 
+    def test_a_gaussian_process_ranks_its_inputs(self):
+        gp = {"target": "monthly_fee", "model": {"type": "gp", "inducing_points": 8}, "training": {"epochs": 20}}
+        job = self.service.train({"dataset": self.dataset, **gp})
+        shortest = self.service.get(f"/v1/jobs/{job['id']}/summary")["lengthscales"][0]
+        self.page.open(f"jobs/{job['id']}")
+        self.page.chart("Predicted against actual")
+        self.assertTrue(self.page.texts(f"{card('Lengthscales')} dt")[0].startswith(shortest["column"]))
+
     def test_a_graph_with_a_shortcut_and_a_dead_layer(self):
         layers = [
             {"type": "dense", "name": "trunk", "units": 4},

@@ -81,15 +81,27 @@ export function importanceCard(importances) {
       rest > 0 && ` Not shown: ${format.plural(rest, 'column')} with less effect.`));
 }
 
+/** @param {{column: string, level: Label | null}} input */
+function inputLabel({ column, level }) {
+  return level === null ? column : `${column} = ${level}`;
+}
+
+/** @param {Lengthscale[]} inputs shortest first */
+export function lengthscalesCard(inputs) {
+  const items = inputs.slice(0, MOST_BARS).map(input =>
+    ({ label: inputLabel(input), value: 1 / input.lengthscale, text: format.number(input.lengthscale, 3) }));
+  return card({ title: 'Lengthscales' }, bars(items),
+    h('small', 'A short lengthscale has a long bar: the prediction changes fast with that input.'));
+}
+
 /**
  * @param {Coefficient[]} coefficients
  * @param {number} output
  */
 function rankCoefficients(coefficients, output) {
-  return coefficients.map(({ column, level, values, removed }) => {
-    const label = level === null ? column : `${column} = ${level}`;
-    return { label, value: values[output] || 0, removed };
-  }).sort((first, second) => Math.abs(second.value) - Math.abs(first.value));
+  return coefficients
+    .map(input => ({ label: inputLabel(input), value: input.values[output] || 0, removed: input.removed }))
+    .sort((first, second) => Math.abs(second.value) - Math.abs(first.value));
 }
 
 /** Makes the card of a linear model's coefficients, of which there may be 100,000. */

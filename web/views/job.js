@@ -6,7 +6,7 @@ import * as format from '../core/format.js';
 import { href } from '../core/route.js';
 import { createCurves, loadMetrics } from '../parts/curves.js';
 import { actionButton } from '../parts/dialog.js';
-import { createCoefficients, importanceCard, validationCard } from '../parts/findings.js';
+import { createCoefficients, importanceCard, lengthscalesCard, validationCard } from '../parts/findings.js';
 import {
   elapsedSeconds, hasEnded, jobActions, jobName, mainMetric, purpose, stateBadge, tagLinks,
 } from '../parts/job_facts.js';
@@ -138,6 +138,7 @@ export function jobView(id) {
       tiles(job, scores),
       h('div.split', training, h('div.stack', rate, scoresCard(scores))),
       h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
+        summary.lengthscales && lengthscalesCard(summary.lengthscales),
         coefficientsCard(summary, (model && model.classes) || [job.spec.target].flat()), tools && tools.trial),
       tools && tools.delivery,
       drawLayers(summary),

@@ -23,7 +23,7 @@ import {
 const SETTINGS = [
   { label: 'Name', keys: ['name'], isText: true },
   { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'] },
-  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network'] },
+  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'] },
   { label: 'Validation share', keys: ['validation', 'fraction'] },
   { label: 'Epochs', keys: ['training', 'epochs'] },
   { label: 'Batch size', keys: ['training', 'batch_size'] },
