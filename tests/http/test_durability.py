@@ -193,6 +193,7 @@ class DamageAndBackups(ServiceTest):
     def interruptible_job(self):
         """Returns a job whose worker is frozen with two checkpoints written, and what it must end with."""
         spec = long_job(self.dataset)
+        spec["training"]["epochs"] *= 3 if SANITIZER else 10  # so that no machine is done before it is frozen
         expected, job = outcome(self.server, self.server.submit(spec)), self.server.submit(spec)
         folder = self.server.data / "jobs" / job
 
