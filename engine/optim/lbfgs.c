@@ -137,8 +137,8 @@ static double search_line(Lbfgs *lbfgs) {
     for (int trial = 0; trial < MOST_TRIALS && -start_slope * length > resolution; trial++) {
         double promised = try_step(lbfgs, length), gain = lbfgs->trial.loss - lbfgs->here.loss;
         if (promised < 0 && gain <= ENOUGH_DECREASE * promised) {
-            bool is_still_steep = !lbfgs->has_l1 && vector_dot(lbfgs->trial.gradient, lbfgs->direction, lbfgs->length) <
-                                                        ENOUGH_FLATTENING * start_slope;
+            double end_slope = vector_dot(lbfgs->trial.gradient, lbfgs->direction, lbfgs->length);
+            bool is_still_steep = !lbfgs->has_l1 && end_slope < ENOUGH_FLATTENING * start_slope;
             if (!is_still_steep || too_long < INFINITY || trial + 1 == MOST_TRIALS) return length;
             too_short = length;
             length *= 4;

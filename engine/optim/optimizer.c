@@ -101,6 +101,11 @@ void optimizer_free(Optimizer *optimizer) {
     free(optimizer);
 }
 
+static bool has_at_most_l2_decay(const Treatment *treatment) {
+    bool is_in_loss = treatment->in_loss.l1 > 0 || treatment->in_loss.l2 > 0;
+    return !is_in_loss && treatment->decay.l1 == 0 && treatment->shrinkage == 0 && treatment->pull == 0;
+}
+
 static UpdateSpan span_of(const Optimizer *optimizer, const Share *share) {
     const Recipe *recipe = optimizer->parts.recipe;
     const Treatment *treatment = share->treatment;
@@ -125,10 +130,7 @@ static UpdateSpan span_of(const Optimizer *optimizer, const Share *share) {
     step->decay_l2 = decay_scale * treatment->decay.l2;
     step->shrinkage = step->rate * treatment->shrinkage;
     step->pull = treatment->pull;
-    span.is_plain =
-        treatment->in_loss.l1 + treatment->in_loss.l2 + treatment->decay.l1 + treatment->shrinkage + treatment->pull ==
-            0 &&
-        isinf(step->clip_value) && step->gradient_scale == 1;
+    span.is_plain = has_at_most_l2_decay(treatment) && isinf(step->clip_value) && step->gradient_scale == 1;
     return span;
 }
 

@@ -144,9 +144,8 @@ JobOutcome trainer_run(Trainer *trainer) {
         if (command == JOB_STOP) trainer->stop_reason = "stopped";
         if (position->runtime + now - trainer->last_checkpoint >= time_limit) trainer->stop_reason = "time_limit";
         if (trainer->stop_reason) break;
-        if (position->step > trainer->first_step && now - trainer->last_checkpoint >= checkpoint_seconds &&
-            !save_checkpoint(trainer, now))
-            return JOB_FAILED;
+        bool is_due = position->step > trainer->first_step && now - trainer->last_checkpoint >= checkpoint_seconds;
+        if (is_due && !save_checkpoint(trainer, now)) return JOB_FAILED;
 
         int64_t first = position->step % setup->steps_per_epoch * setup->batch_rows;
         if (first == 0 || rows.count == 0) rows = epoch_rows(trainer);
