@@ -73,6 +73,18 @@ static bool prepare_data(Setup *setup) {
            setup_split_rows(setup) && setup_fit_target(setup);
 }
 
+static void warn_of_unread_features(Setup *setup) {
+    const Features *features = &setup->design.features;
+    bool *is_read = arena_alloc(&setup->arena, (size_t)features->encoder_count, sizeof *is_read);
+    for (const FeatureGroup *group = features->groups; group < features->groups + features->group_count; group++)
+        for (int i = 0; i < group->encoder_count; i++)
+            is_read[group->encoders[i] - features->encoders] = true;
+    const bool *unread = memchr(is_read, false, (size_t)features->encoder_count);
+    if (unread)
+        warning_add(setup->warnings, "unread_feature", "no input layer lists the feature \"%.200s\"",
+                    features->encoders[unread - is_read].column);
+}
+
 static bool prepare_design(Setup *setup) {
     setup_choose_model(setup);
     if (!setup_fit_encoders(setup) || mistakes_under(setup->mistakes, "/model")) return false;
@@ -84,6 +96,7 @@ static bool prepare_design(Setup *setup) {
         json_object_set(setup->record, SHARED[i], setup_section(setup, SHARED[i]));
     if (!design_open(&setup->design, setup->record, setup->mistakes, setup->warnings)) return false;
     if (family->adapt && !family->adapt(setup)) return false;
+    warn_of_unread_features(setup);
     setup_check_ids(setup);
     setup_check_start(setup);
     return true;

@@ -151,6 +151,11 @@ class Graphs(ModellingTest):
             with self.subTest(words):
                 self.assertIn(words, self.assert_refused(f"/model/layers/{pointer}", model=model))
 
+    def test_a_feature_that_no_input_reads_is_a_warning(self):
+        reply = self.validate(model=graph(layer("input", columns=["a", "noise", "town"]), dense(1)))
+        self.assertEqual(codes(reply), ["unread_feature"])
+        self.assertIn('"b"', reply["warnings"][0]["detail"])
+
     def test_a_long_chain(self):
         summary = self.validate(model=graph(*[dense(2)] * 1999, dense(1)))["summary"]
         self.assertEqual((len(summary["layers"]), summary["total_params"]), (2000, 14 + 1998 * 6 + 3))
