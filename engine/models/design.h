@@ -70,7 +70,7 @@ void design_close(Design *design);
 
 /* Whether its layers were all built, which they may be though design_open failed. */
 static inline bool design_has_variables(const Design *design) {
-    return design->node_count > 0 && design->nodes[design->node_count - 1].output_shape.rank > 0;
+    return design->nodes && design->nodes[design->node_count - 1].output_shape.rank > 0;
 }
 
 /* Finds what is wrong with a model section's names and connections, which needs no data. */

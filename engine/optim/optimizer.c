@@ -75,7 +75,8 @@ Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error) {
     optimizer->shares = memory_map(shares_bytes(optimizer), error);
     if (variables_trainable_count(parts.variables) < LEAST_SHARED_ELEMENTS) optimizer->solo = team_create(1, error);
     state_add_number(state, "rule/product", &optimizer->product);
-    for (int i = 0, count = rule_state_count(parts.recipe->rule, parts.recipe->settings); i < count; i++)
+    int state_count = rule_state_count(parts.recipe->rule, parts.recipe->settings);
+    for (int i = 0; i < state_count && i < RULE_MAX_STATES; i++)
         optimizer->states[i] = add_buffer(&parts, STATE_NAMES[i], state, error);
     if (parts.recipe->has_anchor) optimizer->anchor = add_buffer(&parts, "anchor", state, error);
     if (parts.recipe->rule == SQN_RULE)
