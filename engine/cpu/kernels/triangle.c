@@ -5,9 +5,9 @@
 #include "engine/graph/gp_formulas.h"
 
 #if REAL_BITS == 32
-#define BLAS(name) blas_get()->s##name
+#define BLAS(name, ...) blas_get()->s##name(__VA_ARGS__)
 #else
-#define BLAS(name) blas_get()->d##name
+#define BLAS(name, ...) blas_get()->d##name(__VA_ARGS__)
 #endif
 
 /* Triangles are halved down to this order, so that nearly all the work is in general products, which are fastest. */
@@ -28,22 +28,19 @@ typedef struct {
 /* c ← kept·c + factor·a·b */
 static void multiply(Block c, real kept, real factor, Block a, Orientation of_a, Block b, Orientation of_b,
                      Sides sides) {
-    BLAS(gemm)
-    (CblasRowMajor, blas_form(of_a), blas_form(of_b), (int)sides.rows, (int)sides.columns, (int)sides.depth, factor,
-     a.data, (int)a.stride, b.data, (int)b.stride, kept, c.data, (int)c.stride);
+    BLAS(gemm, CblasRowMajor, blas_form(of_a), blas_form(of_b), (int)sides.rows, (int)sides.columns, (int)sides.depth,
+         factor, a.data, (int)a.stride, b.data, (int)b.stride, kept, c.data, (int)c.stride);
 }
 
 void triangle_multiply(Block x, int64_t rows, int64_t order, Block triangle, Orientation orientation) {
-    BLAS(trmm)
-    (CblasRowMajor, CblasRight, CblasLower, blas_form(orientation), CblasNonUnit, (int)rows, (int)order, 1,
-     triangle.data, (int)triangle.stride, x.data, (int)x.stride);
+    BLAS(trmm, CblasRowMajor, CblasRight, CblasLower, blas_form(orientation), CblasNonUnit, (int)rows, (int)order, 1,
+         triangle.data, (int)triangle.stride, x.data, (int)x.stride);
 }
 
 /* x ← x·T⁻¹ or x·T⁻ᵀ */
 static void triangle_solve(Block x, int64_t rows, int64_t order, Block triangle, Orientation orientation) {
-    BLAS(trsm)
-    (CblasRowMajor, CblasRight, CblasLower, blas_form(orientation), CblasNonUnit, (int)rows, (int)order, 1,
-     triangle.data, (int)triangle.stride, x.data, (int)x.stride);
+    BLAS(trsm, CblasRowMajor, CblasRight, CblasLower, blas_form(orientation), CblasNonUnit, (int)rows, (int)order, 1,
+         triangle.data, (int)triangle.stride, x.data, (int)x.stride);
 }
 
 static void multiply_lower(Block triangle, int64_t order, real kept, real factor, Block a, Block b, int64_t rows) {
@@ -83,7 +80,7 @@ static bool try_cholesky(const real *matrix, int64_t order, double jitter, real 
     }
     /* LAPACK is column-major, so its upper triangle is our lower one. */
     int size = (int)order, failure = 0;
-    BLAS(potrf)("U", &size, factor, &size, &failure);
+    BLAS(potrf, "U", &size, factor, &size, &failure);
     for (int64_t i = 0; !failure && i < order; i++)
         failure = !(factor[i * order + i] >= (real)sqrt(jitter / 2));
     return !failure;
@@ -141,9 +138,8 @@ static void reverse_cholesky(Block gradient, Block factor, int64_t order) {
           dlast = block_at(gradient, half, half);
     reverse_cholesky(dlast, block_at(factor, half, half), rest);
     /* dbelow −= (dlast + dlastᵀ)·below, whose diagonal a symmetric product counts only once. */
-    BLAS(symm)
-    (CblasRowMajor, CblasLeft, CblasLower, (int)rest, (int)half, -1, dlast.data, (int)dlast.stride, below.data,
-     (int)below.stride, 1, dbelow.data, (int)dbelow.stride);
+    BLAS(symm, CblasRowMajor, CblasLeft, CblasLower, (int)rest, (int)half, -1, dlast.data, (int)dlast.stride,
+         below.data, (int)below.stride, 1, dbelow.data, (int)dbelow.stride);
     for (int64_t i = 0; i < rest; i++)
         add_scaled(block_at(dbelow, i, 0).data, block_at(below, i, 0).data, -*block_at(dlast, i, i).data, half);
     triangle_solve(dbelow, rest, half, factor, AS_IT_IS);
