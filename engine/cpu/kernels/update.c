@@ -7,22 +7,22 @@
 
 enum { BLOCK = 4096 };
 
-/* The gradient of a block is first[i] + share·second[i], so that two lanes need no pass of their own. */
+/* The gradient of a block is first[i] + second[i], so that two lanes need no pass of their own. */
 typedef struct {
     const real *first, *second;
-    real share;
 } BlockGradient;
 
 static BlockGradient gather_gradient(const UpdateSpan *span, int64_t offset, int64_t count, real *room) {
+    static const real ZEROS[BLOCK];
     const real *first = (const real *)span->gradients[0] + offset;
-    if (span->gradient_count == 1) return (BlockGradient){first, first, 0};
+    if (span->gradient_count == 1) return (BlockGradient){first, ZEROS};
     for (int lane = 1; lane < span->gradient_count - 1; lane++, first = room) {
         const real *next = (const real *)span->gradients[lane] + offset;
         VECTORISE
         for (int64_t i = 0; i < count; i++)
             room[i] = first[i] + next[i];
     }
-    return (BlockGradient){first, (const real *)span->gradients[span->gradient_count - 1] + offset, 1};
+    return (BlockGradient){first, (const real *)span->gradients[span->gradient_count - 1] + offset};
 }
 
 void settle_gradients(const UpdateSpan *span, UpdateSums *sums) {
@@ -37,7 +37,7 @@ void settle_gradients(const UpdateSpan *span, UpdateSums *sums) {
         double squares = 0; /* a gradient that needs clipping may be too large to square as a float */
 #pragma omp simd reduction(+ : squares)
         for (int64_t i = 0; i < count; i++) {
-            settled[i] = step_gradient(step, gradient.first[i] + gradient.share * gradient.second[i], weights[i]);
+            settled[i] = step_gradient(step, gradient.first[i] + gradient.second[i], weights[i]);
             squares += (double)settled[i] * (double)settled[i];
         }
         sums->gradient_squares += squares;
@@ -57,7 +57,7 @@ INLINE RealBits update_block(RuleFormula formula, int states, bool is_plain, con
     RealBits largest = 0;
 #pragma omp simd reduction(+ : magnitudes, squares, anchor_squares) reduction(max : largest)
     for (int64_t i = 0; i < count; i++) {
-        real weight = weights[i], total = gradient.first[i] + gradient.share * gradient.second[i];
+        real weight = weights[i], total = gradient.first[i] + gradient.second[i];
         real moved_first = states > 0 ? first[i] : 0, moved_second = states > 1 ? second[i] : 0;
         real moved_third = states > 2 ? third[i] : 0;
         real delta = rule_delta(formula, step, is_plain ? total : step_gradient(step, total, weight), &moved_first,
