@@ -34,7 +34,6 @@ ENGINE_OBJECTS := $(call objects,$(call sources,engine))
 SERVER_OBJECTS := $(call objects,$(filter-out service/main.c,$(call sources,store api service)))
 
 .PHONY: all clean
-.SECONDARY:
 .DELETE_ON_ERROR:
 all: $(BUILD)/traind
 

@@ -8,10 +8,17 @@
 #define LEAKY_SLOPE REAL(0.2)
 
 /* Those that work on one element; softmax does not. */
-#define EACH_POINTWISE_ACTIVATION(X)                                                                    \
-    X(ACTIVATION_RELU)                                                                                  \
-    X(ACTIVATION_LEAKY_RELU) X(ACTIVATION_ELU) X(ACTIVATION_GELU) X(ACTIVATION_SILU) X(ACTIVATION_TANH) \
-        X(ACTIVATION_SIGMOID) X(ACTIVATION_SOFTPLUS)
+/* clang-format off */
+#define EACH_POINTWISE_ACTIVATION(X) \
+    X(ACTIVATION_RELU) \
+    X(ACTIVATION_LEAKY_RELU) \
+    X(ACTIVATION_ELU) \
+    X(ACTIVATION_GELU) \
+    X(ACTIVATION_SILU) \
+    X(ACTIVATION_TANH) \
+    X(ACTIVATION_SIGMOID) \
+    X(ACTIVATION_SOFTPLUS)
+/* clang-format on */
 
 FORMULA real activation_value(Activation activation, real x) {
     switch (activation) {

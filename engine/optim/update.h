@@ -5,10 +5,16 @@
 #include <stdint.h>
 
 /* Each with the number of state buffers that it keeps. Several named rules may share one formula. */
-#define EACH_RULE_FORMULA(X)                                                                                     \
-    X(FORMULA_SGD, 0)                                                                                            \
-    X(FORMULA_MOMENTUM, 1) X(FORMULA_NESTEROV, 1) X(FORMULA_RMSPROP, 1) X(FORMULA_ADAGRAD, 1) X(FORMULA_ADAM, 2) \
-        X(FORMULA_AMSGRAD, 3)
+/* clang-format off */
+#define EACH_RULE_FORMULA(X) \
+    X(FORMULA_SGD, 0) \
+    X(FORMULA_MOMENTUM, 1) \
+    X(FORMULA_NESTEROV, 1) \
+    X(FORMULA_RMSPROP, 1) \
+    X(FORMULA_ADAGRAD, 1) \
+    X(FORMULA_ADAM, 2) \
+    X(FORMULA_AMSGRAD, 3)
+/* clang-format on */
 
 #define AS_ENUMERATOR(name, states) name,
 typedef enum { EACH_RULE_FORMULA(AS_ENUMERATOR) } RuleFormula;

@@ -2,6 +2,8 @@
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(call sources,tests/unit))
 
+.SECONDARY: $(UNIT_TESTS) $(call objects,$(wildcard tests/unit/test_*.c))
+
 $(BUILD)/libsupport.a: $(call objects,$(UNIT_SUPPORT))
 
 $(BUILD)/tests/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libsupport.a $(BUILD)/libserver.a $(BUILD)/libengine.a
