@@ -40,7 +40,7 @@ typedef struct {
 /* By the batch's own statistics, towards which it moves the given ones. */
 Value *op_batch_norm(Graph *graph, Value *x, Normalization normalization, double momentum);
 /* By the given statistics; all but the variance may be NULL. Only x has a gradient. */
-Value *op_normalize(Graph *graph, Value *x, Normalization normalization);
+Value *op_normalize(Graph *graph, Value *x, Normalization by);
 Value *op_layer_norm(Graph *graph, Value *x, Value *gamma, Value *beta, double epsilon);
 
 /* `projected` is [steps, gates·units]. Only a GRU has a bias here. Steps whose mask is 0 are skipped. */

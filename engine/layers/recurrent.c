@@ -95,7 +95,7 @@ static Signal build_bidirectional(const LayerCall *call) {
     Value *backward = build_direction(call, true).value;
     const char *mode = json_text_at(call->config, "merge_mode");
     Value *y = text_equals(mode, "concat")
-                   ? op_concatenate(call->graph, forward.value, backward, backward->shape.rank - 1)
+                   ? op_concatenate(call->graph, forward.value, backward, forward.value->shape.rank - 1)
                : text_equals(mode, "mul") ? op_multiply(call->graph, forward.value, backward)
                                           : op_add(call->graph, forward.value, backward);
     return (Signal){text_equals(mode, "ave") ? op_scale(call->graph, y, 0.5) : y, .mask = forward.mask};

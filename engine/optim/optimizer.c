@@ -69,7 +69,6 @@ static void *add_buffer(const OptimizerParts *parts, const char *name, State *st
 }
 
 Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error) {
-    static const char *const STATE_NAMES[RULE_MAX_STATES] = {"rule/first", "rule/second", "rule/third"};
     Optimizer *optimizer = memory_alloc(1, sizeof *optimizer);
     *optimizer = (Optimizer){.parts = parts, .product = 1};
     optimizer->shares = memory_map(shares_bytes(optimizer), error);
@@ -77,7 +76,7 @@ Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error) {
     state_add_number(state, "rule/product", &optimizer->product);
     int state_count = rule_state_count(parts.recipe->rule, parts.recipe->settings);
     for (int i = 0; i < state_count && i < RULE_MAX_STATES; i++)
-        optimizer->states[i] = add_buffer(&parts, STATE_NAMES[i], state, error);
+        optimizer->states[i] = add_buffer(&parts, arena_format(&state->arena, "rule/state_%d", i), state, error);
     if (parts.recipe->has_anchor) optimizer->anchor = add_buffer(&parts, "anchor", state, error);
     if (parts.recipe->rule == SQN_RULE)
         optimizer->sqn = sqn_create(parts.recipe, parts.variables, parts.objective, state, error);

@@ -7,7 +7,7 @@ typedef struct {
 
 /* The places that each channel has in the whole batch. */
 static double batch_places(const Call *call, const Value *x) {
-    return (double)(value_count(x, call->slice->batch_rows) / width_of(x));
+    return (double)value_count(x, call->slice->batch_rows) / (double)width_of(x);
 }
 
 static Moments channel_moments(const double *sums, int64_t channels, int64_t channel, double places) {

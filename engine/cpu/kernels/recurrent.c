@@ -117,7 +117,7 @@ static bool is_masked(const Sequences *all, int64_t row, int64_t step) {
 
 static Cell cell_at(const Sequences *all, int64_t row, int64_t step) {
     int64_t place = place_of(all, row, step);
-    Cell cell = {all->units, all->gates + place * all->width, NULL, all->before + place * all->units, all->zeros};
+    Cell cell = {all->units, all->gates + place * all->width, all->zeros, all->before + place * all->units, all->zeros};
     if (all->memo) cell.memo = all->memo + place * all->units;
     if (all->memo && step > 0) cell.memo_before = all->memo + place_of(all, row, step - 1) * all->units;
     return cell;
@@ -135,7 +135,7 @@ static void step_forward(const Sequences *all, int64_t row, int64_t step, const 
     real *h = all->state + row * all->units;
     copy_reals(all->before + place_of(all, row, step) * all->units, h, all->units);
     if (is_masked(all, row, step)) {
-        if (cell.memo) copy_reals(cell.memo, cell.memo_before, all->units);
+        if (all->memo) copy_reals(cell.memo, cell.memo_before, all->units);
     } else if (all->how.cell == CELL_LSTM) {
         lstm_forward(cell, h);
     } else if (all->how.cell == CELL_GRU) {

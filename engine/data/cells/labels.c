@@ -48,7 +48,7 @@ static inline Key key_of(Span text) {
 }
 
 static Span level_text(const Labels *labels, const Level *level) {
-    return (Span){labels->bytes.bytes + level->offset, level->key.length};
+    return (Span){buffer_text(&labels->bytes) + level->offset, level->key.length};
 }
 
 /* The slot that holds this text, or the empty one where it belongs. */
