@@ -140,6 +140,20 @@ static void test_columns_match_exactly_before_loosely(void **state) {
     dataset_close(dataset);
 }
 
+static void test_an_array_whose_first_mebibyte_ends_between_rows(void **state) {
+    (void)state;
+    enum { ROWS = 140000 };
+    Buffer file = {.limit = SIZE_HUGE};
+    buffer_append_text(&file, "[\n");
+    for (int i = 1; i <= ROWS; i++)
+        buffer_append_text(&file, i < ROWS ? "[1234],\n" : "[1234]]");
+    assert_int_equal(file.bytes[1 << 20], ',');
+    Dataset *dataset = data_must_read(buffer_span(&file), NULL, NULL);
+    assert_int_equal(dataset->rows, ROWS);
+    dataset_close(dataset);
+    buffer_free(&file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -149,6 +163,7 @@ int main(void) {
         cmocka_unit_test(test_after_training_on_a_file_with_no_header),
         cmocka_unit_test(test_rows_are_read_as_in_training),
         cmocka_unit_test(test_columns_match_exactly_before_loosely),
+        cmocka_unit_test(test_an_array_whose_first_mebibyte_ends_between_rows),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

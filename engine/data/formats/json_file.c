@@ -222,7 +222,7 @@ static void find_header(Reader *reader) {
 static bool is_one_array(Span text) {
     if (json_text_peek(&text) != '[') return false;
     if (first_item(text) == '{') return true;
-    json_text_take_value(&text, SNIFFED_BYTES);
+    if (json_text_take_value(&text, SNIFFED_BYTES).length > SNIFFED_BYTES) return true;
     return json_text_peek(&text) != '[' || text.bytes[-1] > ' ';
 }
 
