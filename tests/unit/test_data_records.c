@@ -154,6 +154,17 @@ static void test_an_array_whose_first_mebibyte_ends_between_rows(void **state) {
     buffer_free(&file);
 }
 
+static void test_member_names_a_key_or_a_file(void **state) {
+    (void)state;
+    data_check_bytes(SPAN("{\"data\": [{\"a\": 1}], \"test\": [{\"a\": 2}]}"),
+                     (DataCase){.options = "{'member': 'test'}", .table = "['a'], [2]"});
+    DataMember members[] = {{"train.json", SPAN("{\"items\": [{\"a\": 1}, {\"a\": 2}]}")},
+                            {"test.json", SPAN("{\"items\": [{\"a\": 3}]}")},
+                            {0}};
+    data_check_and_free(data_pack(PACK_ZIP, members),
+                        (DataCase){.options = "{'member': 'train.json'}", .table = "['a'], [1], [2]"});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -164,6 +175,7 @@ int main(void) {
         cmocka_unit_test(test_rows_are_read_as_in_training),
         cmocka_unit_test(test_columns_match_exactly_before_loosely),
         cmocka_unit_test(test_an_array_whose_first_mebibyte_ends_between_rows),
+        cmocka_unit_test(test_member_names_a_key_or_a_file),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

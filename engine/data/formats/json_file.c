@@ -170,15 +170,19 @@ static const Member *find_member(const Reader *reader, const char *name) {
 
 static const Member *find_wrapped_rows(Reader *reader) {
     const Member *names = find_member(reader, "columns"), *data = find_member(reader, "data"), *found = NULL;
+    /* The option may instead name this file in an archive. */
+    const char *key = reader->import->options.member;
+    const Member *chosen = key ? find_member(reader, key) : NULL;
+    bool is_chosen = chosen && (first_item(chosen->value) == '{' || first_item(chosen->value) == '[');
+    if (is_chosen) data = chosen;
     if (!data) data = find_member(reader, "rows");
     if (names && data && first_item(names->value) == '"' && first_item(data->value) == '[') {
         reader->names = load(reader, names->value);
         return data;
     }
-    if (data && (first_item(data->value) == '{' || first_item(data->value) == ']')) return data;
+    if (data && (is_chosen || first_item(data->value) == '{' || first_item(data->value) == ']')) return data;
     for (const Member *member = reader->members; member < reader->members + reader->member_count; member++) {
         if (first_item(member->value) != '{') continue;
-        if (reader->import->options.member && strcmp(member->name, reader->import->options.member) != 0) continue;
         if (found)
             import_refuse(reader->import, "several_tables",
                           "both \"%s\" and \"%s\" hold rows; choose one with member=", found->name, member->name);
