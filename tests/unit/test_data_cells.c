@@ -149,6 +149,17 @@ static void test_days_agree_with_the_c_library(void **state) {
     }
 }
 
+static void test_dates_that_may_start_with_the_year(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"d\n24-01-31\n24-02-15\n", .table = "['d'], ['2031-01-24'], ['2015-02-24']", .warning = "year last"},
+        {"d\n24-01-31\n24-02-99\n", .table = "['d'], ['2031-01-24'], ['1999-02-24']"},
+        {"d\n24-01-31\n", "{'date_order': 'day_first'}", .table = "['d'], ['2031-01-24']"},
+        {"d\n24-01-31\n", .training = "d\n24-02-99\n", .table = "['d'], ['2031-01-24']"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_numbers_have_a_value_for_each_decimal_mark),
@@ -157,6 +168,7 @@ int main(void) {
         cmocka_unit_test(test_the_quick_parser_accepts_nothing_that_the_full_one_refuses),
         cmocka_unit_test(test_dates_in_their_spellings),
         cmocka_unit_test(test_days_agree_with_the_c_library),
+        cmocka_unit_test(test_dates_that_may_start_with_the_year),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -118,8 +118,10 @@ static Date from_three_fields(Field a, Field b, Field c, char separator, char se
     if (b.is_name) return certain(midnight(full_year(c), b.value, a.value));
     bool is_version = separator == '.' && c.digits == 2 && (a.digits == 1 || b.digits == 1);
     if (a.digits > 2 || is_version) return certain(NAN);
+    bool may_start_with_year = c.digits == 2 && !isnan(midnight(full_year(a), b.value, c.value));
     return (Date){{midnight(full_year(c), a.value, b.value), midnight(full_year(c), b.value, a.value)},
-                  .has_points = separator == '.'};
+                  .has_points = separator == '.',
+                  .may_start_with_year = may_start_with_year};
 }
 
 double date_parse_iso_day(Span text) {

@@ -8,6 +8,7 @@ enum { SECONDS_PER_DAY = 86400, SPREADSHEET_DAY_OF_1970 = 25569 };
 typedef struct {
     double seconds[2]; /* by DateOrder; NaN where that order does not fit. 01/02/2024 has two different values. */
     bool has_points;   /* 01.02.2024, as is written where the day comes first */
+    bool may_start_with_year; /* 24-01-31, which is never read that way */
 } Date;
 
 /* The text is trimmed. */

@@ -90,6 +90,7 @@ void survey_add(Survey *survey, const Value *value, int64_t place) {
     case VALUE_DATE:
         vote(&survey->orders, value->date.seconds, value, place);
         survey->has_dates_with_points |= value->date.has_points;
+        survey->maybe_year_first += value->date.may_start_with_year;
         break;
     case VALUE_MISSING:
         if (span_equals(value->text, SPAN("NA"))) sighting_add(&survey->spelled_na, value, place);
@@ -231,6 +232,12 @@ static void report_dates(const Survey *survey, const Expectation *expectation, c
     if (expectation->has_type && !isnan(seconds))
         import_warn(import, "numbers_as_dates", "in column \"%s\", numbers are read as dates: %s is %s", draft->name,
                     number, date_text(seconds, draft->has_time_of_day).text);
+    bool is_vouched_for = expectation->is_trained || import->options.date_order != ORDER_UNKNOWN;
+    if (!is_vouched_for && survey->maybe_year_first > 0 && survey->maybe_year_first == count_of(survey, VALUE_DATE))
+        import_warn(
+            import, "ambiguous_date",
+            "in column \"%s\", \"%s\" is read with the year last; if the year comes first, write it with four digits",
+            draft->name, survey->kinds[VALUE_DATE].example.text);
     if (survey->orders.either.count == 0 || !(draft->reading.is_guessed || is_retrained)) return;
     import_warn(import, "ambiguous_date",
                 "in column \"%s\", \"%s\" is read with the %s first; if that is wrong, pass date_order=%s", draft->name,

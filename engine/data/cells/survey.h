@@ -33,6 +33,7 @@ typedef struct {
     Sighting percents, with_units, spelled_na;
     uint32_t currencies;
     bool has_dates_with_points;
+    int64_t maybe_year_first;
 
     /* how whole numbers are written */
     int64_t codes, digit_cells, bits, point_nils;
