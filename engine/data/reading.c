@@ -56,6 +56,7 @@ json_t *reading_to_json(const Reading *reading, const char *name) {
     set_text(entry, "true", reading->booleans[true][0] ? reading->booleans[true] : NULL);
     set_count(entry, "digits", reading->digits);
     set_flag(entry, "point_nil", reading->ends_in_point_nil);
+    set_flag(entry, "keeps_numerals", reading->keeps_numerals);
     set_flag(entry, "sparse", reading->is_sparse);
 
     return entry;
@@ -79,6 +80,7 @@ static void read_category(const json_t *entry, Reading *reading) {
     }
     reading->digits = count_at(entry, "digits", MOST_PADDED_DIGITS);
     reading->ends_in_point_nil = json_flag_at(entry, "point_nil");
+    reading->keeps_numerals = json_flag_at(entry, "keeps_numerals");
 }
 
 static bool read_tensor(const json_t *entry, Reading *reading) {
@@ -110,7 +112,8 @@ bool reading_from_json(const json_t *entry, Reading *reading) {
 
 static bool spell_levels_alike(const Reading *a, const Reading *b) {
     return a->digits == b->digits && a->ends_in_point_nil == b->ends_in_point_nil &&
-           text_equals(a->booleans[false], b->booleans[false]) && text_equals(a->booleans[true], b->booleans[true]);
+           a->keeps_numerals == b->keeps_numerals && text_equals(a->booleans[false], b->booleans[false]) &&
+           text_equals(a->booleans[true], b->booleans[true]);
 }
 
 bool reading_agrees(const Reading *stored, const Reading *wanted) {

@@ -26,6 +26,7 @@ typedef struct {
     char booleans[2][8];    /* the levels that false and true stand for, if it is that kind of column */
     int digits;             /* whole numbers are padded with zeros to this length: 02134 */
     bool ends_in_point_nil; /* whole numbers are written 2.0 */
+    bool keeps_numerals;    /* both 7 and 8.0 are levels, so neither spelling is changed */
 
     /* tensor */
     Shape shape;

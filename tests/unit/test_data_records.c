@@ -165,6 +165,14 @@ static void test_member_names_a_key_or_a_file(void **state) {
                         (DataCase){.options = "{'member': 'train.json'}", .table = "['a'], [1], [2]"});
 }
 
+static void test_levels_with_and_without_a_point_keep_their_spelling(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"os\n8.0\n7\n", .training = "os\n7\n8.0\n8.1\nXP\n", .table = "['os'], ['8.0'], ['7']"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -176,6 +184,7 @@ int main(void) {
         cmocka_unit_test(test_columns_match_exactly_before_loosely),
         cmocka_unit_test(test_an_array_whose_first_mebibyte_ends_between_rows),
         cmocka_unit_test(test_member_names_a_key_or_a_file),
+        cmocka_unit_test(test_levels_with_and_without_a_point_keep_their_spelling),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -166,6 +166,7 @@ static void decide_levels(const Survey *survey, Reading *reading) {
     for (int digits = 2; digits <= LONGEST_PADDED_CODE && survey->codes > 0; digits++)
         if (survey->digit_counts == UINT64_C(1) << digits) reading->digits = digits;
     reading->ends_in_point_nil = survey->point_nils > 0 && survey->digit_cells == 0;
+    reading->keeps_numerals = survey->point_nils > 0 && survey->digit_cells > 0;
 }
 
 Reading survey_decide(const Survey *survey, const Expectation *expectation, const Options *options,

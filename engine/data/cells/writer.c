@@ -75,7 +75,8 @@ static Span spell_number(ColumnWriter *writer, const Value *value) {
     if (reading->booleans[true][0] && (number == 0 || number == 1)) return span_of(reading->booleans[number == 1]);
     bool is_plain = value->numeral.is_digits ? !value->numeral.is_code || reading->digits > 0
                                              : span_ends_with(value->text, SPAN(".0"));
-    bool is_respelled = writer->expectation.is_trained && reading->type == COLUMN_CATEGORY && is_whole && is_plain;
+    bool is_respelled = writer->expectation.is_trained && reading->type == COLUMN_CATEGORY &&
+                        !reading->keeps_numerals && is_whole && is_plain;
     if (has_text && !is_respelled) return value->text;
     buffer_clear(&writer->label);
     if (is_whole)
