@@ -14,7 +14,7 @@ static void test_forms_of_json(void **state) {
         {"{\"columns\": [\"a\", \"b\"], \"data\": [[1, \"x\"], [2, \"y\"]]}", .table = TWO_ROWS},
         {"[[\"a\", \"b\"], [1, \"x\"], [2, \"y\"]]", .table = TWO_ROWS},
         {"[1, 2]\n[3, 4]\n", .table = "['column_1', 'column_2'], [1, 2], [3, 4]"},
-        {"{\"a\": 1, \"b\": \"}\\\"\"}", .table = "['a', 'b'], [1, '}\\'']"},
+        {"{\"a\": 1, \"b\": \"}\\\"\"}", .table = "['a', 'b'], [1, '}\\'']", .warning = "one row"},
         {"[{\"a\": NaN}, {\"a\": 1, \"u\": {\"v\": true}}]", .table = "['a', 'u.v'], [null, null], [1, true]"},
         {"[{\"id\": 123456789012345678901, \"t\": [\"p\"]}]",
          .table = "['id', 't'], ['123456789012345678901', '[\\'p\\']']"},
@@ -173,6 +173,18 @@ static void test_levels_with_and_without_a_point_keep_their_spelling(void **stat
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_one_object_that_holds_rows(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"{\"range\": \"A1:B3\", \"values\": [[\"a\", \"b\"], [1, \"x\"], [2, \"y\"]]}", .table = TWO_ROWS},
+        {"{\"0\": {\"a\": 1}, \"1\": {\"a\": 2}}", .warning = "one row"},
+        {"{\"data\": {\"items\": [{\"a\": 1}, {\"a\": 2}]}}", .warning = "one row"},
+        {"{\"n\": 1, \"values\": [[1, 2]]}", .training = "[{\"n\": 1, \"values\": [[3, 4]]}]",
+         .table = "['n', 'values'], [1, [[1, 2]]]"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -185,6 +197,7 @@ int main(void) {
         cmocka_unit_test(test_an_array_whose_first_mebibyte_ends_between_rows),
         cmocka_unit_test(test_member_names_a_key_or_a_file),
         cmocka_unit_test(test_levels_with_and_without_a_point_keep_their_spelling),
+        cmocka_unit_test(test_one_object_that_holds_rows),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

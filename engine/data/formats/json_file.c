@@ -168,6 +168,16 @@ static const Member *find_member(const Reader *reader, const char *name) {
     return NULL;
 }
 
+/* As a spreadsheet's API gives them: {"range": "A1:B2", "values": [[...]]}. */
+static const Member *find_sheet_values(const Reader *reader) {
+    const Member *values = find_member(reader, "values");
+    if (!values || first_item(values->value) != '[' || schema_find(reader->import->schema, SPAN("values"), 0))
+        return NULL;
+    for (const Member *member = reader->members; member < reader->members + reader->member_count; member++)
+        if (member->value.bytes[0] != '[' && member->value.bytes[0] != '{') return values;
+    return NULL;
+}
+
 static const Member *find_wrapped_rows(Reader *reader) {
     const Member *names = find_member(reader, "columns"), *data = find_member(reader, "data"), *found = NULL;
     /* The option may instead name this file in an archive. */
@@ -188,7 +198,7 @@ static const Member *find_wrapped_rows(Reader *reader) {
                           "both \"%s\" and \"%s\" hold rows; choose one with member=", found->name, member->name);
         found = member;
     }
-    return found;
+    return found ? found : find_sheet_values(reader);
 }
 
 /* One row that holds only tensors looks the same, so a model's tensor column rules it out. */
@@ -239,6 +249,10 @@ bool json_file_read(Import *import, Blob *blob, Span text) {
         reader.is_array = true;
     }
     bool has_columns = is_one_object && !wrapped && is_object_of_columns(&reader);
+    if (is_one_object && !wrapped && !has_columns && !import->schema)
+        import_warn(import, "one_row",
+                    "the file is one JSON object, which is read as one row; if it holds several, send them as an array "
+                    "of objects, as pandas does with orient=\"records\"");
     find_header(&reader);
     import->format = reader.is_array || is_one_object ? "json" : "jsonl";
     reader.records = records_begin(import, "row");
