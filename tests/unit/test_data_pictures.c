@@ -127,6 +127,17 @@ static void test_one_picture_takes_the_shape_of_training(void **state) {
     data_check_and_free(red, (DataCase){.training = "a\n1\n", .error = "does not take one picture"});
 }
 
+static void test_a_table_among_pictures(void **state) {
+    (void)state;
+    Buffer grey = make_png(1, 1, PNG_FORMAT_GRAY, "\11");
+    DataMember members[] = {
+        {"a/1.png", buffer_span(&grey)}, {"labels.csv", SPAN("n\n1\n")}, {"b/2.png", buffer_span(&grey)}, {0}};
+    data_check_and_free(data_pack(PACK_ZIP, members), (DataCase){.warning = "\"labels.csv\", are left out"});
+    data_check_and_free(data_pack(PACK_ZIP, members),
+                        (DataCase){.options = "{'member': 'labels.csv'}", .table = "['n'], [1]"});
+    buffer_free(&grey);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_colour_modes_of_png),
@@ -134,6 +145,7 @@ int main(void) {
         cmocka_unit_test(test_a_jpeg_is_turned_upright_in_any_colours),
         cmocka_unit_test(test_folders_of_classes),
         cmocka_unit_test(test_one_picture_takes_the_shape_of_training),
+        cmocka_unit_test(test_a_table_among_pictures),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -13,6 +13,7 @@ typedef struct {
     const char *foreign; /* what else it is, that we do not read */
     Buffer names;        /* the first few of all members, for a message */
     int named;
+    Excerpt first_file; /* of the arrays and tables */
 } Census;
 
 static bool is_documentation(const char *name) {
@@ -47,6 +48,7 @@ static void count_member(const Import *import, Census *census, const char *name)
         buffer_format(&census->names, "%s%s", census->named > 1 ? ", " : "",
                       census->named > LISTED_NAMES ? "..." : span_excerpt(span_of(name)).text);
     if (!is_wanted(import, name)) return;
+    if (census->arrays + census->tables == 0) census->first_file = span_excerpt(span_of(name));
     if (picture_name_matches(name))
         census->pictures++;
     else if (member_has_extension(name, "npy"))
@@ -93,6 +95,11 @@ static bool read_by_census(Import *import, Blob *blob, const Census *census, int
     if (census->foreign)
         return import_refuse(import, "unsupported_format", "the file is %s, which is not read; save it as .xlsx or CSV",
                              census->foreign);
+    if (census->pictures > files && files > 0)
+        import_warn(import, "ignored_files",
+                    "the archive is read as pictures, and its other files, such as \"%s\", are left out; to read one "
+                    "of them instead, name it with member=",
+                    census->first_file.text);
     if (census->pictures > files) return pictures_read_archive(import, blob);
     if (files == 0 && import->options.member)
         return import_refuse(import, "unknown_member", "member=%s is not in the archive, which holds %s",
