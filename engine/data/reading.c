@@ -118,7 +118,7 @@ static bool spell_levels_alike(const Reading *a, const Reading *b) {
 
 bool reading_agrees(const Reading *stored, const Reading *wanted) {
     if (stored->type != wanted->type || !shape_equals(stored->shape, wanted->shape)) return false;
-    if ((wanted->missing && !stored->missing) || (wanted->counts_from_zero && !stored->counts_from_zero)) return false;
+    if ((wanted->missing && !stored->missing) || wanted->counts_from_zero != stored->counts_from_zero) return false;
     if (stored->width && wanted->width && stored->width != wanted->width) return false;
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))
         return false;

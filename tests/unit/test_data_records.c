@@ -185,6 +185,19 @@ static void test_one_object_that_holds_rows(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_libsvm_indices_that_training_lacked(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"1 0:9 1:7\n", .training = "1 1:1 2:1\n", .table = "['label', 'column_1', 'column_2'], [1, 7, 0]",
+         .warning = "index 0 is ignored"},
+        {"1 0:9 2:7\n", .training = "1 2000:1\n", .table = "['label', 'features'], [1, {'1': 7}]",
+         .warning = "index 0 is ignored"},
+        {"1 1:7 3:9\n", .training = "1 1:1 2:1\n", .table = "['label', 'column_1', 'column_2'], [1, 7, 0]",
+         .warning = "past the 2"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -198,6 +211,7 @@ int main(void) {
         cmocka_unit_test(test_member_names_a_key_or_a_file),
         cmocka_unit_test(test_levels_with_and_without_a_point_keep_their_spelling),
         cmocka_unit_test(test_one_object_that_holds_rows),
+        cmocka_unit_test(test_libsvm_indices_that_training_lacked),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -131,7 +131,7 @@ static bool measure(Reader *reader) {
 static bool choose_width(Reader *reader) {
     const json_t *schema = reader->import->schema;
     int64_t trained_width = 0;
-    bool is_sparse = false, counts_from_zero = reader->first_index == 0;
+    bool is_sparse = false, has_zero = reader->first_index == 0, counts_from_zero = false;
     for (size_t i = 0; i < json_array_size(schema); i++) {
         Reading trained;
         if (!reading_from_json(json_array_get(schema, i), &trained)) continue;
@@ -142,16 +142,25 @@ static bool choose_width(Reader *reader) {
             continue;
         trained_width = size_max(trained_width, (int64_t)number);
         is_sparse |= trained.is_sparse;
-        counts_from_zero |= trained.counts_from_zero;
+        /* A column with a position came from a table, which says nothing of indices. */
+        counts_from_zero |= trained.position > 0 ? has_zero : trained.counts_from_zero;
     }
+    if (trained_width == 0) counts_from_zero = has_zero;
     reader->first_index = !counts_from_zero;
     reader->width = reader->last_index - reader->first_index + 1;
     if (trained_width == 0) return reader->width > MOST_DENSE_FEATURES;
-    if (is_sparse && reader->width > trained_width)
+    if (has_zero && !counts_from_zero)
+        import_warn(reader->import, "unknown_features", "index 0 is ignored, as the indices of training started at 1");
+    if (reader->width > trained_width)
         import_warn(reader->import, "unknown_features", "features past the %" PRId64 " of training are ignored",
                     trained_width);
     reader->width = trained_width;
     return is_sparse;
+}
+
+/* 1 if the line has an index 0 that training did not have. */
+static int first_known_pair(const Reader *reader, const Lines *lines) {
+    return lines->count > 0 && lines->pairs[0].index < reader->first_index;
 }
 
 static void put_label(Table *table, Span label) {
@@ -174,7 +183,7 @@ static void scan_table(Table *table, void *context) {
     while (lines_next(&lines)) {
         table_begin_row(table, lines.splitter.line);
         if (reader->has_labels) put_label(table, lines.label);
-        for (int i = 0, next = 0; i < scan->dense_count; i++) {
+        for (int i = 0, next = first_known_pair(reader, &lines); i < scan->dense_count; i++) {
             bool is_given = next < lines.count && lines.pairs[next].index == i + reader->first_index;
             table_put_number(table, reader->has_labels + i, is_given ? lines.pairs[next++].value : 0);
         }
@@ -208,7 +217,8 @@ static bool read_sparse(const Reader *reader) {
     Lines lines = lines_begin(reader->text);
     while (lines_next(&lines) && !error_is_set(reader->import->error)) {
         bool has_gap = false;
-        for (int i = 0; i < lines.count && lines.pairs[i].index - reader->first_index < reader->width; i++) {
+        for (int i = first_known_pair(reader, &lines);
+             i < lines.count && lines.pairs[i].index - reader->first_index < reader->width; i++) {
             sparse_add_entry(draft, (int32_t)(lines.pairs[i].index - reader->first_index), lines.pairs[i].value);
             has_gap |= isnan(lines.pairs[i].value);
         }
