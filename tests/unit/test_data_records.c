@@ -198,6 +198,18 @@ static void test_libsvm_indices_that_training_lacked(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_a_first_row_of_texts_that_are_data(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"[[\"5.1\", \"x\"], [\"4.9\", \"y\"]]", .table = "['column_1', 'column_2'], [5.1, 'x'], [4.9, 'y']",
+         .warning = "header=true"},
+        {"[[\"2024-01-31\"]]", .table = "['column_1'], ['2024-01-31']", .warning = "header=true"},
+        {"[[\"a\", \"2024\"], [1, 2]]", "{'header': 'true'}", .table = "['a', '2024'], [1, 2]"},
+        {"[[\"a\", \"2024\"], [1, 2]]", .training = "[{\"a\": 1, \"2024\": 2}]", .table = "['a', '2024'], [1, 2]"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -212,6 +224,7 @@ int main(void) {
         cmocka_unit_test(test_levels_with_and_without_a_point_keep_their_spelling),
         cmocka_unit_test(test_one_object_that_holds_rows),
         cmocka_unit_test(test_libsvm_indices_that_training_lacked),
+        cmocka_unit_test(test_a_first_row_of_texts_that_are_data),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -2,6 +2,7 @@
  * object, or an array of cells. An object of columns, as pandas writes by default, is read too. */
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/data/cells/value.h"
 #include "engine/data/formats/encoding.h"
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/json_text.h"
@@ -218,6 +219,18 @@ static bool is_object_of_columns(const Reader *reader) {
     return true;
 }
 
+/* A number or a date is data, unless the model has a column of that name. */
+static bool holds_data(const Reader *reader, const json_t *texts) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        Span text = span_of(json_string_value(json_array_get(texts, i)));
+        Value value;
+        value_from_text(&value, text, NULL);
+        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) && !schema_find(reader->import->schema, text, i))
+            return true;
+    }
+    return false;
+}
+
 /* Rows that are arrays may have a header, as a spreadsheet's API gives them: a first row of different texts. */
 static void find_header(Reader *reader) {
     Span text = reader->rows;
@@ -229,6 +242,13 @@ static void find_header(Reader *reader) {
             json_object_set(seen, json_string_value(json_array_get(first, i)), json_null());
     reader->has_header =
         reader->import->options.header != HEADER_ABSENT && json_object_size(seen) == json_array_size(first);
+    if (reader->has_header && reader->import->options.header == HEADER_UNKNOWN && holds_data(reader, first)) {
+        reader->has_header = false;
+        if (!reader->import->schema)
+            import_warn(reader->import, "no_header",
+                        "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a "
+                        "header, pass header=true");
+    }
     if (reader->has_header) reader->names = json_incref(first);
 }
 
