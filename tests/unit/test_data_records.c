@@ -210,6 +210,15 @@ static void test_a_first_row_of_texts_that_are_data(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_a_row_with_no_header_whose_last_feature_is_empty(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"5.1,3.5,\n", .training = "1.5,2.5,3.5,a\n4.5,5.5,6.5,b\n",
+         .table = "['column_1', 'column_2', 'column_3'], [5.1, 3.5, null]"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
@@ -225,6 +234,7 @@ int main(void) {
         cmocka_unit_test(test_one_object_that_holds_rows),
         cmocka_unit_test(test_libsvm_indices_that_training_lacked),
         cmocka_unit_test(test_a_first_row_of_texts_that_are_data),
+        cmocka_unit_test(test_a_row_with_no_header_whose_last_feature_is_empty),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);
 }

@@ -199,7 +199,8 @@ static bool find_absent_targets(Reader *reader, int extent, int *width, bool *is
         targets += is_absent[trained.position];
     }
     if (*width == extent || *width == reader->width) memset(is_absent, 0, DATA_MAX_COLUMNS + 1);
-    if (*width == extent || *width == reader->width || *width - targets == extent) return true;
+    if (*width == extent || *width == reader->width || *width - targets == extent || *width - targets == reader->width)
+        return true;
     return import_refuse(reader->import, "wrong_width",
                          "the file has no header and %d columns, but the model's training file had %d; send them all, "
                          "or add a header with the names column_1, column_2, ...",
@@ -220,6 +221,9 @@ static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layo
             position++;
         if (table_add_column(table, span_of(arena_format(&import->arena, "column_%d", before + position))) < 0) return;
         table_set_position(table, i, position, width);
+        /* A model's feature is kept even if it is empty. */
+        const json_t *trained = schema_find(import->schema, span_of(table_draft(table, i)->name), (size_t)i);
+        if (i >= extent && trained && !json_flag_at(trained, "is_target")) extent = i + 1;
     }
     reader->named_width = extent;
     import->has_made_up_names = true;
