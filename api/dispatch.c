@@ -45,9 +45,10 @@ static void begin_body(Request *request, int64_t bytes) {
     BodyKinds kinds = request->route->body;
     const char *content_type = kinds ? request_header(request, "Content-Type") : NULL;
     bool is_upload = kinds & BODY_FILE || (kinds & BODY_FORM && multipart_is_form(content_type));
+    int64_t limit = kinds ? LIMIT_JSON_BYTES : LIMIT_UNUSED_BODY_BYTES;
+    if (is_upload) limit = request->api->settings.max_upload_bytes;
     char *purpose = read_key(request);
-    body_begin(&request->body, request->store, content_type,
-               is_upload ? request->api->settings.max_upload_bytes : LIMIT_JSON_BYTES, purpose, &request->error);
+    body_begin(&request->body, request->store, content_type, limit, purpose, &request->error);
     free(purpose);
     body_expect(&request->body, bytes);
 }

@@ -5,6 +5,7 @@ enum {
     LIMIT_JSON_BYTES = 8 << 20, /* a parsed tree takes up to 80 times its text */
     LIMIT_JSON_DEPTH = 64,
     LIMIT_JSON_ROWS_BYTES = 32 << 20, /* a prediction's {"rows"}, which a child process parses */
+    LIMIT_UNUSED_BODY_BYTES = 4096,   /* sent to a route that takes no body */
     LIMIT_HEADER_BYTES = 32 << 10,
     LIMIT_FORM_PARTS = 32,
     LIMIT_KEY_LENGTH = 255,

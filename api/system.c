@@ -45,6 +45,7 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"json_bytes", LIMIT_JSON_BYTES},
         {"json_rows_bytes", LIMIT_JSON_ROWS_BYTES},
         {"json_depth", LIMIT_JSON_DEPTH},
+        {"unused_body_bytes", LIMIT_UNUSED_BODY_BYTES},
         {"header_bytes", LIMIT_HEADER_BYTES},
         {"form_parts", LIMIT_FORM_PARTS},
         {"page_items", LIMIT_PAGE_ITEMS},

@@ -144,6 +144,11 @@ class Limits(RawTest):
         self.assert_problem(server.request("POST", "/v1/datasets", form=form), 413, "too_many_parts")
         self.assertEqual(server.files(), [])
 
+    def test_a_route_that_takes_no_body_bears_only_a_small_one(self):
+        self.assertEqual(self.server.request("GET", "/healthz", b" " * 4096).status, 200)
+        for body in [b" " * 4097, iter([b" " * 4097])]:
+            self.assert_problem(self.server.request("GET", "/healthz", body), 413, "body_too_large", "4096")
+
     def test_a_huge_body_is_refused_before_it_is_sent(self):
         client = self.send(
             self.server, f"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: {10**13}\r\n\r\n"
