@@ -31,6 +31,8 @@ bool store_commit_placed(Sql *sql, const char *path);
 /* For a path whose row is gone. If this fails, the next start tries again. */
 void store_discard(const char *path);
 
+/* Whether it has had no migration. False after an error. */
+bool schema_is_blank(Database *database, Error *error);
 bool schema_upgrade(Database *database, Error *error);
 bool schema_require_current(Database *database, Error *error);
 

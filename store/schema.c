@@ -88,6 +88,11 @@ static int64_t read_version(Sql *sql) {
     return CURRENT_VERSION;
 }
 
+bool schema_is_blank(Database *database, Error *error) {
+    ScopedSql *sql = sql_read(database, error);
+    return read_version(sql) == 0 && !error_is_set(error);
+}
+
 bool schema_upgrade(Database *database, Error *error) {
     ScopedSql *sql = sql_write(database, error);
     for (int64_t version = read_version(sql); version < CURRENT_VERSION; version++) {

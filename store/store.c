@@ -94,18 +94,29 @@ static bool has_entries(const char *path) {
 }
 
 /* Files with no row are cleared away, so a new database must never be put beside files that someone wants. */
+static bool require_no_files(const Store *store, const char *lack, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        if (has_entries(path_format("%s/%s", store->folder, FOLDERS[i]).text))
+            return error_set(error, ERROR_CONFLICT, "not_a_store",
+                             "%s has files in %s/ but %s " DATABASE_FILE ": restore that, or choose another folder",
+                             store->folder, FOLDERS[i], lack);
+    return true;
+}
+
 static bool prepare_folders(const Store *store, Error *error) {
     bool is_new = access(database_file(store).text, F_OK) != 0;
-    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
-        if (is_new && has_entries(path_format("%s/%s", store->folder, FOLDERS[i]).text))
-            return error_set(error, ERROR_CONFLICT, "not_a_store",
-                             "%s has files in %s/ but no " DATABASE_FILE ": restore that, or choose another folder",
-                             store->folder, FOLDERS[i]);
+    if (is_new && !require_no_files(store, "no", error)) return false;
     for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
         folder_create(path_format("%s/%s", store->folder, FOLDERS[i]).text, error);
     if (is_new) folder_sync(store->folder, error);
     if (is_new) folder_sync(path_format("%s/..", store->folder).text, error);
     return !error_is_set(error);
+}
+
+/* A crash during the first start leaves a blank database too, but no files beside it. */
+static bool prepare_database(const Store *store, Error *error) {
+    if (schema_is_blank(store->database, error)) require_no_files(store, "an empty", error);
+    return !error_is_set(error) && schema_upgrade(store->database, error);
 }
 
 /* What was running when the last server ended goes back into the queue. */
@@ -121,7 +132,7 @@ Store *store_open(const char *folder, Error *error) {
     if (!store) return NULL;
     if (lock_folder(store, error) && prepare_folders(store, error))
         store->database = database_open(database_file(store).text, true, error);
-    if (store->database && schema_upgrade(store->database, error) && restore_queue(store, error) &&
+    if (store->database && prepare_database(store, error) && restore_queue(store, error) &&
         upkeep_remove_orphans(store, error))
         return store;
     store_close(store);

@@ -184,6 +184,15 @@ class Restarts(ServiceTest):
         assert_refused("from a newer traind")
         (server.data / "traind.db").unlink()
         assert_refused("no traind.db")
+        (server.data / "traind.db").touch()
+        for _ in range(2):  # the first try gives the file a header
+            assert_refused("an empty traind.db")
+
+    def test_a_first_start_that_was_cut_short_is_made_good(self):
+        data = self.temporary_folder()
+        (data / "datasets").mkdir()
+        (data / "traind.db").touch()
+        self.start_server(data=data).upload(moons())
 
 
 class DamageAndBackups(ServiceTest):
