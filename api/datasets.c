@@ -5,6 +5,8 @@
 #include "engine/base/memory.h"
 #include "engine/data/dataset.h"
 
+#include <string.h>
+
 /* A form may give as a field what could also be in the query. */
 static bool take_as_parameter(Request *request, const BodyFile *part) {
     const Parameter *parameter =
@@ -88,6 +90,19 @@ static int64_t count_cells(const Dataset *dataset, int64_t first, int64_t end) {
     return cells;
 }
 
+/* Every row repeats the columns' names. */
+static bool has_too_much_text(const Dataset *dataset, int64_t first, int64_t end) {
+    int64_t bytes = 0;
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
+        for (int64_t row = first; row < end; row++) {
+            bytes += (int64_t)strlen(column->name);
+            if (column->codes && column->codes[row] >= 0)
+                bytes += (int64_t)strlen(text_list_at(&column->texts, column->codes[row]));
+            if (bytes > LIMIT_REPLY_TEXT_BYTES) return true;
+        }
+    return false;
+}
+
 void handle_get_rows(Request *request) {
     Path folder;
     if (!datasets_locate(request->store, request->arguments[0], &folder, &request->error)) return;
@@ -98,6 +113,9 @@ void handle_get_rows(Request *request) {
     if (count_cells(dataset, first, first + count) > LIMIT_REPLY_CELLS)
         error_set(&request->error, ERROR_INVALID, "too_many_cells",
                   "a reply holds at most %d values: lower ?limit=", LIMIT_REPLY_CELLS);
+    else if (has_too_much_text(dataset, first, first + count))
+        error_set(&request->error, ERROR_INVALID, "too_many_cells",
+                  "a reply holds at most %d bytes of names and texts: lower ?limit=", LIMIT_REPLY_TEXT_BYTES);
     else
         reply_json(request, json_pack("{s:o}", "rows", dataset_rows_json(dataset, first, count)));
     dataset_close(dataset);

@@ -50,6 +50,7 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"form_parts", LIMIT_FORM_PARTS},
         {"page_items", LIMIT_PAGE_ITEMS},
         {"reply_cells", LIMIT_REPLY_CELLS},
+        {"reply_text_bytes", LIMIT_REPLY_TEXT_BYTES},
         {"wait_seconds", LIMIT_WAIT_SECONDS},
         {"queued_jobs", settings->max_queued_jobs},
         {"connections", settings->max_connections},

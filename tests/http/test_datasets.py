@@ -27,6 +27,13 @@ class Datasets(ServiceTest):
         self.assertEqual(self.server.get(response.headers["Location"]), dataset)
         self.assertEqual(self.server.get("/v1/datasets?limit=1")["data"], [dataset])
 
+    def test_a_reply_of_rows_holds_only_so_much_text(self):
+        names = [f"{index:03}".ljust(900, "n") for index in range(70)]  # 63 MB in 1,000 rows, and 5 MB of texts
+        dataset = self.server.upload([{**dict.fromkeys(names, 1), "note": "t" * 5000}] * 1000)
+        response = self.server.request("GET", f"/v1/datasets/{dataset['id']}/rows?limit=1000")
+        self.assert_problem(response, 422, "too_many_cells", ["67108864", "lower ?limit="])
+        self.assertEqual(len(self.rows(dataset, "?offset=998&limit=1000")), 2)
+
     def test_rows_come_in_ranges(self):
         dataset = self.server.upload(TABLE)
         self.assertEqual(self.rows(dataset), ROWS)
