@@ -8,8 +8,9 @@
 /* Its functions are called on any thread. */
 typedef struct {
     void *context;
-    /* Runs one of the tasks of task.h in a child process, and waits for its result. */
-    json_t *(*run_task)(void *context, const json_t *task, Error *error);
+    /* Runs one of the tasks of task.h in a child process, and waits for its result. The task is ended if the peer of
+     * `client_socket`, which may be -1, hangs up. */
+    json_t *(*run_task)(void *context, const json_t *task, int client_socket, Error *error);
     /* ERROR_INVALID unless the "url" or the "secret" of a webhook can be used. */
     bool (*check_webhook_url)(void *context, const char *url, Error *error);
     bool (*check_webhook_secret)(const char *secret, Error *error);

@@ -47,7 +47,11 @@ void request_park(Request *request, Handler *handler) {
 
 json_t *request_run_task(Request *request, json_t *task) {
     const Backend *backend = &request->api->backend;
-    json_t *result = error_is_set(&request->error) ? NULL : backend->run_task(backend->context, task, &request->error);
+    /* What is being created is finished even so, and a repeat of the request finds it. */
+    int client_socket = request->route->creates ? -1 : request->client->socket;
+    json_t *result = error_is_set(&request->error)
+                         ? NULL
+                         : backend->run_task(backend->context, task, client_socket, &request->error);
     json_decref(task);
     return result;
 }

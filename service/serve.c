@@ -25,8 +25,8 @@ typedef struct {
     Api *api;
 } Service;
 
-static json_t *run_task(void *service, const json_t *task, Error *error) {
-    return supervisor_run_task(((Service *)service)->supervisor, task, error);
+static json_t *run_task(void *service, const json_t *task, int client_socket, Error *error) {
+    return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, error);
 }
 
 static bool check_webhook_url(void *service, const char *url, Error *error) {

@@ -136,14 +136,18 @@ void supervisor_join(Supervisor *supervisor) {
     pthread_join(supervisor->thread, NULL);
 }
 
-static void await_task(const Supervisor *supervisor, Child *child, Error *error) {
+static void await_task(const Supervisor *supervisor, Child *child, int client_socket, Error *error) {
+    enum { STOP = CHILD_PIPES, CLIENT };
     double seconds = supervisor->settings.task_seconds, deadline = clock_seconds() + seconds;
     while (child->pid && !error_is_set(error)) {
-        struct pollfd polled[CHILD_PIPES + 1] = {[CHILD_PIPES] = {.fd = supervisor->stop_event, .events = POLLIN}};
+        struct pollfd polled[] = {[STOP] = {.fd = supervisor->stop_event, .events = POLLIN},
+                                  [CLIENT] = {.fd = client_socket, .events = POLLRDHUP}};
         child_fill_poll(child, polled);
         poll(polled, COUNT_OF(polled), milliseconds_until(deadline));
-        if (polled[CHILD_PIPES].revents)
+        if (polled[STOP].revents)
             error_set(error, ERROR_BUSY, "shutting_down", "the service is shutting down");
+        else if (polled[CLIENT].revents)
+            error_set(error, ERROR_MALFORMED, "client_gone", "the client hung up before the reply was ready");
         else if (clock_seconds() >= deadline)
             error_set(error, ERROR_TOO_LARGE, "took_too_long",
                       "this took over %g seconds, which is the limit (--task-seconds)", seconds);
@@ -156,14 +160,15 @@ static void await_task(const Supervisor *supervisor, Child *child, Error *error)
               child_describe_death(child).text);
 }
 
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, Error *error) {
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, Error *error) {
     int64_t idle_cores = supervisor->settings.cores - supervisor->job_threads - supervisor->task_threads;
     int64_t threads = text_equals(json_text_at(task, "kind"), "infer") ? size_max(idle_cores, 1) : 1;
     json_auto_t *given = json_copy((json_t *)task);
     json_object_set_new(given, "threads", json_integer(threads));
     Child child = {0};
     supervisor->task_threads += threads;
-    if (child_start(&child, supervisor->store, given, NULL, error)) await_task(supervisor, &child, error);
+    if (child_start(&child, supervisor->store, given, NULL, error))
+        await_task(supervisor, &child, client_socket, error);
     json_t *value = error_is_set(error) ? NULL : json_incref(child.value);
     child_free(&child);
     supervisor->task_threads -= threads;

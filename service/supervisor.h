@@ -23,7 +23,8 @@ void supervisor_free(Supervisor *supervisor);
 
 /* The rest are for any thread. */
 
-/* Runs a task of api/task.h in a child process now, never behind a job, and waits for its value. */
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, Error *error);
+/* Runs a task of api/task.h in a child process now, never behind a job, and waits for its value. The task is
+ * ended if the peer of `client_socket`, which may be -1, hangs up. */
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, Error *error);
 /* {limit, busy, cores, busy_cores} */
 json_t *supervisor_describe(const Supervisor *supervisor);

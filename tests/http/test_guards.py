@@ -1,12 +1,13 @@
 """Who is let in, and the limits."""
 
 import http.client
+import os
 import select
 import socket
 import ssl
 import subprocess
 
-from harness import PATIENCE, File, ServiceTest, endless_job, eventually, moons, to_csv, traind
+from harness import PATIENCE, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv, traind
 
 TOKEN = "correct-horse-battery"
 
@@ -210,6 +211,17 @@ class Limits(RawTest):
         self.assertEqual(silent.recv(1), b"")
         server.post(f"/v1/jobs/{job}/cancel")
         self.assertEqual(self.status_on(patient), 200)
+
+    def test_a_task_ends_when_its_client_hangs_up(self):
+        server = self.start_server()
+        model = server.train(small_job(server.upload(moons())["id"]))["model"]
+        file = server.data / "models" / f"{model}.safetensors"
+        file.unlink()
+        os.mkfifo(file)  # opening it never ends
+        client = self.send(server, f"GET /v1/models/{model}/model.onnx HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        eventually(lambda: list(server.data.glob("scratch/*")), "the task to begin")
+        client.close()
+        eventually(lambda: not list(server.data.glob("scratch/*")), "the task to end")
 
     def test_parsing_has_a_time_limit(self):
         server = self.start_server("--task-seconds=0.001")
