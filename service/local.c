@@ -118,19 +118,23 @@ static json_t *resolve(LocalJob *job, const Config *config, const JobEnvironment
     return resolved;
 }
 
+static bool interrupted(Error *error) {
+    return error_set(error, ERROR_CONFLICT, "interrupted", "interrupted: no model was written");
+}
+
 static bool train(LocalJob *job, const Config *config, Error *error) {
     JobEnvironment environment = {
         job, find_dataset, find_model, job->folder.text, (int)config->threads, config->api.job_memory_bytes};
     json_auto_t *resolved = resolve(job, config, &environment, error);
     if (!resolved) return false;
+    if (worker_command(NULL) != JOB_GO_ON) return interrupted(error); /* there is no model so far */
     json_auto_t *printed = json_array();
     print_warnings(json_object_get(resolved, "warnings"), printed);
 
     JobObserver observer = {job, report, worker_command};
     JobOutcome outcome = job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, error);
     draw(job, outcome == JOB_SUCCEEDED ? BAR_DONE : BAR_HALTED);
-    if (outcome != JOB_SUCCEEDED)
-        return error_set(error, ERROR_CONFLICT, "interrupted", "interrupted: no model was written");
+    if (outcome != JOB_SUCCEEDED) return interrupted(error);
     if (rename(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, config->out) != 0)
         return error_from_errno(error, "cannot write %s", config->out);
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import signal
 
 from harness import ServiceTest, moons, small_job, to_csv, traind
 
@@ -40,9 +41,11 @@ class WithNoServer(ServiceTest):
         self.folder = self.temporary_folder()
         (self.folder / "moons.csv").write_bytes(to_csv(moons()))
 
-    def train(self, spec):
+    def train(self, spec, **options):
         (self.folder / "job.json").write_text(json.dumps({key: spec[key] for key in spec if key != "dataset"}))
-        return traind("train", "job.json", "--data", "moons.csv", "--out", "out.safetensors", cwd=self.folder)
+        return traind(
+            "train", "job.json", "--data", "moons.csv", "--out", "out.safetensors", cwd=self.folder, **options
+        )
 
     def listing(self):
         return sorted(path.name for path in self.folder.iterdir())
@@ -66,6 +69,16 @@ class WithNoServer(ServiceTest):
         changes = {"validation": {"dataset": "moons.csv"}, "init": {"from": "first.safetensors"}}
         second = json.loads(self.train(small_job(None, epochs=0, **changes)).stdout)
         self.assertEqual(second["validation"], first["validation"])
+
+    def test_ctrl_c_before_training_keeps_the_old_file(self):
+        def leave_interrupt_pending():
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            signal.raise_signal(signal.SIGINT)
+
+        (self.folder / "out.safetensors").write_bytes(b"old")
+        done = self.train(small_job(None), preexec_fn=leave_interrupt_pending)
+        self.assertEqual((done.returncode, "no model was written" in done.stderr), (1, True), done.stderr)
+        self.assertEqual((self.folder / "out.safetensors").read_bytes(), b"old")
 
     def test_a_wrong_spec_is_pointed_at_and_leaves_nothing(self):
         done = self.train(small_job(None, epochs=-1))
