@@ -12,6 +12,8 @@
     "SELECT serial, id, NULL AS name, NULL AS version, job, bytes, created_at, description FROM models "
 #define CURRENT_VERSIONS "names JOIN versions ON versions.name = names.name AND version = current_version "
 
+enum { LISTED_VERSIONS = 20, ALL_VERSIONS = -1 };
+
 static bool is_id(const char *reference) {
     return text_starts_with(reference, "model_") || text_starts_with(reference, "job_");
 }
@@ -102,9 +104,9 @@ static bool goes_by(const char *reference, const char *name) {
     return text_starts_with(reference, name) && strcspn(reference, "@") == strlen(name);
 }
 
-/* "versions" has all the versions of the model's name. Of several names, that is the one asked for, or else one that
- * points at the model. */
-static json_t *present(Sql *sql, json_t *model, const char *reference) {
+/* "versions" has the newest versions of the model's name. Of several names, that is the one asked for, or else one
+ * that points at the model. */
+static json_t *present(Sql *sql, json_t *model, const char *reference, int most_versions) {
     json_auto_t *own = sql_rows(sql,
                                 "SELECT name, version FROM versions JOIN names USING (name) WHERE model = ? "
                                 "ORDER BY version = current_version DESC, name",
@@ -115,8 +117,8 @@ static json_t *present(Sql *sql, json_t *model, const char *reference) {
     json_object_update(model, chosen);
     json_t *versions = sql_rows(sql,
                                 "SELECT name, version, model, version = current_version AS is_current, created_at "
-                                "FROM versions JOIN names USING (name) WHERE name = ? ORDER BY version DESC",
-                                json_text_at(chosen, "name"));
+                                "FROM versions JOIN names USING (name) WHERE name = ? ORDER BY version DESC LIMIT ?",
+                                json_text_at(chosen, "name"), most_versions);
     for (size_t i = 0; i < json_array_size(versions); i++) {
         json_t *version = json_array_get(versions, i);
         json_object_set_new(version, "is_current", json_boolean(json_integer_at(version, "is_current")));
@@ -136,7 +138,7 @@ json_t *models_get(Store *store, const char *reference, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
     Id id = resolve(sql, reference);
     json_t *row = sql_row(sql, SELECT_MODELS "WHERE id = ?", id.text);
-    return row ? present(sql, row, reference) : NULL;
+    return row ? present(sql, row, reference, ALL_VERSIONS) : NULL;
 }
 
 json_t *models_list(Store *store, bool only_current, Page page, Error *error) {
@@ -147,7 +149,7 @@ json_t *models_list(Store *store, bool only_current, Page page, Error *error) {
                                          : SELECT_MODELS "WHERE serial < ? ORDER BY serial DESC";
     json_t *list = sql_page(sql, page.limit, statement, page.after), *rows = json_object_get(list, "data");
     for (size_t i = 0; i < json_array_size(rows); i++)
-        present(sql, json_array_get(rows, i), "");
+        present(sql, json_array_get(rows, i), "", LISTED_VERSIONS);
     return list;
 }
 

@@ -120,6 +120,14 @@ class Publishing(ServiceTest):
     def serving(self, reference):
         return self.server.predict(reference, moons(1))["model"]
 
+    def test_a_list_gives_only_the_newest_versions(self):
+        file = self.server.request("GET", f"/v1/models/{self.train()['model']}/model.safetensors").body
+        for _ in range(21):
+            self.server.put("/v1/models/many", {"model": self.server.post("/v1/models", file)["id"]})
+        listed = self.server.get("/v1/models?limit=1")["data"][0]["versions"]
+        every = self.server.get("/v1/models/many")["versions"]
+        self.assertEqual((len(every), listed), (21, every[:20]))
+
     def test_versions_count_up_and_roll_back(self):
         first, second = (self.train(publish={"name": "moons"}) for _ in range(2))
         self.assertEqual(
