@@ -84,6 +84,7 @@ static enum MHD_Result on_body_piece(Request *request, const char *piece, size_t
         request->drained_bytes += (int64_t)length;
     else
         body_feed(&request->body, piece, length);
+    if (error_is_set(&request->error)) body_free(&request->body); /* the draining may take long */
     client_credit(&request->api->clients, request->client, (double)length);
     return request->drained_bytes > DRAIN_BYTES ? MHD_NO : MHD_YES;
 }

@@ -150,6 +150,16 @@ class Limits(RawTest):
         for body in [b" " * 4097, iter([b" " * 4097])]:
             self.assert_problem(self.server.request("GET", "/healthz", body), 413, "body_too_large", "4096")
 
+    def test_an_upload_that_is_refused_midway_keeps_no_file_while_it_drains(self):
+        server, chunk = self.start_server("--max-upload=1M"), f"{600000:x}\r\n{'1' * 600000}\r\n"
+        head = "POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+        client = self.send(server, head + chunk)
+        eventually(server.files, "the body to reach the disk")
+        client.sendall(chunk.encode())
+        eventually(lambda: not server.files(), "its file to go")
+        client.sendall(b"0\r\n\r\n")
+        self.assertEqual(self.status_on(client), 413)
+
     def test_a_huge_body_is_refused_before_it_is_sent(self):
         client = self.send(
             self.server, f"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: {10**13}\r\n\r\n"
