@@ -29,7 +29,7 @@ static void *address_of(const Plan *plan, const Lane *lane, const Value *value) 
 static void *locate(const Plan *plan, const Value *value, char *workspace, FlatBuffers buffers, int lane) {
     const VariableTable *table = plan->variables;
     switch (value->role) {
-    case VALUE_VARIABLE: return variable_in(table, &table->items[value->slot], buffers.variables);
+    case VALUE_VARIABLE: return variable_in(table, &table->items[value->slot], flat_variables(buffers, lane));
     case VALUE_GRADIENT: return variable_in(table, &table->items[value->slot], buffers.gradients[lane]);
     case VALUE_DIRECTION: return variable_in(table, &table->items[value->slot], buffers.direction);
     default: return workspace + plan->offsets[value->id];

@@ -14,7 +14,12 @@ typedef struct {
     void *variables;
     void *const *gradients; /* one for each lane; their sum is the gradient. NULL if the plan writes none */
     void *direction;
+    void *const *copies; /* of the variables, one for each lane, the first being `variables`; may be NULL */
 } FlatBuffers;
+
+static inline void *flat_variables(FlatBuffers buffers, int lane) {
+    return buffers.copies ? buffers.copies[lane] : buffers.variables;
+}
 
 /* Called in each lane with a NULL call before a chunk's first op, and then after every op. */
 typedef void OpWatcher(void *context, int lane, const Call *call);

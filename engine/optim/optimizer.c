@@ -11,10 +11,10 @@ enum { LEAST_SHARED_ELEMENTS = 2048 };
 
 /* The part of one variable that one lane updates. */
 typedef struct {
-    alignas(CACHE_LINE) int lane;
+    int lane;
     const Treatment *treatment;
     int64_t offset, count;
-    UpdateSums sums;
+    alignas(CACHE_LINE) UpdateSums sums; /* apart from what other lanes read */
 } Share;
 
 struct Optimizer {
@@ -112,7 +112,9 @@ static UpdateSpan span_of(const Optimizer *optimizer, const Share *share) {
     UpdateSpan span = {
         .offset = share->offset,
         .count = share->count,
-        .weights = optimizer->parts.buffers.variables,
+        .weights = flat_variables(optimizer->parts.buffers, share->lane),
+        .copies = optimizer->parts.buffers.copies,
+        .copy_count = optimizer->parts.buffers.copies ? team_size(optimizer->parts.team) : 0,
         .gradients = optimizer->parts.buffers.gradients,
         .gradient_count = optimizer->is_settled ? 1 : team_size(optimizer->parts.team),
         .states = {optimizer->states[0], optimizer->states[1], optimizer->states[2]},
@@ -151,6 +153,12 @@ static void settle_in_lane(void *context, int lane) {
 static void update_in_lane(void *context, int lane) {
     Optimizer *optimizer = context;
     run_shares(optimizer, lane, optimizer->parts.backend->update);
+    if (!optimizer->parts.buffers.copies || optimizer->solo) return;
+    team_barrier(optimizer->parts.team);
+    int64_t size = element_bytes(optimizer->parts.variables->type);
+    for (const Share *share = optimizer->shares; share < optimizer->shares + optimizer->share_count; share++)
+        if (share->lane != lane)
+            team_claim((char *)optimizer->parts.buffers.copies[lane] + share->offset * size, share->count * size);
 }
 
 /* Clipping by norm and SQN need the whole gradient before any element can move. */

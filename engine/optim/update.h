@@ -52,6 +52,8 @@ typedef struct {
 typedef struct {
     int64_t offset, count;
     void *weights;
+    void *const *copies; /* they get the new weights too; one of them may be `weights` */
+    int copy_count;
     void *const *gradients; /* they are summed in order */
     int gradient_count;
     void *states[RULE_MAX_STATES];

@@ -9,7 +9,7 @@
 
 /* A lane earns its keep only with this much of each step, and a second thread only in a job this long. */
 static const double LEAST_LANE_FLOPS = 1e5, LEAST_SHARED_JOB_FLOPS = 5e8;
-enum { LEAST_LANE_ROWS = 4, WORKER_BASE_BYTES = 16 << 20 };
+enum { LEAST_LANE_ROWS = 4, WORKER_BASE_BYTES = 16 << 20, MOST_COPIED_BYTES = 1 << 20 };
 
 const Column *setup_find_column(Setup *setup, const char *name, const char *pointer) {
     const Dataset *dataset = setup->table.dataset;
@@ -147,11 +147,18 @@ static void choose_lanes(Setup *setup, double flops_per_row) {
     setup->lanes = (int)fmin(useful, json_number_value(threads));
 }
 
+/* The quasi-Newton rules set the variables themselves, and a large model does not stay in any cache. */
+bool setup_copies_variables(const Setup *setup) {
+    return setup->lanes > 1 && setup->recipe.rule != LBFGS_RULE && setup->recipe.rule != SQN_RULE &&
+           variables_bytes(&setup->design.variables) <= MOST_COPIED_BYTES;
+}
+
 static void check_memory(Setup *setup) {
     const VariableTable *variables = &setup->design.variables;
     const json_t *training = setup_section(setup, "training");
     int64_t spare_copies =
         2 + (json_object_get(training, "early_stopping") != NULL) + (json_object_get(training, "converge") != NULL);
+    if (setup_copies_variables(setup)) spare_copies += setup->lanes - 1;
     int64_t vectors = setup->recipe.rule == LBFGS_RULE ? lbfgs_vector_count(&setup->recipe)
                       : setup->recipe.rule == SQN_RULE ? 4
                                                        : 0;

@@ -47,6 +47,9 @@ typedef struct Setup {
 bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
 void setup_close(Setup *setup);
 
+/* Whether each lane reads a copy of the variables of its own, which spares the cores from sharing them. */
+bool setup_copies_variables(const Setup *setup);
+
 /* With the recipe's treatment and the source of each variable. */
 Summary setup_summary(const Setup *setup);
 /* Puts the starting values in a flat buffer. */

@@ -65,9 +65,24 @@ static bool prepare_curvature(Learner *learner, Error *error) {
     design_build(&setup->design, (GraphRequest){BUILD_CURVATURE, .has_weights = setup_has_weights(setup)},
                  &setup->arena, &graph);
     const Plan *plan = plan_create(&graph, learner->backend, NULL, sample_rows(setup));
-    learner->curvature_executor = executor_create(
-        plan, learner->team, (FlatBuffers){learner->variables, learner->gradients, learner->direction}, error);
+    learner->curvature_executor = executor_create(plan, learner->team, learner_buffers(learner), error);
     return learner->curvature_executor != NULL;
+}
+
+static void make_copies(Learner *learner, Error *error) {
+    learner->copies = memory_alloc((size_t)learner->setup->lanes, sizeof *learner->copies);
+    learner->copies[0] = learner->variables;
+    for (int lane = 1; lane < learner->setup->lanes; lane++)
+        learner->copies[lane] = allocate_flat(learner, error);
+}
+
+FlatBuffers learner_buffers(const Learner *learner) {
+    return (FlatBuffers){learner->variables, learner->gradients, learner->direction, learner->copies};
+}
+
+void learner_copy_variables(Learner *learner) {
+    for (int lane = 1; learner->copies && lane < learner->setup->lanes; lane++)
+        memcpy(learner->copies[lane], learner->variables, (size_t)variables_bytes(learner->table));
 }
 
 bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *error) {
@@ -77,10 +92,10 @@ bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *er
     learner->gradients = memory_alloc((size_t)setup->lanes, sizeof *learner->gradients);
     for (int lane = 0; lane < setup->lanes; lane++)
         learner->gradients[lane] = allocate_flat(learner, error);
+    if (setup_copies_variables(setup)) make_copies(learner, error);
     if (error_is_set(error) || !setup_fill_variables(setup, learner->variables, error) || !open_feeds(learner, error))
         return false;
-    learner->executor =
-        executor_create(setup->plan, learner->team, (FlatBuffers){learner->variables, learner->gradients}, error);
+    learner->executor = executor_create(setup->plan, learner->team, learner_buffers(learner), error);
     return learner->executor &&
            predictor_start(setup->predictor, learner->variables, learner->team, setup->lanes, error) &&
            (setup->recipe.rule != SQN_RULE || prepare_curvature(learner, error));
@@ -96,6 +111,9 @@ void learner_close(Learner *learner) {
     learner->backend->release(learner->variables, bytes);
     learner->backend->release(learner->direction, bytes);
     learner->backend->release(learner->saved_variables, bytes);
+    for (int lane = 1; learner->copies && lane < learner->setup->lanes; lane++)
+        learner->backend->release(learner->copies[lane], bytes);
+    free(learner->copies);
     free(learner->gradients);
     free(learner->sample);
     free(learner->probe);

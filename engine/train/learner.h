@@ -12,6 +12,7 @@ typedef struct {
     Team *team;
     void *variables;
     void **gradients;      /* by lane */
+    void **copies;         /* of the variables, by lane, where that pays; see FlatBuffers */
     Feed feed, other_feed; /* the second is the validation dataset's */
     Mapping weight_room;
     const double *weights; /* by row: the sample weight times the class's; NULL if all are 1 */
@@ -27,6 +28,10 @@ typedef struct {
 /* With the variables at their starting values. Close it in any case; it must not move. */
 bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *error);
 void learner_close(Learner *learner);
+
+FlatBuffers learner_buffers(const Learner *learner);
+/* Before the first step, once any checkpoint is restored. From then on the optimizer keeps the copies alike. */
+void learner_copy_variables(Learner *learner);
 
 /* A pass that gives the mean loss of these rows, and leaves its gradient in the lanes. */
 Pass learner_pass(const Learner *learner, RowSet rows, int64_t step);

@@ -34,12 +34,8 @@ static bool open_rule(Trainer *trainer) {
         trainer->lbfgs = lbfgs_create(recipe, learner->table, objective, &trainer->state, trainer->error);
         return trainer->lbfgs != NULL;
     }
-    OptimizerParts parts = {recipe,
-                            learner->table,
-                            learner->backend,
-                            learner->team,
-                            {learner->variables, learner->gradients},
-                            learner_objective(learner)};
+    OptimizerParts parts = {recipe,        learner->table,           learner->backend,
+                            learner->team, learner_buffers(learner), learner_objective(learner)};
     trainer->optimizer = optimizer_create(parts, &trainer->state, trainer->error);
     return trainer->optimizer != NULL;
 }
@@ -58,8 +54,9 @@ bool trainer_open(Trainer *trainer, Setup *setup, const char *folder, const JobO
     bool shuffles = json_flag_at(setup_section(setup, "training"), "shuffle") && setup->steps_per_epoch > 1;
     if (shuffles && !(trainer->order = memory_try_alloc(setup->training_rows.count, sizeof(int32_t), error)))
         return false;
-    return checkpoint_restore(state, folder, trainer->warnings, error) &&
-           history_open(&trainer->history, folder, observer, error);
+    if (!checkpoint_restore(state, folder, trainer->warnings, error)) return false;
+    learner_copy_variables(&trainer->learner);
+    return history_open(&trainer->history, folder, observer, error);
 }
 
 void trainer_close(Trainer *trainer) {

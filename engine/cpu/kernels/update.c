@@ -1,11 +1,12 @@
 /* The optimizer's pass: it sums the lanes' gradients and does every elementwise stage while a block is in cache. */
 #include "engine/cpu/kernels/kernels.h"
 
+#include "engine/base/team.h"
 #include "engine/optim/update_formulas.h"
 
 #include <stdalign.h>
 
-enum { BLOCK = 4096 };
+enum { BLOCK = 1024 };
 
 /* The gradient of a block is first[i] + second[i], so that two lanes need no pass of their own. */
 typedef struct {
@@ -15,6 +16,8 @@ typedef struct {
 static BlockGradient gather_gradient(const UpdateSpan *span, int64_t offset, int64_t count, real *room) {
     static const real ZEROS[BLOCK];
     const real *first = (const real *)span->gradients[0] + offset;
+    for (int lane = 0; lane < span->gradient_count; lane++)
+        team_claim((const real *)span->gradients[lane] + offset, count * (int64_t)sizeof(real));
     if (span->gradient_count == 1) return (BlockGradient){first, ZEROS};
     for (int lane = 1; lane < span->gradient_count - 1; lane++, first = room) {
         const real *next = (const real *)span->gradients[lane] + offset;
@@ -99,6 +102,9 @@ void update_weights(const UpdateSpan *span, UpdateSums *sums) {
 #undef AS_CASE
         }
         largest = bits > largest ? bits : largest;
+        for (int i = 0; i < span->copy_count; i++)
+            if (span->copies[i] != span->weights)
+                copy_reals((real *)span->copies[i] + offset, (const real *)span->weights + offset, count);
     }
     sums->largest = real_from_bits(largest);
 }
