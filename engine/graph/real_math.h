@@ -121,8 +121,10 @@ FORMULA real real_log1p_unit(real x) {
     return log_ratio((x - is_large) / (x + 2 + is_large)) + is_large * REAL(M_LN2);
 }
 
+/* The exponential needs no infinity here: its largest finite value already gives 0. */
 FORMULA real real_sigmoid(real x) {
-    return 1 / (1 + real_exp(-x));
+    real half_power, fraction = exp_parts(-x, &half_power);
+    return 1 / ((2 * fraction + 2) * half_power + 1);
 }
 
 FORMULA real real_tanh(real x) {

@@ -17,14 +17,18 @@ static void simple_forward(Cell cell, real *h) {
 
 static void lstm_forward(Cell cell, real *h) {
     real *in = cell.gates, *forget = in + cell.units, *candidate = forget + cell.units, *out = candidate + cell.units;
-    activate(ACTIVATION_SIGMOID, in, in, 2, cell.units);
-    activate(ACTIVATION_TANH, candidate, candidate, 1, cell.units);
-    activate(ACTIVATION_SIGMOID, out, out, 1, cell.units);
     VECTORISE
     for (int64_t u = 0; u < cell.units; u++) {
+        in[u] = real_sigmoid(in[u]);
+        forget[u] = real_sigmoid(forget[u]);
+        candidate[u] = real_tanh(candidate[u]);
+        out[u] = real_sigmoid(out[u]);
         cell.memo[u] = forget[u] * cell.memo_before[u] + in[u] * candidate[u];
-        h[u] = out[u] * real_tanh(cell.memo[u]);
     }
+    /* Apart, since it waits on all of the above. */
+    VECTORISE
+    for (int64_t u = 0; u < cell.units; u++)
+        h[u] = out[u] * real_tanh(cell.memo[u]);
 }
 
 static void gru_forward(Cell cell, const real *product, real *h) {
