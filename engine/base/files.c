@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { TINY_SCRATCH_BYTES = 64 << 10, SMALL_SCRATCH_BYTES = 16 << 20, OPEN_FOLDERS = 16 };
+enum { TINY_SCRATCH_BYTES = 64 << 10, SMALL_SCRATCH_BYTES = 2 << 20, OPEN_FOLDERS = 16 };
 
 Path path_format(const char *format, ...) {
     Path path;

@@ -1,7 +1,7 @@
 """Logistic regression on 200,000 × 100 against scikit-learn's LogisticRegression at its defaults.
 
 Both minimise the same penalised loss in float64. Our default goes on to the optimum, well past where theirs stops, so
-the goal is on a job of just the iterations that reach their loss, to 1e-6. Our time runs from the POST to the job's end.
+the goal is on a job of just the iterations that reach their loss, to 1e-6. We are timed from the POST to the end.
 """
 
 import sys
@@ -39,7 +39,7 @@ def race(server, correlation):
     their_loss = penalised_loss(x, y, model.coef_, model.intercept_)
     # An epoch's loss is that of the iterations before it.
     losses = [epoch["train"]["loss"] for epoch in server.get(f"/v1/jobs/{whole['id']}/metrics")["epochs"]]
-    enough = sum(loss > their_loss + 1e-6 for loss in losses)
+    enough = len([loss for loss in losses if loss > their_loss + 1e-6])
     to_theirs, to_optimum = [], []
     for _ in range(ROUNDS):
         theirs, _ = timed(LogisticRegression().fit, x, y)
