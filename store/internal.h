@@ -7,14 +7,23 @@
 #include "store/sql.h"
 #include "store/store.h"
 
+#include <pthread.h>
+
 #define DATABASE_FILE "traind.db"
 #define MODEL_SUFFIX ".safetensors"
+
+typedef struct {
+    uint64_t edition; /* of the database */
+    Id reference, model;
+} Resolution;
 
 struct Store {
     char *folder;
     int lock_descriptor;
     Database *database;
     QueueOrder order;
+    pthread_mutex_t resolution_mutex;
+    Resolution last_resolution;
     struct {
         JobListener *function;
         void *context;

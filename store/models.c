@@ -69,9 +69,21 @@ static Id resolve(Sql *sql, const char *reference) {
     return id;
 }
 
+/* Predictions ask the same again and again, so the last answer is kept until the next write. */
 Id models_resolve(Store *store, const char *reference, Error *error) {
+    Resolution *last = &store->last_resolution;
+    uint64_t edition = database_edition(store->database);
+    pthread_mutex_lock(&store->resolution_mutex);
+    Id id = edition && last->edition == edition && text_equals(last->reference.text, reference) ? last->model : (Id){0};
+    pthread_mutex_unlock(&store->resolution_mutex);
+    if (*id.text) return id;
     ScopedSql *sql = sql_read(store->database, error);
-    return resolve(sql, reference);
+    id = resolve(sql, reference);
+    if (error_is_set(error) || strlen(reference) >= sizeof last->reference.text) return id;
+    pthread_mutex_lock(&store->resolution_mutex);
+    *last = (Resolution){edition, id_from_text(reference), id};
+    pthread_mutex_unlock(&store->resolution_mutex);
+    return id;
 }
 
 void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, const json_t *description) {

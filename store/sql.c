@@ -27,6 +27,7 @@ struct Database {
     pthread_mutex_t writer_mutex, idle_mutex;
     Sql writer;
     Sql *idle_readers;
+    _Atomic uint64_t edition;
 };
 
 static bool fail(Sql *sql) {
@@ -119,6 +120,11 @@ bool database_copy(Database *database, const char *path, Error *error) {
     return !error_is_set(error);
 }
 
+uint64_t database_edition(const Database *database) {
+    uint64_t edition = database->edition;
+    return edition % 2 ? 0 : edition + 1;
+}
+
 Sql *sql_read(Database *database, Error *error) {
     Sql *sql = take_reader(database, error);
     sql_run(sql, "BEGIN");
@@ -127,6 +133,7 @@ Sql *sql_read(Database *database, Error *error) {
 
 static Sql *take_writer(Database *database, bool is_synced, Error *error) {
     pthread_mutex_lock(&database->writer_mutex);
+    database->edition++;
     Sql *sql = &database->writer;
     sql->error = error;
     sql->is_in_doubt = false;
@@ -160,6 +167,7 @@ void sql_release(Sql **scoped) {
     if (sql->connection && !sqlite3_get_autocommit(sql->connection)) sql_run(sql, "ROLLBACK");
     sql->error = NULL;
     if (sql == &database->writer) {
+        database->edition++;
         pthread_mutex_unlock(&database->writer_mutex);
         return;
     }

@@ -10,6 +10,8 @@ typedef struct Sql Sql;
 
 Database *database_open(const char *path, bool is_writable, Error *error);
 void database_close(Database *database);
+/* What was read after this call still holds for as long as it gives the same number. 0 while a write is open. */
+uint64_t database_edition(const Database *database);
 /* Writes a consistent snapshot to a file that does not exist yet. */
 bool database_copy(Database *database, const char *path, Error *error);
 

@@ -66,7 +66,10 @@ static Store *store_at(const char *folder, Error *error) {
         return NULL;
     }
     Store *store = memory_alloc(1, sizeof *store);
-    *store = (Store){.folder = absolute, .lock_descriptor = -1, .order = QUEUE_ORDER_EMPTY};
+    *store = (Store){.folder = absolute,
+                     .lock_descriptor = -1,
+                     .order = QUEUE_ORDER_EMPTY,
+                     .resolution_mutex = PTHREAD_MUTEX_INITIALIZER};
     return store;
 }
 

@@ -35,9 +35,11 @@ bool buffer_append_text(Buffer *buffer, const char *text) {
 
 bool buffer_format(Buffer *buffer, const char *format, ...) {
     va_list arguments;
+    char short_text[128]; /* most are short, and then one pass does */
     va_start(arguments, format);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    size_t length = (size_t)vsnprintf(short_text, sizeof short_text, format, arguments);
     va_end(arguments);
+    if (length < sizeof short_text) return buffer_append(buffer, short_text, length);
     if (!make_room(buffer, length)) return false;
     va_start(arguments, format);
     vsnprintf(buffer->bytes + buffer->length, length + 1, format, arguments);

@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
+#include "engine/base/vectors.h"
 #include "engine/layers/layer.h"
 
 /* A normal distribution cut at two deviations keeps this much of its deviation. */
@@ -103,14 +104,6 @@ static double truncated_normal(uint64_t key) {
     }
 }
 
-static double dot(const double *a, const double *b, int64_t length) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = 0; i < length; i++)
-        sum += a[i] * b[i];
-    return sum;
-}
-
 /* Gram–Schmidt on normal draws, which gives the same distribution as Keras's QR with its signs fixed. */
 static double *orthonormal_vectors(uint64_t key, int64_t count, int64_t length, Error *error) {
     double *vectors = memory_try_alloc(count * length, sizeof *vectors, error);
@@ -118,13 +111,9 @@ static double *orthonormal_vectors(uint64_t key, int64_t count, int64_t length, 
         double *vector = vectors + index * length;
         for (int64_t i = 0; i < length; i++)
             vector[i] = random_normal(key, (uint64_t)(index * length + i));
-        for (const double *earlier = vectors; earlier < vector; earlier += length) {
-            double overlap = dot(earlier, vector, length);
-#pragma omp simd
-            for (int64_t i = 0; i < length; i++)
-                vector[i] -= overlap * earlier[i];
-        }
-        double norm = sqrt(dot(vector, vector, length));
+        for (const double *earlier = vectors; earlier < vector; earlier += length)
+            vector_add_scaled(vector, earlier, -vector_dot(earlier, vector, length), length);
+        double norm = sqrt(vector_dot(vector, vector, length));
         for (int64_t i = 0; i < length; i++)
             vector[i] /= norm;
     }

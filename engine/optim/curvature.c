@@ -7,20 +7,6 @@
 
 static const double LEAST_COSINE = 1e-10;
 
-double vector_dot(const double *a, const double *b, int64_t length) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = 0; i < length; i++)
-        sum += a[i] * b[i];
-    return sum;
-}
-
-void vector_add_scaled(double *to, const double *from, double factor, int64_t length) {
-#pragma omp simd
-    for (int64_t i = 0; i < length; i++)
-        to[i] += factor * from[i];
-}
-
 bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, Error *error) {
     *pairs = (Pairs){.length = length, .capacity = capacity};
     pairs->moves = memory_try_alloc(size_multiply(pairs_vector_count(capacity), length + 1), sizeof(double), error);

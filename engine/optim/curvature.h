@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/base/state.h"
+#include "engine/base/vectors.h"
 #include "engine/optim/basis.h"
 
 /* The mean loss, without penalties. */
@@ -35,7 +36,3 @@ void pairs_free(Pairs *pairs);
 void pairs_offer(Pairs *pairs, const double *move, const double *change);
 /* Multiplies the vector by the inverse Hessian that the pairs imply: the two-loop recursion. */
 void pairs_apply(Pairs *pairs, double *vector);
-
-double vector_dot(const double *a, const double *b, int64_t length);
-/* to += factor·from */
-void vector_add_scaled(double *to, const double *from, double factor, int64_t length);
