@@ -4,11 +4,11 @@
 # make lint     formatting, static analysis and the include rule (make format mends the first)
 # make bench    paired benchmarks against PyTorch, JAX and others; BENCH=name picks some
 #
-# SANITIZE=address or SANITIZE=thread builds into build/address or build/thread instead.
+# SANITIZE=address or SANITIZE=thread builds into build/address or build/thread instead. VERBOSE=1 shows the commands.
 
 BUILD := build$(SANITIZE:%=/%)
 JOBS := $(shell nproc)
-MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
 
 LIBRARIES := jansson zlib
 LIBRARIES += libarchive expat libpng libjpeg icu-uc
@@ -52,6 +52,7 @@ $(BUILD)/%.a:
 
 $(BUILD)/traind: $(call objects,service/main.c) $(BUILD)/libserver.a $(BUILD)/libengine.a
 	$(LINK) $^ $(LDLIBS) -o $@
+	@echo "Built $@"
 
 clean:
 	rm -rf build

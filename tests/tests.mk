@@ -5,6 +5,7 @@ PYTHON ?= python3
 .PHONY: demo test test-http test-races test-long test-conformance
 demo:
 	@docker/install.sh build demo
+	@echo "Building traind, which takes about a minute the first time"
 	@$(MAKE) all
 	@TRAIND=$(BUILD)/traind DEMO_EXIT=$(DEMO_EXIT) docs/examples/demo.sh
 
