@@ -16,7 +16,7 @@
 /* A wait spins while the answer is likely microseconds away, then yields in case the member that it waits for needs
  * this core, and at last sleeps. */
 enum { SPINS = 400 };
-static const double YIELD_SECONDS = 1e-3;
+static const double YIELD_SECONDS = 1e-3, MOVE_SECONDS = 5e-3;
 
 typedef struct {
     Team *team;
@@ -30,7 +30,8 @@ struct Team {
     alignas(CACHE_LINE) atomic_int arrived;
     alignas(CACHE_LINE) atomic_uint generation;
     atomic_int sleepers;
-    TeamWork *work; /* NULL sends the members home */
+    atomic_int releasing_core; /* of the member that came last */
+    TeamWork *work;            /* NULL sends the members home */
     void *context;
 };
 
@@ -69,15 +70,34 @@ static bool has_passed(Team *team, unsigned generation) {
     return atomic_load(&team->generation) != generation;
 }
 
-static void wait_for_others(Team *team, unsigned generation) {
-    for (int spin = 0; spin < SPINS; spin++, relax())
-        if (has_passed(team, generation)) return;
+/* Linux often starts or wakes a thread on the core of the one that asked, and takes many milliseconds to part two that
+ * keep yielding to each other. Forbidding that core for an instant moves this thread at once. */
+static void leave_shared_core(const Team *team) {
+    static _Thread_local double next_move;
+    int core = sched_getcpu();
+    cpu_set_t allowed;
+    if (core != team->releasing_core || clock_seconds() < next_move) return;
+    next_move = clock_seconds() + MOVE_SECONDS;
+    if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+static void wait_long(Team *team, unsigned generation) {
     for (double until = clock_seconds() + YIELD_SECONDS; clock_seconds() < until; sched_yield())
         if (has_passed(team, generation)) return;
     atomic_fetch_add(&team->sleepers, 1);
     while (!has_passed(team, generation))
         syscall(SYS_futex, &team->generation, FUTEX_WAIT_PRIVATE, generation, NULL, NULL, 0);
     atomic_fetch_sub(&team->sleepers, 1);
+}
+
+static void wait_for_others(Team *team, unsigned generation) {
+    for (int spin = 0; spin < SPINS; spin++, relax())
+        if (has_passed(team, generation)) return;
+    wait_long(team, generation);
+    leave_shared_core(team);
 }
 
 void team_barrier(Team *team) {
@@ -88,6 +108,7 @@ void team_barrier(Team *team) {
         return;
     }
     atomic_store_explicit(&team->arrived, 0, memory_order_relaxed);
+    atomic_store_explicit(&team->releasing_core, sched_getcpu(), memory_order_relaxed);
     atomic_fetch_add(&team->generation, 1);
     if (atomic_load(&team->sleepers) > 0)
         syscall(SYS_futex, &team->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);

@@ -6,7 +6,7 @@
 
 #include <stdalign.h>
 
-enum { BLOCK = 1024 };
+enum { BLOCK = 384 };
 
 /* The gradient of a block is first[i] + second[i], so that two lanes need no pass of their own. */
 typedef struct {
