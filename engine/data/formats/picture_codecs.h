@@ -4,7 +4,19 @@
 
 #include "engine/data/formats/picture.h"
 
-bool picture_read_png(Span bytes, int smallest_side, Picture *picture, Error *error);
-/* The pixels are as they are stored; `orientation` is Exif's, from 1 to 8. */
-bool picture_read_jpeg(Span bytes, int smallest_side, Picture *picture, int *orientation, Error *error);
-bool picture_check_size(int64_t height, int64_t width, Error *error);
+/* As the file has it, before it is turned upright. */
+typedef struct {
+    int height, width, channels;
+    int orientation; /* Exif's, from 1 to 8 */
+    int shrinkage;   /* the sides of `pixels` are the picture's divided by this, and rounded up */
+    uint8_t *pixels; /* the caller frees them, also after an error */
+} StoredPicture;
+
+/* The caller has set the orientation and the shrinkage to 1. */
+bool picture_read_png(Span bytes, int smallest_side, StoredPicture *picture, Error *error);
+bool picture_read_jpeg(Span bytes, int smallest_side, StoredPicture *picture, Error *error);
+
+/* False if the picture is past the limit. */
+bool picture_set_size(StoredPicture *picture, int height, int width, int channels, Error *error);
+/* `exif` starts with its TIFF header. Without an orientation in it, the picture stays as it is. */
+void picture_set_orientation(StoredPicture *picture, Span exif);
