@@ -175,7 +175,7 @@ bool import_count_unpacked(Import *import, int64_t bytes) {
     if (import->unpacked <= import->unpacked_limit) return true;
     return import_refuse_size(import, "unpacked_too_large",
                               "decompressed, the upload is larger than %.0f MB, which is the limit for its size; send "
-                              "it uncompressed",
+                              "it uncompressed or, if it is pictures, make them smaller",
                               (double)import->unpacked_limit / 1e6);
 }
 

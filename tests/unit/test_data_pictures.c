@@ -4,7 +4,7 @@
 #include <jpeglib.h>
 #include <png.h>
 
-enum { SIDE = 16 };
+enum { SIDE = 66 }; /* which shrinking by 4 or 8 does not divide */
 
 static Buffer make_png(int height, int width, png_uint_32 format, const void *pixels) {
     png_image image = {
@@ -17,13 +17,46 @@ static Buffer make_png(int height, int width, png_uint_32 format, const void *pi
     return file;
 }
 
+static void append_png(png_structp png, png_bytep bytes, size_t length) {
+    buffer_append(png_get_io_ptr(png), bytes, length);
+}
+
+typedef struct {
+    unsigned char bytes[28];
+} Exif;
+
+enum { EXIF_PREFIX = 6 };
+
+static Exif make_exif(unsigned char orientation) {
+    return (Exif){
+        {'E', 'x', 'i', 'f', 0, 0, 'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, orientation}};
+}
+
+/* Grey, of 16 bits, interlaced, with a gamma of 1, and lying on its side. Its pixels count up from 0 in tens. */
+static Buffer make_unusual_png(void) {
+    enum { HEIGHT = 3, WIDTH = 2 };
+    Buffer file = {.limit = SIZE_HUGE};
+    Exif exif = make_exif(6);
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    png_infop info = png_create_info_struct(png);
+    png_set_write_fn(png, &file, append_png, NULL);
+    png_set_IHDR(png, info, WIDTH, HEIGHT, 16, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_ADAM7, 0, 0);
+    png_set_gAMA(png, info, 1);
+    png_set_eXIf_1(png, info, sizeof exif.bytes - EXIF_PREFIX, exif.bytes + EXIF_PREFIX);
+    png_write_info(png, info);
+    png_byte rows[HEIGHT][2 * WIDTH] = {{0, 0, 10, 10}, {20, 20, 30, 30}, {40, 40, 50, 50}};
+    png_write_image(png, (png_bytep[]){rows[0], rows[1], rows[2]});
+    png_write_end(png, NULL);
+    png_destroy_write_struct(&png, &info);
+    return file;
+}
+
 /* White in its top left quarter as it is stored, and black elsewhere. */
 static Buffer make_jpeg(J_COLOR_SPACE colours, int channels, unsigned char orientation) {
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
     unsigned char *bytes = NULL, row[SIDE * 4];
-    unsigned char exif[] = {'E', 'x', 'i', 'f',  0, 0, 'M', 'M', 0, 42, 0, 0,           0, 8,
-                            0,   1,   1,   0x12, 0, 3, 0,   0,   0, 1,  0, orientation, 0, 0};
+    Exif exif = make_exif(orientation);
     unsigned long length = 0;
     jpeg_create_compress(&jpeg);
     jpeg_mem_dest(&jpeg, &bytes, &length);
@@ -31,8 +64,9 @@ static Buffer make_jpeg(J_COLOR_SPACE colours, int channels, unsigned char orien
     jpeg.input_components = channels;
     jpeg.in_color_space = colours;
     jpeg_set_defaults(&jpeg);
+    if (orientation % 2) jpeg_simple_progression(&jpeg);
     jpeg_start_compress(&jpeg, TRUE);
-    jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
+    jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif.bytes, sizeof exif.bytes);
     for (int y = 0; y < SIDE; y++) {
         for (int i = 0; i < SIDE * channels; i++)
             row[i] = y < SIDE / 2 && i < SIDE * channels / 2 ? 255 : 0;
@@ -53,6 +87,8 @@ static void test_colour_modes_of_png(void **state) {
     data_check_and_free(make_png(1, 2, PNG_FORMAT_RGBA, "\1\2\3\xFF\1\2\3\0"),
                         (DataCase){.table = "['image'], [[[[1, 2, 3], [255, 255, 255]]]]"});
     data_check_and_free(make_png(1, 1, PNG_FORMAT_GA, "\0\x80"), (DataCase){.table = "['image'], [[[[127]]]]"});
+    data_check_and_free(make_unusual_png(),
+                        (DataCase){.table = "['image'], [[[[40], [20], [0]], [[50], [30], [10]]]]"});
 }
 
 static void test_resizing(void **state) {
@@ -89,6 +125,27 @@ static void test_a_jpeg_is_turned_upright_in_any_colours(void **state) {
     }
 }
 
+/* The edge of the white quarter runs through the middle of the middle pixel. */
+static void test_a_jpeg_that_shrinks_while_it_is_decoded_does_not_shift(void **state) {
+    (void)state;
+    for (unsigned char orientation = 1; orientation <= 8; orientation++) {
+        Buffer file = make_jpeg(JCS_GRAYSCALE, 1, orientation);
+        Dataset *dataset = data_must_read(buffer_span(&file), "{'image_size': '3,3'}", NULL);
+        assert_in_range(((const uint8_t *)dataset->columns->elements)[4], 58, 70);
+        dataset_close(dataset);
+        buffer_free(&file);
+    }
+}
+
+static void test_a_picture_past_the_limit_is_refused_by_its_header(void **state) {
+    (void)state;
+    Buffer file = make_jpeg(JCS_GRAYSCALE, 1, 2);
+    char *frame = memmem(file.bytes, file.length, "\xFF\xC0", 2);
+    assert_non_null(frame);
+    memset(frame + 5, 0x30, 4);
+    data_check_and_free(file, (DataCase){.error = "12336 by 12336 pixels, more than the limit"});
+}
+
 static void test_folders_of_classes(void **state) {
     (void)state;
     Buffer grey = make_png(2, 2, PNG_FORMAT_GRAY, "\11\11\11\11"), red = make_png(1, 1, PNG_FORMAT_RGB, "\xFF\0\0");
@@ -114,6 +171,31 @@ static void test_folders_of_classes(void **state) {
     buffer_free(&training);
     buffer_free(&grey);
     buffer_free(&red);
+}
+
+static void check_labels(const char *first, const char *second, DataCase expected) {
+    Buffer dot = make_png(1, 1, PNG_FORMAT_GRAY, "\1");
+    DataMember members[] = {{first, buffer_span(&dot)}, {second, buffer_span(&dot)}, {"Icon\r", SPAN("")}, {0}};
+    data_check_and_free(data_pack(PACK_TAR_GZIP, members), expected);
+    buffer_free(&dot);
+}
+
+static void test_the_names_of_folders(void **state) {
+    (void)state;
+    const char *bear = "['image', 'label'], [[[[1]]], 'Bär']";
+    check_labels(
+        "B\x84r/1.png", "B\x94r/1.png",
+        (DataCase){.table = "['image', 'label'], [[[[1]]], 'Bär'], [[[[1]]], 'Bör']", .warning = "code page 437"});
+    check_labels("\x94\x4C/1.png", "\x8C\xA2/1.png",
+                 (DataCase){.options = "{'encoding': 'shift_jis'}",
+                            .table = "['image', 'label'], [[[[1]]], '猫'], [[[[1]]], '犬']"});
+    check_labels("./Ba\u0308r/1.png", "./Elk/1.png", (DataCase){.options = "{'member': 'Bär'}", .table = bear});
+    check_labels("zoo/train/Bär/1.png", "zoo/test/Bär/1.png", (DataCase){.warning = "name a folder with member="});
+    check_labels("zoo/train/Bär/1.png", "zoo/retrain/Elk/1.png",
+                 (DataCase){.options = "{'member': 'train'}", .table = bear});
+    check_labels(
+        "./1.png", "./2.png",
+        (DataCase){.table = "['image', 'file'], [[[[1]]], '1.png'], [[[[1]]], '2.png']", .warning = "no label"});
 }
 
 static void test_one_picture_takes_the_shape_of_training(void **state) {
@@ -143,7 +225,10 @@ int main(void) {
         cmocka_unit_test(test_colour_modes_of_png),
         cmocka_unit_test(test_resizing),
         cmocka_unit_test(test_a_jpeg_is_turned_upright_in_any_colours),
+        cmocka_unit_test(test_a_jpeg_that_shrinks_while_it_is_decoded_does_not_shift),
+        cmocka_unit_test(test_a_picture_past_the_limit_is_refused_by_its_header),
         cmocka_unit_test(test_folders_of_classes),
+        cmocka_unit_test(test_the_names_of_folders),
         cmocka_unit_test(test_one_picture_takes_the_shape_of_training),
         cmocka_unit_test(test_a_table_among_pictures),
     };

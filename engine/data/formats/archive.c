@@ -13,7 +13,8 @@ typedef struct {
     const char *foreign; /* what else it is, that we do not read */
     Buffer names;        /* the first few of all members, for a message */
     int named;
-    Excerpt first_file; /* of the arrays and tables */
+    Excerpt first_file;   /* of the arrays and tables */
+    Excerpt guessed_name; /* one whose encoding is not known; may be empty */
 } Census;
 
 static bool is_documentation(const char *name) {
@@ -41,7 +42,8 @@ static const char *foreign_kind(const char *name) {
     return text_equals(name, "Index/Document.iwa") ? "an Apple Numbers file" : NULL;
 }
 
-static void count_member(const Import *import, Census *census, const char *name) {
+static void count_member(const Import *import, Census *census, const Members *members) {
+    const char *name = members->name;
     census->is_workbook |= text_equals(name, "xl/workbook.xml");
     if (!census->foreign) census->foreign = foreign_kind(name);
     if (!is_documentation(name) && census->named++ <= LISTED_NAMES)
@@ -49,6 +51,7 @@ static void count_member(const Import *import, Census *census, const char *name)
                       census->named > LISTED_NAMES ? "..." : span_excerpt(span_of(name)).text);
     if (!is_wanted(import, name)) return;
     if (census->arrays + census->tables == 0) census->first_file = span_excerpt(span_of(name));
+    if (members->is_name_guessed && !census->guessed_name.text[0]) census->guessed_name = span_excerpt(span_of(name));
     if (picture_name_matches(name))
         census->pictures++;
     else if (member_has_extension(name, "npy"))
@@ -61,7 +64,7 @@ static bool take_census(Import *import, Blob *blob, Census *census) {
     Members members;
     if (members_open(&members, import, blob))
         while (members_next(&members))
-            count_member(import, census, members.name);
+            count_member(import, census, &members);
     members_close(&members);
     return !error_is_set(import->error);
 }
@@ -89,18 +92,27 @@ static bool read_wanted(Import *import, Blob *blob, bool are_several, int depth)
     return !error_is_set(import->error);
 }
 
+static bool read_pictures(Import *import, Blob *blob, const Census *census) {
+    if (census->arrays + census->tables > 0)
+        import_warn(import, "ignored_files",
+                    "the archive is read as pictures, and its other files, such as \"%s\", are left out; to read one "
+                    "of them instead, name it with member=",
+                    census->first_file.text);
+    if (census->guessed_name.text[0])
+        import_warn(import, "guessed_encoding",
+                    "names such as \"%s\" are not UTF-8, so they are read as code page 437; if their letters look "
+                    "wrong, pass encoding=",
+                    census->guessed_name.text);
+    return pictures_read_archive(import, blob);
+}
+
 static bool read_by_census(Import *import, Blob *blob, const Census *census, int depth) {
     int64_t files = census->arrays + census->tables;
     if (census->is_workbook) return xlsx_read(import, blob);
     if (census->foreign)
         return import_refuse(import, "unsupported_format", "the file is %s, which is not read; save it as .xlsx or CSV",
                              census->foreign);
-    if (census->pictures > files && files > 0)
-        import_warn(import, "ignored_files",
-                    "the archive is read as pictures, and its other files, such as \"%s\", are left out; to read one "
-                    "of them instead, name it with member=",
-                    census->first_file.text);
-    if (census->pictures > files) return pictures_read_archive(import, blob);
+    if (census->pictures > files) return read_pictures(import, blob, census);
     if (files == 0 && import->options.member)
         return import_refuse(import, "unknown_member", "member=%s is not in the archive, which holds %s",
                              span_excerpt(span_of(import->options.member)).text, buffer_text(&census->names));

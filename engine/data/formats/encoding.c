@@ -83,22 +83,42 @@ static void convert_all(Import *import, iconv_t converter, const char *encoding,
     }
 }
 
+/* Python's spellings, which iconv does not know. */
+static const char *iconv_name(const char *encoding) {
+    if (strcasecmp(encoding, "utf-8-sig") == 0) return "UTF-8";
+    return strcasecmp(encoding, "latin-1") == 0 ? "ISO-8859-1" : encoding;
+}
+
+/* NULL if the encoding is not known. After a slash, iconv would take options. */
+static iconv_t open_converter(const char *encoding) {
+    iconv_t converter = !*encoding || strchr(encoding, '/') ? NULL : iconv_open("UTF-8", iconv_name(encoding));
+    return (intptr_t)converter == -1 ? NULL : converter;
+}
+
+bool encoding_decode_name(Span name, const char *encoding, Buffer *decoded) {
+    iconv_t converter = open_converter(encoding);
+    if (!converter) return false;
+    buffer_clear(decoded);
+    char step[256], *input = (char *)name.bytes;
+    bool is_stuck = false;
+    for (size_t left = (size_t)name.length; left > 0 && !is_stuck;) {
+        char *output = step;
+        is_stuck = iconv(converter, &input, &left, &output, &(size_t){sizeof step}) == (size_t)-1 && errno != E2BIG;
+        buffer_append(decoded, step, (size_t)(output - step));
+    }
+    iconv_close(converter);
+    return !is_stuck;
+}
+
 static bool convert(Import *import, const char *encoding, Blob *blob, Blob *decoded) {
-    iconv_t converter = strchr(encoding, '/') ? NULL : iconv_open("UTF-8", encoding);
-    if (!converter || (intptr_t)converter == -1)
+    iconv_t converter = open_converter(encoding);
+    if (!converter)
         return import_refuse(import, "invalid_option", "encoding=%s is not known; try utf-8, utf-16 or windows-1252",
                              span_excerpt(span_of(encoding)).text);
     BlobWriter writer = blob_writer_begin(import->store.folder, import->error);
     convert_all(import, converter, encoding, blob, &writer);
     iconv_close(converter);
     return blob_writer_finish(&writer, decoded);
-}
-
-/* Python's spellings, which iconv does not know. */
-static const char *given_encoding(const char *name) {
-    if (!name || !*name) return NULL;
-    if (strcasecmp(name, "utf-8-sig") == 0) return "UTF-8";
-    return strcasecmp(name, "latin-1") == 0 ? "ISO-8859-1" : name;
 }
 
 static bool refuse_binary(Import *import) {
@@ -108,9 +128,9 @@ static bool refuse_binary(Import *import) {
 }
 
 Blob *encoding_to_utf8(Import *import, Blob *blob, Blob *decoded, Span *text) {
-    const char *encoding = given_encoding(import->options.encoding), *invalid;
+    const char *encoding = import->options.encoding, *invalid;
     bool is_forced = import->options.format || import->options.delimiter;
-    if (!encoding) encoding = find_wide_encoding(blob->span);
+    if (!encoding || !*encoding) encoding = find_wide_encoding(blob->span);
     if (!encoding && !is_forced && looks_binary(blob->span)) refuse_binary(import);
     if (!encoding && !error_is_set(import->error) && (invalid = find_invalid_utf8(blob))) {
         encoding = span_starts_with(blob->span, SPAN("\uFEFF")) ? "UTF-8" : "Windows-1252";

@@ -69,6 +69,7 @@ static const struct {
     {AT(0, "GIF89a"), "a GIF picture", AS_PNG},
     {AT(8, "WEBPVP8"), "a WebP picture", AS_PNG},
     {AT(4, "ftyphei"), "a HEIC picture", AS_PNG},
+    {AT(4, "ftypavif"), "an AVIF picture", AS_PNG},
     {AT(0, "II*\0"), "a TIFF picture", AS_PNG},
     {AT(0, "MM\0*"), "a TIFF picture", AS_PNG},
 };

@@ -2,6 +2,8 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/unicode.h"
+#include "engine/data/formats/encoding.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -46,7 +48,11 @@ static bool refuse(const Members *members) {
 bool members_open(Members *members, Import *import, Blob *blob) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_utf8_locale);
-    *members = (Members){.import = import, .blob = blob, .archive = archive_read_new()};
+    *members = (Members){.import = import,
+                         .blob = blob,
+                         .archive = archive_read_new(),
+                         .decoded = {.limit = SIZE_HUGE},
+                         .normalised = {.limit = SIZE_HUGE}};
     if (!members->archive)
         return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "libarchive could not start");
     /* Only a zip's directory, at its end, tells that the archive is whole. */
@@ -69,15 +75,22 @@ bool member_has_extension(const char *name, const char *extension) {
     return point && strcasecmp(point + 1, extension) == 0;
 }
 
+static bool lies_under(const char *name, Span folders) {
+    for (const char *slash; (slash = strchr(name, '/')); name = slash + 1)
+        if (strncmp(name, folders.bytes, (size_t)folders.length) == 0 && name[folders.length] == '/') return true;
+    return false;
+}
+
 bool member_is_listed(const char *name, const char *list) {
     const char *base = member_base_name(name);
     Span path = span_of(name), stem = span_between(base, strchrnul(base, '.'));
     for (const char *item = list, *end;; item = end + 1) {
         end = strchrnul(item, ',');
         Span wanted = span_between(item, end);
+        span_take_prefix(&wanted, SPAN("./"));
         span_take_suffix(&wanted, SPAN("/"));
         if (span_equals(wanted, path) || span_equals(wanted, span_of(base)) || span_equals(wanted, stem)) return true;
-        if (span_starts_with(path, wanted) && name[wanted.length] == '/') return true;
+        if (lies_under(name, wanted)) return true;
         if (!*end) return false;
     }
 }
@@ -88,8 +101,23 @@ static bool is_hidden(const char *name) {
         if (part[0] == '.' && part[1] != '/' && part[1] != '.') return true;
         if (text_starts_with(part, "__MACOSX/")) return true;
     }
-    return strcasecmp(member_base_name(name), "Thumbs.db") == 0 ||
-           strcasecmp(member_base_name(name), "desktop.ini") == 0;
+    /* What Windows and macOS keep of a folder's looks, and Office's mark on a file that is open. */
+    const char *base = member_base_name(name);
+    return strcasecmp(base, "Thumbs.db") == 0 || strcasecmp(base, "desktop.ini") == 0 || text_equals(base, "Icon\r") ||
+           text_starts_with(base, "~$");
+}
+
+/* Windows writes names in the machine's own code page, and does not say which. Zip's default, 437, has a letter for
+ * every byte, so names that differ stay apart. */
+static void set_name(Members *members, Span name) {
+    const char *encoding = members->import->options.encoding;
+    bool is_utf8 = text_valid_utf8_length(name.bytes, (size_t)name.length) == (size_t)name.length;
+    members->is_name_guessed = !is_utf8 && !(encoding && encoding_decode_name(name, encoding, &members->decoded));
+    if (members->is_name_guessed && !encoding_decode_name(name, "CP437", &members->decoded))
+        error_set(members->import->error, ERROR_INTERNAL, "no_converter", "this system's iconv lacks code page 437");
+    if (!is_utf8) name = span_of(buffer_text(&members->decoded));
+    span_take_prefix(&name, SPAN("./"));
+    members->name = unicode_normalise(name, &members->normalised).bytes;
 }
 
 bool members_next(Members *members) {
@@ -97,10 +125,11 @@ bool members_next(Members *members) {
         struct archive_entry *entry;
         locale_t previous = uselocale(utf8_locale);
         int status = archive_read_next_header(members->archive, &entry);
-        members->name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
+        const char *name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
         uselocale(previous);
         if (status == ARCHIVE_EOF) return false;
-        if (!members->name) return refuse(members);
+        if (!name) return refuse(members);
+        set_name(members, span_of(name));
         if (archive_entry_is_encrypted(entry))
             return import_refuse(members->import, "encrypted_archive", "the zip archive is protected by a password");
         if (archive_entry_filetype(entry) == AE_IFREG && !is_hidden(members->name)) return true;
@@ -122,4 +151,6 @@ bool members_extract(Members *members, Blob *content) {
 void members_close(Members *members) {
     archive_read_free(members->archive);
     members->archive = NULL;
+    buffer_free(&members->decoded);
+    buffer_free(&members->normalised);
 }

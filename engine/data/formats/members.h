@@ -9,7 +9,9 @@ typedef struct {
     Blob *blob;
     struct archive *archive;
     int64_t position;
-    const char *name; /* of the current member, until the next one */
+    const char *name;     /* of the current member, until the next one: in NFC, and with no "./" before it */
+    bool is_name_guessed; /* it was neither UTF-8 nor in the given encoding */
+    Buffer decoded, normalised;
 } Members;
 
 /* Close it also after a failure. */
@@ -22,5 +24,6 @@ void members_close(Members *members);
 /* The name without its folders. */
 const char *member_base_name(const char *name);
 bool member_has_extension(const char *name, const char *extension);
-/* Whether an item of the list, between commas, is the name, the name without folders or extension, or its folder. */
+/* Whether an item of the list, between commas, is the name, the name without folders or extension, or one or
+ * more of its folders. */
 bool member_is_listed(const char *name, const char *list);

@@ -1,6 +1,5 @@
 /* Pictures as a dataset: one alone, or an archive in which each lies in the folder of its class. */
 #include "engine/base/memory.h"
-#include "engine/base/text.h"
 #include "engine/data/cells/table.h"
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/members.h"
@@ -123,7 +122,7 @@ static void add_member(Reader *reader, const char *name, Span bytes) {
     Error fault = {0};
     if (decode(reader, bytes, &fault)) {
         blob_writer_append(&reader->names, name, (int64_t)strlen(name) + 1);
-        reader->has_folders |= strchr(name + 2 * (strncmp(name, "./", 2) == 0), '/') != NULL;
+        reader->has_folders |= strchr(name, '/') != NULL;
         return;
     }
     reader->skipped++;
@@ -131,12 +130,26 @@ static void add_member(Reader *reader, const char *name, Span bytes) {
               name, fault.detail);
 }
 
+/* Empty if there is none. */
 static Span folder_of(const char *name) {
     const char *end = strrchr(name, '/');
-    if (!end) return SPAN("");
+    if (!end) return span_first(span_of(name), 0);
     const char *slash = memrchr(name, '/', (size_t)(end - name));
-    Span folder = span_between(slash ? slash + 1 : name, end);
-    return span_equals(folder, SPAN(".")) ? SPAN("") : folder;
+    return span_between(slash ? slash + 1 : name, end);
+}
+
+/* With train/cat beside test/cat, a model would learn from the pictures that were meant to test it. */
+static void report_mixed_folders(Import *import, Span names) {
+    Span first_above = span_between(names.bytes, folder_of(names.bytes).bytes);
+    for (const char *name = names.bytes; name < span_end(names); name += strlen(name) + 1) {
+        if (span_equals(span_between(name, folder_of(name).bytes), first_above)) continue;
+        import_warn(
+            import, "mixed_folders",
+            "the classes' folders are not side by side, as in \"%.200s\" and \"%.200s\"; all are read, and each "
+            "picture's label is its own folder; to read only some, name a folder with member=",
+            names.bytes, name);
+        return;
+    }
 }
 
 typedef struct {
@@ -146,18 +159,13 @@ typedef struct {
 
 static void scan_names(Table *table, void *context) {
     const Labelling *labelling = context;
-    Buffer copy = {.limit = SIZE_HUGE};
     int64_t place = 0;
     for (const char *name = labelling->names.bytes; name < span_end(labelling->names); name += strlen(name) + 1) {
-        buffer_clear(&copy);
-        buffer_append_text(&copy, name);
-        text_repair_utf8(copy.bytes, copy.length);
         table_begin_row(table, ++place);
-        if (labelling->label_column >= 0) table_put_text(table, labelling->label_column, folder_of(buffer_text(&copy)));
-        if (labelling->file_column >= 0) table_put_text(table, labelling->file_column, span_of(buffer_text(&copy)));
-        if (!table_end_row(table)) break;
+        if (labelling->label_column >= 0) table_put_text(table, labelling->label_column, folder_of(name));
+        if (labelling->file_column >= 0) table_put_text(table, labelling->file_column, span_of(name));
+        if (!table_end_row(table)) return;
     }
-    buffer_free(&copy);
 }
 
 /* The files' names say which answer is whose; in training they would give the class away. */
@@ -170,6 +178,7 @@ static bool add_labels(const Reader *reader, Span names) {
     if (import->schema || !reader->has_folders) labelling.file_column = table_add_column(table, SPAN("file"));
     if (!reader->has_folders && !import->schema)
         import_warn(import, "no_labels", "the pictures are not in a folder for each class, so they have no label");
+    if (!import->schema) report_mixed_folders(import, names);
     bool is_read = table_fill(table, scan_names, &labelling);
     table_free(table);
     return is_read;
