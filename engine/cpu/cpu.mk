@@ -5,6 +5,8 @@ KERNEL_FLAGS_avx2 := -mavx2 -mfma -mprfchw
 KERNEL_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprfchw -mprefer-vector-width=512
 # These let comparisons and square roots vectorise. None of them reorders a sum.
 KERNEL_FLAGS := -fno-math-errno -fno-trapping-math -ffp-contract=fast $(if $(SANITIZE),,-O3)
+# Line numbers are enough: following each variable through unrolled loops takes a quarter of the compiler's time.
+KERNEL_FLAGS += $(if $(filter -g,$(CFLAGS)),-g1)
 
 define kernel_variant
 ENGINE_OBJECTS += $(patsubst %.c,$(BUILD)/objects/%.$1_$2.o,$(KERNEL_SOURCES))

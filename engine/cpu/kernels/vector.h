@@ -6,10 +6,8 @@
 #include <stdbool.h>
 
 #if defined(__AVX512F__)
-#include <immintrin.h>
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
-#include <immintrin.h>
 #define VECTOR_BYTES 32
 #else
 #define VECTOR_BYTES 16
@@ -49,38 +47,42 @@ INLINE void vector_store(real *to, Vector vector) {
     *(UnalignedVector *)to = vector;
 }
 
+/* For the few instructions that the notation lacks. They are built-ins, as reading <immintrin.h> would take longer than
+ * compiling most kernels. */
+typedef float Words __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t WordMask __attribute__((vector_size(VECTOR_BYTES)));
+
 /* The _part forms touch only the first `count` elements, from none to a whole vector; the rest load as 0. */
 #if defined(__AVX512F__)
-INLINE __mmask16 word_mask(int64_t count) {
-    return (__mmask16)((1u << (count * REAL_BITS / 32)) - 1);
+INLINE uint16_t word_mask(int64_t count) {
+    return (uint16_t)((1u << (count * REAL_BITS / 32)) - 1);
 }
 
 INLINE Vector vector_load_part(const real *from, int64_t count) {
-    return (Vector)_mm512_maskz_loadu_ps(word_mask(count), from);
+    return (Vector)__builtin_ia32_loadups512_mask((const float *)from, (Words){0}, word_mask(count));
 }
 
 INLINE void vector_store_part(real *to, Vector vector, int64_t count) {
     if (count == VECTOR_WIDTH)
         vector_store(to, vector);
     else
-        _mm512_mask_storeu_ps(to, word_mask(count), (__m512)vector);
+        __builtin_ia32_storeups512_mask((float *)to, (Words)vector, word_mask(count));
 }
 #elif defined(__AVX2__)
-INLINE __m256i word_mask(int64_t count) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)(count * REAL_BITS / 32)),
-                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+INLINE WordMask word_mask(int64_t count) {
+    return (int32_t)(count * REAL_BITS / 32) > (WordMask){0, 1, 2, 3, 4, 5, 6, 7};
 }
 
 INLINE Vector vector_load_part(const real *from, int64_t count) {
     return count == VECTOR_WIDTH ? vector_load(from)
-                                 : (Vector)_mm256_maskload_ps((const float *)from, word_mask(count));
+                                 : (Vector)__builtin_ia32_maskloadps256((const Words *)from, word_mask(count));
 }
 
 INLINE void vector_store_part(real *to, Vector vector, int64_t count) {
     if (count == VECTOR_WIDTH)
         vector_store(to, vector);
     else
-        _mm256_maskstore_ps((float *)to, word_mask(count), (__m256)vector);
+        __builtin_ia32_maskstoreps256((Words *)to, word_mask(count), (Words)vector);
 }
 #else
 INLINE Vector vector_load_part(const real *from, int64_t count) {
@@ -111,9 +113,14 @@ INLINE Vector vector_where_equal(Vector a, Vector b, Vector vector) {
 /* Where either is NaN, it gives b. */
 INLINE Vector vector_max(Vector a, Vector b) {
 #if defined(__AVX512F__) && REAL_BITS == 32
-    return _mm512_max_ps(a, b);
+    enum { USUAL_ROUNDING = 4 };
+#ifdef __clang__
+    return __builtin_ia32_maxps512(a, b, USUAL_ROUNDING);
+#else
+    return __builtin_ia32_maxps512_mask(a, b, a, -1, USUAL_ROUNDING);
+#endif
 #elif defined(__AVX2__) && REAL_BITS == 32
-    return _mm256_max_ps(a, b);
+    return __builtin_ia32_maxps256(a, b);
 #else
     VectorMask is_greater = (VectorMask)(a > b);
     return (Vector)((is_greater & (VectorMask)a) | (~is_greater & (VectorMask)b));
