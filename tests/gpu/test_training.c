@@ -1,6 +1,7 @@
 /* Whole jobs on the GPU: they train as on the CPU, and resume to the same bits. An argument picks tests. */
 #include "engine/graph/ops.h"
 #include "tests/gpu/jobs.h"
+#include "tests/unit/rule_settings.h"
 #include "tests/unit/unit.h"
 
 /* Losses are reported as floats. */
@@ -20,19 +21,9 @@ static void check_parity(const char *members) {
 
 static void test_every_rule_trains_as_on_the_cpu(void **state) {
     (void)state;
-    static const char *const RULES[] = {
-        "'sgd'",
-        "'sgdw', 'momentum': 0.5",
-        "'nesterov_momentum_sgd'",
-        "'rmsprop'",
-        "'adagrad'",
-        "'adam'",
-        "'adamw', 'amsgrad': true, 'beta_2': 0.5",
-        "'nadamw'",
-    };
-    for (size_t i = 0; i < COUNT_OF(RULES); i++) {
+    for (size_t i = 0; i < COUNT_OF(RULE_SETTINGS); i++) {
         json_auto_t *members = json_sprintf(
-            "'target': 'size', " NETWORK(NOISY, 3) ", 'optimizer': {'type': %s}, " BATCHES(2, ""), RULES[i]);
+            "'target': 'size', " NETWORK(NOISY, 3) ", 'optimizer': {%s}, " BATCHES(2, ""), RULE_SETTINGS[i]);
         check_parity(json_string_value(members));
     }
 }

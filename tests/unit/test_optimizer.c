@@ -3,23 +3,11 @@
 #include "engine/optim/optimizer.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/reference/step.h"
+#include "tests/unit/rule_settings.h"
 #include "tests/unit/toy_model.h"
 
 /* The large kernel is shared between lanes, and is more than one block of the pass for a lone lane. */
 enum { SMALL_KERNEL = 37, LARGE_KERNEL = 4201, MOST_LANES = 4 };
-
-static const char *const RULES[] = {
-    "'type': 'sgd'",
-    "'type': 'sgdw', 'momentum': 0.8",
-    "'type': 'sgdw', 'momentum': 0.8, 'nesterov': true",
-    "'type': 'nesterov_momentum_sgd'",
-    "'type': 'rmsprop', 'rho': 0.9, 'epsilon': 0.01",
-    "'type': 'adagrad', 'epsilon': 0.01",
-    "'type': 'adam', 'beta_1': 0.8, 'epsilon': 0.01",
-    "'type': 'adamw', 'beta_2': 0.9, 'epsilon': 0.01",
-    "'type': 'adamw', 'beta_2': 0.5, 'epsilon': 0.01, 'amsgrad': true",
-    "'type': 'nadamw', 'epsilon': 0.01",
-};
 
 typedef struct {
     const char *optimizer, *schedule, *regularization;
@@ -157,37 +145,50 @@ static void check_on_every_backend(const char *rule, Stages stages, int64_t kern
             check_steps(rule, stages, (Scale){cpu_backend_with(set, type), 1, kernel_size}, steps);
 }
 
+static void test_every_rule_has_settings_to_test(void **state) {
+    (void)state;
+    for (int index = 0; rule_at(index); index++) {
+        const Rule *rule = (const Rule *)rule_at(index);
+        json_auto_t *type = json_sprintf("'type': '%s'", rule->variant.name);
+        bool is_listed = rule == SQN_RULE || rule == LBFGS_RULE;
+        for (size_t i = 0; i < COUNT_OF(RULE_SETTINGS); i++)
+            is_listed |= text_starts_with(RULE_SETTINGS[i], json_string_value(type));
+        if (!is_listed) fail_msg("rule_settings.h lacks %s", rule->variant.name);
+    }
+}
+
 static void test_each_rule_with_each_stage(void **state) {
     (void)state;
-    for (size_t rule = 0; rule < COUNT_OF(RULES); rule++)
+    for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++)
         for (size_t stage = 0; stage < COUNT_OF(EACH_STAGE); stage++)
-            check_on_every_backend(RULES[rule], EACH_STAGE[stage], SMALL_KERNEL, TOY_STEPS);
+            check_on_every_backend(RULE_SETTINGS[rule], EACH_STAGE[stage], SMALL_KERNEL, TOY_STEPS);
 }
 
 static void test_each_rule_with_all_stages_at_once(void **state) {
     (void)state;
-    for (size_t rule = 0; rule < COUNT_OF(RULES); rule++) {
-        check_on_every_backend(RULES[rule], ALL_STAGES, SMALL_KERNEL, TOY_STEPS);
-        check_on_every_backend(RULES[rule], ALL_STAGES, LARGE_KERNEL, 2);
+    for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++) {
+        check_on_every_backend(RULE_SETTINGS[rule], ALL_STAGES, SMALL_KERNEL, TOY_STEPS);
+        check_on_every_backend(RULE_SETTINGS[rule], ALL_STAGES, LARGE_KERNEL, 2);
     }
 }
 
 static void test_lanes_sum_their_gradients_and_share_the_elements(void **state) {
     (void)state;
+    static const char ADAMW[] = "'type': 'adamw', 'beta_2': 0.9, 'epsilon': 0.01";
     for (int lanes = 2; lanes <= MOST_LANES; lanes++) {
         for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64; type++) {
             check_steps("'type': 'sgd'", ALL_STAGES, (Scale){cpu_backend(type), lanes, SMALL_KERNEL}, 3);
-            check_steps(RULES[7], ALL_STAGES, (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
-            check_steps(RULES[7], EACH_STAGE[0], (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
+            check_steps(ADAMW, ALL_STAGES, (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
+            check_steps(ADAMW, EACH_STAGE[0], (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
         }
     }
 }
 
 static void test_a_gradient_that_is_no_number_shows_in_the_outcome(void **state) {
     (void)state;
-    for (size_t rule = 0; rule < COUNT_OF(RULES); rule++) {
+    for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++) {
         Pairing pair;
-        pairing_open(&pair, RULES[rule], rule % 2 ? ALL_STAGES : EACH_STAGE[0],
+        pairing_open(&pair, RULE_SETTINGS[rule], rule % 2 ? ALL_STAGES : EACH_STAGE[0],
                      (Scale){cpu_backend(ELEMENT_FLOAT32), 1, SMALL_KERNEL});
         element_set(ELEMENT_FLOAT32, pair.gradients[0], 20, NAN);
         assert_true(isnan(optimizer_step(pair.optimizer, 1, 0).largest));
@@ -276,6 +277,7 @@ static void test_sqn_bends_the_gradient_by_its_newest_pairs(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_rule_has_settings_to_test),
         cmocka_unit_test(test_each_rule_with_each_stage),
         cmocka_unit_test(test_each_rule_with_all_stages_at_once),
         cmocka_unit_test(test_lanes_sum_their_gradients_and_share_the_elements),

@@ -4,6 +4,7 @@
 #include "engine/setup/setup.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/job_support.h"
+#include "tests/unit/rule_settings.h"
 
 #include <unistd.h>
 
@@ -77,24 +78,17 @@ static void check_resuming(const char *members, const char *stop_reason) {
     baseline_free(&straight);
 }
 
+static void check_rule(const char *settings) {
+    json_auto_t *members =
+        json_sprintf("'target': 'size', " NETWORK(NOISY, 3) ", 'optimizer': {%s}, " BATCHES(3, ""), settings);
+    check_resuming(json_string_value(members), "epochs");
+}
+
 static void test_every_rule(void **state) {
     (void)state;
-    static const char *const RULES[] = {
-        "'sgd'",
-        "'sgdw', 'momentum': 0.9",
-        "'nesterov_momentum_sgd'",
-        "'rmsprop'",
-        "'adagrad'",
-        "'adam'",
-        "'adamw', 'amsgrad': true, 'beta_2': 0.5",
-        "'nadamw'",
-        "'sqn', 'update_interval': 2, 'memory': 2",
-    };
-    for (size_t i = 0; i < COUNT_OF(RULES); i++) {
-        json_auto_t *members = json_sprintf(
-            "'target': 'size', " NETWORK(NOISY, 3) ", 'optimizer': {'type': %s}, " BATCHES(3, ""), RULES[i]);
-        check_resuming(json_string_value(members), "epochs");
-    }
+    for (size_t i = 0; i < COUNT_OF(RULE_SETTINGS); i++)
+        check_rule(RULE_SETTINGS[i]);
+    check_rule("'type': 'sqn', 'update_interval': 2, 'memory': 2");
 }
 
 static void test_a_forecast(void **state) {
