@@ -22,10 +22,9 @@ static const Field FIELDS[] = {
 };
 
 static bool read_steps(const LayerCall *call, WindowSteps *steps) {
-    int axes = call->type->axes;
-    return layer_integers(call, "kernel_size", axes, NULL, steps->sizes) &&
-           layer_integers(call, "strides", axes, NULL, steps->strides) &&
-           layer_integers(call, "dilation_rate", axes, NULL, steps->dilations);
+    return window_integers(call, "kernel_size", NULL, steps->sizes) &&
+           window_integers(call, "strides", NULL, steps->strides) &&
+           window_integers(call, "dilation_rate", NULL, steps->dilations);
 }
 
 static Shape kernel_shape(const LayerCall *call, const WindowSteps *steps, int64_t channels, int64_t filters) {

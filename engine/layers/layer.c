@@ -101,15 +101,3 @@ Value *layer_activate(const LayerCall *call, Value *value) {
     int activation = choice_index(ACTIVATION_NAMES, json_text_at(call->config, "activation"));
     return op_activation(call->graph, value, (Activation)activation);
 }
-
-bool layer_integers(const LayerCall *call, const char *field, int count, const int64_t *fallback, int64_t *numbers) {
-    const json_t *value = json_object_get(call->config, field);
-    if (json_is_array(value) && json_array_size(value) != (size_t)count) {
-        layer_refuse(call, "has %d axis/axes, but its %s lists %zu", count, field, json_array_size(value));
-        return false;
-    }
-    for (int i = 0; i < count; i++)
-        numbers[i] =
-            !value ? fallback[i] : json_integer_value(json_is_array(value) ? json_array_get(value, (size_t)i) : value);
-    return true;
-}

@@ -84,6 +84,3 @@ Value *layer_activate(const LayerCall *call, Value *value);
 static inline int64_t layer_integer(const LayerCall *call, const char *field) {
     return json_integer_at(call->config, field);
 }
-
-/* A field that is one whole number for all axes or a list of one for each; `fallback` if it is left out. */
-bool layer_integers(const LayerCall *call, const char *field, int count, const int64_t *fallback, int64_t *numbers);

@@ -21,9 +21,8 @@ static Signal build_pooling(const LayerCall *call) {
     Value *x = window_input(call);
     WindowSteps steps = {.dilations = {1, 1, 1}};
     Window window;
-    if (!x || !layer_integers(call, "pool_size", call->type->axes, NULL, steps.sizes) ||
-        !layer_integers(call, "strides", call->type->axes, steps.sizes, steps.strides) ||
-        !window_over(call, x, steps, &window))
+    if (!x || !window_integers(call, "pool_size", NULL, steps.sizes) ||
+        !window_integers(call, "strides", steps.sizes, steps.strides) || !window_over(call, x, steps, &window))
         return (Signal){0};
     for (const WindowAxis *axis = window.axes; axis < window.axes + WINDOW_AXES; axis++)
         if (axis->before >= axis->size || (axis->output - 1) * axis->stride >= axis->before + axis->input)

@@ -31,6 +31,25 @@ Value *window_input(const LayerCall *call) {
     return op_reshape(call->graph, x, shape);
 }
 
+static bool suits_axes(const LayerCall *call, const char *field) {
+    const json_t *list = json_object_get(call->config, field);
+    int axes = call->type->axes;
+    if (!json_is_array(list) || json_array_size(list) == (size_t)axes) return true;
+    layer_refuse(call, "has %d %s, but its %s lists %zu", axes, axes == 1 ? "axis" : "axes", field,
+                 json_array_size(list));
+    return false;
+}
+
+bool window_integers(const LayerCall *call, const char *field, const int64_t *fallback, int64_t *numbers) {
+    if (!suits_axes(call, field)) return false;
+    const json_t *given = json_object_get(call->config, field);
+    for (int axis = 0; axis < call->type->axes; axis++) {
+        const json_t *number = json_is_array(given) ? json_array_get(given, (size_t)axis) : given;
+        numbers[axis] = number ? json_integer_value(number) : fallback[axis];
+    }
+    return true;
+}
+
 static int64_t reach_of(const WindowAxis *axis) {
     return (axis->size - 1) * axis->dilation + 1;
 }
@@ -63,12 +82,9 @@ static void fit_under(const json_t *padding, size_t index, int64_t length, Windo
 
 static bool fit_window(const LayerCall *call, const Value *x, WindowSteps steps, Window *window,
                        void (*fit)(const json_t *, size_t, int64_t, WindowAxis *)) {
+    if (!suits_axes(call, "padding")) return false;
     const json_t *padding = json_object_get(call->config, "padding");
     int axes = call->type->axes;
-    if (json_is_array(padding) && json_array_size(padding) != (size_t)axes) {
-        layer_refuse(call, "has %d axis/axes, but its padding lists %zu", axes, json_array_size(padding));
-        return false;
-    }
     json_auto_t *valid = json_string("valid");
     Shape reach = {.rank = axes};
     bool fits = true;

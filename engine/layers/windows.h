@@ -13,6 +13,10 @@ extern const Field PER_AXIS_OPTIONS[], PADDING_OPTIONS[];
 /* The first input with its channel axis, which is added if it has none. NULL, with a mistake, for another rank. */
 Value *window_input(const LayerCall *call);
 
+/* Reads a PER_AXIS_FIELD, or takes `fallback` if it is left out. False, with a mistake, for a list of another length.
+ */
+bool window_integers(const LayerCall *call, const char *field, const int64_t *fallback, int64_t *numbers);
+
 /* For each of the layer's own axes. */
 typedef struct {
     int64_t sizes[WINDOW_AXES], strides[WINDOW_AXES], dilations[WINDOW_AXES];
