@@ -54,6 +54,23 @@ Value *graph_emit(Graph *graph, Op op) {
     return op.outputs[0];
 }
 
+Readers *graph_find_readers(const Graph *graph) {
+    Readers *readers = memory_alloc((size_t)graph->value_count, sizeof *readers);
+    for (int i = 0; i < graph_forward_op_count(graph); i++) {
+        for (int input = 0; input < OP_MAX_INPUTS; input++) {
+            const Value *value = graph->ops[i]->inputs[input];
+            if (value) readers[value->id] = (Readers){readers[value->id].count + 1, graph->ops[i]};
+        }
+    }
+    return readers;
+}
+
+const Value *value_input_behind(const Value *value) {
+    while (value->producer && value->producer->kind == OP_VIEW)
+        value = value->producer->inputs[0];
+    return value->role == VALUE_INPUT ? value : NULL;
+}
+
 int64_t value_count(const Value *value, int64_t rows) {
     return size_multiply(shape_count(value->shape), value->per_row ? size_multiply(rows, value->per_row) : 1);
 }

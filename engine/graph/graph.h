@@ -52,6 +52,7 @@ typedef struct {
     const VariableTable *variables;
     Op **ops;
     int op_count;
+    int gradient_op_count; /* the last ones, which differentiation has added */
     int value_count;
     uint64_t streams; /* of random numbers, handed out so far */
     int layer;        /* new ops belong to it */
@@ -77,6 +78,21 @@ static inline Value *graph_like(Graph *graph, const Value *like) {
     value->cut = like->cut;
     return value;
 }
+
+typedef struct {
+    int count;
+    Op *last;
+} Readers;
+
+/* By value: the ops of the forward pass that read it. The caller frees them. */
+Readers *graph_find_readers(const Graph *graph);
+
+static inline int graph_forward_op_count(const Graph *graph) {
+    return graph->op_count - graph->gradient_op_count;
+}
+
+/* The input that a value is, perhaps in another shape; else NULL. */
+const Value *value_input_behind(const Value *value);
 
 /* The elements of a value, when a lane has so many rows. */
 int64_t value_count(const Value *value, int64_t rows);

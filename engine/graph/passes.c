@@ -4,14 +4,6 @@
 #include "engine/graph/op_traits.h"
 #include "engine/graph/ops.h"
 
-static int *count_readers(const Graph *graph) {
-    int *readers = memory_alloc((size_t)graph->value_count, sizeof *readers);
-    for (int i = 0; i < graph->op_count; i++)
-        for (int input = 0; input < OP_MAX_INPUTS; input++)
-            if (graph->ops[i]->inputs[input]) readers[graph->ops[i]->inputs[input]->id]++;
-    return readers;
-}
-
 static bool can_absorb(const Op *producer, const Op *activation) {
     return producer && OP_TRAITS[producer->kind].fuses_activation &&
            producer->attributes.activation == ACTIVATION_LINEAR &&
@@ -19,11 +11,12 @@ static bool can_absorb(const Op *producer, const Op *activation) {
 }
 
 void graph_fuse_activations(Graph *graph, const Value *kept) {
-    int *readers = count_readers(graph), remaining = 0;
+    Readers *readers = graph_find_readers(graph);
+    int remaining = 0;
     for (int i = 0; i < graph->op_count; i++) {
         Op *op = graph->ops[i];
         const Value *x = op->inputs[0];
-        if (op->kind != OP_ACTIVATION || x == kept || readers[x->id] > 1 || !can_absorb(x->producer, op)) {
+        if (op->kind != OP_ACTIVATION || x == kept || readers[x->id].count > 1 || !can_absorb(x->producer, op)) {
             graph->ops[remaining++] = op;
             continue;
         }
@@ -99,10 +92,12 @@ void graph_differentiate(Graph *graph) {
         .is_begun = memory_alloc((size_t)graph->variables->count, sizeof(bool)),
     };
     mark_trained_values(&pass);
-    for (int i = graph->op_count - 1; i >= 0; i--) {
+    int forward_count = graph->op_count;
+    for (int i = forward_count - 1; i >= 0; i--) {
         const Op *op = graph->ops[i];
         if (OP_TRAITS[op->kind].gradient && pass.is_trained[op->outputs[0]->id]) differentiate_op(&pass, op);
     }
+    graph->gradient_op_count = graph->op_count - forward_count;
     free(pass.is_trained);
     free(pass.gradients);
     free(pass.is_begun);

@@ -62,24 +62,27 @@ const Op **ops_in_lane(const Op *const *ops, int count, int lane, int lanes, Are
 }
 
 typedef struct {
-    Graph *graph;
     int lanes;
     int64_t batch_rows;
-    int *readers;       /* by value */
+    Readers *readers;   /* by value */
     int *variable_uses; /* by variable */
-    Op **last_reader;   /* by value */
 } Splitting;
 
-static void count_uses(Splitting *pass) {
-    for (int i = 0; i < pass->graph->op_count; i++) {
+static Splitting splitting_begin(const Graph *graph, int lanes, int64_t batch_rows) {
+    Splitting pass = {lanes, batch_rows, graph_find_readers(graph),
+                      memory_alloc((size_t)graph->variables->count, sizeof(int))};
+    for (int i = 0; i < graph_forward_op_count(graph); i++) {
         for (int input = 0; input < OP_MAX_INPUTS; input++) {
-            const Value *value = pass->graph->ops[i]->inputs[input];
-            if (!value) continue;
-            pass->readers[value->id]++;
-            pass->last_reader[value->id] = pass->graph->ops[i];
-            if (value->role == VALUE_VARIABLE) pass->variable_uses[value->slot]++;
+            const Value *value = graph->ops[i]->inputs[input];
+            if (value && value->role == VALUE_VARIABLE) pass.variable_uses[value->slot]++;
         }
     }
+    return pass;
+}
+
+static void splitting_end(Splitting *pass) {
+    free(pass->readers);
+    free(pass->variable_uses);
 }
 
 static bool is_unshared_variable(const Splitting *pass, const Value *value) {
@@ -94,22 +97,8 @@ static bool is_plain_dense(const Splitting *pass, const Op *op) {
 
 /* The op that alone reads this one's output, if that output is unit by unit; else NULL. */
 static Op *next_by_unit(const Splitting *pass, const Op *op) {
-    int id = op->outputs[0]->id;
-    return pass->readers[id] == 1 && op->attributes.activation != ACTIVATION_SOFTMAX ? pass->last_reader[id] : NULL;
-}
-
-static Op *find_second(const Splitting *pass, const Op *first) {
-    Op *op = next_by_unit(pass, first);
-    while (op && (op->kind == OP_ACTIVATION || op->kind == OP_DROPOUT))
-        op = next_by_unit(pass, op);
-    return op && is_plain_dense(pass, op) && !op->inputs[3] ? op : NULL;
-}
-
-/* The input that a value is, perhaps in another shape; else NULL. */
-static const Value *input_behind(const Value *value) {
-    while (value->producer && value->producer->kind == OP_VIEW)
-        value = value->producer->inputs[0];
-    return value->role == VALUE_INPUT ? value : NULL;
+    Readers readers = pass->readers[op->outputs[0]->id];
+    return readers.count == 1 && op->attributes.activation != ACTIVATION_SOFTMAX ? readers.last : NULL;
 }
 
 /* Whatever crosses does so twice a step, as a value and as a gradient. An input does not cross, but each lane reads
@@ -117,24 +106,42 @@ static const Value *input_behind(const Value *value) {
 static bool pays(const Splitting *pass, const Op *first, const Op *second) {
     const Value *x = first->inputs[0];
     double crossing = (double)shape_last(second->outputs[0]->shape);
-    if (x) crossing += (double)shape_last(x->shape) * (input_behind(x) ? 0.25 : 1);
+    if (x) crossing += (double)shape_last(x->shape) * (value_input_behind(x) ? 0.25 : 1);
     double weights = (double)shape_count(first->inputs[1]->shape) + (double)shape_count(second->inputs[1]->shape);
     return shape_last(first->outputs[0]->shape) >= (int64_t)pass->lanes * UNIT_GRAIN &&
            1.5 * crossing * (double)pass->batch_rows < weights;
 }
 
+/* The op with which this one starts a pair that is worth splitting; else NULL. */
+static const Op *find_second(const Splitting *pass, const Op *first) {
+    if (!is_plain_dense(pass, first)) return NULL;
+    const Op *op = next_by_unit(pass, first);
+    while (op && (op->kind == OP_ACTIVATION || op->kind == OP_DROPOUT))
+        op = next_by_unit(pass, op);
+    return op && is_plain_dense(pass, op) && !op->inputs[3] && pays(pass, first, op) ? op : NULL;
+}
+
+bool graph_has_pair_to_split(const Graph *graph, int lanes, int64_t batch_rows) {
+    Splitting pass = splitting_begin(graph, lanes, batch_rows);
+    bool has_pair = false;
+    for (int i = 0; !has_pair && i < graph_forward_op_count(graph); i++)
+        has_pair = find_second(&pass, graph->ops[i]) != NULL;
+    splitting_end(&pass);
+    return has_pair;
+}
+
 static Value *with_all_rows(Graph *graph, Value *x) {
     if (!x) return NULL;
-    const Value *input = input_behind(x);
+    const Value *input = value_input_behind(x);
     if (!input) return op_all_gather(graph, x);
     Value *whole = graph_input(graph, input->slot, x->shape, input->is_sparse);
     whole->spans_batch = true;
     return whole;
 }
 
-static void split_first(const Splitting *pass, Op *first, const Op *second) {
-    first->inputs[0] = with_all_rows(pass->graph, first->inputs[0]);
-    first->inputs[3] = with_all_rows(pass->graph, first->inputs[3]);
+static void split_first(Graph *graph, const Splitting *pass, Op *first, const Op *second) {
+    first->inputs[0] = with_all_rows(graph, first->inputs[0]);
+    first->inputs[3] = with_all_rows(graph, first->inputs[3]);
     first->inputs[1]->cut = CUT_LAST_AXIS;
     if (first->inputs[2]) first->inputs[2]->cut = CUT_LAST_AXIS;
     for (const Op *op = first; op != second; op = next_by_unit(pass, op)) {
@@ -142,7 +149,7 @@ static void split_first(const Splitting *pass, Op *first, const Op *second) {
         op->outputs[0]->spans_batch = true;
     }
     second->inputs[1]->cut = CUT_FIRST_AXIS;
-    pass->graph->lanes = pass->lanes;
+    graph->lanes = pass->lanes;
 }
 
 /* Each lane's product is one term of the output, so the bias and the activation wait for their sum. */
@@ -153,14 +160,7 @@ static void emit_second(Graph *graph, const Op *second) {
 }
 
 void graph_split_dense_pairs(Graph *graph, int lanes, int64_t batch_rows) {
-    size_t values = (size_t)graph->value_count;
-    Splitting pass = {graph,
-                      lanes,
-                      batch_rows,
-                      memory_alloc(values, sizeof(int)),
-                      memory_alloc((size_t)graph->variables->count, sizeof(int)),
-                      memory_alloc(values, sizeof(Op *))};
-    count_uses(&pass);
+    Splitting pass = splitting_begin(graph, lanes, batch_rows);
     Op **ops = graph->ops;
     int count = graph->op_count;
     graph->ops = NULL;
@@ -172,11 +172,9 @@ void graph_split_dense_pairs(Graph *graph, int lanes, int64_t batch_rows) {
             emit_second(graph, op);
             continue;
         }
-        const Op *second = is_plain_dense(&pass, op) ? find_second(&pass, op) : NULL;
-        if (second && pays(&pass, op, second)) split_first(&pass, op, second);
+        const Op *second = find_second(&pass, op);
+        if (second) split_first(graph, &pass, op, second);
         *ARENA_PUSH(graph->arena, graph->ops, graph->op_count) = op;
     }
-    free(pass.readers);
-    free(pass.variable_uses);
-    free(pass.last_reader);
+    splitting_end(&pass);
 }

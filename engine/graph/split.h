@@ -9,6 +9,8 @@
 
 /* Splits the pairs for which less would cross. It comes after fusing and before differentiation. */
 void graph_split_dense_pairs(Graph *graph, int lanes, int64_t batch_rows);
+/* Whether that would split any. This may be asked after differentiation too. */
+bool graph_has_pair_to_split(const Graph *graph, int lanes, int64_t batch_rows);
 
 /* The value as one lane has it: if it is cut, with that lane's shape and origin. */
 Value value_in_lane(const Value *value, int lane, int lanes);

@@ -127,10 +127,7 @@ const LayerType CHANNELS_LAST_LAYER = {
 
 static Signal build_embedding(const LayerCall *call) {
     Value *ids = call->inputs[0].value;
-    const Value *origin = ids;
-    while (origin->producer && origin->producer->kind == OP_VIEW)
-        origin = origin->producer->inputs[0];
-    if (origin->role != VALUE_INPUT)
+    if (!value_input_behind(ids))
         return layer_refuse(call, "takes ids straight from an input: a tensor of whole numbers, or a text's tokens");
     if (ids->shape.rank == SHAPE_MAX_RANK)
         return layer_refuse(call, "adds an axis to %s, which already has the most", shape_text(ids->shape).text);
