@@ -2,6 +2,7 @@
 #include "tests/unit/data_support.h"
 
 #include "engine/data/cells/date.h"
+#include "engine/data/cells/dictionary.h"
 #include "engine/data/cells/numeral.h"
 #include "engine/data/cells/short_numeral.h"
 
@@ -190,7 +191,27 @@ static void test_dates_in_their_spellings(void **state) {
         {"2024-01-31x", NULL},
         {"555-12-3456", NULL},
         {"Marble 5 2024", NULL},
-        {"2024-01-31 10:00 PST", NULL},
+        {"2024-01-31 10:00 UTC", "2024-01-31T10:00:00Z"},
+        {"Wed, 31 Jan 2024 10:00:00 GMT", "2024-01-31T10:00:00Z"},
+        {"2024-01-31 10:00 UTC+2", "2024-01-31T08:00:00Z"},
+        {"1/31/2024 1:05 PM EST", "2024-01-31T18:05:00Z"},
+        {"2024-01-31 10:00 (AEDT)", "2024-01-30T23:00:00Z"},
+        {"Mon Apr  6 22:19:45 PDT 2009", "2009-04-07T05:19:45Z"},
+        {"Wed Oct 10 20:19:24 +0100 2018", "2018-10-10T19:19:24Z"},
+        {"Oct 10 20:19:24 2018", "2018-10-10T20:19:24Z"},
+        {"2024-01-31 10:00:00 +0800 CST", "2024-01-31T02:00:00Z"},
+        {"Wed Jan 31 2024 10:00:00 GMT+0100 (Central European Standard Time)", "2024-01-31T09:00:00Z"},
+        {"2024-10-27T02:30+01:00[Europe/Paris]", "2024-10-27T01:30:00Z"},
+        {"2024-01-31 10:00 Europe/Paris", "2024-01-31T09:00:00Z"},
+        {"31.07.2024 10:00 Europe/Paris", "2024-07-31T08:00:00Z"},
+        {"2024-03-31 02:30 Europe/Paris", "2024-03-31T01:30:00Z"},
+        {"2024-10-27 02:30 Europe/Paris", "2024-10-27T00:30:00Z"},
+        {"2024-07-31T10:00[US/Eastern]", "2024-07-31T14:00:00Z"},
+        {"2024-01-31 10:00 Europe/Atlantis", NULL},
+        {"2024-01-31 10:00 ERROR", NULL},
+        {"2024-01-31 10:00 +0100 and more", NULL},
+        {"2024-01-31 10:00 +25:00", NULL},
+        {"Oct 10 20:19:24", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         Date date;
@@ -227,6 +248,43 @@ static void test_dates_that_may_start_with_the_year(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_a_time_zone_that_is_not_certain_gives_a_warning(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"t\n2024-01-31 10:00 CET\n", .table = "['t'], ['2024-01-31T09:00:00Z']"},
+        {"t\n2024-01-31 10:00 IST\n", .table = "['t'], ['2024-01-31T04:30:00Z']", .warning = "several meanings"},
+        {"t\n2024-01-31 10:00 NPT\n", .table = "['t'], ['2024-01-31 10:00 NPT']", .warning = "is not known"},
+        {"t\n2024-01-31 10:00 Europe/Atlantis\n", .warning = "is not known"},
+        {"t\n2024-01-31 10:00 started\n", .table = "['t'], ['2024-01-31 10:00 started']"},
+        {"t\n01/07/2024 10:00 Europe/Paris\n", "{'date_order': 'day_first'}",
+         .table = "['t'], ['2024-07-01T08:00:00Z']"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
+/* The labels differ in pairs of bits that cancel in a hash of multiplications and shifts, with a seed or without. */
+static void test_labels_cannot_be_chosen_to_share_a_slot(void **state) {
+    (void)state;
+    enum { PAIRS = 12 };
+    Import *import = import_begin(NULL, NULL, NULL, 0, &(Error){0});
+    Dictionary dictionary = {import, import_add_column(import, SPAN("label")), .must_be_category = true};
+    for (uint64_t label = 0; label < 1 << PAIRS; label++) {
+        uint64_t words[2 * PAIRS + 1] = {0};
+        for (int pair = 0; pair < PAIRS; pair++) {
+            words[2 * pair] = (label >> pair & 1) << 63;
+            words[2 * pair + 1] = words[2 * pair] | words[2 * pair] >> 32;
+        }
+        dictionary_add(&dictionary, (Span){(const char *)words, sizeof words}, 0);
+        assert_int_equal(((const int32_t *)dictionary.draft->parts[PART_CODES].bytes)[label], label);
+    }
+    for (int64_t slot = 0, run = 0; slot < dictionary.slot_count; slot++) {
+        run = dictionary.slots[slot] ? run + 1 : 0;
+        assert_in_range(run, 0, 200);
+    }
+    dictionary_free(&dictionary);
+    import_free(import);
+}
+
 static void test_numbers_that_may_be_a_spreadsheets_dates(void **state) {
     (void)state;
     static const DataCase CASES[] = {
@@ -248,6 +306,8 @@ int main(void) {
         cmocka_unit_test(test_dates_in_their_spellings),
         cmocka_unit_test(test_days_agree_with_the_c_library),
         cmocka_unit_test(test_dates_that_may_start_with_the_year),
+        cmocka_unit_test(test_a_time_zone_that_is_not_certain_gives_a_warning),
+        cmocka_unit_test(test_labels_cannot_be_chosen_to_share_a_slot),
         cmocka_unit_test(test_numbers_that_may_be_a_spreadsheets_dates),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);

@@ -1,12 +1,13 @@
 #include "engine/data/cells/date.h"
 
 #include "engine/base/memory.h"
+#include "engine/data/cells/zone.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <time.h>
 
-enum { SHORTEST_DATE = 6, LONGEST_PERIOD = 8, ISO_DAY_BYTES = 10, LONGEST_DATE = 60 };
+enum { SHORTEST_DATE = 6, LONGEST_PERIOD = 8, ISO_DAY_BYTES = 10, LONGEST_DATE = 60, LONGEST_WITH_REMARK = 100 };
 enum { FIRST_YEAR = 1000, CENTURY_PIVOT = 69 };
 
 static const char *const MONTHS[] = {"january", "february", "march",     "april",   "may",      "june",
@@ -175,6 +176,17 @@ static double parse_period(Span text) {
     return is_week ? monday_of_week(year.value, number) : midnight(year.value, is_quarter ? 3 * number - 2 : number, 1);
 }
 
+/* Jan 31 13:05:07 EST 2024, as Unix and Java print it. `rest` follows the day, and is left with the time. */
+static Date take_year_after_time(Field month, Field day, Span *rest) {
+    const char *space = memrchr(rest->bytes, ' ', (size_t)rest->length);
+    if (!space) return certain(NAN);
+    Span last = span_between(space + 1, span_end(*rest));
+    Field year = take_digits(&last, 4);
+    *rest = span_between(rest->bytes, space);
+    return certain(last.length == 0 && rest->length > 0 && !day.is_name ? midnight(year.value, month.value, day.value)
+                                                                        : NAN);
+}
+
 static Date take_day(Span *text) {
     double iso_day = parse_iso_day(span_first(*text, ISO_DAY_BYTES));
     if (!isnan(iso_day)) {
@@ -188,8 +200,13 @@ static Date take_day(Span *text) {
     Field b = take_field(text);
     if (b.digits == 0) return certain(NAN);
     if (text->length == 0) return from_two_fields(a, b, separator);
+    Span after_two = *text;
     char second_separator = take_separator(text);
     Field c = take_field(text);
+    if (a.is_name && next_byte(*text) == ':') {
+        *text = after_two;
+        return take_year_after_time(a, b, text);
+    }
     return c.digits && second_separator ? from_three_fields(a, b, c, separator, second_separator) : certain(NAN);
 }
 
@@ -199,40 +216,49 @@ static double take_fraction(Span *text) {
     return fraction.digits ? fraction.value / pow(10, fraction.digits) : NAN;
 }
 
-/* The seconds by which the zone is ahead of UTC. */
-static double take_zone(Span *text) {
-    *text = span_trim(*text);
-    (void)(take_word(text, "z") || take_word(text, "utc") || take_word(text, "gmt"));
-    double sign = take_byte(text, '+') ? 1 : take_byte(text, '-') ? -1 : 0;
-    if (sign == 0) return 0;
-    Field hours = take_digits(text, 2);
-    take_byte(text, ':');
-    Field minutes = take_digits(text, 2);
-    return hours.digits && hours.value < 24 && minutes.value < 60 ? sign * (hours.value * 60 + minutes.value) * 60
-                                                                  : NAN;
+/* The seconds since midnight, or NaN. */
+static double take_clock(Span *text) {
+    if (!take_byte(text, 'T') && take_separator(text) != ' ') return NAN;
+    Field hour = take_digits(text, 2), second = {.digits = 2};
+    if (hour.digits == 0 || !take_byte(text, ':')) return NAN;
+    Field minute = take_digits(text, 2);
+    if (take_byte(text, ':')) second = take_digits(text, 2);
+    double fraction = take_fraction(text);
+    if (text->length > 0) {
+        span_take_prefix(text, SPAN("\u202F"));
+        *text = span_trim(*text);
+        bool is_morning = take_word(text, "am"), is_afternoon = take_word(text, "pm");
+        if ((is_morning || is_afternoon) && hour.value <= 12) hour.value = hour.value % 12 + (is_afternoon ? 12 : 0);
+    }
+    if (minute.digits != 2 || second.digits != 2) return NAN;
+    if (hour.value > 24 || minute.value > 59 || second.value > 60) return NAN;
+    return (hour.value * 60 + minute.value) * 60 + second.value + fraction;
 }
 
-static double parse_time(Span text) {
-    if (!take_byte(&text, 'T') && take_separator(&text) != ' ') return NAN;
-    Field hour = take_digits(&text, 2), second = {.digits = 2};
-    if (hour.digits == 0 || !take_byte(&text, ':')) return NAN;
-    Field minute = take_digits(&text, 2);
-    if (take_byte(&text, ':')) second = take_digits(&text, 2);
-    double fraction = take_fraction(&text), zone = 0;
-    if (text.length > 0) {
-        span_take_prefix(&text, SPAN("\u202F"));
-        text = span_trim(text);
-        bool is_morning = take_word(&text, "am"), is_afternoon = take_word(&text, "pm");
-        if ((is_morning || is_afternoon) && hour.value <= 12) hour.value = hour.value % 12 + (is_afternoon ? 12 : 0);
-        zone = take_zone(&text);
-    }
-    if (text.length > 0 || minute.digits != 2 || second.digits != 2) return NAN;
-    if (hour.value > 24 || minute.value > 59 || second.value > 60) return NAN;
-    return (hour.value * 60 + minute.value) * 60 + second.value + fraction - zone;
+static bool is_valid(const Date *date) {
+    return !isnan(date->seconds[ORDER_MONTH_FIRST]) || !isnan(date->seconds[ORDER_DAY_FIRST]);
+}
+
+/* `text` is all that follows the day. Returns whether the whole is a date. */
+static bool add_time(Date *date, Span text) {
+    if (text.length == 0 || !is_valid(date)) return is_valid(date);
+    double clock = take_clock(&text);
+    Zone zone;
+    if (isnan(clock) || !zone_parse(span_trim(text), &zone)) return false;
+    for (int order = ORDER_MONTH_FIRST; order <= ORDER_DAY_FIRST; order++)
+        date->seconds[order] = zone_to_utc(&zone, date->seconds[order] + clock);
+    date->has_guessed_zone = zone.is_guessed;
+    return is_valid(date);
+}
+
+/* Only a zone's name in brackets, which JavaScript and Java add, makes a date as long as a sentence. */
+static bool is_too_long(Span text) {
+    if (text.length <= LONGEST_DATE) return false;
+    return text.length > LONGEST_WITH_REMARK || (span_end(text)[-1] != ')' && span_end(text)[-1] != ']');
 }
 
 bool date_parse(Span text, Date *date) {
-    if (text.length < SHORTEST_DATE || text.length > LONGEST_DATE) return false;
+    if (text.length < SHORTEST_DATE || is_too_long(text)) return false;
     if (!byte_is_digit(text.bytes[0]) && !byte_is_digit(span_end(text)[-1]) && !span_contains(text, SPAN(":")))
         return false;
     double period = text.length <= LONGEST_PERIOD ? parse_period(text) : NAN;
@@ -241,14 +267,18 @@ bool date_parse(Span text, Date *date) {
         return true;
     }
     *date = take_day(&text);
-    double time = text.length > 0 ? parse_time(text) : 0;
-    date->seconds[ORDER_MONTH_FIRST] += time;
-    date->seconds[ORDER_DAY_FIRST] += time;
-    return !isnan(date->seconds[ORDER_MONTH_FIRST]) || !isnan(date->seconds[ORDER_DAY_FIRST]);
+    return add_time(date, text);
+}
+
+bool date_has_unknown_zone(Span text) {
+    const char *space = memrchr(text.bytes, ' ', (size_t)text.length);
+    if (!space || !zone_looks_like_name(span_between(space + 1, span_end(text)))) return false;
+    Span rest = span_trim(span_between(text.bytes, space));
+    return span_contains(rest, SPAN(":")) && date_parse(rest, &(Date){0});
 }
 
 bool date_parse_year_first(Span text, Date *date) {
-    if (text.length > LONGEST_DATE) return false;
+    if (is_too_long(text)) return false;
     Field year = take_digits(&text, 2);
     char separator = take_separator(&text);
     Field month = take_field(&text);
@@ -256,9 +286,10 @@ bool date_parse_year_first(Span text, Date *date) {
     Field day = take_digits(&text, 2);
     bool is_version = separator == '.' && (month.digits == 1 || day.digits == 1);
     if (month.digits > 2 || is_version || (!month.is_name && (separator == ' ' || separator == ','))) return false;
-    double seconds = midnight(full_year(year), month.value, day.value) + (text.length > 0 ? parse_time(text) : 0);
-    if (!isnan(seconds)) *date = certain(seconds);
-    return !isnan(seconds);
+    Date read = certain(midnight(full_year(year), month.value, day.value));
+    if (!add_time(&read, text)) return false;
+    *date = read;
+    return true;
 }
 
 double date_from_number(double number) {

@@ -9,12 +9,15 @@ typedef struct {
     double seconds[2]; /* by DateOrder; NaN where that order does not fit. 01/02/2024 has two different values. */
     bool has_points;   /* 01.02.2024, as is written where the day comes first */
     bool may_start_with_year; /* 24-01-31, which is read that way only on request */
+    bool has_guessed_zone;    /* CST, BST or IST */
 } Date;
 
 /* The text is trimmed. */
 bool date_parse(Span text, Date *date);
 /* For 24/03/15, and perhaps a time, as a day of 2024. If it is not one, the date is left as it was. */
 bool date_parse_year_first(Span text, Date *date);
+/* Whether it would be a date and a time, but for a last word that may name a time zone. */
+bool date_has_unknown_zone(Span text);
 /* For 2024-01-31 and 2024-01-31T13:05:07, which are by far the commonest forms; otherwise NaN. */
 double date_parse_iso(Span text);
 /* For a column that is known to hold dates. The size of the number tells what it is: a year, a spreadsheet's count of

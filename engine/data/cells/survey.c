@@ -91,6 +91,7 @@ void survey_add(Survey *survey, const Value *value, int64_t place) {
         vote(&survey->orders, value->date.seconds, value, place);
         survey->has_dates_with_points |= value->date.has_points;
         survey->maybe_year_first += value->date.may_start_with_year;
+        if (value->date.has_guessed_zone) sighting_add(&survey->guessed_zones, value, place);
         break;
     case VALUE_MISSING:
         if (span_equals(value->text, SPAN("NA"))) sighting_add(&survey->spelled_na, value, place);
@@ -244,6 +245,11 @@ static void report_dates(const Survey *survey, const Expectation *expectation, c
     if (expectation->has_type && !isnan(seconds))
         import_warn(import, "numbers_as_dates", "in column \"%s\", numbers are read as dates: %s is %s", draft->name,
                     number, date_text(seconds, draft->has_time_of_day).text);
+    if (survey->guessed_zones.count > 0 && !expectation->is_trained)
+        import_warn(import, "ambiguous_time_zone",
+                    "in column \"%s\", the time zone of \"%s\" has several meanings: CST is read as American, BST as "
+                    "British and IST as Indian; if that is wrong, write an offset such as +08:00",
+                    draft->name, survey->guessed_zones.example.text);
     bool is_vouched_for = expectation->is_trained || import->options.date_order != ORDER_UNKNOWN;
     if (!is_vouched_for && survey->maybe_year_first > 0 && survey->maybe_year_first == count_of(survey, VALUE_DATE))
         import_warn(
@@ -296,6 +302,12 @@ static void report_labels(const Survey *survey, const Expectation *expectation, 
     if (expectation->has_type) return;
     report_near_miss(survey, draft, VALUE_NUMBER, unit, import);
     report_near_miss(survey, draft, VALUE_DATE, unit, import);
+    const char *words = survey->kinds[VALUE_WORDS].example.text;
+    if (date_has_unknown_zone(span_trim(span_of(words))))
+        import_warn(import, "unknown_time_zone",
+                    "column \"%s\" is not read as dates, because the time zone of \"%s\" is not known; write an offset "
+                    "such as +08:00, or a region such as Asia/Shanghai",
+                    draft->name, words);
     if (10 * survey->with_units.count > 9 * count_telling(survey))
         import_warn(import, "number_with_unit",
                     "column \"%s\" is read as labels, because its numbers have a unit, as in \"%s\"; if they are "

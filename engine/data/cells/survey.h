@@ -30,7 +30,7 @@ typedef struct {
 
     Sighting kinds[VALUE_KIND_COUNT];
     Votes marks, orders;
-    Sighting percents, with_units, spelled_na;
+    Sighting percents, with_units, spelled_na, guessed_zones;
     uint32_t currencies;
     bool has_dates_with_points;
     int64_t maybe_year_first;
@@ -55,9 +55,7 @@ typedef struct {
 } Customs;
 
 void survey_add(Survey *survey, const Value *value, int64_t place);
-
-/* The same for a run of short numerals, unless it returns false: the first of a sort is an example, and needs a Value.
- */
+/* The same for a run of short numerals. False if one is the first of its sort, and so is needed as an example. */
 bool survey_add_run(Survey *survey, int count, const ShortTally *tally, DecimalMark mark);
 /* Whether all that the value adds to the survey, were it to come again, is one to the count of its kind. */
 bool survey_only_counts(const Survey *survey, const Value *value);

@@ -1,0 +1,134 @@
+#include "engine/data/cells/zone.h"
+
+#include "engine/base/memory.h"
+
+#include <math.h>
+#include <pthread.h>
+
+#include <unicode/ucal.h>
+#include <unicode/ustring.h>
+
+enum { LONGEST_ABBREVIATION = 5, REGION_BYTES = 48, MOST_REGIONS = 1024 };
+
+static const struct {
+    const char *name;
+    double hours;
+    bool is_guessed;
+} ABBREVIATIONS[] = {
+    {"EST", -5},  {"EDT", -4},  {"CST", -6, true}, {"CDT", -5},      {"MST", -7},        {"MDT", -6},  {"PST", -8},
+    {"PDT", -7},  {"AKST", -9}, {"AKDT", -8},      {"HST", -10},     {"BRT", -3},        {"WET", 0},   {"WEST", 1},
+    {"CET", 1},   {"CEST", 2},  {"MEZ", 1},        {"MESZ", 2},      {"EET", 2},         {"EEST", 3},  {"MSK", 3},
+    {"WAT", 1},   {"SAST", 2},  {"EAT", 3},        {"BST", 1, true}, {"IST", 5.5, true}, {"HKT", 8},   {"SGT", 8},
+    {"JST", 9},   {"KST", 9},   {"AWST", 8},       {"ACST", 9.5},    {"ACDT", 10.5},     {"AEST", 10}, {"AEDT", 11},
+    {"NZST", 12}, {"NZDT", 13},
+};
+
+/* Opening a region's calendar takes far longer than using it, so each stays open. There are about 600. */
+static struct {
+    pthread_mutex_t lock;
+    int count;
+    struct Region {
+        char name[REGION_BYTES];
+        UCalendar *calendar;
+    } * items;
+} regions = {PTHREAD_MUTEX_INITIALIZER};
+
+/* NULL unless the time zone database has that name. ICU would open any other as UTC. */
+static UCalendar *open_calendar(Span name) {
+    UChar given[REGION_BYTES], canonical[REGION_BYTES];
+    int32_t length = 0;
+    UBool is_listed = false;
+    UErrorCode status = U_ZERO_ERROR; /* ICU's calls do nothing once it is set */
+    u_strFromUTF8(given, REGION_BYTES, &length, name.bytes, (int32_t)name.length, &status);
+    ucal_getCanonicalTimeZoneID(given, length, canonical, REGION_BYTES, &is_listed, &status);
+    return is_listed ? ucal_open(given, length, "", UCAL_GREGORIAN, &status) : NULL;
+}
+
+/* Called with the lock held. */
+static UCalendar *find_calendar(Span name) {
+    for (int i = 0; i < regions.count; i++)
+        if (span_equals(span_of(regions.items[i].name), name)) return regions.items[i].calendar;
+    UCalendar *calendar = name.length < REGION_BYTES && regions.count < MOST_REGIONS ? open_calendar(name) : NULL;
+    if (!calendar) return NULL;
+    if (!regions.items) regions.items = memory_alloc(MOST_REGIONS, sizeof *regions.items);
+    memcpy(regions.items[regions.count].name, name.bytes, (size_t)name.length);
+    return regions.items[regions.count++].calendar = calendar;
+}
+
+double zone_to_utc(const Zone *zone, double local) {
+    if (zone->region.length == 0 || isnan(local)) return local - zone->offset;
+    int32_t standard = 0, summer = 0;
+    pthread_mutex_lock(&regions.lock);
+    UCalendar *calendar = find_calendar(zone->region);
+    UErrorCode status = U_ZERO_ERROR;
+    if (calendar) {
+        ucal_setMillis(calendar, local * 1000, &status);
+        ucal_getTimeZoneOffsetFromLocal(calendar, UCAL_TZ_LOCAL_FORMER, UCAL_TZ_LOCAL_FORMER, &standard, &summer,
+                                        &status);
+    }
+    pthread_mutex_unlock(&regions.lock);
+    return calendar && U_SUCCESS(status) ? local - (standard + summer) / 1000.0 : NAN;
+}
+
+static bool looks_like_region(Span text) {
+    return span_contains(text, SPAN("/")) && text.bytes[0] >= 'A' && text.bytes[0] <= 'Z' &&
+           !span_contains(text, SPAN(" "));
+}
+
+bool zone_looks_like_name(Span text) {
+    int64_t capitals = 0;
+    while (capitals < text.length && text.bytes[capitals] >= 'A' && text.bytes[capitals] <= 'Z')
+        capitals++;
+    return (capitals == text.length && capitals > 1 && capitals <= LONGEST_ABBREVIATION) || looks_like_region(text);
+}
+
+static bool take_brackets(Span *text) {
+    bool is_round = span_starts_with(*text, SPAN("(")) && span_ends_with(*text, SPAN(")"));
+    bool is_square = span_starts_with(*text, SPAN("[")) && span_ends_with(*text, SPAN("]"));
+    if (is_round || is_square) *text = (Span){text->bytes + 1, text->length - 2};
+    return is_round || is_square;
+}
+
+static bool take_utc(Span *text) {
+    Span start = span_first(*text, 3);
+    int length = span_spells(start, "utc") || span_spells(start, "gmt") ? 3 : span_spells(span_first(start, 1), "z");
+    if (length == 0 || (text->length > length && byte_is_letter(text->bytes[length]))) return false;
+    *text = span_after(*text, length);
+    return true;
+}
+
+/* -1 if there are none. */
+static int take_two_digits(Span *text) {
+    int number = -1;
+    for (int i = 0; i < 2 && text->length > 0 && byte_is_digit(text->bytes[0]); i++, *text = span_after(*text, 1))
+        number = (number < 0 ? 0 : number * 10) + (text->bytes[0] - '0');
+    return number;
+}
+
+static bool take_offset(Span *text, int *offset) {
+    Span rest = *text;
+    int sign = span_take_prefix(&rest, SPAN("+")) ? 1 : span_take_prefix(&rest, SPAN("-")) ? -1 : 0;
+    int hours = take_two_digits(&rest);
+    span_take_prefix(&rest, SPAN(":"));
+    int minutes = take_two_digits(&rest);
+    if (sign == 0 || hours < 0 || hours > 23 || minutes > 59) return false;
+    *offset = sign * (hours * 60 + (minutes < 0 ? 0 : minutes)) * 60;
+    *text = rest;
+    return true;
+}
+
+bool zone_parse(Span text, Zone *zone) {
+    *zone = (Zone){0};
+    if (text.length == 0) return true;
+    take_brackets(&text);
+    bool is_utc = take_utc(&text), has_offset = take_offset(&text, &zone->offset);
+    text = span_trim(text);
+    if (is_utc || has_offset) return text.length == 0 || take_brackets(&text) || zone_looks_like_name(text);
+    for (size_t i = 0; i < COUNT_OF(ABBREVIATIONS); i++) {
+        if (!span_equals(text, span_of(ABBREVIATIONS[i].name))) continue;
+        *zone = (Zone){.offset = (int)(ABBREVIATIONS[i].hours * 3600), .is_guessed = ABBREVIATIONS[i].is_guessed};
+        return true;
+    }
+    zone->region = text;
+    return looks_like_region(text);
+}
