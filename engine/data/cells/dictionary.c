@@ -4,6 +4,8 @@
 #include "engine/base/memory.h"
 #include "engine/data/cells/unicode.h"
 
+#include <unistd.h>
+
 enum {
     INFERRED_LEVELS = 250000,
     MANY_LEVELS = 1000,
@@ -40,12 +42,26 @@ static uint64_t load_tail(Span text) {
     return text.length ? load(text.bytes, 1) << 16 ^ load(text.bytes + text.length / 2, 1) << 8 ^ load(end - 1, 1) : 0;
 }
 
+/* It keeps cells from being chosen to fall in one slot. Codes are in order of appearance, and do not depend on it. */
+static uint64_t secret[2];
+
+static void draw_secret(void) {
+    if (getentropy(secret, sizeof secret) != 0) abort();
+}
+
+/* With only the low half of the product, a change in a top bit could be undone by the next word, whatever the secret.
+ */
+static inline uint64_t absorb(uint64_t hash, uint64_t word) {
+    unsigned __int128 product = (unsigned __int128)(hash ^ secret[0]) * (word ^ secret[1]);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 static inline Key key_of(Span text) {
     static const uint64_t ODD = 0x9E3779B97F4A7C15;
-    uint64_t tail = load_tail(text), hash = (tail + (uint64_t)text.length) * ODD;
+    uint64_t tail = load_tail(text), hash = absorb((uint64_t)text.length, tail);
     for (int64_t at = 0; at + 8 < text.length; at += 8)
-        hash = (hash ^ hash >> 32 ^ load(text.bytes + at, 8)) * ODD;
-    return (Key){tail, (uint32_t)text.length, (uint32_t)(((hash ^ hash >> 32) * ODD) >> 32)};
+        hash = absorb(hash, load(text.bytes + at, 8));
+    return (Key){tail, (uint32_t)text.length, (uint32_t)(hash * ODD >> 32)};
 }
 
 static Span level_text(const Dictionary *dictionary, const Level *level) {
@@ -64,6 +80,8 @@ static inline int32_t *find_slot(const Dictionary *dictionary, Span text, Key ke
 }
 
 static void grow(Dictionary *dictionary) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, draw_secret);
     dictionary->bytes.limit = SIZE_HUGE;
     dictionary->slot_count = size_max(2 * dictionary->slot_count, FEWEST_SLOTS);
     dictionary->levels =
