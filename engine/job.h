@@ -73,8 +73,9 @@ typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
 JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
                    const JobObserver *observer, Error *error);
 
-/* The metrics of any model on the validation rows of a resolved spec. With folds those are the rows of the first
- * `finished_folds`, which are the ones in the job's result. */
+/* The metrics of another model on the validation rows of a resolved spec that has publish.if_better. With folds those
+ * are the rows of the first `finished_folds`, which are the ones in the job's result. It is an error if that metric
+ * would not compare the two, as for a model of another target. */
 json_t *job_evaluate_on_validation(const json_t *spec, int finished_folds, const JobEnvironment *environment,
                                    const char *model_file, Error *error);
 bool job_metric_is_better(const char *metric, double score, double than);

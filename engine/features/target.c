@@ -84,11 +84,12 @@ const char *class_text(const json_t *label, NumberText *room) {
     return room->text;
 }
 
-int64_t class_index(const json_t *classes, const char *text) {
+json_t *classes_index(const json_t *classes) {
+    json_t *index_by_text = json_object();
     NumberText room;
     for (size_t i = 0; i < json_array_size(classes); i++)
-        if (text_equals(class_text(json_array_get(classes, i), &room), text)) return (int64_t)i;
-    return -1;
+        json_object_set_new(index_by_text, class_text(json_array_get(classes, i), &room), json_integer((json_int_t)i));
+    return index_by_text;
 }
 
 /* Remembers a number for each distinct value of a column, so that a row costs no text. */
@@ -185,11 +186,8 @@ json_t *classes_of_column(const Dataset *dataset, const Column *column, int64_t 
 }
 
 static void read_classes(Labels *labels, const Target *target, const Dataset *dataset, const Column *column) {
-    json_auto_t *index_by_text = json_object();
+    json_auto_t *index_by_text = classes_index(target->classes);
     NumberText room;
-    for (int64_t i = 0; i < target->class_count; i++)
-        json_object_set_new(index_by_text, class_text(json_array_get(target->classes, (size_t)i), &room),
-                            json_integer(i));
     ValueMemo indices = memo_for(column);
     for (int64_t row = 0; row < dataset->rows; row++) {
         labels->values[row] = NAN;

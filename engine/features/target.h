@@ -1,5 +1,5 @@
 /* What a model predicts, and how a dataset's rows say it. Like an encoder, it is all in a JSON record:
- * {task, loss, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence, time_step}. */
+ * {task, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence, time_step}. */
 #pragma once
 
 #include "engine/base/files.h"
@@ -52,8 +52,8 @@ static inline int64_t target_output_width(const Target *target) {
 
 /* A class's label as a text, such as a key of "probabilities". The room is for a number's digits. */
 const char *class_text(const json_t *label, NumberText *room);
-/* The place of the class with this text; −1 if there is none. */
-int64_t class_index(const json_t *classes, const char *text);
+/* {text: place} */
+json_t *classes_index(const json_t *classes);
 /* A column's distinct values, sorted (as numbers if all are). It gives up, with NULL, beyond `most`. */
 json_t *classes_of_column(const Dataset *dataset, const Column *column, int64_t most);
 /* The labels of {text: label}, in that order. */

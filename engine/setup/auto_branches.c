@@ -20,13 +20,8 @@ static const double PICTURE_FLOPS = 3e13;
 static const double BATCH_NORM_MOMENTUM = 0.9;
 static const double SHIFT = 0.05;
 
-static const Column *feature_at(const Setup *setup, size_t index) {
-    return dataset_column(setup->table.dataset,
-                          json_string_value(json_array_get(setup_section(setup, "features"), index)));
-}
-
 static const json_t *settings_of(const Setup *setup, const Column *column) {
-    return json_object_get(json_object_get(setup_section(setup, "preprocessing"), "columns"), column->name);
+    return json_object_get(setup_encodings(setup), column->name);
 }
 
 static bool is_tokens(const Setup *setup, const Column *column) {
@@ -45,7 +40,7 @@ static bool has_tensor_of_kind(const Setup *setup, TensorKind kind) {
 static bool has_tokens(const Setup *setup) {
     const char *name;
     json_t *settings;
-    json_object_foreach (json_object_get(setup_section(setup, "preprocessing"), "columns"), name, settings)
+    json_object_foreach (setup_encodings(setup), name, settings)
         if (text_equals(json_text_at(settings, "encoding"), TOKENS_ENCODING.variant.name)) return true;
     return false;
 }
@@ -149,7 +144,7 @@ static void choose_model(Setup *setup) {
     json_t *layers = json_array();
     json_auto_t *ends = json_array(), *others = json_array();
     for (size_t i = 0; i < json_array_size(setup_section(setup, "features")); i++) {
-        const Column *column = feature_at(setup, i);
+        const Column *column = setup_feature_at(setup, i);
         if (json_array_size(ends) < MOST_BRANCHES && add_branch(layers, setup, column))
             json_array_append(ends, layers_name_last(layers, "branch_%zu", json_array_size(ends) + 1));
         else

@@ -15,11 +15,6 @@ enum { LEAST_LEVEL_ROWS = 3, LEAST_WORD_ROWS = 5, TINY_TABLE_ROWS = 100 };
 /* A binned number takes about 70 bytes of scratch space. */
 static const double MOST_BINNED_CELLS = 5e7;
 
-static const Column *feature_at(const Setup *setup, int64_t index) {
-    const json_t *name = json_array_get(setup_section(setup, "features"), (size_t)index);
-    return dataset_column(setup->table.dataset, json_string_value(name));
-}
-
 static bool is_flag(const Column *column) {
     return column->is_whole && column->maximum - column->minimum <= 1;
 }
@@ -30,7 +25,7 @@ Census census_take(const Setup *setup) {
     census.stops_early =
         training ? json_object_get(training, "early_stopping") != NULL : setup->validation_rows.count > 0;
     for (int64_t i = 0; i < census.features; i++) {
-        const Column *column = feature_at(setup, i);
+        const Column *column = setup_feature_at(setup, (size_t)i);
         census.numbers += column->numbers && !is_flag(column) && setup_scales(setup);
         census.rare_categories +=
             column->type == COLUMN_CATEGORY && column->texts.count * LEAST_LEVEL_ROWS > census.rows;
@@ -52,7 +47,7 @@ static int64_t most_levels(const Setup *setup, Census census) {
     for (; most > LEAST_LEVELS; most = most * 3 / 4) {
         int64_t total = 0;
         for (int64_t i = 0; i < census.features; i++) {
-            const Column *column = feature_at(setup, i);
+            const Column *column = setup_feature_at(setup, (size_t)i);
             if (column->type == COLUMN_CATEGORY) total += size_min(most, column->texts.count);
         }
         if (total <= ALL_LEVELS) break;
@@ -82,7 +77,7 @@ static json_t *text_settings(const Column *column, Census census, Reading readin
 void setup_choose_encodings(Setup *setup, Census census, Reading reading) {
     json_int_t bins = reading.has_bins ? census_bins(census) : 0, levels = most_levels(setup, census);
     for (int64_t i = 0; i < census.features; i++) {
-        const Column *column = feature_at(setup, i);
+        const Column *column = setup_feature_at(setup, (size_t)i);
         if (column->numbers && setup_scales(setup) && !setup->parties) /* they do not share quantiles */
             setup_choose_encoding(setup, column,
                                   json_pack("{s:s, s:I}", "encoding",

@@ -17,7 +17,7 @@ static bool suits(const Setup *setup) {
 /* The way back from a window's own units takes targets that are encoded as they are predicted. */
 static bool can_be_relative(const Setup *setup) {
     const Target *target = &setup->target;
-    const json_t *given = json_object_get(setup_section(setup, "preprocessing"), "columns");
+    const json_t *given = setup_encodings(setup);
     for (size_t i = 0; i < json_array_size(target->columns); i++) {
         const json_t *settings = json_object_get(given, json_string_value(json_array_get(target->columns, i)));
         if (settings && !text_equals(json_text_at(settings, "encoding"), NUMBER_ENCODING.variant.name)) return false;
@@ -73,7 +73,7 @@ static void choose_calendar(Setup *setup) {
     DATE_ENCODING.fit(&(Fitting){times, setup->training_rows}, settings);
     if (json_array_size(json_object_get(settings, "cycles")) > 0)
         setup_choose_encoding(setup, times, json_incref(settings));
-    else if (!json_object_get(json_object_get(setup_section(setup, "preprocessing"), "columns"), times->name))
+    else if (!json_object_get(setup_encodings(setup), times->name))
         json_array_remove(features, place);
 }
 

@@ -86,20 +86,19 @@ static bool is_constant_everywhere(const Setup *setup, const Column *column) {
 
 /* A forecast's target is a feature too. */
 static const char *role_of(const Setup *setup, const char *name) {
-    const json_t *target = setup_section(setup, "sequence") ? NULL : setup_section(setup, "target");
-    if (text_equals(json_string_value(target), name) || json_lists_text(target, name)) return "target";
+    if (!setup_section(setup, "sequence") && setup_names_target(setup, name)) return "target";
     if (text_equals(json_text_at(setup->spec, "sample_weight"), name)) return "sample weight";
     return text_equals(json_text_at(setup->spec, "exposure"), name) ? "exposure" : NULL;
 }
 
 static bool has_encoding(const Setup *setup, const char *name) {
-    return json_object_get(json_object_get(setup_section(setup, "preprocessing"), "columns"), name) != NULL;
+    return json_object_get(setup_encodings(setup), name) != NULL;
 }
 
 /* As a box that is ticked or left blank does. Only the auto model's encodings tell a gap from the mean. */
 static bool speaks_by_gaps(const Setup *setup, const Column *column) {
-    bool flags_gaps =
-        setup_is_auto(setup) && setup_scales(setup) && !setup->parties && !setup_section(setup, "sequence");
+    bool flags_gaps = setup_model_is(setup, &AUTO_FAMILY) && setup_scales(setup) && !setup->parties &&
+                      !setup_section(setup, "sequence");
     return flags_gaps && column->numbers && column->missing > 0 && column->missing < setup->table.dataset->rows;
 }
 
@@ -208,9 +207,7 @@ static void record_schema(Setup *setup) {
     const json_t *features = setup_section(setup, "features");
     json_t *schema = json_array();
     for (size_t i = 0; i < json_array_size(features); i++)
-        json_array_append_new(
-            schema,
-            dataset_column_schema(dataset, dataset_column(dataset, json_string_value(json_array_get(features, i)))));
+        json_array_append_new(schema, dataset_column_schema(dataset, setup_feature_at(setup, i)));
     for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++) {
         const char *role = role_of(setup, column->name);
         bool orders = forecast_places_column(setup, column->name) && !json_lists_text(features, column->name);
@@ -288,19 +285,28 @@ static bool check_encoding(Setup *setup, const Column *column, const Encoding *e
                        encoding->variant.name);
 }
 
-static json_t *fit_record(Setup *setup, const Column *column, json_t *settings, int64_t id_count) {
-    static const Field SETTINGS = {.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"};
-    const Encoding *usual = id_count && TOKENS_ENCODING.suits(column) ? &TOKENS_ENCODING : encoding_for(column);
-    json_t *record = settings ? json_deep_copy(settings) : field_decode_own(&SETTINGS, "\"%s\"", usual->variant.name);
-    const Encoding *encoding = (const Encoding *)variant_find(encoding_at, json_text_at(record, "encoding"));
-    if (!check_encoding(setup, column, encoding)) {
-        json_decref(record);
-        return NULL;
+/* The candidates have the same rows, and most of the same settings. */
+static json_t *fit_once(Setup *setup, const Encoding *encoding, Fitting fitting, const json_t *settings) {
+    json_t *record = json_deep_copy(settings);
+    json_object_set_new(record, "column", json_string(fitting.column->name));
+    char *key = json_to_text(record);
+    if (!json_object_get(setup->fitted_records, key)) {
+        encoding->fit(setup->parties ? parties_fitting(setup, fitting) : &fitting, record);
+        json_object_set(setup->fitted_records, key, record);
     }
-    json_object_set_new(record, "column", json_string(column->name));
-    Fitting fitting = {column, setup_fitting_rows(setup), setup_scales(setup) && !id_count, id_count};
-    encoding->fit(setup->parties ? parties_fitting(setup, fitting) : &fitting, record);
+    json_decref(record);
+    record = json_incref(json_object_get(setup->fitted_records, key));
+    free(key);
     return record;
+}
+
+static json_t *fit_record(Setup *setup, const Column *column, json_t *given, int64_t id_count) {
+    const Encoding *usual = id_count && TOKENS_ENCODING.suits(column) ? &TOKENS_ENCODING : encoding_for(column);
+    json_auto_t *settings =
+        given ? json_incref(given) : field_decode_own(ENCODING_FIELD, "\"%s\"", usual->variant.name);
+    const Encoding *encoding = (const Encoding *)variant_find(encoding_at, json_text_at(settings, "encoding"));
+    Fitting fitting = {column, setup_fitting_rows(setup), setup_scales(setup) && !id_count, id_count};
+    return check_encoding(setup, column, encoding) ? fit_once(setup, encoding, fitting, settings) : NULL;
 }
 
 /* What a spec may say of an encoder: its record, less what was learnt. */
@@ -311,21 +317,25 @@ static json_t *settings_of(const json_t *record) {
     return settings;
 }
 
+/* It stands in the file's header as a text, in which each of its quotes and backslashes takes two bytes. */
 static bool fits_in_model_file(const json_t *record) {
     Buffer text = {.limit = MOST_RECORD_BYTES};
     bool fits = json_append(&text, record);
+    size_t bytes = text.length;
+    for (size_t i = 0; i < text.length; i++)
+        bytes += text.bytes[i] == '"' || text.bytes[i] == '\\';
     buffer_free(&text);
-    return fits;
+    return fits && bytes <= MOST_RECORD_BYTES;
 }
 
 bool setup_fit_encoders(Setup *setup) {
-    json_t *preprocessing = setup_section(setup, "preprocessing"), *given = json_object_get(preprocessing, "columns");
+    json_t *given = setup_encodings(setup);
     const json_t *features = setup_section(setup, "features");
     json_t *records = json_array(), *resolved = json_object(), *settings;
     json_auto_t *id_columns = setup_id_columns(setup);
     json_object_set_new(setup->record, "encoders", records);
     for (size_t i = 0; i < json_array_size(features); i++) {
-        const Column *column = dataset_column(setup->table.dataset, json_string_value(json_array_get(features, i)));
+        const Column *column = setup_feature_at(setup, i);
         json_t *record = kept_record(setup, column, json_object_get(given, column->name));
         int64_t id_count = json_integer_at(id_columns, column->name);
         if (!record) record = fit_record(setup, column, json_object_get(given, column->name), id_count);
@@ -338,7 +348,7 @@ bool setup_fit_encoders(Setup *setup) {
         if (!json_object_get(resolved, name) && setup_find_column(setup, name, pointer.text))
             mistake_add(setup->mistakes, pointer.text, "would do nothing: \"%.200s\" is not a feature", name);
     }
-    json_object_set_new(preprocessing, "columns", resolved);
+    json_object_set_new(setup_section(setup, "preprocessing"), "columns", resolved);
     if (!fits_in_model_file(setup->record))
         return mistake_add(setup->mistakes, "/preprocessing",
                            "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");

@@ -3,10 +3,12 @@
 
 #include "engine/base/memory.h"
 #include "engine/setup/parties.h"
+#include "engine/setup/sharing.h"
 
 #include <math.h>
 
 enum { LEAST_EPOCHS = 3, MOST_LBFGS_ITERATIONS = 1000, SMALLEST_BATCH = 32, ROWS_PER_BATCH_ROW = 32 };
+enum { WARMUP_PERCENT = 3 };
 enum { MOST_GP_INPUTS = 32 }; /* for one column */
 
 static const Regimen USUAL_REGIMEN = {
@@ -29,9 +31,8 @@ static const DataKind *kind_of(const Setup *setup) {
 }
 
 const Column *setup_lone_tensor(const Setup *setup) {
-    const json_t *features = setup_section(setup, "features");
-    const Column *first = dataset_column(setup->table.dataset, json_string_value(json_array_get(features, 0)));
-    return json_array_size(features) == 1 && first->type == COLUMN_TENSOR ? first : NULL;
+    const Column *first = setup_feature_at(setup, 0);
+    return json_array_size(setup_section(setup, "features")) == 1 && first->type == COLUMN_TENSOR ? first : NULL;
 }
 
 bool setup_names_lbfgs(const Setup *setup) {
@@ -39,19 +40,16 @@ bool setup_names_lbfgs(const Setup *setup) {
 }
 
 void setup_choose_encoding(Setup *setup, const Column *column, json_t *settings) {
-    static const Field SETTINGS = {.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"};
-    json_t *given = json_object_get(setup_section(setup, "preprocessing"), "columns");
+    json_t *given = setup_encodings(setup);
     if (!json_object_get(given, column->name))
-        json_object_set_new(given, column->name, field_decode(&SETTINGS, settings, "", setup->mistakes));
+        json_object_set_new(given, column->name, field_decode(ENCODING_FIELD, settings, "", setup->mistakes));
     json_decref(settings);
 }
 
 /* Each input of a Gaussian process is a dense coordinate of every inducing point, and a rare one earns nothing. */
 static void narrow_encodings(Setup *setup) {
-    json_t *name;
-    size_t index;
-    json_array_foreach (setup_section(setup, "features"), index, name) {
-        const Column *column = dataset_column(setup->table.dataset, json_string_value(name));
+    for (size_t i = 0; i < json_array_size(setup_section(setup, "features")); i++) {
+        const Column *column = setup_feature_at(setup, i);
         if (column->type == COLUMN_CATEGORY && column->texts.count > MOST_GP_INPUTS)
             setup_choose_encoding(setup, column,
                                   json_pack("{s:s, s:i}", "encoding", "one_hot", "max_levels", MOST_GP_INPUTS));
@@ -60,10 +58,6 @@ static void narrow_encodings(Setup *setup) {
                 setup, column,
                 json_pack("{s:s, s:i, s:i}", "encoding", "hashed", "max_terms", MOST_GP_INPUTS, "characters", 0));
     }
-}
-
-bool setup_is_auto(const Setup *setup) {
-    return text_equals(json_text_at(setup_section(setup, "model"), "type"), "auto");
 }
 
 bool setup_may_train_many(const Setup *setup) {
@@ -79,19 +73,29 @@ int setup_choose_folds(const Setup *setup) {
     int members = setup->kept ? setup->kept->member_count : 1;
     if (members > 1 && members <= setup->usable_rows.count) return members;
     const DataKind *kind = kind_of(setup);
-    return setup_is_auto(setup) && setup_may_train_many(setup) && kind->choose_folds ? kind->choose_folds(setup) : 0;
+    return setup_model_is(setup, &AUTO_FAMILY) && setup_may_train_many(setup) && kind->choose_folds
+               ? kind->choose_folds(setup)
+               : 0;
+}
+
+/* The worker will find it in the spec, so it must pass the checks that a given one has passed by now. */
+static void take_origins_model(Setup *setup) {
+    json_t *model = json_deep_copy(json_object_get(setup->kept->record, "model"));
+    if (setup->target.task != TASK_MULTICLASS && json_object_get(model, "multiclass"))
+        json_object_set_new(model, "multiclass", json_string("softmax"));
+    json_object_set_new(setup->spec, "model", model);
+    sharing_check_model(setup);
 }
 
 void setup_choose_model(Setup *setup) {
-    if (!setup->kept && text_equals(json_text_at(setup_section(setup, "model"), "type"), GP_FAMILY.variant.name))
-        narrow_encodings(setup);
-    if (!setup_is_auto(setup)) return;
+    if (!setup->kept && setup_model_is(setup, &GP_FAMILY)) narrow_encodings(setup);
+    if (!setup_model_is(setup, &AUTO_FAMILY)) return;
     if (json_object_get(setup_section(setup, "model"), "candidates") &&
         (setup->kept || kind_of(setup) == &BRANCHED_KIND))
         mistake_add(setup->mistakes, "/model/candidates", "would do nothing: %s",
                     setup->kept ? "the model is that of init.from" : "they are for a table or a forecast");
     if (setup->kept)
-        json_object_set_new(setup->spec, "model", json_deep_copy(json_object_get(setup->kept->record, "model")));
+        take_origins_model(setup);
     else
         kind_of(setup)->choose_model(setup);
 }
@@ -108,8 +112,8 @@ static int64_t choose_epochs(const Regimen *regimen, int64_t rows, int64_t steps
     return size_min(regimen->most_epochs, (int64_t)fmin(wanted, fmax(LEAST_EPOCHS, regimen->most_flops / epoch_flops)));
 }
 
-/* Returns the job's steps. A job that says nothing of its training keeps its best epoch. */
-static int64_t choose_length(Setup *setup, const Regimen *regimen) {
+/* A job that says nothing of its training keeps its best epoch. */
+static void choose_length(Setup *setup, const Regimen *regimen) {
     bool is_given = setup_section(setup, "training") != NULL;
     bool is_lbfgs = setup_names_lbfgs(setup);
     json_t *training =
@@ -129,7 +133,18 @@ static int64_t choose_length(Setup *setup, const Regimen *regimen) {
     if (!is_given)
         json_object_set_new(json_object_get(training, "early_stopping"), "patience",
                             json_integer((json_int_t)ceil(regimen->patience * json_number_at(training, "epochs"))));
-    return size_min((int64_t)MOST_STEPS, json_integer_at(training, "epochs") * steps_per_epoch);
+}
+
+/* Parties count their own steps, and each must get past the warm-up. */
+static int64_t choose_warmup_steps(const Setup *setup) {
+    const json_t *training = setup_section(setup, "training");
+    int64_t rows = setup->training_rows.count, batch_size = json_integer_at(training, "batch_size");
+    for (const Setup *party = first_party(setup); party; party = next_party(setup, party))
+        rows = size_min(rows, party->training_rows.count);
+    int64_t epochs = json_integer_at(training, "epochs") *
+                     size_max(1, json_integer_at(setup_section(setup, "federated"), "local_epochs"));
+    int64_t steps = size_multiply(epochs, batch_size ? size_divide_up(rows, batch_size) : 1);
+    return size_min((int64_t)MOST_STEPS, steps) * WARMUP_PERCENT / 100;
 }
 
 static bool has_trainable_weights(const VariableTable *variables) {
@@ -164,11 +179,11 @@ void setup_choose_training(Setup *setup, double flops_per_row) {
         spec_choose(setup->spec, "optimizer", "%s", setup->design.family->optimizer);
     else
         spec_choose(setup->spec, "optimizer", "%s", regimen.optimizer);
-    int64_t steps = choose_length(setup, &regimen);
+    choose_length(setup, &regimen);
     if (!names_optimizer) {
         if (!is_lbfgs)
             spec_choose(setup->spec, "schedule", "{\"warmup_steps\": %lld, \"cosine\": {}}",
-                        (long long)(steps * 3 / 100));
+                        (long long)choose_warmup_steps(setup));
         choose_regularization(setup, &regimen);
     }
     spec_choose(setup->spec, "schedule", "{}");

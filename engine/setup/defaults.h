@@ -27,8 +27,6 @@ typedef struct {
 
 extern const DataKind BRANCHED_KIND, FORECAST_KIND, TABLE_KIND;
 
-/* True only until the model is chosen. */
-bool setup_is_auto(const Setup *setup);
 /* Whether the spec leaves the auto model free to train many models, as one that steers the training does not. */
 bool setup_may_train_many(const Setup *setup);
 /* That rule needs the same loss every time, so nothing in its model may be random. */

@@ -8,15 +8,10 @@
 enum { MOST_WINDOWED_LEVELS = 100, LEAST_WINDOWS_TO_VALIDATE = 10, ENOUGH_VALIDATION_WINDOWS = 50000 };
 static const double USUAL_FRACTION = 0.2;
 
-static bool is_target(const Setup *setup, const char *name) {
-    const json_t *target = setup_section(setup, "target");
-    return text_equals(json_string_value(target), name) || json_lists_text(target, name);
-}
-
 static void check_column(Setup *setup, const json_t *sequence, const char *key) {
     const char *name = json_text_at(sequence, key);
     Pointer pointer = pointer_to_member("/sequence", key);
-    if (name && setup_find_column(setup, name, pointer.text) && is_target(setup, name))
+    if (name && setup_find_column(setup, name, pointer.text) && setup_names_target(setup, name))
         mistake_add(setup->mistakes, pointer.text, "\"%.200s\" is the target", name);
 }
 
@@ -63,7 +58,7 @@ bool forecast_read_labels(Setup *setup, Table *table, Error *error) {
 
 bool forecast_places_column(const Setup *setup, const char *name) {
     const json_t *sequence = setup_section(setup, "sequence");
-    return sequence && (is_target(setup, name) || text_equals(json_text_at(sequence, "time"), name) ||
+    return sequence && (setup_names_target(setup, name) || text_equals(json_text_at(sequence, "time"), name) ||
                         text_equals(json_text_at(sequence, "group"), name));
 }
 
@@ -78,7 +73,7 @@ const char *forecast_obstacle(const Setup *setup, const Column *column) {
 static void add_calendar(Setup *setup, const json_t *ignored) {
     const Series *series = setup->table.series;
     json_t *features = setup_section(setup, "features");
-    bool is_free = text_equals(json_text_at(setup_section(setup, "model"), "type"), "auto") && !setup->kept;
+    bool is_free = setup_model_is(setup, &AUTO_FAMILY) && !setup->kept;
     if (!series || series->times->type != COLUMN_DATETIME || !is_free) return;
     const char *name = series->times->name;
     if (!json_object_get(ignored, name) && !json_lists_text(features, name))

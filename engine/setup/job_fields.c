@@ -18,11 +18,12 @@
 static const Field COLUMN_ITEM[] = {{.type = FIELD_TEXT, COLUMN}, {0}};
 static const Field NAME_ITEM[] = {{.type = FIELD_TEXT, BETWEEN(1, 2 * MOST_NAME_BYTES)}, {0}};
 
+const Field ENCODING_FIELD[] = {{.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"}, {0}};
+
 static const Field PREPROCESSING_FIELDS[] = {
     {"scale", FIELD_CHOICE, "\"auto\"",
      "Standardises numbers and a regression's target, and divides byte tensors by 255.", CHOICES("auto", "none")},
-    {"columns", FIELD_MAP, "{}", "How a feature is encoded, by its name.",
-     .fields = TABLE({.type = FIELD_VARIANT, .variants = encoding_at, .tag = "encoding"})},
+    {"columns", FIELD_MAP, "{}", "How a feature is encoded, by its name.", .fields = ENCODING_FIELD},
     {0},
 };
 

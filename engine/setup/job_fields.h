@@ -4,6 +4,8 @@
 
 /* The whole spec. */
 extern const Field JOB_FIELD;
+/* One column's entry in preprocessing.columns. */
+extern const Field ENCODING_FIELD[];
 /* In split.c. */
 extern const Field VALIDATION_FIELDS[];
 

@@ -243,17 +243,19 @@ static int64_t total_steps(const Setup *party) {
     return size_min((int64_t)MOST_STEPS, size_multiply(party->epochs, party->steps_per_epoch));
 }
 
-/* By now a regression's target has its scale, so the labels are read again. It is the job that decides when to end. */
-static void complete(Setup *party) {
+/* By now a regression's target has its scale, so the labels are read again. It is the job that decides when to end,
+ * and that warns of what all the recipes share. */
+static void complete(const Setup *setup, Setup *party) {
     read_labels(party);
     setup_check_ids(party);
     json_object_del(setup_section(party, "training"), "early_stopping");
     json_object_del(setup_section(party, "training"), "converge");
     party->predictor =
         predictor_plan(&party->design, NO_LAYER, size_max(1, party->validation_rows.count), party->lanes);
-    json_auto_t *told_already = json_array();
     party->recipe = recipe_read(party->spec, &party->design.variables, total_steps(party), &party->arena,
-                                party->mistakes, told_already);
+                                party->mistakes, party->warnings);
+    for (size_t i = 0; i < json_array_size(setup->warnings); i++)
+        remove_equal(party->warnings, json_array_get(setup->warnings, i));
 }
 
 Recipe parties_prepare(Setup *setup) {
@@ -273,7 +275,7 @@ Recipe parties_prepare(Setup *setup) {
                                            setup->mistakes, setup->warnings);
     bool is_job_right = json_array_size(setup->mistakes) == 0;
     for (Setup *party = setup->parties; party < setup->parties + setup->party_count; party++) {
-        if (is_job_right) complete(party);
+        if (is_job_right) complete(setup, party);
         debrief(setup, party);
     }
     return recipe;

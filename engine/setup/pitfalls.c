@@ -1,4 +1,5 @@
-/* What would make a job's scores mislead: rare classes, lopsided splits, and features that give the target away. */
+/* What would make a job's scores mislead: rare classes, lopsided splits, features that give the target away, and a
+ * start from a model that has seen the answers. */
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
 #include "engine/base/vectors.h"
@@ -156,8 +157,22 @@ static void warn_of_leaks(Setup *setup) {
     }
 }
 
+/* A model keeps no trace of its rows. But a table grows at its end, so only a split that draws from all of it is in
+ * doubt. */
+static void warn_of_origins_rows(Setup *setup) {
+    const Model *origin = setup->origin;
+    bool draws_from_all = setup->fold_count || json_flag_at(setup_section(setup, "validation"), "shuffle");
+    if (!origin || !origin->is_ours || !json_equal(origin->design.target.columns, setup->target.columns) ||
+        !draws_from_all || setup->validation_rows.count == 0)
+        return;
+    warning_add(setup->warnings, "init_shuffled_split",
+                "the validation rows are drawn from the whole table, and if init.from has trained on some of them, the "
+                "scores flatter the model: validate on a dataset of its own, or by a time_column");
+}
+
 void setup_warn_of_pitfalls(Setup *setup) {
     if (!setup->parties) warn_of_rare_classes(setup); /* a class may well be rare in one party */
     if (setup->parts && !setup->parties) warn_of_lopsided_split(setup);
     if (setup->parts) warn_of_leaks(setup);
+    warn_of_origins_rows(setup);
 }

@@ -36,6 +36,10 @@ bool setup_open_table(Setup *setup, Table *table, const char *id, const json_t *
     Path folder;
     Error error = {0};
     if (!id) return false;
+    if (setup->lender) {
+        table->dataset = table_as_opened(table == &setup->table ? &setup->lender->table : &setup->lender->other_table);
+        return true;
+    }
     if (!environment->find_dataset(environment->context, id, &folder))
         return mistake_add(setup->mistakes, pointer, "there is no dataset \"%s\"", id);
     table->dataset = dataset_open_as(folder.text, schema, environment->scratch_folder, &error);
@@ -118,11 +122,11 @@ static void check_metric(Setup *setup, const char *metric, const char *pointer) 
         mistake_add(setup->mistakes, pointer, "auc needs both classes among the validation rows, which have one");
 }
 
-/* A regression's loss is on its own target's scale, which the published model need not share. */
+/* A loss depends on the model's link and on its target's scale, which the published model need not share. */
 static void choose_shared_metric(Setup *setup) {
     json_t *publish = setup_section(setup, "publish");
-    if (setup->target.task == TASK_REGRESSION && text_equals(json_text_at(publish, "if_better"), "loss"))
-        json_object_set_new(publish, "if_better", json_string(setup_error_metric(setup)));
+    if (text_equals(json_text_at(publish, "if_better"), "loss"))
+        json_object_set_new(publish, "if_better", json_string(setup_plain_metric(setup)));
 }
 
 static void check_metrics(Setup *setup) {
@@ -287,12 +291,17 @@ static bool report_mistakes(const json_t *mistakes, Error *error) {
     return !error_is_set(error);
 }
 
-bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
-    *setup = (Setup){environment, .mistakes = mistakes, .warnings = json_array(), .error = error};
+static bool open_spec(Setup *setup, const json_t *spec) {
+    setup->warnings = json_array();
     setup->record = json_pack("{s:i}", "format", DESIGN_FORMAT);
-    setup->spec = spec_decode(spec, mistakes);
+    setup->spec = spec_decode(spec, setup->mistakes);
     if (setup->spec) prepare(setup);
-    return report_mistakes(mistakes, error);
+    return report_mistakes(setup->mistakes, setup->error);
+}
+
+bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
+    *setup = (Setup){environment, .mistakes = mistakes, .error = error, .fitted_records = json_object()};
+    return open_spec(setup, spec);
 }
 
 bool setup_open_candidate(Setup *setup, const json_t *spec, const Setup *first, size_t index) {
@@ -300,7 +309,9 @@ bool setup_open_candidate(Setup *setup, const json_t *spec, const Setup *first, 
     json_object_set_new(
         narrowed, "model",
         json_pack("{s:s, s:[O]}", "type", "auto", "candidates", json_array_get(first->candidates, index)));
-    return setup_open(setup, narrowed, first->environment, first->mistakes, first->error);
+    *setup = (Setup){first->environment, .mistakes = first->mistakes, .error = first->error, .lender = first,
+                     .fitted_records = json_incref(first->fitted_records)};
+    return open_spec(setup, narrowed);
 }
 
 bool setup_enter_fold(Setup *setup, int fold) {
@@ -313,10 +324,10 @@ bool setup_enter_fold(Setup *setup, int fold) {
     return report_mistakes(setup->mistakes, setup->error);
 }
 
-static void close_table(Table *table) {
+static void close_table(const Setup *setup, Table *table) {
     labels_close(&table->labels);
     series_close(table->series);
-    dataset_close(table->unordered ? table->unordered : table->dataset);
+    if (!setup->lender) dataset_close(table_as_opened(table));
 }
 
 void setup_close(Setup *setup) {
@@ -325,10 +336,11 @@ void setup_close(Setup *setup) {
     gpu_free(setup->gpu);
     design_close(&setup->design);
     mapping_close(&setup->row_lists);
-    close_table(&setup->table);
-    close_table(&setup->other_table);
+    close_table(setup, &setup->table);
+    close_table(setup, &setup->other_table);
     model_free(setup->origin);
     json_decref(setup->candidates);
+    json_decref(setup->fitted_records);
     json_decref(setup->record);
     json_decref(setup->spec);
     json_decref(setup->warnings);

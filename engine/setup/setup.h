@@ -20,6 +20,10 @@ typedef struct {
     Dataset *unordered;
 } Table;
 
+static inline Dataset *table_as_opened(const Table *table) {
+    return table->unordered ? table->unordered : table->dataset;
+}
+
 typedef struct Setup {
     const JobEnvironment *environment;
     json_t *spec, *mistakes, *warnings;
@@ -40,7 +44,9 @@ typedef struct Setup {
     Mapping row_lists;
     double *class_weights; /* NULL if there are none */
 
-    json_t *candidates; /* the names of those that the auto model compares; the design is the first's */
+    json_t *candidates;         /* the names of those that the auto model compares; the design is the first's */
+    const struct Setup *lender; /* of the datasets, for a candidate other than the first */
+    json_t *fitted_records;     /* that the candidates share: each encoder's, by its column and settings */
     Design design;
     TensorFile tensors;     /* of the origin or, if that is an ensemble, of this fold's member */
     Layout layout;          /* of the origin */
@@ -63,7 +69,7 @@ typedef struct Setup {
 /* False, with the error set, if the job cannot run. Close it in any case; it must not move. */
 bool setup_open(Setup *setup, const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
 void setup_close(Setup *setup);
-/* Opens the spec of `first` again, with only one of its candidates. */
+/* Opens the spec of `first` again, with only one of its candidates. `first` must outlive it. */
 bool setup_open_candidate(Setup *setup, const json_t *spec, const Setup *first, size_t index);
 /* Makes it ready to train this fold; at first it is for fold 0. */
 bool setup_enter_fold(Setup *setup, int fold);
@@ -85,6 +91,27 @@ static inline json_t *setup_section(const Setup *setup, const char *key) {
     return json_object_get(setup->spec, key);
 }
 
+/* It is the auto model only until that has made its choice. */
+static inline bool setup_model_is(const Setup *setup, const ModelFamily *family) {
+    return text_equals(json_text_at(setup_section(setup, "model"), "type"), family->variant.name);
+}
+
+static inline bool setup_names_target(const Setup *setup, const char *column) {
+    const json_t *target = setup_section(setup, "target");
+    return text_equals(json_string_value(target), column) || json_lists_text(target, column);
+}
+
+/* Once the features are chosen. */
+static inline const Column *setup_feature_at(const Setup *setup, size_t index) {
+    const json_t *name = json_array_get(setup_section(setup, "features"), index);
+    return dataset_column(setup->table.dataset, json_string_value(name));
+}
+
+/* preprocessing.columns */
+static inline json_t *setup_encodings(const Setup *setup) {
+    return json_object_get(setup_section(setup, "preprocessing"), "columns");
+}
+
 /* Each fold has its own, which no nearby seed shares. */
 static inline uint64_t setup_seed(const Setup *setup) {
     return (uint64_t)json_integer_at(setup->spec, "seed") + ((uint64_t)setup->fold << 48);
@@ -99,8 +126,10 @@ static inline bool setup_scales(const Setup *setup) {
     return text_equals(json_text_at(setup_section(setup, "preprocessing"), "scale"), "auto");
 }
 
-/* The nearest to a regression's loss that is in the target's own units. */
-static inline const char *setup_error_metric(const Setup *setup) {
+/* The metric that is nearest to the job's loss, and means the same for every model of the target. */
+static inline const char *setup_plain_metric(const Setup *setup) {
+    if (setup->target.classes) return "log_loss";
+    if (setup->target.task == TASK_COUNT) return "deviance";
     return text_equals(json_text_at(setup->spec, "loss"), "squared_error") ? "rmse" : "mae";
 }
 

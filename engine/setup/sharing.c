@@ -21,6 +21,12 @@ static void check_offer(Setup *setup) {
         mistake_add(setup->mistakes, POINTER, "is more than the %lld slot(s) of --hostfile", (long long)offer.slots);
 }
 
+void sharing_check_model(Setup *setup) {
+    if (setup_section(setup, "federated") && setup_model_is(setup, &GP_FAMILY))
+        mistake_add(setup->mistakes, "/model/type",
+                    "a gp cannot be federated: its inducing points start as rows, which must stay with their party");
+}
+
 static void check_federation(Setup *setup) {
     json_t *mistakes = setup->mistakes;
     const json_t *proximal = json_object_get(setup_section(setup, "regularization"), "proximal");
@@ -30,9 +36,7 @@ static void check_federation(Setup *setup) {
         mistake_add(mistakes, "/distributed", "cannot go with \"federated\", whose parties train in one process");
     if (setup_section(setup, "sequence"))
         mistake_add(mistakes, "/sequence", "cannot go with \"federated\": parties do not train forecasts");
-    if (text_equals(json_text_at(setup_section(setup, "model"), "type"), "gp"))
-        mistake_add(mistakes, "/model/type",
-                    "a gp cannot be federated: its inducing points start as rows, which must stay with their party");
+    sharing_check_model(setup);
     if (text_equals(json_text_at(setup_section(setup, "optimizer"), "type"), "lbfgs"))
         mistake_add(mistakes, "/optimizer/type",
                     "lbfgs searches on the loss of all the rows, which no party has; choose another, such as adam");

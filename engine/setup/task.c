@@ -12,8 +12,8 @@
 enum { FEW_VALUES = 20 };
 
 /* Known from the spec alone, since the task must be known before the network is built. 0 if it is not. */
-static int64_t last_layer_width(const Setup *setup) {
-    const json_t *layers = json_object_get(setup_section(setup, "model"), "layers");
+static int64_t last_layer_width(const json_t *model) {
+    const json_t *layers = json_object_get(model, "layers");
     for (size_t i = json_array_size(layers); i-- > 0;) {
         const json_t *layer = json_array_get(layers, i);
         int64_t width = json_integer_at(layer, "units") + json_integer_at(layer, "filters");
@@ -22,12 +22,21 @@ static int64_t last_layer_width(const Setup *setup) {
     return 0;
 }
 
-/* Picture sets and recordings nearly always number their classes, and the auto model has no last layer to say so. */
-static bool is_auto_on_tensors(const Setup *setup) {
+/* The features are chosen after the task, but none leaves out a tensor unasked. */
+static bool may_be_feature(const Setup *setup, const Column *column) {
+    const json_t *features = setup_section(setup, "features");
+    return features ? json_lists_text(features, column->name)
+                    : !json_lists_text(setup_section(setup, "ignore"), column->name);
+}
+
+/* Picture sets and recordings nearly always number their classes, so for those the auto model may choose a last layer
+ * that is as wide as the target has values. */
+static bool chooses_network_for_tensors(const Setup *setup) {
     const Dataset *dataset = setup->table.dataset;
-    if (!setup_is_auto(setup)) return false;
+    if (!setup_model_is(setup, &AUTO_FAMILY) || setup->kept || setup_section(setup, "sequence")) return false;
     for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
-        if (tensor_traits(dataset, column).kind != TENSOR_PLAIN) return true;
+        if (column->elements && may_be_feature(setup, column) && tensor_traits(dataset, column).kind != TENSOR_PLAIN)
+            return true;
     return false;
 }
 
@@ -47,13 +56,14 @@ static Task infer_task(Setup *setup, const Column *column, size_t target_count) 
     if (loss == LOSS_POISSON || setup_section(setup, "exposure")) return TASK_COUNT;
     if (target_count > 1 || (loss >= 0 && loss <= LOSS_HUBER)) return TASK_REGRESSION;
     if (column->numbers && json_integer_at(setup_section(setup, "sequence"), "horizon") > 1) return TASK_REGRESSION;
-    int64_t width = last_layer_width(setup);
+    bool takes_origins_model = setup->kept && setup_model_is(setup, &AUTO_FAMILY);
+    int64_t width = last_layer_width(json_object_get(takes_origins_model ? setup->kept->record : setup->spec, "model"));
     json_auto_t *values = parties_classes(setup, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES)));
     int64_t count = (int64_t)json_array_size(values);
     if (count == 2) return TASK_BINARY;
     if (column->type != COLUMN_NUMBER || loss >= 0 || (column->is_whole && count > 2 && count == width))
         return TASK_MULTICLASS;
-    if (is_auto_on_tensors(setup) && numbers_classes(setup, column)) {
+    if (chooses_network_for_tensors(setup) && numbers_classes(setup, column)) {
         warning_add(setup->warnings, "taken_as_classes",
                     "the numbers in \"%.200s\" are taken as classes; if they are amounts, set \"task\": \"regression\"",
                     column->name);
@@ -75,14 +85,15 @@ static const Target *kept_target(const Setup *setup, const json_t *columns) {
 /* The origin's classes keep their places, and new ones follow; but not where the job brings a head for its own. */
 static json_t *merge_classes(const Setup *setup, const Target *kept, json_t *own) {
     json_t *merged = json_deep_copy(kept->classes);
+    json_auto_t *known = classes_index(kept->classes);
     NumberText room;
     for (size_t i = 0; i < json_array_size(own); i++)
-        if (class_index(kept->classes, class_text(json_array_get(own, i), &room)) < 0)
+        if (!json_object_get(known, class_text(json_array_get(own, i), &room)))
             json_array_append(merged, json_array_get(own, i));
     size_t count = json_array_size(merged), own_count = json_array_size(own);
-    int64_t width = last_layer_width(setup);
+    int64_t width = last_layer_width(setup_section(setup, "model"));
     bool shares_none = count == own_count + (size_t)kept->class_count;
-    bool has_own_head = count != own_count && (width == (int64_t)own_count || (width == 1 && own_count == 2));
+    bool has_own_head = count != own_count && (width == 1 ? own_count == 2 : width == (int64_t)own_count);
     if (!shares_none && !has_own_head) return merged;
     json_decref(merged);
     return json_incref(own);
@@ -107,14 +118,15 @@ static bool choose_classes(Setup *setup, json_t *record, const Column *column, c
     return true;
 }
 
-static int64_t find_class(Setup *setup, const json_t *classes, const char *text, const char *pointer) {
-    int64_t index = class_index(classes, text);
-    if (index >= 0 || json_array_size(setup->mistakes) >= MOST_MISTAKES) return index;
+/* −1, with a mistake, if there is none. */
+static int64_t find_class(Setup *setup, json_t *index_by_text, const char *text, const char *pointer) {
+    json_t *index = json_object_get(index_by_text, text);
+    if (index) return json_integer_value(index);
+    if (json_array_size(setup->mistakes) >= MOST_MISTAKES) return -1;
     Suggestion suggestion = {.word = text};
-    NumberText room;
-    for (size_t i = 0; i < json_array_size(classes); i++)
-        suggestion_offer(&suggestion,
-                         arena_format(&setup->arena, "%.200s", class_text(json_array_get(classes, i), &room)));
+    const char *known;
+    json_object_foreach (index_by_text, known, index)
+        suggestion_offer(&suggestion, known);
     mistake_add_unknown(setup->mistakes, pointer, "class", suggestion);
     return -1;
 }
@@ -126,8 +138,9 @@ static void choose_positive_class(Setup *setup, json_t *record, Task task, const
         return;
     }
     NumberText room;
+    json_auto_t *index_by_text = classes_index(classes);
     int64_t positive = kept && kept->task == TASK_BINARY && json_equal(kept->classes, classes) ? kept->positive : 1;
-    if (given) positive = size_max(0, find_class(setup, classes, class_text(given, &room), "/positive_class"));
+    if (given) positive = size_max(0, find_class(setup, index_by_text, class_text(given, &room), "/positive_class"));
     json_object_set_new(record, "positive", json_integer(positive));
     json_object_set(setup->spec, "positive_class", json_array_get(classes, (size_t)positive));
 }
@@ -253,23 +266,51 @@ static void weigh_classes(Setup *setup) {
     double total = json_is_string(given) ? count_classes(setup, weights) : 0;
     for (int64_t i = 0; i < target->class_count; i++)
         weights[i] = weights[i] > 0 ? total / (double)target->class_count / weights[i] : 1;
+    json_auto_t *index_by_text = classes_index(target->classes);
     const char *text;
     json_object_foreach (given, text, weight) {
-        int64_t index = find_class(setup, target->classes, text, pointer_to_member("/class_weight", text).text);
+        int64_t index = find_class(setup, index_by_text, text, pointer_to_member("/class_weight", text).text);
         if (index >= 0) weights[index] = json_number_value(weight);
     }
     weights_rescale(weights, target->class_count);
 }
 
-static bool has_some_weight(const Setup *setup, const double *class_weights) {
-    const Labels *labels = &setup->table.labels;
-    for (int64_t i = 0; i < setup->training_rows.count; i++) {
-        int64_t row = row_set_at(setup->training_rows, i);
+static bool has_some_weight(const Labels *labels, RowSet rows, const double *class_weights) {
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t row = row_set_at(rows, i);
         if ((!labels->weights || labels->weights[row] > 0) &&
             (!class_weights || class_weights[(int64_t)labels->values[row]] > 0))
             return true;
     }
     return false;
+}
+
+/* Of the rows that train and validate now. Class weights have no part in the metrics. */
+static void check_weights(Setup *setup, const char *whose) {
+    const Labels *labels = &setup->table.labels;
+    if (!has_some_weight(labels, setup->training_rows, setup->class_weights))
+        mistake_add(setup->mistakes,
+                    has_some_weight(labels, setup->training_rows, NULL) ? "/class_weight" : "/sample_weight",
+                    "gives every training row%s a weight of 0", whose);
+    else if (setup->validation_rows.count > 0 &&
+             !has_some_weight(&setup->validation_table->labels, setup->validation_rows, NULL))
+        warning_add(setup->warnings, "weightless_validation",
+                    "every validation row%s has a sample weight of 0, so those rows give no metrics", whose);
+}
+
+static void check_weights_of_all(Setup *setup) {
+    for (const Setup *party = setup->parties; party && party < setup->parties + setup->party_count; party++)
+        if (!has_some_weight(&party->table.labels, party->training_rows, setup->class_weights))
+            mistake_add(setup->mistakes, party_pointer(party - setup->parties).text,
+                        "every training row has a weight of 0");
+    if (setup->parties || !setup_has_weights(setup)) return;
+    if (!setup->fold_count) check_weights(setup, "");
+    size_t earlier = json_array_size(setup->mistakes);
+    for (int fold = 0; fold < setup->fold_count && json_array_size(setup->mistakes) == earlier; fold++) {
+        setup_hold_out_part(setup, fold);
+        check_weights(setup, arena_format(&setup->arena, " of fold %d", fold + 1));
+    }
+    if (setup->fold_count) setup_hold_out_part(setup, setup->fold);
 }
 
 static Spread measure_target(const Setup *setup, const char *name) {
@@ -305,11 +346,6 @@ static bool standardise_target(Setup *setup) {
 
 bool setup_fit_target(Setup *setup) {
     weigh_classes(setup);
-    for (int i = 0; i < setup->party_count; i++)
-        if (!has_some_weight(&setup->parties[i], setup->class_weights))
-            mistake_add(setup->mistakes, party_pointer(i).text, "every training row has a weight of 0");
-    if (!setup->parties && !has_some_weight(setup, setup->class_weights))
-        mistake_add(setup->mistakes, setup->class_weights ? "/class_weight" : "/sample_weight",
-                    "gives every training row a weight of 0");
+    check_weights_of_all(setup);
     return setup->target.task != TASK_REGRESSION || standardise_target(setup);
 }

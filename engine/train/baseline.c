@@ -101,12 +101,10 @@ json_t *baseline_of_job(const Setup *setup, Error *error) {
     return baseline_score(setup, &setup->table.labels, training, table, scored, error);
 }
 
-/* The nearest to what the job minimises. Class weights skew the probabilities on purpose, so they go by another. */
+/* Class weights skew the probabilities on purpose, so such a job goes by another metric. */
 static const char *deciding_metric(const Setup *setup) {
     if (setup->class_weights) return setup->target.task == TASK_BINARY ? "auc" : "f1";
-    if (setup->target.classes) return "log_loss";
-    if (setup->target.task == TASK_COUNT) return "deviance";
-    return setup_error_metric(setup);
+    return setup_plain_metric(setup);
 }
 
 static double shortfall(const json_t *metrics, const char *metric) {

@@ -30,12 +30,13 @@ static JobOutcome train_folds(Rounds *rounds, Contender contender, int end) {
     return outcome;
 }
 
+/* A fold whose rows all weigh 0 has no metrics, which its baseline shows. */
 static double held_out_loss(const json_t *records) {
     double sum = 0, rows = 0;
     for (size_t i = 0; i < json_array_size(records); i++) {
-        const json_t *record = json_array_get(records, i);
-        const json_t *validation = json_object_get(json_object_get(record, "result"), "validation");
-        sum += json_number_at(record, "rows") * json_number_at(validation, "loss");
+        const json_t *record = json_array_get(records, i), *result = json_object_get(record, "result");
+        if (isnan(json_number_at(json_object_get(result, "baseline"), "loss"))) continue;
+        sum += json_number_at(record, "rows") * json_number_at(json_object_get(result, "validation"), "loss");
         rows += json_number_at(record, "rows");
     }
     return sum / rows;

@@ -158,6 +158,13 @@ class Rounds(FederatedTest):
         self.assertGreater(self.evaluate(job)["metrics"]["auc"], 0.8)
         self.assert_repeats(job)
 
+    def test_the_warm_up_suits_the_party_with_the_fewest_steps(self):
+        """The parties take 50, 110 and 23 steps an epoch."""
+        spec = {**self.among(local_epochs=5), **ALL_ROWS, "model": LINEAR, "training": {"epochs": 4, "batch_size": 1}}
+        self.assertEqual(self.validate(**spec)["spec"]["schedule"]["warmup_steps"], 3 * 460 // 100)
+        (warning,) = self.validate(**spec, schedule={"warmup_steps": 500})["warnings"]
+        self.assertEqual((warning["code"], warning["detail"][:8]), ("long_warmup", "party 3:"))
+
     def test_divergence_names_the_party(self):
         wild = [{**row, "a": 1e6 * row["a"]} for row in PARTIES[1]]
         spec = self.spec(**self.among([PARTIES[0], wild]), **UNSCALED, target="rent", model=LINEAR, optimizer="sgd")

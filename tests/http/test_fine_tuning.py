@@ -54,7 +54,32 @@ class FineTuning(ModellingTest):
         job = self.train(target="size", features=["town", "noise", "b", "a"], init=self.start(), **UNTRAINED)
         self.assertEqual(self.predictions(job), self.predictions(self.origin))
         other = self.validate(target="size", features=["a", "rent", "noise", "town"], init=self.start())
-        self.assertEqual(codes(other), ["other_features"])
+        self.assertEqual(codes(other), ["other_features", "init_shuffled_split"])
+
+    def test_validating_on_rows_that_the_origin_may_know_is_pointed_out(self):
+        for validation, warns in [
+            ({}, True),
+            ({"folds": 3, "shuffle": False}, True),
+            ({"shuffle": False}, False),
+            ({"time_column": "days"}, False),
+            ({"fraction": 0}, False),
+            ({"dataset": self.upload(shops(30, seed=1))}, False),
+        ]:
+            reply = self.validate(target="size", init=self.start(), validation=validation)
+            self.assertEqual(codes(reply), ["init_shuffled_split"] * warns, validation)
+        other_target = self.validate(model=model(1), init=self.start(skip=["head"]))
+        self.assertEqual(codes(other_target), ["partly_loaded"])
+
+    def test_the_origins_model_is_held_to_this_jobs_task(self):
+        """The worker reads the model from the resolved spec, and so must find nothing wrong that submission did not."""
+        ovr = self.train(target="size", model={"type": "linear", "multiclass": "ovr"}, **UNTRAINED)
+        self.assert_repeats(self.train(target=["sales", "rent", "days"], init={"from": ovr["id"]}, **UNTRAINED))
+        binary = self.train(model=model(1), **UNTRAINED)
+        one_class = self.upload([row for row in self.rows if row["open"] == "yes"])
+        self.assert_repeats(self.train(dataset=one_class, init={"from": binary["id"]}, **UNTRAINED))
+        gp = self.train(model={"type": "gp", "inducing_points": 4}, **UNTRAINED)
+        federated = {"dataset": None, "federated": {"parties": [one_class, self.spec()["dataset"]]}}
+        self.assertIn("federated", self.assert_refused("/model/type", **federated, init={"from": gp["id"]}))
 
     def test_mistakes(self):
         self.assertIn(

@@ -164,7 +164,7 @@ class Publishing(ServiceTest):
             self.train(epochs=epochs, validation=held_out, publish={"name": "best", "if_better": "loss"})
             for epochs in (1, 20, 1)
         )
-        weak_loss, strong_loss = weak["result"]["validation"]["loss"], strong["result"]["validation"]["loss"]
+        weak_loss, strong_loss = (job["result"]["validation"]["log_loss"] for job in (weak, strong))
         self.assertEqual([job["result"]["publish"]["version"] for job in (weak, strong, weak_again)], [1, 2, None])
         self.assertEqual(weak_again["result"]["publish"]["score"], weak_loss)
         self.assertAlmostEqual(weak_again["result"]["publish"]["previous_score"], strong_loss, 5)

@@ -165,6 +165,33 @@ class PublishingTest(ModellingTest):
         job = self.train(**spec)
         self.assertEqual((job["spec"]["publish"]["if_better"], job["result"]["publish"]["version"]), ("rmse", 2))
 
+    def compare(self, current, new, metric):
+        """The outcome of a linear model's attempt to replace another, each with its own changes."""
+        self.train(**{**LINEAR, **current}, publish={"name": "rival"})
+        return self.train(**{**LINEAR, **new}, publish={"name": "rival", "if_better": metric})["result"]["publish"]
+
+    def test_a_model_of_something_else_is_not_replaced(self):
+        for cause, metric, current, new in [
+            ('"sales"', "rmse", {"target": "sales"}, {"target": "rent"}),
+            ("regression", "accuracy", {"target": "weight"}, {"target": "weight", "task": "multiclass"}),
+            ("positive class", "f1", {"positive_class": "no"}, {}),
+        ]:
+            with self.subTest(cause):
+                outcome = self.compare(current, new, metric)
+                self.assertEqual((outcome["version"], outcome["previous_score"]), (None, None))
+                self.assertIn(cause, outcome["detail"])
+
+    def test_both_models_are_scored_by_one_measure(self):
+        """Two models that say the same, whatever their weights and losses."""
+        untrained = {"training": {"epochs": 0}}
+        for current, new in [
+            ({"target": "sales", "sample_weight": "days", **untrained}, {"target": "sales", **untrained}),
+            ({"target": "size", "model": {"type": "linear", "multiclass": "ovr"}, **untrained}, {"target": "size"}),
+        ]:
+            with self.subTest(current):
+                outcome = self.compare(current, {**new, **untrained}, "loss")
+                self.assert_close(outcome["previous_score"], outcome["score"])
+
 
 class WarningsTest(ModellingTest):
     def test_rare_classes_are_named(self):
@@ -180,6 +207,23 @@ class WarningsTest(ModellingTest):
         for validation in ({"time_column": "days"}, {"group_column": "days", "folds": 3}):
             self.assertIn("lopsided_split", codes(self.validate(dataset=dataset, validation=validation, **LINEAR)))
             self.assertEqual(codes(self.validate(validation=validation, **LINEAR)), [])
+
+    def test_every_fold_needs_rows_that_weigh_something(self):
+        def weighing(rows):
+            weighed = [{**row, "weight": int(index in rows)} for index, row in enumerate(self.rows)]
+            return {"dataset": self.upload(weighed), "sample_weight": "weight", **LINEAR}
+
+        folds = {"folds": 3, "shuffle": False}
+        self.assertIn("fold 3", self.assert_refused("/sample_weight", **weighing(range(160, 240)), validation=folds))
+        for validation in (folds, {"shuffle": False}):
+            reply = self.validate(**weighing(range(160)), validation=validation)
+            self.assertEqual(codes(reply), ["weightless_validation"])
+        job = self.train(
+            **{**weighing(range(80, 240)), "model": {"type": "auto", "candidates": ["sparse", "smooth"]}},
+            validation=folds,
+            **SHORT,
+        )
+        self.assertNotIn(None, [candidate["loss"] for candidate in job["result"]["candidates"]])
 
     def test_features_that_give_the_target_away_are_named(self):
         rows = sorted(shops(600), key=lambda row: (row["open"], row["sales"]))
