@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-WORK = ROOT / "build/roots"
+DEBIAN = os.environ.get("DEBIAN", "bookworm")
+WORK = ROOT / "build/roots" / DEBIAN
 USE = Path(__file__).with_name("use.sh")
 BUILDAH = ["buildah", f"--root={WORK}/images", f"--runroot={WORK}/running", "--storage-driver=vfs"]
 # A network with nothing but its own loopback, where port 8080 is free.
@@ -42,7 +43,7 @@ def minimal_debian():
         unfinished = WORK / "unfinished"
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir(parents=True)
-        run("debootstrap", "--variant=minbase", "bookworm", unfinished)
+        run("debootstrap", "--variant=minbase", DEBIAN, unfinished)
         unfinished.rename(root)
     return root
 
