@@ -21,7 +21,7 @@ CFLAGS ?= -O2 -g
 # Rows of tables leave their last members zero on purpose.
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
 SANITIZER_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1
-SANITIZER_coverage := --coverage -fprofile-update=single -O1 -g1
+SANITIZER_coverage := --coverage -fprofile-update=atomic -O1 -g1
 SANITIZER_thread := -fsanitize=thread -O1 -g1
 # OpenBLAS is loaded at run time, so only its headers are needed here.
 INCLUDES := -I. -I$(BUILD)/generated $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(LIBRARIES) openblas))

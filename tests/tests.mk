@@ -37,12 +37,18 @@ test-races: $(BUILD)/traind
 test-long: $(BUILD)/traind build/tests/faults.so
 	@KILLS=$(or $(KILLS),1000) $(RUN_HTTP_TESTS) test_durability.RandomKills
 
-# A process that is killed counts nothing. build/coverage/missed.txt lists the lines.
+# Atomic counters would slow the kernels tenfold. Without them, lanes garble some counts, which gcovr warns of.
+build/coverage/objects/engine/cpu/kernels/%: SANITIZER_coverage += -fprofile-update=single
+
+# A process that is killed counts nothing.
 coverage:
 	@docker/install.sh build test coverage
 	@find build/coverage -name '*.gcda' -delete 2>/dev/null || true
-	@$(MAKE) --keep-going test-unit test-http SANITIZE=coverage || echo "Some tests failed; the rest still count."
-	@gcovr --exclude 'tests/|build/' --gcov-ignore-parse-errors --print-summary --output build/coverage/missed.txt build/coverage
+	@$(MAKE) --keep-going test-unit test-http test-interop run-standin SANITIZE=coverage || \
+	    echo "Some tests failed; the rest still count."
+	@gcovr --exclude 'tests/|build/' --gcov-ignore-parse-errors --print-summary --output build/coverage/missed.txt \
+	    build/coverage 2>build/coverage/gcovr.log
+	@echo "build/coverage/missed.txt lists the lines that no test reached."
 
 build/conformance/bin/schemathesis:
 	@docker/install.sh conformance
