@@ -104,20 +104,15 @@ int votes_winner(const Votes *votes) {
     return votes->only[0] == 0 && votes->only[1] == 0 ? -1 : votes->only[1] > votes->only[0];
 }
 
-static int64_t count_of(const Survey *survey, ValueKind kind) {
-    return survey->kinds[kind].count;
-}
-
-/* Placeholders and infinities count neither for nor against a type. */
-static int64_t count_telling(const Survey *survey) {
-    return count_of(survey, VALUE_NUMBER) + count_of(survey, VALUE_DATE) + count_of(survey, VALUE_BOOLEAN) +
-           count_of(survey, VALUE_WORDS) + count_of(survey, VALUE_TENSOR);
+int64_t survey_count_telling(const Survey *survey) {
+    return survey_count(survey, VALUE_NUMBER) + survey_count(survey, VALUE_DATE) + survey_count(survey, VALUE_BOOLEAN) +
+           survey_count(survey, VALUE_WORDS) + survey_count(survey, VALUE_TENSOR);
 }
 
 /* Whether so many in 100 of the cells are of this kind, in one convention. */
 static bool is_nearly_all(const Survey *survey, ValueKind kind, const Votes *votes, int percent) {
-    int64_t fitting = count_of(survey, kind) - size_min(votes->only[0], votes->only[1]);
-    return fitting > 0 && 100 * fitting >= percent * count_telling(survey);
+    int64_t fitting = survey_count(survey, kind) - size_min(votes->only[0], votes->only[1]);
+    return fitting > 0 && 100 * fitting >= percent * survey_count_telling(survey);
 }
 
 static bool holds_codes(const Survey *survey) {
@@ -127,11 +122,12 @@ static bool holds_codes(const Survey *survey) {
 
 ColumnType survey_type(const Survey *survey, const Expectation *expectation) {
     if (expectation->has_type) return expectation->reading.type;
-    if (count_telling(survey) == 0) return count_of(survey, VALUE_PLACEHOLDER) ? COLUMN_CATEGORY : COLUMN_NUMBER;
+    if (survey_count_telling(survey) == 0)
+        return survey_count(survey, VALUE_PLACEHOLDER) ? COLUMN_CATEGORY : COLUMN_NUMBER;
     int percent = expectation->is_copied ? 100 : 99;
     if (is_nearly_all(survey, VALUE_NUMBER, &survey->marks, percent) && !holds_codes(survey)) return COLUMN_NUMBER;
     if (is_nearly_all(survey, VALUE_DATE, &survey->orders, percent)) return COLUMN_DATETIME;
-    bool is_tensor = count_of(survey, VALUE_TENSOR) == count_telling(survey);
+    bool is_tensor = survey_count(survey, VALUE_TENSOR) == survey_count_telling(survey);
     return is_tensor && !(survey->is_ragged && expectation->is_unwanted) ? COLUMN_TENSOR : COLUMN_CATEGORY;
 }
 
@@ -145,13 +141,13 @@ static int choose_convention(int option, const Votes *votes, int custom, int tra
     return usual;
 }
 
-static bool ambiguity_has_comma(const Survey *survey) {
+bool survey_ambiguity_has_comma(const Survey *survey) {
     return strchr(survey->marks.either.example.text, ',') != NULL;
 }
 
 static bool is_boolean(const Survey *survey) {
-    int64_t booleans = count_of(survey, VALUE_BOOLEAN);
-    if (booleans == 0 || booleans + survey->bits < count_telling(survey)) return false;
+    int64_t booleans = survey_count(survey, VALUE_BOOLEAN);
+    if (booleans == 0 || booleans + survey->bits < survey_count_telling(survey)) return false;
     if (survey->pairs & PAIR_TRUE_FALSE) return !(survey->pairs & PAIR_Y_N) || !(survey->pairs & PAIR_T_F);
     /* Letters have other meanings too, so they must come as a whole pair and alone. */
     bool is_one_pair = survey->pairs == PAIR_T_F || survey->pairs == PAIR_ON_OFF ||
@@ -177,7 +173,7 @@ Reading survey_decide(const Survey *survey, const Expectation *expectation, cons
     reading.type = survey_type(survey, expectation);
     reading.is_guessed = false;
     if (reading.type == COLUMN_NUMBER) {
-        DecimalMark usual = survey->is_continental && ambiguity_has_comma(survey) ? MARK_COMMA : MARK_POINT;
+        DecimalMark usual = survey->is_continental && survey_ambiguity_has_comma(survey) ? MARK_COMMA : MARK_POINT;
         reading.decimal = choose_convention(options->decimal, &survey->marks, customs->decimal, reading.decimal, usual,
                                             &reading.is_guessed);
         reading.is_percent = survey->percents.count > 0;
@@ -193,147 +189,4 @@ Reading survey_decide(const Survey *survey, const Expectation *expectation, cons
         decide_levels(survey, &reading);
     }
     return reading;
-}
-
-/* Whether a cell such as 1,234 was read in a way that neither its column nor the user vouches for. */
-static bool is_mark_doubtful(const Survey *survey, const Expectation *expectation, const Reading *reading,
-                             const Import *import) {
-    if (survey->marks.either.count == 0 || votes_winner(&survey->marks) >= 0 || import->options.decimal != MARK_UNKNOWN)
-        return false;
-    if (expectation->reading.decimal != MARK_UNKNOWN) return expectation->reading.decimal != reading->decimal;
-    /* 1.234 is a fraction nearly everywhere, except among semicolons. */
-    if (!ambiguity_has_comma(survey) && !survey->is_continental) return reading->decimal == MARK_COMMA;
-    return reading->is_guessed;
-}
-
-/* A spreadsheet that has lost a column's style saves its dates as counts of days. These are 1990 to 2049. */
-static bool may_count_days(const Draft *draft) {
-    bool has_date_name = strcasestr(draft->name, "date") || strcasecmp(draft->name, "day") == 0;
-    return has_date_name && draft->range.count > 0 && draft->range.minimum >= 32874 && draft->range.maximum < 54789;
-}
-
-static void report_numbers(const Survey *survey, const Expectation *expectation, const Draft *draft, Import *import) {
-    const Reading *reading = &draft->reading, *trained = &expectation->reading;
-    const char *example = survey->marks.either.example.text;
-    if (is_mark_doubtful(survey, expectation, reading, import))
-        import_warn(import, "ambiguous_number",
-                    "in column \"%s\", \"%s\" is read with a %s as its decimal mark; if that is wrong, pass decimal=%s",
-                    draft->name, example, reading->decimal == MARK_COMMA ? "comma" : "point",
-                    reading->decimal == MARK_COMMA ? "point" : "comma");
-    if (reading->is_percent && !trained->is_percent)
-        import_warn(import, "percent_sign", "in column \"%s\", a percentage such as \"%s\" is divided by 100",
-                    draft->name, survey->percents.example.text);
-    if (trained->is_percent && !reading->is_percent && draft->range.maximum > 1)
-        import_warn(import, "percent_sign",
-                    "column \"%s\" had percent signs in training, where 12%% was 0.12; numbers without one are not "
-                    "divided by 100",
-                    draft->name);
-    if (!expectation->has_type && may_count_days(draft))
-        import_warn(import, "dates_as_numbers",
-                    "column \"%s\" is read as numbers; if they are a spreadsheet's dates, pass types=%s:datetime",
-                    draft->name, draft->name);
-    if (__builtin_popcount(survey->currencies >> 1) > 1)
-        import_warn(import, "mixed_currencies",
-                    "column \"%s\" has several currency signs; the amounts are not converted", draft->name);
-}
-
-static void report_dates(const Survey *survey, const Expectation *expectation, const Draft *draft, Import *import) {
-    DateOrder order = draft->reading.date_order, trained = expectation->reading.date_order;
-    bool is_retrained = trained != ORDER_UNKNOWN && trained != order && import->options.date_order == ORDER_UNKNOWN;
-    const char *number = survey->kinds[VALUE_NUMBER].example.text;
-    double seconds = date_from_number(numeral_parse_plain(span_of(number)));
-    if (expectation->has_type && !isnan(seconds))
-        import_warn(import, "numbers_as_dates", "in column \"%s\", numbers are read as dates: %s is %s", draft->name,
-                    number, date_text(seconds, draft->has_time_of_day).text);
-    if (survey->guessed_zones.count > 0 && !expectation->is_trained)
-        import_warn(import, "ambiguous_time_zone",
-                    "in column \"%s\", the time zone of \"%s\" has several meanings: CST is read as American, BST as "
-                    "British and IST as Indian; if that is wrong, write an offset such as +08:00",
-                    draft->name, survey->guessed_zones.example.text);
-    bool is_vouched_for = expectation->is_trained || import->options.date_order != ORDER_UNKNOWN;
-    if (!is_vouched_for && survey->maybe_year_first > 0 && survey->maybe_year_first == count_of(survey, VALUE_DATE))
-        import_warn(
-            import, "ambiguous_date",
-            "in column \"%s\", \"%s\" is read with the year last; if the year comes first, pass date_order=year_first",
-            draft->name, survey->kinds[VALUE_DATE].example.text);
-    if (survey->orders.either.count == 0 || !(draft->reading.is_guessed || is_retrained)) return;
-    import_warn(import, "ambiguous_date",
-                "in column \"%s\", \"%s\" is read with the %s first; if that is wrong, pass date_order=%s", draft->name,
-                survey->orders.either.example.text, order == ORDER_DAY_FIRST ? "day" : "month",
-                order == ORDER_DAY_FIRST ? "month_first" : "day_first");
-}
-
-/* A column of labels that is mostly of this kind was probably meant to be of it. */
-static void report_near_miss(const Survey *survey, const Draft *draft, ValueKind kind, const char *unit,
-                             Import *import) {
-    const Votes *votes = kind == VALUE_NUMBER ? &survey->marks : &survey->orders;
-    const char *type = column_type_name(kind == VALUE_NUMBER ? COLUMN_NUMBER : COLUMN_DATETIME);
-    if (2 * count_of(survey, kind) < count_telling(survey) || count_of(survey, kind) == 0) return;
-    const Sighting *other = NULL;
-    for (ValueKind candidate = VALUE_NUMBER; candidate < VALUE_KIND_COUNT; candidate++)
-        if (candidate != kind && count_of(survey, candidate) > (other ? other->count : 0))
-            other = &survey->kinds[candidate];
-    if (other)
-        import_warn(import, "mixed_column",
-                    "column \"%s\" is mostly %ss but is read as labels, because of cells like \"%s\" in %s %" PRId64
-                    "; pass types=%s:%s to make those missing",
-                    draft->name, type, other->example.text, unit, other->place, draft->name, type);
-    else if (votes->only[0] && votes->only[1])
-        import_warn(import, "mixed_column", "column \"%s\" is read as labels, because it mixes %s; pass types=%s:%s",
-                    draft->name, kind == VALUE_NUMBER ? "decimal points and commas" : "day-first and month-first dates",
-                    draft->name, type);
-}
-
-static void report_labels(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
-                          Import *import) {
-    if (survey->spelled_na.count && count_of(survey, VALUE_WORDS) > 0 && !survey->has_other_words)
-        import_warn(
-            import, "missing_or_label",
-            "in column \"%s\", \"NA\" is read as missing; if it is a label, pass missing= with nothing after it",
-            draft->name);
-    if (draft->reading.booleans[true][0]) {
-        if (survey->respelled_booleans.count && !expectation->is_trained)
-            import_warn(import, "similar_labels",
-                        "in column \"%s\", spellings such as \"%s\" are read as \"%s\" or \"%s\"", draft->name,
-                        survey->respelled_booleans.example.text, draft->reading.booleans[true],
-                        draft->reading.booleans[false]);
-        return;
-    }
-    if (expectation->has_type) return;
-    report_near_miss(survey, draft, VALUE_NUMBER, unit, import);
-    report_near_miss(survey, draft, VALUE_DATE, unit, import);
-    const char *words = survey->kinds[VALUE_WORDS].example.text;
-    if (date_has_unknown_zone(span_trim(span_of(words))))
-        import_warn(import, "unknown_time_zone",
-                    "column \"%s\" is not read as dates, because the time zone of \"%s\" is not known; write an offset "
-                    "such as +08:00, or a region such as Asia/Shanghai",
-                    draft->name, words);
-    if (10 * survey->with_units.count > 9 * count_telling(survey))
-        import_warn(import, "number_with_unit",
-                    "column \"%s\" is read as labels, because its numbers have a unit, as in \"%s\"; if they are "
-                    "amounts, move the unit to the header",
-                    draft->name, survey->with_units.example.text);
-}
-
-/* 99/12/31 is a date in no other order. */
-static void report_year_first(const Survey *survey, const Expectation *expectation, const Draft *draft,
-                              Import *import) {
-    const char *example = survey->kinds[VALUE_WORDS].example.text;
-    if (expectation->has_type && draft->reading.type != COLUMN_DATETIME) return;
-    if (date_parse_year_first(span_trim(span_of(example)), &(Date){0}))
-        import_warn(
-            import, "ambiguous_date",
-            "in column \"%s\", \"%s\" is not read as a date; if its year comes first, pass date_order=year_first",
-            draft->name, example);
-}
-
-void survey_report(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
-                   Import *import) {
-    report_year_first(survey, expectation, draft, import);
-    switch (draft->reading.type) {
-    case COLUMN_NUMBER: report_numbers(survey, expectation, draft, import); break;
-    case COLUMN_DATETIME: report_dates(survey, expectation, draft, import); break;
-    case COLUMN_TENSOR: break;
-    default: report_labels(survey, expectation, draft, unit, import); break;
-    }
 }

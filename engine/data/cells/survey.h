@@ -59,12 +59,18 @@ void survey_add(Survey *survey, const Value *value, int64_t place);
 bool survey_add_run(Survey *survey, int count, const ShortTally *tally, DecimalMark mark);
 /* Whether all that the value adds to the survey, were it to come again, is one to the count of its kind. */
 bool survey_only_counts(const Survey *survey, const Value *value);
+
+static inline int64_t survey_count(const Survey *survey, ValueKind kind) {
+    return survey->kinds[kind].count;
+}
+
+/* The cells that count for or against a type, as placeholders and infinities do not. */
+int64_t survey_count_telling(const Survey *survey);
+/* Whether the numbers that can be read in two ways are like 1,234, and not like 1.234. */
+bool survey_ambiguity_has_comma(const Survey *survey);
 /* The convention that a column's own cells decide, or -1. */
 int votes_winner(const Votes *votes);
 /* A category here may still turn out to be text, which is stored in the same way. */
 ColumnType survey_type(const Survey *survey, const Expectation *expectation);
 Reading survey_decide(const Survey *survey, const Expectation *expectation, const Options *options,
                       const Customs *customs);
-/* Warns of what was guessed, and of what the user may have meant otherwise. `unit` is what a place counts: "line". */
-void survey_report(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
-                   Import *import);

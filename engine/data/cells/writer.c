@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/doubts.h"
 #include "engine/data/cells/unicode.h"
 
 void writer_init(ColumnWriter *writer, Import *import, Draft *draft, const char *unit) {
@@ -210,5 +211,5 @@ void writer_finish(ColumnWriter *writer, const Survey *survey) {
     if (type == COLUMN_CATEGORY || type == COLUMN_TEXT) finish_labels(writer);
     if (writer->expectation.is_unwanted) return;
     report_misfits(writer);
-    survey_report(survey, &writer->expectation, writer->draft, writer->unit, writer->import);
+    doubts_report(survey, &writer->expectation, writer->draft, writer->unit, writer->import);
 }
