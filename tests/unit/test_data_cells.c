@@ -207,6 +207,8 @@ static void test_dates_in_their_spellings(void **state) {
         {"2024-03-31 02:30 Europe/Paris", "2024-03-31T01:30:00Z"},
         {"2024-10-27 02:30 Europe/Paris", "2024-10-27T00:30:00Z"},
         {"2024-07-31T10:00[US/Eastern]", "2024-07-31T14:00:00Z"},
+        {"31/Jan/2024:13:05:07 +0100", "2024-01-31T12:05:07Z"},
+        {"January 31, 2024 at 1:05 p.m.", "2024-01-31T13:05:00Z"},
         {"2024-01-31 10:00 Europe/Atlantis", NULL},
         {"2024-01-31 10:00 ERROR", NULL},
         {"2024-01-31 10:00 +0100 and more", NULL},
@@ -248,14 +250,19 @@ static void test_dates_that_may_start_with_the_year(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
-static void test_a_time_zone_that_is_not_certain_gives_a_warning(void **state) {
+static void test_dates_that_are_guessed_or_not_read_give_a_warning(void **state) {
     (void)state;
     static const DataCase CASES[] = {
         {"t\n2024-01-31 10:00 CET\n", .table = "['t'], ['2024-01-31T09:00:00Z']"},
         {"t\n2024-01-31 10:00 IST\n", .table = "['t'], ['2024-01-31T04:30:00Z']", .warning = "several meanings"},
         {"t\n2024-01-31 10:00 NPT\n", .table = "['t'], ['2024-01-31 10:00 NPT']", .warning = "is not known"},
         {"t\n2024-01-31 10:00 Europe/Atlantis\n", .warning = "is not known"},
-        {"t\n2024-01-31 10:00 started\n", .table = "['t'], ['2024-01-31 10:00 started']"},
+        {"t\n2024年1月31日\n", .warning = "is not known"},
+        {"t;n\n31. März 2024;1\n", .warning = "is not known"},
+        {"t\n31JAN2024\n", .warning = "is not known"},
+        {"t\n31JAN2024\n", "{'types': 't:category'}", .table = "['t'], ['31JAN2024']"},
+        {"a,b,c,d,e\n2019 Mazda 3,2019-20,INV-2024-01-15,2024-001-17,2024-01-31 10:00 the job has been started\n",
+         "{'header': 'true'}"},
         {"t\n01/07/2024 10:00 Europe/Paris\n", "{'date_order': 'day_first'}",
          .table = "['t'], ['2024-07-01T08:00:00Z']"},
     };
@@ -306,7 +313,7 @@ int main(void) {
         cmocka_unit_test(test_dates_in_their_spellings),
         cmocka_unit_test(test_days_agree_with_the_c_library),
         cmocka_unit_test(test_dates_that_may_start_with_the_year),
-        cmocka_unit_test(test_a_time_zone_that_is_not_certain_gives_a_warning),
+        cmocka_unit_test(test_dates_that_are_guessed_or_not_read_give_a_warning),
         cmocka_unit_test(test_labels_cannot_be_chosen_to_share_a_slot),
         cmocka_unit_test(test_numbers_that_may_be_a_spreadsheets_dates),
     };

@@ -203,7 +203,7 @@ static Date take_day(Span *text) {
     Span after_two = *text;
     char second_separator = take_separator(text);
     Field c = take_field(text);
-    if (a.is_name && next_byte(*text) == ':') {
+    if (a.is_name && second_separator == ' ' && c.digits <= 2 && next_byte(*text) == ':') {
         *text = after_two;
         return take_year_after_time(a, b, text);
     }
@@ -218,7 +218,8 @@ static double take_fraction(Span *text) {
 
 /* The seconds since midnight, or NaN. */
 static double take_clock(Span *text) {
-    if (!take_byte(text, 'T') && take_separator(text) != ' ') return NAN;
+    if (!take_byte(text, 'T') && !take_byte(text, ':') && take_separator(text) != ' ') return NAN;
+    span_take_prefix(text, SPAN("at "));
     Field hour = take_digits(text, 2), second = {.digits = 2};
     if (hour.digits == 0 || !take_byte(text, ':')) return NAN;
     Field minute = take_digits(text, 2);
@@ -227,7 +228,8 @@ static double take_clock(Span *text) {
     if (text->length > 0) {
         span_take_prefix(text, SPAN("\u202F"));
         *text = span_trim(*text);
-        bool is_morning = take_word(text, "am"), is_afternoon = take_word(text, "pm");
+        bool is_morning = take_word(text, "am") || span_take_prefix(text, SPAN("a.m."));
+        bool is_afternoon = take_word(text, "pm") || span_take_prefix(text, SPAN("p.m."));
         if ((is_morning || is_afternoon) && hour.value <= 12) hour.value = hour.value % 12 + (is_afternoon ? 12 : 0);
     }
     if (minute.digits != 2 || second.digits != 2) return NAN;
@@ -270,11 +272,24 @@ bool date_parse(Span text, Date *date) {
     return add_time(date, text);
 }
 
-bool date_has_unknown_zone(Span text) {
-    const char *space = memrchr(text.bytes, ' ', (size_t)text.length);
-    if (!space || !zone_looks_like_name(span_between(space + 1, span_end(text)))) return false;
-    Span rest = span_trim(span_between(text.bytes, space));
-    return span_contains(rest, SPAN(":")) && date_parse(rest, &(Date){0});
+bool date_is_suspected(Span text) {
+    enum { MOST_WORDS = 4 };
+    bool starts_with_digit = byte_is_digit(next_byte(text)), has_clock = false, ends_with_year = false;
+    int years = 0, pairs = 0, words = 0;
+    while (text.length > 0) {
+        Field number = take_digits(&text, 9);
+        ends_with_year = number.digits == 4 && number.value >= 1900 && number.value < 2100;
+        if (number.digits > 2 && !ends_with_year && !has_clock) return false;
+        years += ends_with_year;
+        pairs += number.digits == 1 || number.digits == 2;
+        has_clock |= number.digits > 0 && next_byte(text) == ':';
+        if (number.digits > 0) continue;
+        Span word = next_word(text);
+        words += word.length > 0;
+        text = span_after(text, size_max(word.length, 1));
+    }
+    bool has_day = pairs >= 2 || (pairs == 1 && ends_with_year && words <= 2);
+    return years == 1 && words <= MOST_WORDS && has_day && (starts_with_digit || has_clock);
 }
 
 bool date_parse_year_first(Span text, Date *date) {

@@ -16,8 +16,8 @@ typedef struct {
 bool date_parse(Span text, Date *date);
 /* For 24/03/15, and perhaps a time, as a day of 2024. If it is not one, the date is left as it was. */
 bool date_parse_year_first(Span text, Date *date);
-/* Whether it would be a date and a time, but for a last word that may name a time zone. */
-bool date_has_unknown_zone(Span text);
+/* Whether a text that date_parse() refuses has a year with a day or a clock, and little else. */
+bool date_is_suspected(Span text);
 /* For 2024-01-31 and 2024-01-31T13:05:07, which are by far the commonest forms; otherwise NaN. */
 double date_parse_iso(Span text);
 /* For a column that is known to hold dates. The size of the number tells what it is: a year, a spreadsheet's count of

@@ -89,6 +89,17 @@ static void report_near_miss(const Survey *survey, const Draft *draft, ValueKind
                     draft->name, type);
 }
 
+/* The first cell speaks for a column that is mostly words. */
+static void report_unread_words(const Survey *survey, const Draft *draft, Import *import) {
+    const char *example = survey->kinds[VALUE_WORDS].example.text;
+    if (2 * survey_count(survey, VALUE_WORDS) <= survey_count_telling(survey)) return;
+    if (date_is_suspected(span_trim(span_of(example))))
+        import_warn(import, "unread_dates",
+                    "column \"%s\" is not read as dates, because the spelling or time zone of \"%s\" is not known; if "
+                    "they are dates, write them like 2024-01-31T13:05:07+01:00",
+                    draft->name, example);
+}
+
 static void report_labels(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,
                           Import *import) {
     if (survey->spelled_na.count && survey_count(survey, VALUE_WORDS) > 0 && !survey->has_other_words)
@@ -107,12 +118,7 @@ static void report_labels(const Survey *survey, const Expectation *expectation, 
     if (expectation->has_type) return;
     report_near_miss(survey, draft, VALUE_NUMBER, unit, import);
     report_near_miss(survey, draft, VALUE_DATE, unit, import);
-    const char *words = survey->kinds[VALUE_WORDS].example.text;
-    if (date_has_unknown_zone(span_trim(span_of(words))))
-        import_warn(import, "unknown_time_zone",
-                    "column \"%s\" is not read as dates, because the time zone of \"%s\" is not known; write an offset "
-                    "such as +08:00, or a region such as Asia/Shanghai",
-                    draft->name, words);
+    report_unread_words(survey, draft, import);
     if (10 * survey->with_units.count > 9 * survey_count_telling(survey))
         import_warn(import, "number_with_unit",
                     "column \"%s\" is read as labels, because its numbers have a unit, as in \"%s\"; if they are "

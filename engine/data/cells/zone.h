@@ -15,5 +15,3 @@ bool zone_parse(Span text, Zone *zone);
 /* From seconds since 1970 on the zone's clocks. NaN for NaN, and for a region that does not exist. An hour that the
  * clocks skip or repeat has the offset from before the change. */
 double zone_to_utc(const Zone *zone, double local);
-/* Whether it is written like an abbreviation or a region, known or not. */
-bool zone_looks_like_name(Span text);
