@@ -39,6 +39,8 @@ static void test_numbers_have_a_value_for_each_decimal_mark(void **state) {
         {"12,5 €", NAN, 12.5},
         {"USD 7", 7, 7},
         {"(12.5)", -12.5, NAN},
+        {"$(1,200.50)", -1200.5, NAN},
+        {"$ -", 0, 0},
         {"12.5-", -12.5, NAN},
         {"−3", -3, -3},
         {"1.1%", 0.011, NAN},

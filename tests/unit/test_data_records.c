@@ -55,6 +55,7 @@ static void test_libsvm(void **state) {
         {"1 0:5\n2 1:6\n", .table = "['label', 'column_1', 'column_2'], [1, 5, 0], [2, 0, 6]", .warning = "start at 0"},
         {"1 5:2 2000:1\n0 3:1\n0\n",
          .table = "['label', 'features'], [1, {'4': 2, '1999': 1}], [0, {'2': 1}], [0, {}]"},
+        {"1,2 1:5 2:6\n3 1:7 2:8\n", .table = "['label', 'column_1', 'column_2'], ['1,2', 5, 6], ['3', 7, 8]"},
         {"1 1:1\n1 1:2\n1 1:x\n", .error = "line 3 of the LIBSVM file has \"1:x\""},
         {"1 1:1 1:2\n", "{'format': 'libsvm'}", .error = "twice"},
         {"1 999999999:1\n", .error = "limit"},

@@ -9,10 +9,10 @@ static const char RELATIONS[] =
     "<Relationships>" RELATION("r1", "worksheet", "notes.xml") RELATION("r2", "worksheet", "/xl/data.xml")
         RELATION("r3", "styles", "styles.xml") RELATION("r4", "sharedStrings", "strings.xml") "</Relationships>";
 static const char STYLES[] =
-    "<s><numFmts><numFmt numFmtId='164' formatCode='yyyy\\-mm\\-dd hh:mm'/>"
+    "<s><numFmts><numFmt numFmtId='9164' formatCode='yyyy\\-mm\\-dd hh:mm'/>"
     "<numFmt numFmtId='165' formatCode='[Red]0.0 \"days\"'/><numFmt numFmtId='166' formatCode='00000'/></numFmts>"
     "<cellStyleXfs><xf numFmtId='14'/></cellStyleXfs><cellXfs><xf numFmtId='0'/><xf numFmtId='14'/>"
-    "<xf numFmtId='164'/><xf numFmtId='165'/><xf numFmtId='166'/><xf numFmtId='20'/></cellXfs></s>";
+    "<xf numFmtId='9164'/><xf numFmtId='165'/><xf numFmtId='166'/><xf numFmtId='20'/></cellXfs></s>";
 static const char STRINGS[] =
     "<sst><si><t>name</t></si><si><r><t>a \"b\"</t></r><r><t>_x000A_c &amp; d</t></r><rPh><t>no</t></rPh></si></sst>";
 static const char NOTES[] = "<w><row>" TEXT("Notes") "</row><row>" TEXT("draft") "</row></w>";

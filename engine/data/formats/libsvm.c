@@ -30,6 +30,7 @@ typedef struct {
     Span text;
     int64_t rows, first_index, last_index, width;
     bool has_labels;
+    bool has_label_lists; /* 1,2 is two labels, and no decimal comma */
 } Reader;
 
 static Lines lines_begin(Span text) {
@@ -109,6 +110,7 @@ static bool measure(Reader *reader) {
     Lines lines = lines_begin(reader->text);
     for (reader->first_index = 1; lines_next(&lines); reader->rows++) {
         reader->has_labels |= lines.label.length > 0;
+        reader->has_label_lists |= span_contains(lines.label, SPAN(","));
         import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
         if (lines.count == 0) continue;
         reader->first_index = size_min(reader->first_index, lines.pairs[0].index);
@@ -196,7 +198,8 @@ static void scan_table(Table *table, void *context) {
 static bool read_table(Reader *reader, int dense_count) {
     Import *import = reader->import;
     Table *table = table_new(import, "line", false);
-    if (reader->has_labels) table_add_column(table, SPAN("label"));
+    if (reader->has_labels && table_add_column(table, SPAN("label")) >= 0 && reader->has_label_lists)
+        table_expect_labels(table, 0);
     for (int i = 1; i <= dense_count; i++)
         table_add_column(table, span_of(arena_format(&import->arena, "column_%d", i)));
     bool is_read = table_fill(table, scan_table, &(Scan){reader, dense_count});

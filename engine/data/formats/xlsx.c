@@ -8,7 +8,7 @@
 #include "engine/data/formats/xlsx_sheet.h"
 #include "engine/data/formats/xml.h"
 
-enum { MOST_SHEETS = 1000, MOST_STYLES = 1 << 16, FORMAT_IDS = 1 << 12, MOST_PADDED_DIGITS = 15 };
+enum { MOST_SHEETS = 1000, MOST_STYLES = 1 << 16, FORMAT_IDS = 1 << 16, MOST_PADDED_DIGITS = 15 };
 
 typedef struct {
     const char *name, *relation, *path;
@@ -98,9 +98,10 @@ static void start_in_styles(void *context, const char *name, const char **attrib
     Reader *reader = context;
     Workbook *workbook = &reader->workbook;
     long id = strtol(xml_attribute(attributes, "numFmtId"), NULL, 10);
-    if (id < 0 || id >= FORMAT_IDS) id = 0;
+    if (id < 0 || id >= FORMAT_IDS) id = 0; /* the general format, which is never redefined */
     if (text_equals(name, "cellXfs")) reader->is_in_cell_styles = true;
-    if (text_equals(name, "numFmt")) reader->formats[id] = style_of_format(xml_attribute(attributes, "formatCode"));
+    if (text_equals(name, "numFmt") && id > 0)
+        reader->formats[id] = style_of_format(xml_attribute(attributes, "formatCode"));
     if (text_equals(name, "xf") && reader->is_in_cell_styles && workbook->style_count < MOST_STYLES)
         *ARENA_PUSH(&workbook->import->arena, workbook->styles, workbook->style_count) = reader->formats[id];
 }
