@@ -77,7 +77,8 @@ static void decode_types(Options *options, const char *text, Arena *arena, Error
         item = *end ? end + 1 : end;
     }
     if (*item)
-        refuse(error, "types", item, "name:type between commas, where a type is number, category, text or datetime");
+        refuse(error, "types", item,
+               "name:type between commas, where a type is number, category, text, datetime or tensor");
 }
 
 bool options_decode(Options *options, const json_t *texts, Arena *arena, Error *error) {

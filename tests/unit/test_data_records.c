@@ -67,10 +67,23 @@ static void test_libsvm(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_arrays_in_the_cells_of_a_csv(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {"v,n\n\"[-1.5, 2]\",1\n", .table = "['v', 'n'], ['[-1.5, 2]', 1]", .warning = "types=v:tensor"},
+        {"v,n\n,0\n\"[1, 2]\",1\n", "{'types': 'v:tensor'}", .table = "['v', 'n'], [[null, null], 0], [[1, 2], 1]"},
+        {"v,n\n\"[1, 2]\",1\n[3],2\n", "{'types': 'v:tensor'}", .error = "in line 3, column \"v\" has the shape [1]"},
+        {"v,n\n\"[1, 2]\",1\nx,2\n", "{'types': 'v:tensor'}", .error = "is not an array of numbers"},
+        {"v,n\n1,1\n", "{'types': 'v:tensor'}", .error = "holds no JSON arrays"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
 static void test_files_are_read_as_in_training(void **state) {
     (void)state;
     static const DataCase CASES[] = {
         {"Size Code\n1\n2.0\n", .training = "size_code\n1\nx\ny\n", .table = "['Size Code'], ['1'], ['2']"},
+        {"v,n\n\"[1, 2]\",1\n", .training = "[{\"v\": [3, 4]}]", .table = "['v', 'n'], [[1, 2], 1]"},
         {"zip,n\n2134,007\n", .training = "zip,n\n02134,1\n", .table = "['zip', 'n'], ['02134', 7]"},
         {"a,b\n\"1,250\",x\n", .training = "a;b\n0,5;x\n", .table = "['a', 'b'], [1.25, 'x']"},
         {"b;a\n3,5;1,250\n", .training = "a,b\n0.5,0.5\n", .table = "['b', 'a'], [3.5, 1.25]", .warning = "comma"},
@@ -227,6 +240,7 @@ int main(void) {
         cmocka_unit_test(test_forms_of_json),
         cmocka_unit_test(test_a_key_that_first_comes_late),
         cmocka_unit_test(test_libsvm),
+        cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),
         cmocka_unit_test(test_files_are_read_as_in_training),
         cmocka_unit_test(test_after_training_on_a_file_with_no_header),
         cmocka_unit_test(test_rows_are_read_as_in_training),

@@ -98,6 +98,12 @@ static void report_unread_words(const Survey *survey, const Draft *draft, Import
                     "column \"%s\" is not read as dates, because the spelling or time zone of \"%s\" is not known; if "
                     "they are dates, write them like 2024-01-31T13:05:07+01:00",
                     draft->name, example);
+    const char *first_item = example + strspn(example, "[ -");
+    if (example[0] == '[' && byte_is_digit(*first_item) && first_item[strspn(first_item, "0123456789.eE+-")] == ',')
+        import_warn(import, "unread_arrays",
+                    "column \"%s\" is not read as numbers; if cells like \"%s\" are arrays of one shape, pass "
+                    "types=%s:tensor",
+                    draft->name, example, draft->name);
 }
 
 static void report_labels(const Survey *survey, const Expectation *expectation, const Draft *draft, const char *unit,

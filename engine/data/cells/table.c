@@ -96,11 +96,17 @@ bool table_check_cell(Table *table, int column, int64_t place, Span text) {
                               table->unit, place, table_draft(table, column)->name, DATA_MAX_CELL_BYTES);
 }
 
+/* In a table of text, a tensor is written as JSON. */
+static void put_tensor_text(TableColumn *column, const Value *value, int64_t place) {
+    json_auto_t *cell = json_loadb(value->text.bytes, (size_t)value->text.length, 0, NULL);
+    put_value(column, cell ? &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell} : value, place);
+}
+
 static void put_text(TableColumn *column, Span text, int64_t place) {
     Value value;
     value_from_text(&value, text, missing_spellings(column));
     if (column->writer.expectation.reading.is_year_first) value_put_year_first(&value);
-    put_value(column, &value, place);
+    (column->writer.expectation.reading.type == COLUMN_TENSOR ? put_tensor_text : put_value)(column, &value, place);
 }
 
 void table_put_text(Table *table, int index, Span text) {

@@ -98,11 +98,9 @@ static Span read_label(ColumnWriter *writer, const Value *value) {
     return label_of(&writer->label);
 }
 
-/* In a table of text, a tensor is written as JSON. */
 static json_t *tensor_of(const Value *value) {
     if (value->kind == VALUE_TENSOR) return json_incref((json_t *)value->tensor);
-    if (value->kind == VALUE_NUMBER) return json_from_double(value->numeral.values[MARK_POINT]);
-    return json_loadb(value->text.bytes, (size_t)value->text.length, 0, NULL);
+    return value->kind == VALUE_NUMBER ? json_from_double(value->numeral.values[MARK_POINT]) : NULL;
 }
 
 static void add_tensor(ColumnWriter *writer, const Value *value, int64_t place) {
