@@ -59,6 +59,7 @@ typedef struct {
     int draft_count;
     json_t *names, *warnings;
     bool has_made_up_names; /* the file gave none, so a schema may change them */
+    bool has_pictures, has_workbook;
 } Import;
 
 /* What is known about a column before its cells are seen. */

@@ -100,6 +100,7 @@ static void test_resizing(void **state) {
         (DataCase){.options = "{'image_size': '1,4'}", .table = "['image'], [[[[0], [25], [75], [100]]]]"});
     data_check_and_free(make_png(1, 1, PNG_FORMAT_GRAY, "\0"),
                         (DataCase){.options = "{'image_size': '0,4'}", .error = "image_size"});
+    data_check_bytes(SPAN("[{\"t\": [[1]]}]"), (DataCase){.options = "{'image_size': '4'}", .warning = "is ignored"});
     Buffer wide = make_png(100, 200, PNG_FORMAT_GRAY, (uint8_t[100 * 200]){0});
     Dataset *dataset = data_must_read(buffer_span(&wide), NULL, NULL);
     assert_string_equal(shape_text(dataset->columns[0].shape).text, "[32, 64, 1]");

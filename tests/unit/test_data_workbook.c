@@ -81,6 +81,7 @@ static void test_the_choice_of_sheet(void **state) {
     check_sheet("", ROWS, (DataCase){.options = "{'sheet': '1'}", .table = "['Notes'], ['draft']"});
     check_sheet("", ROWS, (DataCase){.options = "{'sheet': 'Sales'}", .error = "has \"Notes\", \"Data\""});
     check_sheet("", "", (DataCase){.error = "sheet is empty"});
+    data_check_bytes(SPAN("a\n1\n"), (DataCase){.options = "{'sheet': '2'}", .warning = "not a workbook"});
 }
 
 static void test_damaged_workbooks(void **state) {

@@ -87,7 +87,7 @@ static bool add_column(Reader *reader, const char *name, Shape shape) {
     reader->resized = (Picture){(int)shape.sizes[0], (int)shape.sizes[1], shape.rank == 3 ? (int)shape.sizes[2] : 1,
                                 arena_alloc(&import->arena, (size_t)shape_count(shape), 1)};
     import->format = "images";
-    import->has_made_up_names = true;
+    import->has_made_up_names = import->has_pictures = true;
     return true;
 }
 

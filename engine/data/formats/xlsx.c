@@ -185,6 +185,7 @@ static void read_sheet(Reader *reader) {
 bool xlsx_read(Import *import, Blob *archive) {
     Reader reader = {.workbook = {.import = import}, .archive = archive};
     import->format = "xlsx";
+    import->has_workbook = true;
     if (parse_part(&reader, "xl/workbook.xml", (XmlHandlers){.start = start_in_workbook}) &&
         parse_part(&reader, "xl/_rels/workbook.xml.rels", (XmlHandlers){.start = start_in_relations}) &&
         read_styles(&reader) && read_strings(&reader))
