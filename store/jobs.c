@@ -2,6 +2,7 @@
 #include "store/jobs.h"
 
 #include "engine/base/json.h"
+#include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "store/internal.h"
 
@@ -79,27 +80,57 @@ json_t *jobs_get_summary(Store *store, const char *id, Error *error) {
     return json_incref(json_object_get(row, "summary"));
 }
 
-/* Only the conditions in use are written, so that SQLite picks their index. The values are always bound. */
-static void write_list_statement(Buffer *text, const JobFilter *filter) {
-    bool walks_tags = filter->tag && !text_equals(filter->state, "running"); /* those are always few */
-    const char *order = walks_tags ? "job_tags.job" : "serial";
-    buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM ", filter->with_spec ? ", spec" : "");
-    buffer_append_text(text, walks_tags ? "job_tags CROSS JOIN jobs ON serial = job_tags.job AND tag = ?4" : "jobs");
+/* A filter that has an index. The values are always bound: ?1 is the cursor, and ?2 onwards are these. */
+typedef struct {
+    const char *size;          /* counts its jobs, up to a thousand */
+    const char *source, *walk; /* what lists them, and the column by which it does */
+    const char *condition;
+} Index;
+
+#define COUNT_SOME(rows) "SELECT count(*) FROM (SELECT 1 FROM " rows " LIMIT 1000)"
+
+static const Index INDEXES[] = {
+    {COUNT_SOME("job_tags WHERE tag = ?"), "job_tags CROSS JOIN jobs ON serial = job_tags.job AND tag = ?2",
+     "job_tags.job", "EXISTS (SELECT 1 FROM job_tags AS own WHERE own.tag = ?2 AND own.job = serial)"},
+    {COUNT_SOME("jobs WHERE name = ?"), "jobs INDEXED BY jobs_by_name", "serial", "name = ?3"},
+    {COUNT_SOME("jobs WHERE state = ?"), "jobs INDEXED BY jobs_by_state", "serial", "state = ?4"},
+};
+
+enum { INDEX_COUNT = COUNT_OF(INDEXES) };
+
+/* The filter with the fewest jobs leads. SQLite cannot know which that is, as it depends on the values. */
+static const Index *choose_index(Sql *sql, const char *const values[INDEX_COUNT]) {
+    static const Index NONE = {.source = "jobs", .walk = "serial"};
+    int count = 0;
+    for (int i = 0; i < INDEX_COUNT; i++)
+        count += values[i] != NULL;
+    const Index *chosen = &NONE;
+    int64_t fewest = INT64_MAX;
+    for (int i = 0; i < INDEX_COUNT; i++) {
+        int64_t size = !values[i] ? INT64_MAX : count > 1 ? sql_integer(sql, INDEXES[i].size, values[i]) : 0;
+        if (size < fewest) chosen = &INDEXES[i];
+        fewest = size_min(fewest, size);
+    }
+    return chosen;
+}
+
+static void write_list_statement(Buffer *text, Sql *sql, const JobFilter *filter) {
+    const char *const values[INDEX_COUNT] = {filter->tag, filter->name, filter->state};
+    const Index *index = choose_index(sql, values);
+    buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM %s", filter->with_spec ? ", spec" : "", index->source);
     if (filter->with_spec) buffer_append_text(text, " CROSS JOIN job_documents ON job_documents.job = serial");
-    buffer_format(text, " WHERE %s < ?1", order);
-    if (filter->state) buffer_append_text(text, " AND state = ?2");
-    if (filter->tag && !walks_tags)
-        buffer_append_text(text, " AND EXISTS (SELECT 1 FROM job_tags WHERE tag = ?4 AND job_tags.job = serial)");
-    if (filter->name) buffer_append_text(text, " AND name = ?3");
+    buffer_format(text, " WHERE %s < ?1", index->walk);
+    for (int i = 0; i < INDEX_COUNT; i++)
+        if (values[i]) buffer_format(text, " AND %s", INDEXES[i].condition);
     if (filter->search) buffer_append_text(text, " AND (instr(lower(name), lower(?5)) OR instr(id, lower(?5)))");
-    buffer_format(text, " ORDER BY %s DESC", order);
+    buffer_format(text, " ORDER BY %s DESC", index->walk);
 }
 
 json_t *jobs_list(Store *store, const JobFilter *filter, Page page, Error *error) {
-    Buffer text = {.limit = 1024};
-    write_list_statement(&text, filter);
     ScopedSql *sql = sql_read(store->database, error);
-    json_t *list = sql_page(sql, page.limit, buffer_text(&text), page.after, filter->state, filter->name, filter->tag,
+    Buffer text = {.limit = 1024};
+    write_list_statement(&text, sql, filter);
+    json_t *list = sql_page(sql, page.limit, buffer_text(&text), page.after, filter->tag, filter->name, filter->state,
                             filter->search);
     buffer_free(&text);
     json_t *rows = json_object_get(list, "data");

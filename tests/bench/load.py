@@ -19,7 +19,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "http"))
 from harness import Server, endless_job, moons, network, small_job
 
 POLL_SECONDS = 0.25
-LISTS = ["limit=50&spec=false", "limit=50&state=queued", "limit=50&tag=nightly&spec=false", "state=running&spec=false"]
+LISTS = [
+    "limit=50&spec=false",
+    "limit=50&state=queued",
+    "limit=50&tag=nightly&spec=false",
+    "state=running&spec=false",
+    "state=failed&tag=nightly",
+]
 
 
 class Client:
@@ -61,11 +67,27 @@ async def submit(server, spec, count):
     return [job for share in shares for job in share]
 
 
-async def time_lists(server):
-    client = await Client().open(server)
-    medians = [statistics.median([await client.timed_get(f"/v1/jobs?{query}") for _ in range(200)]) for query in LISTS]
-    client.writer.close()
+async def time_lists(*servers):
+    """For each query, each server's median. They take turns, as the machine's speed drifts."""
+    clients, medians = [await Client().open(server) for server in servers], []
+    for query in LISTS:
+        rounds = [[await client.timed_get(f"/v1/jobs?{query}") for client in clients] for _ in range(200)]
+        medians.append([statistics.median(times) for times in zip(*rounds)])
+    for client in clients:
+        client.writer.close()
     return medians
+
+
+async def compare_lists(server):
+    """With a server that has only 100 jobs."""
+    small = Server("--workers=1", "--log-level=warning")
+    try:
+        dataset = small.upload(moons(200))["id"]
+        small.wait_for_step(small.submit(endless_job(dataset)))
+        await submit(small, small_job(dataset, tags=["nightly"]), 100)
+        return await time_lists(small, server)
+    finally:
+        small.close()
 
 
 async def crowd(server, running, queued, clients, seconds):
@@ -119,11 +141,9 @@ async def measure(server, options):
     server.wait_for_step(running)
     spec = small_job(dataset, tags=["nightly"])
 
-    queued = await submit(server, spec, 100)
-    few = await time_lists(server)
     began = time.monotonic()
-    queued += await submit(server, spec, options.queued - 100)
-    print(f"{options.queued} jobs queued, at {(options.queued - 100) / (time.monotonic() - began):.0f} a second")
+    queued = await submit(server, spec, options.queued)
+    print(f"{options.queued} jobs queued, at {options.queued / (time.monotonic() - began):.0f} a second")
 
     times = await crowd(server, running, queued, options.clients, options.seconds)
     p50, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
@@ -133,14 +153,14 @@ async def measure(server, options):
     print(f"memory after each tenth of {options.predictions} predictions, MB:", *(f"{size:.1f}" for size in sizes))
 
     await submit(server, spec, options.listed - options.queued)
-    many = await time_lists(server)
-    for query, before, after in zip(LISTS, few, many):
+    pairs = await compare_lists(server)
+    for query, (before, after) in zip(LISTS, pairs):
         print(f"listing {query}: {before:.2f} ms at 100 jobs, {after:.2f} ms at {options.listed}")
     assert server.job(running)["state"] == "running"
     goals = {
         "p99 under 50 ms": p99 < 50,
         "flat memory": sizes[-1] - sizes[0] < 2,
-        "lists as quick": all(after < 1.5 * before + 0.5 for before, after in zip(few, many)),
+        "lists as quick": all(after < 1.5 * before + 0.5 for before, after in pairs),
     }
     print(", ".join(f"{goal}: {'met' if is_met else 'MISSED'}" for goal, is_met in goals.items()))
     return all(goals.values())
