@@ -71,14 +71,16 @@ void handle_get_metrics(Request *request) {
 void handle_get_summary(Request *request) {
     json_auto_t *summary = jobs_get_summary(request->store, request->arguments[0], &request->error);
     const char *format = json_text_at(request->query, "format");
+    const char *line_length = json_text_at(request->query, "line_length"),
+               *positions = json_text_at(request->query, "positions");
     if (!summary || !(format ? text_equals(format, "text") : request_prefers(request, "text/plain"))) {
+        if (line_length || positions)
+            error_set(&request->error, ERROR_INVALID, "invalid_parameter",
+                      "?line_length= and ?positions= shape the text table: add ?format=text");
         reply_json(request, json_incref(summary));
         return;
     }
     Buffer table = {.limit = SUMMARY_TABLE_BYTES};
-    job_summary_table(summary, json_text_at(request->query, "line_length"), json_text_at(request->query, "positions"),
-                      &table, &request->error);
-    if (table.overflowed)
-        error_set(&request->error, ERROR_INVALID, "table_too_large", "the table is too large: ask for JSON");
+    job_summary_table(summary, line_length, positions, &table, &request->error);
     reply_bytes(request, TEXT_TYPE, table.bytes, table.length);
 }

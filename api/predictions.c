@@ -59,6 +59,11 @@ static bool follow_name(Request *request) {
     return resolve_model(request);
 }
 
+static void copy_parameters(const Request *request, json_t *inference) {
+    json_object_set(inference, "layer", json_object_get(request->query, "layer"));
+    json_object_set(inference, "keep", json_object_get(request->query, "keep"));
+}
+
 static void add_input(Request *request, json_t *task) {
     const char *dataset = json_text_at(request->document, "dataset");
     Path folder;
@@ -68,6 +73,7 @@ static void add_input(Request *request, json_t *task) {
     if (dataset || rows_of(request)) return;
     json_object_set_new(task, "may_be_json", json_boolean(!request->body.is_form));
     json_object_update_new(task, datasets_describe_upload(request, NULL));
+    copy_parameters(request, task); /* a form's fields have joined the query */
 }
 
 static void answer_in_child(Request *request) {
@@ -134,9 +140,9 @@ static void answer_in_lane(Request *request) {
 static void begin(Request *request, bool is_evaluation) {
     const Buffer *body = &request->body.memory;
     json_t *inference = inference_parse_inputs(buffer_text(body), body->length, &request->error);
+    if (inference) require_no_reader_options(request->query, &request->error);
     request->document = inference = inference ? inference : json_object();
-    json_object_set(inference, "layer", json_object_get(request->query, "layer"));
-    json_object_set(inference, "keep", json_object_get(request->query, "keep"));
+    copy_parameters(request, inference);
     json_object_set_new(inference, "is_evaluation", json_boolean(is_evaluation));
     json_object_set_new(inference, "as_csv", json_boolean(!is_evaluation && request_prefers(request, "text/csv")));
     if (!resolve_model(request)) return;

@@ -45,13 +45,17 @@ void request_park(Request *request, Handler *handler) {
     request->is_parking = true;
 }
 
+/* What is being created is finished even so, and a repeat of the request finds it. */
+int request_watched_socket(const Request *request) {
+    return request->route->creates ? -1 : request->client->socket;
+}
+
 json_t *request_run_task(Request *request, json_t *task) {
     const Backend *backend = &request->api->backend;
-    /* What is being created is finished even so, and a repeat of the request finds it. */
-    int client_socket = request->route->creates ? -1 : request->client->socket;
-    json_t *result = error_is_set(&request->error)
+    Error *error = &request->error;
+    json_t *result = error_is_set(error)
                          ? NULL
-                         : backend->run_task(backend->context, task, client_socket, &request->error);
+                         : backend->run_task(backend->context, task, request_watched_socket(request), NULL, error);
     json_decref(task);
     return result;
 }

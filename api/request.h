@@ -71,6 +71,8 @@ void request_continue(Request *request, Lane lane, Handler *handler);
 /* The same, on the I/O thread, once the request's watch has news or is over. */
 void request_park(Request *request, Handler *handler);
 
+/* The socket whose hanging up ends the request's tasks, or -1. */
+int request_watched_socket(const Request *request);
 /* Runs a task of task.h, which it frees. For LANE_CHILD. */
 json_t *request_run_task(Request *request, json_t *task);
 /* Whether an earlier request with this one's Idempotency-Key has made something: that is then the `subject`, and this

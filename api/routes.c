@@ -149,7 +149,7 @@ const Route ROUTES[] = {
     {"GET", "/v1/models/{ref}/variables", "list_variables", "List variables", handle_get_variables, LANE_CHILD,
      {VALUES}, .status = 200, .reply_schema = "VariableList"},
     {"GET", "/v1/models/{ref}/variables/{name*}", "get_variable", "Get one variable", handle_get_variables, LANE_CHILD,
-     {VALUES}, .status = 200, .reply_schema = "Variable"},
+     .status = 200, .reply_schema = "Variable"},
     {"GET", "/v1/models/{ref}/model.safetensors", "get_safetensors", "Download a model", handle_get_safetensors,
      LANE_CHILD, {LAYOUT}, .status = 200, .reply_type = "application/octet-stream"},
     {"GET", "/v1/models/{ref}/model.onnx", "get_onnx", "Export a model as ONNX", handle_get_onnx, LANE_CHILD,

@@ -2,46 +2,13 @@
  * "webhook" mean is checked here, and both kinds of mistake are reported together. */
 #include "api/handlers.h"
 #include "api/log.h"
-#include "api/request.h"
-#include "engine/base/clock.h"
+#include "api/references.h"
+#include "api/task.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
-#include "engine/sweep.h"
 #include "store/jobs.h"
 #include "store/models.h"
 #include "store/sweeps.h"
-
-typedef struct {
-    Store *store;
-    const NewDataset *upload; /* may be NULL */
-    json_t *needs;            /* the ids of all that the engine has asked for */
-} References;
-
-static void note_need(References *references, const char *id) {
-    if (!json_lists_text(references->needs, id)) json_array_append_new(references->needs, json_string(id));
-}
-
-static bool find_dataset(void *context, const char *id, Path *folder) {
-    References *references = context;
-    Error ignored = {0};
-    if (references->upload && text_equals(id, references->upload->id.text))
-        *folder = references->upload->folder;
-    else if (!datasets_locate(references->store, id, folder, &ignored))
-        return false;
-    note_need(references, id);
-    return true;
-}
-
-static bool find_model(void *context, const char *reference, char id[JOB_ID_SIZE], Path *file) {
-    References *references = context;
-    Error error = {0};
-    Id found = models_resolve(references->store, reference, &error);
-    if (error_is_set(&error)) return false;
-    snprintf(id, JOB_ID_SIZE, "%s", found.text);
-    *file = store_model_file(references->store, id);
-    note_need(references, id);
-    return true;
-}
 
 /* Clears the fault, for the next check. */
 static void add_mistake(Request *request, const char *root, const char *pointer, Error *fault) {
@@ -86,73 +53,38 @@ static void refuse_spec(Request *request) {
               json_text_at(first, "detail"), others);
 }
 
-/* A shutdown waits for the lanes, and so for every check that has begun. */
-static bool require_in_service(const Api *api, Error *error) {
-    return !api->is_stopping || error_set(error, ERROR_BUSY, "shutting_down", "the service is shutting down");
-}
-
-typedef struct {
-    const Api *api;
-    double began;
-} SweepCheck;
-
-/* Once a hundredth of the limit is spent it goes by the pace so far, so that a refusal does not take the whole. */
-static bool may_go_on(void *context, int64_t checked, int64_t count, Error *error) {
-    const SweepCheck *check = context;
-    if (!require_in_service(check->api, error)) return false;
-    double limit = check->api->settings.task_seconds, spent = clock_seconds() - check->began;
-    if (checked == 0 || spent < limit / 100) return true;
-    double expected = spent / (double)checked * (double)count;
-    return expected <= limit ||
-           error_set(
-               error, ERROR_TOO_LARGE, "took_too_long",
-               "checking %lld such trials would take %.3g seconds, and the limit is %g (--task-seconds): try fewer",
-               (long long)count, expected, limit);
-}
-
 typedef enum { A_JOB, A_SWEEP } Submission;
 
 /* Mistakes come before any other fault. */
-static json_t *resolve_as(Request *request, Submission kind, const json_t *given, References *references) {
-    const ApiSettings *settings = &request->api->settings;
-    Path scratch = store_scratch_folder(request->store);
-    JobEnvironment environment = {.context = references,
-                                  .find_dataset = find_dataset,
-                                  .find_model = find_model,
-                                  .scratch_folder = scratch.text,
-                                  .default_threads = (int)settings->job_threads,
-                                  .memory_limit = settings->job_memory_bytes,
-                                  .gpus = {request->api->backend.context, request->api->backend.survey_gpus},
-                                  .rank_offer = settings->rank_offer};
+static json_t *resolve(Request *request, Submission kind, const json_t *given, References references) {
+    if (request->api->is_stopping) { /* a shutdown waits for all that is in the lanes */
+        error_set(&request->error, ERROR_BUSY, "shutting_down", "the service is shutting down");
+        return NULL;
+    }
     Error fault = {0};
-    request->mistakes = json_array();
     bool is_sweep = kind == A_SWEEP;
-    SweepPatience patience = {&(SweepCheck){request->api, clock_seconds()}, may_go_on};
-    json_auto_t *resolved = is_sweep ? sweep_resolve(given, &environment, patience, request->mistakes, &fault)
-                                     : job_resolve(given, &environment, request->mistakes, &fault);
+    json_auto_t *outcome = references_resolve(request, references, given, is_sweep, &fault);
+    json_t *resolved = json_object_get(outcome, "resolved");
+    request->mistakes = json_array();
+    json_array_extend(request->mistakes, json_object_get(outcome, "mistakes"));
     check_service_sections(request, is_sweep ? json_object_get(given, "job") : given, is_sweep ? "/job" : "");
     if (json_array_size(request->mistakes) > 0)
         refuse_spec(request);
     else
         request->error = fault;
-    return error_is_set(&request->error) ? NULL : json_incref(resolved);
-}
-
-static json_t *resolve(Request *request, const json_t *spec, References *references) {
-    if (!require_in_service(request->api, &request->error)) return NULL;
-    json_t *resolved = resolve_as(request, A_JOB, spec, references);
-    warn_of_unfair_comparison(resolved);
-    return resolved;
+    if (error_is_set(&request->error)) return NULL;
+    if (!is_sweep) warn_of_unfair_comparison(resolved);
+    return json_incref(resolved);
 }
 
 void handle_validate_job(Request *request) {
     json_auto_t *spec = body_json(&request->body), *needs = json_array();
-    if (spec) reply_json(request, resolve(request, spec, &(References){request->store, NULL, needs}));
+    if (spec) reply_json(request, resolve(request, A_JOB, spec, (References){NULL, needs}));
 }
 
 static void queue_job(Request *request, const json_t *spec, const NewDataset *upload) {
     json_auto_t *needs = json_array();
-    json_auto_t *resolved = resolve(request, spec, &(References){request->store, upload, needs});
+    json_auto_t *resolved = resolve(request, A_JOB, spec, (References){upload, needs});
     if (!resolved) return;
     const json_t *webhook = json_object_get(spec, "webhook");
     NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload};
@@ -196,7 +128,7 @@ static void queue_form(Request *request) {
 
 static void queue_json(Request *request) {
     json_auto_t *spec = body_json(&request->body);
-    if (spec) queue_job(request, spec, NULL);
+    if (spec && require_no_reader_options(request->query, &request->error)) queue_job(request, spec, NULL);
 }
 
 static bool may_queue(Request *request) {
@@ -216,8 +148,7 @@ void handle_submit_job(Request *request) {
 
 static void queue_sweep(Request *request) {
     json_auto_t *given = body_json(&request->body), *needs = json_array();
-    json_auto_t *resolved =
-        given ? resolve_as(request, A_SWEEP, given, &(References){request->store, NULL, needs}) : NULL;
+    json_auto_t *resolved = given ? resolve(request, A_SWEEP, given, (References){NULL, needs}) : NULL;
     if (!resolved) return;
     const json_t *webhook = json_object_get(json_object_get(given, "job"), "webhook");
     NewSweep sweep = {id_create("sweep_"), resolved, needs, json_is_object(webhook) ? webhook : NULL};

@@ -78,7 +78,7 @@ static json_t *describe_devices(const Api *api) {
     json_t *devices = json_array(), *cpu = engine_describe_cpu();
     json_object_set_new(cpu, "available", json_true());
     json_array_append_new(devices, cpu);
-    json_auto_t *survey = api->backend.survey_gpus(api->backend.context);
+    json_auto_t *survey = api->backend.survey_gpus(api->backend.context, false);
     const json_t *gpus = json_object_get(survey, "gpus");
     const char *reason = json_text_at(survey, "reason");
     if (reason)
@@ -92,11 +92,19 @@ static json_t *describe_devices(const Api *api) {
     return devices;
 }
 
+static json_t *describe_ranks(RankOffer offer) {
+    const char *obstacle = ranks_obstacle(offer);
+    return json_pack("{s:b, s:o*, s:o*}", "available", !obstacle, "reason",
+                     obstacle ? json_sprintf("a job with ranks %s", obstacle) : NULL, "slots",
+                     offer.slots > 0 ? json_integer(offer.slots) : NULL);
+}
+
 void handle_get_system(Request *request) {
     const Api *api = request->api;
     reply_json(request,
-               json_pack("{s:s, s:o, s:o, s:o, s:I, s:o}", "version", TRAIND_VERSION, "devices", describe_devices(api),
-                         "workers", api->backend.describe_workers(api->backend.context), "jobs",
+               json_pack("{s:s, s:o, s:o, s:o, s:o, s:I, s:o}", "version", TRAIND_VERSION, "devices",
+                         describe_devices(api), "distributed", describe_ranks(api->settings.rank_offer), "workers",
+                         api->backend.describe_workers(api->backend.context), "jobs",
                          jobs_count(request->store, &request->error), "disk_free_bytes",
                          (json_int_t)store_free_bytes(request->store), "limits", describe_limits(&api->settings)));
 }

@@ -2,6 +2,7 @@
 
 #include "api/body.h"
 #include "api/limits.h"
+#include "api/routes.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
 
@@ -21,6 +22,14 @@ bool inference_write(const json_t *inference, const Model *model, const Dataset 
                               .warnings = as_csv ? warnings : NULL,
                               .threads = threads};
     return model_predict(model, dataset, &options, stream, error);
+}
+
+bool require_no_reader_options(const json_t *query, Error *error) {
+    for (const Parameter *parameter = READER_PARAMETERS; parameter->name; parameter++)
+        if (json_object_get(query, parameter->name))
+            return error_set(error, ERROR_INVALID, "invalid_parameter",
+                             "?%s= says how to read a data file, and this request has none", parameter->name);
+    return true;
 }
 
 static bool starts_as_object(const char *body, size_t length) {

@@ -11,6 +11,7 @@ static bool check_candidates(Setup *first, const json_t *spec) {
         Setup other;
         are_right = setup_open_candidate(&other, spec, first, i);
         first->memory_bytes = size_max(first->memory_bytes, other.memory_bytes);
+        first->gpu_bytes = size_max(first->gpu_bytes, other.gpu_bytes);
         if (json_integer_at(other.spec, "threads") > json_integer_at(first->spec, "threads"))
             json_object_set(first->spec, "threads", setup_section(&other, "threads"));
         setup_close(&other);
@@ -37,8 +38,9 @@ json_t *job_resolve(const json_t *spec, const JobEnvironment *environment, json_
     if (setup_open(&setup, spec, environment, mistakes, error) && check_candidates(&setup, spec)) {
         setup_warn_of_pitfalls(&setup);
         Summary summary = setup_summary(&setup);
-        resolved = json_pack("{s:o, s:O, s:I, s:O}", "spec", resolved_spec(&setup, spec), "summary", summary.json,
-                             "memory_bytes", (json_int_t)setup.memory_bytes, "warnings", setup.warnings);
+        resolved = json_pack("{s:o, s:O, s:I, s:I, s:O}", "spec", resolved_spec(&setup, spec), "summary", summary.json,
+                             "memory_bytes", (json_int_t)setup.memory_bytes, "gpu_memory_bytes",
+                             (json_int_t)(setup.gpu ? setup.gpu_bytes : 0), "warnings", setup.warnings);
         summary_free(&summary);
     }
     setup_close(&setup);

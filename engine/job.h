@@ -31,9 +31,9 @@ typedef struct {
     const char *ranking_metric; /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
 } JobEnvironment;
 
-/* Checks all that can be known before training, and returns {spec, summary, memory_bytes, warnings}, where `spec` is
- * resolved. For a wrong spec it returns NULL with the code "invalid_spec", and appends {pointer, detail} for every
- * mistake to the array `mistakes`. It reads the dataset, so it may take seconds. Thread-safe. */
+/* Checks all that can be known before training, and returns {spec, summary, memory_bytes, gpu_memory_bytes, warnings},
+ * where `spec` is resolved. For a wrong spec it returns NULL with the code "invalid_spec", and appends {pointer,
+ * detail} for every mistake to the array `mistakes`. It reads the dataset, so it may take seconds. Thread-safe. */
 json_t *job_resolve(const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
 
 /* The processes that a resolved spec runs as. */

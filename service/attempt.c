@@ -87,6 +87,14 @@ int attempt_gpu(const Attempt *attempt) {
     return attempt->gpu;
 }
 
+void attempt_set_gpu(Attempt *attempt, int gpu) {
+    attempt->gpu = gpu;
+}
+
+static bool awaits_gpu(const Attempt *attempt) {
+    return attempt->gpu == GPU_AWAITED && attempt->wish != WISH_CANCEL && !attempt->is_suspending;
+}
+
 /* While the store takes no news, the worker is made to wait on its pipe, so that memory stays bounded. */
 static bool is_backed_up(const Attempt *attempt) {
     return json_array_size(attempt->news.epochs) + json_array_size(attempt->news.steps) > MOST_UNRECORDED;
@@ -102,7 +110,7 @@ static double hangs_at(const Attempt *attempt) {
 }
 
 double attempt_due(const Attempt *attempt) {
-    if (attempt->child_role == CHILD_NONE) return attempt->retry_at;
+    if (attempt->child_role == CHILD_NONE) return awaits_gpu(attempt) ? INFINITY : attempt->retry_at;
     double due = fmin(hangs_at(attempt), child_due(&attempt->child));
     if (attempt->allocation) due = fmin(due, allocation_due(attempt->allocation));
     return fmin(due, attempt->has_news ? attempt->record_at : INFINITY);
@@ -355,6 +363,7 @@ static void watch_child(Attempt *attempt, Error *error) {
 }
 
 bool attempt_advance(Attempt *attempt) {
+    if (awaits_gpu(attempt)) return false;
     Error error = {0};
     if (attempt->child_role != CHILD_NONE) watch_child(attempt, &error);
     bool is_over =

@@ -9,7 +9,7 @@
 
 typedef struct Attempt Attempt;
 
-/* Takes the result of queue_claim. `gpu` may be NO_GPU. */
+/* Takes the result of queue_claim. `gpu` is NO_GPU, or GPU_AWAITED to start no worker until attempt_set_gpu. */
 Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds);
 /* Kills its worker if that is still running. */
 void attempt_free(Attempt *attempt);
@@ -17,6 +17,7 @@ void attempt_free(Attempt *attempt);
 /* What it takes of this machine. */
 Share attempt_share(const Attempt *attempt);
 int attempt_gpu(const Attempt *attempt);
+void attempt_set_gpu(Attempt *attempt, int gpu);
 void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]);
 /* When to call attempt_advance even if its pipes are silent, by clock_seconds(). */
 double attempt_due(const Attempt *attempt);

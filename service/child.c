@@ -21,7 +21,7 @@ static const double WRAPPER_GRACE_SECONDS = 10;
 
 /* Its commands are blocked until it can obey them, and it has a group of its own, so that Ctrl-C is the server's to
  * pass on. /proc/self/exe is this very binary even after an upgrade has replaced the file. */
-static int spawn(Child *child, int events, int log) {
+static int spawn(Child *child, int answers, int events, int log) {
     sigset_t blocked, defaulted;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGNAL_STOP);
@@ -38,9 +38,9 @@ static int spawn(Child *child, int events, int log) {
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, answers, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, events, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     char *arguments[] = {"traind", child->is_wrapped ? "launch" : "worker", child->task_file.text, NULL};
     int fault = posix_spawn(&child->pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -58,6 +58,7 @@ static void let_go(Child *child) {
         close_descriptor(&child->pipes[i].descriptor);
         buffer_free(&child->pipes[i].unread);
     }
+    close_descriptor(&child->answers);
     unlink(child->task_file.text);
     child->pid = 0;
 }
@@ -79,10 +80,15 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
             error_from_errno(error, "cannot make a pipe");
         child->pipes[i] = (struct ChildPipe){ends[i][0], {.limit = EVENT_LIMIT}};
     }
-    errno = error_is_set(error) ? 0 : spawn(child, ends[EVENTS][1], ends[LOG][1]);
+    int input[2] = {-1, -1};
+    if (pipe2(input, O_CLOEXEC) != 0) error_from_errno(error, "cannot make a pipe");
+    child->answers = input[1];
+    errno = error_is_set(error) ? 0 : spawn(child, input[0], ends[EVENTS][1], ends[LOG][1]);
     if (errno) error_from_errno(error, "cannot start a worker");
     for (int i = 0; i < CHILD_PIPES; i++)
         close_descriptor(&ends[i][1]);
+    close_descriptor(&input[0]);
+    if (!json_flag_at(task, "asks")) close_descriptor(&child->answers);
     if (error_is_set(error)) let_go(child);
     return !error_is_set(error);
 }
@@ -90,6 +96,10 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
 void child_fill_poll(const Child *child, struct pollfd polled[CHILD_PIPES]) {
     for (int i = 0; i < CHILD_PIPES; i++)
         polled[i] = (struct pollfd){.fd = child->pid ? child->pipes[i].descriptor : -1, .events = POLLIN};
+}
+
+void child_poll(struct pollfd *polled, nfds_t count, double until) {
+    poll(polled, count, (int)ceil(1000 * fmin(fmax(until - clock_seconds(), 0), 60)));
 }
 
 static void take_event(Child *child, const char *line, size_t length, EventHandler *handler, void *context) {
@@ -162,6 +172,15 @@ void child_read(Child *child, EventHandler *handler, void *context) {
     read_pipe(child, EVENTS, handler, context);
     read_pipe(child, LOG, handler, context);
     if (child->pipes[EVENTS].descriptor < 0 && child->pipes[LOG].descriptor < 0) reap(child);
+}
+
+/* If this fails the child is dead, which the next read shows. */
+void child_answer(const Child *child, const json_t *answer) {
+    char *line = json_to_text(answer);
+    size_t length = strlen(line);
+    line[length] = '\n';
+    file_write_all(child->answers, line, length + 1, &(Error){0});
+    free(line);
 }
 
 double child_due(const Child *child) {

@@ -22,6 +22,7 @@ typedef struct {
         int descriptor;
         Buffer unread;
     } pipes[CHILD_PIPES]; /* its events and its log */
+    int answers;          /* its standard input, which stays open only for a task that "asks" */
     const char *job;      /* for the log; may be NULL */
     Path task_file;
     double last_heard; /* by clock_seconds() */
@@ -39,12 +40,16 @@ typedef struct {
 bool child_start(Child *child, const Store *store, json_t *task, const char *job, const json_t *wrapper, Error *error);
 /* What to wait for, before child_read. */
 void child_fill_poll(const Child *child, struct pollfd polled[CHILD_PIPES]);
+/* poll, until that time by clock_seconds(), or for a minute at most. */
+void child_poll(struct pollfd *polled, nfds_t count, double until);
 
 typedef void EventHandler(void *context, json_t *event);
 
 /* Takes what has come, without waiting: events go to the handler, which may be NULL, and the rest to the log. Reaps the
  * child if it has ended. */
 void child_read(Child *child, EventHandler *handler, void *context);
+/* To its last "question" event; NULL is sent as null. */
+void child_answer(const Child *child, const json_t *answer);
 /* When to call child_read even if the pipes are silent, by clock_seconds(). */
 double child_due(const Child *child);
 

@@ -72,7 +72,7 @@ static const Option OPTIONS[] = {
     {"hang-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(hang_seconds), "600", 0.1, 1e7,
      "how long a worker may be silent"},
     {"task-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(api.task_seconds), "3600", 0.001, 1e6,
-     "how long parsing an upload, checking a sweep or a large prediction may take"},
+     "how long parsing an upload, checking a spec or a large prediction may take"},
     {"log-level", "LEVEL", COMMAND_SERVE, OPTION_TEXT, FIELD(log_level), "info",
      .help = "info, warning or error; info logs every request"},
     {"data", "[FIELD=]FILE", COMMAND_TRAIN, OPTION_LIST, FIELD(data_files),

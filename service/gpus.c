@@ -1,84 +1,114 @@
 #include "service/gpus.h"
 
-#include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 
 #include <pthread.h>
 
-/* What kept all GPUs from being used may pass, so such a survey is made again after this long. */
-static const double RETRY_SECONDS = 60;
+static const double FRESH_SECONDS = 60;
 
 enum { MOST_GPUS = 64 };
 
 struct Gpus {
-    GpuProbe *probe;
-    void *context;
-    pthread_mutex_t mutex; /* for the next two */
+    GpuProbe probe;
+    pthread_mutex_t mutex; /* for all below */
+    pthread_cond_t has_surveyed;
+    pthread_t surveyor;
+    bool has_surveyor, is_surveying;
     json_t *survey;
     double surveyed_at;
-    _Atomic bool is_busy[MOST_GPUS];
-    int count, busy_count; /* as the supervisor knows them */
+    bool is_busy[MOST_GPUS];
+    int busy_count;
 };
 
-Gpus *gpus_create(GpuProbe *probe, void *context) {
+Gpus *gpus_create(GpuProbe probe) {
     Gpus *gpus = memory_alloc(1, sizeof *gpus);
-    *gpus = (Gpus){probe, context, PTHREAD_MUTEX_INITIALIZER};
+    *gpus = (Gpus){probe, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     return gpus;
 }
 
 void gpus_free(Gpus *gpus) {
-    if (gpus) json_decref(gpus->survey);
+    if (gpus->has_surveyor) pthread_join(gpus->surveyor, NULL);
+    json_decref(gpus->survey);
     free(gpus);
 }
 
-static json_t *copy_survey(Gpus *gpus) {
+static void *make_survey(void *context) {
+    Gpus *gpus = context;
+    json_t *survey = gpus->probe.survey(gpus->probe.context), *listed = json_object_get(survey, "gpus");
+    for (size_t i = json_array_size(listed); i-- > 0;)
+        if (json_integer_at(json_array_get(listed, i), "number") >= MOST_GPUS) json_array_remove(listed, i);
     pthread_mutex_lock(&gpus->mutex);
-    if (!gpus->survey ||
-        (json_text_at(gpus->survey, "reason") && clock_seconds() > gpus->surveyed_at + RETRY_SECONDS)) {
-        json_decref(gpus->survey);
-        gpus->survey = gpus->probe(gpus->context);
-        gpus->surveyed_at = clock_seconds();
-    }
-    json_t *copy = json_deep_copy(gpus->survey);
+    json_decref(gpus->survey);
+    gpus->survey = survey;
+    gpus->surveyed_at = gpus->probe.clock();
+    gpus->is_surveying = false;
+    pthread_cond_broadcast(&gpus->has_surveyed);
     pthread_mutex_unlock(&gpus->mutex);
-    return copy;
+    gpus->probe.announce(gpus->probe.context);
+    return NULL;
 }
 
-json_t *gpus_describe(Gpus *gpus) {
-    json_t *survey = copy_survey(gpus), *listed = json_object_get(survey, "gpus");
-    for (size_t i = json_array_size(listed); i-- > 0;) {
-        int64_t number = json_integer_at(json_array_get(listed, i), "number");
-        if (number < MOST_GPUS)
-            json_object_set_new(json_array_get(listed, i), "busy", json_boolean(gpus->is_busy[number]));
-        else
-            json_array_remove(listed, i);
+/* The next two run under the mutex. */
+
+static void survey_if_stale(Gpus *gpus) {
+    bool is_fresh = gpus->survey && gpus->probe.clock() < gpus->surveyed_at + FRESH_SECONDS;
+    if (is_fresh || gpus->is_surveying || gpus->busy_count > 0) return;
+    if (gpus->has_surveyor) pthread_join(gpus->surveyor, NULL);
+    gpus->is_surveying = gpus->has_surveyor = pthread_create(&gpus->surveyor, NULL, make_survey, gpus) == 0;
+}
+
+/* NULL if there is none. */
+static const json_t *roomiest(const Gpus *gpus, bool must_be_idle) {
+    const json_t *listed = json_object_get(gpus->survey, "gpus"), *best = NULL;
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const json_t *gpu = json_array_get(listed, i);
+        if (must_be_idle && gpus->is_busy[json_integer_at(gpu, "number")]) continue;
+        if (!best || json_integer_at(gpu, "free_bytes") > json_integer_at(best, "free_bytes")) best = gpu;
     }
+    return best;
+}
+
+json_t *gpus_describe(Gpus *gpus, bool is_for_job) {
+    pthread_mutex_lock(&gpus->mutex);
+    if (is_for_job || !roomiest(gpus, false)) survey_if_stale(gpus); /* a page that polls must not wake the GPUs */
+    while (gpus->is_surveying && (is_for_job || !gpus->survey))
+        pthread_cond_wait(&gpus->has_surveyed, &gpus->mutex);
+    json_t *survey = json_deep_copy(gpus->survey), *listed = json_object_get(survey, "gpus");
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        json_t *gpu = json_array_get(listed, i);
+        json_object_set_new(gpu, "busy", json_boolean(gpus->is_busy[json_integer_at(gpu, "number")]));
+    }
+    pthread_mutex_unlock(&gpus->mutex);
     return survey;
 }
 
-bool gpus_are_all_busy(const Gpus *gpus) {
-    return gpus->count > 0 && gpus->busy_count == gpus->count;
+int64_t gpus_room(Gpus *gpus) {
+    pthread_mutex_lock(&gpus->mutex);
+    const json_t *idle = roomiest(gpus, true), *any = roomiest(gpus, false);
+    int64_t room = json_integer_at(idle, "free_bytes");
+    if (!any || (idle && room == json_integer_at(any, "free_bytes"))) room = INT64_MAX;
+    pthread_mutex_unlock(&gpus->mutex);
+    return room;
 }
 
 int gpus_take(Gpus *gpus) {
-    json_auto_t *survey = gpus_describe(gpus);
-    const json_t *listed = json_object_get(survey, "gpus"), *best = NULL;
-    gpus->count = (int)json_array_size(listed);
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const json_t *gpu = json_array_get(listed, i);
-        if (json_flag_at(gpu, "busy")) continue;
-        if (!best || json_integer_at(gpu, "free_bytes") > json_integer_at(best, "free_bytes")) best = gpu;
+    pthread_mutex_lock(&gpus->mutex);
+    survey_if_stale(gpus);
+    const json_t *best = roomiest(gpus, true);
+    int number = gpus->is_surveying ? GPU_AWAITED : best ? (int)json_integer_at(best, "number") : NO_GPU;
+    if (number >= 0) {
+        gpus->is_busy[number] = true;
+        gpus->busy_count++;
     }
-    if (!best) return NO_GPU;
-    int number = (int)json_integer_at(best, "number");
-    gpus->is_busy[number] = true;
-    gpus->busy_count++;
+    pthread_mutex_unlock(&gpus->mutex);
     return number;
 }
 
 void gpus_give_back(Gpus *gpus, int number) {
-    if (number == NO_GPU) return;
+    if (number < 0) return;
+    pthread_mutex_lock(&gpus->mutex);
     gpus->is_busy[number] = false;
     gpus->busy_count--;
+    pthread_mutex_unlock(&gpus->mutex);
 }

@@ -27,8 +27,9 @@ typedef struct {
     json_t *hosts;
 } Service;
 
-static json_t *run_task(void *service, const json_t *task, int client_socket, Error *error) {
-    return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, error);
+static json_t *run_task(void *service, const json_t *task, int client_socket, const Informant *informant,
+                        Error *error) {
+    return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, informant, error);
 }
 
 static bool check_webhook_url(void *service, const char *url, Error *error) {
@@ -39,8 +40,8 @@ static json_t *describe_workers(void *service) {
     return supervisor_describe(((Service *)service)->supervisor);
 }
 
-static json_t *survey_gpus(void *service) {
-    return supervisor_survey_gpus(((Service *)service)->supervisor);
+static json_t *survey_gpus(void *service, bool is_for_job) {
+    return supervisor_survey_gpus(((Service *)service)->supervisor, is_for_job);
 }
 
 /* Without the white space around it; NULL for a NULL path. It may be a pipe, as in --token-file <(…). */

@@ -6,6 +6,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/attempt.h"
+#include "service/errand.h"
 #include "store/queue.h"
 #include "store/sweeps.h"
 
@@ -15,13 +16,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static const double SHUTDOWN_SECONDS = 20, CLAIM_RETRY_SECONDS = 0.5;
+static const double SHUTDOWN_SECONDS = 20, CLAIM_RETRY_SECONDS = 0.5, SURVEY_SECONDS = 120;
 
 struct Supervisor {
     Store *store;
     SupervisorSettings settings;
     pthread_t thread;
-    int news_event; /* counts the store's announcements */
+    int news_event; /* counts the announcements of the store and of the GPUs */
     int stop_event; /* stays readable once it is set */
 
     Gpus *gpus;
@@ -37,13 +38,21 @@ static void on_job_change(void *context, const char *job, JobChange change) {
     if (change != JOB_CHANGE_PROGRESS) eventfd_write(supervisor->news_event, 1);
 }
 
-static json_t *probe_gpus(void *supervisor) {
+static json_t *probe_gpus(void *context) {
+    const Supervisor *supervisor = context;
     Error error = {0};
     json_auto_t *task = json_pack("{s:s}", "kind", "gpus");
-    json_t *survey = supervisor_run_task(supervisor, task, -1, &error);
-    return survey
-               ? survey
-               : json_pack("{s:[], s:o}", "gpus", "reason", json_sprintf("looking for one failed: %s", error.detail));
+    json_t *survey = errand_run(supervisor->store, task, (Errand){SURVEY_SECONDS, supervisor->stop_event, -1}, &error);
+    if (survey) return survey;
+    json_t *reason = text_equals(error.code, "took_too_long")
+                         ? json_sprintf("looking for one took over %g seconds", SURVEY_SECONDS)
+                         : json_sprintf("looking for one failed: %s", error.detail);
+    return json_pack("{s:[], s:o}", "gpus", "reason", reason);
+}
+
+static void on_survey(void *context) {
+    const Supervisor *supervisor = context;
+    eventfd_write(supervisor->news_event, 1);
 }
 
 Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *error) {
@@ -52,7 +61,7 @@ Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *
                                settings,
                                .news_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                .stop_event = eventfd(0, EFD_CLOEXEC),
-                               .gpus = gpus_create(probe_gpus, supervisor),
+                               .gpus = gpus_create((GpuProbe){supervisor, probe_gpus, on_survey, clock_seconds}),
                                .attempts = memory_alloc((size_t)settings.workers, sizeof(Attempt *))};
     if (supervisor->news_event < 0 || supervisor->stop_event < 0) {
         error_from_errno(error, "cannot start the supervisor");
@@ -65,9 +74,10 @@ Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *
 
 void supervisor_free(Supervisor *supervisor) {
     if (!supervisor) return;
+    eventfd_write(supervisor->stop_event, 1); /* ends a survey */
+    gpus_free(supervisor->gpus);
     close(supervisor->news_event);
     close(supervisor->stop_event);
-    gpus_free(supervisor->gpus);
     free(supervisor->attempts);
     free(supervisor);
 }
@@ -80,25 +90,36 @@ static Share free_room(const Supervisor *supervisor) {
                    supervisor->settings.memory_bytes - supervisor->job_bytes};
 }
 
+/* Gives its GPU to the attempt that awaits one, of which there is at most one. False if that must wait for a survey. */
+static bool hand_out_gpu(Supervisor *supervisor) {
+    for (int64_t i = 0; i < supervisor->attempt_count; i++) {
+        Attempt *attempt = supervisor->attempts[i];
+        if (attempt_gpu(attempt) == GPU_AWAITED) attempt_set_gpu(attempt, gpus_take(supervisor->gpus));
+        if (attempt_gpu(attempt) == GPU_AWAITED) return false;
+    }
+    return true;
+}
+
 /* With the disk full, jobs wait in the queue instead of failing one after another. A cluster hands out its own cores,
  * memory and GPUs. */
 static void claim_jobs(Supervisor *supervisor) {
     const Launcher *launcher = &supervisor->settings.launcher;
     bool is_local = launcher->kind == LAUNCHER_LOCAL;
     Error error = {0};
+    bool are_gpus_known = hand_out_gpu(supervisor);
     sweeps_advance(supervisor->store, &error);
     while (!error_is_set(&error) && supervisor->attempt_count < supervisor->settings.workers &&
            store_require_room(supervisor->store, 0, &error)) {
         Share room = free_room(supervisor);
-        bool has_gpu = !gpus_are_all_busy(supervisor->gpus);
-        json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, has_gpu, is_local, &error) : NULL;
+        room.gpu_bytes = are_gpus_known ? gpus_room(supervisor->gpus) : 0;
+        json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, is_local, &error) : NULL;
         if (!claim) break;
-        bool needs_gpu = is_local && text_equals(json_text_at(json_object_get(claim, "spec"), "device"), "cuda");
-        int gpu = needs_gpu ? gpus_take(supervisor->gpus) : NO_GPU;
+        int gpu = is_local && json_integer_at(claim, "gpu_bytes") > 0 ? GPU_AWAITED : NO_GPU;
         Attempt *attempt = attempt_create(supervisor->store, claim, launcher, gpu, supervisor->settings.hang_seconds);
         supervisor->attempts[supervisor->attempt_count++] = attempt;
         supervisor->job_threads += attempt_share(attempt).threads;
         supervisor->job_bytes += attempt_share(attempt).memory_bytes;
+        are_gpus_known = hand_out_gpu(supervisor);
     }
     if (error_is_set(&error) && !supervisor->was_held_back) log_error("queue_held_back", NULL, &error);
     supervisor->was_held_back = error_is_set(&error);
@@ -115,10 +136,6 @@ static void drop_attempt(Supervisor *supervisor, int64_t index) {
     supervisor->claim_at = 0;
 }
 
-static int milliseconds_until(double time) {
-    return (int)ceil(1000 * fmin(fmax(time - clock_seconds(), 0), 60));
-}
-
 /* Sleeps until there is something to do, or until `until`, and then does it. True if `stop_event` is set. */
 static bool turn(Supervisor *supervisor, struct pollfd *polled, int stop_event, double until) {
     polled[0] = (struct pollfd){.fd = supervisor->news_event, .events = POLLIN};
@@ -128,7 +145,7 @@ static bool turn(Supervisor *supervisor, struct pollfd *polled, int stop_event, 
         attempt_fill_poll(supervisor->attempts[i], polled + count);
         until = fmin(until, attempt_due(supervisor->attempts[i]));
     }
-    poll(polled, count, milliseconds_until(until));
+    child_poll(polled, count, until);
 
     eventfd_t changes;
     bool has_news = polled[0].revents && eventfd_read(supervisor->news_event, &changes) == 0;
@@ -168,41 +185,15 @@ void supervisor_join(Supervisor *supervisor) {
     pthread_join(supervisor->thread, NULL);
 }
 
-static void await_task(const Supervisor *supervisor, Child *child, int client_socket, Error *error) {
-    enum { STOP = CHILD_PIPES, CLIENT };
-    double seconds = supervisor->settings.task_seconds, deadline = clock_seconds() + seconds;
-    while (child->pid && !error_is_set(error)) {
-        struct pollfd polled[] = {[STOP] = {.fd = supervisor->stop_event, .events = POLLIN},
-                                  [CLIENT] = {.fd = client_socket, .events = POLLRDHUP}};
-        child_fill_poll(child, polled);
-        poll(polled, COUNT_OF(polled), milliseconds_until(deadline));
-        if (polled[STOP].revents)
-            error_set(error, ERROR_BUSY, "shutting_down", "the service is shutting down");
-        else if (polled[CLIENT].revents)
-            error_set(error, ERROR_MALFORMED, "client_gone", "the client hung up before the reply was ready");
-        else if (clock_seconds() >= deadline)
-            error_set(error, ERROR_TOO_LARGE, "took_too_long",
-                      "this took over %g seconds, which is the limit (--task-seconds)", seconds);
-        else
-            child_read(child, NULL, NULL);
-    }
-    if (!error_is_set(error)) *error = child->error;
-    if (!child_has_died(child) || error_is_set(error)) return;
-    error_set(error, ERROR_INTERNAL, "worker_died", "the process that worked on this request %s",
-              child_describe_death(child).text);
-}
-
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, Error *error) {
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, const Informant *informant,
+                            Error *error) {
     int64_t idle_cores = supervisor->settings.cores - supervisor->job_threads - supervisor->task_threads;
     int64_t threads = text_equals(json_text_at(task, "kind"), "infer") ? size_max(idle_cores, 1) : 1;
     json_auto_t *given = json_copy((json_t *)task);
     json_object_set_new(given, "threads", json_integer(threads));
-    Child child = {0};
+    Errand errand = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, informant};
     supervisor->task_threads += threads;
-    if (child_start(&child, supervisor->store, given, NULL, NULL, error))
-        await_task(supervisor, &child, client_socket, error);
-    json_t *value = error_is_set(error) ? NULL : json_incref(child.value);
-    child_free(&child);
+    json_t *value = errand_run(supervisor->store, given, errand, error);
     supervisor->task_threads -= threads;
     return value;
 }
@@ -214,6 +205,6 @@ json_t *supervisor_describe(const Supervisor *supervisor) {
                      "busy_memory_bytes", (json_int_t)supervisor->job_bytes);
 }
 
-json_t *supervisor_survey_gpus(Supervisor *supervisor) {
-    return supervisor->settings.launcher.kind == LAUNCHER_LOCAL ? gpus_describe(supervisor->gpus) : NULL;
+json_t *supervisor_survey_gpus(Supervisor *supervisor, bool is_for_job) {
+    return supervisor->settings.launcher.kind == LAUNCHER_LOCAL ? gpus_describe(supervisor->gpus, is_for_job) : NULL;
 }

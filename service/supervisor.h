@@ -2,8 +2,8 @@
  * until a worker writes or the store announces a change. */
 #pragma once
 
+#include "api/api.h"
 #include "service/launcher.h"
-#include "store/store.h"
 
 typedef struct {
     int64_t workers, cores, memory_bytes;
@@ -25,10 +25,10 @@ void supervisor_free(Supervisor *supervisor);
 
 /* The rest are for any thread. */
 
-/* Runs a task of api/task.h in a child process now, never behind a job, and waits for its value. The task is
- * ended if the peer of `client_socket`, which may be -1, hangs up. */
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, Error *error);
+/* Runs a task in a child process now, never behind a job: see Backend. */
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, const Informant *informant,
+                            Error *error);
 /* {limit, busy, cores, busy_cores, memory_bytes, busy_memory_bytes} */
 json_t *supervisor_describe(const Supervisor *supervisor);
 /* See gpus_describe. NULL where jobs run on a cluster. */
-json_t *supervisor_survey_gpus(Supervisor *supervisor);
+json_t *supervisor_survey_gpus(Supervisor *supervisor, bool is_for_job);

@@ -1,5 +1,6 @@
 #include "service/worker.h"
 
+#include "api/resolution.h"
 #include "api/task.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
@@ -162,6 +163,21 @@ static json_t *run_compare(const json_t *task, Error *error) {
                                       &environment, json_text_at(task, "model"), error);
 }
 
+static json_t *ask_server(void *context, const json_t *question) {
+    (void)context;
+    json_auto_t *event = json_pack("{s:s, s:O}", "event", "question", "question", question);
+    send_event(event);
+    fflush(events);
+    char *line = NULL;
+    json_t *answer = getline(&line, &(size_t){0}, stdin) > 0 ? json_loads(line, 0, NULL) : NULL; /* null is no object */
+    free(line);
+    return answer;
+}
+
+static json_t *run_resolve(const json_t *task, Error *error) {
+    return resolution_run(task, &(Informant){.answer = ask_server}, error);
+}
+
 static json_t *run_describe(const json_t *task, Error *error) {
     return describe_file(json_text_at(task, "model"), error);
 }
@@ -194,6 +210,7 @@ static Dataset *read_body(const json_t *task, const DataSource *sources, int cou
     if (json_flag_at(task, "may_be_json") && !mapping_open(&body, sources[0].path, error)) return NULL;
     json_auto_t *inputs = inference_parse_inputs(body.bytes, (size_t)body.length, error);
     mapping_close(&body);
+    if (inputs) require_no_reader_options(json_object_get(task, "options"), error);
     if (error_is_set(error)) return NULL;
     if (inputs) return dataset_from_rows(json_object_get(inputs, "rows"), schema, error);
     return dataset_read(sources, count, json_object_get(task, "options"), schema, json_text_at(task, "scratch"), error);
@@ -247,7 +264,7 @@ static json_t *run_task(const json_t *task, Error *error) {
     } TASKS[] = {{"train", run_train},       {"compare", run_compare},       {"slurm", run_slurm},
                  {"gpus", run_gpus},         {"parse", run_parse},           {"describe", run_describe},
                  {"infer", run_with_output}, {"variables", run_with_output}, {"safetensors", run_with_output},
-                 {"onnx", run_with_output}};
+                 {"onnx", run_with_output},  {"resolve", run_resolve}};
     for (size_t i = 0; i < COUNT_OF(TASKS); i++)
         if (json_integer_at(task, "protocol") == WORKER_PROTOCOL &&
             text_equals(TASKS[i].kind, json_text_at(task, "kind")))

@@ -11,7 +11,8 @@
  * - gpus {} gives what engine_survey_gpus does.
  *
  * It reports on standard output, an event a line. The last is {"event": "done", value} or {"event": "error", kind,
- * code, detail}. Commands come as signals, which also pass through launchers. SIGTERM suspends it too, since that is
+ * code, detail}. A task that "asks" may send {"event": "question", question}, and then reads a line of JSON on standard
+ * input. Commands come as signals, which also pass through launchers. SIGTERM suspends it too, since that is
  * how a cluster gives notice. It ends when its parent does. */
 #pragma once
 

@@ -8,14 +8,14 @@
 static int64_t insert_job(Sql *sql, const NewJob *job) {
     const json_t *spec = json_object_get(job->resolved, "spec"), *tags = json_object_get(spec, "tags");
     sql_run(sql,
-            "INSERT INTO jobs (id, name, priority, threads, device, dataset, tags, warnings, memory_bytes, state, "
-            "created_at)"
-            "VALUES (?, ?, ?, max(?, 1), ?, ?, coalesce(?, '[]'), ?, ?, 'queued', " SQL_NOW ")",
+            "INSERT INTO jobs (id, name, priority, threads, device, dataset, tags, warnings, memory_bytes, gpu_bytes, "
+            "state, created_at) VALUES (?, ?, ?, max(?, 1), ?, ?, coalesce(?, '[]'), ?, ?, ?, 'queued', " SQL_NOW ")",
             job->id.text, json_text_at(spec, "name"), json_integer_at(spec, "priority"),
             json_integer_at(spec, "threads") * job_rank_count(spec), json_text_at(spec, "device"),
             json_text_at(spec, "dataset"), json_is_array(tags) ? tags : NULL,
             json_object_get(job->resolved, "warnings"),
-            json_integer_at(job->resolved, "memory_bytes") * job_rank_count(spec));
+            json_integer_at(job->resolved, "memory_bytes") * job_rank_count(spec),
+            json_integer_at(job->resolved, "gpu_memory_bytes"));
     int64_t serial = sql_integer(sql, "SELECT last_insert_rowid()");
     sql_run(sql, "INSERT INTO job_documents VALUES (?, ?, ?, ?)", serial, job->webhook, spec,
             json_object_get(job->resolved, "summary"));

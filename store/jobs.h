@@ -9,7 +9,7 @@
 
 typedef struct {
     Id id;
-    const json_t *resolved;    /* {spec, summary, warnings} */
+    const json_t *resolved;    /* by job_resolve */
     const json_t *needs;       /* the ids of the datasets and models that the spec names */
     const json_t *webhook;     /* {url, secret}, or NULL */
     const NewDataset *dataset; /* the one that came in the same request, or NULL; both are stored or neither is */

@@ -15,19 +15,19 @@ static void mark_started(Sql *sql, int64_t serial) {
             serial);
 }
 
-json_t *queue_claim(Store *store, Share room, bool has_gpu, bool starts_now, Error *error) {
+json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     int64_t serial = sql_integer(sql,
                                  "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE " IS_IN_LINE
-                                 " AND (? OR device IS NOT 'cuda') ORDER BY priority DESC, serial LIMIT 1",
-                                 (int64_t)has_gpu);
+                                 " AND gpu_bytes <= ? ORDER BY priority DESC, serial LIMIT 1",
+                                 room.gpu_bytes);
     if (!sql_run(sql, "UPDATE jobs SET hold = 'cluster' WHERE serial = ? AND threads <= ? AND memory_bytes <= ?",
                  serial, room.threads, room.memory_bytes))
         return NULL;
     if (starts_now) mark_started(sql, serial);
     json_auto_t *job = sql_row(sql,
-                               "SELECT serial, priority, id, threads, memory_bytes, attempts, deaths, must_stop, "
-                               "pause_epoch, progress, allocations, spec "
+                               "SELECT serial, priority, id, threads, memory_bytes, gpu_bytes, attempts, deaths, "
+                               "must_stop, pause_epoch, progress, allocations, spec "
                                "FROM jobs JOIN job_documents ON job = serial WHERE serial = ?",
                                serial);
     json_object_set_new(job, "needs", sql_column(sql, "SELECT resource FROM job_needs WHERE job = ?", serial));

@@ -7,14 +7,14 @@
 
 /* Of a job, over all its ranks. */
 typedef struct {
-    int64_t threads, memory_bytes;
+    int64_t threads, memory_bytes, gpu_bytes;
 } Share;
 
 /* Takes the first job in the queue, if it fits in `room`. No job overtakes it, so a large one is never starved; but
- * without `has_gpu` the jobs that need one are passed over. Unless it `starts_now`, it shows as queued until there is
- * news that it has started. Returns NULL, or
- * {id, threads, memory_bytes, attempts, deaths, must_stop, pause_epoch, progress, allocations, spec, needs}. */
-json_t *queue_claim(Store *store, Share room, bool has_gpu, bool starts_now, Error *error);
+ * those that need more of a GPU than there is room for are passed over. Unless it `starts_now`, it shows as queued
+ * until there is news that it has started. Returns NULL, or {id, threads, memory_bytes, gpu_bytes, attempts, deaths,
+ * must_stop, pause_epoch, progress, allocations, spec, needs}. */
+json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error);
 
 typedef enum { WISH_GO_ON, WISH_STOP, WISH_CANCEL } JobWish;
 

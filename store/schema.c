@@ -16,6 +16,7 @@ static const char FIRST_RELEASE[] =
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT,"
     "  state TEXT NOT NULL CHECK (state IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),"
     "  threads INTEGER NOT NULL, memory_bytes INTEGER NOT NULL," /* of all its ranks together */
+    "  gpu_bytes INTEGER NOT NULL,"                              /* 0 if it needs no GPU */
     "  priority INTEGER NOT NULL, device TEXT, dataset TEXT,"
     "  attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0, must_stop INTEGER NOT NULL DEFAULT 0,"
     /* Why a queued job has no turn: a cluster has it pending, or it waits for the rest of its sweep's round. */
@@ -26,7 +27,7 @@ static const char FIRST_RELEASE[] =
     "  warnings JSON TEXT NOT NULL, training_warnings JSON TEXT);"
     "CREATE INDEX jobs_by_state ON jobs (state);"
     "CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;"
-    "CREATE INDEX jobs_by_turn ON jobs (priority DESC) WHERE " IS_IN_LINE ";"
+    "CREATE INDEX jobs_by_turn ON jobs (priority DESC, serial, gpu_bytes) WHERE " IS_IN_LINE ";"
     "CREATE INDEX jobs_by_sweep ON jobs (sweep, finished_at, hold) WHERE sweep IS NOT NULL;"
     "CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;"
 

@@ -88,8 +88,9 @@ SqlValue sql_from_json(const json_t *json);
 #define SQL_8(value, ...) SQL_1(value), SQL_7(__VA_ARGS__)
 #define SQL_9(value, ...) SQL_1(value), SQL_8(__VA_ARGS__)
 #define SQL_10(value, ...) SQL_1(value), SQL_9(__VA_ARGS__)
-#define SQL_BY_COUNT(a, b, c, d, e, f, g, h, i, j, chosen, ...) chosen
-#define SQL_VALUES(...)                                                                                           \
-    ((const SqlValue[]){SQL_BY_COUNT(__VA_ARGS__, SQL_10, SQL_9, SQL_8, SQL_7, SQL_6, SQL_5, SQL_4, SQL_3, SQL_2, \
-                                     SQL_1, )(__VA_ARGS__),                                                       \
+#define SQL_11(value, ...) SQL_1(value), SQL_10(__VA_ARGS__)
+#define SQL_BY_COUNT(a, b, c, d, e, f, g, h, i, j, k, chosen, ...) chosen
+#define SQL_VALUES(...)                                                                                            \
+    ((const SqlValue[]){SQL_BY_COUNT(__VA_ARGS__, SQL_11, SQL_10, SQL_9, SQL_8, SQL_7, SQL_6, SQL_5, SQL_4, SQL_3, \
+                                     SQL_2, SQL_1, )(__VA_ARGS__),                                                 \
                         {.type = SQL_END}})

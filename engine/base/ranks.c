@@ -21,6 +21,12 @@ bool ranks_are_built(void) {
     return module_find("mpi", &(Path){0});
 }
 
+const char *ranks_obstacle(RankOffer offer) {
+    if (ranks_are_built()) return offer.obstacle;
+    return "needs Open MPI, and this traind has no traind-mpi.so: install openmpi-bin and libopenmpi-dev, and build it "
+           "again";
+}
+
 Ranks *ranks_join(Error *error) {
     /* Open MPI's own plug-ins look for its symbols among the global ones. */
     const Transport *transport = module_load("mpi", TRANSPORT_SYMBOL, RTLD_NOW | RTLD_GLOBAL, error);

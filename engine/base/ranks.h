@@ -19,6 +19,8 @@ typedef struct {
 
 /* Whether this traind has its MPI module. */
 bool ranks_are_built(void);
+/* Why no job can have ranks, be it the offer or the lack of that module; NULL if one can. */
+const char *ranks_obstacle(RankOffer offer);
 /* In a process that mpirun or srun has started. A process joins only once. */
 Ranks *ranks_join(Error *error);
 /* Waits for the others. */

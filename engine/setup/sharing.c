@@ -11,12 +11,9 @@ const Field DISTRIBUTED_FIELDS[] = {
 static void check_offer(Setup *setup) {
     static const char POINTER[] = "/distributed/ranks";
     RankOffer offer = setup->environment->rank_offer;
-    if (!ranks_are_built())
-        mistake_add(setup->mistakes, POINTER,
-                    "needs Open MPI, and this traind has no traind-mpi.so: install openmpi-bin and libopenmpi-dev, and "
-                    "build it again");
-    else if (offer.obstacle)
-        mistake_add(setup->mistakes, POINTER, "%s", offer.obstacle);
+    const char *obstacle = ranks_obstacle(offer);
+    if (obstacle)
+        mistake_add(setup->mistakes, POINTER, "%s", obstacle);
     else if (offer.slots > 0 && setup->ranks > offer.slots)
         mistake_add(setup->mistakes, POINTER, "is more than the %lld slot(s) of --hostfile", (long long)offer.slots);
 }

@@ -9,6 +9,7 @@ TRAIND names the binary. A sanitizer's report from the server or any of its chil
 reply that breaks the server's own OpenAPI document.
 """
 
+import contextlib
 import csv
 import http.client
 import io
@@ -160,14 +161,23 @@ class Server:
         """The process id of the job's latest worker, once it has had one."""
         return eventually(lambda: [event["pid"] for event in self.events("job_started") if event["job"] == job])[-1]
 
+    def children(self):
+        """The ids of the processes that it has started."""
+        found = []
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with contextlib.suppress(OSError):
+                if f"\nPPid:\t{self.process.pid}\n" in status.read_text(errors="replace"):
+                    found.append(int(status.parent.name))
+        return found
+
     def signal_worker(self, job, number=signal.SIGKILL):
         """False if that worker is no longer the server's child: its id may be someone else's by now."""
         pid = self.worker_of(job)
+        if pid not in self.children():
+            return False
         try:
-            if f"\nPPid:\t{self.process.pid}\n" not in Path(f"/proc/{pid}/status").read_text():
-                return False
             os.kill(pid, number)
-        except (FileNotFoundError, ProcessLookupError):
+        except ProcessLookupError:
             return False
         return True
 

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from harness import ServiceTest, endless_job, moons, network, small_job, to_csv, traind
+from harness import ServiceTest, endless_job, eventually, moons, network, small_job, to_csv, traind
 
 
 def gpus_of(server):
@@ -38,6 +38,34 @@ class HandingOut(ServiceTest):
         self.assertEqual([server.wait(job)["state"] for job in (running[1], waiting)], ["succeeded"] * 2)
         self.assertEqual(used_gpus(server)[2], 1)
         self.assertNotIn("traind-cuda", Path(f"/proc/{server.process.pid}/maps").read_text())
+
+    def test_a_job_waits_for_a_gpu_that_is_large_enough(self):
+        environment = {"STANDIN_GPUS": "2", "STANDIN_FIRST_MEMORY": "2.8e8"}
+        server = self.start_server("--workers=4", "--cores=4", environment=environment)
+        dataset = server.upload(moons())["id"]
+        large = big_job(dataset, device="cuda")
+        self.assertGreater(server.post("/v1/jobs/validate", large)["gpu_memory_bytes"], 2.8e8)
+        running, waiting = server.submit(endless_job(dataset, device="cuda")), server.submit(large)
+        server.wait_for_step(running)
+        server.train(small_job(dataset, device="cuda"))
+        self.assertEqual((used_gpus(server), server.job(waiting)["state"]), ([1, 0], "queued"))
+        server.post(f"/v1/jobs/{running}/cancel")
+        self.assertEqual(eventually(lambda: used_gpus(server)[2:]), [1])
+        server.post(f"/v1/jobs/{waiting}/cancel")
+
+    def test_a_slow_survey_after_a_restart_holds_up_only_the_jobs_that_need_it(self):
+        gate = self.temporary_folder() / "gate"
+        server = self.start_server("--workers=4", "--cores=4", environment={"STANDIN_GATE": str(gate)})
+        dataset = server.upload(moons())["id"]
+        first, second = (server.submit(endless_job(dataset, device="cuda")) for _ in range(2))
+        server.stop()
+        gate.touch()
+        server.start()
+        server.train(small_job(dataset))
+        server.post(f"/v1/jobs/{first}/cancel")
+        eventually(lambda: server.events("worker_cancelled"))
+        gate.unlink()
+        server.wait_for_step(second)
 
     def test_with_no_visible_gpu_the_service_says_why(self):
         server = self.start_server(environment={"CUDA_VISIBLE_DEVICES": ""})

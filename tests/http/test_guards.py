@@ -2,10 +2,13 @@
 
 import http.client
 import os
+import re
 import select
+import signal
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import PATIENCE, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv, traind
 
@@ -232,6 +235,44 @@ class Limits(RawTest):
         eventually(lambda: list(server.data.glob("scratch/*")), "the task to begin")
         client.close()
         eventually(lambda: not list(server.data.glob("scratch/*")), "the task to end")
+
+    def test_a_crash_while_a_large_dataset_is_checked_fails_that_request_alone(self):
+        server = self.start_server()
+        header, rows = to_csv(moons(500)).split(b"\n", 1)
+        small, large = (server.upload(header + b"\n" + rows * times)["id"] for times in (1, 100))
+        self.assert_mistakes(server.request("POST", "/v1/jobs", small_job(large, target="noon")), "/target")
+        columns = server.data / "datasets" / large / "columns"
+        columns.unlink()
+        os.mkfifo(columns)  # opening it never ends
+        columns.with_name("padding").write_bytes(bytes(1 << 20))
+        for path, body in [
+            ("/v1/jobs", small_job(large)),
+            ("/v1/jobs/validate", small_job(small, validation={"dataset": large})),
+            ("/v1/sweeps", {"job": small_job(small), "parameters": {"/dataset": {"values": [small, large]}}}),
+        ]:
+            with ThreadPoolExecutor(1) as pool:
+                sent = pool.submit(server.request, "POST", path, body)
+                [child] = eventually(server.children, "the check to begin")
+                server.post("/v1/jobs/validate", small_job(small))
+                os.kill(child, signal.SIGKILL)
+                self.assert_problem(sent.result(), 500, "worker_died", "signal 9")
+        self.assertEqual(server.get("/v1/jobs")["data"], [])
+
+    def test_a_parameter_is_heeded_or_refused(self):
+        server, dataset = self.server, self.server.upload(moons())["id"]
+        job = server.train(small_job(dataset))["id"]
+        for method, path, body in [
+            ("POST", "/v1/jobs?delimiter=;", small_job(dataset)),
+            ("POST", f"/v1/models/{job}/predict?decimal=,", {"rows": moons(1)}),
+            ("POST", f"/v1/models/{job}/predict?decimal=,", {"rows": moons(6000)}),
+            ("POST", f"/v1/models/{job}/evaluate?types=x:text", {"dataset": dataset}),
+            ("GET", f"/v1/jobs/{job}/summary?line_length=80", None),
+        ]:
+            self.assert_problem(
+                server.request(method, path, body), 422, "invalid_parameter", re.search(r"\?\w+=", path)[0]
+            )
+        reply = server.post(f"/v1/models/{job}/predict", form={"data": File(to_csv(moons(1))), "keep": "moon"})
+        self.assertEqual(reply["predictions"][0]["kept"], {"moon": "upper"})
 
     def test_parsing_has_a_time_limit(self):
         server = self.start_server("--task-seconds=0.001")

@@ -176,6 +176,9 @@ class Refusals(ModellingTest):
         spec = small_job(server.upload(moons())["id"])
         mistakes = self.assert_mistakes(server.request("POST", "/v1/jobs", on_ranks(spec, 2)), "/distributed/ranks")
         self.assertIn(cure, mistakes["/distributed/ranks"])
+        offer = server.get("/v1/system")["distributed"]
+        self.assertFalse(offer["available"])
+        self.assertIn(cure, offer["reason"])
         server.train(on_ranks(spec, 1))
 
     def test_without_mpirun(self):
@@ -191,6 +194,7 @@ class Refusals(ModellingTest):
         hostfile.write_text("# This machine, twice\r\n\r\nlocalhost slots=2\r\n  localhost  # one more")
         server = self.start_server("--hostfile", hostfile)
         spec = small_job(server.upload(moons())["id"])
+        self.assertEqual(server.get("/v1/system")["distributed"], {"available": True, "slots": 3})
         server.post("/v1/jobs/validate", on_ranks(spec, 3))
         self.assert_problem(server.request("POST", "/v1/jobs", on_ranks(spec, 4)), 422, mentions="the 3 slot(s)")
         serve = ["serve", "--listen=127.0.0.1:0", "--data-dir", hostfile.parent / "data", "--hostfile", hostfile]

@@ -297,7 +297,7 @@ class Life(SweepTest):
     def test_one_that_would_take_too_long_to_check_is_refused(self):
         self.use_own_server()
         request = self.slow_request()
-        self.service.flags.append("--task-seconds=0.1")
+        self.service.flags.append("--task-seconds=3")
         self.service.restart()
         response = self.service.request("POST", "/v1/sweeps", request)
         self.assert_problem(response, 413, "took_too_long", ["1000 such trials", "--task-seconds"])

@@ -1,12 +1,15 @@
 /* The parts of the service that HTTP tests cannot reach in all their cases. */
 #include "api/progress_bar.h"
 #include "engine/base/files.h"
+#include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "service/gpus.h"
 #include "service/machine.h"
 #include "store/order.h"
 #include "tests/unit/unit.h"
 
 #include <libgen.h>
+#include <semaphore.h>
 
 static void put_file(const char *root, const char *name, const char *text) {
     Error error = {0};
@@ -85,10 +88,66 @@ static void test_the_progress_bar_redraws_only_what_changed(void **state) {
                         "[                    ] 0.0% Halt. epoch 0/0\n");
 }
 
+/* Two GPUs, whose survey ends only when the test lets it. */
+static struct {
+    sem_t may_end, has_ended;
+    _Atomic int free_bytes[2], now;
+} scene;
+
+static json_t *survey_scene(void *context) {
+    (void)context;
+    sem_wait(&scene.may_end);
+    return json_pack("{s:[{s:i, s:i}, {s:i, s:i}]}", "gpus", "number", 0, "free_bytes", scene.free_bytes[0], "number",
+                     1, "free_bytes", scene.free_bytes[1]);
+}
+
+static void announce_survey(void *context) {
+    (void)context;
+    sem_post(&scene.has_ended);
+}
+
+static double scene_clock(void) {
+    return scene.now;
+}
+
+static int take_after_survey(Gpus *gpus, int first_free, int second_free) {
+    assert_int_equal(gpus_take(gpus), GPU_AWAITED);
+    scene.free_bytes[0] = first_free;
+    scene.free_bytes[1] = second_free;
+    sem_post(&scene.may_end);
+    sem_wait(&scene.has_ended);
+    return gpus_take(gpus);
+}
+
+static void test_gpus_go_by_size_and_are_surveyed_again_only_while_idle(void **state) {
+    (void)state;
+    sem_init(&scene.may_end, 0, 0);
+    sem_init(&scene.has_ended, 0, 0);
+    Gpus *gpus = gpus_create((GpuProbe){NULL, survey_scene, announce_survey, scene_clock});
+    assert_int_equal(gpus_room(gpus), INT64_MAX);
+    assert_int_equal(take_after_survey(gpus, 8, 80), 1);
+    assert_int_equal(gpus_room(gpus), 8);
+
+    scene.now = 100;
+    assert_int_equal(gpus_take(gpus), 0);
+    assert_int_equal(gpus_room(gpus), 0);
+    gpus_give_back(gpus, 1);
+    assert_int_equal(gpus_room(gpus), INT64_MAX);
+    gpus_give_back(gpus, 0);
+
+    assert_int_equal(take_after_survey(gpus, 8, 3), 0);
+    json_auto_t *survey = gpus_describe(gpus, true);
+    const json_t *listed = json_object_get(survey, "gpus");
+    assert_true(json_flag_at(json_array_get(listed, 0), "busy"));
+    assert_int_equal(json_integer_at(json_array_get(listed, 1), "free_bytes"), 3);
+    gpus_free(gpus);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_control_groups_limit_cores_and_memory),
         cmocka_unit_test(test_queue_positions_match_a_count),
+        cmocka_unit_test(test_gpus_go_by_size_and_are_surveyed_again_only_while_idle),
         cmocka_unit_test(test_the_progress_bar_redraws_only_what_changed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 #include <sstream>
+#include <unistd.h>
 #include <vector>
 
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void *, size_t);
@@ -35,6 +36,7 @@ using namespace standin;
 static std::map<const char *, size_t> allocations;
 static std::set<Stream *> streams;
 static Stream *running;
+static int chosen_device;
 static double allocation_count; /* since there was no stream */
 
 static double setting(const char *name, double fallback) {
@@ -162,6 +164,8 @@ cudaError_t cudaGetDeviceCount(int *count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
+    while (getenv("STANDIN_GATE") && access(getenv("STANDIN_GATE"), F_OK) == 0)
+        usleep(10000);
     *properties = {"a stand-in on the CPU, not a GPU", {}, 7, 5};
     properties->uuid.bytes[15] = (char)visible_devices().at((size_t)device);
     return cudaSuccess;
@@ -174,6 +178,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr, int) {
 
 cudaError_t cudaSetDevice(int device) {
     require((size_t)device < visible_devices().size(), "a device must be a visible one");
+    chosen_device = visible_devices()[(size_t)device];
     return cudaSuccess;
 }
 
@@ -183,7 +188,8 @@ cudaError_t cudaDeviceReset() {
 }
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
-    *free_bytes = *total_bytes = (size_t)setting("STANDIN_MEMORY", 16e9);
+    double usual = setting("STANDIN_MEMORY", 16e9);
+    *free_bytes = *total_bytes = (size_t)(chosen_device == 0 ? setting("STANDIN_FIRST_MEMORY", usual) : usual);
     for (auto [memory, bytes] : allocations)
         *free_bytes -= bytes;
     return cudaSuccess;

@@ -11,6 +11,8 @@
  * The environment sets the scene:
  *   STANDIN_GPUS            how many there are, and then each job logs which it has; 1 by default
  *   STANDIN_MEMORY          the bytes of each; 16 GB by default
+ *   STANDIN_FIRST_MEMORY    those of GPU 0, if it differs
+ *   STANDIN_GATE            a file: while it exists, a GPU that is asked for its properties does not answer
  *   STANDIN_LAST_ALLOCATION a job's allocations after so many fail
  *   STANDIN_LAST_LAUNCH     its kernel after so many faults
  *   STANDIN_REFUSES         "capture", which then breaks at a library call; "convolution", which cuDNN then offers but

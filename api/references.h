@@ -1,0 +1,13 @@
+/* The server's side of resolution.h: what a spec's references lead to, and where it is checked. */
+#pragma once
+
+#include "api/request.h"
+#include "store/datasets.h"
+
+typedef struct {
+    const NewDataset *upload; /* the dataset that came in the same request; may be NULL */
+    json_t *needs;            /* an array, which gets the ids of all that the spec names */
+} References;
+
+/* Gives what resolution_run does. It may wait for a child process. */
+json_t *references_resolve(Request *request, References references, const json_t *given, bool is_sweep, Error *error);

@@ -1,0 +1,14 @@
+/* Checking a job or a sweep against its data. The same code runs in the server, for a small one, and as the task
+ * "resolve" (task.h), so all that it knows of the store it asks an Informant:
+ *
+ *   {dataset: id}        gives {path}
+ *   {model: reference}   gives {id, path}
+ *   {gpus: true}         gives their survey */
+#pragma once
+
+#include "api/api.h"
+
+/* The task for a spec or, with `is_sweep`, for a sweep's request. */
+json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep);
+/* {resolved}, as by job_resolve or sweep_resolve, or else {mistakes}. */
+json_t *resolution_run(const json_t *task, const Informant *informant, Error *error);

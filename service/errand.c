@@ -1,0 +1,53 @@
+#include "service/errand.h"
+
+#include "engine/base/clock.h"
+#include "engine/base/json.h"
+#include "service/child.h"
+
+typedef struct {
+    Errand errand;
+    Child child;
+} Run;
+
+static void on_event(void *context, json_t *event) {
+    const Run *run = context;
+    const Informant *informant = run->errand.informant;
+    const json_t *question = json_object_get(event, "question");
+    if (!informant || !question) return;
+    json_auto_t *answer = informant->answer(informant->context, question);
+    child_answer(&run->child, answer);
+}
+
+static void await_end(Run *run, Error *error) {
+    enum { STOP = CHILD_PIPES, CLIENT };
+    Child *child = &run->child;
+    double deadline = clock_seconds() + run->errand.seconds;
+    while (child->pid && !error_is_set(error)) {
+        struct pollfd polled[] = {[STOP] = {.fd = run->errand.stop_event, .events = POLLIN},
+                                  [CLIENT] = {.fd = run->errand.client_socket, .events = POLLRDHUP}};
+        child_fill_poll(child, polled);
+        child_poll(polled, CLIENT + 1, deadline);
+        if (polled[STOP].revents)
+            error_set(error, ERROR_BUSY, "shutting_down", "the service is shutting down");
+        else if (polled[CLIENT].revents)
+            error_set(error, ERROR_MALFORMED, "client_gone", "the client hung up before the reply was ready");
+        else if (clock_seconds() >= deadline)
+            error_set(error, ERROR_TOO_LARGE, "took_too_long",
+                      "this took over %g seconds, which is the limit (--task-seconds)", run->errand.seconds);
+        else
+            child_read(child, on_event, run);
+    }
+    if (!error_is_set(error)) *error = child->error;
+    if (!child_has_died(child) || error_is_set(error)) return;
+    error_set(error, ERROR_INTERNAL, "worker_died", "the process that worked on this request %s",
+              child_describe_death(child).text);
+}
+
+json_t *errand_run(const Store *store, json_t *task, Errand errand, Error *error) {
+    Run run = {errand};
+    json_object_set_new(task, "asks", json_boolean(errand.informant));
+    if (child_start(&run.child, store, task, NULL, NULL, error)) await_end(&run, error);
+    json_t *value = error_is_set(error) ? NULL : json_incref(run.child.value);
+    child_free(&run.child);
+    return value;
+}
