@@ -1,4 +1,8 @@
-"""Holds replies against an OpenAPI document. It knows only those words of JSON Schema that reply schemas use."""
+"""Holds replies against an OpenAPI document. It knows only those words of JSON Schema that reply schemas use.
+
+It is stricter than JSON Schema. The document lets a later release add fields, but this release must declare each one
+that it sends: an object has only its `properties`, unless it has `additionalProperties` too.
+"""
 
 import re
 
@@ -35,19 +39,23 @@ class Contract:
         if "anyOf" in schema:
             tries = [list(self.faults(value, option, where)) for option in schema["anyOf"]]
             yield from tries[0] if all(tries) else []
+            return
         names = schema.get("type", list(TYPES))
         if not any(type(value) in TYPES[name] for name in ([names] if isinstance(names, str) else names)):
             yield f"{where} is {value!r:.60}, not {names}"
         elif value not in schema.get("enum", [value]):
             yield f"{where} is {value!r:.60}, not one of {schema['enum']}"
-        elif isinstance(value, list) and "items" in schema:
+        elif isinstance(value, list):
             for index, item in enumerate(value[:200]):
-                yield from self.faults(item, schema["items"], f"{where}/{index}")
+                yield from self.faults(item, schema.get("items", {}), f"{where}/{index}")
         elif isinstance(value, dict):
             yield from (f"{where} lacks {key}" for key in schema.get("required", []) if key not in value)
             for key, member in value.items():
                 inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-                yield from self.faults(member, inner, f"{where}/{key}") if isinstance(inner, dict) else []
+                if isinstance(inner, dict):
+                    yield from self.faults(member, inner, f"{where}/{key}")
+                elif not inner:
+                    yield f"{where}/{key} is not declared"
 
     def check(self, method, path, response):
         methods = next((methods for pattern, methods in self.patterns if pattern.fullmatch(path.split("?")[0])), {})
