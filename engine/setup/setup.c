@@ -179,10 +179,11 @@ bool setup_copies_variables(const Setup *setup) {
 
 /* A split pair takes the whole batch at once, which a plan that needs chunks cannot afford; and rearranging its
  * variables for the end of an epoch costs about a step. */
-static void split_dense_layers(Setup *setup, GraphRequest request) {
+static void split_dense_layers(Setup *setup, const Graph *unsplit, GraphRequest request) {
     const Plan *plan = setup->plan;
     if (!lanes_update_variables(setup) || plan->capacity * setup->lanes < setup->batch_rows) return;
     if (setup->steps_per_epoch < LEAST_SPLIT_STEPS || setup->ranks > 1 || setup->parties) return;
+    if (!graph_has_pair_to_split(unsplit, setup->lanes, setup->batch_rows)) return;
     Graph graph;
     request.lanes = setup->lanes;
     request.batch_rows = setup->batch_rows;
@@ -247,7 +248,7 @@ static void prepare_training(Setup *setup) {
     if (setup->recipe.rule == LBFGS_RULE && graph.streams > 0)
         mistake_add(setup->mistakes, "/optimizer/type",
                     "lbfgs needs the same loss every time, so it cannot go with dropout or random augmentation");
-    if (!setup_move_to_gpu(setup, &graph)) split_dense_layers(setup, request);
+    if (!setup_move_to_gpu(setup, &graph)) split_dense_layers(setup, &graph, request);
     check_memory(setup);
 }
 
