@@ -216,10 +216,12 @@ class Training(GpTest):
         self.assert_same_variables(resumed, self.variables(calm), 0)
 
     def test_an_overflow_fails_the_job_with_its_cause(self):
-        spec = self.gp_spec(wave(60), dtype="float32", optimizer={"type": "sgd", "learning_rate": 1e38})
-        error = self.server.wait(self.server.submit(spec))["error"]
-        self.assertEqual(error["code"], "diverged")
-        self.assertIn('"gp"', error["detail"])
+        steep = {"optimizer": {"type": "sgd", "learning_rate": 1e38}}
+        far_off = {"init": {"variables": {"gp/inducing_points": [[1e38, 0, 0]] * 8, "gp/lengthscales": [1e-5] * 3}}}
+        for changes in (steep, far_off):
+            error = self.server.wait(self.server.submit(self.gp_spec(wave(60), dtype="float32", **changes)))["error"]
+            self.assertEqual(error["code"], "diverged")
+            self.assertIn('"gp"', error["detail"])
 
     def test_mistakes_are_refused_at_submission(self):
         spec = self.gp_spec(wave(60), points=3)

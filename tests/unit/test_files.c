@@ -2,6 +2,8 @@
 #include "tests/unit/data_support.h"
 
 #include <dirent.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static Path new_folder(const char *name) {
@@ -70,6 +72,37 @@ static void test_errors_name_the_file_and_not_its_folder(void **state) {
     assert_false(folder_create(path_format("%s/%5000s", data_folder(), "x").text, &too_long));
 }
 
+static void test_what_stands_in_a_files_way_is_an_error(void **state) {
+    (void)state;
+    Error replacing = {0}, opening = {0}, removing = {0};
+    Path folder = new_folder("way"), inner = new_folder("way/inner"), plain = path_format("%s/plain", inner.text);
+    assert_true(file_save(plain.text, "", 0, &replacing));
+    assert_false(file_save(inner.text, "", 0, &replacing));
+    assert_contains(replacing.detail, "cannot put inner in place: ");
+    assert_int_equal(count_entries(folder.text), 1);
+    Path beyond = path_format("%s/beyond", plain.text);
+    assert_false(mapping_open(&(Mapping){0}, beyond.text, &opening));
+    assert_contains(opening.detail, "cannot open beyond: ");
+    assert_false(path_remove(beyond.text, &removing));
+    assert_contains(removing.detail, "cannot remove beyond: ");
+}
+
+static void test_scratch_that_cannot_be_had_is_an_error_at_once(void **state) {
+    (void)state;
+    Error homeless = {0}, too_large = {0};
+    Mapping scratch;
+    assert_false(mapping_create_scratch(&scratch, path_format("%s/absent", data_folder()).text, 9000000, &homeless));
+    assert_contains(homeless.detail, "cannot create a scratch file: ");
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, usual.rlim_max});
+    bool is_made = mapping_create_scratch(&scratch, data_folder(), 9000000, &too_large);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_false(is_made);
+    assert_contains(too_large.detail, "cannot reserve 9 MB of scratch space: ");
+}
+
 static void test_scratch_of_any_size_is_zeroed_and_has_no_name(void **state) {
     (void)state;
     Path folder = new_folder("scratch");
@@ -99,6 +132,8 @@ int main(void) {
         cmocka_unit_test(test_a_file_changes_only_at_its_commit),
         cmocka_unit_test(test_after_an_error_the_old_file_stays_alone),
         cmocka_unit_test(test_errors_name_the_file_and_not_its_folder),
+        cmocka_unit_test(test_what_stands_in_a_files_way_is_an_error),
+        cmocka_unit_test(test_scratch_that_cannot_be_had_is_an_error_at_once),
         cmocka_unit_test(test_scratch_of_any_size_is_zeroed_and_has_no_name),
         cmocka_unit_test(test_a_folder_is_removed_without_what_its_links_lead_to),
     };

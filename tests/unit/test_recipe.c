@@ -66,6 +66,10 @@ static void test_settings_that_do_nothing_or_too_much(void **state) {
         {"'schedule': {'cosine': {'t_cur': 12, 'eta_min': 2}}",
          "['/schedule/cosine/t_cur', '/schedule/cosine/eta_min']", "[]"},
         {"'schedule': {'cosine': {'period_multiplier': 2}}", "[]", "['no_restart']"},
+        {"'schedule': {'cosine': {'period_multiplier': 2, 'autorestart': false}}",
+         "['/schedule/cosine/period_multiplier']", "[]"},
+        {"'regularization': {'weight_decay': {'variables': {'norm/moving_mean': {}}}}",
+         "['/regularization/weight_decay/variables/norm~1moving_mean']", "[]"},
         {"'regularization': {'l2': 1, 'weight_decay': {'l2': 1}}", "[]", "['double_penalty']"},
         {"'regularization': {'weight_decay': {'variables': {'dense_1': {}}}}",
          "['/regularization/weight_decay/variables/dense_1']", "[]"},
@@ -73,6 +77,8 @@ static void test_settings_that_do_nothing_or_too_much(void **state) {
          "['/regularization/weight_decay/iterations']", "[]"},
         {"'optimizer': 'lbfgs', 'schedule': {'decay': 1}", "['/schedule']", "[]"},
         {"'optimizer': 'lbfgs', 'regularization': {'decouple': true}", "['/regularization/decouple']", "[]"},
+        {"'optimizer': 'lbfgs', 'regularization': {'weight_decay': {'l1': 1}}", "['/regularization/weight_decay']",
+         "[]"},
         {"'optimizer': 'lbfgs', 'regularization': {'proximal': {'mu': 0.1}}", "['/regularization/proximal']", "[]"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
