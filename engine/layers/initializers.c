@@ -120,6 +120,11 @@ static double *orthonormal_vectors(uint64_t key, int64_t count, int64_t length, 
     return vectors;
 }
 
+bool initializer_suits(const json_t *config, Shape shape) {
+    Distribution distribution = draw_for(config, shape).distribution;
+    return distribution == IDENTITY ? shape.rank == 2 : distribution != ORTHOGONAL || shape.rank >= 2;
+}
+
 bool variable_initialize(const VariableTable *table, const Variable *variable, uint64_t key, void *buffer,
                          Error *error) {
     Draw draw = draw_for(variable->initializer, variable->shape);

@@ -1,5 +1,7 @@
 #include "engine/layers/layer.h"
 
+#include "engine/layers/initializers.h"
+
 #include <stdarg.h>
 
 const char *const ACTIVATION_NAMES[] = {
@@ -69,6 +71,9 @@ static int declare(const LayerCall *call, const char *name, const char *field_pr
         .is_trainable = kind != VARIABLE_STATISTIC && !call->is_frozen,
         .initializer = prefixed_field(call, field_prefix, "initializer"),
     };
+    if (!initializer_suits(variable.initializer, shape))
+        layer_refuse(call, "cannot start %s as %s, since its shape is %s", name,
+                     json_text_at(variable.initializer, "type"), shape_text(shape).text);
     if (regularizer)
         variable.regularizer = (Penalty){json_number_at(regularizer, "l1"), json_number_at(regularizer, "l2")};
     return variables_add(call->declared, call->graph->arena, variable);
@@ -86,10 +91,18 @@ Value *layer_variable(const LayerCall *call, const char *name, const char *field
     return NULL;
 }
 
+/* The first field that says something of the bias; else NULL. */
+static const char *bias_setting(const LayerCall *call) {
+    if (prefixed_field(call, "bias", "regularizer")) return "bias_regularizer";
+    const char *start = json_text_at(prefixed_field(call, "bias", "initializer"), "type");
+    return start && !text_equals(start, "zeros") ? "bias_initializer" : NULL;
+}
+
 bool layer_kernel_and_bias(const LayerCall *call, Shape kernel_shape, Shape bias_shape, Value **kernel, Value **bias) {
     bool uses_bias = json_flag_at(call->config, "use_bias");
-    if (!uses_bias && json_object_get(call->config, "bias_regularizer")) {
-        layer_refuse(call, "has no bias, so its bias_regularizer would do nothing");
+    const char *idle = uses_bias ? NULL : bias_setting(call);
+    if (idle) {
+        layer_refuse(call, "has no bias, so its %s would do nothing", idle);
         return false;
     }
     *kernel = layer_variable(call, "kernel", "kernel", VARIABLE_WEIGHT, kernel_shape);
