@@ -16,6 +16,7 @@ Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse) {
 }
 
 Value *graph_constant(Graph *graph, Shape shape, const double *elements) {
+    graph->constant_elements += shape_count(shape);
     return add_value(graph, (Value){.role = VALUE_CONSTANT, .shape = shape, .constant = elements});
 }
 

@@ -54,6 +54,7 @@ typedef struct {
     int op_count;
     int gradient_op_count; /* the last ones, which differentiation has added */
     int value_count;
+    int64_t constant_elements;
     uint64_t streams; /* of random numbers, handed out so far */
     int layer;        /* new ops belong to it */
     int lanes;        /* that its values are cut for; 0 if any number may run it */

@@ -5,16 +5,16 @@
 #include "engine/layers/registry.h"
 #include "engine/layers/windows.h"
 
-/* Each channel is a few ops of its own. */
-enum { MOST_CHANNELS = 256 };
+/* Each channel is a few ops of its own, and each step two constants. */
+enum { MOST_CHANNELS = 256, MOST_WINDOW_STEPS = 1 << 20 };
 /* Small enough for a series that is a thousandth the size of the others. */
 static const double EPSILON = 1e-10;
 
 static Value *steps_of(const LayerCall *call, Value *x) {
     if (x->shape.rank == 1) x = op_reshape(call->graph, x, SHAPE(x->shape.sizes[0], 1));
-    if (x->shape.rank == 2 && shape_last(x->shape) <= MOST_CHANNELS) return x;
-    layer_refuse(call, "takes a window [steps, channels] of up to %d channels, but gets %s", MOST_CHANNELS,
-                 shape_text(x->shape).text);
+    if (x->shape.rank == 2 && x->shape.sizes[0] <= MOST_WINDOW_STEPS && shape_last(x->shape) <= MOST_CHANNELS) return x;
+    layer_refuse(call, "takes a window [steps, channels] of up to [%d, %d], but gets %s", MOST_WINDOW_STEPS,
+                 MOST_CHANNELS, shape_text(x->shape).text);
     return NULL;
 }
 

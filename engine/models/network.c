@@ -18,6 +18,16 @@ static Shape shape_of(Signal signal) {
     return SHAPE((signal.value ? shape_last(signal.value->shape) : 0) + shape_last(signal.sparse->shape));
 }
 
+/* Some layers make ops or constants for each channel or step, so a short spec could ask for a graph that fills the
+ * server's memory. */
+static bool is_within_limits(const LayerCall *call) {
+    bool has_many_ops = call->graph->op_count > MOST_OPS;
+    if (!has_many_ops && call->graph->constant_elements <= MOST_CONSTANTS) return true;
+    layer_refuse(call, "takes the network past %d %s; use fewer layers of this type",
+                 has_many_ops ? MOST_OPS : MOST_CONSTANTS, has_many_ops ? "operations" : "constants");
+    return false;
+}
+
 /* `call` comes with what all layers share, and the member's prefix as its name. An empty signal is a refusal, by this
  * layer or by one that it reads. */
 static Signal build_node(const Design *design, LayerCall call, const Node *node, const Signal *outputs) {
@@ -46,7 +56,7 @@ static Signal build_node(const Design *design, LayerCall call, const Node *node,
     if (shape_count(shape_of(output)) > MOST_ROW_ELEMENTS)
         return layer_refuse(&call, "would give %s, which is more than %d numbers for each row",
                             shape_text(shape_of(output)).text, MOST_ROW_ELEMENTS);
-    return output;
+    return !call.declared || is_within_limits(&call) ? output : (Signal){0};
 }
 
 static Signal *build_nodes(const Design *design, LayerCall call, int member) {
@@ -169,8 +179,10 @@ bool design_declare(Design *design, json_t *mistakes, json_t *warnings) {
     const Signal *outputs = build_nodes(design, call, 0);
     Signal last = outputs[design->node_count - 1];
     if (!last.value && !last.sparse) return false;
-    for (int member = 1; member < design->member_count; member++)
+    for (int member = 1; member < design->member_count; member++) {
+        call.graph = &(Graph){.arena = &design->arena, .variables = &design->variables};
         build_nodes(design, call, member);
+    }
     for (int i = 0; i < design->node_count; i++)
         design->nodes[i].output_shape = shape_of(outputs[i]);
     if ((double)design->variables.size > MOST_PARAMETERS)

@@ -3,7 +3,9 @@
 
 #define MOST_LAYERS 5000
 #define MOST_LAYER_INPUTS 1000
-#define MOST_CONNECTIONS 20000 /* the inputs that all the layers list */
+#define MOST_CONNECTIONS 20000   /* the inputs that all the layers list */
+#define MOST_OPS 100000          /* in a network's forward pass; most layers make one or two */
+#define MOST_CONSTANTS (1 << 22) /* the numbers that its layers fix, such as a normalization's means */
 #define MOST_LISTED_CHANNELS 4096
 #define MOST_MOVED_CHANNELS 32
 #define MOST_UNITS (1 << 24)
