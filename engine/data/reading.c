@@ -59,7 +59,6 @@ json_t *reading_to_json(const Reading *reading, const char *name) {
     set_flag(entry, "point_nil", reading->ends_in_point_nil);
     set_flag(entry, "keeps_numerals", reading->keeps_numerals);
     set_flag(entry, "sparse", reading->is_sparse);
-
     return entry;
 }
 
@@ -88,7 +87,6 @@ static bool read_tensor(const json_t *entry, Reading *reading) {
     for (int element = ELEMENT_FLOAT32; element <= ELEMENT_INT32; element++)
         if (text_equals(json_text_at(entry, "element"), element_name(element))) reading->element = element;
     reading->is_sparse = json_flag_at(entry, "sparse");
-
     if (!shape_from_json(json_object_get(entry, "shape"), &reading->shape)) return false;
     int64_t count = shape_count(reading->shape);
     return count > 0 && count <= DATA_MAX_ROW_ELEMENTS;

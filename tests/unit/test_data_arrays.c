@@ -53,6 +53,11 @@ static void test_arrays_that_are_refused(void **state) {
     data_check_and_free(data_npy("<f4", false, "2, 2", SPAN("1234")), (DataCase){.error = "16 bytes of data, but 4"});
     data_check_and_free(data_npy("<f4", false, "9999999999999, 9999999999999", SPAN("")), (DataCase){.error = "but 0"});
     data_check_and_free(data_npy("<f4", false, "0, 2", SPAN("")), (DataCase){.error = "no rows"});
+    data_check_and_free(data_npy("|S1", false, "1, 2", SPAN("ab")), (DataCase){.error = "only one axis"});
+    data_check_and_free(data_npy("|u1", false, "1, 2", SPAN("ab")),
+                        (DataCase){.options = "{'types': 'data:number'}", .error = "cannot be a number column"});
+    data_check_bytes(SPAN("\x93NUMPY\1\0\x28\0{'descr': [('a', '|u1')], 'shape': (1,)}a"),
+                     (DataCase){.error = "structured dtype"});
     data_check_bytes(SPAN("\x93NUMPY\1\0\xFF\0{}"), (DataCase){.error = "header is damaged"});
 }
 
@@ -83,6 +88,11 @@ static void test_npz(void **state) {
     data_check_and_free(data_pack(PACK_ZIP, members), (DataCase){.error = "\"x\" has 2 rows but \"z\" has 1"});
     data_check_and_free(data_pack(PACK_ZIP, members),
                         (DataCase){.options = "{'member': 'x,y'}", .table = "['x', 'y'], [[1, 2], 0], [[3, 4], 1]"});
+    Buffer version = data_npy("|u1", false, "", SPAN("\3"));
+    members[2].content = buffer_span(&version);
+    data_check_and_free(data_pack(PACK_ZIP, members), (DataCase){.table = "['x', 'y'], [[1, 2], 0], [[3, 4], 1]",
+                                                                 .warning = "\"z\" is a single value"});
+    buffer_free(&version);
     buffer_free(&x);
     buffer_free(&y);
     buffer_free(&z);
@@ -90,8 +100,11 @@ static void test_npz(void **state) {
 
 static void test_wrappers(void **state) {
     (void)state;
-    DataMember one[] = {
-        {"d/a.csv", SPAN("a\n1\n")}, {"README.txt", SPAN("hi")}, {"__MACOSX/d/._a.csv", SPAN("x")}, {0}};
+    DataMember one[] = {{"d/a.csv", SPAN("a\n1\n")},
+                        {"README.txt", SPAN("hi")},
+                        {"__MACOSX/d/._a.csv", SPAN("x")},
+                        {"d/~$a.xlsx", SPAN("x")},
+                        {0}};
     DataMember two[] = {{"a.csv", SPAN("a\n1\n")}, {"b.json", SPAN("[{\"b\": 2}]")}, {0}};
     data_check_and_free(data_pack(PACK_ZIP, one), (DataCase){.table = "['a'], [1]"});
     data_check_and_free(data_pack(PACK_TAR_GZIP, one), (DataCase){.table = "['a'], [1]"});
@@ -99,13 +112,46 @@ static void test_wrappers(void **state) {
     data_check_and_free(data_pack(PACK_ZIP, two), (DataCase){.options = "{'member': 'b.json'}", .table = "['b'], [2]"});
     data_check_and_free(data_pack(PACK_ZIP, two),
                         (DataCase){.options = "{'member': 'c'}", .error = "holds a.csv, b.json"});
-    Buffer zip = data_pack(PACK_ZIP, one);
-    zip.length -= 10;
-    data_check_and_free(zip, (DataCase){.error = "cut short"});
+}
+
+static Buffer zip_of(const char *name) {
+    return data_pack(PACK_ZIP, (DataMember[]){{name, SPAN("a\n1\n")}, {0}});
+}
+
+static void test_archives_that_are_refused(void **state) {
+    (void)state;
+    enum { FLAGS_IN_HEADER = 6, FLAGS_IN_DIRECTORY = 8, CRC_IN_DIRECTORY = 16, CRC_IN_TRAILER = 4 };
+    data_check_and_free(zip_of("README.md"), (DataCase){.error = "holds no data file"});
+    data_check_and_free(zip_of("META-INF/manifest.xml"), (DataCase){.error = ".ods"});
+    Buffer zip = zip_of("a.csv");
+    data_check_bytes(span_first(buffer_span(&zip), (int64_t)zip.length - 10), (DataCase){.error = "cut short"});
+    char *directory = memmem(zip.bytes, zip.length, "PK\1\2", 4),
+         *trailer = memmem(zip.bytes, zip.length, "PK\7\10", 4);
+    directory[CRC_IN_DIRECTORY] ^= 1;
+    trailer[CRC_IN_TRAILER] ^= 1;
+    data_check_bytes(buffer_span(&zip), (DataCase){.error = "bad CRC"});
+    zip.bytes[FLAGS_IN_HEADER] |= 1;
+    directory[FLAGS_IN_DIRECTORY] |= 1;
+    data_check_and_free(zip, (DataCase){.error = "password"});
 }
 
 static Buffer gzip(Span content) {
     return data_pack(PACK_GZIP, (DataMember[]){{"data", content}, {0}});
+}
+
+static void test_what_outgrows_memory_is_unpacked_to_a_scratch_file(void **state) {
+    (void)state;
+    enum { COUNT = 2500000 };
+    char *items = memory_alloc(COUNT, 1);
+    for (int i = 0; i < COUNT; i++)
+        items[i] = (char)(i % 101);
+    Buffer array = data_npy("|u1", false, "2, 1250000", (Span){items, COUNT}), file = gzip(buffer_span(&array));
+    Dataset *dataset = data_must_read(buffer_span(&file), NULL, NULL);
+    assert_memory_equal(dataset->columns[0].elements, items, COUNT);
+    dataset_close(dataset);
+    buffer_free(&file);
+    buffer_free(&array);
+    free(items);
 }
 
 static void test_gzip_streams(void **state) {
@@ -155,6 +201,8 @@ int main(void) {
         cmocka_unit_test(test_a_bare_array_is_the_models_tensor),
         cmocka_unit_test(test_npz),
         cmocka_unit_test(test_wrappers),
+        cmocka_unit_test(test_archives_that_are_refused),
+        cmocka_unit_test(test_what_outgrows_memory_is_unpacked_to_a_scratch_file),
         cmocka_unit_test(test_gzip_streams),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);

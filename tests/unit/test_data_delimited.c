@@ -97,6 +97,11 @@ static void test_headers(void **state) {
         {"\"a\" \"b\"\n\"r\" 5 6\n\"s\" 7 8\n", .table = "['column_1', 'a', 'b'], ['r', 5, 6], ['s', 7, 8]",
          .warning = "short"},
         {"Size,,Cost\nw,h,eur\n1,2,3\n4,5,6\n", .table = "['w', 'h', 'eur'], [1, 2, 3], [4, 5, 6]", .warning = "Size"},
+        {"title\n1,2\n3,4\n", "{'skip': '1', 'header': 'true'}", .table = "['1', '2'], [3, 4]"},
+        {"title\na,b\n", "{'skip': '1', 'header': 'false'}", .table = "['column_1', 'column_2'], ['a', 'b']"},
+        {"a,b\n1,2\n", "{'header': 'maybe'}", .error = "header=maybe is not understood: it takes true or false"},
+        {"a,b,c\n1,2,3\n# late, again\n4,5,6\n", .table = "['a', 'b', 'c'], [1, 2, 3], [4, 5, 6]",
+         .warning = "as a note"},
         {"a,b\n", .error = "no rows"},
         {"\n \n", .error = "empty"},
     };
@@ -134,6 +139,9 @@ static void test_labels_and_missing_values(void **state) {
         {"n,c\n1,None\nNone,N/A\n-,?\n#DIV/0!,null\n2,x\n",
          .table = "['n', 'c'], [1, 'None'], [null, null], [null, null], [null, null], [2, 'x']"},
         {"n\n1\ninf\n", .table = "['n'], [1], [null]", .warning = "\"inf\" in line 3"},
+        {"n\n1\n1e999\n", .table = "['n'], [1], [null]", .warning = "\"1e999\" in line 3"},
+        {"n\n1\nx\n-1\n", "{'missing': 'x,-1'}", .table = "['n'], [1], [null], [null]"},
+        {"c,n\nLe\u00A0Mans,1\nLe Mans,2\n", .table = "['c', 'n'], ['Le Mans', 1], ['Le Mans', 2]"},
         {"n,c\n-999.0,NA\n2,FR\n", "{'missing': '-999'}", .table = "['n', 'c'], [null, 'NA'], [2, 'FR']"},
         {"n,c\n1,NA\n2,FR\n", .table = "['n', 'c'], [1, null], [2, 'FR']", .warning = "missing="},
         {"b,y\nTRUE,Yes\nFalse,No\n", .table = "['b', 'y'], [true, 'Yes'], [false, 'No']"},
@@ -202,6 +210,22 @@ static void test_the_stated_limits_hold(void **state) {
     check_limit("a,b\n1,x\n2,", 'x', (size_t)json_integer_at(limits, "cell_bytes") + 1,
                 "line 3, the cell of column \"b\"");
     check_limit("a", ',', (size_t)json_integer_at(limits, "dataset_columns"), "more than 50000 columns");
+    check_limit("a,b\n1,", 'x', (size_t)json_integer_at(limits, "row_bytes"), "line 2 is longer than");
+}
+
+static void test_long_names_and_many_warnings_are_cut(void **state) {
+    (void)state;
+    Buffer name = {.limit = SIZE_HUGE}, repeats = {.limit = SIZE_HUGE};
+    buffer_append_text(&name, "a");
+    for (int i = 0; i < 500; i++) {
+        buffer_append_text(&name, "é");
+        buffer_append_text(&repeats, "a,");
+    }
+    buffer_append_text(&name, "\n1\n");
+    buffer_append_text(&repeats, "a\n1,1\n");
+    data_check_and_free(name, (DataCase){.error = "é...\" is longer than 1000 bytes"});
+    data_check_and_free(repeats,
+                        (DataCase){.options = "{'skip': '0', 'header': 'true'}", .warning = "only the first 100"});
 }
 
 static void test_other_formats_are_named(void **state) {
@@ -210,6 +234,9 @@ static void test_other_formats_are_named(void **state) {
     data_check_bytes(SPAN("PAR1,b\n1,2\n"), (DataCase){.table = "['PAR1', 'b'], [1, 2]"});
     data_check_bytes(SPAN("\xD0\xCF\x11\xE0\xA1\xB1"), (DataCase){.error = ".xls"});
     data_check_bytes(SPAN("\n<!DOCTYPE html><p>Sign in</p>"), (DataCase){.error = "HTML"});
+    data_check_bytes(SPAN("version https://git-lfs.github.com/spec/v1\n"), (DataCase){.error = "git lfs pull"});
+    data_check_bytes(SPAN("@relation r\n@attribute a real\n"), (DataCase){.error = "ARFF"});
+    data_check_bytes(SPAN("a\n1\n"), (DataCase){.options = "{'format': 'xlsx'}", .error = "not a zip or tar"});
     data_check_bytes(SPAN("BZh91AY&SY\1\2"), (DataCase){.error = "bzip2"});
     data_check_bytes(SPAN("\177ELF\2\1\1\0\0\0\0\0"), (DataCase){.error = "binary"});
     data_check_bytes(SPAN("a\n1\n"), (DataCase){.options = "{'format': 'yaml'}", .error = "format=yaml"});
@@ -255,6 +282,7 @@ int main(void) {
         cmocka_unit_test(test_types_come_from_all_rows),
         cmocka_unit_test(test_a_column_of_ids_outgrows_its_dictionary),
         cmocka_unit_test(test_the_stated_limits_hold),
+        cmocka_unit_test(test_long_names_and_many_warnings_are_cut),
         cmocka_unit_test(test_other_formats_are_named),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);

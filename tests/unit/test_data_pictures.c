@@ -215,6 +215,8 @@ static void test_a_table_among_pictures(void **state) {
     Buffer grey = make_png(1, 1, PNG_FORMAT_GRAY, "\11");
     DataMember members[] = {
         {"a/1.png", buffer_span(&grey)}, {"labels.csv", SPAN("n\n1\n")}, {"b/2.png", buffer_span(&grey)}, {0}};
+    data_check_and_free(data_pack(PACK_ZIP, (DataMember[]){{"a/1.gif", SPAN("GIF89a")}, {0}}),
+                        (DataCase){.error = "a/1.gif: the picture is neither PNG nor JPEG"});
     data_check_and_free(data_pack(PACK_ZIP, members), (DataCase){.warning = "\"labels.csv\", are left out"});
     data_check_and_free(data_pack(PACK_ZIP, members),
                         (DataCase){.options = "{'member': 'labels.csv'}", .table = "['n'], [1]"});

@@ -29,10 +29,23 @@ static void test_forms_of_json(void **state) {
         {"{\"a\": [1, 2], \"b\": [3]}", .error = "same rows"},
         {"{\"p\": [{\"a\": 1}], \"q\": [{\"a\": 2}]}", .error = "member="},
         {"{\"p\": [{\"a\": 1}], \"q\": [{\"a\": 2}]}", "{'member': 'q'}", .table = "['a'], [2]"},
+        {"[[\"a\", \"b\"], [1]]", .error = "row 2 has 1 cells where there are 2 names"},
+        {"// note\n[{\"a\": 1}]", .error = "not valid JSON in line 1"},
         {"[1, 2]", .error = "not a row"},
         {"[]", .error = "no rows"},
     };
     DATA_CHECK_ALL(CASES);
+}
+
+static void test_the_limits_on_keys(void **state) {
+    (void)state;
+    Buffer nested = {.limit = SIZE_HUGE}, wide = {.limit = SIZE_HUGE};
+    buffer_format(&nested, "[{\"%0600d\": {\"%0600d\": 1}}]", 1, 2);
+    data_check_and_free(nested, (DataCase){.error = "a nested name is longer than 1000 bytes"});
+    for (int i = 0; i <= 50000; i++)
+        buffer_format(&wide, i == 0 ? "[[%d" : ",%d", i);
+    buffer_append_text(&wide, "]]");
+    data_check_and_free(wide, (DataCase){.error = "more than 50000 columns"});
 }
 
 static void test_a_key_that_first_comes_late(void **state) {
@@ -61,6 +74,7 @@ static void test_libsvm(void **state) {
         {"1 999999999:1\n", .error = "limit"},
         {"1 1:7\n", .training = "1 1:1 2:1\n", .table = "['label', 'column_1', 'column_2'], [1, 7, 0]"},
         {"1 1:7\n", .training = "1 0:1 1:1\n", .table = "['label', 'column_1', 'column_2'], [1, 0, 7]"},
+        {"[{\"features\": {\"3\": 1, \"3.0\": 2}}]", .training = "1 2000:1\n", .error = "not an array of numbers"},
         {"1 2:7 3000:1\n", .training = "1 2000:1\n", .table = "['label', 'features'], [1, {'1': 7}]",
          .warning = "ignored"},
     };
@@ -238,6 +252,7 @@ static void test_a_row_with_no_header_whose_last_feature_is_empty(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_forms_of_json),
+        cmocka_unit_test(test_the_limits_on_keys),
         cmocka_unit_test(test_a_key_that_first_comes_late),
         cmocka_unit_test(test_libsvm),
         cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),

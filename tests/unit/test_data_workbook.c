@@ -90,6 +90,12 @@ static void test_damaged_workbooks(void **state) {
     check_sheet("", "<row><c r='ZZZZ1'><v>2</v></c></row>", (DataCase){.error = "outside Excel's grid"});
     check_sheet("", "<row><c r='B1'><v>2</v></c><c r='A1'><v>2</v></c></row>", (DataCase){.error = "out of order"});
     check_sheet("", "<row>", (DataCase){.error = "mismatched tag"});
+    Buffer rows = {.limit = SIZE_HUGE};
+    buffer_format(&rows, "<row><c><v>%*s", 5 << 20, "");
+    check_sheet("", rows.bytes, (DataCase){.error = "a cell is longer than"});
+    rows.bytes[strlen("<row><c><v")] = ' ';
+    check_sheet("", rows.bytes, (DataCase){.error = "a tag never ends"});
+    buffer_free(&rows);
     Buffer file =
         data_pack(PACK_ZIP, (DataMember[]){{"xl/workbook.xml", SPAN("<!DOCTYPE w [<!ENTITY a 'b'>]><w/>")}, {0}});
     data_check_bytes(buffer_span(&file), (DataCase){.error = "document type"});

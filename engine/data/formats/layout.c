@@ -154,7 +154,6 @@ static int choose_among_names(const Grid *grid, int first) {
     const SampleRow *rows = grid->sample->rows;
     int best = first;
     for (int i = first + 1; i + 1 < grid->candidates && has_names(grid, i) && rows[i].values == 0; i++) {
-
         bool is_better_fit = rows[i].count == grid->sample->width && rows[best].count != rows[i].count &&
                              rows[best].count + 1 != rows[i].count;
         bool is_group_row = count_filled(&rows[i]) > count_filled(&rows[best]) + (rows[best].cells[0].length == 0);

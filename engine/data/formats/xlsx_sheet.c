@@ -8,13 +8,7 @@
 
 #include <stdio.h>
 
-enum {
-    LAST_ROW = 1 << 20,
-    LAST_COLUMN = 1 << 14,
-
-    DAYS_1904_TO_1970 = 24107,
-    LAST_DAY = 2958465
-};
+enum { LAST_ROW = 1 << 20, LAST_COLUMN = 1 << 14, DAYS_1904_TO_1970 = 24107, LAST_DAY = 2958465 };
 
 /* Gathers a cell's text from <v>, or from the <t> of each run but the phonetic ones. */
 typedef struct {

@@ -10,6 +10,7 @@ typedef struct {
     const XmlHandlers *handlers;
     void *context;
     int depth;
+    int64_t quiet_bytes; /* given to expat since it last called a handler */
 } Parse;
 
 static const char *local_name(const char *name) {
@@ -27,7 +28,9 @@ static bool refuse(Import *import, const char *cause) {
     return import_refuse(import, "broken_workbook", "the .xlsx workbook is damaged: %s", cause);
 }
 
-static bool goes_on(const Parse *parse) {
+/* Every handler calls it. */
+static bool goes_on(Parse *parse) {
+    parse->quiet_bytes = 0;
     if (error_is_set(parse->import->error)) XML_StopParser(parse->parser, XML_FALSE);
     return !error_is_set(parse->import->error);
 }
@@ -45,7 +48,7 @@ static void on_end(void *data, const char *name) {
 }
 
 static void on_text(void *data, const char *text, int length) {
-    const Parse *parse = data;
+    Parse *parse = data;
     if (goes_on(parse) && parse->handlers->text) parse->handlers->text(parse->context, (Span){text, length});
 }
 
@@ -57,7 +60,7 @@ static void on_document_type(void *data, const char *name, const char *system, c
 }
 
 bool xml_parse(Import *import, Blob *blob, const XmlHandlers *handlers, void *context) {
-    Parse parse = {import, XML_ParserCreate(NULL), handlers, context, 0};
+    Parse parse = {import, XML_ParserCreate(NULL), handlers, context};
     if (!parse.parser) return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "expat could not start");
     XML_SetUserData(parse.parser, &parse);
     XML_SetElementHandler(parse.parser, on_start, on_end);
@@ -66,10 +69,11 @@ bool xml_parse(Import *import, Blob *blob, const XmlHandlers *handlers, void *co
     for (Span rest = blob->span; rest.length > 0 && !error_is_set(import->error);) {
         Span step = span_first(rest, STEP_BYTES);
         rest = span_after(rest, step.length);
+        parse.quiet_bytes += step.length;
         if (XML_Parse(parse.parser, step.bytes, (int)step.length, rest.length == 0) != XML_STATUS_OK)
             refuse(import, XML_ErrorString(XML_GetErrorCode(parse.parser)));
         /* expat holds a tag until it ends, and reads it again with each step. */
-        else if (blob->span.length - rest.length - XML_GetCurrentByteIndex(parse.parser) > DATA_MAX_CELL_BYTES)
+        else if (parse.quiet_bytes > DATA_MAX_CELL_BYTES)
             refuse(import, "a tag never ends");
         blob_release(blob, rest.bytes);
     }
