@@ -14,7 +14,7 @@ enum { USUAL_LONGEST_RUN = 5, MOST_FITTED_BYTES = 32 << 20 };
 /* A row of inputs has this length, which gives it the weight of a few standardised numbers. */
 static const double ROW_NORM = 2;
 
-/* Saved models hold hashes that start from these. */
+/* Saved models hold hashes that start from these, and go through random_bits. */
 typedef enum { TERM_WORD = 1, TERM_PAIR, TERM_RUN } TermKind;
 
 static const Field FIELDS[] = {

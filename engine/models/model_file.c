@@ -48,8 +48,11 @@ static bool open_design(Model *model, const char *text, Error *error) {
     if (format < 1 || !section) return refuse(error, "its metadata", "is not a model's record");
     json_object_set_new(record, "model", field_decode(MODEL_FIELD, section, "/model", mistakes));
     if (json_array_size(mistakes) == 0 && design_open(&model->design, record, mistakes, NULL)) return true;
-    return refuse(error, json_text_at(json_array_get(mistakes, 0), "pointer"),
-                  json_text_at(json_array_get(mistakes, 0), "detail"));
+    /* Its checksum holds, so it was written this way. */
+    const json_t *mistake = json_array_get(mistakes, 0);
+    return error_set(error, ERROR_INVALID, "invalid_model",
+                     "the model file was edited, or needs a newer traind: %.300s: %s", json_text_at(mistake, "pointer"),
+                     json_text_at(mistake, "detail"));
 }
 
 bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable) {
@@ -161,10 +164,15 @@ const json_t *model_schema(const Model *model) {
     return json_object_get(model->design.record, "schema");
 }
 
+const json_t *model_column_schema(const Model *model, const char *name) {
+    const json_t *schema = model_schema(model);
+    for (size_t i = 0; i < json_array_size(schema); i++)
+        if (text_equals(json_text_at(json_array_get(schema, i), "name"), name)) return json_array_get(schema, i);
+    return NULL;
+}
+
 static json_t *describe_column(const Model *model, const char *name) {
-    const json_t *schema = model_schema(model), *found = NULL;
-    for (size_t i = 0; !found && i < json_array_size(schema); i++)
-        if (text_equals(json_text_at(json_array_get(schema, i), "name"), name)) found = json_array_get(schema, i);
+    const json_t *found = model_column_schema(model, name);
     return json_pack("{s:s, s:s?, s:o?}", "name", name, "type", json_text_at(found, "type"), "shape",
                      json_deep_copy(json_object_get(found, "shape")));
 }

@@ -27,6 +27,9 @@ bool model_save(const Design *design, const void *variables, const char *path, E
 /* For a tensor of the variable's shape: whether the variable can hold its values. */
 bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable);
 
+/* A column's entry in model_schema; NULL if it has none. */
+const json_t *model_column_schema(const Model *model, const char *name);
+
 /* False, with an error, for someone else's file. */
 bool model_require_ours(const Model *model, Error *error);
 /* A started predictor for so many rows. Small requests share a few that the model keeps. */

@@ -58,7 +58,8 @@ static uLong crc_of_text(uLong crc, const char *text) {
     return crc32_z(crc, (const Bytef *)text, strlen(text) + 1);
 }
 
-/* The sum of each entry's CRC-32, so that it survives another library's saving them in another order. */
+/* The sum of each entry's CRC-32, so that it survives another library's saving them in another order. Stored files
+ * depend on every byte of it, the spelling of a shape too; see docs/releases.md. */
 static NumberText checksum_of(const json_t *metadata, const Tensor *tensors, int count) {
     uLong sum = 0;
     const char *key;

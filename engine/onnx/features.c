@@ -39,11 +39,7 @@ static Encoded translate_tensor(const Translation *translation, const Encoder *e
 }
 
 static bool is_number_column(const Model *model, const char *name) {
-    const json_t *schema = model_schema(model);
-    for (size_t i = 0; i < json_array_size(schema); i++)
-        if (text_equals(json_text_at(json_array_get(schema, i), "name"), name))
-            return text_equals(json_text_at(json_array_get(schema, i), "type"), column_type_name(COLUMN_NUMBER));
-    return false;
+    return text_equals(json_text_at(model_column_schema(model, name), "type"), column_type_name(COLUMN_NUMBER));
 }
 
 static const char **levels_as_texts(OnnxGraph *graph, const json_t *levels) {

@@ -1,14 +1,11 @@
 #include "engine/train/checkpoint.h"
 
 #include "engine/base/memory.h"
-#include "engine/base/text.h"
-#include "engine/job.h"
-#include "engine/models/safetensors.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-static const char FORMAT_KEY[] = "traind_checkpoint";
+static const char FORMAT_KEY[] = "traind_checkpoint", SUBJECT_KEY[] = "traind_subject";
 static const char *const FILE_NAMES[] = {"checkpoint", "checkpoint.previous"};
 
 static Path path_of(const char *folder, size_t age) {
@@ -22,14 +19,28 @@ static Tensor tensor_of(const StateEntry *entry) {
     return (Tensor){entry->name, type, SHAPE(entry->count), entry->elements};
 }
 
+json_t *checkpoint_subject(const Setup *setup) {
+    const VariableTable *table = &setup->design.variables;
+    json_t *variables = json_object();
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
+        json_object_set_new(
+            variables, variable->name,
+            json_pack("{s:o, s:I}", "shape", shape_to_json(variable->shape), "offset", (json_int_t)variable->offset));
+    return json_pack("{s:O?, s:i, s:i, s:o}", "candidate", json_array_get(setup->candidates, 0), "fold",
+                     setup->fold + 1, "folds", setup->fold_count, "variables", variables);
+}
+
 /* Between the rename and the end of the save, the previous checkpoint is the newest. */
-bool checkpoint_save(const State *state, const char *folder, Error *error) {
+bool checkpoint_save(const State *state, const json_t *subject, const char *folder, Error *error) {
     if (rename(path_of(folder, 0).text, path_of(folder, 1).text) != 0 && errno != ENOENT)
         return error_from_errno(error, "cannot set the last checkpoint aside");
     Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
     for (int i = 0; i < state->count; i++)
         tensors[i] = tensor_of(&state->entries[i]);
-    json_auto_t *metadata = json_pack("{s:o}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT));
+    char *subject_text = json_to_text(subject);
+    json_auto_t *metadata =
+        json_pack("{s:o, s:s}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT), SUBJECT_KEY, subject_text);
+    free(subject_text);
     bool is_saved = safetensors_save(path_of(folder, 0).text, metadata, tensors, state->count, error);
     free(tensors);
     return is_saved;
@@ -46,7 +57,10 @@ static bool open_checkpoint(TensorFile *file, const char *folder, size_t age, Er
                      CHECKPOINT_FORMAT);
 }
 
-static bool matches(const TensorFile *file, const State *state, Error *error) {
+static bool matches(const TensorFile *file, const State *state, const json_t *subject, Error *error) {
+    json_auto_t *own = json_loads(json_text_at(file->metadata, SUBJECT_KEY), 0, NULL);
+    if (!json_equal(own, subject))
+        return error_set(error, ERROR_INVALID, "invalid_checkpoint", "it is of other layers or another fold");
     for (int i = 0; i < state->count; i++) {
         Tensor wanted = tensor_of(&state->entries[i]);
         const Tensor *found = safetensors_find(file, wanted.name);
@@ -57,11 +71,11 @@ static bool matches(const TensorFile *file, const State *state, Error *error) {
     return true;
 }
 
-bool checkpoint_restore(State *state, const char *folder, json_t *warnings, Error *error) {
+bool checkpoint_restore(State *state, const json_t *subject, const char *folder, json_t *warnings, Error *error) {
     for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++) {
         TensorFile file;
         Error fault = {0};
-        bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, &fault);
+        bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, subject, &fault);
         for (int i = 0; is_sound && i < state->count; i++) {
             const Tensor *tensor = safetensors_find(&file, state->entries[i].name);
             memcpy(state->entries[i].elements, tensor->bytes, (size_t)tensor_bytes(tensor));
@@ -71,7 +85,8 @@ bool checkpoint_restore(State *state, const char *folder, json_t *warnings, Erro
         if (fault.kind == ERROR_NOT_FOUND) continue;
         if (fault.kind != ERROR_INVALID) return error_set(error, fault.kind, fault.code, "%s", fault.detail);
         warning_add(warnings, "damaged_checkpoint",
-                    "a checkpoint was damaged (%s), so the work since the one before was done again", fault.detail);
+                    "a checkpoint could not be used (%s), so the work since the one before was done again",
+                    fault.detail);
         /* Else the next save would keep it in place of the sound one. */
         if (!path_remove(path_of(folder, age).text, error)) return false;
     }

@@ -1,12 +1,16 @@
 /* Checkpoints: the State registry as a safetensors file in the job's folder, with the one before it kept. */
 #pragma once
 
-#include "engine/base/json.h"
 #include "engine/base/state.h"
+#include "engine/setup/setup.h"
 
 enum { CHECKPOINT_FORMAT = 1 };
 
-bool checkpoint_save(const State *state, const char *folder, Error *error);
-/* Fills the state from the newest sound checkpoint, and warns of any that it passed over. With none, it leaves the
- * state alone. It fails only for a checkpoint of a newer release. */
-bool checkpoint_restore(State *state, const char *folder, json_t *warnings, Error *error);
+/* What is being trained: {candidate, fold, folds, variables: {name: {shape, offset}}}. It is stored with the work,
+ * since a later release may plan the same job otherwise, and since it tells how to read the flat buffers. */
+json_t *checkpoint_subject(const Setup *setup);
+
+bool checkpoint_save(const State *state, const json_t *subject, const char *folder, Error *error);
+/* Fills the state from the newest sound checkpoint of this subject, and warns of any that it passed over. With none, it
+ * leaves the state alone. It fails only for a checkpoint of a newer release. */
+bool checkpoint_restore(State *state, const json_t *subject, const char *folder, json_t *warnings, Error *error);

@@ -1,6 +1,7 @@
 /* One round: a Trainer, whose reports are retold as those of a part of the job. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/train/checkpoint.h"
 #include "engine/train/rounds.h"
 #include "engine/train/trainer.h"
 
@@ -63,8 +64,9 @@ static bool save_record(Round *round, Trainer *trainer) {
     Rounds *rounds = round->rounds;
     if (!history_sync(&trainer->history, rounds->error)) return false;
     json_object_update_new(round->record,
-                           json_pack("{s:i, s:I, s:f}", "format", RECORD_FORMAT, "history_length",
-                                     (json_int_t)trainer->history.length, "runtime", clock_seconds() - rounds->began));
+                           json_pack("{s:i, s:O, s:I, s:f}", "format", RECORD_FORMAT, "subject", trainer->subject,
+                                     "history_length", (json_int_t)trainer->history.length, "runtime",
+                                     clock_seconds() - rounds->began));
     char *text = json_to_text(round->record);
     bool is_saved = file_save(path_in(round, JOB_RECORD_FILE).text, text, strlen(text), rounds->error);
     free(text);
@@ -88,10 +90,17 @@ static JobOutcome train(Round *round, Setup *setup) {
     return outcome;
 }
 
-/* NULL unless the round is finished and its files are sound; training it again gives the same. */
-static json_t *load_record(const Round *round) {
+/* NULL unless the round is finished, as this setup would have it, and its files are sound. Only one of a newer release
+ * is an error, since any other can be trained again. */
+static json_t *load_record(const Round *round, const Setup *setup) {
     json_auto_t *record = json_load_file(path_in(round, JOB_RECORD_FILE).text, 0, NULL);
-    if (json_integer_at(record, "format") != RECORD_FORMAT) return NULL;
+    json_auto_t *subject = checkpoint_subject(setup);
+    json_int_t format = json_integer_at(record, "format");
+    if (format > RECORD_FORMAT)
+        error_set(round->rounds->error, ERROR_CONFLICT, "newer_format",
+                  "a fold's record has format %lld, and this traind reads up to %d; upgrade it", (long long)format,
+                  RECORD_FORMAT);
+    if (format != RECORD_FORMAT || !json_equal(json_object_get(record, "subject"), subject)) return NULL;
     Model *model = model_load(path_in(round, JOB_MODEL_FILE).text, &(Error){0});
     bool is_sound = model && model->is_ours;
     model_free(model);
@@ -114,7 +123,8 @@ JobOutcome round_run(Rounds *rounds, Setup *setup, const char *candidate, json_t
     if (setup->fold_count) json_object_set_new(labels, "fold", json_integer(setup->fold + 1));
     Round round = {rounds, job_round_folder(rounds->folder, rounds->finished + 1), labels, record};
     round.observer = (JobObserver){&round, retell, pass_command};
-    json_auto_t *earlier = load_record(&round);
+    json_auto_t *earlier = load_record(&round, setup);
+    if (error_is_set(rounds->error)) return JOB_FAILED;
     JobOutcome outcome = earlier ? replay(&round, earlier) : train(&round, setup);
     if (outcome != JOB_SUCCEEDED) return outcome;
     const char *reason = json_text_at(json_object_get(record, "result"), "stop_reason");

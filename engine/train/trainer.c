@@ -67,7 +67,8 @@ bool trainer_open(Trainer *trainer, Setup *setup, const char *folder, const JobO
     join_position(trainer);
     history_join(&trainer->history, state);
     if (!folder) return true;
-    if (!checkpoint_restore(state, folder, trainer->warnings, error)) return false;
+    trainer->subject = checkpoint_subject(setup);
+    if (!checkpoint_restore(state, trainer->subject, folder, trainer->warnings, error)) return false;
     learner_copy_variables(&trainer->learner);
     return history_open(&trainer->history, folder, observer, error);
 }
@@ -82,6 +83,7 @@ void trainer_close(Trainer *trainer) {
     lbfgs_free(trainer->lbfgs);
     learner_close(&trainer->learner);
     arena_free(&trainer->state.arena);
+    json_decref(trainer->subject);
     json_decref(trainer->warnings);
     json_decref(trainer->baseline);
     free(trainer->order);
@@ -138,7 +140,7 @@ static bool end_epoch(Trainer *trainer) {
 static bool save_checkpoint(Trainer *trainer, double now) {
     trainer->position.runtime += now - trainer->last_checkpoint;
     bool is_saved = trainer_gather(trainer, WITH_RULE_STATE) && history_sync(&trainer->history, trainer->error) &&
-                    checkpoint_save(&trainer->state, trainer->folder, trainer->error);
+                    checkpoint_save(&trainer->state, trainer->subject, trainer->folder, trainer->error);
     trainer->last_checkpoint = clock_seconds();
     trainer->position.runtime += trainer->last_checkpoint - now;
     return is_saved;

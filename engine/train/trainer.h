@@ -25,6 +25,7 @@ typedef struct {
     const JobObserver *observer;
     Error *error;
     State state;
+    json_t *subject; /* of its checkpoints */
     Position position;
     Learner learner;
     Optimizer *optimizer; /* or */

@@ -4,9 +4,10 @@ import json
 import sys
 import tarfile
 
-from harness import ROOT, Server, endless_job, moons, small_job, traind
+from harness import ROOT, Server, endless_job, eventually, moons, small_job, traind
 from kinds import machines, picture_folders, reviews, sales
 from modelling import dense, example, graph, layer, shops
+from tabular import deliveries
 
 BRIEF = {"training": {"epochs": 2}}
 
@@ -27,7 +28,18 @@ def jobs_of_each_kind(server):
         layer("global_average_pooling2d"),
         dense(4),
     )
+    encodings = {
+        "ordered": {"encoding": "date", "bins": 8, "cycles": ["year", "month", "week", "day"]},
+        "distance": {"encoding": "robust", "bins": 20},
+        "floor": "robust",
+        "parcels": "one_hot",
+    }
+    encoded = {"dataset": upload(deliveries(60)), "target": "minutes", "preprocessing": {"columns": encodings}}
     specs = [
+        {**encoded, "model": graph(dense(4, "tanh"), dense(1)), **BRIEF},
+        {"dataset": upload(b"0 1:1 1200:2\n1 2:1\n" * 4), "target": "label", "model": {"type": "linear"}},
+        {**on_table, "target": "size", "model": {"type": "linear", "multiclass": "ovr"}},
+        {**on_table, "target": "open", "positive_class": "no", "model": {"type": "gp", "inducing_points": 8}},
         {**on_table, "target": "open", "model": {"type": "linear"}, "publish": {"name": "shops"}},
         {**on_table, "target": "visits", "task": "count", "exposure": "days", "model": {"type": "linear"}},
         {**on_table, "target": ["sales", "rent"], "model": graph(dense(8, "gelu"), dense(2))},
@@ -61,19 +73,25 @@ def record_finished_work(server):
 
 
 def record_unfinished_work(server):
+    """Both workers are kept busy, the second by a job that has finished one of its folds."""
     dataset = server.upload(moons(2000))["id"]
-    running = server.submit(endless_job(dataset, model=graph(dense(32, "relu"), dense(1))))
-    server.wait_for_step(running, 2000)
-    epochs = server.get(f"/v1/jobs/{running}/metrics")["epochs"]
-    assert epochs
-    return {"running": running, "epochs": epochs, "queued": server.submit(small_job(dataset))}
+    endless = endless_job(dataset, model=graph(dense(32, "relu"), dense(1)), threads=1)
+    plain = server.submit(endless)
+    server.wait_for_step(plain, 2000)
+    folded = server.submit({**endless, "validation": {"folds": 2}, "training": {"epochs": 100, "batch_size": 1}})
+    eventually(lambda: server.job(folded)["progress"].get("fold") == 2, "the second fold")
+    epochs = {job: server.get(f"/v1/jobs/{job}/metrics")["epochs"][:100] for job in (plain, folded)}
+    assert all(epochs.values())
+    queued = server.submit(small_job(dataset))
+    assert [server.job(job)["state"] for job in (folded, queued)] == ["running", "queued"]
+    return {"running": plain, "folded": folded, "epochs": epochs, "queued": queued}
 
 
 def main():
     folder = ROOT / "tests/releases" / traind("--version").stdout.split()[1]
     if folder.exists():
         sys.exit(f"{folder} is a release's record, which never changes; raise TRAIND_VERSION first")
-    server = Server("--workers=1")
+    server = Server("--workers=2")
     try:
         offered = server.get("/openapi.json")
         record = {"replies": record_finished_work(server), **record_unfinished_work(server)}

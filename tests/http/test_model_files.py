@@ -66,6 +66,9 @@ class ModelFiles(ServiceTest):
             lambda record: record["encoders"][0].update(spread=0),
             lambda record: record["encoders"][0].update(encoding="magic"),
             lambda record: record["target"].update(classes=["only"]),
+            lambda record: record["target"].update(spreads=[0]),
+            lambda record: record.update(model="auto"),
+            lambda record: record.update(members=0),
             lambda record: record.pop("model"),
         ]
         for index, lie in enumerate(lies):
@@ -76,6 +79,14 @@ class ModelFiles(ServiceTest):
                     self.upload(with_checksum(tensors, {"traind": json.dumps(record)})), 422, "invalid_model"
                 )
         self.assert_problem(self.upload(encode(tensors, {"traind": metadata["traind"]})), 422, mentions="checksum")
+
+    def test_a_model_of_a_newer_release_says_so(self):
+        tensors, metadata = self.own_model()
+        for code, text in [
+            ("newer_format", metadata["traind"].replace('"format":1', '"format":1000')),
+            ("invalid_model", metadata["traind"].replace('"type":"dense"', '"type":"attention"')),
+        ]:
+            self.assert_problem(self.upload(with_checksum(tensors, {"traind": text})), 422, code, "newer")
 
     def test_bare_weights_cannot_be_converted(self):
         content = encode({"a/kernel": ("F32", [1, 2], EIGHT)})

@@ -5,7 +5,7 @@ import math
 import re
 import subprocess
 
-from harness import ROOT, ServiceTest, traind
+from harness import ROOT, ServiceTest, eventually, traind
 
 RELEASES = sorted((ROOT / "tests/releases").iterdir())
 PROSE = {"description", "summary", "title", "info", "examples"}
@@ -107,11 +107,15 @@ class Promises(ServiceTest):
             self.assertEqual(checked.returncode, 0, checked.stdout + checked.stderr)
 
     def assert_resumes(self, server, record):
-        running, epochs = record["running"], record["epochs"]
-        stored_step = server.job(running)["progress"]["step"]
-        server.wait_for_step(running, stored_step + 1)
+        running, folded = record["running"], record["folded"]
+        server.wait_for_step(running, server.job(running)["progress"]["step"] + 1)
         job = server.post(f"/v1/jobs/{running}/stop?wait=100")
         self.assertEqual((job["state"], job["warnings"]), ("succeeded", []))
-        # With their seconds, which a fresh start would not repeat.
-        self.assertEqual(server.get(f"/v1/jobs/{running}/metrics")["epochs"][: len(epochs)], epochs)
+        eventually(lambda: server.job(folded)["state"] != "queued")
+        server.request("POST", f"/v1/jobs/{folded}/stop")
+        self.assertNotIn("damaged_checkpoint", str(server.wait(folded)["warnings"]))
+        for job, epochs in record["epochs"].items():
+            self.assertEqual(server.job(job)["state"], "succeeded")
+            # With their seconds, which a fresh start would not repeat.
+            self.assertEqual(server.get(f"/v1/jobs/{job}/metrics")["epochs"][: len(epochs)], epochs)
         self.assertEqual(server.wait(record["queued"])["state"], "succeeded")

@@ -241,6 +241,29 @@ static void test_a_fold_with_a_damaged_file_is_trained_again(void **state) {
     baseline_free(&straight);
 }
 
+#define LABELS(hidden, validation) \
+    "'target': 'label', " NETWORK(hidden, 1) ", 'validation': {" validation "}, " BATCHES(3, "")
+
+/* As when a later release plans the job otherwise. All the arrays are as long, so only the subject tells. */
+static void test_work_on_another_subject_is_done_again(void **state) {
+    (void)state;
+    static const char *const PAIRS[][2] = {
+        {LABELS(HIDDEN, "'fraction': 0.2"),
+         LABELS("{'type': 'dense', 'units': 8, 'name': 'other'}", "'fraction': 0.2")},
+        {LABELS(HIDDEN, "'folds': 2"), LABELS(HIDDEN, "'folds': 3")},
+    };
+    for (size_t i = 0; i < COUNT_OF(PAIRS); i++) {
+        Baseline straight = run_straight(PAIRS[i][0]);
+        json_auto_t *other = job_resolve_members(PAIRS[i][1]);
+        Path folder = job_folder();
+        Sitting first = sitting_run(other, folder.text, 8 + 3 * (int64_t)i, JOB_SUSPEND);
+        assert_int_equal(first.outcome, JOB_SUSPENDED);
+        sitting_free(&first);
+        assert_same_end(&straight, folder.text, sitting_run(straight.spec, folder.text, -1, JOB_GO_ON));
+        baseline_free(&straight);
+    }
+}
+
 static void test_a_stop_keeps_only_the_finished_folds(void **state) {
     (void)state;
     Baseline straight = run_straight(FOLDS);
@@ -277,6 +300,19 @@ static void test_a_checkpoint_of_a_newer_release_is_refused_and_kept(void **stat
     sitting_free(&sitting);
 }
 
+static void test_a_record_of_a_newer_release_is_refused(void **state) {
+    (void)state;
+    static const char RECORD[] = "{\"format\": 1000}";
+    json_auto_t *spec = job_resolve_members(FOLDS);
+    Path folder = job_folder(), round = job_round_folder(folder.text, 1);
+    assert_true(folder_create(round.text, &(Error){0}));
+    assert_true(file_save(path_format("%s/" JOB_RECORD_FILE, round.text).text, RECORD, strlen(RECORD), &(Error){0}));
+    Sitting sitting = sitting_run(spec, folder.text, -1, JOB_GO_ON);
+    assert_int_equal(sitting.outcome, JOB_FAILED);
+    assert_string_equal(sitting.error.code, "newer_format");
+    sitting_free(&sitting);
+}
+
 static void test_a_stopped_job_succeeds_with_what_it_has(void **state) {
     (void)state;
     Baseline straight = run_straight("'target': 'label', " NETWORK(NOISY, 1) ", 'optimizer': 'adam', " BATCHES(2, ""));
@@ -298,12 +334,14 @@ int main(void) {
         cmocka_unit_test(test_each_way_to_stop_early),
         cmocka_unit_test(test_folds),
         cmocka_unit_test(test_a_fold_with_a_damaged_file_is_trained_again),
+        cmocka_unit_test(test_work_on_another_subject_is_done_again),
         cmocka_unit_test(test_a_stop_keeps_only_the_finished_folds),
         cmocka_unit_test(test_two_lanes),
         cmocka_unit_test(test_split_layers_resume_and_train_as_whole_ones_do),
         cmocka_unit_test(test_a_damaged_checkpoint_gives_way_to_the_one_before),
         cmocka_unit_test(test_work_after_the_last_checkpoint_is_not_counted_twice),
         cmocka_unit_test(test_a_checkpoint_of_a_newer_release_is_refused_and_kept),
+        cmocka_unit_test(test_a_record_of_a_newer_release_is_refused),
         cmocka_unit_test(test_a_stopped_job_succeeds_with_what_it_has),
     };
     return cmocka_run_group_tests(tests, job_setup, data_teardown);
