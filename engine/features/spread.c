@@ -41,6 +41,5 @@ Spread spread_of(const double *values, int64_t stride, RowSet rows) {
 }
 
 int64_t row_set_sample(RowSet rows, int64_t count, int64_t index) {
-    int64_t first = rows.count * index / count, end = rows.count * (index + 1) / count;
-    return row_set_at(rows, first + random_below(0, (uint64_t)index, end - first));
+    return row_set_at(rows, random_of_stretch(0, index, count, rows.count));
 }

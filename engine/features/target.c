@@ -243,16 +243,16 @@ static bool read_target_column(Labels *labels, const Target *target, const Datas
 static bool read_factors(const Labels *labels, const Target *target, const Dataset *dataset, const Column *column,
                          bool is_exposure, Error *error) {
     const char *role = is_exposure ? "exposure" : "sample weight";
+    const char *code = is_exposure ? "invalid_exposure" : "invalid_weight";
     if (column->type != COLUMN_NUMBER)
-        return error_set(error, ERROR_INVALID, "wrong_column_type", "the %s \"%.100s\" is a %s, not a number", role,
-                         column->name, column_type_name(column->type));
+        return error_set(error, ERROR_INVALID, code, "the %s \"%.100s\" is a %s, not a number", role, column->name,
+                         column_type_name(column->type));
     for (int64_t row = 0; row < dataset->rows; row++) {
         if (!labels_has_row(labels, target, row)) continue;
         double factor = column->numbers[row];
         if (!(is_exposure ? factor > 0 : factor >= 0))
-            return error_set(error, ERROR_INVALID, is_exposure ? "invalid_exposure" : "invalid_weight",
-                             "the %s \"%.100s\" must be %s, but in row %lld it is %s", role, column->name,
-                             is_exposure ? "more than 0" : "0 or more", (long long)row + 1,
+            return error_set(error, ERROR_INVALID, code, "the %s \"%.100s\" must be %s, but in row %lld it is %s", role,
+                             column->name, is_exposure ? "more than 0" : "0 or more", (long long)row + 1,
                              isnan(factor) ? "missing" : text_from_double(factor).text);
         (is_exposure ? labels->offsets : labels->weights)[row] = is_exposure ? log(factor) : factor;
     }

@@ -160,6 +160,24 @@ static bool trials_differ_at(const Search *search, const char *place) {
     return false;
 }
 
+/* All that decides what a trial's loss is measured in. */
+static json_t *loss_scale(const json_t *trial) {
+    const json_t *spec = json_object_get(trial, "spec"), *model = json_object_get(spec, "model");
+    bool is_regression = text_equals(json_text_at(spec, "task"), "regression");
+    return json_pack(
+        "[O, O?, b, b]", json_object_get(spec, "loss"), is_regression ? place_get(spec, "/preprocessing/scale") : NULL,
+        text_equals(json_text_at(model, "type"), "gp"), text_equals(json_text_at(model, "multiclass"), "ovr"));
+}
+
+static bool losses_differ(const Search *search) {
+    json_auto_t *first = loss_scale(json_array_get(search->trials, 0));
+    for (size_t i = 1; i < json_array_size(search->trials); i++) {
+        json_auto_t *other = loss_scale(json_array_get(search->trials, i));
+        if (!json_equal(other, first)) return true;
+    }
+    return false;
+}
+
 static json_t *find_warnings(const Search *search) {
     json_t *warnings = json_array();
     const json_t *validation = place_get(json_array_get(search->trials, 0), "/spec/validation");
@@ -169,7 +187,7 @@ static json_t *find_warnings(const Search *search) {
         warning_add(warnings, "validation_differs",
                     "the trials validate on different rows, so the best may only have had the easiest: give the job "
                     "a validation.dataset");
-    if (text_equals(json_text_at(search->settings, "metric"), "loss") && trials_differ_at(search, "/spec/loss"))
+    if (text_equals(json_text_at(search->settings, "metric"), "loss") && losses_differ(search))
         warning_add(warnings, "loss_differs",
                     "the trials have different losses, which do not compare: name another metric");
     return warnings;

@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/vectors.h"
+#include "engine/setup/sharing.h"
 
 #include <math.h>
 
@@ -16,10 +17,11 @@ static void check_column(Setup *setup, const json_t *sequence, const char *key) 
 }
 
 bool forecast_choose(Setup *setup, json_t *record, const Target *kept) {
-    if (kept && !setup_section(setup, "sequence") && !mistakes_under(setup->mistakes, "/sequence"))
-        json_object_set_new(setup->spec, "sequence",
-                            target_is_forecast(kept) ? json_deep_copy(json_object_get(kept->record, "sequence"))
-                                                     : NULL);
+    bool is_left_out = !setup_section(setup, "sequence") && !mistakes_under(setup->mistakes, "/sequence");
+    if (is_left_out && kept && target_is_forecast(kept)) {
+        json_object_set_new(setup->spec, "sequence", json_deep_copy(json_object_get(kept->record, "sequence")));
+        sharing_check_model(setup);
+    }
     json_t *sequence = setup_section(setup, "sequence");
     if (sequence) {
         check_column(setup, sequence, "time");

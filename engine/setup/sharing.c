@@ -19,7 +19,10 @@ static void check_offer(Setup *setup) {
 }
 
 void sharing_check_model(Setup *setup) {
-    if (setup_section(setup, "federated") && setup_model_is(setup, &GP_FAMILY))
+    if (!setup_section(setup, "federated")) return;
+    if (setup_section(setup, "sequence"))
+        mistake_add(setup->mistakes, "/sequence", "cannot go with \"federated\": parties do not train forecasts");
+    if (setup_model_is(setup, &GP_FAMILY))
         mistake_add(setup->mistakes, "/model/type",
                     "a gp cannot be federated: its inducing points start as rows, which must stay with their party");
 }
@@ -31,8 +34,6 @@ static void check_federation(Setup *setup) {
         mistake_add(mistakes, "/dataset", "would do nothing: a federated job trains on its parties' datasets");
     if (setup->ranks > 1)
         mistake_add(mistakes, "/distributed", "cannot go with \"federated\", whose parties train in one process");
-    if (setup_section(setup, "sequence"))
-        mistake_add(mistakes, "/sequence", "cannot go with \"federated\": parties do not train forecasts");
     sharing_check_model(setup);
     if (text_equals(json_text_at(setup_section(setup, "optimizer"), "type"), "lbfgs"))
         mistake_add(mistakes, "/optimizer/type",

@@ -196,16 +196,13 @@ static double evaluate(void *context, const double *point, double *gradient) {
     return accumulate(learner, learner->executor, learner->setup->training_rows, 1, gradient);
 }
 
-/* One row from each of equal stretches: none twice, and in time that does not grow with the dataset. */
 static RowSet draw_sample(const Learner *learner) {
     RowSet all = learner->setup->training_rows;
     int64_t count = sample_rows(learner->setup);
     uint64_t key = random_key(setup_seed(learner->setup), RANDOM_SAMPLE, (uint64_t)*learner->step);
     if (count == all.count) return all;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t first = all.count * i / count, end = all.count * (i + 1) / count;
-        learner->sample[i] = (int32_t)row_set_at(all, first + random_below(key, (uint64_t)i, end - first));
-    }
+    for (int64_t i = 0; i < count; i++)
+        learner->sample[i] = (int32_t)row_set_at(all, random_of_stretch(key, i, count, all.count));
     return (RowSet){learner->sample, 0, count};
 }
 

@@ -37,6 +37,11 @@ class FineTuning(ModellingTest):
         self.assertEqual(self.predictions(job), self.predictions(self.origin))
         self.assert_repeats(job)
 
+    def test_a_new_class_follows_the_old_ones(self):
+        dataset = self.upload([{**row, "size": "huge"} if row["a"] > 1 else row for row in self.rows])
+        job = self.train(dataset=dataset, target="size", model=model(4), init=self.start(skip=["head"]), **UNTRAINED)
+        self.assertEqual(self.server.predict(job["id"], self.rows[:1])["classes"], ["large", "medium", "small", "huge"])
+
     def test_refit_takes_the_new_datas_encoders(self):
         dataset = self.upload([{**row, "a": 10 * row["a"] + 5} for row in self.rows])
         job = self.train(
@@ -91,9 +96,14 @@ class FineTuning(ModellingTest):
         self.assert_refused(
             "/init/skip/0", "/init/rename/trunk", "/init/variables/head~1bias", target="size", init=init
         )
+        candidates = {"type": "auto", "candidates": ["smooth"]}
+        self.assert_refused("/model/candidates", target="size", init=self.start(), model=candidates)
+        strangers = graph(dense(3, name="other"))
+        self.assertIn("none of", self.assert_refused("/init/from", target="size", model=strangers, init=self.start()))
         self.assert_refused("/frozen", target="size", init=self.start(), frozen=["body", "norm", "head"])
 
     def test_a_variable_is_found_by_a_part_that_fits_no_other(self):
         path = f"/v1/models/{self.origin['id']}/variables"
         self.assertEqual(self.server.get(f"{path}/gam")["name"], "norm/gamma")
         self.assert_problem(self.server.request("GET", f"{path}/kernel"), 422, mentions=["body/kernel", "head/kernel"])
+        self.assert_problem(self.server.request("GET", f"{path}/norm/gama"), 404, mentions="norm/gamma")

@@ -8,7 +8,7 @@ import random
 
 from harness import SANITIZER, to_csv
 from kinds import STORES, day_text, sales, usual_sales
-from modelling import ModellingTest, codes, dense, example, graph, layer, mean
+from modelling import ModellingTest, codes, dense, example, graph, layer, mean, npy
 
 SEQUENCE = {"time": "date", "group": "store", "window": 7, "horizon": 2}
 LINEAR = {"type": "linear"}
@@ -58,6 +58,8 @@ class AutoModel(ForecastTest):
             model=None, sequence=None, dataset=later, init={"from": first["id"]}, training={"epochs": 0}
         )
         self.assertEqual(self.predictions(second), self.predictions(first))
+        federated = {"dataset": None, "federated": {"parties": [later]}}
+        self.assert_refused("/sequence", model=None, sequence=None, init={"from": first["id"]}, **federated)
 
     def test_a_random_walk_starts_from_its_last_value_and_a_rhythm_from_its_mean(self):
         generator = random.Random(0)
@@ -140,6 +142,22 @@ class Windows(ForecastTest):
         self.assertCountEqual([each["lag"] for each in self.summary(gp)["lengthscales"]], [1, 2])
         self.assertEqual(list(self.predictions(gp, wave)[0]), ["after", "value", "std", "interval"])
 
+    def test_a_window_weighs_as_the_first_row_that_it_predicts(self):
+        rows = [{"t": t, "sales": 9 if t == 20 else 2**-t, "weight": int(t < 20)} for t in range(21)]
+        spec = {"dataset": self.upload(rows), "sequence": {"time": "t", "window": 1}, "validation": {"fraction": 0}}
+        (lag,) = self.summary(self.train(**spec, sample_weight="weight"))["coefficients"]
+        self.assert_close(lag["values"], [0.5], 1e-4)
+
+    def test_a_tensor_is_put_in_order_with_its_rows(self):
+        times = [3, 0, 2, 1, 4]
+        dataset = self.upload_arrays(
+            t=npy((5,), times), sales=npy((5,), times), pair=npy((5, 2), [t * k for t in times for k in (10, 100)])
+        )
+        spec = {"dataset": dataset, "sequence": {"time": "t", "window": 2}, "preprocessing": {"scale": "none"}}
+        job = self.train(**spec, model=graph(layer("flatten", name="flat"), dense(1)), training={"epochs": 0})
+        (found,) = self.server.post(f"/v1/models/{job['id']}/predict?layer=flat", {"dataset": dataset})["predictions"]
+        self.assertEqual(found["output"], [3, 30, 300, 4, 40, 400])
+
     def test_several_targets_as_csv(self):
         rows = [{**row, "returns": -row["sales"] / 10} for row in self.rows]
         job = self.train(dataset=self.upload(rows), target=["sales", "returns"])
@@ -166,6 +184,8 @@ class Windows(ForecastTest):
         long = self.train(publish=publish)["result"]
         self.assertEqual(long["publish"]["version"], 2)
         self.assert_close(long["publish"]["previous_score"], short["validation"]["rmse"])
+        nearer = self.train(sequence={**SEQUENCE, "horizon": 1}, publish=publish)["result"]["publish"]
+        self.assertEqual((nearer["version"], "rows ahead" in nearer["detail"]), (None, True))
 
 
 class Flaws(ForecastTest):
@@ -218,6 +238,12 @@ class Flaws(ForecastTest):
         )
         self.assert_refused("/sequence/window", sequence={**SEQUENCE, "window": 0})
         self.assert_refused("/sequence/horizon", task="count")
+        self.assertIn("time column too", self.assert_refused("/sequence/group", sequence={**SEQUENCE, "group": "date"}))
+        gapped = self.upload([{**row, "sales": None} if row["date"][-1] in "13579" else row for row in self.rows])
+        self.assertIn("whole horizon", self.assert_refused("/sequence", dataset=gapped))
+        self.assertIn("no window", self.assert_refused("/validation/dataset", validation={"dataset": gapped}))
+        both = {"dataset": self.spec()["dataset"], "fraction": 0.1}
+        self.assertIn("not both", self.assert_refused("/validation", validation=both))
         self.assert_refused("/validation/folds", validation={"folds": 3})
         self.assert_refused("/validation/shuffle", validation={"shuffle": True})
         self.assert_refused("/validation/fraction", validation={"fraction": 0.999})

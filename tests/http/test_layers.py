@@ -174,6 +174,29 @@ class Layers(ModellingTest):
         self.assertIn(f"{'norm (BatchNormalization)':29}{'(None, 8)':26}{'32':10}", lines)
         self.assertIn("Non-trainable params: 16", lines)
 
+    def test_the_summary_of_a_graph_as_text(self):
+        model = graph(
+            layer("input", name="x"),
+            layer("activation", name="bend", activation="tanh"),
+            dense(1, name="one"),
+            {"reuse": "bend", "name": "again"},
+            layer("add", name="sum", inputs=["one", "again"]),
+        )
+        path = f"/v1/jobs/{self.train(model=model, **UNTRAINED)['id']}/summary?format=text"
+        lines = self.server.request("GET", path).text.splitlines()
+        first = lines.index(f"{'bend (Activation)':32}{'multiple':21}{'0':12}{'x[0][0]':33}")
+        self.assertEqual(lines[first + 1], f"{'':65}{'one[0][0]':33}")
+        self.assertIn("sum (Add) (Non 0  one[0", self.server.request("GET", path + "&positions=10,15,18,23").text)
+        for wrong in [
+            "line_length=9",
+            "line_length=wide",
+            "positions=.5,1",
+            "positions=4,3,2,1",
+            "positions=nan,2,3,4",
+        ]:
+            response = self.server.request("GET", f"{path}&{wrong}")
+            self.assert_problem(response, 422, "invalid_parameter", wrong.split("=")[0])
+
 
 class Graphs(ModellingTest):
     def test_mistakes_point_at_their_layer(self):
@@ -192,6 +215,12 @@ class Graphs(ModellingTest):
             ("2", "[6] into [4, -1]", shaped([6], layer("reshape", target_shape=[4, -1]))),
             ("1", "[6, 2]", graph(dense(2, name="a"), {"reuse": "a"}, dense(1))),
             ("0", "gives [5], but this binary task needs [1]", graph(dense(5))),
+            ("0/name", 'cannot hold "/"', graph(dense(1, name="a/b"))),
+            ("0/columns/0", 'did you mean "town"', graph(layer("input", columns=["twon", "a"]), dense(1))),
+            ("0", 'needs "inputs"', graph(dense(2), layer("input"), dense(1))),
+            ("0/reuse", "listed earlier", graph({"reuse": "a"}, dense(1, name="a"))),
+            ("1/inputs", "two or more", graph(dense(2), layer("add"), dense(1))),
+            ("0", "always 1", graph(dense(1, "softmax"))),
             ("2/layer/inputs", "would do nothing", shaped([3, 2], wrapped)),
         ]:
             with self.subTest(words):

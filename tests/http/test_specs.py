@@ -1,6 +1,6 @@
 """A wrong spec is refused at submission, with all its mistakes and none that only follow from them."""
 
-from modelling import ModellingTest, dense, graph
+from modelling import ModellingTest, dense, graph, layer
 
 
 class Mistakes(ModellingTest):
@@ -21,6 +21,17 @@ class Mistakes(ModellingTest):
             ("/exposure", "more than 0", {"target": "visits", "exposure": "weight"}),
             ("/exposure", "would do nothing", {"task": "binary", "exposure": "days"}),
             ("/features/1", "is the target", {"features": ["a", "open"]}),
+            ("/features/1", "twice", {"features": ["a", "a"]}),
+            ("/features", "no column is left", {"features": None, "ignore": list(self.rows[0])}),
+            ("/target", "is a category", {"task": "regression"}),
+            ("/sample_weight", "is a category", {"sample_weight": "size"}),
+            ("/validation", "not both", {"validation": {"dataset": self.spec()["dataset"], "fraction": 0.1}}),
+            ("/init/from", "is needed", {"init": {"skip": ["dense_1"]}}),
+            (
+                "/optimizer/type",
+                "dropout",
+                {"model": graph(layer("dropout", rate=0.1), dense(1)), "optimizer": "lbfgs"},
+            ),
             ("/ignore", "would do nothing", {"ignore": ["a"]}),
             ("/preprocessing/columns/rent", "not a feature", {"preprocessing": {"columns": {"rent": "number"}}}),
             ("/preprocessing/columns/town", "cannot take", {"preprocessing": {"columns": {"town": "number"}}}),
@@ -43,6 +54,13 @@ class Mistakes(ModellingTest):
             other = self.upload([{name: value for name, value in row.items() if name != absent} for row in self.rows])
             changes = {"target": "visits", "exposure": "days", "validation": {"dataset": other}}
             self.assertIn(absent, self.assert_refused("/validation/dataset", **changes))
+
+    def test_a_target_must_have_something_to_learn(self):
+        for words, value in [("only one value", "yes"), ("is a datetime", "2024-01-01")]:
+            dataset = self.upload([{**row, "open": value} for row in self.rows[:20]])
+            self.assertIn(words, self.assert_refused("/target", dataset=dataset))
+        strangers = {"dataset": self.upload([{**row, "open": "maybe"} for row in self.rows[:20]])}
+        self.assertIn("none of its rows", self.assert_refused("/validation/dataset", validation=strangers))
 
     def test_a_missing_dataset_hides_no_other_mistake(self):
         changes = {"model": graph(dense(1, inputs=["nowhere"])), "schedule": {"decay_sqrt": True}, "seed": 0.5}

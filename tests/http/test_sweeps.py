@@ -120,6 +120,9 @@ class Points(SweepTest):
         ]:
             sweep = self.run_sweep({"job": small_job(self.dataset, 1), "parameters": parameters})
             self.assertEqual([warning["code"] for warning in sweep["warnings"]], codes)
+        scales = {"/preprocessing/scale": {"values": ["auto", "none"]}}
+        sweep = self.run_sweep({"job": small_job(self.dataset, 1, target="x"), "parameters": scales})
+        self.assertEqual([warning["code"] for warning in sweep["warnings"]], ["loss_differs"])
 
 
 class Halving(SweepTest):

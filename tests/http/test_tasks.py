@@ -178,6 +178,21 @@ class OddData(ModellingTest):
 
         self.assertEqual(trained(values), trained([value if math.isfinite(value) else 0 for value in values]))
 
+    def test_ids_are_known_by_their_names_too(self):
+        names = ["order_id", "PassengerId", "paid"]
+        rows = [{**dict.fromkeys(names, 7 * i % 41), "open": row["open"]} for i, row in enumerate(self.rows[:41])]
+        self.assertEqual(self.validate(dataset=self.upload(rows), features=None)["spec"]["features"], ["paid"])
+
+    def test_rows_that_a_model_can_use_only_in_part(self):
+        counts = self.train(target="visits", exposure="days", model="linear")
+        row = {**self.rows[0], "days": 1}
+        reply = self.server.predict(counts["id"], [{**row, "days": None}, row])
+        self.assertEqual((codes(reply), reply["predictions"][0]), (["absent_exposure"], reply["predictions"][1]))
+        response = self.server.request("POST", f"/v1/models/{counts['id']}/predict", {"rows": [{**row, "days": 0}]})
+        self.assert_problem(response, 422, "invalid_exposure")
+        scores = self.evaluate(self.train(model="linear"), [row, {**row, "open": "maybe"}])
+        self.assertEqual((scores["rows"], codes(scores)), (1, ["unknown_class"]))
+
     def test_names_may_hold_anything(self):
         column, target, name = 'größe/~"<b>%s', "是否 %n", "<script>층"
         rows = [{column: row["a"], target: {"yes": "是", "no": "<no>"}[row["open"]]} for row in self.rows]

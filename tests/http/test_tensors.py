@@ -7,7 +7,7 @@ import random
 
 from harness import SANITIZER
 from kinds import SIDE, machines, picture_folders, png_of, shape_pixels
-from modelling import ModellingTest, codes, example, flatten, npy
+from modelling import ModellingTest, codes, dense, example, flatten, graph, layer, npy
 
 SHORT = {"epochs": 1 if SANITIZER else 12}
 
@@ -17,7 +17,7 @@ class TensorTest(ModellingTest):
         return {"target": "label", **changes}
 
     def layer_types(self, dataset, **changes):
-        return [layer["type"] for layer in self.validate(dataset=dataset, **changes)["spec"]["model"]["layers"]]
+        return [each["type"] for each in self.validate(dataset=dataset, **changes)["spec"]["model"]["layers"]]
 
     def assert_learnt(self, job):
         self.assertGreater(job["result"]["validation"]["accuracy"], 0 if SANITIZER else 0.94)
@@ -105,3 +105,33 @@ class ChannelsFirst(TensorTest):
             moved, plain = (self.train(dataset=dataset, training={"epochs": 1}) for dataset in datasets)
             self.assertEqual(moved["spec"]["model"]["layers"][0]["type"], "channels_last")
             self.assert_close(moved["result"]["validation"]["loss"], plain["result"]["validation"]["loss"], 1e-5)
+
+
+class AmongOtherColumns(TensorTest):
+    def test_a_sparse_tensor_reads_as_the_dense_one_does(self):
+        rows = [{1 + i % 3: 1 + i % 2, 1200: i % 2} for i in range(30)]
+        lines = [
+            f"{i % 2} " + " ".join(f"{index}:{value}" for index, value in row.items()) for i, row in enumerate(rows)
+        ]
+        sparse = self.upload("\n".join(lines).encode())
+        values = [row.get(index, 0) for row in rows for index in range(1, 1201)]
+        full = self.upload_arrays(features=npy((30, 1200), values), label=npy((30,), [0, 1] * 15))
+        spec = {"model": "linear", "regularization": {"l2": 0.1}}
+        found = [
+            [row["probabilities"]["1"] for row in self.server.post(path, {"dataset": asked})["predictions"]]
+            for path in [f"/v1/models/{self.train(dataset=each, **spec)['id']}/predict" for each in (sparse, full)]
+            for asked in (sparse, full)
+        ]
+        self.assertEqual([round(share) for share in found[0]], [0, 1] * 15)
+        self.assert_close(found[1:], [found[0]] * 3, 1e-6)
+
+    def test_a_dense_one_is_laid_beside_the_numbers(self):
+        arrays = {"x": npy((2,), [7, 8]), "label": npy((2,), [0, 1])}
+        dataset = self.upload_arrays(t=npy((2, 1, 2), [1, 2, math.nan, 4]), **arrays)
+        model, unscaled = graph(layer("flatten", name="flat"), dense(1)), {"scale": "none"}
+        job = self.train(dataset=dataset, model=model, preprocessing=unscaled, training={"epochs": 0})
+        path = f"/v1/models/{job['id']}/predict?layer=flat"
+        found = self.server.post(path, {"dataset": dataset})["predictions"]
+        self.assertEqual([row["output"] for row in found], [[1, 2, 7], [0, 4, 8]])
+        wider = self.upload_arrays(t=npy((2, 1, 3), [0] * 6), **arrays)
+        self.assert_problem(self.server.request("POST", path, {"dataset": wider}), 422, mentions="[1, 2]")

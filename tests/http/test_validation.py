@@ -51,6 +51,13 @@ class SplitTest(ModellingTest):
         self.assertEqual((len(starts), len(fold_of)), (4, len(rows)))
         self.assertEqual(len({(group, fold_of[index]) for index, group in enumerate(groups)}), 40)
 
+    def test_a_text_groups_rows_as_a_category_does(self):
+        rows = [{"note": f"visit to shop {index % 9}", "x": index % 7, "y": index} for index in range(45)]
+        spec = {"target": "y", "features": ["x"], "validation": {"group_column": "note"}, **LINEAR}
+        datasets = [self.server.upload(rows, f"?types=note:{kind}")["id"] for kind in ("text", "category")]
+        first, second = (self.summary(self.train(**spec, dataset=each))["validation"] for each in datasets)
+        self.assertEqual((first, len(first["sample"]) % 5), (second, 0))
+
     def test_the_group_is_no_feature(self):
         reply = self.validate(features=None, validation={"group_column": "town"}, **LINEAR)
         self.assertNotIn("town", reply["spec"]["features"])
@@ -125,6 +132,11 @@ class FoldsTest(ModellingTest):
         for own in (rates[:3], rates[3:9], rates[9:]):
             self.assertEqual((own, own[-1]), (sorted(set(own), reverse=True), 0))
         self.assert_repeats(job)
+
+    def test_auc_needs_both_classes_in_every_fold(self):
+        rows = self.rows[:160] + [{**row, "open": "yes"} for row in self.rows[160:]]
+        spec = {"validation": {"folds": 3, "shuffle": False}, "training": {"early_stopping": {"metric": "auc"}}}
+        self.assert_refused("/training/early_stopping/metric", dataset=self.upload(rows), **spec, **LINEAR)
 
     def test_the_memory_holds_all_the_members(self):
         plan = self.validate(model=network(1000, 1000, 1), validation={"folds": 50})
