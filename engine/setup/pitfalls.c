@@ -76,12 +76,18 @@ static void warn_of_lopsided_split(Setup *setup) {
 typedef struct {
     int64_t row;
     double label;   /* a class, or a value's rank from 0 to 1, which no outlier can sway */
-    double key;     /* by which the sample is sorted */
+    double key;     /* the target's value */
     uint64_t order; /* at random, so that the file's order counts for nothing among equal keys */
 } Sampled;
 
 typedef struct {
-    Sampled *rows;
+    uint64_t key;
+    double label;
+} Keyed;
+
+typedef struct {
+    Sampled *rows; /* in their random order, once it is drawn */
+    Keyed *keyed;  /* room for twice as many */
     int64_t count;
     int64_t class_count; /* 0 for values */
     double chance;       /* the mean difference between any two rows */
@@ -92,7 +98,12 @@ static int compare_sampled(const void *left, const void *right) {
     return a->key != b->key ? compare_doubles(&a->key, &b->key) : (a->order > b->order) - (a->order < b->order);
 }
 
-/* Gives the rows their labels, and finds what chance makes of them. The keys are the target's values. */
+static int compare_orders(const void *left, const void *right) {
+    const Sampled *a = left, *b = right;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+/* Gives the rows their labels, and finds what chance makes of them. */
 static void label_sample(Sample *sample, bool has_classes) {
     qsort(sample->rows, (size_t)sample->count, sizeof *sample->rows, compare_sampled);
     for (int64_t first = 0, end = 0; first < sample->count; first = end) {
@@ -119,16 +130,49 @@ static Sample draw_sample(Setup *setup, int64_t columns) {
                                    .order = random_bits(key, (uint64_t)(sample.count + i))};
     }
     label_sample(&sample, setup->target.classes != NULL);
+    qsort(sample.rows, (size_t)sample.count, sizeof *sample.rows, compare_orders);
+    sample.keyed = arena_alloc(&setup->arena, 2 * (size_t)sample.count, sizeof *sample.keyed);
     return sample;
+}
+
+/* Bits that sort as the numbers do. */
+static uint64_t key_of(double number) {
+    uint64_t bits, sign = UINT64_C(1) << 63;
+    memcpy(&bits, &(double){number == 0 ? 0 : number}, sizeof bits);
+    return bits & sign ? ~bits : bits | sign;
+}
+
+/* A stable radix sort, into either array. With qsort this was most of the time that a sweep's submission took. */
+static const Keyed *sort_by_key(Keyed *items, Keyed *spare, int64_t count) {
+    uint64_t varying = 0;
+    for (int64_t i = 1; i < count; i++)
+        varying |= items[i].key ^ items[0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(varying >> shift) == 0) continue;
+        int32_t starts[257] = {0};
+        for (int64_t i = 0; i < count; i++)
+            starts[(uint8_t)(items[i].key >> shift) + 1]++;
+        for (int digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (int64_t i = 0; i < count; i++)
+            spare[starts[(uint8_t)(items[i].key >> shift)]++] = items[i];
+        Keyed *sorted = spare;
+        spare = items;
+        items = sorted;
+    }
+    return items;
 }
 
 /* Sorted by a column that gives the target away, neighbours have the same target. Being missing counts as a value. */
 static bool gives_away(Sample sample, const Column *column) {
-    for (Sampled *at = sample.rows; at < sample.rows + sample.count; at++)
-        at->key = column->numbers ? fmax(column->numbers[at->row], -INFINITY) : column->codes[at->row];
-    qsort(sample.rows, (size_t)sample.count, sizeof *sample.rows, compare_sampled);
+    for (int64_t i = 0; i < sample.count; i++) {
+        int64_t row = sample.rows[i].row;
+        double value = column->numbers ? fmax(column->numbers[row], -INFINITY) : column->codes[row];
+        sample.keyed[i] = (Keyed){key_of(value), sample.rows[i].label};
+    }
+    const Keyed *sorted = sort_by_key(sample.keyed, sample.keyed + sample.count, sample.count);
     double pairs = 0, differences = 0;
-    for (const Sampled *at = sample.rows + 1; at < sample.rows + sample.count; at++) {
+    for (const Keyed *at = sorted + 1; at < sorted + sample.count; at++) {
         if (!column->numbers && at->key != at[-1].key) continue;
         double difference = at->label - at[-1].label;
         differences += sample.class_count ? difference != 0 : difference * difference;
