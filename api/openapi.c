@@ -3,7 +3,6 @@
 #include "api/api.h"
 #include "api/limits.h"
 #include "api/routes.h"
-#include "engine/base/json.h"
 #include "engine/base/text.h"
 #include "engine/engine.h"
 #include "engine/sweep.h"
@@ -104,27 +103,10 @@ static void add_route(json_t *paths, const Route *route) {
     json_object_set_new(json_object_get(paths, path), method, describe_operation(route));
 }
 
-/* The engine's schema stands alone, with "$defs" of its own. Here they become components. */
-static void redirect_references(json_t *schema) {
-    static const char DEFINITIONS[] = "#/$defs/";
-    const char *key, *target = json_text_at(schema, "$ref");
-    json_t *member;
-    if (target && text_starts_with(target, DEFINITIONS))
-        json_object_set_new(schema, "$ref", json_sprintf(SCHEMAS_PREFIX "%s", target + strlen(DEFINITIONS)));
-    json_object_foreach (schema, key, member)
-        redirect_references(member);
-    for (size_t i = 0; i < json_array_size(schema); i++)
-        redirect_references(json_array_get(schema, i));
-}
-
 static json_t *describe_schemas(void) {
-    json_t *schemas = json_loads(SCHEMAS_TEXT, JSON_REJECT_DUPLICATES, NULL), *spec = engine_spec_schema();
+    json_t *schemas = json_loads(SCHEMAS_TEXT, JSON_REJECT_DUPLICATES, NULL);
     assert(schemas);
-    redirect_references(spec);
-    json_object_update(schemas, json_object_get(spec, "$defs"));
-    json_object_del(spec, "$defs");
-    json_object_del(spec, "$schema");
-    json_object_set_new(schemas, "JobSpec", spec);
+    json_object_set_new(schemas, "JobSpec", engine_spec_schema());
     json_t *sweep = sweep_schema();
     json_object_set_new(json_object_get(json_object_get(sweep, "properties"), "job"), "$ref",
                         json_string(SCHEMAS_PREFIX "JobSpec"));

@@ -11,6 +11,7 @@
 #include "service/document.h"
 #include "service/worker.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAIN_DATASET "data"
@@ -186,6 +187,9 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
 }
 
 bool command_train(const Config *config, Error *error) {
+    struct stat status;
+    if (stat(config->out, &status) == 0 && S_ISDIR(status.st_mode)) /* or it would show only after the training */
+        return error_set(error, ERROR_INVALID, "usage", "--out names a file, and %s is a folder", config->out);
     LocalJob job = {.folder = path_format("%s.training-XXXXXX", config->out)};
     worker_obey(SIGINT, JOB_STOP); /* Ctrl-C keeps the model so far */
     worker_obey(SIGTERM, JOB_SUSPEND);

@@ -215,8 +215,19 @@ static void on_job_change(void *context, const char *job, JobChange change) {
     if (change == JOB_CHANGE_ENDED) curl.multi_wakeup(webhooks->transfers);
 }
 
+/* No URL could ever match an entry that is more than a host and a port. */
+static bool check_allowed(const json_t *allowed, Error *error) {
+    for (size_t i = 0; i < json_array_size(allowed); i++) {
+        const char *entry = json_string_value(json_array_get(allowed, i));
+        if (!*entry || strpbrk(entry, "/,*@ "))
+            return error_set(error, ERROR_INVALID, "usage",
+                             "--webhook-allow takes one HOST or HOST:PORT, and may be repeated; not \"%s\"", entry);
+    }
+    return true;
+}
+
 Webhooks *webhooks_create(Store *store, const json_t *allowed, Error *error) {
-    if (allowed && !libcurl_load(error)) return NULL;
+    if (allowed && !(check_allowed(allowed, error) && libcurl_load(error))) return NULL;
     Webhooks *webhooks = memory_alloc(1, sizeof *webhooks);
     *webhooks = (Webhooks){store, allowed, .transfers = allowed ? curl.multi_init() : NULL};
     if (webhooks->transfers) store_listen(store, on_job_change, webhooks);

@@ -24,12 +24,22 @@ class Usage(ServiceTest):
             (["serve", "--max-upload=1X"], "as in 500M"),
             (["serve", "--listen"], "needs a value"),
             (["serve", "--tls-key", "key.pem"], "go together"),
+            (["serve", "--log-level=debug"], "info, warning or error"),
+            (["serve", "--token-file", __file__], "several lines"),
+            (["serve", "--listen=127.0.0.1:0", "--webhook-allow=http://127.0.0.1/hook"], "one HOST or HOST:PORT"),
+            (["train", "job.json", "--out", "."], "is a folder"),
+            (["train", "job.json", "--read", "delimiter"], "OPTION=VALUE"),
             (["predict", "model.safetensors"], "MODEL.safetensors FILE"),
             (["predict", "model.safetensors", "rows.csv", "--read", "delimeter=;"], "did you mean delimiter"),
         ]:
             done = traind(*arguments, cwd=self.temporary_folder())
             self.assertEqual((done.returncode, done.stdout), (2, ""), arguments)
             self.assertIn(words, done.stderr)
+
+    def test_an_address_that_cannot_be_had_is_named(self):
+        for address, words in [("8080", "takes HOST:PORT"), (f"127.0.0.1:{self.server.port}", "already in use")]:
+            done = traind("serve", "--listen", address, cwd=self.temporary_folder())
+            self.assertEqual((done.returncode, words in done.stderr), (1, True), done.stderr)
 
     def test_a_flag_overrules_its_variable(self):
         environment = {"TRAIND_WORKERS": "5", "TRAIND_MAX_UPLOAD": "2k"}

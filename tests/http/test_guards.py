@@ -7,9 +7,11 @@ import select
 import signal
 import socket
 import ssl
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import tensor_files
 from harness import PATIENCE, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv, traind
 
 TOKEN = "correct-horse-battery"
@@ -139,6 +141,9 @@ class Access(RawTest):
 
 
 class Limits(RawTest):
+    def trained(self):
+        return self.server.train(small_job(self.server.upload(moons())["id"]))["id"]
+
     def test_bodies(self):
         server, big = self.start_server("--max-upload=1M"), b"1,2\n" * 500000
         for options in [{"body": big}, {"body": iter([big])}, {"form": {"data": File(big)}}]:
@@ -147,6 +152,26 @@ class Limits(RawTest):
         form = {f"part{index}": File(b"a\n1\n") for index in range(33)}
         self.assert_problem(server.request("POST", "/v1/datasets", form=form), 413, "too_many_parts")
         self.assertEqual(server.files(), [])
+
+    def test_a_body_of_the_wrong_kind_or_size_is_named(self):
+        model = self.server.post("/v1/models", tensor_files.encode({"w": ("F32", [1], bytes(4))}))["id"]
+        empty = {"body": b"--b--\r\n", "headers": {"Content-Type": "multipart/form-data; boundary=b"}}
+        rows = b'{"rows": [' + b" " * (32 << 20) + b"]}"
+        for method, path, options, status, code, words in [
+            ("GET", "/v1/job", {}, 404, "route_not_found", "/openapi.json"),
+            ("POST", "/v1/datasets", empty, 422, "empty_form", "no parts"),
+            ("POST", "/v1/jobs/validate", {"form": {"spec": "{}"}}, 400, "invalid_json", "not a multipart form"),
+            ("POST", "/v1/jobs", {"form": {"target": "y" * 20000}}, 413, "body_too_large", "target may have at most"),
+            ("POST", f"/v1/models/{self.trained()}/predict", {"body": rows}, 413, "body_too_large", "JSON Lines"),
+            ("PUT", "/v1/models/weights", {"body": {"model": model}}, 422, "cannot_predict", "only weights"),
+        ]:
+            self.assert_problem(self.server.request(method, path, **options), status, code, words)
+
+    def test_a_page_of_rows_has_a_limit_on_its_values(self):
+        header = b"\x00\x00\x08\x02" + struct.pack(">II", 2, 1100000)
+        dataset = self.server.upload(header + bytes(2200000))["id"]
+        response = self.server.request("GET", f"/v1/datasets/{dataset}/rows")
+        self.assert_problem(response, 422, "too_many_cells", "2000000 values")
 
     def test_a_route_that_takes_no_body_bears_only_a_small_one(self):
         self.assertEqual(self.server.request("GET", "/healthz", b" " * 4096).status, 200)

@@ -126,6 +126,15 @@ class Webhooks(ServiceTest):
         self.assertEqual(silent.take()[1]["webhook-id"], first["webhook-id"])
         eventually(lambda: "traind_webhooks_pending 0\n" in server.request("GET", "/metrics").text)
 
+    def test_a_host_that_is_no_longer_allowed_hears_nothing(self):
+        server, receiver = self.start_server(*self.flags), self.receiver()
+        job = server.submit(endless_job(server.upload(moons())["id"], webhook=receiver.webhook))
+        server.flags = ["--webhook-allow", "127.0.0.1:1"]
+        server.restart()
+        server.post(f"/v1/jobs/{job}/cancel")
+        self.assertIn("--webhook-allow", eventually(lambda: server.events("webhook_failed"))[0]["detail"])
+        self.assertTrue(receiver.received.empty())
+
     def test_a_cancel_is_told_and_a_receiver_that_is_gone_is_given_up(self):
         receiver = self.receiver(410)
         job = self.server.submit(endless_job(self.server.upload(moons())["id"], webhook=receiver.webhook))

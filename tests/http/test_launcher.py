@@ -1,6 +1,8 @@
-"""The options for a cluster, as far as they need none. tests/cluster/ has the rest."""
+"""The options for a cluster, and what the service makes of Slurm's answers. tests/cluster/ has a real one."""
 
-from harness import ServiceTest, moons, traind
+import os
+
+from harness import ROOT, ServiceTest, moons, small_job, traind
 
 
 class Options(ServiceTest):
@@ -13,7 +15,36 @@ class Options(ServiceTest):
         folder = self.temporary_folder()
         self.assertIn("local or slurm", self.refuse(folder, "--launcher=pbs"))
         self.assertIn("without --launcher slurm", self.refuse(folder, "--slurm-option=--time=5"))
+        (folder / "hosts").write_text("localhost\n")
+        self.assertIn("picks the machines", self.refuse(folder, "--launcher=slurm", "--hostfile", folder / "hosts"))
+        self.assertIn("cannot read --hostfile", self.refuse(folder, "--hostfile", folder / "none"))
         self.assertIn("slurm-client", self.refuse(folder, "--launcher=slurm", environment={"PATH": str(folder)}))
+
+    def test_each_ending_in_slurm_has_its_meaning(self):
+        slurm = self.temporary_folder()
+        for name in ("srun", "squeue", "scancel"):
+            (slurm / name).symlink_to(ROOT / "tests/http/standin_slurm.sh")
+        environment = {"PATH": f"{slurm}:{os.environ['PATH']}", "TRAIND_SLURM_OPTION": "--time=5  --qos=low"}
+        server = self.start_server("--launcher=slurm", environment=environment)
+        spec = small_job(server.upload(moons())["id"], threads=2)
+
+        def run(scene):
+            (slurm / "queue").write_text("")
+            (slurm / "scene").write_text(scene + "\n")
+            job = server.wait(server.submit(spec))
+            return job, [job["state"], *(allocation["state"] for allocation in job["allocations"])]
+
+        job, states = run("PREEMPTED")
+        self.assertEqual((states, job["attempts"]), (["succeeded", "preempted", "completed"], 1))
+        self.assertEqual(
+            [(entry["id"], entry["nodes"]) for entry in job["allocations"]], [("6", "node-1"), ("7", "node-2")]
+        )
+        self.assertRegex((slurm / "request").read_text(), "--cpus-per-task=2 .* --time=5 --qos=low --job-name=job_")
+        self.assertEqual(run("CANCELLED")[1], ["cancelled", "cancelled"])
+        self.assertEqual(server.events("worker_died"), [])
+        job, states = run("refuse")
+        self.assertEqual((states, job["error"]["code"]), (["failed", *["refused"] * 3], "launch_refused"))
+        self.assertIn("invalid partition", job["error"]["detail"])
 
     def test_a_database_elsewhere_belongs_to_one_data_directory(self):
         disk, other = self.temporary_folder(), self.temporary_folder()
