@@ -18,6 +18,7 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
     Import *import = memory_alloc(1, sizeof *import);
     *import = (Import){
         .schema = json_array_size(schema) > 0 ? schema : NULL,
+        .schema_index = json_array_size(schema) > MOST_UNINDEXED_COLUMNS ? json_object() : NULL,
         .error = error,
         .store = {.folder = folder,
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
@@ -61,6 +62,7 @@ void import_free(Import *import) {
     spool_store_close(&import->store); /* first, as clearing a spool would also take it out of the file */
     for (int i = 0; i < import->draft_count; i++)
         draft_clear(import->drafts[i]);
+    json_decref(import->schema_index);
     json_decref(import->names);
     json_decref(import->warnings);
     arena_free(&import->arena);
@@ -132,9 +134,34 @@ static TypeOverride *find_override(const Options *options, Span name) {
     return loose;
 }
 
+static Span name_in(const json_t *entry) {
+    const char *name = json_text_at(entry, "name");
+    return name ? span_of(name) : SPAN("");
+}
+
+static void index_schema(const json_t *schema, json_t *index) {
+    for (size_t i = 0; i < json_array_size(schema); i++)
+        name_index_add(index, name_in(json_array_get(schema, i)), json_incref(json_array_get(schema, i)));
+}
+
+const json_t *import_find_trained(const Import *import, Span name, size_t hint) {
+    const json_t *hinted = json_array_get(import->schema, hint), *candidates = import->schema, *loose = NULL;
+    if (hinted && span_equals(name_in(hinted), name)) return hinted;
+    if (import->schema_index) {
+        if (json_object_size(import->schema_index) == 0) index_schema(import->schema, import->schema_index);
+        candidates = name_index_find(import->schema_index, name);
+    }
+    for (size_t i = 0; i < json_array_size(candidates); i++) {
+        const json_t *entry = json_array_get(candidates, i);
+        if (span_equals(name_in(entry), name)) return entry;
+        if (!loose && column_names_match(name_in(entry), name)) loose = entry;
+    }
+    return loose;
+}
+
 Expectation import_expectation(Import *import, const char *name) {
     Expectation expectation = {0};
-    const json_t *entry = schema_find(import->schema, span_of(name), (size_t)size_max(import->draft_count - 1, 0));
+    const json_t *entry = import_find_trained(import, span_of(name), (size_t)size_max(import->draft_count - 1, 0));
     expectation.is_trained = reading_from_json(entry, &expectation.reading);
     expectation.is_unwanted = import->schema && !expectation.is_trained;
     expectation.is_copied = expectation.is_unwanted && import->is_for_one_use;

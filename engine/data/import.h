@@ -43,6 +43,7 @@ typedef struct {
 typedef struct {
     Options options;
     const json_t *schema;
+    json_t *schema_index; /* of a wide one's entries; filled when it is first needed */
     Error *error;
     Arena arena;
     SpoolStore store;
@@ -81,6 +82,8 @@ void import_free(Import *import);
 /* An empty name becomes column_N and a repeated one gets a suffix. NULL past a limit. */
 Draft *import_add_column(Import *import, Span name);
 void import_drop_last_column(Import *import);
+/* The schema's entry for this name, exact before loose, or NULL. `hint` is its likeliest place. */
+const json_t *import_find_trained(const Import *import, Span name, size_t hint);
 Expectation import_expectation(Import *import, const char *name);
 /* Finds the schema's only column of this type. NULL if it has none, or several. */
 const char *import_only_trained(const Import *import, ColumnType type, Reading *reading);

@@ -141,15 +141,26 @@ bool column_names_match(Span a, Span b) {
     }
 }
 
-const json_t *schema_find(const json_t *schema, Span name, size_t hint) {
-    const json_t *loose = NULL;
-    size_t count = json_array_size(schema);
-    for (size_t i = 0; i < count; i++) {
-        const json_t *entry = json_array_get(schema, (hint + i) % count);
-        const char *known = json_text_at(entry, "name");
-        if (!known || !column_names_match(span_of(known), name)) continue;
-        if (span_equals(span_of(known), name)) return entry;
-        if (!loose) loose = entry;
-    }
-    return loose;
+typedef struct {
+    char text[DATA_MAX_NAME_BYTES];
+} NameKey;
+
+static NameKey key_of(Span name) {
+    NameKey key;
+    size_t length = 0;
+    for (name = skip_fillers(name); name.length > 0 && length + 1 < sizeof key.text;
+         name = skip_fillers(span_after(name, 1)))
+        key.text[length++] = (char)tolower((unsigned char)name.bytes[0]);
+    key.text[length] = '\0';
+    return key;
+}
+
+void name_index_add(json_t *index, Span name, json_t *item) {
+    NameKey key = key_of(name);
+    if (!json_object_get(index, key.text)) json_object_set_new_nocheck(index, key.text, json_array());
+    json_array_append_new(json_object_get(index, key.text), item);
+}
+
+const json_t *name_index_find(const json_t *index, Span name) {
+    return json_object_get(index, key_of(name).text);
 }

@@ -262,7 +262,7 @@ static bool read_tensor(Import *import, Items *items, const char *name) {
 
 /* A bare array sent to a model is that model's tensor, whatever the request calls it. */
 static const char *choose_name(Import *import, const Array *array) {
-    if (import->field && (import->is_field_a_name || schema_find(import->schema, span_of(import->field), 0)))
+    if (import->field && (import->is_field_a_name || import_find_trained(import, span_of(import->field), 0)))
         return import->field;
     Reading reading;
     const char *trained = import_only_trained(import, COLUMN_TENSOR, &reading);

@@ -256,7 +256,7 @@ static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layo
         if (table_add_column(table, span_of(arena_format(&import->arena, "column_%d", before + position))) < 0) return;
         table_set_position(table, i, position, width);
         /* A model's feature is kept even if it is empty. */
-        const json_t *trained = schema_find(import->schema, span_of(table_draft(table, i)->name), (size_t)i);
+        const json_t *trained = import_find_trained(import, span_of(table_draft(table, i)->name), (size_t)i);
         if (i >= extent && trained && !json_flag_at(trained, "is_target")) extent = i + 1;
     }
     reader->named_width = extent;

@@ -183,7 +183,7 @@ static const Member *find_member(const Reader *reader, const char *name) {
 /* As a spreadsheet's API gives them: {"range": "A1:B2", "values": [[...]]}. */
 static const Member *find_sheet_values(const Reader *reader) {
     const Member *values = find_member(reader, "values");
-    if (!values || first_item(values->value) != '[' || schema_find(reader->import->schema, SPAN("values"), 0))
+    if (!values || first_item(values->value) != '[' || import_find_trained(reader->import, SPAN("values"), 0))
         return NULL;
     for (const Member *member = reader->members; member < reader->members + reader->member_count; member++)
         if (member->value.bytes[0] != '[' && member->value.bytes[0] != '{') return values;
@@ -221,7 +221,7 @@ static bool is_object_of_columns(const Reader *reader) {
             json_text_take(&value, '{') && json_text_take(&value, '"') && byte_is_digit(json_text_peek(&value));
         if (!is_numbered && member->value.bytes[0] != '[') return false;
         Reading trained;
-        if (!reading_from_json(schema_find(reader->import->schema, span_of(member->name), 0), &trained)) continue;
+        if (!reading_from_json(import_find_trained(reader->import, span_of(member->name), 0), &trained)) continue;
         int depth = 0;
         for (value = member->value; json_text_take(&value, '[');)
             depth++;
@@ -236,7 +236,7 @@ static bool holds_data(const Reader *reader, const json_t *texts) {
         Span text = span_of(json_string_value(json_array_get(texts, i)));
         Value value;
         value_from_text(&value, text, NULL);
-        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) && !schema_find(reader->import->schema, text, i))
+        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) && !import_find_trained(reader->import, text, i))
             return true;
     }
     return false;

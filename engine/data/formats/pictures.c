@@ -93,7 +93,7 @@ static bool add_column(Reader *reader, const char *name, Shape shape) {
 
 /* The column that the model takes pictures in. NULL without a schema, and if it has no such column. */
 static const char *find_trained(const Import *import, Reading *trained) {
-    bool is_named = import->field && reading_from_json(schema_find(import->schema, span_of(import->field), 0), trained);
+    bool is_named = import->field && reading_from_json(import_find_trained(import, span_of(import->field), 0), trained);
     if (is_named && trained->type == COLUMN_TENSOR) return import->field;
     return import_only_trained(import, COLUMN_TENSOR, trained);
 }

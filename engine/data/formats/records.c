@@ -18,7 +18,7 @@ static int find_column(Records *records, const char *name) {
 
 /* An object is one cell only where training had a column of that very name. */
 static bool is_nested(const Records *records, const char *name, const json_t *value) {
-    return json_is_object(value) && !schema_find(records->import->schema, span_of(name), 0);
+    return json_is_object(value) && !import_find_trained(records->import, span_of(name), 0);
 }
 
 static void put_members(Records *records, const json_t *object, const char *prefix);

@@ -28,25 +28,21 @@ static Span keep_text(Sample *sample, const Cell *cell) {
     return (Span){memcpy(copy, cell->text.bytes, (size_t)cell->text.length), cell->text.length};
 }
 
-static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, const json_t *schema) {
+static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, const Import *import) {
     row->count = splitter->count;
     row->line = splitter->line;
     row->starts_quoted = splitter->cells[0].is_quoted;
     row->cells = arena_alloc(&sample->arena, (size_t)row->count, sizeof *row->cells);
     row->looks = arena_alloc(&sample->arena, (size_t)row->count, 1);
-    int64_t compared = 0;
     for (int i = 0; i < row->count; i++) {
         row->cells[i] = keep_text(sample, &splitter->cells[i]);
         row->looks[i] = look_of(row->cells[i]);
         row->values += row->looks[i] == LOOKS_LIKE_VALUE;
         row->unsplit +=
             row->looks[i] == LOOKS_LIKE_WORDS && !splitter->cells[i].is_quoted && looks_unsplit(row->cells[i]);
-        /* Giving up on a row keeps a wide table from being compared with a wide schema, cell by name. */
-        if (sample->row_count > SAMPLE_PREAMBLE_ROWS || compared > SAMPLE_CELLS / 4) continue;
-        if (schema_find(schema, span_trim(row->cells[i]), (size_t)i))
+        if (sample->row_count <= SAMPLE_PREAMBLE_ROWS &&
+            import_find_trained(import, span_trim(row->cells[i]), (size_t)i))
             row->trained_names++;
-        else
-            compared += (int64_t)json_array_size(schema);
     }
 }
 
@@ -75,7 +71,7 @@ static Sample take_as(const Import *import, Dialect dialect, Span text, int64_t 
         if (extent > 0) {
             SampleRow *row = ARENA_PUSH(&sample.arena, sample.rows, sample.row_count);
             *row = (SampleRow){.extent = extent, .follows_gap = follows_gap, .from_here = from_here};
-            keep_row(&sample, row, &splitter, import->schema);
+            keep_row(&sample, row, &splitter, import);
             cells += row->count;
         }
         follows_gap = extent == 0;
