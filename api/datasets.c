@@ -47,13 +47,15 @@ static Follower *follower_of_only_source(const Body *body, const json_t *sources
     return NULL;
 }
 
-static json_t *run_parse_task(Request *request, json_t *task) {
+static json_t *run_parse_task(Request *request, json_t *task, const char *folder) {
     Follower *follower = follower_of_only_source(&request->body, json_object_get(task, "sources"));
     if (follower) json_object_set_new(json_object_get(task, "options"), "is_hashed", json_true());
     json_auto_t *description = request_run_task(request, task);
     char sha256[SHA256_TEXT_SIZE];
     if (description && follower) {
-        if (!follower_finish(follower, sha256, &request->error)) return NULL;
+        if (!follower_finish(follower, sha256, &request->error) ||
+            !dataset_save_sha256(folder, sha256, &request->error))
+            return NULL;
         json_object_set_new(description, "sha256", json_string(sha256));
     }
     return json_incref(description);
@@ -67,7 +69,7 @@ json_t *datasets_parse_upload(Request *request, const json_t *skipped, NewDatase
     dataset->name = json_text_at(request->query, "name");
     dataset->folder = path_format("%s/parsed", body_folder(&request->body));
     json_object_update_new(task, json_pack("{s:s, s:s}", "kind", "parse", "folder", dataset->folder.text));
-    json_t *description = run_parse_task(request, task);
+    json_t *description = run_parse_task(request, task, dataset->folder.text);
     dataset->description = description;
     return description;
 }

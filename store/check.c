@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 static void verify_dataset(Store *store, const char *id, Error *fault) {
-    Dataset *dataset = dataset_open_as(store_dataset_folder(store, id).text, NULL, NULL, fault);
-    if (dataset) dataset_close(dataset);
+    dataset_verify(store_dataset_folder(store, id).text, fault);
 }
 
 static void verify_model(Store *store, const char *id, Error *fault) {

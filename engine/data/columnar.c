@@ -172,6 +172,13 @@ static struct DatasetStorage *new_storage(int64_t rows, size_t column_count) {
     return storage;
 }
 
+static Dataset *index_columns(struct DatasetStorage *storage) {
+    if (storage->dataset.column_count > MOST_UNINDEXED_COLUMNS) storage->column_index = json_object();
+    for (int i = 0; storage->column_index && i < storage->dataset.column_count; i++)
+        name_index_add(storage->column_index, span_of(storage->columns[i].name), json_integer(i));
+    return &storage->dataset;
+}
+
 Dataset *columnar_open(Mapping mapping, Error *error) {
     Span file = {mapping.bytes, mapping.length};
     json_t *directory = read_directory(file, error);
@@ -184,7 +191,7 @@ Dataset *columnar_open(Mapping mapping, Error *error) {
     bool is_open = rows > 0 && rows <= DATA_MAX_ROWS;
     for (size_t i = 0; is_open && i < json_array_size(entries); i++)
         is_open = open_column(json_array_get(entries, i), file, rows, &storage->columns[i], &storage->readings[i]);
-    if (is_open) return &storage->dataset;
+    if (is_open) return index_columns(storage);
     dataset_close(&storage->dataset);
     return report_damage(error, "columns");
 }
@@ -231,7 +238,7 @@ static Dataset *borrow_spools(Import *import) {
             storage->readings[i].missing = arena_format(&import->arena, "%s", draft->reading.missing);
         attach_parts(&storage->columns[i], &draft->reading, parts);
     }
-    return &storage->dataset;
+    return index_columns(storage);
 }
 
 static Dataset *map_spools(Import *import) {
@@ -254,6 +261,7 @@ void dataset_close(Dataset *dataset) {
     struct DatasetStorage *storage = dataset->storage;
     mapping_close(&storage->mapping);
     json_decref(storage->directory);
+    json_decref(storage->column_index);
     import_free(storage->import);
     free(storage->columns);
     free(storage->readings);

@@ -11,6 +11,7 @@ struct DatasetStorage {
     Column *columns;
     Reading *readings;
     const json_t *warnings;
+    json_t *column_index; /* of their places; NULL if there are few */
     Mapping mapping;
     json_t *directory;
     Import *import;

@@ -41,8 +41,18 @@ static json_t *describe_origin(const Import *import, const DataSource *sources, 
     json_t *fields = json_array();
     for (int i = 0; i < source_count; i++)
         json_array_append_new(fields, json_from_text(sources[i].field));
-    return json_pack("{s:o, s:O?, s:b}", "fields", fields, "options", options, "made_up_names",
+    json_t *overrides = json_deep_copy(options);
+    json_object_del(overrides, "is_hashed");
+    return json_pack("{s:o, s:o?, s:b}", "fields", fields, "options", overrides, "made_up_names",
                      import->has_made_up_names);
+}
+
+static const json_t *origin_of(const Dataset *stored) {
+    return json_object_get(stored->storage->directory, "origin");
+}
+
+static int count_sources(const json_t *origin) {
+    return (int)json_array_size(json_object_get(origin, "fields"));
 }
 
 /* It needs no temporary name: the folder is nobody's until dataset_create() has returned. */
@@ -52,10 +62,9 @@ static bool create_columns(Import *import, const char *folder) {
     return import->store.descriptor >= 0 || error_from_errno(import->error, "cannot create a dataset's file");
 }
 
-static bool save_columns(Import *import, json_t *origin, const char *folder) {
+static bool save_columns(Import *import, json_t *origin) {
     if (!columnar_write(import, origin)) return false;
-    if (fsync(import->store.descriptor) != 0) return error_from_errno(import->error, "cannot sync a dataset's file");
-    return folder_sync(folder, import->error);
+    return fsync(import->store.descriptor) == 0 || error_from_errno(import->error, "cannot sync a dataset's file");
 }
 
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
@@ -69,7 +78,9 @@ json_t *dataset_create(const char *folder, const DataSource *sources, int source
     json_t *description = NULL;
     if (upload_finish(&upload, is_read ? folder : NULL, error)) {
         json_auto_t *origin = describe_origin(import, sources, source_count, options);
-        if (save_columns(import, origin, folder)) description = describe_import(import, bytes, upload.sha256);
+        /* Saving a file syncs its folder too. */
+        if (save_columns(import, origin) && (!upload.needs_hash || dataset_save_sha256(folder, upload.sha256, error)))
+            description = describe_import(import, bytes, upload.sha256);
     }
     import_free(import);
     return description;
@@ -81,7 +92,7 @@ Dataset *dataset_open(const char *folder, Error *error) {
 }
 
 static bool agrees_with_schema(const Dataset *dataset, const json_t *schema) {
-    bool names_may_change = json_flag_at(json_object_get(dataset->storage->directory, "origin"), "made_up_names");
+    bool names_may_change = json_flag_at(origin_of(dataset), "made_up_names");
     for (size_t i = 0; i < json_array_size(schema); i++) {
         const json_t *entry = json_array_get(schema, i);
         Reading wanted;
@@ -103,7 +114,8 @@ static Dataset *read_unstored(Import *import, const DataSource *sources, int sou
 static Dataset *read_again(const char *folder, const json_t *origin, const json_t *schema, const char *scratch_folder,
                            Error *error) {
     const json_t *fields = json_object_get(origin, "fields");
-    int count = (int)json_array_size(fields);
+    int count = count_sources(origin);
+    if (!upload_verify(folder, count, error)) return NULL;
     Arena arena = {0};
     DataSource *sources = arena_alloc(&arena, (size_t)count, sizeof *sources);
     for (int i = 0; i < count; i++)
@@ -121,10 +133,17 @@ Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *s
     if (!stored) return NULL;
     bool agrees = agrees_with_schema(stored, schema);
     if (agrees && columnar_verify(stored, error)) return stored;
-    const json_t *origin = json_object_get(stored->storage->directory, "origin");
-    Dataset *dataset = agrees ? NULL : read_again(folder, origin, schema, scratch_folder, error);
+    Dataset *dataset = agrees ? NULL : read_again(folder, origin_of(stored), schema, scratch_folder, error);
     dataset_close(stored);
     return dataset;
+}
+
+bool dataset_verify(const char *folder, Error *error) {
+    Dataset *stored = dataset_open(folder, error);
+    bool is_intact =
+        stored && columnar_verify(stored, error) && upload_verify(folder, count_sources(origin_of(stored)), error);
+    dataset_close(stored);
+    return is_intact;
 }
 
 Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
@@ -142,17 +161,25 @@ Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *erro
     return NULL;
 }
 
-const Column *dataset_column(const Dataset *dataset, const char *name) {
-    for (int i = 0; i < dataset->column_count; i++)
-        if (strcmp(dataset->columns[i].name, name) == 0) return &dataset->columns[i];
+static const Column *find_column(const Dataset *dataset, const char *name, bool may_be_loose) {
+    const json_t *index = dataset->storage->column_index,
+                 *places = index ? name_index_find(index, span_of(name)) : NULL;
+    size_t count = index ? json_array_size(places) : (size_t)dataset->column_count;
+    for (size_t i = 0; i < count; i++) {
+        const Column *column = &dataset->columns[index ? (size_t)json_integer_value(json_array_get(places, i)) : i];
+        if (may_be_loose ? column_names_match(span_of(column->name), span_of(name)) : strcmp(column->name, name) == 0)
+            return column;
+    }
     return NULL;
+}
+
+const Column *dataset_column(const Dataset *dataset, const char *name) {
+    return find_column(dataset, name, false);
 }
 
 const Column *dataset_match_column(const Dataset *dataset, const char *name) {
     const Column *column = dataset_column(dataset, name);
-    for (int i = 0; i < dataset->column_count && !column; i++)
-        if (column_names_match(span_of(dataset->columns[i].name), span_of(name))) column = &dataset->columns[i];
-    return column;
+    return column ? column : find_column(dataset, name, true);
 }
 
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {

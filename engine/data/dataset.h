@@ -68,18 +68,21 @@ typedef struct {
  * A tensor comes in the schema's shape, but keeps the element type of the data at hand, dense or sparse.
  *
  * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL.
- * Their keys are format, delimiter, quote, header, skip, decimal, date_order, encoding, missing, types, sheet, member
- * and image_size. Messages name them as cures, so every caller must pass them all on. */
+ * Their keys are format, delimiter, quoting, header, skip, decimal, date_order, encoding, missing, types, sheet,
+ * member and image_size. Messages name them as cures, so every caller must pass them all on. */
 
-/* Parses the sources into `folder`, which must exist, moves them there, and syncs it all. Returns the description:
- * {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder.
- * A caller that fills in sha256 itself adds "is_hashed": true to the options. */
+/* Parses the sources into `folder`, which must exist on their file system, moves them there, and syncs it all. Returns
+ * the description: {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder.
+ * A caller that hashes the sources itself adds "is_hashed": true to the options, and then calls the next. */
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
                        Error *error);
+bool dataset_save_sha256(const char *folder, const char *sha256, Error *error);
 
 Dataset *dataset_open(const char *folder, Error *error);
 /* The same, after checking all cells for damage. Where they disagree with the schema, the upload is read again. */
 Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *scratch_folder, Error *error);
+/* Checks all that is in the folder for damage: the cells, and the uploaded bytes too. */
+bool dataset_verify(const char *folder, Error *error);
 /* Parses files for one use. It leaves the sources alone, and leaves nothing in the scratch folder. */
 Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
                       const char *scratch_folder, Error *error);

@@ -14,6 +14,44 @@ Path upload_path(const char *folder, int index) {
     return path_format("%s/source-%d", folder, index + 1);
 }
 
+static Path sha256_path(const char *folder) {
+    return path_format("%s/sha256", folder);
+}
+
+bool dataset_save_sha256(const char *folder, const char *sha256, Error *error) {
+    return file_save(sha256_path(folder).text, sha256, strlen(sha256), error);
+}
+
+static void hash_file(const char *path, Sha256 *hash, Error *error) {
+    Blob blob;
+    blob_open(&blob, path, error);
+    for (Span rest = blob.span; rest.length > 0; blob_release(&blob, rest.bytes)) {
+        Span step = span_first(rest, STEP_BYTES);
+        sha256_add(hash, step.bytes, (size_t)step.length);
+        rest = span_after(rest, step.length);
+    }
+    blob_close(&blob);
+}
+
+bool upload_verify(const char *folder, int source_count, Error *error) {
+    Error fault = {0};
+    Sha256 *hash = sha256_create();
+    for (int i = 0; i < source_count; i++)
+        hash_file(upload_path(folder, i).text, hash, &fault);
+    char found[SHA256_TEXT_SIZE];
+    sha256_finish(hash, found);
+    sha256_free(hash);
+    Blob recorded;
+    bool is_intact =
+        blob_open(&recorded, sha256_path(folder).text, &fault) && span_equals(recorded.span, span_of(found));
+    blob_close(&recorded);
+    if (error_is_set(&fault) && fault.kind != ERROR_NOT_FOUND)
+        return error_set(error, fault.kind, fault.code, "%s", fault.detail);
+    return is_intact || error_set(error, ERROR_INTERNAL, "damaged_dataset",
+                                  "the stored dataset is damaged in its uploaded file, which no longer matches its "
+                                  "sha256; upload it again");
+}
+
 static bool hash_and_sync(Upload *upload, int descriptor, Sha256 *hash) {
     if (!upload->needs_hash) return fsync(descriptor) == 0;
     sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); /* lets the disk work while we hash */
@@ -44,15 +82,6 @@ void upload_begin(Upload *upload, const DataSource *sources, int source_count, b
     upload->has_thread = pthread_create(&upload->thread, NULL, secure_sources, upload) == 0;
 }
 
-static bool move_file(const char *from, const char *to, Error *error) {
-    if (rename(from, to) == 0) return true;
-    if (errno != EXDEV) return error_from_errno(error, "cannot move the uploaded file");
-    Blob blob;
-    if (blob_open(&blob, from, error)) file_save(to, blob.span.bytes, (size_t)blob.span.length, error);
-    blob_close(&blob);
-    return !error_is_set(error) && path_remove(from, error);
-}
-
 bool upload_finish(Upload *upload, const char *folder, Error *error) {
     upload->is_abandoned = !folder;
     if (upload->has_thread)
@@ -63,6 +92,7 @@ bool upload_finish(Upload *upload, const char *folder, Error *error) {
     if (error_is_set(&upload->error))
         return error_set(error, upload->error.kind, upload->error.code, "%s", upload->error.detail);
     for (int i = 0; i < upload->source_count; i++)
-        if (!move_file(upload->sources[i].path, upload_path(folder, i).text, error)) return false;
+        if (rename(upload->sources[i].path, upload_path(folder, i).text) != 0)
+            return error_from_errno(error, "cannot move the uploaded file");
     return true;
 }

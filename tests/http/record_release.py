@@ -1,10 +1,11 @@
 """Writes tests/releases/VERSION: what this release offers and stores, for test_releases.py to hold later builds to."""
 
 import json
+import struct
 import sys
 import tarfile
 
-from harness import ROOT, Server, endless_job, eventually, moons, small_job, traind
+from harness import ROOT, File, Server, endless_job, eventually, moons, small_job, traind
 from kinds import machines, picture_folders, reviews, sales
 from modelling import dense, example, graph, layer, shops
 from tabular import deliveries
@@ -57,6 +58,16 @@ def jobs_of_each_kind(server):
     return [(spec, spec["dataset"]) for spec in specs] + [({**federated, "optimizer": "sgd", **BRIEF}, table)]
 
 
+def upload_other_layouts(server):
+    """The stored arrays that no model above needs: sparse rows, float32 and int32 tensors, and a dataset of two files."""
+    server.upload(b"1 5:2 2000:1\n0 3:0.5\n")
+    floats, integers = (
+        struct.pack(">4B2I2f", 0, 0, 13, 2, 1, 2, 0.1, -2),
+        struct.pack(">4B2I2i", 0, 0, 12, 2, 1, 2, 7, -9),
+    )
+    server.post("/v1/datasets", form={"floats": File(floats), "integers": File(integers)})
+
+
 def record_finished_work(server):
     """Returns [method, path, body, reply] for all that can be read back."""
     requests = [("GET", "/v1/models/shops", None)]
@@ -64,6 +75,10 @@ def record_finished_work(server):
         job = server.train(spec)["id"]
         requests += [("GET", f"/v1/jobs/{job}{part}", None) for part in ("", "/metrics", "/summary")]
         requests += [("GET", f"/v1/models/{job}", None), ("POST", f"/v1/models/{job}/predict", {"dataset": dataset})]
+    upload_other_layouts(server)
+    # The model has "town" as a category, so this dataset is read again from its uploaded bytes.
+    numbered = server.upload([{**shop, "town": 7} for shop in shops(5)])["id"]
+    requests.append(("POST", "/v1/models/shops/predict", {"dataset": numbered}))
     for dataset in server.list_all("/v1/datasets?limit=100"):
         requests += [("GET", f"/v1/datasets/{dataset['id']}{part}", None) for part in ("", "/rows?limit=5")]
     rates = {"/optimizer/learning_rate": {"values": [0.1, 0.001]}}

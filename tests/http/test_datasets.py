@@ -66,6 +66,7 @@ class Datasets(ServiceTest):
         ]:
             dataset = self.server.post("/v1/datasets", **options)
             self.assertEqual((dataset["rows"], dataset["sha256"]), (2, hashlib.sha256(content).hexdigest()))
+            self.assertEqual((self.server.data / "datasets" / dataset["id"] / "sha256").read_text(), dataset["sha256"])
         self.assert_problem(self.server.request("POST", "/v1/datasets", images[:-1]), 422, "broken_array")
 
     def test_a_damaged_cell_is_found_before_it_is_used(self):

@@ -81,6 +81,25 @@ static void test_libsvm(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_a_wide_model_finds_its_columns_in_any_order_and_spelling(void **state) {
+    (void)state;
+    Buffer training = {.limit = SIZE_HUGE};
+    buffer_append_text(&training, "[{\"Zip Code\": \"02134\", \"n\": \"x\", \"N\": 1");
+    for (int i = 0; i < 100; i++)
+        buffer_format(&training, ", \"gene_%d\": 1", i);
+    buffer_append_text(&training, "}]");
+    data_check_bytes(SPAN("id,N,n,GENE 99,zip_code\n007,007,007,007,2134\n"),
+                     (DataCase){.training = training.bytes,
+                                .table = "['id', 'N', 'n', 'GENE 99', 'zip_code'], ['007', 7, '007', 7, '02134']"});
+    Dataset *wide = data_must_read(buffer_span(&training), NULL, NULL);
+    assert_ptr_equal(dataset_match_column(wide, "N"), &wide->columns[2]);
+    assert_ptr_equal(dataset_match_column(wide, "Gene 99"), &wide->columns[102]);
+    assert_null(dataset_column(wide, "Gene 99"));
+    assert_null(dataset_match_column(wide, "gene_100"));
+    dataset_close(wide);
+    buffer_free(&training);
+}
+
 static void test_arrays_in_the_cells_of_a_csv(void **state) {
     (void)state;
     static const DataCase CASES[] = {
@@ -255,6 +274,7 @@ int main(void) {
         cmocka_unit_test(test_the_limits_on_keys),
         cmocka_unit_test(test_a_key_that_first_comes_late),
         cmocka_unit_test(test_libsvm),
+        cmocka_unit_test(test_a_wide_model_finds_its_columns_in_any_order_and_spelling),
         cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),
         cmocka_unit_test(test_files_are_read_as_in_training),
         cmocka_unit_test(test_after_training_on_a_file_with_no_header),

@@ -69,6 +69,30 @@ static void test_the_upload_is_read_again_only_where_a_schema_disagrees(void **s
                       (DataCase){.warning = "month first"});
 }
 
+static void test_an_upload_that_has_changed_is_not_read_again(void **state) {
+    (void)state;
+    Path folder = create(SPAN("code\n1\n"), NULL), source = path_format("%s/source-1", folder.text);
+    json_auto_t *schema = data_schema(SPAN("code\nx\n"), NULL);
+    Error changed = {0}, gone = {0};
+    assert_true(dataset_verify(folder.text, &changed));
+    assert_true(file_save(source.text, "code\n2\n", 7, &changed));
+    data_check_result(dataset_open_as(folder.text, schema, data_folder(), &changed), &changed,
+                      (DataCase){.error = "no longer matches its sha256"});
+    assert_int_equal(unlink(source.text), 0);
+    assert_false(dataset_verify(folder.text, &gone));
+    assert_string_equal(gone.code, "damaged_dataset");
+}
+
+static void test_a_later_format_is_refused_by_its_version(void **state) {
+    (void)state;
+    Path folder = create(span_of(SMALL), NULL);
+    int descriptor = open(path_format("%s/columns", folder.text).text, O_RDWR | O_CLOEXEC);
+    assert_int_equal(pwrite(descriptor, "\2", 1, 8), 1);
+    close(descriptor);
+    Error error = {0};
+    data_check_result(dataset_open(folder.text, &error), &error, (DataCase){.error = "stored in format 2"});
+}
+
 static void test_a_model_keeps_that_the_year_came_first(void **state) {
     (void)state;
     Path folder = create(SPAN("day\n24/03/15\n"), NULL);
@@ -198,6 +222,8 @@ int main(void) {
         cmocka_unit_test(test_the_description),
         cmocka_unit_test(test_parts_are_joined_and_can_be_read_again),
         cmocka_unit_test(test_the_upload_is_read_again_only_where_a_schema_disagrees),
+        cmocka_unit_test(test_an_upload_that_has_changed_is_not_read_again),
+        cmocka_unit_test(test_a_later_format_is_refused_by_its_version),
         cmocka_unit_test(test_a_model_keeps_that_the_year_came_first),
         cmocka_unit_test(test_rows_are_clamped),
         cmocka_unit_test(test_columns_that_outgrow_memory),
