@@ -98,6 +98,20 @@ static json_t *list_hosts(int64_t ranks, const json_t *hosts) {
     return word;
 }
 
+/* In settings that both Open MPI 4 and 5 take. */
+static void keep_to_this_machine(json_t *words) {
+    /* It need not have ssh, and must not spread over a Slurm allocation that the server runs in. */
+    add_setting(words, "plm_rsh_agent", "/bin/false");
+    add_setting(words, "plm", "^slurm");
+    add_setting(words, "ras", "^slurm");
+    /* Shared memory, with no search for networks. */
+    add_setting(words, "pml", "ob1");
+    add_setting(words, "btl", "self,vader");
+    /* Containers bar the reading of another process. The first is version 4's name. */
+    add_setting(words, "btl_vader_single_copy_mechanism", "none");
+    add_setting(words, "smsc", "^cma");
+}
+
 json_t *mpirun_wrapper(int ranks, const json_t *hosts) {
     json_t *words =
         json_pack("[s, s, s, s, s, s, s, s, s, s, o]", program_name(), "--allow-run-as-root", "--stdin", "none",
@@ -117,11 +131,6 @@ json_t *mpirun_wrapper(int ranks, const json_t *hosts) {
         json_array_append_new(words, list_hosts(ranks, hosts));
         return words;
     }
-    /* Shared memory alone: no ssh, no search for networks, and no reading of another process, which containers bar. */
-    add_setting(words, "plm", "isolated");
-    add_setting(words, "pml", "ob1");
-    add_setting(words, "btl", "self,vader");
-    add_setting(words, "btl_vader_single_copy_mechanism", "none");
-    add_setting(words, "oob_tcp_if_include", "lo");
+    keep_to_this_machine(words);
     return words;
 }

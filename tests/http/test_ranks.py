@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import random
 import shutil
 import unittest
@@ -206,7 +207,7 @@ class Refusals(ModellingTest):
 
 
 class WithNoServer(ModellingTest):
-    local = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_oob_tcp_if_include": "lo"}
+    local = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1"}
 
     def setUp(self):
         self.folder = self.temporary_folder()
@@ -235,7 +236,10 @@ class WithNoServer(ModellingTest):
             "rank 1: it has another traind, spec or data": self.command("other.csv"),
         }
         if self.server.get("/v1/system")["devices"][0]["kernels"] != "portable":
-            cases["rank 1: its machine has the portable kernels"] = ["-x", "TRAIND_KERNELS=portable", *self.command()]
+            cases["rank 1: its machine has the portable kernels"] = ["env", "TRAIND_KERNELS=portable", *self.command()]
         for words, second in cases.items():
-            done = self.mpirun("-n", 1, *self.command(), ":", "-n", 1, *second)
+            # Open MPI 5.0's mpirun crashes on its own way of giving each rank a command.
+            first, second = (shlex.join(map(str, command)) for command in (self.command(), second))
+            script = f"if [ $OMPI_COMM_WORLD_RANK = 0 ]; then exec {first}; else exec {second}; fi"
+            done = self.mpirun("-n", 2, "sh", "-c", script)
             self.assertEqual((done.returncode, done.stderr.count(words)), (1, 1), done.stderr)
