@@ -59,12 +59,10 @@ def jobs_of_each_kind(server):
 
 
 def upload_other_layouts(server):
-    """The stored arrays that no model above needs: sparse rows, float32 and int32 tensors, and a dataset of two files."""
+    """What no model above needs: sparse rows, float32 and int32 tensors, and a dataset of two files."""
     server.upload(b"1 5:2 2000:1\n0 3:0.5\n")
-    floats, integers = (
-        struct.pack(">4B2I2f", 0, 0, 13, 2, 1, 2, 0.1, -2),
-        struct.pack(">4B2I2i", 0, 0, 12, 2, 1, 2, 7, -9),
-    )
+    floats = struct.pack(">4B2I2f", 0, 0, 13, 2, 1, 2, 0.1, -2)
+    integers = struct.pack(">4B2I2i", 0, 0, 12, 2, 1, 2, 7, -9)
     server.post("/v1/datasets", form={"floats": File(floats), "integers": File(integers)})
 
 

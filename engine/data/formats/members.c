@@ -96,15 +96,16 @@ bool member_is_listed(const char *name, const char *list) {
 }
 
 static bool is_hidden(const char *name) {
+    /* What Windows and macOS keep of a folder's looks, and Office's mark on a file that is open. */
+    const char *base = member_base_name(name);
+    if (strcasecmp(base, "Thumbs.db") == 0 || strcasecmp(base, "desktop.ini") == 0) return true;
+    if (text_equals(base, "Icon\r") || text_starts_with(base, "~$")) return true;
     for (const char *part = name; part; part = strchr(part, '/')) {
         part += *part == '/';
         if (part[0] == '.' && part[1] != '/' && part[1] != '.') return true;
         if (text_starts_with(part, "__MACOSX/")) return true;
     }
-    /* What Windows and macOS keep of a folder's looks, and Office's mark on a file that is open. */
-    const char *base = member_base_name(name);
-    return strcasecmp(base, "Thumbs.db") == 0 || strcasecmp(base, "desktop.ini") == 0 || text_equals(base, "Icon\r") ||
-           text_starts_with(base, "~$");
+    return false;
 }
 
 /* Windows writes names in the machine's own code page, and does not say which. Zip's default, 437, has a letter for
