@@ -82,9 +82,18 @@ static bool load_variables(Model *model, Error *error) {
     return true;
 }
 
+static json_t *index_schema(const json_t *schema) {
+    json_t *by_column = json_object(), *entry;
+    size_t index;
+    json_array_foreach (schema, index, entry)
+        json_object_set(by_column, json_text_at(entry, "name"), entry);
+    return by_column;
+}
+
 static bool open_ours(Model *model, const char *record, Error *error) {
     if (!model->file.is_verified) return refuse(error, "its checksum", "is missing");
     if (!open_design(model, record, error) || !load_variables(model, error)) return false;
+    model->schema_by_column = index_schema(model_schema(model));
     model->profiles = drift_read_profiles(&model->design);
     Predictor *trial = predictor_plan(&model->design, NO_LAYER, SHARED_PREDICTOR_ROWS, 1);
     model->predictor_bytes = predictor_memory_bytes(trial, 1);
@@ -116,6 +125,7 @@ void model_free(Model *model) {
     pthread_mutex_destroy(&model->idle->mutex);
     free(model->idle);
     cpu_backend(model->design.variables.type)->release(model->variables, variables_bytes(&model->design.variables));
+    json_decref(model->schema_by_column);
     design_close(&model->design);
     safetensors_close(&model->file);
     free(model);
@@ -165,10 +175,7 @@ const json_t *model_schema(const Model *model) {
 }
 
 const json_t *model_column_schema(const Model *model, const char *name) {
-    const json_t *schema = model_schema(model);
-    for (size_t i = 0; i < json_array_size(schema); i++)
-        if (text_equals(json_text_at(json_array_get(schema, i), "name"), name)) return json_array_get(schema, i);
-    return NULL;
+    return json_object_get(model->schema_by_column, name);
 }
 
 static json_t *describe_column(const Model *model, const char *name) {

@@ -13,6 +13,7 @@ struct Model {
     TensorFile file;
     bool is_ours; /* else it has only the file */
     Design design;
+    json_t *schema_by_column;
     Profiles profiles;
     void *variables;
     int64_t predictor_bytes;
