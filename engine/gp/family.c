@@ -14,6 +14,10 @@ static const char *const KERNEL_NAMES[] = {
     NULL,
 };
 
+CovarianceKind gp_covariance_kind(const json_t *model) {
+    return (CovarianceKind)choice_index(KERNEL_NAMES, json_text_at(model, "kernel"));
+}
+
 static Value *plain_variable(const LayerCall *call, const char *name, Shape shape) {
     return layer_variable(call, name, name, VARIABLE_PARAMETER, shape);
 }
@@ -31,7 +35,7 @@ static Signal build_gp(const LayerCall *call) {
     Graph *graph = call->graph;
     int64_t features = shape_count(call->inputs[0].value->shape), points = layer_integer(call, "inducing_points");
     int64_t latents = target_output_width(call->target);
-    Covariance covariance = {.kind = (CovarianceKind)choice_index(KERNEL_NAMES, json_text_at(call->config, "kernel"))};
+    Covariance covariance = {.kind = gp_covariance_kind(call->config)};
     covariance.points = plain_variable(call, "inducing_points", SHAPE(points, features));
     covariance.lengthscales = positive_variable(call, "lengthscales", SHAPE(features));
     covariance.variance = positive_variable(call, "variance", SHAPE(1));

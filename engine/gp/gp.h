@@ -1,7 +1,11 @@
 /* The sparse variational Gaussian process: a model family that is one layer. Only GP_FAMILY is seen from outside. */
 #pragma once
 
+#include "engine/graph/gp_ops.h"
 #include "engine/setup/setup.h"
+
+/* In family.c. */
+CovarianceKind gp_covariance_kind(const json_t *model);
 
 /* In link.c. */
 extern const LinkMethods GP_LINK;
@@ -9,6 +13,9 @@ extern const LinkMethods GP_LINK;
 /* In start.c, for the family's members of the same names. */
 bool gp_adapt(Setup *setup);
 bool gp_start(const Setup *setup, void *values, Error *error);
+
+/* In rate.c: moves a count's variables on from the usual start. */
+bool gp_start_at_mean_rate(const Setup *setup, void *values, Error *error);
 
 /* Training rows as the layer gets them, no two alike. */
 typedef struct {

@@ -7,8 +7,12 @@ enum { LEAST_SAMPLE_ROWS = 2048, SAMPLE_ROWS_PER_POINT = 8, USUAL_SAMPLE_ELEMENT
 /* The noise starts as this share of the target's variance. */
 static const double NOISE_SHARE = 0.1;
 
+static const json_t *given_variables(const Setup *setup) {
+    return json_object_get(setup_section(setup, "init"), "variables");
+}
+
 static const json_t *given_values(const Setup *setup, const char *name) {
-    return json_object_get(json_object_get(setup_section(setup, "init"), "variables"), name);
+    return json_object_get(given_variables(setup), name);
 }
 
 static bool brings_points(const Setup *setup, int64_t points) {
@@ -145,5 +149,8 @@ bool gp_start(const Setup *setup, void *values, Error *error) {
     fill(table, "gp/variance", values, variance);
     fill(table, "gp/noise_variance", values, NOISE_SHARE * variance);
     start_posterior(table, json_integer_at(setup_section(setup, "model"), "inducing_points"), values);
-    return start_from_rows(setup, values, error);
+    if (!start_from_rows(setup, values, error)) return false;
+    /* A q_mu that suits these points and lengthscales would not suit others. */
+    bool brings_variables = setup->origin || json_object_size(given_variables(setup)) > 0;
+    return setup->target.task != TASK_COUNT || brings_variables || gp_start_at_mean_rate(setup, values, error);
 }

@@ -170,6 +170,13 @@ class OtherTasks(GpTest):
         values = [p["value"] for p in self.predictions(job, [{"x": 0, "days": 1}, {"x": 1, "days": 10}])]
         self.assert_close(values, [100, 1000 * math.exp(math.sin(1))], 0.05)
 
+    def test_a_count_starts_at_its_mean_rate_however_small(self):
+        rows = [{**row, "people": 100_000, "y": 8 + 4 * (index % 2)} for index, row in enumerate(wave(60))]
+        for dtype in ("float64", "float32"):
+            spec = self.gp_spec(rows, points=24, epochs=0, exposure="people", features=["fast", "slow"], dtype=dtype)
+            for prediction in self.predictions(self.server.train(spec), rows):
+                self.assertAlmostEqual(prediction["value"], 10, delta=2)
+
 
 class Training(GpTest):
     def test_the_prior_counts_once_however_the_rows_are_shared_out(self):

@@ -1,0 +1,57 @@
+/* Where a count's latent function starts: at the log of the mean rate.
+ *
+ * The prior has no mean, and a rate may be e¹⁰ times from 1 either way. From 0, training would spend itself on getting
+ * there, and bend the lengthscales to that end. */
+#include "engine/cpu/cpu.h"
+#include "engine/gp/gp.h"
+#include "engine/graph/executor.h"
+
+static void multiply(const VariableTable *table, const char *name, void *values, double factor) {
+    const Variable *variable = variables_find(table, name);
+    for (int64_t i = 0; i < variable->count; i++)
+        variable_set(table, variable, values, i, factor * variable_get(table, variable, values, i));
+}
+
+static Value *variable_named(Graph *graph, const char *name) {
+    return graph_variable(graph, (int)(variables_find(graph->variables, name) - graph->variables->items));
+}
+
+/* From one number to the q_mu that gives the function that value at every inducing point. */
+static const Plan *plan_flat_mean(const Setup *setup, Graph *graph) {
+    Covariance covariance = {gp_covariance_kind(setup_section(setup, "model")),
+                             variable_named(graph, "gp/inducing_points")};
+    covariance.lengthscales = op_positive(graph, variable_named(graph, "gp/lengthscales"));
+    covariance.variance = op_positive(graph, variable_named(graph, "gp/variance"));
+    Value *factor = op_cholesky(graph, op_covariance(graph, NULL, covariance));
+    Value *levels = op_broadcast(graph, graph_input(graph, 0, SHAPE(1), false), SHAPE(shape_last(factor->shape)));
+    return plan_create(graph, cpu_backend(graph->variables->type), op_triangular_solve(graph, levels, factor), 1);
+}
+
+static bool set_flat_mean(const Setup *setup, double level, void *values, Error *error) {
+    const VariableTable *table = &setup->design.variables;
+    const Variable *mean = variables_find(table, "gp/q_mu");
+    Arena arena = {0};
+    const Plan *plan = plan_flat_mean(setup, &(Graph){&arena, table});
+    double *whitened = arena_alloc(&arena, (size_t)mean->count, sizeof *whitened);
+    Team *team = team_create(1, error);
+    Executor *executor = team ? executor_create(plan, team, (FlatBuffers){values}, error) : NULL;
+    bool is_ready = executor != NULL;
+    if (is_ready)
+        executor_run(executor, &(Pass){&(Source){ELEMENT_FLOAT64, &level, 1}, {.count = 1}, .results = whitened});
+    for (int64_t i = 0; i < mean->count; i++)
+        variable_set(table, mean, values, i, whitened[i]);
+    executor_free(executor);
+    team_free(team);
+    arena_free(&arena);
+    return is_ready;
+}
+
+/* The further the level is from 0, the smoother the function must be not to sag between the points. */
+bool gp_start_at_mean_rate(const Setup *setup, void *values, Error *error) {
+    double marginals[2];
+    link_fit_constant(&setup->design.link, &setup->table.labels, setup->training_rows, marginals);
+    double level = marginals[0], distance = hypot(1, level);
+    multiply(&setup->design.variables, "gp/lengthscales", values, sqrt(distance));
+    multiply(&setup->design.variables, "gp/q_sqrt", values, 1 / distance);
+    return set_flat_mean(setup, level, values, error);
+}
