@@ -101,6 +101,30 @@ class Layers(ModellingTest):
                 self.assert_close(shape[channel::2], [(step - middle) / deviation for step in steps], 1e-7)
                 self.assert_close(back[outputs], [y * deviation + origin_of(steps) for y in ahead[outputs]], 1e-7)
 
+    def test_masked_steps_count_for_nothing_wherever_they_are(self):
+        dataset = self.upload_arrays(ids=npy((8, 4), [1, 2, 3, 0] * 8, "B"), open=npy((8,), [0, 1] * 4))
+        words = layer("embedding", input_dim=4, output_dim=2, mask_zero=True, embeddings_initializer="he_normal")
+        both_ways = layer("lstm", units=2, return_sequences=True)
+        model = graph(
+            layer("input", name="ids", columns=["ids"]),
+            {**words, "name": "plain"},
+            layer("reshape", inputs=["ids"], target_shape=[4, 1]),
+            layer("flatten"),
+            {**words, "name": "reshaped"},
+            layer("add", inputs=["plain", "reshaped"]),
+            layer("layer_normalization"),
+            layer("time_distributed", layer=dense(3, bias_initializer="ones")),
+            *(layer("bidirectional", layer=both_ways, merge_mode=mode) for mode in ("concat", "sum", "mul", "ave")),
+            layer("global_average_pooling1d", name="mean"),
+            dense(1),
+        )
+        job = self.train(dataset=dataset, features=None, model=model, dtype="float64", **UNTRAINED)
+        first, *same, swapped = (
+            self.output(job, "mean", {"ids": ids}) for ids in ([1, 2, 0, 0], [0, 0, 1, 2], [1, 0, 0, 2], [2, 1, 0, 0])
+        )
+        self.assert_close(same, [first] * 2, 1e-15)
+        self.assertGreater(math.dist(first, swapped), 1e-9)
+
     def test_a_layers_output_needs_only_its_own_columns(self):
         model = graph(
             layer("input", name="left", columns=["a"]),
@@ -226,10 +250,44 @@ class Graphs(ModellingTest):
             with self.subTest(words):
                 self.assertIn(words, self.assert_refused(f"/model/layers/{pointer}", model=model))
 
+    def test_a_layer_says_why_it_does_not_suit_its_input(self):
+        convolution = layer("conv1d", filters=4, kernel_size=2)
+        for config, shape, reason in [
+            ({**convolution, "groups": 2}, [5, 3], "[5, 3] and its 4 filters into 2 equal groups"),
+            ({**convolution, "strides": [1, 2]}, [5, 3], "has 1 axis, but its strides lists 2"),
+            (layer("max_pooling2d", padding=[[0, 1]]), [5, 3, 1], "has 2 axes, but its padding lists 1"),
+            (layer("max_pooling1d", padding=[[2, 0]]), [5, 3], "a window would hold nothing else"),
+            (layer("channels_last"), [33, 2], "up to 32 channels"),
+            (layer("embedding", input_dim=4, output_dim=2), [5], "takes ids straight from an input"),
+            (layer("gru", units=2, use_bias=False, bias_regularizer={"l2": 1}), [5, 3], "bias_regularizer would do"),
+            (dense(2, use_bias=False, bias_initializer="ones"), [5], "bias_initializer would do nothing"),
+            (dense(2, bias_initializer="orthogonal"), [5], "dense_2/bias as orthogonal, since its shape is [2]"),
+            ({**convolution, "kernel_initializer": "identity"}, [5, 3], "identity, since its shape is [2, 3, 4]"),
+            (layer("concatenate", inputs=["reshape_1"] * 2, axis=0), [5, 3], "has no axis 0"),
+            (layer("concatenate", inputs=["reshape_1", "dense_1"]), [5, 3], "gets [5, 3] and [15]"),
+            (layer("normalization", mean=[1, 2], variance=1), [5, 3], "its mean has the shape [2]"),
+            (layer("window_normalization"), [2, 257], "up to [1048576, 256], but gets [2, 257]"),
+            (layer("window_normalization"), [1 << 24], "but gets [16777216, 1]"),
+            (layer("window_denormalization", inputs=["reshape_1"] * 2), [5, 3], "a vector with as many numbers"),
+        ]:
+            with self.subTest(reason):
+                self.assertIn(reason, self.assert_refused("/model/layers/2", model=shaped(shape, config)))
+
+    def test_a_graph_that_would_fill_the_servers_memory_is_refused(self):
+        for pointer, reason, shape, config in [
+            ("/model/layers/80", "100000 operations", [2, 256], layer("window_normalization")),
+            ("/model/layers/514", "4194304 constants", [4096], layer("normalization", mean=0, variance=1)),
+        ]:
+            self.assertIn(reason, self.assert_refused(pointer, model=shaped(shape, *[config] * 600)))
+
     def test_a_feature_that_no_input_reads_is_a_warning(self):
         reply = self.validate(model=graph(layer("input", columns=["a", "noise", "town"]), dense(1)))
         self.assertEqual(codes(reply), ["unread_feature"])
         self.assertIn('"b"', reply["warnings"][0]["detail"])
+
+    def test_a_penalty_needs_a_weight_that_trains(self):
+        changes = {"model": graph(dense(1)), "frozen": ["dense_1/kernel"], "regularization": {"l2": 1}}
+        self.assertIn("no kernel or embedding", self.assert_refused("/regularization", **changes))
 
     def test_a_long_chain(self):
         summary = self.validate(model=graph(*[dense(2)] * 1999, dense(1)))["summary"]
