@@ -213,6 +213,7 @@ static void test_dates_in_their_spellings(void **state) {
         {"January 31, 2024 at 1:05 p.m.", "2024-01-31T13:05:00Z"},
         {"2024-01-31 10:00 Europe/Atlantis", NULL},
         {"2024-01-31 10:00 ERROR", NULL},
+        {"2024-01-31T10:00Z ERROR", NULL},
         {"2024-01-31 10:00 +0100 and more", NULL},
         {"2024-01-31 10:00 +25:00", NULL},
         {"Oct 10 20:19:24", NULL},

@@ -123,7 +123,7 @@ bool zone_parse(Span text, Zone *zone) {
     take_brackets(&text);
     bool is_utc = take_utc(&text), has_offset = take_offset(&text, &zone->offset);
     text = span_trim(text);
-    if (is_utc || has_offset) return text.length == 0 || take_brackets(&text) || looks_like_name(text);
+    if (is_utc || has_offset) return text.length == 0 || take_brackets(&text) || (has_offset && looks_like_name(text));
     for (size_t i = 0; i < COUNT_OF(ABBREVIATIONS); i++) {
         if (!span_equals(text, span_of(ABBREVIATIONS[i].name))) continue;
         *zone = (Zone){.offset = (int)(ABBREVIATIONS[i].hours * 3600), .is_guessed = ABBREVIATIONS[i].is_guessed};
