@@ -80,6 +80,10 @@ static const Parameter VALUES[] = {
     {"values", "`true` adds each variable's values.", PARAMETER_FLAG, .fallback = "false"},
     {0}};
 
+static const Parameter OWN_VALUES[] = {
+    {"values", "`false` leaves out its values.", PARAMETER_FLAG, .fallback = "true"},
+    {0}};
+
 static const Parameter LAYOUT[] = {
     {"layout", "Only a `keras` file holds the whole model.", .fallback = "keras", CHOICES("keras", "torch", "theano")},
     {0}};
@@ -149,7 +153,7 @@ const Route ROUTES[] = {
     {"GET", "/v1/models/{ref}/variables", "list_variables", "List variables", handle_get_variables, LANE_CHILD,
      {VALUES}, .status = 200, .reply_schema = "VariableList"},
     {"GET", "/v1/models/{ref}/variables/{name*}", "get_variable", "Get one variable", handle_get_variables, LANE_CHILD,
-     .status = 200, .reply_schema = "Variable"},
+     {OWN_VALUES}, .status = 200, .reply_schema = "Variable"},
     {"GET", "/v1/models/{ref}/model.safetensors", "get_safetensors", "Download a model", handle_get_safetensors,
      LANE_CHILD, {LAYOUT}, .status = 200, .reply_type = "application/octet-stream"},
     {"GET", "/v1/models/{ref}/model.onnx", "get_onnx", "Export a model as ONNX", handle_get_onnx, LANE_CHILD,

@@ -239,7 +239,7 @@ static void write_output(const json_t *task, const Model *model, json_t *warning
     } else if (text_equals(kind, "onnx")) {
         model_write_onnx(model, stream, error);
     } else if (name) {
-        model_write_variable(model, name, stream, error);
+        model_write_variable(model, name, json_flag_at(task, "values"), stream, error);
     } else {
         model_write_variables(model, json_flag_at(task, "values"), stream, error);
     }

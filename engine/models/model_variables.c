@@ -68,9 +68,9 @@ static const Tensor *find_by_part(const TensorFile *file, const char *part, Erro
     return matches == 1 ? found : NULL;
 }
 
-bool model_write_variable(const Model *model, const char *name, FILE *stream, Error *error) {
+bool model_write_variable(const Model *model, const char *name, bool with_values, FILE *stream, Error *error) {
     const Tensor *tensor = safetensors_find(&model->file, name);
     if (!tensor && !(tensor = find_by_part(&model->file, name, error))) return false;
-    write_variable(model, tensor, true, stream);
+    write_variable(model, tensor, with_values, stream);
     return stream_finish(stream, error);
 }

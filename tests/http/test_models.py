@@ -94,6 +94,7 @@ class Predicting(ServiceTest):
         values = self.server.variables(self.job["id"])["dense_2/bias"]
         for name in ["dense_2/bias", "dense_2%2Fbias", "2/b"]:
             self.assertEqual(self.server.get(f"{self.path}/variables/{name}")["values"], values)
+        self.assertNotIn("values", self.server.get(f"{self.path}/variables/{name}?values=false"))
         self.assert_problem(self.server.request("GET", self.path + "/variables/bias"), 422, mentions="dense_1/bias")
 
     def test_a_model_file_goes_out_and_in_unchanged(self):
