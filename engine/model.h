@@ -23,7 +23,7 @@ const json_t *model_schema(const Model *model);
 
 /* Writes {"data": [{name, shape, dtype, trainable, values}]}. */
 bool model_write_variables(const Model *model, bool with_values, FILE *stream, Error *error);
-/* Writes one of those, with values, found by its exact name or else by a part that fits only one. */
+/* Writes one of those, found by its exact name or else by a part that fits only one. */
 bool model_write_variable(const Model *model, const char *name, bool with_values, FILE *stream, Error *error);
 
 typedef struct {
