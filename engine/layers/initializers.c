@@ -104,14 +104,39 @@ static double truncated_normal(uint64_t key) {
     }
 }
 
+/* Takes a unit vector's direction out of four that lie together. One at a time, each would wait on its own sum and
+ * read all the earlier vectors from memory again. */
+static void deflate_four(double *four, const double *unit, int64_t length) {
+    double *a = four, *b = a + length, *c = b + length, *d = c + length;
+    double along_a = 0, along_b = 0, along_c = 0, along_d = 0;
+#pragma omp simd reduction(+ : along_a, along_b, along_c, along_d)
+    for (int64_t i = 0; i < length; i++) {
+        along_a += unit[i] * a[i];
+        along_b += unit[i] * b[i];
+        along_c += unit[i] * c[i];
+        along_d += unit[i] * d[i];
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < length; i++) {
+        double element = unit[i];
+        a[i] -= along_a * element;
+        b[i] -= along_b * element;
+        c[i] -= along_c * element;
+        d[i] -= along_d * element;
+    }
+}
+
 /* Gram–Schmidt on normal draws, which gives the same distribution as Keras's QR with its signs fixed. */
 static double *orthonormal_vectors(uint64_t key, int64_t count, int64_t length, Error *error) {
-    double *vectors = memory_try_alloc(count * length, sizeof *vectors, error);
-    for (int64_t index = 0; vectors && index < count; index++) {
-        double *vector = vectors + index * length;
-        for (int64_t i = 0; i < length; i++)
-            vector[i] = random_normal(key, (uint64_t)(index * length + i));
-        for (const double *earlier = vectors; earlier < vector; earlier += length)
+    double *vectors = memory_try_alloc(size_round_up(count, 4) * length, sizeof *vectors, error);
+    if (!vectors) return NULL;
+    for (int64_t i = 0; i < count * length; i++)
+        vectors[i] = random_normal(key, (uint64_t)i);
+    for (int64_t index = 0; index < count; index++) {
+        double *vector = vectors + index * length, *four = vector - index % 4 * length;
+        for (const double *earlier = vectors; vector == four && earlier < four; earlier += length)
+            deflate_four(four, earlier, length);
+        for (const double *earlier = four; earlier < vector; earlier += length)
             vector_add_scaled(vector, earlier, -vector_dot(earlier, vector, length), length);
         double norm = sqrt(vector_dot(vector, vector, length));
         for (int64_t i = 0; i < length; i++)
