@@ -29,6 +29,7 @@ Census census_take(const Setup *setup) {
         census.numbers += column->numbers && !is_flag(column) && setup_scales(setup);
         census.rare_categories +=
             column->type == COLUMN_CATEGORY && column->texts.count * LEAST_LEVEL_ROWS > census.rows;
+        census.levels += column->type == COLUMN_CATEGORY ? column->texts.count : 0;
         census.texts += column->type == COLUMN_TEXT;
     }
     return census;

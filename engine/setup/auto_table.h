@@ -8,6 +8,7 @@ typedef struct {
     int64_t rows;
     int64_t numbers;         /* that have more than two values, and dates */
     int64_t rare_categories; /* whose usual level has too few rows to learn from */
+    int64_t levels;          /* of all the categories */
     int64_t texts, features;
     bool stops_early;
 } Census;

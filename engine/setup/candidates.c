@@ -1,7 +1,7 @@
 #include "engine/setup/candidates.h"
 
-static const char *const NAMES[] = {"selective", "smooth",   "detailed", "sparse", "text",
-                                    "topics",    "relative", "absolute", NULL};
+static const char *const NAMES[] = {"selective", "smooth", "detailed", "sparse",   "gated",
+                                    "text",      "topics", "relative", "absolute", NULL};
 
 const ModelFamily AUTO_FAMILY = {
     {"auto",

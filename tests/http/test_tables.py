@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 import random
+import statistics
 
 from harness import ROOT, SANITIZER
 from modelling import ALL_ROWS, ModellingTest, codes, graph, layer
@@ -103,11 +104,23 @@ class Choices(ModellingTest):
             columns = self.validate(preprocessing=preprocessing, training={})["spec"]["preprocessing"]["columns"]
             self.assertEqual([columns[name]["encoding"] for name in ("distance", "parcels")], encodings)
 
+    def test_the_gate_shuts_out_useless_columns(self):
+        generator = random.Random(3)
+        rows = [{f"x{column}": generator.gauss(0, 1) for column in range(40)} for _ in range(800)]
+        rows = [{**row, "shop": generator.choice("abc"), "y": int(row["x0"] * row["x1"] > 0)} for row in rows]
+        model = {"type": "auto", "candidates": ["gated"]}
+        job = self.train(dataset=self.upload(rows), target="y", model=model, validation={"fraction": 0.2})
+        self.assertGreater(job["result"]["validation"]["auc"], 0.97)
+        gates = [abs(gate) for gate in self.server.get(f"/v1/models/{job['id']}/variables/gate/gamma")["values"]]
+        self.assertGreater(min(gates[:2]), 10 * statistics.median(gates[2:]))
+
     def test_wide_tables_and_large_categories_share_a_budget(self):
         generator = random.Random(2)
         wide = [{f"x{column}": generator.random() for column in range(101)} for _ in range(400)]
         job = {"dataset": self.upload(wide), "target": "x100"}
-        self.assertEqual(self.validate(**job)["spec"]["model"]["candidates"], ["selective", "smooth", "sparse"])
+        candidates = ["selective", "smooth", "sparse", "gated"]
+        self.assertEqual(self.validate(**job)["spec"]["model"]["candidates"], candidates)
+        self.assertEqual(self.validate(**job, regularization={})["spec"]["model"]["candidates"], candidates[:3])
         spec = self.validate(**job, training={"early_stopping": {}})["spec"]
         self.assertEqual(spec["preprocessing"]["columns"]["x0"]["bins"], 16)
         items = [{"item": f"i{index % 7000}", "shop": f"s{index % 9}", "y": index % 11} for index in range(28000)]
