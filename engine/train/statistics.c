@@ -207,8 +207,10 @@ typedef struct {
     json_t *told, *warnings;
 } Diagnosis;
 
+/* An L1 penalty is meant to silence units, so under one it takes them all. */
 static bool is_dead(const Statistics *statistics, int node) {
-    return statistics->figures[node][DEAD_SHARE] >= MOSTLY_DEAD &&
+    const json_t *penalty = json_object_get(statistics->design->nodes[node].config, "kernel_regularizer");
+    return statistics->figures[node][DEAD_SHARE] >= (json_number_at(penalty, "l1") > 0 ? 1 : MOSTLY_DEAD) &&
            statistics->learner->setup->batch_rows >= LEAST_WATCHED_ROWS;
 }
 

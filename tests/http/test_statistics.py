@@ -54,6 +54,13 @@ class Statistics(ModellingTest):
         self.assertEqual(self.statistics(job)["asleep"]["problems"], ["dead_layer"])
         self.assertIn("asleep", job["warnings"][1]["detail"])
 
+    def test_an_l1_penalty_may_silence_most_units(self):
+        start = {"variables": {"dense_1/bias": [-99] * 9 + [1]}}
+        for penalty, problems in (({"l2": 1e-4}, ["dead_layer"]), ({"l1": 1e-4}, [])):
+            model = graph(dense(10, "relu", kernel_regularizer=penalty), dense(1))
+            job = self.train(model=model, init=start, training={"epochs": 2})
+            self.assertEqual(self.statistics(job)["dense_1"]["problems"], problems)
+
     def test_a_vanishing_gradient(self):
         job = self.train(model=graph(*[dense(8, "sigmoid")] * 12, dense(1)), optimizer="sgd", training={"epochs": 2})
         self.assertEqual(codes(job), [USELESS, "vanishing_gradient"])
