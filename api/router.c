@@ -124,9 +124,12 @@ static void refuse_unknown(Request *request, const char *name) {
     const Parameter *parameter;
     for (int i = 0; (parameter = route_parameter(request->route, i)); i++)
         suggestion_offer(&suggestion, parameter->name);
-    if (suggestion.nearest)
+    if (suggestion_is_likely(&suggestion))
         error_set(&request->error, ERROR_INVALID, "unknown_parameter",
                   "this route has no ?%.50s=; did you mean ?%s=", name, suggestion.nearest);
+    if (suggestion.nearest)
+        error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route has no ?%.50s=; it takes %s", name,
+                  suggestion.offered);
     error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route takes no query, so no ?%.50s=", name);
 }
 

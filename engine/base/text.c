@@ -91,7 +91,22 @@ static size_t edit_distance(const char *a, const char *b, size_t bound) {
     return cost[a_length][b_length];
 }
 
+static void list_offered(Suggestion *suggestion, const char *name) {
+    static const char MORE[] = "and more";
+    if (suggestion->has_more) return;
+    size_t length = suggestion->offered_length, room = sizeof suggestion->offered - length;
+    suggestion->has_more = strnlen(name, room) + 2 * strlen(", ") + sizeof MORE > room;
+    suggestion->offered_length += (size_t)snprintf(suggestion->offered + length, room, "%s%s", length ? ", " : "",
+                                                   suggestion->has_more ? MORE : name);
+}
+
+bool suggestion_is_likely(const Suggestion *suggestion) {
+    return suggestion->nearest && (2 * suggestion->distance <= strlen(suggestion->word) ||
+                                   text_starts_with(suggestion->nearest, suggestion->word));
+}
+
 void suggestion_offer(Suggestion *suggestion, const char *name) {
+    list_offered(suggestion, name);
     size_t bound = suggestion->nearest ? suggestion->distance : SIZE_MAX;
     size_t distance = edit_distance(suggestion->word, name, bound);
     if (distance >= bound) return;

@@ -36,6 +36,11 @@ typedef struct {
     const char *word;    /* the only field to set */
     const char *nearest; /* NULL until a name is offered; borrowed */
     size_t distance;
+    char offered[512]; /* the first names, between commas */
+    size_t offered_length;
+    bool has_more;
 } Suggestion;
 
 void suggestion_offer(Suggestion *suggestion, const char *name);
+/* Whether the nearest name is near enough to be what was meant. If not, `offered` helps more. */
+bool suggestion_is_likely(const Suggestion *suggestion);

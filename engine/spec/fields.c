@@ -155,17 +155,10 @@ static const char *member_with(const Field *table, const char *key) {
 static void refuse_unknown_key(const char *tag, const Field *table, const char *key, const char *pointer,
                                json_t *mistakes) {
     Suggestion suggestion = {.word = key};
-    Buffer names = {.limit = 600};
     if (tag) suggestion_offer(&suggestion, tag);
-    for_each_field (member, table) {
+    for_each_field (member, table)
         suggestion_offer(&suggestion, member->name);
-        buffer_format(&names, "%s%s", names.length ? ", " : "", member->name);
-    }
-    if (names.length > 0 && suggestion.distance > (strlen(key) + 1) / 2)
-        mistake_add(mistakes, pointer, "there is no field \"%.200s\"; the fields are %s", key, buffer_text(&names));
-    else
-        mistake_add_unknown(mistakes, pointer, "field", suggestion);
-    buffer_free(&names);
+    mistake_add_unknown(mistakes, pointer, "field", suggestion);
 }
 
 /* A key that another variant has, or a section within, is more likely misplaced than misspelt. */

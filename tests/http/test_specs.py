@@ -7,6 +7,7 @@ class Mistakes(ModellingTest):
     def test_each_has_its_pointer(self):
         for pointer, words, changes in [
             ("/target", 'did you mean "open"', {"target": "opne"}),
+            ("/task", "choose from binary, multiclass, ", {"task": "classification"}),
             ("/target/1", "twice", {"target": ["sales", "sales"]}),
             ("/target", "only a regression", {"target": ["open", "size"], "task": "multiclass"}),
             ("/target", "below 0", {"target": "a", "features": ["b"], "task": "count"}),
