@@ -3,12 +3,13 @@
 #include "api/limits.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MEMORY_BYTES = 256 << 10, FIELD_BYTES = 16 << 10, STEP_BYTES = 4 << 20 };
+enum { MEMORY_BYTES = 256 << 10, FIELD_BYTES = 16 << 10, STEP_BYTES = 4 << 20, FILE_NAME_BYTES = 256 };
 
 const char *body_folder(Body *body) {
     if (body->folder) return body->folder;
@@ -163,7 +164,33 @@ static bool is_deeper_than(const json_t *value, int depth) {
     return false;
 }
 
+/* What curl sends when the @ is forgotten. */
+static bool refuse_file_name(const char *text, size_t length, Error *error) {
+    static const char *const ENDINGS[] = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".zip",
+                                          ".tar", ".gz",  ".npy", ".npz",  ".png",   ".jpg",  ".jpeg"};
+    if (length == 0 || length >= FILE_NAME_BYTES) return false;
+    char name[FILE_NAME_BYTES];
+    snprintf(name, sizeof name, "%.*s", (int)length, text);
+    if (strcspn(name, ",;\t\r\n\"") != length) return false;
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
+        if (!text_equals(strrchr(name, '.'), ENDINGS[i])) continue;
+        error_set(error, ERROR_INVALID, "file_name_only",
+                  "\"%s\" is the name of a file, not its content; with curl, put an @ before it", name);
+        return true;
+    }
+    return false;
+}
+
+void body_refuse_file_name(Body *body, const BodyFile *file) {
+    Mapping mapping;
+    if (error_is_set(body->error) || file->bytes >= FILE_NAME_BYTES || !mapping_open(&mapping, file->path, body->error))
+        return;
+    refuse_file_name(mapping.bytes, (size_t)mapping.length, body->error);
+    mapping_close(&mapping);
+}
+
 json_t *body_parse_json(const char *text, size_t length, Error *error) {
+    if (refuse_file_name(text, length, error)) return NULL;
     json_t *value = json_parse(text, length, error);
     if (!is_deeper_than(value, LIMIT_JSON_DEPTH)) return value;
     json_decref(value);

@@ -42,6 +42,8 @@ void body_free(Body *body);
 const char *body_folder(Body *body);
 /* Moves a body that is in memory to files[0]. */
 bool body_to_file(Body *body);
+/* Sets the error if the file holds only something like "churn.csv". */
+void body_refuse_file_name(Body *body, const BodyFile *file);
 
 /* The whole body, or one of its files, as JSON within the limits. */
 json_t *body_json(Body *body);

@@ -28,6 +28,7 @@ json_t *datasets_describe_upload(Request *request, const json_t *skipped) {
     body_to_file(body);
     for (const BodyFile *part = body->files; part < body->files + body->file_count; part++) {
         if (json_lists_text(skipped, part->header.name) || take_as_parameter(request, part)) continue;
+        body_refuse_file_name(body, part);
         json_array_append_new(sources, json_pack("{s:s, s:s*, s:s*}", "path", part->path, "field",
                                                  body->is_form ? part->header.name : NULL, "filename",
                                                  *part->header.filename ? part->header.filename : NULL));

@@ -44,7 +44,7 @@ static void open_socket(Api *api, const struct addrinfo *address, Error *error) 
     if (api->socket < 0 || setsockopt(api->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(api->socket, address->ai_addr, address->ai_addrlen) != 0 || listen(api->socket, SOMAXCONN) != 0 ||
         getsockname(api->socket, (struct sockaddr *)&bound, &length) != 0) {
-        error_from_errno(error, "cannot listen on %s", listen_text);
+        error_from_errno(error, "cannot listen on %s (--listen)", listen_text);
         return;
     }
     getnameinfo((struct sockaddr *)&bound, length, NULL, 0, port, sizeof port, NI_NUMERICSERV);

@@ -86,6 +86,8 @@ static void queue_job(Request *request, const json_t *spec, const NewDataset *up
     json_auto_t *needs = json_array();
     json_auto_t *resolved = resolve(request, A_JOB, spec, (References){upload, needs});
     if (!resolved) return;
+    if (upload) /* nobody has seen its reply */
+        json_array_extend(json_object_get(resolved, "warnings"), json_object_get(upload->description, "warnings"));
     const json_t *webhook = json_object_get(spec, "webhook");
     NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload};
     request->subject = job.id;
@@ -108,7 +110,7 @@ static json_t *spec_of_form(Request *request) {
         if (!*part->header.filename && !text_equals(name, "data") && !text_equals(name, "target") &&
             !text_equals(name, "spec") && !route_find_parameter(request->route, name))
             error_set(&request->error, ERROR_INVALID, "unknown_field",
-                      "the form takes data, target and spec, not \"%s\"", name);
+                      "the form takes data, target and spec, not \"%s\"; other settings go in spec, as JSON", name);
     }
     const BodyFile *given = find_part(body, "spec"), *target = find_part(body, "target");
     json_auto_t *spec = given ? body_file_json(body, given) : json_object();
@@ -129,6 +131,11 @@ static void queue_form(Request *request) {
 static void queue_json(Request *request) {
     json_auto_t *spec = body_json(&request->body);
     if (spec && require_no_reader_options(request->query, &request->error)) queue_job(request, spec, NULL);
+    if (spec || !text_equals(request->error.code, "invalid_json")) return;
+    Error cause = request->error;
+    request->error = (Error){0};
+    error_set(&request->error, cause.kind, cause.code,
+              "%s; send a spec as JSON, or a file as a form: -F data=@FILE -F target=COLUMN", cause.detail);
 }
 
 static bool may_queue(Request *request) {

@@ -71,7 +71,8 @@ json_t *inference_parse_inputs(const char *body, size_t length, Error *error) {
     }
     Error fault = {0};
     json_auto_t *inputs = body_parse_json(body, length, &fault);
-    if (!inputs && !is_json_lines(body, length)) *error = fault;
+    /* The reader of files takes JSON Lines, and the NaN that Python writes. */
+    if (!inputs && !is_json_lines(body, length) && !memmem(body, length, "NaN", strlen("NaN"))) *error = fault;
     bool is_request = json_object_get(inputs, "rows") || json_object_get(inputs, "dataset");
     return is_request && check_inputs(inputs, error) ? json_incref(inputs) : NULL;
 }

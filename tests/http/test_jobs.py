@@ -31,6 +31,24 @@ class Submitting(ServiceTest):
         self.assert_problem(self.server.request("POST", "/v1/jobs", form={"data": data, "spec": "{"}), 400)
         self.assertLessEqual(set(self.server.files()), set(before))
 
+    def test_a_form_tells_how_its_file_was_read(self):
+        form = {"data": File(b"Moons\n\n" + to_csv(moons(30))), "target": "moon", "spec": '{"model": "linear"}'}
+        job = self.server.post("/v1/jobs?wait=100", form=form)
+        (skipped,) = self.server.get(f"/v1/datasets/{job['dataset']}")["warnings"]
+        self.assertEqual(job["state"], "succeeded")
+        self.assertIn(skipped, job["warnings"])
+
+    def test_slips_with_curl_name_their_cure(self):
+        data = to_csv(moons(9))
+        for path, request, words in [
+            ("/v1/jobs", {"form": {"data": "moons.csv", "target": "moon"}}, "put an @"),
+            ("/v1/jobs", {"form": {"data": File(data), "spec": "job.json"}}, "put an @"),
+            ("/v1/jobs", {"body": data}, "-F data=@FILE"),
+            ("/v1/jobs?target=moon", {"body": data}, "it takes "),
+            ("/v1/datasets", {"body": data.replace(b"\n", b"").replace(b"\r", b"")}, "--data-binary"),
+        ]:
+            self.assertIn(words, self.server.request("POST", path, **request).text)
+
     def test_all_mistakes_come_at_once(self):
         spec = small_job(
             self.dataset, epochs="many", publish={"name": "Not A Name"}, webhook={"url": "x", "secret": "y"}

@@ -76,6 +76,13 @@ class Predicting(ServiceTest):
             self.assertEqual(evaluation["rows"], 40)
             self.assertAlmostEqual(evaluation["metrics"]["accuracy"], share)
 
+    def test_the_nan_that_python_writes_is_missing(self):
+        row = moons(1)[0]
+        with_nan = self.server.post(self.path + "/predict", json.dumps({"rows": [{**row, "x": float("nan")}]}).encode())
+        self.assertEqual(
+            with_nan["predictions"], self.server.predict(self.job["id"], [{**row, "x": None}])["predictions"]
+        )
+
     def test_wrong_bodies_are_named(self):
         for body, status, code in [
             (b'{"rows": [', 400, "invalid_json"),
@@ -84,6 +91,7 @@ class Predicting(ServiceTest):
             ({"dataset": "dataset_none"}, 422, "dataset_not_found"),
             ({"rows": [{"other": 1}]}, 422, None),
             (b"", 422, "empty_body"),
+            (b"new customers.csv", 422, "file_name_only"),
         ]:
             self.assert_problem(self.server.request("POST", self.path + "/predict", body), status, code)
         self.assert_problem(self.server.request("POST", "/v1/models/nobody/predict", {"rows": []}), 404)

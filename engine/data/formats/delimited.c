@@ -265,7 +265,8 @@ static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layo
         import_warn(
             import, "no_header",
             "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a header, "
-            "pass header=true");
+            "pass header=true%s",
+            sample->row_count == 1 ? "; if curl -d dropped the line breaks, use --data-binary" : "");
 }
 
 static void report(const Reader *reader, const Oddity *oddity, const char *code, const char *what) {
