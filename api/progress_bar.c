@@ -7,15 +7,28 @@
 
 enum { CELLS = 20 };
 
+/* The epochs start again in each round, so the line says which it is. */
+static void format_round(char *text, size_t size, const json_t *progress) {
+    const char *candidate = json_text_at(progress, "candidate");
+    int fold = (int)json_integer_at(progress, "fold");
+    if (candidate && fold > 0)
+        snprintf(text, size, " (%.16s, fold %d)", candidate, fold);
+    else if (candidate)
+        snprintf(text, size, " (%.16s)", candidate);
+    else if (fold > 0)
+        snprintf(text, size, " (fold %d)", fold);
+}
+
 static void format_line(char *line, size_t size, const json_t *progress, BarState state) {
     static const char *const WORDS[] = {[BAR_RUNNING] = "", [BAR_DONE] = "Done. ", [BAR_HALTED] = "Halt. "};
     double fraction = state == BAR_DONE ? 1 : fmin(fmax(json_number_at(progress, "fraction"), 0), 1);
     double loss = json_number_at(progress, "loss");
-    char loss_text[32] = "";
+    char loss_text[24] = "", round_text[40] = "";
+    format_round(round_text, sizeof round_text, progress);
     if (isfinite(loss)) snprintf(loss_text, sizeof loss_text, fabs(loss) < 1e6 ? " loss %.3f" : " loss %.3e", loss);
-    snprintf(line, size, "[%-*.*s] %.1f%% %sepoch %d/%d%s", CELLS, (int)(fraction * CELLS + 1e-9),
+    snprintf(line, size, "[%-*.*s] %.1f%% %sepoch %d/%d%s%s", CELLS, (int)(fraction * CELLS + 1e-9),
              "....................", 100 * fraction, WORDS[state], (int)json_integer_at(progress, "epoch"),
-             (int)json_integer_at(progress, "epochs"), loss_text);
+             (int)json_integer_at(progress, "epochs"), loss_text, round_text);
 }
 
 const char *progress_bar_update(ProgressBar *bar, const json_t *progress, BarState state) {

@@ -77,6 +77,8 @@ static const Option OPTIONS[] = {
      .help = "info, warning or error; info logs every request"},
     {"data", "[FIELD=]FILE", COMMAND_TRAIN, OPTION_LIST, FIELD(data_files),
      .help = "the data; several files are joined side by side"},
+    {"target", "COLUMN", COMMAND_TRAIN, OPTION_TEXT, FIELD(target),
+     .help = "the column to predict; with it, JOB.json may be left out"},
     {"out", "FILE", COMMAND_TRAIN, OPTION_TEXT, FIELD(out), "model.safetensors",
      .help = "where to write the model"},
     {"read", "OPTION=VALUE", COMMAND_TRAIN | COMMAND_PREDICT, OPTION_LIST, FIELD(read_options),
@@ -139,8 +141,11 @@ static const Option *find_option(CommandKind command, const char *flag, Error *e
         if (text_equals(option->name, name)) return option;
         suggestion_offer(&suggestion, option->name);
     }
-    error_set(error, ERROR_INVALID, "usage", "there is no option --%s; did you mean --%s?", name,
-              suggestion.nearest ? suggestion.nearest : "help");
+    if (suggestion_is_likely(&suggestion))
+        error_set(error, ERROR_INVALID, "usage", "there is no option --%s; did you mean --%s?", name,
+                  suggestion.nearest);
+    else
+        error_set(error, ERROR_INVALID, "usage", "there is no option --%s; choose from %s", name, suggestion.offered);
     return NULL;
 }
 

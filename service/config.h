@@ -29,7 +29,7 @@ typedef struct {
     double retain_days, hang_seconds;
 
     json_t *data_files, *read_options;
-    const char *out, *keep, *layer;
+    const char *target, *out, *keep, *layer;
     int64_t threads;
 } Config;
 

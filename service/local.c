@@ -1,6 +1,5 @@
 /* `traind train` and `traind predict`: the engine with no server. Where a spec would name a dataset or a model by its
  * id, here it names a file. */
-#include "api/progress_bar.h"
 #include "api/routes.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
@@ -8,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/model.h"
 #include "service/commands.h"
+#include "service/console.h"
 #include "service/document.h"
 #include "service/worker.h"
 
@@ -22,8 +22,9 @@ typedef struct {
     Path folder;   /* beside the output, so that the model is renamed into place */
     json_t *paths; /* by the ids that have been given out */
     json_t *options;
+    json_t *reading_warnings;
     Error fault; /* why a file that the spec names could not be read */
-    ProgressBar bar;
+    Console console;
     json_t *reported; /* the latest of each kind of event */
     Ranks *ranks;     /* under mpirun, where each reads the files for itself */
 } LocalJob;
@@ -34,7 +35,10 @@ static void check_read_option(const char *name, Error *error) {
         if (text_equals(parameter->name, name)) return;
         suggestion_offer(&suggestion, parameter->name);
     }
-    error_set(error, ERROR_INVALID, "usage", "--read has no option %s; did you mean %s?", name, suggestion.nearest);
+    if (suggestion_is_likely(&suggestion))
+        error_set(error, ERROR_INVALID, "usage", "--read has no option %s; did you mean %s?", name, suggestion.nearest);
+    else
+        error_set(error, ERROR_INVALID, "usage", "--read has no option %s; choose from %s", name, suggestion.offered);
 }
 
 static json_t *read_options(const Config *config, Error *error) {
@@ -51,22 +55,19 @@ static json_t *read_options(const Config *config, Error *error) {
     return options;
 }
 
-/* `printed`, which may be NULL, keeps each from being said twice. */
-static void print_warnings(const json_t *warnings, json_t *printed) {
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        const char *detail = json_text_at(json_array_get(warnings, i), "detail");
-        if (!json_lists_text(printed, detail)) fprintf(stderr, "warning: %s\n", detail);
-        json_array_append_new(printed, json_string(detail));
-    }
+/* `given` is FILE or FIELD=FILE. */
+static const char *file_of(const char *given) {
+    const char *equals = access(given, F_OK) == 0 ? NULL : strchr(given, '=');
+    return equals ? equals + 1 : given;
 }
 
-/* dataset_create moves its sources, so it is given links to the user's files. `given` is FILE or FIELD=FILE. */
+/* dataset_create moves its sources, so it is given links to the user's files. */
 static DataSource link_source(const char *given, const char *link, Error *error) {
-    const char *equals = access(given, F_OK) == 0 ? NULL : strchr(given, '='), *file = equals ? equals + 1 : given;
+    const char *file = file_of(given);
     char *absolute = realpath(file, NULL);
     if (!absolute || symlink(absolute, link) != 0) error_from_errno(error, "cannot read %s", file);
     free(absolute);
-    return (DataSource){memory_copy_text(link), equals ? strndup(given, (size_t)(equals - given)) : NULL};
+    return (DataSource){memory_copy_text(link), file > given ? strndup(given, (size_t)(file - given) - 1) : NULL};
 }
 
 static bool parse_files(LocalJob *job, const char *id, const json_t *files, Error *error) {
@@ -86,6 +87,7 @@ static bool parse_files(LocalJob *job, const char *id, const json_t *files, Erro
         free((char *)sources[i].field);
     }
     if (description) json_object_set_new(job->paths, id, json_string_nocheck(folder.text));
+    json_array_extend(job->reading_warnings, json_object_get(description, "warnings"));
     return description != NULL;
 }
 
@@ -111,7 +113,7 @@ static bool find_model(void *context, const char *reference, char id[JOB_ID_SIZE
 }
 
 static void draw(LocalJob *job, BarState state) {
-    fputs(progress_bar_update(&job->bar, json_object_get(job->reported, "progress"), state), stderr);
+    console_draw(&job->console, json_object_get(job->reported, "progress"), state);
 }
 
 static void report(void *context, const json_t *event) {
@@ -127,9 +129,10 @@ static json_t *resolve(LocalJob *job, json_t *spec, const Config *config, const 
         fputs("warning: publish and webhook do nothing without a server\n", stderr);
     if (config->data_files && !parse_files(job, MAIN_DATASET, config->data_files, error)) return NULL;
     if (config->data_files) json_object_set_new(spec, "dataset", json_string(MAIN_DATASET));
+    if (config->target) json_object_set_new(spec, "target", json_from_text(config->target));
     json_t *resolved = job_resolve(spec, environment, mistakes, error);
     if (error_is_set(&job->fault)) fprintf(stderr, "%s\n", job->fault.detail);
-    for (size_t i = 0; i < json_array_size(mistakes); i++) {
+    for (size_t i = 1; i < json_array_size(mistakes); i++) { /* the first is in the error */
         const json_t *mistake = json_array_get(mistakes, i);
         fprintf(stderr, "%s: %s\n", json_text_at(mistake, "pointer"), json_text_at(mistake, "detail"));
     }
@@ -155,8 +158,25 @@ static void join_ranks(LocalJob *job, const json_t *spec, Error *error) {
               count);
 }
 
+/* With two files on the command line, "not valid" must say which. */
+static void blame_file(const char *path, Error *error) {
+    if (!error_is_set(error) || strstr(error->detail, path)) return;
+    Error cause = *error;
+    *error = (Error){0};
+    error_set(error, cause.kind, cause.code, "%s: %s", path, cause.detail);
+}
+
+static json_t *read_spec(const Config *config, Error *error) {
+    json_t *spec = config->operand_count > 0 ? document_read(config->operands[0], error) : json_object();
+    if (!spec) blame_file(config->operands[0], error);
+    if (json_is_object(spec) && !config->data_files && !json_object_get(spec, "dataset") &&
+        !json_object_get(spec, "federated"))
+        error_set(error, ERROR_INVALID, "usage", "name the data with --data FILE");
+    return spec;
+}
+
 static bool train(LocalJob *job, const Config *config, Error *error) {
-    json_auto_t *spec = document_read(config->operands[0], error);
+    json_auto_t *spec = read_spec(config, error);
     join_ranks(job, spec, error);
     JobEnvironment environment = {job,
                                   find_dataset,
@@ -169,9 +189,10 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
                                   .gpus.survey = survey_gpus};
     json_auto_t *resolved = error_is_set(error) ? NULL : resolve(job, spec, config, &environment, error);
     if (worker_command(NULL) != JOB_GO_ON) interrupted(error); /* there is no model so far */
-    if (!ranks_agree(job->ranks, error)) return false;
     json_auto_t *printed = json_array();
-    if (ranks_lead(job->ranks)) print_warnings(json_object_get(resolved, "warnings"), printed);
+    if (ranks_lead(job->ranks)) console_warn(job->reading_warnings, printed); /* they may explain a mistake */
+    if (!ranks_agree(job->ranks, error)) return false;
+    if (ranks_lead(job->ranks)) console_warn(json_object_get(resolved, "warnings"), printed);
 
     JobObserver observer = {job, report, worker_command};
     JobOutcome outcome = job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, error);
@@ -181,20 +202,40 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
     if (rename(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, config->out) != 0)
         return error_from_errno(error, "cannot write %s", config->out);
 
-    print_warnings(json_object_get(job->reported, "warnings"), printed);
-    json_write(stdout, json_object_get(job->reported, "result"));
-    return putchar('\n') != EOF;
+    console_warn(json_object_get(job->reported, "warnings"), printed);
+    console_conclude(json_object_get(job->reported, "result"), config->out);
+    return true;
+}
+
+static bool is_file(const char *path, const struct stat *wanted) {
+    struct stat status;
+    return path && stat(path, &status) == 0 && status.st_dev == wanted->st_dev && status.st_ino == wanted->st_ino;
+}
+
+/* Now, or it would show only after the training. */
+static bool check_out(const Config *config, Error *error) {
+    if (text_equals(strrchr(config->out, '.'), ".onnx"))
+        return error_set(error, ERROR_INVALID, "usage",
+                         "--out writes safetensors; for ONNX, upload that to a service and GET its model.onnx");
+    struct stat out;
+    if (stat(config->out, &out) != 0) return true;
+    if (S_ISDIR(out.st_mode))
+        return error_set(error, ERROR_INVALID, "usage", "--out names a file, and %s is a folder", config->out);
+    bool is_input = config->operand_count > 0 && is_file(config->operands[0], &out);
+    for (size_t i = 0; i < json_array_size(config->data_files); i++)
+        is_input |= is_file(file_of(json_string_value(json_array_get(config->data_files, i))), &out);
+    return !is_input || error_set(error, ERROR_INVALID, "usage", "--out would overwrite the input %s", config->out);
 }
 
 bool command_train(const Config *config, Error *error) {
-    struct stat status;
-    if (stat(config->out, &status) == 0 && S_ISDIR(status.st_mode)) /* or it would show only after the training */
-        return error_set(error, ERROR_INVALID, "usage", "--out names a file, and %s is a folder", config->out);
+    if (!check_out(config, error)) return false;
     LocalJob job = {.folder = path_format("%s.training-XXXXXX", config->out)};
     worker_obey(SIGINT, JOB_STOP); /* Ctrl-C keeps the model so far */
     worker_obey(SIGTERM, JOB_SUSPEND);
     if (!mkdtemp(job.folder.text)) return error_from_errno(error, "cannot write beside %s", config->out);
     json_auto_t *paths = json_object(), *reported = json_object(), *options = read_options(config, error);
+    json_auto_t *reading_warnings = json_array();
+    job.reading_warnings = reading_warnings;
     job.paths = paths;
     job.reported = reported;
     job.options = options;
@@ -206,7 +247,9 @@ bool command_train(const Config *config, Error *error) {
 
 bool command_predict(const Config *config, Error *error) {
     json_auto_t *options = read_options(config, error), *warnings = json_array();
-    Model *model = error_is_set(error) ? NULL : model_load(config->operands[0], error);
+    if (error_is_set(error)) return false;
+    Model *model = model_load(config->operands[0], error);
+    blame_file(config->operands[0], error);
     if (!model) return false;
     const char *scratch = getenv("TMPDIR");
     DataSource source = {.path = config->operands[1]};
@@ -215,7 +258,7 @@ bool command_predict(const Config *config, Error *error) {
     if (dataset) {
         PredictOptions predicting = {"", config->layer, config->keep, .as_csv = true, warnings, (int)config->threads};
         model_predict(model, dataset, &predicting, stdout, error);
-        print_warnings(warnings, NULL);
+        console_warn(warnings, NULL);
         dataset_close(dataset);
     }
     model_free(model);

@@ -52,7 +52,7 @@ typedef struct {
 
 static const Command COMMANDS[] = {
     {"serve", "", COMMAND_SERVE, 0, command_serve, "Run the HTTP service and its page."},
-    {"train", " JOB.json", COMMAND_TRAIN, 1, command_train,
+    {"train", " [JOB.json]", COMMAND_TRAIN, 1, command_train,
      "Train one job with no server. Ctrl-C keeps the model so far."},
     {"predict", " MODEL.safetensors FILE", COMMAND_PREDICT, 2, command_predict, "Write predictions as CSV."},
     {"backup", " NEW_FOLDER", COMMAND_BACKUP, 1, command_backup, "Copy a data directory, even while it is served."},
@@ -81,8 +81,11 @@ static const Command *find_command(const char *name, Error *error) {
         if (text_equals(command->name, name)) return command;
         if (command->help) suggestion_offer(&suggestion, command->name);
     }
-    error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; did you mean %s? See traind --help", name,
-              suggestion.nearest);
+    if (suggestion_is_likely(&suggestion))
+        error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; did you mean %s?", name,
+                  suggestion.nearest);
+    else
+        error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\": see traind --help", name);
     return NULL;
 }
 
@@ -94,8 +97,11 @@ static bool has_argument(int count, char **arguments, const char *wanted) {
 
 static void run(const Command *command, int count, char **arguments, Error *error) {
     Config config;
-    if (config_read(&config, command->kind, count, arguments, error) && config.operand_count != command->operand_count)
-        error_set(error, ERROR_INVALID, "usage", "usage: traind %s%s [OPTION]...", command->name, command->operands);
+    bool is_read = config_read(&config, command->kind, count, arguments, error);
+    bool needs_no_spec = is_read && config.target && config.operand_count == 0;
+    if (is_read && config.operand_count != command->operand_count && !needs_no_spec)
+        error_set(error, ERROR_INVALID, "usage", "usage: traind %s%s [OPTION]...\nSee traind %s --help", command->name,
+                  command->operands, command->name);
     engine_start();
     if (!error_is_set(error)) command->run(&config, error);
     if (fflush(stdout) != 0 || ferror(stdout)) error_from_errno(error, "cannot write to standard output");

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import os
 import signal
+import subprocess
 
-from harness import ServiceTest, moons, small_job, to_csv, traind
+from harness import PATIENCE, TRAIND, ServiceTest, child_environment, moons, small_job, to_csv, traind
 
 
 class Usage(ServiceTest):
@@ -20,6 +22,10 @@ class Usage(ServiceTest):
             ([], "traind serve"),
             (["srve"], "did you mean serve"),
             (["serve", "--worker", "2"], "did you mean --workers"),
+            (["help"], "see traind --help"),
+            (["serve", "--port", "9000"], "choose from listen, "),
+            (["train", "--target", "moon"], "--data FILE"),
+            (["train", "job.json", "--out", "model.onnx"], "writes safetensors"),
             (["serve", "--workers", "0"], "from 1 to 1024"),
             (["serve", "--max-upload=1X"], "as in 500M"),
             (["serve", "--listen"], "needs a value"),
@@ -73,6 +79,35 @@ class WithNoServer(ServiceTest):
         expected = self.server.request("POST", path, to_csv(moons()), {"Accept": "text/csv"}).text
         self.assertEqual(predicted.splitlines(), expected.splitlines())
         self.assertEqual(len(list(csv.DictReader(io.StringIO(predicted)))), 200)
+
+    def test_a_target_is_enough_and_a_person_is_told_how_it_went(self):
+        (self.folder / "titled.csv").write_bytes(b"Moons\n\n" + to_csv(moons(8)))
+        arguments = ["train", "--data", "titled.csv", "--target", "moon"]
+        piped = traind(*arguments, cwd=self.folder)
+        self.assertRegex(
+            piped.stderr, r"(?s)^warning: skipped above the table.*\nbaseline .*wrote model.safetensors\n$"
+        )
+        self.assertLessEqual(piped.stderr.count("% "), 10)
+        self.assertIn("baseline", json.loads(piped.stdout))
+
+        screen, terminal = os.openpty()
+        options = {"cwd": self.folder, "env": child_environment(), "timeout": PATIENCE}
+        with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as output:
+            subprocess.run([TRAIND, *arguments], stdout=output, stderr=output, check=True, **options)
+            text = b""
+            while b"wrote" not in text:
+                text += shown.read(1 << 16)
+        self.assertIn(b"\r[....................] 100.0% Done.", text)
+        self.assertNotIn(b"{", text)
+
+    def test_the_wrong_file_is_named_and_no_input_is_overwritten(self):
+        for arguments, words in [
+            (["train", "moons.csv"], "moons.csv: not valid JSON"),
+            (["predict", "moons.csv", "model.safetensors"], "moons.csv: not a valid safetensors"),
+            (["train", "--target=moon", "--data=x=moons.csv", "--out=./moons.csv"], "would overwrite"),
+        ]:
+            self.assertIn(words, traind(*arguments, cwd=self.folder).stderr)
+        self.assertEqual((self.folder / "moons.csv").read_bytes(), to_csv(moons()))
 
     def test_a_spec_names_files_where_it_would_name_ids(self):
         first = json.loads(self.train(small_job(None, epochs=10, validation={"dataset": "moons.csv"})).stdout)

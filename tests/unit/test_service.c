@@ -86,6 +86,9 @@ static void test_the_progress_bar_redraws_only_what_changed(void **state) {
                         "\r[....................] 100.0% Done. epoch 9/10 loss 0.398\n");
     assert_string_equal(progress_bar_update(&(ProgressBar){0}, NULL, BAR_HALTED),
                         "[                    ] 0.0% Halt. epoch 0/0\n");
+    json_auto_t *round = json_pack("{s:s, s:i}", "candidate", "smooth", "fold", 2);
+    assert_string_equal(progress_bar_update(&(ProgressBar){0}, round, BAR_RUNNING),
+                        "[                    ] 0.0% epoch 0/0 (smooth, fold 2)");
 }
 
 /* Two GPUs, whose survey ends only when the test lets it. */

@@ -1,0 +1,47 @@
+#include "service/console.h"
+
+#include "engine/base/json.h"
+
+#include <unistd.h>
+
+void console_draw(Console *console, const json_t *progress, BarState state) {
+    if (isatty(STDERR_FILENO)) {
+        fputs(progress_bar_update(&console->bar, progress, state), stderr);
+        return;
+    }
+    double tenths = 10 * json_number_at(progress, "fraction");
+    if (state == BAR_RUNNING) {
+        if (!(tenths >= console->logged_tenths + 1 && tenths < 10)) return;
+        console->logged_tenths = (int)tenths;
+    }
+    ProgressBar fresh = {0};
+    progress_bar_update(&fresh, progress, state);
+    fprintf(stderr, "%s\n", fresh.line);
+}
+
+void console_warn(const json_t *warnings, json_t *printed) {
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *detail = json_text_at(json_array_get(warnings, i), "detail");
+        if (!json_lists_text(printed, detail)) fprintf(stderr, "warning: %s\n", detail);
+        json_array_append_new(printed, json_string(detail));
+    }
+}
+
+static void print_scores(const json_t *result, const char *rows) {
+    json_t *scores = json_object_get(result, rows), *score;
+    const char *metric;
+    if (json_object_size(scores) == 0) return;
+    fprintf(stderr, "%-10s", rows);
+    json_object_foreach (scores, metric, score)
+        if (json_is_number(score)) fprintf(stderr, "  %s %.5g", metric, json_number_value(score));
+    fputc('\n', stderr);
+}
+
+void console_conclude(const json_t *result, const char *model_file) {
+    print_scores(result, json_is_object(json_object_get(result, "validation")) ? "validation" : "train");
+    print_scores(result, "baseline");
+    fprintf(stderr, "wrote %s\n", model_file);
+    if (isatty(STDOUT_FILENO)) return;
+    json_write(stdout, result);
+    putchar('\n');
+}
