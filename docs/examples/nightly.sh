@@ -3,11 +3,16 @@
 # It may be run again after any failure, and then picks up the same job.
 set -eu
 
+reply=$(mktemp) # in a file, a retry replaces the reply before it
+trap 'rm -f "$reply"' EXIT
+
 ask() {
     route=$1
     shift
-    curl --silent --show-error --fail --retry 10 --retry-connrefused \
-        --header "Authorization: Bearer ${TRAIND_TOKEN:-}" "$@" "${TRAIND_URL:-http://localhost:8080}$route"
+    curl --silent --show-error --fail-with-body --retry 10 --retry-connrefused --output "$reply" \
+        --header "Authorization: Bearer ${TRAIND_TOKEN:-}" "$@" "${TRAIND_URL:-http://localhost:8080}$route" ||
+        { cat "$reply" >&2 && return 1; }
+    cat "$reply"
 }
 
 spec='{

@@ -43,7 +43,6 @@ def write_samples(folder):
     ]
     samples = {
         "churn.csv": to_csv(CUSTOMERS),
-        "new-customers.csv": to_csv(CUSTOMERS[:3]),
         "concrete.csv": to_csv(concrete),
         "pets.zip": picture_folders(2),
         "cat.png": png_of([[9] * 20] * 20),
@@ -55,6 +54,8 @@ def write_samples(folder):
     (folder / "build").mkdir()
     (folder / "build/traind").symlink_to(TRAIND)
     shutil.copytree(ROOT / "docs/examples", folder / "docs/examples")
+    shipped = folder / "docs/examples/customers.csv"
+    shipped.write_text("".join(shipped.read_text().splitlines(keepends=True)[:24]))  # too few rows for folds, so quick
 
 
 class Commands(ServiceTest):
@@ -77,7 +78,7 @@ class Commands(ServiceTest):
         }
 
         def run(script):
-            script = re.sub(r"^\S*traind serve &$", "", script, flags=re.MULTILINE).replace("job_…", "$(latest)")
+            script = re.sub(r"^\S*traind serve &.*$", "", script, flags=re.MULTILINE).replace("job_…", "$(latest)")
             script = script.replace("localhost:8080", f"127.0.0.1:{server.port}")
             script = script.replace("/var/lib/traind", str(server.data)).replace("/backups/", f"{folder}/")
             command = ["bash", "-e", "-o", "pipefail", "-c", PRELUDE + script]
@@ -112,6 +113,7 @@ class Commands(ServiceTest):
         self.assertEqual((first["publish"]["version"], again), (1, first))
         same_rows = json.loads(run("echo >>churn.csv; docs/examples/nightly.sh churn.csv"))
         self.assertEqual((same_rows["state"], same_rows["publish"]["version"]), ("succeeded", None))
+        self.assertIn(b'there is no column \\"Churn', run("! docs/examples/nightly.sh concrete.csv 2>&1"))
         self.assertEqual(server.get("/v1/models/churn")["id"], server.job(first["id"])["model"])
 
 
