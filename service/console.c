@@ -41,7 +41,8 @@ void console_conclude(const json_t *result, const char *model_file) {
     print_scores(result, json_is_object(json_object_get(result, "validation")) ? "validation" : "train");
     print_scores(result, "baseline");
     fprintf(stderr, "wrote %s\n", model_file);
-    if (isatty(STDOUT_FILENO)) return;
+    /* Under mpirun standard output is a terminal wherever it leads, and standard error never is. */
+    if (isatty(STDOUT_FILENO) && isatty(STDERR_FILENO)) return;
     json_write(stdout, result);
     putchar('\n');
 }
