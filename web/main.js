@@ -1,6 +1,6 @@
 // The frame around the views: it opens the one that the address names, keeps it fresh, and says what is in its way.
 
-import { connection, get, setToken } from './core/api.js';
+import { connection, expectProblem, get, send, setToken } from './core/api.js';
 import { h, mount, redraw } from './core/dom.js';
 import { Poller } from './core/poller.js';
 import { currentSegments, href } from './core/route.js';
@@ -87,6 +87,12 @@ function forgetToken() {
   location.reload();
 }
 
+/** A link cannot carry the token. */
+function openApiLink() {
+  const download = () => send({ path: 'openapi.json', saveAs: 'openapi.json' }).catch(expectProblem);
+  return connection.token ? button('OpenAPI', download, 'small') : h('a', { href: 'openapi.json' }, 'OpenAPI');
+}
+
 function topBar() {
   const links = SECTIONS.map(([section, label]) =>
     h('a', { href: href([section]), 'aria-current': section === current.section && 'page' }, label));
@@ -116,7 +122,7 @@ function render() {
     !connection.isReachable && h('div.offline', { role: 'alert' },
       h('strong', 'The service is unreachable. '), 'This page keeps trying, and carries on when it is back.'),
     h('main', { tabindex: -1 }, h('div.stack.loose', { key: current.key }, content())),
-    h('footer.end', system && [`traind ${system.version}`, h('a', { href: 'openapi.json' }, 'OpenAPI')],
+    h('footer.end', system && [`traind ${system.version}`, openApiLink()],
       connection.token && !connection.needsToken && button('Forget the token', forgetToken, 'small')),
     dialog(),
   ];

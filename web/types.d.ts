@@ -153,6 +153,7 @@ interface DatasetColumn extends Column {
   minimum?: number | string | null;
   maximum?: number | string | null;
   distinct?: number | null;
+  top?: { value: Label }[];
 }
 
 interface Dataset {

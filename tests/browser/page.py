@@ -23,10 +23,10 @@ const [selector, label, scope] = arguments;
 const names = element => [element.getAttribute('aria-label'), element.name, element.textContent];
 return [...document.querySelectorAll(`${scope} :is(${selector})`)].find(element => names(element).includes(label));
 """
-DROP_FILE = """
-const [zone, name, text] = arguments;
+DROP_FILES = """
+const [zone, files] = arguments;
 const dataTransfer = new DataTransfer();
-dataTransfer.items.add(new File([text], name));
+for (const [name, bytes] of files) dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
 for (const type of ['dragover', 'drop']) zone.dispatchEvent(new DragEvent(type, { dataTransfer, bubbles: true }));
 """
 READ_CHART = """
@@ -163,7 +163,10 @@ class Page:
         return self.run("const each = document.activeElement; return each.ariaLabel || each.name || each.innerText")
 
     def drop(self, name, text):
-        self.run(DROP_FILE, self.find(".drop"), name, text)
+        self.drop_files({name: text.encode()})
+
+    def drop_files(self, contents):
+        self.run(DROP_FILES, self.find(".drop"), [[name, list(content)] for name, content in contents.items()])
 
     def curl(self, scope):
         return self.until(lambda: self.texts(f"{scope} .command pre"), f"a command in {scope}")[0]

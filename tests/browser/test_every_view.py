@@ -12,6 +12,10 @@ from harness import PATIENCE, to_csv
 MARKUP = "<b id=injected>&amp;</b>"
 # Pasted with wrong quoting, each part of it would leave a file behind or change the request.
 SHELL_TEXT = """it's "$(touch a)" `touch b`; \\ ,x !"""
+NARROWEST_NAME = """
+const cells = [...document.querySelectorAll('tbody a.name')].map(name => name.closest('th, td'));
+return Math.min(innerWidth, ...cells.map(cell => cell.offsetWidth));
+"""
 
 
 class UsersText(PageTest):
@@ -127,6 +131,7 @@ class Access(PageTest):
             page.open(route)
             page.wait_for(text)
             self.assertLessEqual(page.run("return document.documentElement.scrollWidth"), 360, route)
+            self.assertGreater(page.run(NARROWEST_NAME), 90, route)
         origins = page.run("return performance.getEntriesByType('resource').map(each => new URL(each.name).origin)")
         self.assertEqual(set(origins), {self.service.url})
 

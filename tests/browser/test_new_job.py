@@ -7,6 +7,7 @@ from page import PageTest, card
 from samples import COLUMNS, customers
 
 from harness import to_csv
+from modelling import npy
 
 
 class FirstPrediction(PageTest):
@@ -44,6 +45,15 @@ class FirstPrediction(PageTest):
         self.page.open("new")
         self.page.drop("broken.csv", 'a,b\n1,2\n3,"never closed\n5,6\n')
         self.page.wait_for("line 3", ".notice.error")
+
+    def test_several_dropped_files_are_joined_and_pictures_are_shown(self):
+        page, ramp = self.page, list(range(0, 256, 4))
+        page.open("datasets")
+        arrays = {"my images.npy": npy((2, 8, 8), ramp * 2, "B"), "label.npy": npy((2,), [0, 1], "B")}
+        page.drop_files({name: array.content for name, array in arrays.items()})
+        self.assertEqual([row[:2] for row in page.rows("Columns")], [["my_images", "tensor"], ["label", "number"]])
+        top_row = "return [...arguments[0].getContext('2d').getImageData(0, 0, 2, 1).data]"
+        self.assertEqual(page.run(top_row, page.find("tensor-picture canvas")), [0, 0, 0, 255, 4, 4, 4, 255])
 
     def test_reading_options_apply_to_a_chosen_file(self):
         path = self.temporary_folder() / "codes.csv"
@@ -105,3 +115,9 @@ class SpecEditor(PageTest):
         self.page.click("Edit a copy")
         self.page.wait_for("Ready to train")
         self.assertEqual(json.loads(self.text()), job["spec"])
+
+        self.page.click("Use region")
+        self.page.click("Predict monthly_fee")
+        self.page.choose("model.type", "linear")
+        self.page.choose("optimizer.type", "sgd")
+        self.page.wait_for("Regression · 1 layer")

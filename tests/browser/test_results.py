@@ -113,15 +113,24 @@ class FinishedJob(PageTest):
         page = self.page
         job, _ = self.open_trained()
         route = f"/v1/models/{job['model']}"
-        page.click("Download", card("Download"))
-        expected = self.service.request("GET", f"{route}/model.safetensors").body
-        self.assertEqual(page.downloaded("model.safetensors"), expected)
+        for label, name, query in [
+            ("Safetensors", "model.safetensors", ""),
+            ("Safetensors for PyTorch", "model.safetensors", "?layout=torch"),
+            ("ONNX", "model.onnx", ""),
+        ]:
+            page.choose("Format", label)
+            page.click("Download", card("Download"))
+            self.assertEqual(page.downloaded(name), self.service.request("GET", f"{route}/{name}{query}").body, label)
+            (page.downloads / name).unlink()
 
         path = self.temporary_folder() / "new.csv"
         path.write_text(",".join(COLUMNS[:-1]) + "\n3,monthly,4,61,north\n60,yearly,0,55,east\n")
         page.find("input[type=file]").send_keys(str(path))
         expected = self.service.request("POST", f"{route}/predict", path.read_bytes(), {"Accept": "text/csv"}).body
         self.assertEqual(page.downloaded("predictions.csv"), expected)
+        page.wait_for("predictions.csv", ".notice.success")
+        page.click("Jobs")
+        page.wait_for("Predicts churned")
 
 
 class Compare(PageTest):
@@ -140,8 +149,11 @@ class Compare(PageTest):
         differences = rows[rows.index(["Settings that differ"]) + 1 :]
         self.assertEqual(differences, [["model/layers/0/units", "8", "32"], ["seed", "0", "3"]])
 
+        page.wait_for("may only mean easier rows")
+
         page.click("Remove narrow")
         page.until(lambda: list(page.chart("Curves")["series"]) == ["wide"], "one curve")
+        self.assertEqual(page.texts(".notice"), [])
         page.choose("Add a job", "narrow")
         page.until(lambda: len(page.chart("Curves")["series"]) == 2, "two curves")
 

@@ -72,5 +72,8 @@ class Trials(PageTest):
         (expected,) = self.service.post(f"/v1/models/{job['id']}/predict", picture.read_bytes())["predictions"]
         page.open(f"jobs/{job['id']}")
         page.wait_for("Predict a picture or a file")
+        page.find("tensor-picture canvas")
         page.find("input[type=file]").send_keys(str(picture))
         page.wait_for(str(expected["label"]), "output")
+        self.assertEqual(page.texts(".prediction .number")[0], f"{max(expected['probabilities'].values()):.0%}")
+        self.assertEqual(page.texts("tensor-picture"), [])

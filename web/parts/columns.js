@@ -26,8 +26,9 @@ function extent({ type, shape, minimum, maximum, distinct }) {
  * @param {DatasetColumn} column
  * @param {Row[]} rows
  */
-function examples({ name, type }, rows) {
-  const cells = type === 'tensor' ? [] : rows.map(row => row[name]).filter(cell => cell !== null);
+function examples({ name, type, top = [] }, rows) {
+  const first = type === 'tensor' ? [] : rows.map(row => row[name]).filter(cell => cell !== null);
+  const cells = [...first, ...top.map(({ value }) => value)]; // a sorted file starts with one label only
   return [...new Set(cells.map(format.brief))].slice(0, 4).join(', ');
 }
 

@@ -2,7 +2,7 @@
 
 import { expectProblem, send } from '../core/api.js';
 import { redraw } from '../core/dom.js';
-import { isObject, parse, pretty, setValueAt } from '../core/json.js';
+import { isObject, parse, pretty, setValueAt, valueAt } from '../core/json.js';
 
 const PAUSE_MILLISECONDS = 250;
 
@@ -51,6 +51,13 @@ export class Draft {
   change(...changes) {
     for (const [keys, value] of changes) setValueAt(this.spec, keys, value);
     this.setText(pretty(this.spec));
+  }
+
+  /** @param {string[][]} paths the keys of each member to remove, if it is there */
+  remove(paths) {
+    for (const keys of paths) {
+      if (valueAt(this.spec, keys) !== undefined) this.change([keys, undefined]);
+    }
   }
 
   reset() {

@@ -52,7 +52,12 @@ export function tagLinks(job) {
  * @param {Job} job
  */
 export function purpose({ spec }) {
-  return `${format.words(spec.task)} · ${spec.model.type} → ${[spec.target].flat().join(', ')}`;
+  return `${spec.sequence ? 'Forecast' : format.words(spec.task)} · ${spec.model.type} → ${targetNames(spec)}`;
+}
+
+/** @param {Spec} spec */
+export function targetNames({ target }) {
+  return [target].flat().join(', ');
 }
 
 /** @param {Job} job */

@@ -4,13 +4,15 @@ import { Attempt, address, send } from '../core/api.js';
 import { h } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { bars } from './findings.js';
+import { picture } from './picture.js';
 import {
-  button, card, curl, field, fileButton, form, problemNotice, submitButton, textInput, warningList,
+  button, card, curl, field, fileButton, form, notice, problemNotice, submitButton, textInput, warningList,
 } from './widgets.js';
 
 const MOST_FIELDS = 60;
 const MOST_SUGGESTIONS = 200;
 const MOST_CLASSES = 6;
+const PREDICTIONS_FILE = 'predictions.csv';
 
 /**
  * What is not a plain number or JSON goes as text, which the service reads as it would in a file.
@@ -93,7 +95,7 @@ export function createPredictCard(reference, examples) {
    * @param {File[]} files
    */
   function predictFile([file]) {
-    const asTable = { path: address(route, { keep }), accept: 'text/csv', saveAs: 'predictions.csv' };
+    const asTable = { path: address(route, { keep }), accept: 'text/csv', saveAs: PREDICTIONS_FILE };
     return predict({ method: 'POST', file, ...(file.type.startsWith('image/') ? { path: address(route) } : asTable) });
   }
 
@@ -118,7 +120,8 @@ export function createPredictCard(reference, examples) {
     }
     const list = levels && `levels-${index}`;
     const control = textInput(textOf(column), text => typed.set(name, text), { name, placeholder, list });
-    return [field(name, control), levels &&
+    const isExample = !typed.has(name) && !fileCall;
+    return [isExample && picture(column, (examples[exampleIndex] || {})[name]), field(name, control), levels &&
       h('datalist', { id: list }, levels.slice(0, MOST_SUGGESTIONS).map(level => h('option', String(level))))];
   }
 
@@ -136,7 +139,8 @@ export function createPredictCard(reference, examples) {
         field('Copied beside each prediction', textInput(keep, text => (keep = text),
           { name: '?keep', placeholder: 'e.g. customer_id,region' }))),
       problemNotice(attempt.problem),
-      reply && [reply.predictions && showPrediction(model, reply.predictions[0]), warningList(reply.warnings)],
+      reply && [reply.predictions ? showPrediction(model, reply.predictions[0])
+        : notice('success', 'Downloaded', PREDICTIONS_FILE), warningList(reply.warnings)],
       curl(fileCall || rowCall(model))));
   };
 }

@@ -8,11 +8,14 @@ import { button, curl, field, fileButton, problemNotice, progressBar, textInput 
 const READING_OPTIONS = [
   ['delimiter', 'Delimiter', 'e.g. ; or tab'],
   ['decimal', 'Decimal mark', 'point or comma'],
+  ['date_order', 'Order in dates', 'e.g. day_first'],
+  ['skip', 'Lines to skip', 'e.g. 0'],
   ['header', 'Header row', 'true or false'],
   ['encoding', 'Encoding', 'e.g. windows-1252'],
   ['missing', 'Missing values', 'e.g. -999'],
   ['types', 'Column types', 'e.g. zip:category'],
   ['sheet', 'Sheet', 'its name'],
+  ['member', 'File in the archive', 'e.g. train.csv'],
   ['image_size', 'Picture size', 'e.g. 64,64'],
 ];
 

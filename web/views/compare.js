@@ -7,7 +7,7 @@ import { differences } from '../core/json.js';
 import { href, parameter, setParameters } from '../core/route.js';
 import { chart, swatch } from '../parts/chart.js';
 import { curveSettings, epochPoints, loadMetrics } from '../parts/curves.js';
-import { elapsedSeconds, hasEnded, isBetter, jobLink, jobName, stateBadge } from '../parts/job_facts.js';
+import { elapsedSeconds, hasEnded, isBetter, jobLink, jobName, stateBadge, targetNames } from '../parts/job_facts.js';
 import { oneRound } from '../parts/rounds.js';
 import { card, emptyState, heading, notice, segments, select, table } from '../parts/widgets.js';
 
@@ -58,12 +58,37 @@ function row(title, cells) {
   return h('tr', h('th', { scope: 'row' }, title), cells.map(cell => h('td', cell)));
 }
 
+/**
+ * @param {Job[]} jobs
+ * @param {(spec: Spec) => unknown} pick
+ */
+function agreeOn(jobs, pick) {
+  return new Set(jobs.map(({ spec }) => JSON.stringify(pick(spec)))).size < 2;
+}
+
+/**
+ * What decides the validation rows.
+ * @param {Spec} spec
+ */
+function heldOut({ dataset, validation, seed }) {
+  return validation.dataset || [dataset, validation, validation.shuffle && !validation.time_column && seed];
+}
+
+/** @param {Job[]} jobs */
+function caveat(jobs) {
+  if (!agreeOn(jobs, targetNames)) return notice('warning', 'Other targets', 'These jobs predict different columns.');
+  return !agreeOn(jobs, heldOut) && notice('warning', 'Other rows',
+    'These jobs differ in their dataset, validation or seed, so a better score may only mean easier rows.');
+}
+
 /** @param {Job[]} jobs */
 function scoreRows(jobs) {
+  const areRivals = agreeOn(jobs, targetNames);
   const scores = jobs.map(job => (job.result && job.result.validation) || {});
   return [...new Set(scores.flatMap(Object.keys))].map(metric => {
     const values = scores.flatMap(({ [metric]: value }) => (typeof value === 'number' ? [value] : []));
-    const best = values.length > 1 && values.reduce((one, other) => (isBetter(metric, other, one) ? other : one));
+    const best = areRivals && values.length > 1 &&
+      values.reduce((one, other) => (isBetter(metric, other, one) ? other : one));
     return row(format.metricName(metric), scores.map(({ [metric]: value }) =>
       h(value === best ? 'strong.best' : 'span', format.number(value))));
   });
@@ -138,6 +163,7 @@ export function compareView() {
     return [
       heading('Compare', entries.length > 0 && format.plural(entries.length, 'job'), adder()),
       missing.length > 0 && notice('warning', 'No such job', missing.join(', ')),
+      caveat(entries.map(({ job }) => job)),
       entries.length > 0
         ? [card({ title: 'Curves', tools: [tools, rowChoice], class: 'large' },
           drawOverlay(entries, metric, rows, isLogarithmic)), drawComparison(entries)]

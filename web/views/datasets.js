@@ -7,6 +7,7 @@ import { pollNow } from '../core/poller.js';
 import { currentSegments, go, href, parameter, setParameters } from '../core/route.js';
 import { columnTable, datasetFacts, datasetName } from '../parts/columns.js';
 import { actionButton } from '../parts/dialog.js';
+import { picture } from '../parts/picture.js';
 import { createUploader } from '../parts/upload.js';
 import {
   button, card, curl, heading, numberHeadings, pager, table, timeAgo, unseenHeading, warningList,
@@ -72,9 +73,10 @@ export function datasetsView() {
  * @param {DatasetColumn} column
  * @param {unknown} cell
  */
-function rowCell({ type, shape }, cell) {
-  const text = type === 'tensor' ? `[${format.shape(shape)}]` : format.brief(cell);
-  return h(type === 'number' ? 'td.number' : 'td.clipped', { class: cell === null && 'muted' }, text);
+function rowCell(column, cell) {
+  const { type, shape } = column;
+  const content = type === 'tensor' ? picture(column, cell) || `[${format.shape(shape)}]` : format.brief(cell);
+  return h(type === 'number' ? 'td.number' : 'td.clipped', { class: cell === null && 'muted' }, content);
 }
 
 /**

@@ -74,6 +74,15 @@ function tiles(job, { train, validation, baseline }) {
     !hasEnded(job) && progressBar(fraction, 'Progress'));
 }
 
+/**
+ * The mean's R² is 0, and comes as -8.9e-16.
+ * @param {string} metric
+ * @param {number | null} score
+ */
+function withoutRounding(metric, score) {
+  return metric === 'r2' && score && Math.abs(score) < 1e-9 ? 0 : score;
+}
+
 /** @param {ReturnType<typeof scoresOf>} scores */
 function scoresCard({ train, validation, baseline }) {
   const columns = Object.entries({ Training: train, Validation: validation, Baseline: baseline })
@@ -81,7 +90,7 @@ function scoresCard({ train, validation, baseline }) {
   const rows = Object.keys({ ...train, ...validation }).map(metric => h('tr',
     h('th', { scope: 'row' }, format.metricName(metric)),
     columns.map(({ scores }) => h(scores === validation ? 'td.number' : 'td.number.muted',
-      format.number(scores[metric])))));
+      format.number(withoutRounding(metric, scores[metric]))))));
   return card({ title: 'Scores', class: 'compact' },
     table('Scores', ['Metric', numberHeadings(...columns.map(({ title }) => title))], rows));
 }

@@ -1,12 +1,13 @@
 // The jobs, a page at a time. The service filters and searches, so their number does not matter.
 
-import { get } from '../core/api.js';
+import { get, getIfPresent } from '../core/api.js';
 import { h } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { href, hrefWith, parameter, setParameters } from '../core/route.js';
 import { actionButton } from '../parts/dialog.js';
 import {
-  elapsedSeconds, finalScores, hasEnded, jobActions, jobLink, jobName, mainMetric, stateBadge, tagLinks, waitingFor,
+  elapsedSeconds, finalScores, hasEnded, jobActions, jobLink, jobName, mainMetric, stateBadge, tagLinks, targetNames,
+  waitingFor,
 } from '../parts/job_facts.js';
 import {
   button, checkbox, emptyState, heading, pager, progressBar, segments, table, textInput, timeAgo, unseenHeading,
@@ -23,6 +24,18 @@ const STATES = ['running', 'queued', 'succeeded', 'failed', 'cancelled'];
  * @type {Set<string>}
  */
 const selected = new Set();
+
+/**
+ * What each job with no name predicts, by its id. The list is polled without the specs, so each is asked for once.
+ * @type {Map<string, string>}
+ */
+const targets = new Map();
+
+/** @param {ListedJob} job */
+async function loadTarget({ id, name }) {
+  const job = name || targets.has(id) ? null : await getIfPresent(['jobs', id]);
+  if (job) targets.set(id, `${job.sweep ? 'A trial for' : 'Predicts'} ${format.shorten(targetNames(job.spec), 40)}`);
+}
 
 /** @param {ListedJob} job */
 function progressCell(job) {
@@ -59,7 +72,7 @@ function jobRow(job) {
   return h('tr', { key: job.id },
     h('td.pick', checkbox(isSelected, on => (on ? selected.add(job.id) : selected.delete(job.id)), attributes)),
     h('th.title', { scope: 'row' }, h('div.row', jobLink(job), tagLinks(job)),
-      h('small', timeAgo(job.created_at),
+      h('small', targets.has(job.id) && `${targets.get(job.id)} · `, timeAgo(job.created_at),
         job.warnings.length > 0 && ` · ${format.plural(job.warnings.length, 'warning')}`)),
     h('td.status', stateBadge(job)),
     h('td.advance', progressCell(job)),
@@ -104,6 +117,7 @@ export function jobsView() {
       state || after ? { data: [] } : get(['jobs'], { ...query, state: 'running' }),
     ]);
     const jobs = new Map([...running.data, ...listed.data].map(job => [job.id, job]));
+    await Promise.all([...jobs.values()].map(loadTarget));
     page = { data: [...jobs.values()], next: listed.next };
     counts = system.jobs;
     return !page.data.every(hasEnded);

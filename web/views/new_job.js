@@ -16,18 +16,25 @@ import {
 
 /** @typedef {import('../core/route.js').View} View */
 
+const OF_THE_TASK = [['loss'], ['positive_class']];
+
 /**
- * The commonest settings; the editor takes all the others.
- * @type {{label: string, keys: string[], choices?: string[], isText?: boolean}[]}
+ * The commonest settings; the editor takes all the others. A change `voids` what a copied spec has that depends on it.
+ * @type {{label: string, keys: string[], choices?: string[], isText?: boolean, voids?: string[][]}[]}
  */
 const SETTINGS = [
   { label: 'Name', keys: ['name'], isText: true },
-  { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'] },
-  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'] },
-  { label: 'Validation share', keys: ['validation', 'fraction'] },
+  { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'], voids: OF_THE_TASK },
+  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'], voids: [['model']] },
+  { label: 'Validation share', keys: ['validation', 'fraction'], voids: [['validation', 'folds']] },
   { label: 'Epochs', keys: ['training', 'epochs'] },
   { label: 'Batch size', keys: ['training', 'batch_size'] },
-  { label: 'Optimizer', keys: ['optimizer', 'type'], choices: ['adamw', 'adam', 'sgd', 'rmsprop', 'lbfgs'] },
+  {
+    label: 'Optimizer',
+    keys: ['optimizer', 'type'],
+    choices: ['adamw', 'adam', 'sgd', 'rmsprop', 'lbfgs'],
+    voids: ['beta_1', 'beta_2', 'epsilon', 'amsgrad', 'rho', 'memory'].map(key => ['optimizer', key]),
+  },
   { label: 'Learning rate', keys: ['optimizer', 'learning_rate'] },
 ];
 
@@ -95,9 +102,11 @@ function roleCells(draft, { name }) {
   const others = asList(list).filter(each => each !== name);
   const setListed = (/** @type {boolean} */ isListed) => {
     const names = isListed ? [...others, name] : others;
+    if (isListed !== Boolean(features)) draft.remove([['preprocessing', 'columns', name]]);
     draft.change([[listKey], names.length > 0 || features ? names : undefined]);
   };
   const onchange = () => {
+    if (features) draft.remove([['task'], ...OF_THE_TASK]); // a resolved spec has the old target's
     draft.change([['target'], name]);
     setListed(false);
   };
@@ -114,7 +123,7 @@ function roleCells(draft, { name }) {
  * @param {Map<string, string>} typed by label, as "0." must stay on the screen though the spec says 0
  * @param {typeof SETTINGS[number]} setting
  */
-function settingField(draft, typed, { label, keys, choices, isText }) {
+function settingField(draft, typed, { label, keys, choices, isText, voids = [] }) {
   const print = (/** @type {unknown} */ value) => (value === undefined || value === null ? '' : format.brief(value));
   const given = valueAt(draft.spec, keys);
   const text = typed.get(label) || (typeof given === 'string' ? given : print(given));
@@ -125,6 +134,7 @@ function settingField(draft, typed, { label, keys, choices, isText }) {
   const onChange = (/** @type {string} */ value) => {
     typed.set(label, value);
     const isNumber = !isText && Number.isFinite(Number(value));
+    draft.remove(voids);
     draft.change([keys, value.trim() === '' ? undefined : isNumber ? Number(value) : value]);
   };
   if (!choices) return field(label, textInput(text, onChange, { ...attributes, placeholder }), errors);
@@ -184,7 +194,9 @@ function draftView(key, loadInitialSpec) {
     return card({ title: 'Pick the column to predict', tools: h('span.muted', datasetFacts(data.dataset)) },
       h('fieldset', { disabled: Boolean(draft.syntaxError) }, columnTable(data.dataset, data.rows, lead)),
       errors.map(error => h('p.error-text', error)),
-      warningList(data.dataset.warnings));
+      warningList(data.dataset.warnings),
+      data.dataset.warnings.length > 0 && h('small', 'To read it another way, ',
+        h('a', { href: href(['new']) }, 'upload it again'), ' with reading options.'));
   }
 
   function specCard() {

@@ -15,12 +15,12 @@ const STEPS = [
   {
     title: 'Name the column to predict',
     text: 'The model and its training are chosen to suit the data.',
-    call: { method: 'POST', path: 'v1/jobs?wait=60', json: '{"dataset": "DATASET_ID", "target": "churned"}' },
+    call: { method: 'POST', path: 'v1/jobs?wait=60', json: '{"dataset": "DATASET_ID", "target": "Churn"}' },
   },
   {
     title: 'Ask for a prediction',
     text: 'A model answers as soon as its job has succeeded.',
-    call: { method: 'POST', path: 'v1/models/JOB_ID/predict', json: '{"rows": [{"tenure": 3, "plan": "monthly"}]}' },
+    call: { method: 'POST', path: 'v1/models/JOB_ID/predict', json: '{"rows": [{"tenure": 3}]}' },
   },
 ];
 
