@@ -33,7 +33,7 @@ static void print_scores(const json_t *result, const char *rows) {
     if (json_object_size(scores) == 0) return;
     fprintf(stderr, "%-10s", rows);
     json_object_foreach (scores, metric, score)
-        if (json_is_number(score)) fprintf(stderr, "  %s %.5g", metric, json_number_value(score));
+        if (json_is_number(score)) fprintf(stderr, "  %s %.6g", metric, json_number_value(score));
     fputc('\n', stderr);
 }
 

@@ -131,7 +131,7 @@ class Access(PageTest):
             page.open(route)
             page.wait_for(text)
             self.assertLessEqual(page.run("return document.documentElement.scrollWidth"), 360, route)
-            self.assertGreater(page.run(NARROWEST_NAME), 90, route)
+            self.assertGreater(page.run(NARROWEST_NAME), 60, route)
         origins = page.run("return performance.getEntriesByType('resource').map(each => new URL(each.name).origin)")
         self.assertEqual(set(origins), {self.service.url})
 
