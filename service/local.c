@@ -132,7 +132,8 @@ static json_t *resolve(LocalJob *job, json_t *spec, const Config *config, const 
     if (config->target) json_object_set_new(spec, "target", json_from_text(config->target));
     json_t *resolved = job_resolve(spec, environment, mistakes, error);
     if (error_is_set(&job->fault)) fprintf(stderr, "%s\n", job->fault.detail);
-    for (size_t i = 1; i < json_array_size(mistakes); i++) { /* the first is in the error */
+    size_t already_told = text_equals(error->code, "invalid_spec") ? 1 : 0; /* that error quotes the first */
+    for (size_t i = already_told; i < json_array_size(mistakes); i++) {
         const json_t *mistake = json_array_get(mistakes, i);
         fprintf(stderr, "%s: %s\n", json_text_at(mistake, "pointer"), json_text_at(mistake, "detail"));
     }
