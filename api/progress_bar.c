@@ -24,7 +24,7 @@ static void format_line(char *line, size_t size, const json_t *progress, BarStat
     double fraction = state == BAR_DONE ? 1 : fmin(fmax(json_number_at(progress, "fraction"), 0), 1);
     double loss = json_number_at(progress, "loss");
     char loss_text[24] = "", round_text[40] = "";
-    format_round(round_text, sizeof round_text, progress);
+    if (state == BAR_RUNNING) format_round(round_text, sizeof round_text, progress);
     if (isfinite(loss)) snprintf(loss_text, sizeof loss_text, fabs(loss) < 1e6 ? " loss %.3f" : " loss %.3e", loss);
     snprintf(line, size, "[%-*.*s] %.1f%% %sepoch %d/%d%s%s", CELLS, (int)(fraction * CELLS + 1e-9),
              "....................", 100 * fraction, WORDS[state], (int)json_integer_at(progress, "epoch"),

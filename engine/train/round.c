@@ -31,8 +31,6 @@ static void retell_progress(const Round *current, json_t *progress) {
     place_in_job(current, progress);
     json_object_set_new(progress, "fraction", json_real(fraction));
     json_object_set_new(progress, "eta_seconds", json_from_double(fmax(0, round(10 * eta) / 10)));
-    json_decref(rounds->progress);
-    rounds->progress = json_incref(progress);
 }
 
 static void retell(void *context, const json_t *event) {

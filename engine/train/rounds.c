@@ -69,6 +69,16 @@ static void drop_unfinished(const Rounds *rounds, json_t *records) {
         json_array_remove(records, count - 1);
 }
 
+/* The last round need not be the winner's, and the ended job shows this for good. */
+static void report_last_progress(Rounds *rounds, Contender best) {
+    size_t folds = json_array_size(best.records);
+    json_t *progress = json_deep_copy(json_object_get(json_array_get(best.records, folds - 1), "progress"));
+    json_object_update_new(progress, json_pack("{s:f, s:f, s:I, s:s*}", "fraction", 1.0, "eta_seconds", 0.0, "step",
+                                               (json_int_t)rounds->steps, "candidate", best.name));
+    if (best.setup->fold_count) json_object_set_new(progress, "fold", json_integer((json_int_t)folds));
+    observer_report(rounds->observer, "progress", progress);
+}
+
 static bool finish(Rounds *rounds, Contender best, json_t *scores) {
     drop_unfinished(rounds, best.records);
     json_t *result = rounds_join(rounds, best.setup, best.records);
@@ -76,8 +86,7 @@ static bool finish(Rounds *rounds, Contender best, json_t *scores) {
     if (rounds->interruption) json_object_set_new(result, "stop_reason", json_string(rounds->interruption));
     if (best.name)
         json_object_update_new(result, json_pack("{s:s, s:O}", "candidate", best.name, "candidates", scores));
-    json_object_update_new(rounds->progress, json_pack("{s:f, s:f}", "fraction", 1.0, "eta_seconds", 0.0));
-    observer_report(rounds->observer, "progress", json_incref(rounds->progress));
+    report_last_progress(rounds, best);
     observer_report_result(rounds->observer, result, spec_in_order(best.setup->spec));
     return true;
 }
@@ -108,7 +117,6 @@ JobOutcome rounds_run(const json_t *spec, Setup *setup, const char *folder, cons
         json_decref(contenders[i].records);
         setup_close(&others[i]);
     }
-    json_decref(rounds.progress);
     free(contenders);
     free(others);
     return outcome;

@@ -14,11 +14,10 @@ typedef struct {
     int64_t steps;            /* of the finished rounds */
     double began, time_limit; /* by this sitting's clock, as if the job had run without a break; NaN for no limit */
     const char *interruption; /* the stop reason of a round that ended the job early */
-    json_t *progress;         /* the latest */
 } Rounds;
 
 /* In round.c: trains the setup's fold, unless that was done before. `candidate` is the name for its reports, or NULL.
- * On success it appends {round, rows, result, summary, warnings} to `records`. */
+ * On success it appends {round, rows, progress, result, summary, warnings} to `records`. */
 JobOutcome round_run(Rounds *rounds, Setup *setup, const char *candidate, json_t *records);
 
 /* In ensembling.c: joins the models of a setup's first folds, which have these records, into the job's model.

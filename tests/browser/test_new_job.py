@@ -102,6 +102,7 @@ class SpecEditor(PageTest):
         page.choose("optimizer.type", "sgd")
         page.type("optimizer.learning_rate", "0.050")
         page.type("training.epochs", "3")
+        page.wait_for("no early stopping")
         page.type("training.epochs", "")
         page.wait_for("Ready to train")
         expected = {"dataset": self.dataset, "target": "churned", "optimizer": {"type": "sgd", "learning_rate": 0.05}}

@@ -131,3 +131,6 @@ class Predictions(DataTest):
         model = self.train(zipped(pictures), "label", {"type": "network", "layers": layers})
         for name, colour in colours.items():
             self.assertEqual([found["label"] for found in self.predictions(model, png(90, 70, colour))], [name])
+        loose = {name: File(png(4, 4, colour)) for name, colour in colours.items()}
+        response = self.server.request("POST", f"/v1/models/{model}/predict", form=loose)
+        self.assert_problem(response, 422, "several_pictures", "zip")

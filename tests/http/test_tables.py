@@ -89,6 +89,8 @@ class Choices(ModellingTest):
         self.assert_close(result["validation"]["loss"], best["loss"], 1e-6)
         rounds = [(epoch["candidate"], epoch["fold"]) for epoch in self.metrics(job)["epochs"][::4]]
         self.assertEqual(rounds, [(name, fold) for name in model["candidates"] for fold in (1, 2)])
+        last = [job["progress"][key] for key in ("candidate", "fold", "step")]
+        self.assertEqual(last, [best["name"], 2, self.metrics(job)["epochs"][-1]["step"]])
         again = self.server.train(job["spec"])
         self.assertEqual((again["spec"], self.variables(again)), (job["spec"], self.variables(job)))
 

@@ -1,4 +1,5 @@
-# Both need root and the package mirrors, build from the last commit, and take many minutes.
+# Both need root and the package mirrors, build from the last commit, and take many minutes. DEBIAN=trixie
+# picks the release.
 .PHONY: test-install test-fresh
 RUN_INSTALL_TESTS = cd tests/install && $(PYTHON) -B -m unittest --verbose
 

@@ -143,6 +143,16 @@ function settingField(draft, typed, { label, keys, choices, isText, voids = [] }
   return field(label, select(text, options, onChange, attributes), errors);
 }
 
+/**
+ * A setting such as Epochs turns these off, which should show.
+ * @param {Spec} spec
+ */
+function comparisons({ model, validation, training }) {
+  return [model.candidates && format.plural(model.candidates.length, 'candidate'),
+    validation.folds && format.plural(validation.folds, 'fold'),
+    training && !training.early_stopping && 'no early stopping'].filter(Boolean);
+}
+
 /** @param {Draft} draft */
 function verdict(draft) {
   if (draft.syntaxError) return notice('error', 'This is not valid JSON', draft.syntaxError);
@@ -152,7 +162,7 @@ function verdict(draft) {
   if (!draft.validation) return h('p.muted', 'Checking…');
   const { spec, summary, memory_bytes: memory, warnings } = draft.validation;
   const facts = [format.words(spec.task), format.plural(summary.layers.length, 'layer'),
-    format.plural(summary.total_params, 'parameter'), `${format.bytes(memory)} of memory`];
+    format.plural(summary.total_params, 'parameter'), `${format.bytes(memory)} of memory`, ...comparisons(spec)];
   return [notice('success', 'Ready to train', facts.join(' · ')), warningList(warnings)];
 }
 

@@ -220,6 +220,11 @@ bool pictures_read_one(Import *import, Blob *blob) {
     const char *name = find_trained(import, &trained);
     if (!name && import->schema)
         return import_refuse(import, "wrong_format", "a picture was sent, but the model does not take one picture");
+    if (name && json_object_get(import->names, name))
+        return import_refuse(import, "several_pictures",
+                             "the parts of a form are columns of the same rows, and two are pictures for \"%s\"; to "
+                             "predict several pictures, send them in a zip, with ?keep=file",
+                             name);
     measure(&reader, "", blob->span);
     bool has_column = name ? add_trained_column(&reader, name, &trained)
                            : add_column(&reader, "image", choose_shape(import, reader.sizes));
