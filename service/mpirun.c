@@ -98,17 +98,21 @@ static json_t *list_hosts(int64_t ranks, const json_t *hosts) {
     return word;
 }
 
-/* In settings that both Open MPI 4 and 5 take. */
+/* Shared memory alone: no ssh, no Slurm allocation that the server runs in, no search for networks, and no reading of
+ * another process, which containers bar. Each version of Open MPI fails on some of the other's settings. */
 static void keep_to_this_machine(json_t *words) {
-    /* It need not have ssh, and must not spread over a Slurm allocation that the server runs in. */
+    add_setting(words, "pml", "ob1");
+    add_setting(words, "btl", "self,vader");
+    bool is_before_version_5 = program_is_on_path("orted");
+    if (is_before_version_5) {
+        add_setting(words, "plm", "isolated");
+        add_setting(words, "btl_vader_single_copy_mechanism", "none");
+        add_setting(words, "oob_tcp_if_include", "lo");
+        return;
+    }
     add_setting(words, "plm_rsh_agent", "/bin/false");
     add_setting(words, "plm", "^slurm");
     add_setting(words, "ras", "^slurm");
-    /* Shared memory, with no search for networks. */
-    add_setting(words, "pml", "ob1");
-    add_setting(words, "btl", "self,vader");
-    /* Containers bar the reading of another process. The first is version 4's name. */
-    add_setting(words, "btl_vader_single_copy_mechanism", "none");
     add_setting(words, "smsc", "^cma");
 }
 
