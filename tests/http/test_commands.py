@@ -100,6 +100,12 @@ class WithNoServer(ServiceTest):
         self.assertIn(b"\r[....................] 100.0% Done.", text)
         self.assertNotIn(b"{", text)
 
+    def test_each_mistake_is_told_once_and_so_is_what_needs_a_server(self):
+        spec = {"target": "moon", "seed": "one", "threads": 0, "publish": {"name": "moons"}}
+        (self.folder / "job.json").write_text(json.dumps(spec))
+        said = traind("train", "job.json", "--data=moons.csv", cwd=self.folder).stderr
+        self.assertEqual([said.count(words) for words in ("/seed", "/threads", "without a server")], [1, 1, 1], said)
+
     def test_the_wrong_file_is_named_and_no_input_is_overwritten(self):
         for arguments, words in [
             (["train", "moons.csv"], "moons.csv: not valid JSON"),

@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 
-from harness import SANITIZER, to_csv
+from harness import SANITIZER, File, to_csv
 from kinds import STORES, day_text, sales, usual_sales
 from modelling import ModellingTest, codes, dense, example, graph, layer, mean, npy
 
@@ -189,6 +189,16 @@ class Windows(ForecastTest):
 
 
 class Flaws(ForecastTest):
+    def test_sparse_rows_are_put_in_time_order_too(self):
+        def train_on(times):
+            table = to_csv([{"t": t, "sales": t * t % 7} for t in times])
+            sparse = "".join(f"0 {1 + t % 3}:{t} 1100:{t % 5}\n" for t in times).encode()
+            dataset = self.server.post("/v1/datasets", form={"table": File(table), "sparse": File(sparse)})["id"]
+            brief = {"sequence": {"time": "t", "window": 2}, "optimizer": "adam", "training": {"epochs": 1}}
+            return self.variables(self.train(dataset=dataset, features=["sales", "features"], **brief))
+
+        self.assertEqual(train_on(range(30)), train_on(random.Random(0).sample(range(30), 30)))
+
     def test_gaps_short_groups_and_slips_are_reported(self):
         rows = [row for row in self.rows if row["store"] != "kiosk" or not day_text(10) < row["date"] < day_text(15)]
         rows = [{**row, "sales": None} if row["date"] == day_text(50) else row for row in rows]

@@ -21,6 +21,7 @@ class Mistakes(ModellingTest):
             ("/sample_weight", "0 or more", {"features": ["b"], "sample_weight": "a"}),
             ("/exposure", "more than 0", {"target": "visits", "exposure": "weight"}),
             ("/exposure", "would do nothing", {"task": "binary", "exposure": "days"}),
+            ("/exposure", "a sequence", {"target": "visits", "exposure": "days", "sequence": {"time": "a"}}),
             ("/features/1", "is the target", {"features": ["a", "open"]}),
             ("/features/1", "twice", {"features": ["a", "a"]}),
             ("/features", "no column is left", {"features": None, "ignore": list(self.rows[0])}),
