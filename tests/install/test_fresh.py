@@ -11,6 +11,8 @@ class FreshMachine(unittest.TestCase):
     def test_the_demo_and_the_tests_install_all_that_they_need(self):
         root = copy_of_minimal_debian("fresh")
         clone(root / "traind")
+        # An installer or a container's engine writes this, and debootstrap does not.
+        (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
         # Its pip trusts what this machine trusts, in case a proxy stands in between.
         trust = [f"--bind-ro={CERTIFICATES}:/trusted.crt", "--setenv=PIP_CERT=/trusted.crt"]
         inside = in_machine(root, "--as-pid2", "--chdir=/traind", *trust)
