@@ -68,6 +68,13 @@ static inline bool span_take_suffix(Span *span, Span suffix) {
     return true;
 }
 
+/* Takes both, or neither. */
+static inline bool span_take_brackets(Span *span, char opening, char closing) {
+    if (span->length < 2 || span->bytes[0] != opening || span->bytes[span->length - 1] != closing) return false;
+    *span = (Span){span->bytes + 1, span->length - 2};
+    return true;
+}
+
 static inline bool byte_is_digit(char byte) {
     return (unsigned char)(byte - '0') < 10;
 }

@@ -172,17 +172,13 @@ static double from_percent(double percent) {
     return strtod(digits, NULL);
 }
 
-static bool take_brackets(Span *text) {
-    return span_starts_with(*text, SPAN("(")) && span_take_suffix(text, SPAN(")")) && span_take_prefix(text, SPAN("("));
-}
-
 static bool parse_ornamented(Span text, Numeral *numeral) {
-    bool is_negative = take_brackets(&text);
+    bool is_negative = span_take_brackets(&text, '(', ')');
     if (!is_negative && !span_take_prefix(&text, SPAN("+"))) is_negative = take_minus(&text);
     int currency = take_any(&text, CURRENCIES, COUNT_OF(CURRENCIES), false);
     text = span_trim(text);
     if (currency >= 0 && span_equals(text, SPAN("-"))) text = SPAN("0"); /* in a spreadsheet's accounting style */
-    if (!is_negative) is_negative = take_minus(&text) || take_brackets(&text);
+    if (!is_negative) is_negative = take_minus(&text) || span_take_brackets(&text, '(', ')');
     if (text.length == 0 || !(byte_is_digit(text.bytes[0]) || text.bytes[0] == '.' || text.bytes[0] == ','))
         return false;
     if (!is_negative) is_negative = span_take_suffix(&text, SPAN("-"));

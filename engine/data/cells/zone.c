@@ -83,10 +83,7 @@ static bool looks_like_name(Span text) {
 }
 
 static bool take_brackets(Span *text) {
-    bool is_round = span_starts_with(*text, SPAN("(")) && span_ends_with(*text, SPAN(")"));
-    bool is_square = span_starts_with(*text, SPAN("[")) && span_ends_with(*text, SPAN("]"));
-    if (is_round || is_square) *text = (Span){text->bytes + 1, text->length - 2};
-    return is_round || is_square;
+    return span_take_brackets(text, '(', ')') || span_take_brackets(text, '[', ']');
 }
 
 static bool take_utc(Span *text) {
