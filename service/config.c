@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <unistd.h>
 
 typedef enum { OPTION_TEXT, OPTION_LIST, OPTION_INTEGER, OPTION_BYTES, OPTION_NUMBER } OptionType;
 
@@ -185,6 +186,20 @@ static void read_environment(Config *config, const Option *option, Error *error)
     }
 }
 
+/* Whoever sets TRAIND_TOKEN, or a misspelling of TRAIND_TOKEN_FILE, believes that the service is closed. A token is not
+ * taken from the environment, since workers and a cluster's scheduler would inherit it. */
+static void refuse_unused_token(Error *error) {
+    for (char **variable = environ; *variable; variable++) {
+        int length = (int)strcspn(*variable, "=");
+        if (!text_starts_with(*variable, "TRAIND_") || !memmem(*variable, (size_t)length, "TOKEN", strlen("TOKEN")))
+            continue;
+        error_set(error, ERROR_INVALID, "usage",
+                  "%.*s is set but names no token file, so the service would be open: put the token in a file and "
+                  "name that with --token-file or TRAIND_TOKEN_FILE, or unset the variable",
+                  length, *variable);
+    }
+}
+
 static void fit_to_machine(Config *config) {
     ApiSettings *api = &config->api;
     if (!api->cores) api->cores = machine_cores("");
@@ -201,6 +216,7 @@ bool config_read(Config *config, CommandKind command, int count, char **argument
     if (!read_arguments(config, command, count, arguments, is_given, error)) return false;
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
         if (OPTIONS[i].commands & command && !is_given[i]) read_environment(config, &OPTIONS[i], error);
+    if (command == COMMAND_SERVE && !config->token_file) refuse_unused_token(error);
     if (command != COMMAND_WORKER) fit_to_machine(config);
     return !error_is_set(error);
 }

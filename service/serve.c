@@ -16,7 +16,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-enum { SECRET_FILE_BYTES = 1 << 20, SPARE_DESCRIPTORS = 512, EXPIRED_AT_ONCE = 100 };
+enum { SECRET_FILE_BYTES = 1 << 20, SHORTEST_TOKEN = 16, SPARE_DESCRIPTORS = 512, EXPIRED_AT_ONCE = 100 };
 
 typedef struct {
     Buffer token, tls_certificate, tls_key;
@@ -53,12 +53,27 @@ static const char *read_secret(const char *path, Buffer *text, Error *error) {
     char piece[4096];
     for (size_t length; (length = fread(piece, 1, sizeof piece, file)) > 0 && buffer_append(text, piece, length);)
         continue;
+    if (ferror(file)) error_from_errno(error, "cannot read %s", path);
     fclose(file);
+    if (strlen(buffer_text(text)) != text->length)
+        error_set(error, ERROR_INVALID, "usage", "%s has a NUL byte, and must be plain text", path);
     while (text->length > 0 && isspace((unsigned char)text->bytes[text->length - 1]))
         text->bytes[--text->length] = '\0';
     const char *secret = buffer_text(text) + strspn(buffer_text(text), " \t\r\n");
     if (!*secret || text->overflowed) error_set(error, ERROR_INVALID, "usage", "%s is empty, or far too long", path);
     return secret;
+}
+
+static bool check_token(const char *token, const char *file, Error *error) {
+    if (strpbrk(token, "\r\n"))
+        return error_set(error, ERROR_INVALID, "usage", "%s has several lines, and a token is one", file);
+    int characters = 0;
+    for (const char *byte = token; *byte; byte++)
+        characters += (*byte & 0xC0) != 0x80; /* all but UTF-8's continuation bytes */
+    if (characters >= SHORTEST_TOKEN) return true;
+    return error_set(error, ERROR_INVALID, "usage",
+                     "the token in %s has under %d characters: make one with openssl rand -hex 32", file,
+                     SHORTEST_TOKEN);
 }
 
 static bool read_secrets(Service *service, const Config *config, ApiSettings *settings, Error *error) {
@@ -67,8 +82,7 @@ static bool read_secrets(Service *service, const Config *config, ApiSettings *se
     settings->token = read_secret(config->token_file, &service->token, error);
     settings->tls_certificate = read_secret(config->tls_certificate_file, &service->tls_certificate, error);
     settings->tls_key = read_secret(config->tls_key_file, &service->tls_key, error);
-    if (settings->token && strpbrk(settings->token, "\r\n"))
-        error_set(error, ERROR_INVALID, "usage", "%s has several lines, and a token is one", config->token_file);
+    if (settings->token) check_token(settings->token, config->token_file, error);
     return !error_is_set(error);
 }
 

@@ -27,11 +27,21 @@ typedef struct {
     Id reference, model;
 } Resolution;
 
+typedef struct TokenEntry TokenEntry;
+
+/* A copy of the table of tokens, sorted by hash. */
+typedef struct {
+    pthread_mutex_t mutex;
+    TokenEntry *entries;
+    size_t count;
+} TokenIndex;
+
 struct Store {
     char *folder;
     int lock_descriptor;
     Database *database;
     QueueOrder order;
+    TokenIndex tokens;
     pthread_mutex_t resolution_mutex;
     Resolution last_resolution;
     struct {
@@ -61,6 +71,9 @@ bool upkeep_remove_orphans(Store *store, Error *error);
 
 /* The rest are parts of a caller's transaction. */
 
+/* Commits, and then brings the index of tokens up to date. */
+bool tokens_commit(Store *store, Sql *sql);
+
 /* Ties the key, if there is one, to a new resource. False if another request was first, or on an error. */
 bool keys_take(Sql *sql, const RequestKey *key, const char *resource);
 
@@ -68,7 +81,8 @@ void datasets_insert(Sql *sql, const char *id, const char *name, const json_t *d
 void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, const json_t *description);
 /* Empty if the name has none. */
 Id names_current_model(Sql *sql, const char *name);
-/* Makes the model the name's current version, which is a new one unless it has been one before; returns its number. */
+/* Makes the model the name's current version, which is a new one unless it has been one before, and records that in the
+ * name's history. Returns the version. */
 int64_t names_point_at(Sql *sql, const char *name, const char *model);
 /* Sets ERROR_CONFLICT if an unfinished job needs this dataset or model. */
 bool jobs_require_unneeded(Sql *sql, const char *resource);

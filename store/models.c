@@ -32,6 +32,16 @@ Id names_current_model(Sql *sql, const char *name) {
     return sql_id(sql, "SELECT model FROM " CURRENT_VERSIONS "WHERE names.name = ?", name);
 }
 
+/* Call it before the name moves. A `version` of 0 is none. */
+static void record_move(Sql *sql, const char *name, int64_t version, const char *model) {
+    sql_run(
+        sql,
+        "INSERT INTO name_history (name, action, version, model, previous_version, created_at) "
+        "SELECT name, CASE WHEN ?2 = 0 THEN 'unpublish' WHEN ?2 < current_version THEN 'rollback' ELSE 'publish' END, "
+        "nullif(?2, 0), ?3, current_version, " SQL_NOW " FROM names WHERE name = ?1 AND current_version IS NOT ?2",
+        name, version, model);
+}
+
 int64_t names_point_at(Sql *sql, const char *name, const char *model) {
     sql_run(sql, "INSERT OR IGNORE INTO names VALUES (?, NULL, 0)", name);
     int64_t version = sql_integer(sql, "SELECT version FROM versions WHERE name = ? AND model = ?", name, model);
@@ -39,6 +49,7 @@ int64_t names_point_at(Sql *sql, const char *name, const char *model) {
         version = sql_integer(sql, "SELECT last_version + 1 FROM names WHERE name = ?", name);
         sql_run(sql, "INSERT INTO versions VALUES (?, ?, ?, " SQL_NOW ")", name, version, model);
     }
+    record_move(sql, name, version, model);
     sql_run(sql, "UPDATE names SET current_version = ?1, last_version = max(last_version, ?1) WHERE name = ?2", version,
             name);
     return version;
@@ -173,9 +184,22 @@ bool models_publish(Store *store, const char *name, const char *reference, Error
     return sql_commit(sql);
 }
 
+json_t *models_name_history(Store *store, const char *name, Page page, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    if (!sql_integer(sql, "SELECT 1 FROM names WHERE name = ?", name)) {
+        error_set(error, ERROR_NOT_FOUND, "model_not_found", "no model has been published as \"%.100s\"", name);
+        return NULL;
+    }
+    return sql_page(sql, page.limit,
+                    "SELECT serial AS cursor, action, version, model, previous_version, created_at FROM name_history "
+                    "WHERE name = ? AND serial < ? ORDER BY serial DESC",
+                    name, page.after);
+}
+
 static bool unpublish(Store *store, const char *name, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     resolve(sql, name);
+    record_move(sql, name, 0, NULL);
     sql_run(sql, "DELETE FROM versions WHERE name = ?", name);
     sql_run(sql, "UPDATE names SET current_version = NULL WHERE name = ?", name);
     return sql_commit(sql);

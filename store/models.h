@@ -27,3 +27,6 @@ bool models_delete(Store *store, const char *reference, Error *error);
 bool model_name_check(const char *name, Error *error);
 /* Points the name at a model: at its old version if it has one, or else at a new one. */
 bool models_publish(Store *store, const char *name, const char *reference, Error *error);
+/* The moves of a name, also after it is unpublished: {action, version, model, previous_version, created_at}. The action
+ * is "publish", "rollback" (to an earlier version) or "unpublish". What does not apply or is not known is null. */
+json_t *models_name_history(Store *store, const char *name, Page page, Error *error);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* AUTOINCREMENT, so that a serial, which is also a cursor, is never used twice. */
-static const char FIRST_RELEASE[] =
+static const char VERSION_1[] =
     "CREATE TABLE datasets ("
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT,"
     "  is_implicit INTEGER NOT NULL," /* it came with a job, and goes with the last job that names it */
@@ -90,7 +90,24 @@ static const char FIRST_RELEASE[] =
     "  url TEXT NOT NULL, secret TEXT, body TEXT NOT NULL);"
     "CREATE INDEX outbox_by_due ON outbox (due_at);";
 
-static const char *const MIGRATIONS[] = {FIRST_RELEASE};
+static const char VERSION_2[] =
+    "CREATE TABLE tokens ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,"
+    "  scopes JSON TEXT NOT NULL, hash TEXT NOT NULL UNIQUE, created_at TEXT NOT NULL);"
+
+    /* Each move of a name. It outlives the versions and the models that it mentions. */
+    "CREATE TABLE name_history ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL REFERENCES names, action TEXT NOT NULL,"
+    "  version INTEGER, model TEXT, previous_version INTEGER, created_at TEXT);"
+    "CREATE INDEX name_history_by_name ON name_history (name);"
+    "INSERT INTO name_history (name, action, version, model, created_at)"
+    "  SELECT name, 'publish', version, model, created_at FROM versions ORDER BY name, version;"
+    /* Version 1 shows that a name stands rolled back, but not since when. */
+    "INSERT INTO name_history (name, action, version, model)"
+    "  SELECT name, 'rollback', version, model FROM versions JOIN names USING (name)"
+    "  WHERE version = current_version AND version < last_version;";
+
+static const char *const MIGRATIONS[] = {VERSION_1, VERSION_2};
 
 enum { CURRENT_VERSION = COUNT_OF(MIGRATIONS) };
 

@@ -329,7 +329,8 @@ json_t *sql_page_with(Sql *sql, int limit, const SqlValue *values) {
             break;
         }
         json_t *row = row_json(sql, statement);
-        serial = json_integer_at(row, "serial");
+        serial = sqlite3_column_int64(statement, 0);
+        json_object_del(row, "cursor");
         bytes += row_bytes(statement);
         json_array_append_new(rows, row);
     }

@@ -44,7 +44,8 @@ Error *sql_error(const Sql *sql);
 #define sql_row(sql, ...) sql_row_with(sql, SQL_VALUES(__VA_ARGS__))
 #define sql_rows(sql, ...) sql_rows_with(sql, SQL_VALUES(__VA_ARGS__))
 #define sql_column(sql, ...) sql_column_with(sql, SQL_VALUES(__VA_ARGS__))
-/* {"data", "next"}, from a statement that gives rows by their descending "serial". */
+/* {"data", "next"}, from a statement that gives rows by their first column, descending. If that column is named
+ * "cursor", the rows leave it out. */
 #define sql_page(sql, limit, ...) sql_page_with(sql, limit, SQL_VALUES(__VA_ARGS__))
 
 /* Several statements, with no values. */

@@ -91,6 +91,7 @@ static Store *store_at(const char *folder, Error *error) {
     *store = (Store){.folder = absolute,
                      .lock_descriptor = -1,
                      .order = QUEUE_ORDER_EMPTY,
+                     .tokens.mutex = PTHREAD_MUTEX_INITIALIZER,
                      .resolution_mutex = PTHREAD_MUTEX_INITIALIZER};
     return store;
 }
@@ -149,7 +150,7 @@ static bool restore_queue(Store *store, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     sql_run(sql, "UPDATE jobs SET state = 'queued', " UNCLAIM " WHERE " IS_CLAIMED);
     order_load(&store->order, sql);
-    return sql_commit(sql);
+    return tokens_commit(store, sql);
 }
 
 Store *store_open(const char *folder, Error *error) {
@@ -180,6 +181,7 @@ void store_close(Store *store) {
     if (!store) return;
     database_close(store->database);
     order_free(&store->order);
+    free(store->tokens.entries);
     if (store->lock_descriptor >= 0) close(store->lock_descriptor);
     free(store->folder);
     free(store);

@@ -47,6 +47,19 @@ class Usage(ServiceTest):
             done = traind("serve", "--listen", address, cwd=self.temporary_folder())
             self.assertEqual((done.returncode, words in done.stderr), (1, True), done.stderr)
 
+    def test_a_token_that_would_not_protect_the_service_is_refused(self):
+        folder = self.temporary_folder()
+        serve = ["serve", "--listen=127.0.0.1:0"]
+        for token, words in [(b"a" * 15, "under 16"), ("é".encode() * 8, "under 16"), (b"a" * 20 + b"\0b", "NUL")]:
+            (folder / "token").write_bytes(token)
+            done = traind(*serve, "--token-file=token", cwd=folder)
+            self.assertEqual((done.returncode, words in done.stderr), (2, True), done.stderr)
+        for variable, value in [("TRAIND_TOKEN", "s3cret"), ("TRAIND_TOKENFILE", "token"), ("TRAIND_TOKEN_FILE", "")]:
+            done = traind(*serve, cwd=folder, environment={variable: value})
+            self.assertEqual((done.returncode, f"{variable} is set" in done.stderr), (2, True), done.stderr)
+            self.assertNotIn("s3cret", done.stderr)
+        self.assertFalse((folder / "traind-data").exists())
+
     def test_a_flag_overrules_its_variable(self):
         environment = {"TRAIND_WORKERS": "5", "TRAIND_MAX_UPLOAD": "2k"}
         system = self.start_server("--workers", "3", environment=environment).get("/v1/system")
