@@ -30,7 +30,7 @@ COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) $(SANITIZER_$(
 LINK = $(CC) -pthread $(LDFLAGS) $(SANITIZER_$(SANITIZE)) -Wl,--as-needed
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm -ldl
 
-sources = $(sort $(shell find $(wildcard $1) /dev/null -name '*.c' -not -path 'engine/cpu/kernels/*'))
+sources = $(sort $(shell find $(wildcard $1) /dev/null -name '*.c' -not -path 'engine/devices/cpu/kernels/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$1)
 
 ENGINE_OBJECTS := $(call objects,$(call sources,engine))
@@ -41,7 +41,7 @@ SERVER_OBJECTS := $(call objects,$(filter-out service/main.c,$(call sources,stor
 all: $(BUILD)/traind
 
 # A folder that needs rules of its own keeps them beside its sources.
-include $(wildcard api/*.mk engine/*/*.mk)
+include $(wildcard api/*.mk engine/*/*.mk engine/*/*/*.mk)
 
 $(BUILD)/objects/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 /* The HTTP server. It reads and writes the store, and leaves processes and webhooks to its Backend. */
 #pragma once
 
-#include "engine/base/ranks.h"
+#include "engine/job.h"
 #include "store/store.h"
 
 #define TRAIND_VERSION "1.0.0"

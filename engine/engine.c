@@ -1,7 +1,7 @@
 #include "engine/engine.h"
 
-#include "engine/cpu/cpu.h"
-#include "engine/gpu/loader.h"
+#include "engine/devices/cpu/cpu.h"
+#include "engine/devices/cuda/loader.h"
 #include "engine/setup/job_fields.h"
 #include "engine/spec/limits.h"
 

@@ -3,7 +3,7 @@
 
 #include "engine/base/buffer.h"
 #include "engine/base/files.h"
-#include "engine/base/ranks.h"
+#include "engine/comm/ranks.h"
 
 #include <jansson.h>
 

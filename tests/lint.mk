@@ -36,7 +36,7 @@ $(RUFF):
 # A stamp for each file, so that only what changed is analysed again. The kernels are analysed in one of their variants.
 lint-tidy: $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(LINTED_C)))
 
-build/tidy/engine/cpu/kernels/%.ok: TIDY_FLAGS := -DKERNEL_SET=portable -DREAL_BITS=32
+build/tidy/engine/devices/cpu/kernels/%.ok: TIDY_FLAGS := -DKERNEL_SET=portable -DREAL_BITS=32
 build/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(LINTED_C))
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(TIDY_FLAGS) $(ANALYZER_BUDGET) >$@.log 2>&1 || { cat $@.log; exit 1; }

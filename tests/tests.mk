@@ -38,7 +38,7 @@ test-long: $(BUILD)/traind build/tests/faults.so
 	@KILLS=$(or $(KILLS),1000) $(RUN_HTTP_TESTS) test_durability.RandomKills
 
 # Atomic counters would slow the kernels tenfold. Without them, lanes garble some counts, which gcovr warns of.
-build/coverage/objects/engine/cpu/kernels/%: SANITIZER_coverage += -fprofile-update=single
+build/coverage/objects/engine/devices/cpu/kernels/%: SANITIZER_coverage += -fprofile-update=single
 
 # A process that is killed counts nothing.
 coverage:

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "engine/base/arena.h"
+#include "engine/base/rows.h"
 #include "engine/data/dataset.h"
-#include "engine/graph/backend.h"
 #include "engine/spec/fields.h"
 
 #include <math.h>

@@ -39,16 +39,16 @@ static bool report_absent(const Feed *feed, json_t *warnings, Error *error) {
     return !error_is_set(error);
 }
 
-bool feed_open(Feed *feed, const Features *features, const Plan *plan, const Dataset *dataset, json_t *warnings,
+bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Dataset *dataset, json_t *warnings,
                Error *error) {
-    *feed = (Feed){.features = features, .plan = plan};
+    *feed = (Feed){.features = features, .needs = needs};
     size_t slots = (size_t)dense_slot(features->group_count);
     feed->bindings = arena_alloc(&feed->arena, (size_t)features->encoder_count, sizeof *feed->bindings);
     feed->sources = arena_alloc(&feed->arena, slots, sizeof *feed->sources);
     feed->rooms = arena_alloc(&feed->arena, slots, sizeof *feed->rooms);
     for (int index = 0; index < features->group_count; index++) {
         const FeatureGroup *group = &features->groups[index];
-        if (!plan_reads_slot(plan, dense_slot(index)) && !plan_reads_slot(plan, sparse_slot(index))) continue;
+        if (!feed_needs_slot(needs, dense_slot(index)) && !feed_needs_slot(needs, sparse_slot(index))) continue;
         for (int i = 0; i < group->encoder_count; i++)
             if (!binding_of(feed, group->encoders[i])->encoder &&
                 !bind_encoder(feed, group->encoders[i], dataset, warnings, error))
@@ -59,7 +59,7 @@ bool feed_open(Feed *feed, const Features *features, const Plan *plan, const Dat
 
 static void encode_block(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count, double *inputs,
                          void *rows) {
-    ElementType type = feed->plan->backend->type;
+    ElementType type = feed->needs.type;
     int64_t offset = 0, step_width = group_step_width(group);
     for (int i = 0; i < group->encoder_count; i++) {
         const Encoder *encoder = group->encoders[i];
@@ -89,7 +89,7 @@ static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, co
     if (lone && lone->encoding->read_in_place && lone->encoding->read_in_place(binding_of(feed, lone), first, source))
         return true;
     Mapping *room = &feed->rooms[dense_slot(index)];
-    ElementType type = feed->plan->backend->type;
+    ElementType type = feed->needs.type;
     int64_t width = group_step_width(group), row_bytes = width * element_bytes(type);
     int64_t origin = first + 1 - group_steps(group), end = first + count;
     int64_t block = size_max(1, size_min(end - origin, BLOCK_ELEMENTS / width));
@@ -120,7 +120,7 @@ static void write_sparse_rows(const Feed *feed, const FeatureGroup *group, int64
 static bool encode_sparse(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
     const FeatureGroup *group = &feed->features->groups[index];
     Mapping *room = &feed->rooms[sparse_slot(index)];
-    SparseWriter writer = {.type = feed->plan->backend->type};
+    SparseWriter writer = {.type = feed->needs.type};
     write_sparse_rows(feed, group, first, count, &writer, NULL);
     int64_t values_at = (count + 1) * (int64_t)sizeof(int64_t);
     int64_t indices_at = values_at + writer.count * element_bytes(writer.type);
@@ -142,10 +142,10 @@ static void release_rooms(Feed *feed) {
 bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error) {
     release_rooms(feed);
     for (int index = 0; index < feed->features->group_count; index++) {
-        if (plan_reads_slot(feed->plan, dense_slot(index)) &&
+        if (feed_needs_slot(feed->needs, dense_slot(index)) &&
             !encode_dense(feed, index, first, count, scratch_folder, error))
             return false;
-        if (plan_reads_slot(feed->plan, sparse_slot(index)) &&
+        if (feed_needs_slot(feed->needs, sparse_slot(index)) &&
             !encode_sparse(feed, index, first, count, scratch_folder, error))
             return false;
     }

@@ -5,11 +5,10 @@
 
 #include "engine/base/files.h"
 #include "engine/features/features.h"
-#include "engine/graph/plan.h"
 
 typedef struct {
     const Features *features;
-    const Plan *plan;
+    FeedNeeds needs;
     Arena arena;
     Binding *bindings; /* by encoder; zeroed for one that the plan does not need */
     Source *sources;   /* by slot; the first three are the caller's to set */
@@ -17,7 +16,7 @@ typedef struct {
 } Feed;
 
 /* Matches the columns that the plan needs. An absent one is a warning, unless all are. Close it in any case. */
-bool feed_open(Feed *feed, const Features *features, const Plan *plan, const Dataset *dataset, json_t *warnings,
+bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Dataset *dataset, json_t *warnings,
                Error *error);
 /* Makes the sources hold these rows of the dataset, numbered from 0. The folder may be NULL; see files.h. */
 bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error);

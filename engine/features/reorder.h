@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/base/files.h"
+#include "engine/base/rows.h"
 #include "engine/data/dataset.h"
-#include "engine/graph/backend.h"
 
 /* A column of just these rows, whose values are in `room`. It borrows the rest, such as the texts, and keeps the
  * statistics of all the rows. After an error it is of no use. The folder may be NULL; see files.h. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/graph/backend.h"
+#include "engine/base/rows.h"
 
 typedef struct {
     double mean;      /* 0 if there are no values */

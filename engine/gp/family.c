@@ -1,6 +1,6 @@
 /* The layer, its fields, and what its trained variables tell. */
 #include "engine/base/memory.h"
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "engine/gp/gp.h"
 #include "engine/graph/gp_ops.h"
 

@@ -2,7 +2,7 @@
  *
  * The prior has no mean, and a rate may be e¹⁰ times from 1 either way. From 0, training would spend itself on getting
  * there, and bend the lengthscales to that end. */
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "engine/gp/gp.h"
 #include "engine/graph/executor.h"
 

@@ -3,42 +3,9 @@
  * The functions work on the host's memory. A device with memory of its own has the CPU's, and an accelerator. */
 #pragma once
 
-#include "engine/base/portable.h"
+#include "engine/base/rows.h"
 #include "engine/graph/graph.h"
-#include "engine/optim/update.h"
-
-/* Rows of a table that stay where they are: a range, or those that a list names. */
-typedef struct {
-    const int32_t *list; /* NULL for first, first + 1, … */
-    int64_t first;       /* in the list, if there is one */
-    int64_t count;
-} RowSet;
-
-FORMULA int64_t row_set_at(RowSet rows, int64_t index) {
-    return rows.list ? rows.list[rows.first + index] : rows.first + index;
-}
-
-static inline RowSet row_set_part(RowSet rows, int64_t first, int64_t count) {
-    return (RowSet){rows.list, rows.first + first, count};
-}
-
-/* All the rows of one input. A feed is an array of sources, by input slot. */
-typedef struct {
-    ElementType type;
-    const void *elements; /* row-major; of a sparse source, the entries' values, in the graph's type */
-    double scale;
-    bool has_gaps; /* elements that are not finite, which read as 0 */
-    /* Sparse only: row r has the entries from starts[r] to starts[r + 1]. */
-    const int64_t *starts;
-    const int32_t *indices;
-    /* Dense only: the elements from one row's start to the next, where rows overlap as a forecast's windows do;
-     * else 0. So n rows take up (n − 1)·stride + width elements. */
-    int64_t stride;
-} Source;
-
-FORMULA int64_t source_stride(const Source *source, int64_t width) {
-    return source->stride ? source->stride : width;
-}
+#include "engine/graph/update.h"
 
 /* The rows that a lane is working on, and their place in the step. */
 typedef struct {

@@ -4,8 +4,8 @@
  * remain. A small model is one bucket, since more messages would only add their latency. */
 #pragma once
 
-#include "engine/base/ranks.h"
 #include "engine/base/team.h"
+#include "engine/comm/ranks.h"
 #include "engine/graph/plan.h"
 
 typedef struct Exchange Exchange;

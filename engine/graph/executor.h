@@ -4,8 +4,8 @@
  * it has the same number of lanes. */
 #pragma once
 
-#include "engine/base/ranks.h"
 #include "engine/base/team.h"
+#include "engine/comm/ranks.h"
 #include "engine/graph/plan.h"
 
 typedef struct Executor Executor;

@@ -65,6 +65,13 @@ static void resolve_views(Plan *plan, Arena *arena) {
     note_value(plan, arena, plan->result);
 }
 
+static FeedNeeds list_needs(const Plan *plan, Arena *arena) {
+    int *slots = arena_alloc(arena, (size_t)plan->input_count, sizeof *slots);
+    for (int i = 0; i < plan->input_count; i++)
+        slots[i] = plan->inputs[i]->slot;
+    return (FeedNeeds){plan->variables->type, slots, plan->input_count};
+}
+
 /* By owner: the last op that touches it. */
 static int *find_last_uses(const Plan *plan) {
     int *last_use = memory_alloc((size_t)plan->value_count, sizeof *last_use);
@@ -224,6 +231,7 @@ Plan *plan_create(const Graph *graph, const Backend *backend, const Value *resul
     plan->lanes = graph->lanes;
     select_ops(plan, graph);
     resolve_views(plan, graph->arena);
+    plan->needs = list_needs(plan, graph->arena);
     for (int i = 0; i < plan->op_count; i++)
         plan->flops_per_row += estimate_flops(plan->ops[i]);
 
@@ -237,10 +245,4 @@ Plan *plan_create(const Graph *graph, const Backend *backend, const Value *resul
     int64_t least_rows = size_min(rows, least_chunk_rows(plan));
     if (plan->capacity < least_rows) place_values(plan, least_rows);
     return plan;
-}
-
-bool plan_reads_slot(const Plan *plan, int slot) {
-    for (int i = 0; i < plan->input_count; i++)
-        if (plan->inputs[i]->slot == slot) return true;
-    return false;
 }

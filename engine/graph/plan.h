@@ -15,6 +15,7 @@ typedef struct {
     int value_count;
     const Value **inputs;
     int input_count;
+    FeedNeeds needs;
     bool spans_rows; /* an op looks across rows, so a batch cannot be cut into chunks */
     int lanes;       /* that must run it; 0 for any number */
     Cut *cuts;       /* by variable */
@@ -26,4 +27,3 @@ typedef struct {
 /* For a lane that gets up to `rows` rows at once. Where it can, the plan takes them in smaller chunks, which stay in
  * cache and bound the memory. It lives in the graph's arena. */
 Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows);
-bool plan_reads_slot(const Plan *plan, int slot);

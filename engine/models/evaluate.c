@@ -25,7 +25,8 @@ int64_t model_score_rows(const Model *model, const Dataset *dataset, const Label
                          Scorer *scorer, json_t *warnings, Error *error) {
     Feed feed = {0};
     Predictor *predictor = model_borrow_predictor(model, NO_LAYER, dataset->rows, threads, error);
-    bool is_open = predictor && feed_open(&feed, &model->design.features, predictor->plan, dataset, warnings, error);
+    bool is_open =
+        predictor && feed_open(&feed, &model->design.features, predictor->plan->needs, dataset, warnings, error);
     int64_t scored = is_open ? score_blocks(model, predictor, &feed, rows, labels, scorer, error) : -1;
     feed_close(&feed);
     model_return_predictor(model, predictor);

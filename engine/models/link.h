@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/features/target.h"
+#include "engine/graph/graph.h"
 
 typedef struct LinkMethods LinkMethods;
 

@@ -1,7 +1,7 @@
 #include "engine/models/model_file.h"
 
 #include "engine/base/memory.h"
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 
 static const char RECORD_KEY[] = "traind";
 

@@ -286,9 +286,10 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
         find_exposures(&request, error))
         predictor = model_borrow_predictor(model, request.node, request.dataset->rows / rows_per_answer(&request),
                                            options->threads, error);
-    bool is_done = predictor &&
-                   feed_open(&feed, &model->design.features, predictor->plan, request.dataset, warnings, error) &&
-                   write_predictions(&request, predictor, &feed, error);
+    bool is_done =
+        predictor &&
+        feed_open(&feed, &model->design.features, predictor->plan->needs, request.dataset, warnings, error) &&
+        write_predictions(&request, predictor, &feed, error);
     if (options->warnings) json_array_extend(options->warnings, warnings);
     feed_close(&feed);
     model_return_predictor(model, predictor);

@@ -1,7 +1,7 @@
 #include "engine/models/predictor.h"
 
 #include "engine/base/memory.h"
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 
 enum { MOST_BLOCK_ROWS = 4096, MOST_BLOCK_ELEMENTS = 1 << 20 };
 

@@ -1,10 +1,10 @@
 /* A recipe: the spec's optimizer, schedule and regularization, worked out for each variable. */
 #pragma once
 
+#include "engine/graph/treatment.h"
 #include "engine/graph/variables.h"
 #include "engine/optim/rules.h"
 #include "engine/optim/schedule.h"
-#include "engine/optim/treatment.h"
 
 typedef struct {
     const Rule *rule;

@@ -1,7 +1,7 @@
 /* The rules. One is a row of the table in rules.c and, unless it shares one, a formula in update_formulas.h. */
 #pragma once
 
-#include "engine/optim/update.h"
+#include "engine/graph/update.h"
 #include "engine/spec/fields.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "engine/setup/setup.h"
 
 #include "engine/base/memory.h"
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "engine/optim/lbfgs.h"
 #include "engine/optim/optimizer.h"
 #include "engine/setup/forecast.h"

@@ -2,8 +2,8 @@
  * spec. It runs at submission, and again in the worker on the resolved spec, where it has nothing left to choose. */
 #pragma once
 
+#include "engine/devices/cuda/gpu.h"
 #include "engine/features/series.h"
-#include "engine/gpu/gpu.h"
 #include "engine/job.h"
 #include "engine/models/layout.h"
 #include "engine/models/model_file.h"

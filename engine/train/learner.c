@@ -30,7 +30,7 @@ static bool combine_weights(Learner *learner, Error *error) {
 /* Levels that only validation rows have are expected, so what the feed would warn of is dropped. */
 static bool open_feed(const Learner *learner, Feed *feed, const Plan *plan, const Dataset *dataset, Error *error) {
     const Setup *setup = learner->setup;
-    return feed_open(feed, &setup->design.features, plan, dataset, NULL, error) &&
+    return feed_open(feed, &setup->design.features, plan->needs, dataset, NULL, error) &&
            feed_encode(feed, 0, dataset->rows, setup->environment->scratch_folder, error);
 }
 

@@ -1,7 +1,7 @@
 /* The training loop, which serves every model and every rule. */
 #pragma once
 
-#include "engine/gpu/stepper.h"
+#include "engine/devices/cuda/stepper.h"
 #include "engine/optim/lbfgs.h"
 #include "engine/optim/optimizer.h"
 #include "engine/train/history.h"

@@ -12,11 +12,11 @@ $(BUILD)/standin/test_%: $(BUILD)/objects/tests/gpu/test_%.o $(GPU_TEST_LIBRARIE
 STANDIN_COMPILE = $(CXX) -std=c++17 -fPIC -fvisibility=hidden -Itests/gpu/standin/include $(INCLUDES) $(GPU_WARNINGS) \
     -O1 -g1 -MMD -MP
 
-$(BUILD)/objects/standin/%.o: engine/cuda/%.cpp
+$(BUILD)/objects/standin/%.o: engine/devices/cuda/module/%.cpp
 	@mkdir -p $(@D)
 	$(STANDIN_COMPILE) $(SANITIZER_$(SANITIZE)) -c $< -o $@
 
-$(BUILD)/objects/standin/kernels.%.o: engine/cuda/kernels.cu
+$(BUILD)/objects/standin/kernels.%.o: engine/devices/cuda/module/kernels.cu
 	@mkdir -p $(@D)
 	$(STANDIN_COMPILE) $(SANITIZER_$(SANITIZE)) -DREAL_BITS=$* -x c++ -c $< -o $@
 

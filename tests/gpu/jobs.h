@@ -1,7 +1,7 @@
 /* Specs for the table of job_support.h, and jobs from them on either device. */
 #pragma once
 
-#include "engine/gpu/gpu.h"
+#include "engine/devices/cuda/gpu.h"
 #include "tests/unit/job_support.h"
 
 /* Nine steps to an epoch, the last of them short. */

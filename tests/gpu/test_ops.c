@@ -1,6 +1,6 @@
 /* Every op case and edge case on the GPU, and cases for the sizes at which its kernels take other ways. */
+#include "engine/devices/cuda/gpu.h"
 #include "engine/engine.h"
-#include "engine/gpu/gpu.h"
 #include "tests/unit/ops/suite.h"
 #include "tests/unit/unit.h"
 

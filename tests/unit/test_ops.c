@@ -1,5 +1,5 @@
 /* Every op case and edge case, on every set of CPU kernels that this processor runs. */
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "tests/unit/ops/suite.h"
 
 static void with_cpu_backends(BackendCheck *check, const void *subject) {

@@ -1,5 +1,5 @@
 /* Every rule with every stage of the step, on every set of kernels, against the plain reference. */
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "engine/optim/optimizer.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/reference/step.h"

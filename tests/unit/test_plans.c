@@ -1,5 +1,5 @@
 /* Plans: which ops they keep, where their values lie, and how they cut rows into chunks. */
-#include "engine/cpu/cpu.h"
+#include "engine/devices/cpu/cpu.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/passes.h"
 #include "engine/graph/plan.h"
@@ -145,8 +145,8 @@ static void test_a_prediction_reuses_its_memory_and_needs_no_target(void **state
     const Plan *plan = plan_of(&trial, trial.result, 10);
     assert_int_equal(plan->op_count, 2000);
     assert_in_range(plan->scratch_offset, 1, sizeof(float[3][10][16]));
-    assert_true(plan_reads_slot(plan, 0));
-    assert_false(plan_reads_slot(plan, 1));
+    assert_true(feed_needs_slot(plan->needs, 0));
+    assert_false(feed_needs_slot(plan->needs, 1));
     trial_free(&trial);
 }
 

@@ -1,0 +1,176 @@
+/* What the kernels share. Each file here is compiled once for each instruction set and floating type. */
+#pragma once
+
+#include "engine/base/memory.h"
+#include "engine/devices/cpu/kernels/vector.h"
+#include "engine/graph/backend.h"
+
+/* PLAIN(kind, name), or SCRATCH(kind, name) for a kernel that needs memory of its own. As in LAPACK, that one is
+ * first called with none, to learn how much: it takes what it needs, and returns if is_sizing(). */
+#define EACH_KERNEL(PLAIN, SCRATCH)                        \
+    PLAIN(OP_ACCUMULATE, accumulate)                       \
+    PLAIN(OP_MATMUL, matmul)                               \
+    PLAIN(OP_MATMUL_INPUT_GRAD, matmul_input_grad)         \
+    PLAIN(OP_MATMUL_KERNEL_GRAD, matmul_kernel_grad)       \
+    PLAIN(OP_COLUMN_SUM, column_sum)                       \
+    PLAIN(OP_DENSIFY, densify)                             \
+    PLAIN(OP_EMBED, embed)                                 \
+    PLAIN(OP_EMBED_GRAD, embed_grad)                       \
+    PLAIN(OP_ACTIVATION, activation)                       \
+    PLAIN(OP_ACTIVATION_GRAD, activation_grad)             \
+    PLAIN(OP_ADD, add)                                     \
+    PLAIN(OP_MULTIPLY, multiply)                           \
+    PLAIN(OP_SCALE, scale)                                 \
+    PLAIN(OP_DROPOUT, dropout)                             \
+    SCRATCH(OP_AUGMENT, augment)                           \
+    SCRATCH(OP_AUGMENT_GRAD, augment_grad)                 \
+    PLAIN(OP_CONCATENATE, concatenate)                     \
+    PLAIN(OP_SLICE, slice)                                 \
+    PLAIN(OP_SLICE_GRAD, slice_grad)                       \
+    PLAIN(OP_BROADCAST, broadcast)                         \
+    PLAIN(OP_BROADCAST_GRAD, broadcast_grad)               \
+    SCRATCH(OP_CONVOLVE, convolve)                         \
+    SCRATCH(OP_CONVOLVE_TRANSPOSE, convolve_transpose)     \
+    SCRATCH(OP_CONVOLVE_KERNEL_GRAD, convolve_kernel_grad) \
+    SCRATCH(OP_MAX_POOL, max_pool)                         \
+    SCRATCH(OP_MAX_POOL_GRAD, max_pool_grad)               \
+    SCRATCH(OP_AVERAGE_POOL, average_pool)                 \
+    SCRATCH(OP_AVERAGE_POOL_GRAD, average_pool_grad)       \
+    PLAIN(OP_MOMENTS, moments)                             \
+    PLAIN(OP_TRACK_MOMENTS, track_moments)                 \
+    SCRATCH(OP_BATCH_NORM, batch_norm)                     \
+    SCRATCH(OP_BATCH_NORM_SUMS, batch_norm_sums)           \
+    SCRATCH(OP_BATCH_NORM_GRAD, batch_norm_grad)           \
+    SCRATCH(OP_NORMALIZE, normalize)                       \
+    PLAIN(OP_LAYER_NORM, layer_norm)                       \
+    PLAIN(OP_LAYER_NORM_GRAD, layer_norm_grad)             \
+    SCRATCH(OP_RECURRENT, recurrent)                       \
+    SCRATCH(OP_RECURRENT_GRAD, recurrent_grad)             \
+    SCRATCH(OP_COVARIANCE, covariance)                     \
+    SCRATCH(OP_COVARIANCE_GRAD, covariance_grad)           \
+    PLAIN(OP_CHOLESKY, cholesky)                           \
+    PLAIN(OP_CHOLESKY_GRAD, cholesky_grad)                 \
+    PLAIN(OP_TRIANGULAR_SOLVE, triangular_solve)           \
+    PLAIN(OP_TRIANGULAR_SOLVE_GRAD, triangular_solve_grad) \
+    SCRATCH(OP_MARGINALS, marginals)                       \
+    SCRATCH(OP_MARGINALS_GRAD, marginals_grad)             \
+    PLAIN(OP_DIVERGENCE, divergence)                       \
+    PLAIN(OP_EXPECTED_LOSS, expected_loss)                 \
+    SCRATCH(OP_LOSS, loss)                                 \
+    SCRATCH(OP_LOSS_CURVATURE, loss_curvature)
+
+#define KERNEL(name) void VARIANT(kernel_##name)(Call * call)
+#define DECLARE_KERNEL(kind, name) KERNEL(name);
+EACH_KERNEL(DECLARE_KERNEL, DECLARE_KERNEL)
+
+#define gather_rows VARIANT(gather_rows)
+#define sum_terms VARIANT(sum_terms)
+#define settle_gradients VARIANT(settle_gradients)
+#define update_weights VARIANT(update_weights)
+#define activate VARIANT(activate)
+#define softmax_rows VARIANT(softmax_rows)
+
+void gather_rows(const Source *source, int64_t width, RowSet rows, void *batch);
+void sum_terms(const Call *call, const void *const *terms, int count);
+void settle_gradients(const UpdateSpan *span, UpdateSums *sums);
+void update_weights(const UpdateSpan *span, UpdateSums *sums);
+/* `y` may be `x`. */
+void activate(Activation activation, const real *x, real *y, int64_t rows, int64_t width);
+/* Each row sums to its scale, or to 1 if `scales` is NULL. If `log_sums` is not NULL, it gets each row's log Σ exp x.
+ */
+void softmax_rows(const real *x, real *y, int64_t rows, int64_t width, const real *scales, real *log_sums);
+
+/* The tensors that a value holds in this call. */
+INLINE int64_t tensors_of(const Call *call, const Value *value) {
+    return value->per_row ? call->slice->rows.count * value->per_row : 1;
+}
+
+INLINE int64_t count_of(const Call *call, const Value *value) {
+    return value_count(value, call->slice->rows.count);
+}
+
+/* The same elements seen as a matrix whose rows run along the last axis. */
+INLINE int64_t width_of(const Value *value) {
+    return shape_last(value->shape);
+}
+
+INLINE int64_t height_of(const Call *call, const Value *value) {
+    return count_of(call, value) / width_of(value);
+}
+
+INLINE bool is_sizing(const Call *call) {
+    return call->scratch == NULL;
+}
+
+INLINE void *take_scratch(Call *call, int64_t count, size_t size) {
+    int64_t offset = call->scratch_used;
+    call->scratch_used = size_add(offset, size_round_up(size_multiply(count, (int64_t)size), CACHE_LINE));
+    return is_sizing(call) ? NULL : call->scratch + offset;
+}
+
+INLINE void zero_reals(real *to, int64_t count) {
+    memset(to, 0, (size_t)count * sizeof *to);
+}
+
+INLINE void copy_reals(real *to, const real *from, int64_t count) {
+    memcpy(to, from, (size_t)count * sizeof *to);
+}
+
+/* to += factor·from */
+INLINE void add_scaled(real *to, const real *from, real factor, int64_t count) {
+    for (int64_t i = 0; i < count; i += VECTOR_WIDTH) {
+        int64_t part = vector_part(count - i);
+        vector_store_part(to + i, vector_load_part(to + i, part) + factor * vector_load_part(from + i, part), part);
+    }
+}
+
+/* An output that is built up by adding to it: zeroed, unless the call is to add to what is there. */
+INLINE real *begin_sum(const Call *call, int output) {
+    if (!call->adds[output]) zero_reals(call->outputs[output], count_of(call, call->op->outputs[output]));
+    return call->outputs[output];
+}
+
+/* A kernel that fuses the activation applies a ReLU in registers, and ends with this for the others. */
+INLINE bool fuses_relu(const Call *call) {
+    return call->op->attributes.activation == ACTIVATION_RELU;
+}
+
+INLINE void finish_activation(const Call *call) {
+    const Value *y = call->op->outputs[0];
+    Activation activation = call->op->attributes.activation;
+    if (activation != ACTIVATION_LINEAR && activation != ACTIVATION_RELU)
+        activate(activation, call->outputs[0], call->outputs[0], height_of(call, y), width_of(y));
+}
+
+/* Walks a matrix in strips, one vector wide and few enough rows high to stay in cache while their neighbours follow.
+ * It suits work with a coefficient or a sum for each column. */
+typedef struct {
+    int64_t height, width;
+    int64_t first, end; /* elements: the strip's rows start at first, first + width, … */
+    int64_t column, part;
+} Strip;
+
+enum { STRIP_HEIGHT = 32 };
+
+INLINE Strip strip_at(int64_t height, int64_t width, int64_t row, int64_t column) {
+    return (Strip){height,
+                   width,
+                   row * width + column,
+                   size_min(height, row + STRIP_HEIGHT) * width,
+                   column,
+                   vector_part(width - column)};
+}
+
+INLINE Strip strip_after(Strip strip) {
+    if (strip.column + strip.part < strip.width) {
+        strip.first += strip.part;
+        strip.column += strip.part;
+        strip.part = vector_part(strip.width - strip.column);
+        return strip;
+    }
+    int64_t first = strip.end, end = size_min(strip.height * strip.width, first + STRIP_HEIGHT * strip.width);
+    return (Strip){strip.height, strip.width, first, end, 0, vector_part(strip.width)};
+}
+
+#define for_each_strip(strip, height, width) \
+    for (Strip strip = strip_at(height, width, 0, 0); (strip).first < (strip).end; (strip) = strip_after(strip))

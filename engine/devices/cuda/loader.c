@@ -1,0 +1,71 @@
+#include "engine/devices/cuda/loader.h"
+
+#include "engine/base/module.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const GpuModule *loaded;
+static Error absence;
+static json_t *survey;
+
+/* With no driver, there is no need to load the module and its large libraries. */
+static const GpuModule *load_module(Error *error) {
+    if (module_find("cuda", &(Path){0}) && !dlopen("libcuda.so.1", RTLD_LAZY)) {
+        error_set(error, ERROR_INVALID, "no_gpu", "there is no NVIDIA driver (%s)", dlerror());
+        return NULL;
+    }
+    const GpuModule *module = module_load("cuda", "traind_gpu_module", RTLD_NOW, error);
+    if (!module || module->stamp == GPU_MODULE_STAMP) return module;
+    error_set(error, ERROR_INVALID, "module_failed", "traind-cuda.so is from another build of traind");
+    return NULL;
+}
+
+static void load_once(void) {
+    loaded = load_module(&absence);
+}
+
+const GpuModule *gpu_module(Error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    if (!loaded) error_set(error, absence.kind, absence.code, "%s", absence.detail);
+    return loaded;
+}
+
+/* Only once, since describing a GPU ends all work on it. */
+static void survey_once(void) {
+    Error error = {0};
+    json_t *gpus = json_array();
+    const GpuModule *module = gpu_module(&error);
+    for (int number = 0, count = module ? module->count(&error) : 0; number < count; number++) {
+        GpuFacts facts;
+        if (!module->describe(number, &facts, &error)) continue;
+        json_array_append_new(
+            gpus, json_pack("{s:i, s:s, s:s, s:o, s:I, s:I}", "number", number, "uuid", facts.uuid, "model", facts.name,
+                            "compute_capability", json_sprintf("%d.%d", facts.major, facts.minor), "memory_bytes",
+                            (json_int_t)facts.memory_bytes, "free_bytes", (json_int_t)facts.free_bytes));
+    }
+    survey = json_pack("{s:o, s:s?}", "gpus", gpus, "reason", json_array_size(gpus) ? NULL : error.detail);
+}
+
+json_t *gpu_survey(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, survey_once);
+    return json_deep_copy(survey);
+}
+
+/* An entry of the list may be an index, a UUID or a MIG instance, so it is passed on as it is. */
+void gpu_keep_to(int number) {
+    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+    char own[128];
+    for (int i = 0; entry && i < number; i++)
+        entry = strchr(entry, ',') ? strchr(entry, ',') + 1 : "";
+    if (entry)
+        snprintf(own, sizeof own, "%.*s", (int)strcspn(entry, ","), entry);
+    else
+        snprintf(own, sizeof own, "%d", number);
+    setenv("CUDA_VISIBLE_DEVICES", own, true);
+}

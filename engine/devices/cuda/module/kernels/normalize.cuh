@@ -1,0 +1,198 @@
+/* Batch and layer normalisation. A GPU has the whole of such a batch in one slice. */
+#pragma once
+
+#include "engine/devices/cuda/module/kernels/elementwise.cuh"
+
+namespace {
+
+/* x̂ = (x − mean)·scale */
+struct Standard {
+    real mean, scale;
+};
+
+/* [Σx, Σx²] for each channel, over so many places. */
+struct BatchMoments {
+    const double *sums;
+    int64_t places, channels;
+    double per_place, epsilon;
+
+    BatchMoments(const Task &task, const Value *x, int input)
+        : sums(task.input<double>(input)), places(task.height(x)), channels(width_of(x)), per_place(1 / (double)places),
+          epsilon(task.op.attributes.epsilon) {
+    }
+    __device__ double mean(int64_t channel) const {
+        return sums[channel] * per_place;
+    }
+    __device__ double variance(int64_t channel) const {
+        double excess = sums[channels + channel] * per_place - mean(channel) * mean(channel);
+        return excess < 0 ? 0 : excess;
+    }
+    /* Every thread asks, and most GPUs are slow at float64's roots. */
+    __device__ Standard standard(int64_t channel) const {
+        return {(real)mean(channel), 1 / real_sqrt((real)(variance(channel) + epsilon))};
+    }
+};
+
+/* A channel is measured from its first element, so a large mean cannot swamp a small variance. */
+void moments(const Task &task) {
+    const real *x = task.input(0);
+    double *sums = task.output<double>(0);
+    int64_t places = task.height(task.op.inputs[0]), channels = width_of(task.op.inputs[0]);
+    auto distances = [=] __device__(int64_t channel) {
+        real origin = x[channel];
+        return [=](int64_t place) {
+            real distance = x[place * channels + channel] - origin;
+            return Pair<real>{distance, distance * distance};
+        };
+    };
+    sum_columns(task, places, channels, distances, [=] __device__(int64_t channel, Pair<double> moved) {
+        double origin = x[channel], total = moved.first + (double)places * origin;
+        sums[channel] = total;
+        sums[channels + channel] = moved.second + origin * (moved.first + total);
+    });
+}
+
+void track_moments(const Task &task) {
+    BatchMoments batch(task, task.op.inputs[0], 1);
+    real *means = (real *)task.input(2), *variances = (real *)task.input(3);
+    const GpuLedger *ledger = task.context.ledger;
+    double kept = task.op.attributes.momentum;
+    for_each(task, batch.channels, [=] __device__(int64_t channel) {
+        if (!ledger->ticket->slice.moves_statistics || ledger->has_diverged) return;
+        means[channel] = (real)(kept * means[channel] + (1 - kept) * batch.mean(channel));
+        variances[channel] = (real)(kept * variances[channel] + (1 - kept) * batch.variance(channel));
+    });
+}
+
+/* One channel's map from x to y. Gamma and beta may be NULL. */
+struct Standardise {
+    const real *x;
+    Standard standard;
+    real shift;
+    Activation activation;
+
+    __device__ Standardise(const real *input, Standard by, const real *gamma, const real *beta, int64_t channel,
+                           Activation kind)
+        : x(input), standard{by.mean, gamma ? by.scale * gamma[channel] : by.scale}, shift(beta ? beta[channel] : 0),
+          activation(kind) {
+    }
+    __device__ real operator()(int64_t at) const {
+        return activate(activation, (x[at] - standard.mean) * standard.scale + shift);
+    }
+};
+
+void batch_norm(const Task &task) {
+    const real *x = task.input(0), *gamma = task.input(2), *beta = task.input(3);
+    BatchMoments batch(task, task.op.inputs[0], 1);
+    Activation kind = task.op.attributes.activation;
+    fill_columns(task, task.output(0), batch.places, batch.channels, [=] __device__(int64_t channel) {
+        return Standardise(x, batch.standard(channel), gamma, beta, channel, kind);
+    });
+    finish_activation(task);
+}
+
+void normalize(const Task &task) {
+    const real *x = task.input(0), *means = task.input(1), *variances = task.input(2), *gamma = task.input(3),
+               *beta = task.input(4);
+    real epsilon = (real)task.op.attributes.epsilon;
+    Activation kind = task.op.attributes.activation;
+    fill_columns(task, task.output(0), task.height(task.op.inputs[0]), width_of(task.op.inputs[0]),
+                 [=] __device__(int64_t channel) {
+                     Standard standard = {means ? means[channel] : 0, 1 / real_sqrt(variances[channel] + epsilon)};
+                     return Standardise(x, standard, gamma, beta, channel, kind);
+                 });
+    finish_activation(task);
+}
+
+void batch_norm_sums(const Task &task) {
+    const real *dy = task.input(0), *x = task.input(1);
+    BatchMoments batch(task, task.op.inputs[1], 2);
+    double *sums = task.output<double>(0);
+    Total dgamma(task, 1), dbeta(task, 2);
+    auto terms = [=] __device__(int64_t channel) {
+        real mean = (real)batch.mean(channel);
+        return [=](int64_t place) {
+            int64_t at = place * batch.channels + channel;
+            return Pair<real>{dy[at], dy[at] * (x[at] - mean)};
+        };
+    };
+    sum_columns(task, batch.places, batch.channels, terms, [=] __device__(int64_t channel, Pair<double> totals) {
+        double along = totals.second * batch.standard(channel).scale;
+        sums[channel] = totals.first;
+        sums[batch.channels + channel] = along;
+        dgamma.put(channel, (real)along);
+        dbeta.put(channel, (real)totals.first);
+    });
+}
+
+/* dx = gamma·scale·(dy − mean(dy) − x̂·mean(dy·x̂)) */
+void batch_norm_grad(const Task &task) {
+    const real *dy = task.input(0), *x = task.input(1), *gamma = task.input(4);
+    const double *sums = task.input<double>(3);
+    BatchMoments batch(task, task.op.inputs[1], 2);
+    fill_columns(task, task.output(0), batch.places, batch.channels, [=] __device__(int64_t channel) {
+        Standard standard = batch.standard(channel);
+        real level = (real)(sums[channel] * batch.per_place), gain = gamma[channel] * standard.scale;
+        real slope = (real)(sums[batch.channels + channel] * batch.per_place) * standard.scale;
+        return [=](int64_t at) { return gain * (dy[at] - (level + slope * (x[at] - standard.mean))); };
+    });
+}
+
+/* For a whole warp. */
+__device__ Standard measure_row(const real *x, int64_t width, real epsilon, int lane) {
+    real sum = 0, squares = 0;
+    for (int64_t i = lane; i < width; i += WARP)
+        sum += x[i];
+    real mean = warp_sum(sum) / (real)width;
+    for (int64_t i = lane; i < width; i += WARP)
+        squares += (x[i] - mean) * (x[i] - mean);
+    return {mean, 1 / real_sqrt(warp_sum(squares) / (real)width + epsilon)};
+}
+
+void layer_norm(const Task &task) {
+    const real *x = task.input(0), *gamma = task.input(1), *beta = task.input(2);
+    real *y = task.output(0), epsilon = (real)task.op.attributes.epsilon;
+    int64_t width = width_of(task.op.inputs[0]);
+    for_each_row(task, task.height(task.op.inputs[0]), [=] __device__(int64_t row, int lane) {
+        Standard standard = measure_row(x + row * width, width, epsilon, lane);
+        for (int64_t i = lane; i < width; i += WARP)
+            y[row * width + i] = (x[row * width + i] - standard.mean) * standard.scale * gamma[i] + beta[i];
+    });
+}
+
+/* dx may take dy's place, so it comes last. */
+void layer_norm_grad(const Task &task) {
+    const real *dy = task.input(0), *x = task.input(1), *gamma = task.input(2);
+    real *dx = task.output(0), epsilon = (real)task.op.attributes.epsilon;
+    int64_t height = task.height(task.op.inputs[0]), width = width_of(task.op.inputs[0]);
+    Standard *standards = take<Standard>(task, height);
+    for_each_row(task, height, [=] __device__(int64_t row, int lane) {
+        Standard standard = measure_row(x + row * width, width, epsilon, lane);
+        if (lane == 0) standards[row] = standard;
+    });
+    Total dgamma(task, 1), dbeta(task, 2);
+    auto terms = [=] __device__(int64_t column) {
+        return [=](int64_t row) {
+            int64_t at = row * width + column;
+            return Pair<real>{dy[at] * (x[at] - standards[row].mean) * standards[row].scale, dy[at]};
+        };
+    };
+    sum_columns(task, height, width, terms, [=] __device__(int64_t column, Pair<double> sums) {
+        dgamma.put(column, (real)sums.first);
+        dbeta.put(column, (real)sums.second);
+    });
+    for_each_row(task, height, [=] __device__(int64_t row, int lane) {
+        Standard standard = standards[row];
+        real level = 0, slope = 0;
+        for (int64_t i = lane, at = row * width + i; i < width; i += WARP, at += WARP) {
+            level += gamma[i] * dy[at];
+            slope += gamma[i] * dy[at] * (x[at] - standard.mean) * standard.scale;
+        }
+        level = warp_sum(level) / (real)width;
+        slope = warp_sum(slope) * standard.scale / (real)width;
+        for (int64_t i = lane, at = row * width + i; i < width; i += WARP, at += WARP)
+            dx[at] = standard.scale * (gamma[i] * dy[at] - level - slope * (x[at] - standard.mean));
+    });
+}
+
+} // namespace
