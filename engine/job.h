@@ -28,6 +28,7 @@ typedef struct {
     RankOffer rank_offer;
     Ranks *ranks; /* for job_run, of a spec that has several: each calls it, and the leader's outcome counts */
     GpuSurveyor gpus;
+    const char *prepared_file;  /* where job_resolve may leave JOB_PREPARED_FILE; NULL for nowhere */
     const char *ranking_metric; /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
 } JobEnvironment;
 
@@ -67,6 +68,8 @@ typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
 
 #define JOB_MODEL_FILE "model.safetensors"
 #define JOB_RECORD_FILE "record"
+/* The split and the fitted encoders of a large dataset. A job that finds it in its folder starts sooner. */
+#define JOB_PREPARED_FILE "prepared"
 
 /* Trains a resolved spec in `folder`, from the checkpoint there if there is one, and leaves JOB_MODEL_FILE in it.
  * The process may be killed at any instant: the next call ends with the same bits. */

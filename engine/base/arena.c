@@ -1,11 +1,11 @@
 #include "engine/base/arena.h"
 
+#include "engine/base/files.h"
 #include "engine/base/memory.h"
 
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 enum { BLOCK_BYTES = 16 << 10, FIRST_CAPACITY = 4 };
 
@@ -14,6 +14,12 @@ typedef struct ArenaBlock {
     int64_t used, capacity;
     alignas(max_align_t) char bytes[];
 } ArenaBlock;
+
+typedef struct ArenaCleanup {
+    struct ArenaCleanup *earlier;
+    void (*release)(void *resource);
+    void *resource;
+} ArenaCleanup;
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     int64_t bytes = size_round_up(size_multiply((int64_t)count, (int64_t)size), alignof(max_align_t));
@@ -48,7 +54,40 @@ void *arena_grow(Arena *arena, void *items, size_t count, size_t size) {
     return is_full ? memcpy(arena_alloc(arena, 2 * count, size), items, count * size) : items;
 }
 
+void *arena_try_alloc(Arena *arena, int64_t count, size_t size, Error *error) {
+    void *memory = memory_try_alloc(count, size, error);
+    arena_defer(arena, free, memory);
+    return memory;
+}
+
+static void release_mapping(void *mapping) {
+    mapping_close(mapping);
+}
+
+void *arena_scratch(Arena *arena, const char *folder, int64_t count, size_t size, Error *error) {
+    Mapping *mapping = ARENA_NEW(arena, Mapping);
+    arena_defer(arena, release_mapping, mapping);
+    int64_t bytes = size_max(1, size_multiply(count, (int64_t)size));
+    return mapping_create_scratch(mapping, folder, bytes, error) ? mapping->bytes : NULL;
+}
+
+void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) {
+    ArenaCleanup cleanup = {arena->last_cleanup, release, resource};
+    arena->last_cleanup = ARENA_COPY(arena, &cleanup);
+}
+
+static void release_json(void *value) {
+    json_decref(value);
+}
+
+json_t *arena_keep_json(Arena *arena, json_t *value) {
+    arena_defer(arena, release_json, value);
+    return value;
+}
+
 void arena_free(Arena *arena) {
+    for (; arena->last_cleanup; arena->last_cleanup = arena->last_cleanup->earlier)
+        arena->last_cleanup->release(arena->last_cleanup->resource);
     while (arena->newest) {
         ArenaBlock *block = arena->newest;
         arena->newest = block->older;

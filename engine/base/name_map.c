@@ -1,0 +1,62 @@
+#include "engine/base/name_map.h"
+
+#include "engine/base/random.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+static uint64_t hash_key;
+
+/* With a key that nobody knows, no upload can be made of names that collide. */
+__attribute__((constructor)) static void draw_hash_key(void) {
+    if (getentropy(&hash_key, sizeof hash_key) != 0) abort();
+}
+
+static unsigned hash_of(const char *name, size_t length) {
+    uint64_t hash = hash_key;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, name + at, length - at < sizeof word ? length - at : sizeof word);
+        hash = random_bits(hash, word);
+    }
+    return (unsigned)hash;
+}
+
+#define HASH_FUNCTION(name, length, hash) ((hash) = hash_of(name, length))
+#define uthash_malloc(bytes) arena_alloc(arena, 1, bytes)
+#define uthash_free(memory, bytes)
+#include <uthash.h>
+
+typedef struct NameNode {
+    NameEntry entry;
+    UT_hash_handle hh;
+    char name[];
+} NameNode;
+
+static NameNode *find_node(const NameMap *map, const char *name) {
+    NameNode *node = NULL;
+    HASH_FIND_STR(map->table, name, node);
+    return node;
+}
+
+int64_t *name_map_slot(NameMap *map, Arena *arena, const char *name) {
+    NameNode *node = find_node(map, name);
+    if (node) return &node->entry.value;
+    size_t length = strlen(name);
+    node = arena_alloc(arena, 1, sizeof *node + length + 1);
+    node->entry.name = memcpy(node->name, name, length + 1);
+    HASH_ADD_KEYPTR(hh, map->table, node->name, length, node);
+    *ARENA_PUSH(arena, map->entries, map->count) = &node->entry;
+    return &node->entry.value;
+}
+
+bool name_map_add(NameMap *map, Arena *arena, const char *name, int64_t value) {
+    int64_t count = map->count, *slot = name_map_slot(map, arena, name);
+    if (map->count > count) *slot = value;
+    return map->count > count;
+}
+
+int64_t name_map_find(const NameMap *map, const char *name) {
+    const NameNode *node = name ? find_node(map, name) : NULL;
+    return node ? node->entry.value : -1;
+}
