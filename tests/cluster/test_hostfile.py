@@ -5,8 +5,8 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import ServiceTest, endless_job, eventually, moons, network, small_job
-from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, rank_processes, stop_and_repeat
+from harness import ServiceTest, endless_job, eventually, moons, network, stop_and_repeat
+from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, rank_processes
 
 SUBNET = "192.0.2"
 # In place of ssh. As there, the command gets a fresh environment.
@@ -78,8 +78,8 @@ class TwoMachines(ServiceTest):
         self.dataset = self.service.upload(moons())["id"]
 
     def wide_job(self):
-        training = {"epochs": 10**6, "batch_size": 8, "checkpoint_seconds": 0.05}
-        return on_ranks(small_job(self.dataset, model=network(300, 300, 1), training=training, threads=1), 3)
+        training = {"batch_size": 8, "checkpoint_seconds": 0.05}
+        return on_ranks(endless_job(self.dataset, model=network(300, 300, 1), training=training, threads=1), 3)
 
     def assert_as_on_one_machine(self, job, **environment):
         local = self.start_server(environment={**MPI_ENVIRONMENT, **environment})

@@ -9,8 +9,8 @@ import unittest
 
 from cluster import MEGABYTES, Cluster
 
-from harness import ENDED, PATIENCE, ServiceTest, endless_job, eventually, moons, small_job, traind
-from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, stop_and_repeat
+from harness import ENDED, PATIENCE, ServiceTest, endless_job, eventually, moons, small_job, stop_and_repeat, traind
+from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks
 
 slurm = Cluster()
 
@@ -47,7 +47,7 @@ class SlurmTest(ServiceTest):
 
     def start_endless_job(self, checkpoint_seconds=1e6):
         """The job and its id in Slurm. By default no checkpoint is due, so one that it resumes from was asked for."""
-        training = {"epochs": 100000, "batch_size": 2, "checkpoint_seconds": checkpoint_seconds}
+        training = {"checkpoint_seconds": checkpoint_seconds}
         job = self.service.submit(endless_job(self.dataset, threads=1, training=training))
         return job, self.service.wait_for_step(job, 200)["allocations"][-1]["id"]
 
@@ -135,8 +135,8 @@ class Ranks(SlurmTest):
     def test_ranks_are_its_tasks_and_outlive_a_loss_and_a_preemption(self):
         self.addCleanup(slurm.clear)
         self.service = self.start_server("--launcher=slurm", environment={**slurm.environment, **MPI_ENVIRONMENT})
-        training = {"epochs": 10**6, "batch_size": 4, "checkpoint_seconds": 0.05}
-        spec = on_ranks(small_job(self.service.upload(moons())["id"], threads=1, training=training), 2)
+        training = {"batch_size": 4, "checkpoint_seconds": 0.05}
+        spec = on_ranks(endless_job(self.service.upload(moons())["id"], threads=1, training=training), 2)
         job = self.service.submit(spec)
         lose_rank(self.service, job, 1)
         allocation = self.until(job, lambda found: states_of(found) == ["failed", "running"])["allocations"][-1]

@@ -7,6 +7,9 @@
 
 TRAIND names the binary. A sanitizer's report from the server or any of its children fails the test, and so does a JSON
 reply that breaks the server's own OpenAPI document.
+
+A test must pass at any speed. To act on a job while it runs, use an endless_job() or Server.held_job(). To see what
+follows a reply (a log entry, a freed worker, a removed folder), wait for it with eventually() or Server.await_events().
 """
 
 import contextlib
@@ -33,6 +36,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TRAIND = Path(os.environ.get("TRAIND", ROOT / "build/traind")).resolve()
 SANITIZER = os.environ.get("SANITIZE", "")
 PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds; only a test that is failing ever waits so long
+ENDLESS_EPOCHS = 10**7  # the most that a job may have
 ENDED = {"succeeded", "failed", "cancelled"}
 REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
@@ -60,6 +64,11 @@ def eventually(probe, what="it"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return found
+
+
+def is_frozen(pid):
+    """Whether SIGSTOP has taken effect on all the threads of a process."""
+    return all("\nState:\tT" in status.read_text() for status in Path(f"/proc/{pid}/task").glob("*/status"))
 
 
 @dataclass
@@ -157,6 +166,10 @@ class Server:
         """The log's entries of one kind."""
         return [json.loads(line) for line in self.log.split("\n")[:-1] if f'"event":"{name}"' in line]
 
+    def await_events(self, name, count=1):
+        """The log's entries of one kind, once there are at least that many."""
+        return eventually(lambda: len(found := self.events(name)) >= count and found, f"{count} of {name}")
+
     def worker_of(self, job):
         """The process id of the job's latest worker, once it has had one."""
         return eventually(lambda: [event["pid"] for event in self.events("job_started") if event["job"] == job])[-1]
@@ -181,9 +194,30 @@ class Server:
             return False
         return True
 
+    def freeze_worker(self, job, *files):
+        """Freezes the worker of an endless or held job, at a moment when its folder has all these files."""
+        paths = [self.data / "jobs" / job / file for file in files]
+
+        def freeze():
+            assert self.signal_worker(job, signal.SIGSTOP), "the worker has ended"
+            eventually(lambda: is_frozen(self.worker_of(job)), "the worker to freeze")
+            if all(path.exists() for path in paths):
+                return True
+            self.signal_worker(job, signal.SIGCONT)
+            return False
+
+        eventually(freeze, files)
+
     def files(self):
         """All that the data directory holds in its folders."""
         return sorted(str(path.relative_to(self.data)) for path in self.data.glob("*/*"))
+
+    def block_dataset(self, dataset):
+        """From now on, a child process that checks a spec for this dataset never ends."""
+        columns = self.data / "datasets" / dataset / "columns"
+        columns.unlink()
+        os.mkfifo(columns)  # opening it waits for a writer, and none comes
+        columns.with_name("padding").write_bytes(bytes(1 << 20))  # the server would check a small dataset itself
 
     def connect(self):
         if self.tls:
@@ -243,6 +277,27 @@ class Server:
         """Returns the job's id."""
         return self.post("/v1/jobs", spec)["id"]
 
+    @contextlib.contextmanager
+    def held_job(self, spec, before="model.safetensors"):
+        """Submits a job that trains as usual, but whose worker blocks when it begins to write that file of its folder.
+
+        Gives the job's id. Freeze the worker or kill the server within the block, and end that worker afterwards; the
+        next is not held. With "checkpoint_seconds": 0 the job has checkpoints before it blocks, on any machine."""
+        dataset, cores = self.upload(moons())["id"], self.get("/v1/system")["workers"]["cores"]
+        blocker = self.submit(endless_job(dataset, threads=cores, device="cpu"))
+        self.worker_of(blocker)
+        job = self.submit(spec)
+        gate = self.data / "jobs" / job / f"{before}.tmp"
+        gate.parent.mkdir(parents=True)
+        os.mkfifo(gate)  # opening it waits for a reader, and none comes
+        self.post(f"/v1/jobs/{blocker}/cancel")
+        self.delete(f"/v1/jobs/{blocker}")
+        self.delete(f"/v1/datasets/{dataset}")
+        try:
+            yield job
+        finally:
+            gate.unlink(missing_ok=True)
+
     def job(self, job):
         return self.get(f"/v1/jobs/{job}")
 
@@ -261,6 +316,10 @@ class Server:
             return found["state"] == "running" and found["progress"]["step"] >= step and found
 
         return eventually(probe, f"step {step}")
+
+    def epochs(self, job):
+        """The job's epochs, without the time that each took."""
+        return [{**epoch, "seconds": None} for epoch in self.get(f"/v1/jobs/{job}/metrics")["epochs"]]
 
     def train(self, spec):
         """The job, once it has succeeded."""
@@ -358,8 +417,22 @@ def small_job(dataset, epochs=2, **changes):
     return {**spec, **changes}
 
 
-def endless_job(dataset, **changes):
-    """A spec for moons() that runs until it is stopped or cancelled."""
-    return small_job(
-        dataset, **{"model": network(128, 128, 1), "training": {"epochs": 100000, "batch_size": 2}, **changes}
-    )
+def endless_job(dataset, training=None, **changes):
+    """A spec for moons() that runs until it is stopped or cancelled. `training` adds to that section."""
+    training = {"epochs": ENDLESS_EPOCHS, "batch_size": 2, **(training or {})}
+    return small_job(dataset, **{"model": network(128, 128, 1), "training": training, **changes})
+
+
+def stop_and_repeat(server, job, other, **changes):
+    """Stops an endless job a little later, and trains as many epochs on `other` undisturbed. Returns both jobs, having
+    checked that every epoch has the same bits."""
+    epoch = server.job(job)["progress"]["epoch"]
+    eventually(lambda: server.wait_for_step(job)["progress"]["epoch"] >= epoch + 2, "two more epochs")
+    server.post(f"/v1/jobs/{job}/stop")
+    stopped = server.wait(job)
+    assert stopped["state"] == "succeeded", stopped["error"]
+    training = {**stopped["spec"]["training"], "epochs": stopped["result"]["epochs"], "checkpoint_seconds": 1e6}
+    again = other.train({**stopped["spec"], "training": training, **changes})
+    for found, expected in zip(server.epochs(job), other.epochs(again["id"]), strict=True):
+        assert found == expected, f"{found} differs from the undisturbed {expected}"
+    return stopped, again

@@ -34,21 +34,3 @@ def lose_rank(server, job, rank):
     eventually(lambda: list(server.data.glob(f"*/{job}/checkpoint")), "a checkpoint")
     os.kill(rank_processes(server)[rank], signal.SIGKILL)
     eventually(lambda: server.job(job)["attempts"] > attempts, "another attempt")
-
-
-def epochs_of(server, job):
-    return [{**epoch, "seconds": None} for epoch in server.get(f"/v1/jobs/{job['id']}/metrics")["epochs"]]
-
-
-def stop_and_repeat(server, job, other, **changes):
-    """Stops an endless job a little later, and trains as many epochs on `other` undisturbed. Returns both jobs, having
-    checked that every epoch has the same bits."""
-    epoch = server.job(job)["progress"]["epoch"]
-    eventually(lambda: server.wait_for_step(job)["progress"]["epoch"] >= epoch + 2, "two more epochs")
-    server.post(f"/v1/jobs/{job}/stop")
-    stopped = server.wait(job)
-    assert stopped["state"] == "succeeded", stopped["error"]
-    training = {**stopped["spec"]["training"], "epochs": stopped["result"]["epochs"], "checkpoint_seconds": 1e6}
-    again = other.train({**stopped["spec"], "training": training, **changes})
-    assert epochs_of(server, stopped) == epochs_of(other, again), "the epochs differ"
-    return stopped, again

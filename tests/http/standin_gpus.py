@@ -11,8 +11,10 @@ def gpus_of(server):
     return [device for device in server.get("/v1/system")["devices"] if device["name"] == "cuda"]
 
 
-def used_gpus(server):
-    return [int(number) for number in re.findall(r"working on the stand-in's GPU (\d)", server.log)]
+def used_gpus(server, count):
+    """The GPU of each worker so far, once the log names at least that many."""
+    found = eventually(lambda: len(found := re.findall(r"on the stand-in's GPU (\d)", server.log)) >= count and found)
+    return list(map(int, found))
 
 
 def big_job(dataset, **changes):
@@ -32,11 +34,11 @@ class HandingOut(ServiceTest):
         self.assertEqual(server.train(small_job(dataset))["device"], "cpu")
         self.assertEqual(server.job(waiting)["state"], "queued")
         self.assertEqual([gpu["busy"] for gpu in gpus_of(server)], [True, True])
-        self.assertCountEqual(used_gpus(server), [3, 1])
+        self.assertCountEqual(used_gpus(server, 2), [3, 1])
 
         server.post(f"/v1/jobs/{running[1]}/stop")
         self.assertEqual([server.wait(job)["state"] for job in (running[1], waiting)], ["succeeded"] * 2)
-        self.assertEqual(used_gpus(server)[2], 1)
+        self.assertEqual(used_gpus(server, 3)[2], 1)
         self.assertNotIn("traind-cuda", Path(f"/proc/{server.process.pid}/maps").read_text())
 
     def test_a_job_waits_for_a_gpu_that_is_large_enough(self):
@@ -48,9 +50,9 @@ class HandingOut(ServiceTest):
         running, waiting = server.submit(endless_job(dataset, device="cuda")), server.submit(large)
         server.wait_for_step(running)
         server.train(small_job(dataset, device="cuda"))
-        self.assertEqual((used_gpus(server), server.job(waiting)["state"]), ([1, 0], "queued"))
+        self.assertEqual((used_gpus(server, 2), server.job(waiting)["state"]), ([1, 0], "queued"))
         server.post(f"/v1/jobs/{running}/cancel")
-        self.assertEqual(eventually(lambda: used_gpus(server)[2:]), [1])
+        self.assertEqual(used_gpus(server, 3)[2:], [1])
         server.post(f"/v1/jobs/{waiting}/cancel")
 
     def test_a_slow_survey_after_a_restart_holds_up_only_the_jobs_that_need_it(self):
@@ -63,7 +65,7 @@ class HandingOut(ServiceTest):
         server.start()
         server.train(small_job(dataset))
         server.post(f"/v1/jobs/{first}/cancel")
-        eventually(lambda: server.events("worker_cancelled"))
+        server.await_events("worker_cancelled")
         gate.unlink()
         server.wait_for_step(second)
 
@@ -123,9 +125,9 @@ class Faults(ServiceTest):
 
     def test_a_killed_worker_resumes_to_the_same_bits(self):
         spec = small_job(self.server.upload(moons())["id"], device="cuda")
-        spec["training"] |= {"epochs": 60, "checkpoint_seconds": 0.05}
-        killed = self.server.submit(spec)
-        self.server.wait_for_step(killed, 30)
+        spec["training"]["checkpoint_seconds"] = 0
+        with self.server.held_job(spec) as killed:
+            self.server.freeze_worker(killed, "checkpoint.previous")
         self.assertTrue(self.server.signal_worker(killed))
         resumed, calm = self.server.wait(killed), self.server.train(spec)
         self.assertEqual(resumed["attempts"], 2)

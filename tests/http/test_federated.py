@@ -3,9 +3,8 @@
 import json
 import subprocess
 
-from harness import PATIENCE, ROOT, SANITIZER, eventually
+from harness import ENDLESS_EPOCHS, PATIENCE, ROOT, SANITIZER, stop_and_repeat
 from modelling import ALL_ROWS, UNSCALED, ModellingTest, dense, graph, layer, mean, npy, shops
-from ranks import stop_and_repeat
 
 PARTIES = [shops(50, 1), shops(110, 2), shops(23, 3)]
 LINEAR = {"type": "linear"}
@@ -175,20 +174,20 @@ class Rounds(FederatedTest):
 class Resuming(FederatedTest):
     def test_kills_within_rounds_change_no_bit(self):
         model = graph(dense(64, "relu"), layer("batch_normalization"), layer("dropout", rate=0.1), dense(64), dense(1))
-        training, proximal = {"epochs": 10**6, "batch_size": 32, "checkpoint_seconds": 0.01}, {"proximal": {"mu": 0.01}}
+        training = {"epochs": ENDLESS_EPOCHS, "batch_size": 32, "checkpoint_seconds": 0.01}
         spec = self.spec(
             **self.among(local_epochs=2),
             model=model,
             training=training,
             threads=2,
             optimizer="adam",
-            regularization=proximal,
+            regularization={"proximal": {"mu": 0.01}},
         )
         job, step = self.server.submit(spec), 0
         for attempt in (2, 3):
             step = self.server.wait_for_step(job, step + 1)["progress"]["step"]
             self.assertTrue(self.server.signal_worker(job))
-            eventually(lambda attempt=attempt: len(self.server.events("job_started")) == attempt)
+            self.server.await_events("job_started", attempt)
         stopped, again = stop_and_repeat(self.server, job, self.server)
         self.assertEqual(self.variables(stopped), self.variables(again))
 
@@ -256,7 +255,7 @@ class Refusals(FederatedTest):
 
     def test_an_unfinished_job_keeps_its_parties_datasets(self):
         among = self.among()
-        job = self.server.submit(self.spec(**among, training={"epochs": 10**6}))
+        job = self.server.submit(self.spec(**among, training={"epochs": ENDLESS_EPOCHS}))
         self.assert_problem(self.server.request("DELETE", f"/v1/datasets/{among['federated']['parties'][2]}"), 409)
         self.server.post(f"/v1/jobs/{job}/cancel")
 

@@ -7,7 +7,7 @@ import random
 import statistics
 from pathlib import Path
 
-from harness import ROOT, SANITIZER, moons, to_csv, traind
+from harness import ROOT, moons, to_csv, traind
 from modelling import ModellingTest, codes, flatten
 
 NOISE = 20
@@ -212,13 +212,16 @@ class Training(GpTest):
 
     def test_raised_jitter_is_told_and_survives_a_restart(self):
         start = {"gp/inducing_points": [[0, 0, index // 2] for index in range(12)], "gp/variance": [1000]}
-        training = {"epochs": 30 if SANITIZER else 150, "batch_size": 1}
+        training = {"epochs": 2, "batch_size": 8, "checkpoint_seconds": 0}
         spec = self.gp_spec(wave(200), points=12, dtype="float32", init={"variables": start}, training=training)
-        calm, interrupted = self.server.train(spec), self.server.submit(spec)
+        calm = self.server.train(spec)
         self.assertIn("raised_jitter", codes(calm))
-        self.server.wait_for_step(interrupted)
-        self.server.restart()
+        with self.server.held_job(spec) as interrupted:
+            self.server.freeze_worker(interrupted, "checkpoint.previous")
+            self.server.kill()
+        self.server.start()
         resumed = self.server.wait(interrupted)
+        self.assertEqual(resumed["attempts"], 2)
         self.assertEqual((resumed["result"], resumed["warnings"]), (calm["result"], calm["warnings"]))
         self.assert_same_variables(resumed, self.variables(calm), 0)
 

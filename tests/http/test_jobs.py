@@ -121,11 +121,12 @@ class Following(ServiceTest):
         stream, drawn = connection.getresponse(), b""
         while drawn.count(b"\r") < 2:
             drawn += stream.read1()
-        self.assertRegex(drawn.decode(), r"^\[[. ]{20}\] \d+\.\d% epoch \d+/100000")
+            self.assertFalse(stream.isclosed(), drawn)
+        self.assertRegex(drawn.decode(), r"^\[[. ]{20}\] \d+\.\d% epoch \d+/10000000")
         job = self.server.post(self.path + "/stop?wait=100")
         self.assertEqual((job["state"], job["result"]["stop_reason"]), ("succeeded", "stopped"))
         last = stream.read().decode().split("\r")[-1]
-        self.assertRegex(last, r"^\[\.{20}\] 100\.0% Done\. epoch \d+/\d+ loss \d\.\d{3} *\n$")
+        self.assertRegex(last, r"^\[\.{20}\] 100\.0% Done\. epoch \d+/\d+ loss \d+\.\d{3} *\n$")
         self.assertEqual(self.server.request("GET", self.path + "/progress").text, last.rstrip() + "\n")
         self.assertEqual(len(self.server.predict(self.job, moons(3))["predictions"]), 3)
 
@@ -161,13 +162,14 @@ class Queue(ServiceTest):
         self.assertEqual(server.get("/v1/system")["jobs"], counts)
         server.post(f"/v1/jobs/{blocker}/cancel")
         server.wait(jobs[2])
-        self.assertEqual([event["job"] for event in server.events("job_started")], [blocker, jobs[1], jobs[4], jobs[2]])
+        started = [event["job"] for event in server.await_events("job_started", 4)]
+        self.assertEqual(started, [blocker, jobs[1], jobs[4], jobs[2]])
 
     def test_a_restart_keeps_the_order(self):
         server, dataset, _ = self.blocked_server()
         jobs = [server.submit(small_job(dataset, priority=priority)) for priority in (-2, -1, -2, -1)]
         server.restart()
-        eventually(lambda: len(server.events("job_started")) == 2)
+        server.await_events("job_started", 2)
         self.assertEqual([server.job(job)["queue_position"] for job in jobs], [3, 1, 4, 2])
 
     def test_a_full_queue_refuses(self):
@@ -248,4 +250,4 @@ class Queue(ServiceTest):
         self.assert_problem(server.request("GET", f"/v1/models/{first['model']}"), 404, "model_not_found")
         server.get(f"/v1/datasets/{first['dataset']}")
         server.delete(f"/v1/jobs/{again['id']}")
-        self.assertEqual(server.files(), [])
+        eventually(lambda: not server.files(), "the files to go")

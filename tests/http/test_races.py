@@ -60,7 +60,7 @@ class Races(ServiceTest):
         parameters = {"/optimizer/learning_rate": {"values": [1e-6, 0.01, 0.02]}}
         request = {"job": small_job(dataset, epochs=4), "parameters": parameters, "halving": {"factor": 2}}
         began = time.monotonic()
-        server.post("/v1/sweeps?wait=100", request)
+        server.request("POST", "/v1/sweeps?wait=100", request)  # it may have expired by the time of the reply
         lifetime = time.monotonic() - began
 
         def meddle(seed):

@@ -9,9 +9,9 @@ import unittest
 from unittest import mock
 
 import harness
-from harness import TRAIND, endless_job, eventually, moons, small_job, to_csv, traind
+from harness import TRAIND, endless_job, eventually, moons, small_job, stop_and_repeat, to_csv, traind
 from modelling import ALL_ROWS, ModellingTest, codes, dense, graph, layer, npy
-from ranks import MPI_ENVIRONMENT, epochs_of, lose_rank, on_ranks, rank_processes, stop_and_repeat
+from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, rank_processes
 
 NORMED = graph(dense(12, "relu"), layer("batch_normalization"), layer("dropout", rate=0.2), dense(1))
 
@@ -36,7 +36,9 @@ class SameModel(ModellingTest):
         spec = self.spec(**{"dtype": "float64", **changes})
         alone, shared = self.server.train(spec), self.server.train(on_ranks(spec, count))
         self.assertEqual(shared["attempts"], 1)
-        found, expected = ([job["result"], epochs_of(self.server, job), self.variables(job)] for job in (shared, alone))
+        found, expected = (
+            [job["result"], self.server.epochs(job["id"]), self.variables(job)] for job in (shared, alone)
+        )
         self.assert_close(numbers_in(found), numbers_in(expected), tolerance)
         self.assertEqual(codes(shared), codes(alone))
         return shared
@@ -114,7 +116,7 @@ class Lives(ModellingTest):
 
     def test_a_lost_rank_and_a_restart_change_no_bit(self):
         server = self.start_server()
-        training = {"epochs": 10**6, "batch_size": 19, "checkpoint_seconds": 0.02}
+        training = {"batch_size": 19, "checkpoint_seconds": 0.02}
         job = self.start_endless(server, model=NORMED, training=training)
         lose_rank(server, job, 1)
         server.restart()
@@ -124,7 +126,7 @@ class Lives(ModellingTest):
 
     def test_cancel_ends_all_the_ranks_and_gives_back_their_cores(self):
         job = self.start_endless(self.server, threads=1)
-        self.assertEqual(self.server.get("/v1/system")["workers"]["busy_cores"], 2)
+        eventually(lambda: self.server.get("/v1/system")["workers"]["busy_cores"] == 2)
         self.server.post(f"/v1/jobs/{job}/cancel")
         eventually(lambda: self.server.get("/v1/system")["workers"]["busy_cores"] == 0)
         eventually(lambda: not rank_processes(self.server), "the ranks to end")

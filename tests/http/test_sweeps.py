@@ -1,12 +1,24 @@
 """Sweeps: the points that they try, halving, their life in the service, and what they refuse."""
 
 import itertools
+import json
 import math
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ENDED, PATIENCE, ServiceTest, endless_job, eventually, moons, network, small_job, to_csv, traind
+from harness import (
+    ENDED,
+    ENDLESS_EPOCHS,
+    PATIENCE,
+    ServiceTest,
+    endless_job,
+    eventually,
+    moons,
+    network,
+    small_job,
+    traind,
+)
 
 RATE = "/optimizer/learning_rate"
 UNITS = "/model/layers/0/units"
@@ -43,10 +55,6 @@ class SweepTest(ServiceTest):
         sweep = self.wait(self.service.post("/v1/sweeps", request))
         self.assertEqual(sweep["state"], "succeeded", sweep["error"])
         return sweep
-
-    def curve(self, job):
-        epochs = self.service.get(f"/v1/jobs/{job}/metrics")["epochs"]
-        return [{**epoch, "seconds": None} for epoch in epochs]
 
 
 class Points(SweepTest):
@@ -129,7 +137,7 @@ class Halving(SweepTest):
     def test_the_best_go_on_from_their_checkpoints_and_the_rest_end(self):
         job = small_job(self.dataset, 9, schedule={"cosine": {}})
         sweep = self.run_sweep(over_rates(job, RATES, halving=HALVING))
-        curves = [self.curve(job) for job in column(sweep, "job")]
+        curves = [self.service.epochs(job) for job in column(sweep, "job")]
         self.assertEqual(column(sweep, "epochs"), list(map(len, curves)))
         field = range(9)
         for epochs, kept in [(1, 3), (3, 1)]:
@@ -145,7 +153,7 @@ class Halving(SweepTest):
         best = self.service.job(sweep["best"])
         alone = self.service.train(best["spec"])
         self.assertEqual((best["attempts"], best["result"]), (3, alone["result"]))
-        self.assertEqual(self.curve(best["id"]), self.curve(alone["id"]))
+        self.assertEqual(self.service.epochs(best["id"]), self.service.epochs(alone["id"]))
         self.assertEqual(self.service.variables(best["id"]), self.service.variables(alone["id"]))
 
     def test_a_job_that_names_only_its_target_can_be_halved(self):
@@ -244,7 +252,7 @@ class Life(SweepTest):
 
     def test_cancel_ends_every_trial_and_delete_frees_the_disk(self):
         self.use_own_server("--workers=1")
-        parameters = {"/training/epochs": {"values": [1, 100000, 100001]}}
+        parameters = {"/training/epochs": {"values": [1, ENDLESS_EPOCHS - 1, ENDLESS_EPOCHS]}}
         sweep = self.service.post("/v1/sweeps", {"job": endless_job(self.dataset, threads=1), "parameters": parameters})
         path, jobs = f"/v1/sweeps/{sweep['id']}", column(sweep, "job")
         self.service.wait_for_step(jobs[1])
@@ -266,7 +274,7 @@ class Life(SweepTest):
 
     def test_retention_takes_a_sweep_whole_and_spares_a_published_model(self):
         self.use_own_server("--workers=1")
-        parameters = {"/training/epochs": {"values": [1, 100000]}}
+        parameters = {"/training/epochs": {"values": [1, ENDLESS_EPOCHS]}}
         sweep = self.service.post("/v1/sweeps", {"job": endless_job(self.dataset, threads=1), "parameters": parameters})
         ended = self.service.wait(sweep["trials"][0]["job"])["id"]
         self.service.put("/v1/models/kept", {"model": ended})
@@ -281,27 +289,27 @@ class Life(SweepTest):
         self.assertEqual(self.service.get("/v1/jobs")["data"], [])
         self.assertEqual(len(self.service.predict("kept", moons(2))["predictions"]), 2)
 
-    def slow_request(self):
-        """Checking all its trials takes many seconds."""
-        header, rows = to_csv(moons(2000)).split(b"\n", 1)
-        job = small_job(self.service.upload(header + b"\n" + rows * 100)["id"])
-        return {"job": job, "parameters": {RATE: {"uniform": [0.1, 1]}}, "trials": 1000}
-
     def test_sweeps_that_are_being_checked_hold_up_neither_jobs_nor_a_shutdown(self):
         self.use_own_server()
-        request = self.slow_request()
-        with ThreadPoolExecutor(4) as pool:
-            sent = [pool.submit(self.service.request, "POST", "/v1/sweeps", request) for _ in range(4)]
-            self.service.train(small_job(self.dataset))
-            self.service.stop()
-        for response in sent:
-            self.assert_problem(response.result(), 503, "shutting_down")
+        stuck = self.service.upload(moons())["id"]
+        self.service.block_dataset(stuck)
+        body = json.dumps(over_rates(small_job(stuck), RATES))
+        connections = [self.service.connect() for _ in range(4)]
+        for connection in connections:
+            self.addCleanup(connection.close)
+            connection.request("POST", "/v1/sweeps", body)
+        eventually(self.service.children, "a check to begin")
+        self.service.train(small_job(self.dataset))
+        self.service.stop()
+        for connection in connections:
+            response = connection.getresponse()
+            self.assertEqual((response.status, json.load(response)["code"]), (503, "shutting_down"))
 
     def test_one_that_would_take_too_long_to_check_is_refused(self):
         self.use_own_server()
-        request = self.slow_request()
-        self.service.flags.append("--task-seconds=3")
+        self.service.flags.append("--task-seconds=0.001")
         self.service.restart()
+        request = {"job": small_job(self.dataset), "parameters": {RATE: {"uniform": [0.1, 1]}}, "trials": 1000}
         response = self.service.request("POST", "/v1/sweeps", request)
         self.assert_problem(response, 413, "took_too_long", ["1000 such trials", "--task-seconds"])
         self.assertEqual(self.service.get("/v1/jobs")["data"], [])
