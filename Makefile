@@ -15,7 +15,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) 
 LIBRARIES := jansson zlib
 LIBRARIES += libarchive expat libpng libjpeg icu-uc icu-i18n
 LIBRARIES += libprotobuf-c
-LIBRARIES += libmicrohttpd sqlite3 gnutls
+LIBRARIES += libmicrohttpd sqlite3 gnutls nettle
 
 CFLAGS ?= -O2 -g
 # Rows of tables leave their last members zero on purpose.

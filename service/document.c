@@ -11,7 +11,7 @@
 json_t *document_read(const char *path, Error *error) {
     Mapping file;
     if (!mapping_open(&file, path, error)) return NULL;
-    json_t *value = json_parse(file.bytes, (size_t)file.length, error);
+    json_t *value = json_parse_unbounded(file.bytes, (size_t)file.length, error);
     mapping_close(&file);
     return value;
 }

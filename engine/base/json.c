@@ -1,18 +1,20 @@
 #include "engine/base/json.h"
 
-#include "engine/base/json_plain.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
 #include <math.h>
 #include <stdarg.h>
 
+enum { CONTAINER_NODES = 3 };
+
 json_t *json_from_double(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *json_from_float(float value) {
-    return isfinite(value) ? json_real(strtod(text_from_float(value).text, NULL)) : json_null();
+    NumberText number = text_from_float(value);
+    return json_from_double(text_to_double(number.text, strlen(number.text), '.'));
 }
 
 json_t *json_from_bytes(const char *text, size_t length) {
@@ -52,20 +54,59 @@ bool json_lists_text(const json_t *array, const char *text) {
     return false;
 }
 
+bool json_refuse_depth(Error *error) {
+    return error_set(error, ERROR_MALFORMED, "json_too_deep", "JSON may nest at most %d levels", JSON_MAX_DEPTH);
+}
+
+/* jansson has no limits of its own, so the punctuation outside strings is counted first. Every key and value but the
+ * first follows a comma, a colon or an opening bracket. */
+static int64_t count_nodes(const char *text, size_t length, int64_t *deepest) {
+    int64_t nodes = 1, depth = *deepest = 0;
+    bool is_in_string = false;
+    for (size_t at = 0; at < length; at++) {
+        char byte = text[at];
+        is_in_string ^= byte == '"';
+        if (is_in_string) {
+            at += byte == '\\';
+            continue;
+        }
+        bool opens = byte == '[' || byte == '{';
+        nodes += opens ? CONTAINER_NODES : byte == ',' || byte == ':';
+        depth += opens - (byte == ']' || byte == '}');
+        *deepest = size_max(*deepest, depth);
+    }
+    return nodes;
+}
+
+int64_t json_count_nodes(const char *text, size_t length) {
+    return count_nodes(text, length, &(int64_t){0});
+}
+
+static bool check_tree_size(const char *text, size_t length, Error *error) {
+    int64_t depth, nodes = count_nodes(text, length, &depth);
+    if (depth > JSON_MAX_DEPTH) return json_refuse_depth(error);
+    return nodes <= JSON_MAX_NODES ||
+           error_set(error, ERROR_TOO_LARGE, "json_too_large",
+                     "JSON may have at most %d keys and values, where an object or an array counts as %d",
+                     JSON_MAX_NODES, CONTAINER_NODES);
+}
+
 json_t *json_parse(const char *text, size_t length, Error *error) {
+    return check_tree_size(text, length, error) ? json_parse_unbounded(text, length, error) : NULL;
+}
+
+json_t *json_parse_unbounded(const char *text, size_t length, Error *error) {
     static const char MARK[] = "\xEF\xBB\xBF";
     size_t skipped = length >= 3 && memcmp(text, MARK, 3) == 0 ? 3 : 0;
-    json_t *value = json_parse_plain(text + skipped, length - skipped);
-    if (value) return value;
     json_error_t fault;
-    value = json_loadb(text + skipped, length - skipped, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    json_t *value = json_loadb(text + skipped, length - skipped, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
     if (!value)
         error_set(error, ERROR_MALFORMED, "invalid_json", "not valid JSON at line %d, column %d: %s", fault.line,
                   fault.column, fault.text);
     return value;
 }
 
-static void append_string(Buffer *buffer, const char *text, size_t length) {
+void json_append_string(Buffer *buffer, const char *text, size_t length) {
     buffer_append(buffer, "\"", 1);
     size_t plain_from = 0;
     for (size_t i = 0; i < length; i++) {
@@ -87,7 +128,7 @@ bool json_append_members(Buffer *buffer, const char *separator, const json_t *ob
     json_t *member;
     json_object_foreach ((json_t *)object, key, member) {
         buffer_append_text(buffer, separator);
-        append_string(buffer, key, strlen(key));
+        json_append_string(buffer, key, strlen(key));
         buffer_append(buffer, ":", 1);
         json_append(buffer, member);
         separator = ",";
@@ -113,7 +154,7 @@ bool json_append(Buffer *buffer, const json_t *value) {
     case JSON_OBJECT: return append_object(buffer, value);
     case JSON_ARRAY: return append_array(buffer, value);
     case JSON_STRING:
-        append_string(buffer, json_string_value(value), json_string_length(value));
+        json_append_string(buffer, json_string_value(value), json_string_length(value));
         return !buffer->overflowed;
     case JSON_INTEGER: return buffer_format(buffer, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     case JSON_REAL: return buffer_append_text(buffer, text_from_double(json_real_value(value)).text);

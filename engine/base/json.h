@@ -22,11 +22,23 @@ bool json_flag_at(const json_t *object, const char *key);
 /* Whether an array has this text among its items. */
 bool json_lists_text(const json_t *array, const char *text);
 
-/* Skips a byte order mark and refuses repeated keys. A failure is ERROR_MALFORMED, with the line and column. */
+/* A node is a key or a value, and an object or an array counts as three. Each takes up to about 90 bytes. */
+enum { JSON_MAX_NODES = 1000000, JSON_MAX_DEPTH = 64 };
+
+/* For text from outside. Skips a byte order mark. A mistake, a repeated key or too much depth is ERROR_MALFORMED, and
+ * too many nodes are ERROR_TOO_LARGE; the limits are checked before any memory is taken. */
 json_t *json_parse(const char *text, size_t length, Error *error);
+/* The same with no limits, for a file of the server's or its operator's own. */
+json_t *json_parse_unbounded(const char *text, size_t length, Error *error);
+/* The nodes that parsing this text would make. */
+int64_t json_count_nodes(const char *text, size_t length);
+/* Sets the error for passing JSON_MAX_DEPTH, and returns false. */
+bool json_refuse_depth(Error *error);
 
 /* Compact, on one line, with each float in its fewest digits. */
 bool json_append(Buffer *buffer, const json_t *value);
+/* In quotes, and with its escapes. */
+void json_append_string(Buffer *buffer, const char *text, size_t length);
 /* An object without its braces, with `separator` before the first member. */
 bool json_append_members(Buffer *buffer, const char *separator, const json_t *object);
 bool json_write(FILE *stream, const json_t *value);

@@ -1,61 +1,26 @@
 #include "engine/base/text.h"
 
 #include <ctype.h>
-#include <float.h>
-#include <math.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+#include <unicode/utf8.h>
 
 enum { COMPARED_LENGTH = 20 };
 
-/* The length of the character at `bytes`, or 0 if it is cut short, overlong, a surrogate or past U+10FFFF. */
-static size_t character_length(const unsigned char *bytes, size_t available) {
-    static const uint32_t SMALLEST[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (bytes[0] < 0x80) return 1;
-    size_t length = bytes[0] >= 0xF8 ? 0 : bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : bytes[0] >= 0xC0 ? 2 : 0;
-    if (length == 0 || length > available) return 0;
-    uint32_t point = bytes[0] & (0x7Fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80) return 0;
-        point = point << 6 | (bytes[i] & 0x3Fu);
-    }
-    bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
-    return point < SMALLEST[length] || point > 0x10FFFF || is_surrogate ? 0 : length;
-}
-
 size_t text_valid_utf8_length(const char *text, size_t length) {
-    size_t at = 0;
-    while (at < length) {
-        size_t step = character_length((const unsigned char *)text + at, length - at);
-        if (step == 0) break;
-        at += step;
+    for (size_t at = 0; at < length;) {
+        size_t start = at;
+        UChar32 character;
+        U8_NEXT(text, at, length, character);
+        if (character < 0) return start;
     }
-    return at;
+    return length;
 }
 
 void text_repair_utf8(char *text, size_t length) {
     for (size_t at = 0; (at += text_valid_utf8_length(text + at, length - at)) < length;)
         text[at] = '?';
-}
-
-/* %g drops trailing zeros, so the search can start at the precision that the type always keeps. */
-NumberText text_from_double(double value) {
-    NumberText number;
-    for (int digits = fabs(value) < DBL_MIN ? 1 : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        bool is_written = snprintf(number.text, sizeof number.text, "%.*g", digits, value) > 0;
-        if (is_written && strtod(number.text, NULL) == value) break;
-    }
-    return number;
-}
-
-NumberText text_from_float(float value) {
-    NumberText number;
-    for (int digits = fabsf(value) < FLT_MIN ? 1 : FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
-        bool is_written = snprintf(number.text, sizeof number.text, "%.*g", digits, (double)value) > 0;
-        if (is_written && strtof(number.text, NULL) == value) break;
-    }
-    return number;
 }
 
 static size_t smaller(size_t a, size_t b) {
@@ -112,4 +77,13 @@ void suggestion_offer(Suggestion *suggestion, const char *name) {
     if (distance >= bound) return;
     suggestion->nearest = name;
     suggestion->distance = distance;
+}
+
+Advice suggestion_advice(const Suggestion *suggestion) {
+    Advice advice;
+    if (suggestion_is_likely(suggestion) || suggestion->has_more)
+        snprintf(advice.text, sizeof advice.text, "did you mean \"%.200s\"?", suggestion->nearest);
+    else
+        snprintf(advice.text, sizeof advice.text, "choose from %s", suggestion->offered);
+    return advice;
 }

@@ -27,9 +27,11 @@ typedef struct {
     char text[32];
 } NumberText;
 
-/* The fewest digits that read back to the same value; whole numbers have no point. */
+/* The fewest digits that read back to the same value, laid out as by printf's %g. Whole numbers have no point. */
 NumberText text_from_double(double value);
 NumberText text_from_float(float value);
+/* The double nearest to the number that the text starts with, or NaN. It takes no plus sign and no spaces. */
+double text_to_double(const char *text, size_t length, char decimal_mark);
 
 /* Finds, among the names offered, the one that a misspelt word most likely means. */
 typedef struct {
@@ -44,3 +46,10 @@ typedef struct {
 void suggestion_offer(Suggestion *suggestion, const char *name);
 /* Whether the nearest name is near enough to be what was meant. If not, `offered` helps more. */
 bool suggestion_is_likely(const Suggestion *suggestion);
+
+typedef struct {
+    char text[544];
+} Advice;
+
+/* `did you mean "x"?` if a name is near enough or not all could be listed, and otherwise `choose from a, b`. */
+Advice suggestion_advice(const Suggestion *suggestion);

@@ -173,9 +173,8 @@ static struct DatasetStorage *new_storage(int64_t rows, size_t column_count) {
 }
 
 static Dataset *index_columns(struct DatasetStorage *storage) {
-    if (storage->dataset.column_count > MOST_UNINDEXED_COLUMNS) storage->column_index = json_object();
-    for (int i = 0; storage->column_index && i < storage->dataset.column_count; i++)
-        name_index_add(storage->column_index, span_of(storage->columns[i].name), json_integer(i));
+    for (int i = 0; i < storage->dataset.column_count; i++)
+        name_index_add(&storage->names, &storage->arena, span_of(storage->columns[i].name));
     return &storage->dataset;
 }
 
@@ -238,7 +237,9 @@ static Dataset *borrow_spools(Import *import) {
             storage->readings[i].missing = arena_format(&import->arena, "%s", draft->reading.missing);
         attach_parts(&storage->columns[i], &draft->reading, parts);
     }
-    return index_columns(storage);
+    storage->names = import->names;
+    import->names = (NameIndex){0};
+    return &storage->dataset;
 }
 
 static Dataset *map_spools(Import *import) {
@@ -261,7 +262,8 @@ void dataset_close(Dataset *dataset) {
     struct DatasetStorage *storage = dataset->storage;
     mapping_close(&storage->mapping);
     json_decref(storage->directory);
-    json_decref(storage->column_index);
+    name_index_free(&storage->names);
+    arena_free(&storage->arena);
     import_free(storage->import);
     free(storage->columns);
     free(storage->readings);

@@ -11,7 +11,8 @@ struct DatasetStorage {
     Column *columns;
     Reading *readings;
     const json_t *warnings;
-    json_t *column_index; /* of their places; NULL if there are few */
+    NameIndex names;
+    Arena arena; /* for the names, unless they are the import's */
     Mapping mapping;
     json_t *directory;
     Import *import;

@@ -14,6 +14,9 @@
 #define DATA_MAX_PICTURE_SIDE 2048 /* after resizing */
 #define DATA_MAX_NESTING 3         /* of gzip and archives */
 
+/* The columns of a prediction that runs in the server, with no scratch folder. */
+#define DATA_MAX_IN_MEMORY_BYTES (INT64_C(32) << 20)
+
 /* What is unpacked, and what is stored, may each be DATA_FREE_BYTES plus so many times the upload, up to the maximum.
  * The ratios are what refuses a small bomb quickly. */
 #define DATA_FREE_BYTES (INT64_C(256) << 20)

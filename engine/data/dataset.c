@@ -3,6 +3,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 #include "engine/data/columnar.h"
 #include "engine/data/describe.h"
 #include "engine/data/formats/formats.h"
@@ -69,8 +70,7 @@ static bool save_columns(Import *import, json_t *origin) {
 
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
                        Error *error) {
-    int64_t bytes = total_bytes(sources, source_count);
-    Import *import = import_begin(options, NULL, folder, bytes, error);
+    Import *import = import_begin(options, NULL, folder, total_bytes(sources, source_count), error);
     import->is_described = true;
     Upload upload;
     upload_begin(&upload, sources, source_count, !json_flag_at(options, "is_hashed"));
@@ -80,7 +80,7 @@ json_t *dataset_create(const char *folder, const DataSource *sources, int source
         json_auto_t *origin = describe_origin(import, sources, source_count, options);
         /* Saving a file syncs its folder too. */
         if (save_columns(import, origin) && (!upload.needs_hash || dataset_save_sha256(folder, upload.sha256, error)))
-            description = describe_import(import, bytes, upload.sha256);
+            description = describe_import(import, upload.sha256);
     }
     import_free(import);
     return description;
@@ -104,18 +104,19 @@ static bool agrees_with_schema(const Dataset *dataset, const json_t *schema) {
     return true;
 }
 
-/* Takes the import. */
-static Dataset *read_unstored(Import *import, const DataSource *sources, int source_count) {
-    if (read_sources(import, sources, source_count)) return columnar_from_import(import);
+/* Takes the import, which may have failed. */
+static Dataset *dataset_of(Import *import) {
+    if (!error_is_set(import->error)) return columnar_from_import(import);
     import_free(import);
     return NULL;
 }
 
-static Dataset *read_again(const char *folder, const json_t *origin, const json_t *schema, const char *scratch_folder,
-                           Error *error) {
+/* Reads the uploaded files in a dataset's folder with the options of their upload. Free the import after an error too.
+ */
+static Import *import_again(const char *folder, const json_t *origin, const json_t *schema, const char *scratch_folder,
+                            char sha256[SHA256_TEXT_SIZE], Error *error) {
     const json_t *fields = json_object_get(origin, "fields");
     int count = count_sources(origin);
-    if (!upload_verify(folder, count, error)) return NULL;
     Arena arena = {0};
     DataSource *sources = arena_alloc(&arena, (size_t)count, sizeof *sources);
     for (int i = 0; i < count; i++)
@@ -123,9 +124,21 @@ static Dataset *read_again(const char *folder, const json_t *origin, const json_
                                   json_string_value(json_array_get(fields, (size_t)i))};
     Import *import =
         import_begin(json_object_get(origin, "options"), schema, scratch_folder, total_bytes(sources, count), error);
-    Dataset *dataset = read_unstored(import, sources, count);
+    import->is_described = !schema;
+    if (upload_verify(folder, count, sha256, error)) read_sources(import, sources, count);
     arena_free(&arena);
-    return dataset;
+    return import;
+}
+
+json_t *dataset_describe_again(const char *folder, const char *scratch_folder, Error *error) {
+    Dataset *stored = dataset_open(folder, error);
+    if (!stored) return NULL;
+    char sha256[SHA256_TEXT_SIZE];
+    Import *import = import_again(folder, origin_of(stored), NULL, scratch_folder, sha256, error);
+    json_t *description = error_is_set(error) ? NULL : describe_import(import, sha256);
+    import_free(import);
+    dataset_close(stored);
+    return description;
 }
 
 Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *scratch_folder, Error *error) {
@@ -133,15 +146,18 @@ Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *s
     if (!stored) return NULL;
     bool agrees = agrees_with_schema(stored, schema);
     if (agrees && columnar_verify(stored, error)) return stored;
-    Dataset *dataset = agrees ? NULL : read_again(folder, origin_of(stored), schema, scratch_folder, error);
+    char sha256[SHA256_TEXT_SIZE];
+    Dataset *dataset =
+        agrees ? NULL : dataset_of(import_again(folder, origin_of(stored), schema, scratch_folder, sha256, error));
     dataset_close(stored);
     return dataset;
 }
 
 bool dataset_verify(const char *folder, Error *error) {
     Dataset *stored = dataset_open(folder, error);
-    bool is_intact =
-        stored && columnar_verify(stored, error) && upload_verify(folder, count_sources(origin_of(stored)), error);
+    char sha256[SHA256_TEXT_SIZE];
+    bool is_intact = stored && columnar_verify(stored, error) &&
+                     upload_verify(folder, count_sources(origin_of(stored)), sha256, error);
     dataset_close(stored);
     return is_intact;
 }
@@ -150,36 +166,36 @@ Dataset *dataset_read(const DataSource *sources, int source_count, const json_t 
                       const char *scratch_folder, Error *error) {
     Import *import = import_begin(options, schema, scratch_folder, total_bytes(sources, source_count), error);
     import->is_for_one_use = true;
-    return read_unstored(import, sources, source_count);
+    read_sources(import, sources, source_count);
+    return dataset_of(import);
+}
+
+Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, const char *scratch_folder,
+                            Error *error) {
+    Span rows = {input->rows, (int64_t)input->rows_length};
+    Import *import = import_begin(NULL, schema, scratch_folder, rows.length, error);
+    import->is_for_one_use = true;
+    if (!scratch_folder) import->store.limit = DATA_MAX_IN_MEMORY_BYTES;
+    if (json_rows_read(import, rows)) import_finish(import);
+    if (text_equals(error->code, "invalid_json")) error->kind = ERROR_MALFORMED; /* a request's fault, not a file's */
+    return dataset_of(import);
 }
 
 Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error) {
-    Import *import = import_begin(NULL, schema, NULL, 0, error);
-    import->is_for_one_use = true;
-    if (json_rows_read(import, rows) && import_finish(import)) return columnar_from_import(import);
-    import_free(import);
-    return NULL;
-}
-
-static const Column *find_column(const Dataset *dataset, const char *name, bool may_be_loose) {
-    const json_t *index = dataset->storage->column_index,
-                 *places = index ? name_index_find(index, span_of(name)) : NULL;
-    size_t count = index ? json_array_size(places) : (size_t)dataset->column_count;
-    for (size_t i = 0; i < count; i++) {
-        const Column *column = &dataset->columns[index ? (size_t)json_integer_value(json_array_get(places, i)) : i];
-        if (may_be_loose ? column_names_match(span_of(column->name), span_of(name)) : strcmp(column->name, name) == 0)
-            return column;
-    }
-    return NULL;
+    char *text = json_to_text(rows);
+    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, text, strlen(text)}, schema, NULL, error);
+    free(text);
+    return dataset;
 }
 
 const Column *dataset_column(const Dataset *dataset, const char *name) {
-    return find_column(dataset, name, false);
+    int position = name_index_find(&dataset->storage->names, span_of(name));
+    return position >= 0 ? &dataset->columns[position] : NULL;
 }
 
 const Column *dataset_match_column(const Dataset *dataset, const char *name) {
-    const Column *column = dataset_column(dataset, name);
-    return column ? column : find_column(dataset, name, true);
+    int position = name_index_match(&dataset->storage->names, span_of(name));
+    return position >= 0 ? &dataset->columns[position] : NULL;
 }
 
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {

@@ -77,6 +77,8 @@ typedef struct {
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
                        Error *error);
 bool dataset_save_sha256(const char *folder, const char *sha256, Error *error);
+/* The description that dataset_create() gave, made anew from the uploaded files in `folder`, which it leaves alone. */
+json_t *dataset_describe_again(const char *folder, const char *scratch_folder, Error *error);
 
 Dataset *dataset_open(const char *folder, Error *error);
 /* The same, after checking all cells for damage. Where they disagree with the schema, the upload is read again. */
@@ -86,8 +88,28 @@ bool dataset_verify(const char *folder, Error *error);
 /* Parses files for one use. It leaves the sources alone, and leaves nothing in the scratch folder. */
 Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
                       const char *scratch_folder, Error *error);
-/* From [{column: value}], in memory, with no system call: the path of a one-row prediction. */
+
+/* The body of a request to predict or evaluate: a data file, {"rows": [{column: value}]} or {"dataset": id}. */
+typedef enum { INPUT_FILE, INPUT_ROWS, INPUT_DATASET } InputKind;
+
+typedef struct {
+    InputKind kind;
+    const char *rows; /* the JSON text of the array, borrowed from the body */
+    size_t rows_length;
+    int64_t row_count;
+    char dataset[128];
+} PredictionInput;
+
+/* Checks the syntax of a JSON body in one pass, and builds no tree. Only a data file may pass `max_json_bytes`. */
+bool prediction_input_parse(const char *body, size_t length, size_t max_json_bytes, PredictionInput *input,
+                            Error *error);
+/* Reads INPUT_ROWS, one row at a time. With no scratch folder it makes no system call, and fails with the code
+ * "dataset_too_large" if the columns outgrow DATA_MAX_IN_MEMORY_BYTES. */
+Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, const char *scratch_folder,
+                            Error *error);
+/* The same in memory, for rows that are already a tree. */
 Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error);
+
 void dataset_close(Dataset *dataset);
 
 /* NULL if there is none. */

@@ -39,12 +39,13 @@ static json_t *describe_column(const Draft *draft) {
     return description;
 }
 
-json_t *describe_import(const Import *import, int64_t bytes, const char *sha256) {
+json_t *describe_import(const Import *import, const char *sha256) {
     json_t *columns = json_array();
     for (int i = 0; i < import->draft_count; i++)
         json_array_append_new(columns, describe_column(import->drafts[i]));
     return json_pack("{s:s, s:I, s:I, s:s, s:o, s:O}", "format", import->format, "rows", (json_int_t)import->rows,
-                     "bytes", (json_int_t)bytes, "sha256", sha256, "columns", columns, "warnings", import->warnings);
+                     "bytes", (json_int_t)import->source_bytes, "sha256", sha256, "columns", columns, "warnings",
+                     import->warnings);
 }
 
 static json_t *dense_json(const Column *column, int axis, int64_t *index) {

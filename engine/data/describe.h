@@ -3,4 +3,4 @@
 
 #include "engine/data/import.h"
 
-json_t *describe_import(const Import *import, int64_t bytes, const char *sha256);
+json_t *describe_import(const Import *import, const char *sha256);

@@ -18,7 +18,6 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
     Import *import = memory_alloc(1, sizeof *import);
     *import = (Import){
         .schema = json_array_size(schema) > 0 ? schema : NULL,
-        .schema_index = json_array_size(schema) > MOST_UNINDEXED_COLUMNS ? json_object() : NULL,
         .error = error,
         .store = {.folder = folder,
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
@@ -27,11 +26,15 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
                   .lock = PTHREAD_MUTEX_INITIALIZER,
                   .writing = PTHREAD_MUTEX_INITIALIZER,
                   .file_length = CACHE_LINE /* for the header */},
+        .source_bytes = source_bytes,
         .unpacked_limit = allowance(source_bytes, DATA_MAX_UNPACKED_RATIO, DATA_MAX_UNPACKED_BYTES),
         .rows = -1,
-        .names = json_object(),
         .warnings = json_array(),
     };
+    for (size_t i = 0; i < json_array_size(schema); i++) {
+        const char *name = json_text_at(json_array_get(schema, i), "name");
+        name_index_add(&import->schema_names, &import->arena, span_of(name ? name : ""));
+    }
     options_decode(&import->options, options, &import->arena, error);
     return import;
 }
@@ -40,8 +43,8 @@ static bool refuse_unknown_column(Import *import, Span name) {
     Suggestion suggestion = {.word = arena_format(&import->arena, "%.*s", (int)name.length, name.bytes)};
     for (int i = 0; i < import->draft_count; i++)
         suggestion_offer(&suggestion, import->drafts[i]->name);
-    return import_refuse(import, "unknown_column", "types= names \"%s\", which is not a column; did you mean \"%s\"?",
-                         suggestion.word, suggestion.nearest);
+    return import_refuse(import, "unknown_column", "types= names \"%s\", which is not a column; %s", suggestion.word,
+                         suggestion_advice(&suggestion).text);
 }
 
 bool import_finish(Import *import) {
@@ -62,8 +65,8 @@ void import_free(Import *import) {
     spool_store_close(&import->store); /* first, as clearing a spool would also take it out of the file */
     for (int i = 0; i < import->draft_count; i++)
         draft_clear(import->drafts[i]);
-    json_decref(import->schema_index);
-    json_decref(import->names);
+    name_index_free(&import->schema_names);
+    name_index_free(&import->names);
     json_decref(import->warnings);
     arena_free(&import->arena);
     free(import);
@@ -87,16 +90,14 @@ static char *clean_name(Import *import, Span name) {
     return text;
 }
 
-/* `names` holds, for each name, the last suffix that a repeat of it was given. */
 static const char *unique_name(Import *import, const char *name) {
-    json_t *suffix = json_object_get(import->names, name);
-    const char *unique = name;
-    while (json_object_get(import->names, unique)) {
-        json_integer_set(suffix, json_integer_value(suffix) + 1);
-        unique = arena_format(&import->arena, "%s_%d", name, (int)json_integer_value(suffix));
-    }
-    if (suffix) import_warn(import, "repeated_name", "a second column named \"%s\" is now \"%s\"", name, unique);
-    json_object_set_new_nocheck(import->names, unique, json_integer(1));
+    int first = name_index_find(&import->names, span_of(name));
+    if (first < 0) return name;
+    const char *unique;
+    do
+        unique = arena_format(&import->arena, "%s_%d", name, ++import->drafts[first]->repeats + 1);
+    while (name_index_find(&import->names, span_of(unique)) >= 0);
+    import_warn(import, "repeated_name", "a second column named \"%s\" is now \"%s\"", name, unique);
     return unique;
 }
 
@@ -112,6 +113,7 @@ Draft *import_add_column(Import *import, Span name) {
     if (error_is_set(import->error)) return NULL;
     Draft *draft = arena_alloc(&import->arena, 1, sizeof *draft);
     draft->name = unique_name(import, clean_name(import, name));
+    name_index_add(&import->names, &import->arena, span_of(draft->name));
     draft->reading = reading_of_type(COLUMN_NUMBER);
     for (int part = 0; part < PART_COUNT; part++)
         draft->parts[part].store = &import->store;
@@ -120,9 +122,8 @@ Draft *import_add_column(Import *import, Span name) {
 }
 
 void import_drop_last_column(Import *import) {
-    Draft *draft = import->drafts[--import->draft_count];
-    json_object_del(import->names, draft->name);
-    draft_clear(draft);
+    name_index_remove_last(&import->names);
+    draft_clear(import->drafts[--import->draft_count]);
 }
 
 static TypeOverride *find_override(const Options *options, Span name) {
@@ -134,29 +135,11 @@ static TypeOverride *find_override(const Options *options, Span name) {
     return loose;
 }
 
-static Span name_in(const json_t *entry) {
-    const char *name = json_text_at(entry, "name");
-    return name ? span_of(name) : SPAN("");
-}
-
-static void index_schema(const json_t *schema, json_t *index) {
-    for (size_t i = 0; i < json_array_size(schema); i++)
-        name_index_add(index, name_in(json_array_get(schema, i)), json_incref(json_array_get(schema, i)));
-}
-
 const json_t *import_find_trained(const Import *import, Span name, size_t hint) {
-    const json_t *hinted = json_array_get(import->schema, hint), *candidates = import->schema, *loose = NULL;
-    if (hinted && span_equals(name_in(hinted), name)) return hinted;
-    if (import->schema_index) {
-        if (json_object_size(import->schema_index) == 0) index_schema(import->schema, import->schema_index);
-        candidates = name_index_find(import->schema_index, name);
-    }
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const json_t *entry = json_array_get(candidates, i);
-        if (span_equals(name_in(entry), name)) return entry;
-        if (!loose && column_names_match(name_in(entry), name)) loose = entry;
-    }
-    return loose;
+    const NameIndex *names = &import->schema_names;
+    bool is_hinted = hint < (size_t)names->count && span_equals(name_index_at(names, (int)hint), name);
+    int position = is_hinted ? (int)hint : name_index_match(names, name);
+    return position >= 0 ? json_array_get(import->schema, (size_t)position) : NULL;
 }
 
 Expectation import_expectation(Import *import, const char *name) {

@@ -4,6 +4,7 @@
 
 #include "engine/data/blob.h"
 #include "engine/data/data_limits.h"
+#include "engine/data/name_index.h"
 #include "engine/data/options.h"
 #include "engine/data/spool.h"
 
@@ -32,6 +33,7 @@ static inline void range_add(Range *range, double value) {
 
 typedef struct {
     const char *name;
+    int repeats; /* of its name among later columns */
     Reading reading;
     Spool parts[PART_COUNT];
     int64_t missing;
@@ -43,11 +45,11 @@ typedef struct {
 typedef struct {
     Options options;
     const json_t *schema;
-    json_t *schema_index; /* of a wide one's entries; filled when it is first needed */
+    NameIndex schema_names;
     Error *error;
     Arena arena;
     SpoolStore store;
-    int64_t unpacked, unpacked_limit;
+    int64_t source_bytes, unpacked, unpacked_limit;
 
     bool is_described;    /* statistics are wanted */
     bool is_for_one_use;  /* a column that the schema lacks can then only be copied to a reply */
@@ -58,7 +60,8 @@ typedef struct {
     int64_t rows; /* -1 until a reader knows */
     Draft **drafts;
     int draft_count;
-    json_t *names, *warnings;
+    NameIndex names;
+    json_t *warnings;
     bool has_made_up_names; /* the file gave none, so a schema may change them */
     bool has_pictures, has_workbook;
 } Import;

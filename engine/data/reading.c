@@ -5,8 +5,6 @@
 #include "engine/base/text.h"
 #include "engine/data/data_limits.h"
 
-#include <ctype.h>
-
 enum { MOST_PADDED_DIGITS = 30 };
 
 static const char *const TYPE_NAMES[] = {"number", "category", "text", "datetime", "tensor"};
@@ -124,43 +122,4 @@ bool reading_agrees(const Reading *stored, const Reading *wanted) {
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))
         return false;
     return spell_levels_alike(stored, wanted);
-}
-
-static Span skip_fillers(Span name) {
-    while (name.length > 0 && (name.bytes[0] == ' ' || name.bytes[0] == '_'))
-        name = span_after(name, 1);
-    return name;
-}
-
-bool column_names_match(Span a, Span b) {
-    for (;; a = span_after(a, 1), b = span_after(b, 1)) {
-        a = skip_fillers(a);
-        b = skip_fillers(b);
-        if (a.length == 0 || b.length == 0) return a.length == b.length;
-        if (tolower((unsigned char)a.bytes[0]) != tolower((unsigned char)b.bytes[0])) return false;
-    }
-}
-
-typedef struct {
-    char text[DATA_MAX_NAME_BYTES];
-} NameKey;
-
-static NameKey key_of(Span name) {
-    NameKey key;
-    size_t length = 0;
-    for (name = skip_fillers(name); name.length > 0 && length + 1 < sizeof key.text;
-         name = skip_fillers(span_after(name, 1)))
-        key.text[length++] = (char)tolower((unsigned char)name.bytes[0]);
-    key.text[length] = '\0';
-    return key;
-}
-
-void name_index_add(json_t *index, Span name, json_t *item) {
-    NameKey key = key_of(name);
-    if (!json_object_get(index, key.text)) json_object_set_new_nocheck(index, key.text, json_array());
-    json_array_append_new(json_object_get(index, key.text), item);
-}
-
-const json_t *name_index_find(const json_t *index, Span name) {
-    return json_object_get(index, key_of(name).text);
 }

@@ -46,13 +46,3 @@ bool reading_from_json(const json_t *entry, Reading *reading);
 bool reading_agrees(const Reading *stored, const Reading *wanted);
 
 bool column_type_from_name(Span name, ColumnType *type);
-/* Equal without case, spaces and underscores. */
-bool column_names_match(Span a, Span b);
-
-/* With more columns than this, names are looked up in an index: a JSON object. */
-enum { MOST_UNINDEXED_COLUMNS = 32 };
-
-/* Takes the item. */
-void name_index_add(json_t *index, Span name, json_t *item);
-/* The items of all names that match this one, and perhaps of others, in the order that they came. It may be NULL. */
-const json_t *name_index_find(const json_t *index, Span name);

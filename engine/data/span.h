@@ -1,6 +1,8 @@
 /* Borrowed bytes, with no NUL after them. */
 #pragma once
 
+#include "engine/base/arena.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -32,6 +34,13 @@ static inline Span span_after(Span span, int64_t count) {
 /* At most `count` bytes. */
 static inline Span span_first(Span span, int64_t count) {
     return (Span){span.bytes, span.length < count ? span.length : count};
+}
+
+/* The copy has a NUL after it. */
+static inline Span span_copy(Span span, Arena *arena) {
+    char *copy = (char *)arena_alloc(arena, (size_t)span.length + 1, 1);
+    memcpy(copy, span.bytes, (size_t)span.length);
+    return (Span){copy, span.length};
 }
 
 static inline bool span_equals(Span a, Span b) {

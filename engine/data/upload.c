@@ -33,17 +33,16 @@ static void hash_file(const char *path, Sha256 *hash, Error *error) {
     blob_close(&blob);
 }
 
-bool upload_verify(const char *folder, int source_count, Error *error) {
+bool upload_verify(const char *folder, int source_count, char sha256[SHA256_TEXT_SIZE], Error *error) {
     Error fault = {0};
     Sha256 *hash = sha256_create();
     for (int i = 0; i < source_count; i++)
         hash_file(upload_path(folder, i).text, hash, &fault);
-    char found[SHA256_TEXT_SIZE];
-    sha256_finish(hash, found);
+    sha256_finish(hash, sha256);
     sha256_free(hash);
     Blob recorded;
     bool is_intact =
-        blob_open(&recorded, sha256_path(folder).text, &fault) && span_equals(recorded.span, span_of(found));
+        blob_open(&recorded, sha256_path(folder).text, &fault) && span_equals(recorded.span, span_of(sha256));
     blob_close(&recorded);
     if (error_is_set(&fault) && fault.kind != ERROR_NOT_FOUND)
         return error_set(error, fault.kind, fault.code, "%s", fault.detail);

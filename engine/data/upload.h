@@ -23,5 +23,5 @@ void upload_begin(Upload *upload, const DataSource *sources, int source_count, b
 /* Moves the sources into the folder, which the caller then syncs. A NULL folder gives up, and returns false. */
 bool upload_finish(Upload *upload, const char *folder, Error *error);
 Path upload_path(const char *folder, int index);
-/* Compares the sources in a folder with what dataset_save_sha256() recorded there. */
-bool upload_verify(const char *folder, int source_count, Error *error);
+/* Hashes the sources in a folder, and compares that with what dataset_save_sha256() recorded there. */
+bool upload_verify(const char *folder, int source_count, char sha256[SHA256_TEXT_SIZE], Error *error);

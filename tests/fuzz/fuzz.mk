@@ -18,7 +18,11 @@ build/fuzz/objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(LANGUAGE) -w $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
-build/fuzz/libfuzzed.a: $(FUZZ_SHARED:%.c=build/fuzz/objects/%.o)
+build/fuzz/objects/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(WRAPPER_LANGUAGE) -w $(FUZZ_FLAGS) $(WRAPPER_SANITIZER) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+build/fuzz/libfuzzed.a: $(FUZZ_SHARED:%.c=build/fuzz/objects/%.o) $(WRAPPER_SOURCES:%.cpp=build/fuzz/objects/%.o)
 	@rm -f $@
 	$(AR) rcs $@ $^
 

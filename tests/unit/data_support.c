@@ -30,11 +30,16 @@ Path data_save(Span content) {
     return path;
 }
 
-json_t *data_json(const char *text) {
-    if (!text) return NULL;
+static char *with_double_quotes(const char *text) {
     char *copy = memory_copy_text(text);
     for (char *quote = copy; (quote = strchr(quote, '\''));)
         *quote = '"';
+    return copy;
+}
+
+json_t *data_json(const char *text) {
+    if (!text) return NULL;
+    char *copy = with_double_quotes(text);
     Error error = {0};
     json_t *value = json_parse(copy, strlen(copy), &error);
     free(copy);
@@ -115,6 +120,14 @@ void data_check_bytes(Span content, DataCase expected) {
     json_auto_t *schema = expected.training ? data_schema(span_of(expected.training), NULL) : NULL;
     Error error = {0};
     data_check_result(data_read(content, expected.options, schema, &error), &error, expected);
+}
+
+void data_check_rows(const json_t *schema, DataCase expected) {
+    char *rows = with_double_quotes(expected.content);
+    Error error = {0};
+    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, rows, strlen(rows)}, schema, NULL, &error);
+    free(rows);
+    data_check_result(dataset, &error, expected);
 }
 
 void data_check_and_free(Buffer file, DataCase expected) {

@@ -38,6 +38,8 @@ void data_check_bytes(Span content, DataCase expected);
 void data_check_and_free(Buffer file, DataCase expected);
 /* Takes the dataset, which is NULL after an error. */
 void data_check_result(Dataset *dataset, const Error *error, DataCase expected);
+/* The content is the rows of a request. */
+void data_check_rows(const json_t *schema, DataCase expected);
 void data_check_all(const DataCase *cases, size_t count);
 #define DATA_CHECK_ALL(cases) data_check_all(cases, COUNT_OF(cases))
 

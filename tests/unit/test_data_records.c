@@ -33,6 +33,16 @@ static void test_forms_of_json(void **state) {
         {"// note\n[{\"a\": 1}]", .error = "not valid JSON in line 1"},
         {"[1, 2]", .error = "not a row"},
         {"[]", .error = "no rows"},
+        {"[{\"a\": 1, \"b\": 2, \"a\": null}]", .error = "row 1 has the key \"a\" twice"},
+        {"[{\"a\": \"\\udc00\"}]", .error = "not valid Unicode"},
+        {"[{\"a\": 01}]", .error = "not valid JSON"},
+        {"[{\"a\": 1.}]", .error = "not valid JSON"},
+        {"[{\"a\": -Infinity}, {\"a\": 1e999}, {\"a\": -0}]", .table = "['a'], [null], [null], [0]",
+         .warning = "2 cells"},
+        {"[{\"t\": [{\"k\": [1.0, 1e2]}, \"\\u00e9\", NaN, []]}]",
+         .table = "['t'], ['[{\\'k\\':[1,100]},\\'é\\',null,[]]']"},
+        {"[{\"t\": [[1], []]}, {\"t\": [1, [2]]}, {\"t\": [[[[[[[1]]]]]]]}, {\"t\": []}]",
+         .table = "['t'], ['[[1],[]]'], ['[1,[2]]'], ['[[[[[[[1]]]]]]]'], [null]"},
     };
     DATA_CHECK_ALL(CASES);
 }
@@ -169,13 +179,46 @@ static void test_rows_are_read_as_in_training(void **state) {
         {"[{'features': {'2000': 1}}]", .training = "1 2000:1\n", .error = "[2000]"},
         {"[{'n': 1, 'x': [1]}, {'n': 2, 'x': [1, 2]}]", .training = "n\n1\n",
          .table = "['n', 'x'], [1, '[1]'], [2, '[1,2]']"},
+        {"[{'n': 1, 'id': 18446744073709551615, 'note': 'a\\u0000b', 'x\\u0000': 1e999}]", .training = "n\n1\n",
+         .table = "['n', 'id', 'note', 'x'], [1, '18446744073709551615', 'ab', null]"},
+        {"[[1]]", .training = "n\n1\n", .error = "item 1"},
         {"[{'n': 1}, 5]", .training = "n\n1\n", .error = "item 2"},
         {"[]", .training = "n\n1\n", .error = "no rows"},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
-        json_auto_t *schema = data_schema(span_of(CASES[i].training), NULL), *rows = data_json(CASES[i].content);
+        json_auto_t *schema = data_schema(span_of(CASES[i].training), NULL);
+        data_check_rows(schema, CASES[i]);
+    }
+}
+
+static void test_the_bodies_of_a_prediction(void **state) {
+    (void)state;
+    static const struct {
+        const char *body, *error;
+        InputKind kind;
+    } CASES[] = {
+        {"\uFEFF {\"rows\": [{\"a\": [1]}, {}]}\n", "", INPUT_ROWS},
+        {"{\"dataset\": \"ds_1\"}", "", INPUT_DATASET},
+        {"a,b\n1,2\n", "", INPUT_FILE},
+        {"{\"a\": NaN}", "", INPUT_FILE},
+        {"{\"rows\": 1, \"dataset\": \"x\"}\n{\"rows\": 2, \"dataset\": \"y\"}", "", INPUT_FILE},
+        {"{\"rows\": {}}", "invalid_inputs"},
+        {"{\"rows\": [], \"rows\": []}", "invalid_inputs"},
+        {"{\"dataset\": \"ds_1\\u0000\"}", "invalid_inputs"},
+        {"{\"rows\": [{}]} {}", "invalid_json"},
+        {"{\"rows\": [{}", "invalid_json"},
+        {"{\"rows\": [{\"a\": \"a text that goes on for more bytes than are allowed\"}]}", "body_too_large"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         Error error = {0};
-        data_check_result(dataset_from_rows(rows, schema, &error), &error, CASES[i]);
+        PredictionInput input;
+        bool is_parsed = prediction_input_parse(CASES[i].body, strlen(CASES[i].body), 40, &input, &error);
+        assert_string_equal(error.code, CASES[i].error);
+        if (is_parsed) assert_int_equal(input.kind, CASES[i].kind);
+        if (is_parsed && input.kind == INPUT_DATASET) assert_string_equal(input.dataset, "ds_1");
+        if (!is_parsed || input.kind != INPUT_ROWS) continue;
+        assert_int_equal(input.row_count, 2);
+        assert_true(span_equals((Span){input.rows, (int64_t)input.rows_length}, SPAN("[{\"a\": [1]}, {}]")));
     }
 }
 
@@ -274,6 +317,7 @@ int main(void) {
         cmocka_unit_test(test_the_limits_on_keys),
         cmocka_unit_test(test_a_key_that_first_comes_late),
         cmocka_unit_test(test_libsvm),
+        cmocka_unit_test(test_the_bodies_of_a_prediction),
         cmocka_unit_test(test_a_wide_model_finds_its_columns_in_any_order_and_spelling),
         cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),
         cmocka_unit_test(test_files_are_read_as_in_training),

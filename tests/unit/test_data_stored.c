@@ -30,7 +30,7 @@ static Path create(Span content, json_t **description) {
 static void test_the_description(void **state) {
     (void)state;
     json_auto_t *description = NULL;
-    create(SPAN("n,c\n1,x\n,y\n4,y\n"), &description);
+    Path folder = create(SPAN("n,c\n1,x\n,y\n4,y\n"), &description);
     json_auto_t *expected = data_json("{'format': 'csv', 'rows': 3, 'bytes': 15, 'warnings': [],"
                                       " 'sha256': 'fa5009f4318ceae595e96e4b549df3886aa786e3ad7d25038487d90d35c496dd',"
                                       " 'columns': [{'name': 'n', 'type': 'number', 'shape': [], 'missing': 1, "
@@ -38,6 +38,8 @@ static void test_the_description(void **state) {
                                       " {'name': 'c', 'type': 'category', 'shape': [], 'missing': 0, 'distinct': 2,"
                                       " 'top': [{'value': 'y', 'count': 2}, {'value': 'x', 'count': 1}]}]}");
     if (!json_equal(description, expected)) fail_msg("%s", json_to_text(description));
+    json_auto_t *again = dataset_describe_again(folder.text, data_folder(), &(Error){0});
+    assert_true(json_equal(again, expected));
 }
 
 static void test_parts_are_joined_and_can_be_read_again(void **state) {
@@ -97,11 +99,10 @@ static void test_a_model_keeps_that_the_year_came_first(void **state) {
     (void)state;
     Path folder = create(SPAN("day\n24/03/15\n"), NULL);
     json_auto_t *schema = data_schema(SPAN("day\n23/01/02\n"), "{'date_order': 'year_first'}");
-    json_auto_t *rows = data_json("[{'day': '24/03/15'}]");
     Error error = {0};
-    DataCase expected = {.table = "['day'], ['2024-03-15']"};
+    DataCase expected = {"[{'day': '24/03/15'}]", .table = "['day'], ['2024-03-15']"};
     data_check_result(dataset_open_as(folder.text, schema, data_folder(), &error), &error, expected);
-    data_check_result(dataset_from_rows(rows, schema, &error), &error, expected);
+    data_check_rows(schema, expected);
     data_check_result(data_read(SPAN("day\n15/03/24\n"), "{'date_order': 'day_first'}", schema, &error), &error,
                       expected);
 }

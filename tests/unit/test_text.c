@@ -1,6 +1,5 @@
 /* Text in engine/base: UTF-8, numbers, suggestions, JSON, CSV and the words of errors. */
 #include "engine/base/csv.h"
-#include "engine/base/json_plain.h"
 #include "engine/base/text.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/draw.h"
@@ -33,6 +32,10 @@ static void test_numbers_take_few_digits(void **state) {
     assert_string_equal(text_from_double(0x1p-1074).text, "5e-324");
     assert_string_equal(text_from_float(0.1f).text, "0.1");
     assert_string_equal(text_from_float(16777216).text, "16777216");
+    static const char *const AS_PRINTF_DOES[] = {
+        "-0", "0.0001", "1e-05", "100000000000000", "1e+15", "1234567890123456", "1.234567890123456e+16", "-inf"};
+    for (size_t i = 0; i < COUNT_OF(AS_PRINTF_DOES); i++)
+        assert_string_equal(text_from_double(strtod(AS_PRINTF_DOES[i], NULL)).text, AS_PRINTF_DOES[i]);
     assert_json_new(json_from_float(0.3f), "0.3");
     assert_json_new(json_from_float(INFINITY), "null");
     assert_json_new(json_from_double(NAN), "null");
@@ -63,6 +66,13 @@ static void test_the_nearest_name(void **state) {
             suggestion_offer(&suggestion, NAMES[name]);
         assert_string_equal(suggestion.nearest, CASES[i][1]);
     }
+    Suggestion near = {"shp"}, far = {"elephant"};
+    for (size_t name = 0; name < 2; name++) {
+        suggestion_offer(&near, NAMES[name]);
+        suggestion_offer(&far, NAMES[name]);
+    }
+    assert_string_equal(suggestion_advice(&near).text, "did you mean \"ship\"?");
+    assert_string_equal(suggestion_advice(&far).text, "choose from ship, shop");
     json_auto_t *long_word = json_sprintf("%1000s", "a");
     Suggestion suggestion = {json_string_value(long_word)};
     suggestion_offer(&suggestion, suggestion.word);
@@ -98,27 +108,27 @@ static void test_json_is_parsed_strictly(void **state) {
     assert_json_new(data_json("\xEF\xBB\xBF[1]"), "[1]");
 }
 
-/* Random edits of a document, most of which break it. */
-static void test_the_plain_parser_agrees_with_jansson_or_declines(void **state) {
+static const char *verdict_on_repeats(const char *start, const char *repeated, int count, const char *end) {
+    static Error error;
+    Buffer text = {.limit = SIZE_HUGE};
+    buffer_append_text(&text, start);
+    for (int i = 0; i < count; i++)
+        buffer_append_text(&text, repeated);
+    buffer_append_text(&text, end);
+    error = (Error){0};
+    json_decref(json_parse(text.bytes, text.length, &error));
+    buffer_free(&text);
+    return error.code;
+}
+
+static void test_a_tree_is_bounded(void **state) {
     (void)state;
-    static const char START[] = "{\"a\": [0, -0.0, 12.5, -3e-7, 0.12349999696016312, 123456789012345],\n"
-                                "\"b\": {\"é\": \"x y\", \"\": [[], {}, true, false, null]}, \"c\": -10}";
-    static const char BYTES[] = "{}[],:\"\\ \t-+.eE0019abc\xC3\0";
-    Draws draws = {9};
-    int accepted = 0;
-    for (int trial = 0; trial < 20000; trial++) {
-        char text[sizeof START - 1];
-        memcpy(text, START, sizeof text);
-        for (int edit = 0; edit < trial % 4; edit++)
-            text[draw_between(&draws, 0, sizeof text - 1)] = BYTES[draw_between(&draws, 0, sizeof BYTES - 2)];
-        size_t length = trial % 8 == 7 ? (size_t)draw_between(&draws, 0, sizeof text) : sizeof text;
-        json_auto_t *plain = json_parse_plain(text, length);
-        json_auto_t *full = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, NULL);
-        assert_true(!plain || json_equal(plain, full));
-        accepted += plain && trial % 4;
-        if (trial == 0) assert_true(signbit(json_real_value(json_array_get(json_object_get(plain, "a"), 1))));
-    }
-    assert_in_range(accepted, 500, 10000);
+    assert_string_equal(verdict_on_repeats("[", "null,", JSON_MAX_NODES - 4, "0]"), "");
+    assert_string_equal(verdict_on_repeats("[", "null,", JSON_MAX_NODES - 3, "0]"), "json_too_large");
+    assert_string_equal(verdict_on_repeats("[", "{},", JSON_MAX_NODES / 3, "0]"), "json_too_large");
+    assert_string_equal(verdict_on_repeats("[\"\\\\\", \"\\\"", "{[,", JSON_MAX_NODES / 3, "\"]"), "");
+    assert_string_equal(verdict_on_repeats("", "[", JSON_MAX_DEPTH, ""), "invalid_json");
+    assert_string_equal(verdict_on_repeats("", "[", JSON_MAX_DEPTH + 1, ""), "json_too_deep");
 }
 
 static void test_a_warning_is_given_once(void **state) {
@@ -165,7 +175,7 @@ int main(void) {
         cmocka_unit_test(test_the_nearest_name),
         cmocka_unit_test(test_json_is_written_compactly_with_its_escapes),
         cmocka_unit_test(test_json_is_parsed_strictly),
-        cmocka_unit_test(test_the_plain_parser_agrees_with_jansson_or_declines),
+        cmocka_unit_test(test_a_tree_is_bounded),
         cmocka_unit_test(test_a_warning_is_given_once),
         cmocka_unit_test(test_csv_cells_are_quoted_and_never_formulas),
         cmocka_unit_test(test_an_error_keeps_its_first_cause_and_stays_utf8),

@@ -1,7 +1,6 @@
 #include "engine/data/cells/survey.h"
 
 #include "engine/base/memory.h"
-#include "engine/data/cells/tensor_cell.h"
 
 #include <ctype.h>
 
@@ -74,8 +73,7 @@ bool survey_only_counts(const Survey *survey, const Value *value) {
 }
 
 static void add_tensor(Survey *survey, const Value *value) {
-    Shape shape;
-    tensor_cell_shape(value->tensor, &shape);
+    Shape shape = value->tensor->shape;
     if (survey->kinds[VALUE_TENSOR].count == 1) survey->shape = shape;
     survey->is_ragged |= !shape_fits(shape, survey->shape);
 }

@@ -1,6 +1,5 @@
 #include "engine/data/cells/table.h"
 
-#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/data/cells/writer.h"
 
@@ -37,6 +36,15 @@ void table_free(Table *table) {
         writer_free(&table->columns[i]->writer);
 }
 
+/* The rows of a prediction are nearly always read as training's were, and then a few of them need only one scan. */
+static void write_as_in_training(TableColumn *column) {
+    Reading reading = column->writer.expectation.reading;
+    if (reading.type == COLUMN_TENSOR) reading.element = ELEMENT_FLOAT64;
+    writer_restart(&column->writer, &reading);
+    column->writer.dictionary.memory_limit = SMALLEST_DICTIONARY_BYTES;
+    column->is_written = true;
+}
+
 int table_add_column(Table *table, Span name) {
     Import *import = table->import;
     Draft *draft = import_add_column(import, name);
@@ -44,6 +52,7 @@ int table_add_column(Table *table, Span name) {
     TableColumn *column = arena_alloc(&import->arena, 1, sizeof *column);
     writer_init(&column->writer, import, draft, table->unit);
     column->rows = table->rows;
+    if (column->writer.expectation.is_trained && table->rows == 0) write_as_in_training(column);
     *ARENA_PUSH(&import->arena, table->columns, table->column_count) = column;
     return table->column_count - 1;
 }
@@ -98,15 +107,20 @@ bool table_check_cell(Table *table, int column, int64_t place, Span text) {
 
 /* In a table of text, a tensor is written as JSON. */
 static void put_tensor_text(TableColumn *column, const Value *value, int64_t place) {
-    json_auto_t *cell = json_loadb(value->text.bytes, (size_t)value->text.length, 0, NULL);
-    put_value(column, cell ? &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell} : value, place);
+    TensorCell cell = {0};
+    Value tensor = {.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = &cell};
+    put_value(column, tensor_cell_parse(&cell, value->text) ? &tensor : value, place);
+    buffer_free(&cell.numbers);
 }
 
 static void put_text(TableColumn *column, Span text, int64_t place) {
     Value value;
     value_from_text(&value, text, missing_spellings(column));
     if (column->writer.expectation.reading.is_year_first) value_put_year_first(&value);
-    (column->writer.expectation.reading.type == COLUMN_TENSOR ? put_tensor_text : put_value)(column, &value, place);
+    if (column->writer.expectation.reading.type == COLUMN_TENSOR)
+        put_tensor_text(column, &value, place);
+    else
+        put_value(column, &value, place);
 }
 
 void table_put_text(Table *table, int index, Span text) {
@@ -122,23 +136,19 @@ void table_put_number(Table *table, int index, double number) {
     put_value(column, &value, table->place);
 }
 
-/* As text, an integer keeps the digits that a double would lose, and a list that is no tensor keeps its items. */
-static void put_as_text(Table *table, int index, const json_t *cell) {
-    char *text = json_to_text(cell);
-    table_put_text(table, index, span_of(text));
-    free(text);
-}
-
-static void put_container(Table *table, int index, const json_t *cell) {
-    Shape shape;
+void table_put_container(Table *table, int index, const TensorCell *cell) {
     bool is_expected = table->columns[index]->writer.expectation.reading.type == COLUMN_TENSOR;
-    if (json_is_array(cell) && json_array_size(cell) == 0) return;
-    if (!is_expected && !tensor_cell_shape(cell, &shape)) {
-        put_as_text(table, index, cell);
+    bool is_empty_array = !cell->is_object && cell->counts[0] == 0;
+    if (is_empty_array) return;
+    if (is_expected || (cell->is_tensor && !cell->is_object)) {
+        TableColumn *column = claim(table, index);
+        if (column) put_value(column, &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell}, table->place);
         return;
     }
-    TableColumn *column = claim(table, index);
-    if (column) put_value(column, &(Value){.kind = VALUE_TENSOR, .text = SPAN(""), .tensor = cell}, table->place);
+    Buffer text = {.limit = SIZE_HUGE};
+    tensor_cell_print(cell, &text);
+    table_put_text(table, index, (Span){buffer_text(&text), (int64_t)text.length});
+    buffer_free(&text);
 }
 
 /* JSON has types of its own, so an id that was sent as the text "42" goes back as that. */
@@ -149,18 +159,15 @@ static void expect_texts_if_copied(Expectation *expectation) {
     expectation->reading.missing = "";
 }
 
-void table_put_json(Table *table, int index, const json_t *cell) {
-    if (json_is_string(cell)) expect_texts_if_copied(&table->columns[index]->writer.expectation);
-    if (json_is_string(cell))
-        table_put_text(table, index, (Span){json_string_value(cell), (int64_t)json_string_length(cell)});
-    else if (json_is_boolean(cell))
-        table_put_text(table, index, json_is_true(cell) ? SPAN("true") : SPAN("false"));
-    else if (json_is_integer(cell) && fabs(json_number_value(cell)) >= 0x1p53)
-        put_as_text(table, index, cell);
-    else if (json_is_number(cell))
-        table_put_number(table, index, json_number_value(cell));
-    else if (json_is_array(cell) || json_is_object(cell))
-        put_container(table, index, cell);
+void table_put_json(Table *table, int index, const JsonToken *token) {
+    if (token->kind == TOKEN_NULL || table->columns[index]->is_settled) return;
+    if (token->kind == TOKEN_STRING) expect_texts_if_copied(&table->columns[index]->writer.expectation);
+    double number = token->kind == TOKEN_NUMBER ? json_token_number(token) : NAN;
+    /* As text, a long integer keeps the digits that a double would lose. */
+    if (isnan(number) || (fabs(number) >= 0x1p53 && json_token_is_integer(token)))
+        table_put_text(table, index, token->text);
+    else
+        table_put_number(table, index, number);
 }
 
 bool table_end_row(Table *table) {
@@ -300,11 +307,14 @@ static bool decide(Table *table) {
 }
 
 bool table_fill(Table *table, TableScan *scan, void *reader) {
-    if (!scan_rows(table, scan, reader, size_max(SAMPLE_CELLS / size_max(table->column_count, 100), 1))) return false;
-    decide(table);
-    do {
+    int64_t sample_rows = size_max(SAMPLE_CELLS / size_max(table->column_count, 100), 1);
+    if (!scan_rows(table, scan, reader, sample_rows)) return false;
+    for (int i = 0; i < table->column_count && table->rows == sample_rows; i++)
+        table->columns[i]->is_written = false; /* more rows may follow the sample */
+    while (!decide(table) || table->rows == table->row_limit) {
+        if (table->rows > DATA_MAX_ROWS) break;
         if (!scan_rows(table, scan, reader, DATA_MAX_ROWS + 1)) return false;
-    } while (!decide(table));
+    }
     for (int i = 0; i < table->column_count; i++)
         writer_finish(&table->columns[i]->writer, &table->columns[i]->survey);
     return import_set_rows(table->import, table->rows);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/data/cells/batcher.h"
+#include "engine/data/cells/tensor_cell.h"
 #include "engine/data/import.h"
 
 typedef struct Table Table;
@@ -31,7 +32,10 @@ void table_expect_labels(Table *table, int column);
 void table_begin_row(Table *table, int64_t place);
 void table_put_text(Table *table, int index, Span text);
 void table_put_number(Table *table, int index, double number);
-void table_put_json(Table *table, int index, const json_t *cell);
+/* For a null, a boolean, a number or a string. */
+void table_put_json(Table *table, int index, const JsonToken *token);
+/* For a JSON array or object. One that is no tensor is kept as its text. */
+void table_put_container(Table *table, int index, const TensorCell *cell);
 bool table_end_row(Table *table);
 
 /* Adds the next row to the batch, after checking each cell that may be too long. False at the end, and after an error.

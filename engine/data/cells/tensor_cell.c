@@ -1,22 +1,90 @@
 #include "engine/data/cells/tensor_cell.h"
 
+#include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 #include "engine/data/cells/numeral.h"
 
-static bool has_shape(const json_t *cell, const Shape *shape, int axis) {
-    if (axis == shape->rank) return json_is_number(cell) || json_is_null(cell);
-    if (!json_is_array(cell) || (int64_t)json_array_size(cell) != shape->sizes[axis]) return false;
-    for (size_t i = 0; i < json_array_size(cell); i++)
-        if (!has_shape(json_array_get(cell, i), shape, axis + 1)) return false;
+void tensor_cell_begin(TensorCell *cell, const JsonToken *bracket) {
+    buffer_clear(&cell->numbers);
+    cell->numbers.limit = SIZE_HUGE;
+    *cell = (TensorCell){.json = bracket->text,
+                         .is_object = bracket->kind == TOKEN_OBJECT,
+                         .is_tensor = true,
+                         .numbers = cell->numbers,
+                         .depth = bracket->depth};
+}
+
+static void add_number(TensorCell *cell, double number) {
+    cell->is_tensor = cell->is_tensor && !isinf(number) && buffer_append(&cell->numbers, &number, sizeof number);
+}
+
+static void add_to_object(TensorCell *cell, const JsonToken *token) {
+    if (token->kind == TOKEN_KEY)
+        add_number(cell, numeral_parse_plain(token->text));
+    else if (token->kind == TOKEN_NUMBER)
+        add_number(cell, json_token_number(token));
+    else if (token->kind != TOKEN_END)
+        cell->is_tensor = false;
+}
+
+/* The first element's depth is the rank, and the first array to end on each axis gives that axis its size. */
+static void add_to_array(TensorCell *cell, const JsonToken *token, int depth) {
+    Shape *shape = &cell->shape;
+    if (depth > SHAPE_MAX_RANK || (depth == SHAPE_MAX_RANK && token->kind == TOKEN_END)) {
+        cell->is_tensor = false;
+    } else if (token->kind == TOKEN_END) {
+        if (shape->sizes[depth] == 0) shape->sizes[depth] = cell->counts[depth];
+        cell->is_tensor &= cell->counts[depth] > 0 && cell->counts[depth] == shape->sizes[depth];
+    } else if (token->kind == TOKEN_ARRAY) {
+        cell->counts[depth - 1]++;
+        if (depth < SHAPE_MAX_RANK) cell->counts[depth] = 0;
+    } else {
+        cell->counts[depth - 1]++;
+        if (shape->rank == 0) shape->rank = depth;
+        cell->is_tensor &= depth == shape->rank && (token->kind == TOKEN_NUMBER || token->kind == TOKEN_NULL);
+        add_number(cell, token->kind == TOKEN_NUMBER ? json_token_number(token) : NAN);
+    }
+}
+
+bool tensor_cell_add(TensorCell *cell, const JsonToken *token) {
+    int depth = token->depth - cell->depth;
+    if (cell->is_object)
+        add_to_object(cell, token);
+    else
+        add_to_array(cell, token, depth);
+    if (depth == 0) cell->json = span_between(cell->json.bytes, span_end(token->text));
+    return depth == 0;
+}
+
+static bool parse_token(void *cell, const JsonToken *token) {
+    if (token->depth > 0 || token->kind == TOKEN_END)
+        tensor_cell_add(cell, token);
+    else
+        tensor_cell_begin(cell, token);
     return true;
 }
 
-bool tensor_cell_shape(const json_t *cell, Shape *shape) {
-    *shape = (Shape){0};
-    for (const json_t *item = cell; json_array_size(item) > 0 && shape->rank < SHAPE_MAX_RANK;
-         item = json_array_get(item, 0))
-        shape->sizes[shape->rank++] = (int64_t)json_array_size(item);
-    return has_shape(cell, shape, 0);
+bool tensor_cell_parse(TensorCell *cell, Span json) {
+    if (json_peek(&json) != '[' && json_peek(&json) != '{') return false;
+    return json_scan(&json, json.length, parse_token, cell, &(JsonFault){0}) && span_trim(json).length == 0;
+}
+
+static bool print_token(void *context, const JsonToken *token) {
+    Buffer *text = context;
+    if (token->depth > 0 && token->kind != TOKEN_END && !strchr("[{:", text->bytes[text->length - 1]))
+        buffer_append(text, ",", 1);
+    if (token->kind == TOKEN_STRING || token->kind == TOKEN_KEY)
+        json_append_string(text, token->text.bytes, (size_t)token->text.length);
+    else if (token->kind == TOKEN_NUMBER && !json_token_is_integer(token))
+        buffer_append_text(text, text_from_double(json_token_number(token)).text);
+    else
+        buffer_append(text, token->text.bytes, (size_t)token->text.length);
+    return buffer_append(text, ":", token->kind == TOKEN_KEY);
+}
+
+void tensor_cell_print(const TensorCell *cell, Buffer *text) {
+    json_scan(&(Span){cell->json.bytes, cell->json.length}, cell->json.length, print_token, text, &(JsonFault){0});
 }
 
 static void begin_sparse_rows(Draft *draft) {
@@ -47,16 +115,14 @@ static void write_element(Draft *draft, int32_t index, double value) {
     spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
 }
 
-/* Returns whether every element is there. */
-static bool write_elements(Draft *draft, const json_t *cell, int32_t *index) {
-    if (!json_is_array(cell)) {
-        write_element(draft, (*index)++, json_is_number(cell) ? json_number_value(cell) : NAN);
-        return json_is_number(cell);
+static void write_elements(Draft *draft, const TensorCell *cell) {
+    const double *elements = (const void *)cell->numbers.bytes;
+    bool has_gap = false;
+    for (size_t i = 0; i < cell->numbers.length / sizeof *elements; i++) {
+        write_element(draft, (int32_t)i, elements[i]);
+        has_gap |= isnan(elements[i]);
     }
-    bool is_complete = true;
-    for (size_t i = 0; i < json_array_size(cell); i++)
-        is_complete &= write_elements(draft, json_array_get(cell, i), index);
-    return is_complete;
+    draft->missing += has_gap;
 }
 
 typedef struct {
@@ -68,25 +134,20 @@ static int compare_entries(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static bool write_entries(Draft *draft, const json_t *cell) {
-    Entry *entries = memory_alloc(json_object_size(cell), sizeof *entries);
-    size_t count = 0;
-    const char *key;
-    const json_t *value;
-    bool fits = true;
-    json_object_foreach ((json_t *)cell, key, value) {
-        double index = numeral_parse_plain(span_of(key));
-        fits &= json_is_number(value) && index >= 0 && index < (double)shape_count(draft->reading.shape) &&
-                index == trunc(index);
-        entries[count++] = (Entry){index, json_number_value(value)};
-    }
-    if (fits) qsort(entries, count, sizeof *entries, compare_entries);
-    for (size_t i = 0; i < count && fits; i++) {
-        fits = i == 0 || entries[i].index != entries[i - 1].index;
+/* Sorts the cell's pairs in place. */
+static bool write_entries(Draft *draft, const TensorCell *cell) {
+    Entry *entries = (void *)cell->numbers.bytes;
+    size_t count = cell->numbers.length / sizeof *entries;
+    double width = (double)shape_count(draft->reading.shape);
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].index < 0 || entries[i].index >= width || entries[i].index != trunc(entries[i].index))
+            return false;
+    if (count > 1) qsort(entries, count, sizeof *entries, compare_entries);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && entries[i].index == entries[i - 1].index) return false;
         sparse_add_entry(draft, (int32_t)entries[i].index, entries[i].value);
     }
-    free(entries);
-    return fits;
+    return true;
 }
 
 static void write_missing(Draft *draft) {
@@ -97,15 +158,14 @@ static void write_missing(Draft *draft) {
     draft->missing++;
 }
 
-bool tensor_cell_write(Draft *draft, const json_t *cell) {
-    Shape shape;
+bool tensor_cell_write(Draft *draft, const TensorCell *cell) {
     if (!cell) {
         write_missing(draft);
-    } else if (json_is_object(cell) && draft->reading.is_sparse) {
-        if (!write_entries(draft, cell)) return false;
+    } else if (cell->is_object) {
+        if (!cell->is_tensor || !draft->reading.is_sparse || !write_entries(draft, cell)) return false;
     } else {
-        if (!tensor_cell_shape(cell, &shape) || !shape_fits(shape, draft->reading.shape)) return false;
-        draft->missing += !write_elements(draft, cell, &(int32_t){0});
+        if (!cell->is_tensor || !shape_fits(cell->shape, draft->reading.shape)) return false;
+        write_elements(draft, cell);
     }
     if (draft->reading.is_sparse) sparse_end_row(draft);
     return true;

@@ -1,14 +1,33 @@
-/* Tensors that are given as JSON: nested arrays of numbers or, for a sparse row, {"index": number}. */
+/* A cell that is a JSON array or object. It is a tensor if it is nested arrays of numbers and nulls, all of one shape.
+ * An object {"index": number} is a row of a sparse tensor. */
 #pragma once
 
 #include "engine/data/import.h"
+#include "engine/data/json_scanner.h"
 
-/* False unless it is nested arrays of one shape that hold only numbers and nulls. */
-bool tensor_cell_shape(const json_t *cell, Shape *shape);
+typedef struct {
+    Span json; /* its text, borrowed from the source */
+    bool is_object;
+    bool is_tensor;
+    Shape shape;    /* of an array, going by its first items */
+    Buffer numbers; /* doubles: an array's elements, with NaN for null, or an object's pairs of index and value */
 
-/* Appends a row of float64; a NULL cell is missing. False if the cell does not fit the draft's shape. */
-bool tensor_cell_write(Draft *draft, const json_t *cell);
+    int depth;                      /* of its opening bracket */
+    int64_t counts[SHAPE_MAX_RANK]; /* of the items so far in each array that is open */
+} TensorCell;
 
-/* A sparse row is its entries, with their indices ascending, and then its end. */
+/* Starts a zeroed or used cell anew from its opening bracket. The caller frees `numbers` after the last use. */
+void tensor_cell_begin(TensorCell *cell, const JsonToken *bracket);
+/* Takes each later token. Returns true for the cell's closing bracket. */
+bool tensor_cell_add(TensorCell *cell, const JsonToken *token);
+/* Both at once. False unless the text is one array or object. */
+bool tensor_cell_parse(TensorCell *cell, Span json);
+/* Appends the cell as compact JSON, which is how it is kept in a column of labels. */
+void tensor_cell_print(const TensorCell *cell, Buffer *text);
+
+/* Appends a row of float64; a NULL cell is missing. False if the cell does not fit the column's shape. */
+bool tensor_cell_write(Draft *draft, const TensorCell *cell);
+
+/* A row of a sparse column is written as its entries, with their indices ascending, and then its end. */
 void sparse_add_entry(Draft *draft, int32_t index, double value);
 void sparse_end_row(Draft *draft);

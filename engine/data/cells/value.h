@@ -3,6 +3,7 @@
 
 #include "engine/data/cells/date.h"
 #include "engine/data/cells/numeral.h"
+#include "engine/data/cells/tensor_cell.h"
 
 typedef enum {
     VALUE_MISSING,
@@ -29,7 +30,7 @@ typedef struct {
             bool truth;
             unsigned pair;
         };
-        const json_t *tensor;
+        const TensorCell *tensor;
     };
 } Value;
 

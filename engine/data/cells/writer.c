@@ -1,6 +1,5 @@
 #include "engine/data/cells/writer.h"
 
-#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/data/cells/doubts.h"
@@ -94,13 +93,8 @@ static Span read_label(ColumnWriter *writer, const Value *value) {
     if (value->kind == VALUE_BOOLEAN && reading->booleans[true][0]) return span_of(reading->booleans[value->truth]);
     if (value->kind != VALUE_TENSOR) return unicode_normalise(value->text, &writer->label);
     buffer_clear(&writer->label);
-    json_append(&writer->label, value->tensor);
+    tensor_cell_print(value->tensor, &writer->label);
     return label_of(&writer->label);
-}
-
-static json_t *tensor_of(const Value *value) {
-    if (value->kind == VALUE_TENSOR) return json_incref((json_t *)value->tensor);
-    return value->kind == VALUE_NUMBER ? json_from_double(value->numeral.values[MARK_POINT]) : NULL;
 }
 
 static void add_tensor(ColumnWriter *writer, const Value *value, int64_t place) {
@@ -108,11 +102,14 @@ static void add_tensor(ColumnWriter *writer, const Value *value, int64_t place) 
         tensor_cell_write(writer->draft, NULL);
         return;
     }
-    json_auto_t *cell = tensor_of(value);
-    if (cell && tensor_cell_write(writer->draft, cell)) return;
+    /* A lone number fits a shape whose sizes are all 1. */
+    double number = value->kind == VALUE_NUMBER ? value->numeral.values[MARK_POINT] : NAN;
+    TensorCell scalar = {.is_tensor = value->kind == VALUE_NUMBER, .numbers = {(char *)&number, sizeof number}};
+    const TensorCell *cell = value->kind == VALUE_TENSOR ? value->tensor : &scalar;
+    if (tensor_cell_write(writer->draft, cell)) return;
     sighting_add(&writer->misfits, value, place);
-    if (writer->misfits.count == 1 && !(cell && tensor_cell_shape(cell, &writer->misfit_shape)))
-        writer->misfit_shape.rank = -1;
+    if (writer->misfits.count == 1)
+        writer->misfit_shape = cell->is_tensor && !cell->is_object ? cell->shape : (Shape){-1};
 }
 
 /* A level that is its cell as it came is tagged with the cell's kind, so that a repeat needs no second look. */

@@ -267,7 +267,7 @@ static const char *choose_name(Import *import, const Array *array) {
     Reading reading;
     const char *trained = import_only_trained(import, COLUMN_TENSOR, &reading);
     import->has_made_up_names = true;
-    bool is_taken = trained && json_object_get(import->names, trained);
+    bool is_taken = trained && name_index_find(&import->names, span_of(trained)) >= 0;
     if (trained && !is_taken && (array->rank > 1 || !import->field)) return trained;
     return import->field ? import->field : "data";
 }

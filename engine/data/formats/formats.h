@@ -24,5 +24,5 @@ bool json_file_read(Import *import, Blob *blob, Span text);
 bool libsvm_matches(Span text);
 bool libsvm_read(Import *import, Blob *blob, Span text);
 
-/* An array of objects that is already parsed. */
-bool json_rows_read(Import *import, const json_t *rows);
+/* The rows of a request: JSON text that is known to be well-formed. */
+bool json_rows_read(Import *import, Span rows);

@@ -1,20 +1,15 @@
 /* JSON files. Rows come as an array, one to a line, or as an array inside an object: {"data": [...]}. A row is an
  * object, or an array of cells. An object of columns, as pandas writes by default, is read too. */
-#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/data/cells/value.h"
 #include "engine/data/formats/encoding.h"
 #include "engine/data/formats/formats.h"
-#include "engine/data/formats/json_text.h"
 #include "engine/data/formats/records.h"
-
-#include <stdio.h>
 
 enum { SNIFFED_BYTES = 1 << 20, RELEASE_BYTES = 4 << 20 };
 
 typedef struct {
-    const char *name;
-    Span value;
+    Span name, value;
 } Member;
 
 typedef struct {
@@ -23,9 +18,9 @@ typedef struct {
     Records records;
     Span rows; /* an array with its brackets, or else values one after another */
     bool is_array;
-    json_t *names;   /* for rows that are arrays; may be NULL */
-    bool has_header; /* the first row is those names */
-    Member *members; /* of the file's one object */
+    NameIndex header; /* the names for rows that are arrays; may be empty */
+    bool has_header;  /* the first row is those names */
+    Member *members;  /* of the file's one object */
     int member_count;
 } Reader;
 
@@ -34,55 +29,55 @@ bool json_file_matches(Span text) {
         const char *line_end = memchr(text.bytes, '\n', (size_t)text.length);
         if (line_end) text = span_between(line_end, span_end(text));
     }
-    if (json_text_take(&text, '{')) return json_text_peek(&text) == '"' || json_text_peek(&text) == '}';
-    if (json_text_peek(&text) != '[') return false;
+    if (json_take(&text, '{')) return json_peek(&text) == '"' || json_peek(&text) == '}';
+    if (json_peek(&text) != '[') return false;
     Span inside = span_after(text, 1);
-    if (json_text_peek(&inside) == '{' || json_text_peek(&inside) == '[') return true;
+    if (json_peek(&inside) == '{' || json_peek(&inside) == '[') return true;
     /* "[id],[name]" is a header. */
-    json_auto_t *first = json_text_load(json_text_take_value(&text, SNIFFED_BYTES), NULL);
-    return first && json_text_peek(&text) != ',';
+    return json_scan(&text, SNIFFED_BYTES, NULL, NULL, &(JsonFault){0}) && json_peek(&text) != ',';
 }
 
-static bool refuse(const Reader *reader, const char *place, int lines_further, const char *cause) {
+static bool refuse(const Reader *reader, const char *place, const char *cause) {
+    if (error_is_set(reader->import->error)) return false;
     return import_refuse(reader->import, "invalid_json", "not valid JSON in line %" PRId64 ": %s",
-                         blob_line_number(reader->blob, place) + lines_further, cause);
+                         blob_line_number(reader->blob, place), cause);
 }
 
-static json_t *load(const Reader *reader, Span value) {
-    if (value.length > DATA_MAX_ROW_BYTES) {
-        import_refuse_size(reader->import, "cell_too_long",
-                           "the JSON value that starts in line %" PRId64 " is not closed within %" PRId64 " bytes",
-                           blob_line_number(reader->blob, value.bytes), DATA_MAX_ROW_BYTES);
-        return NULL;
-    }
-    json_error_t fault;
-    json_t *loaded = json_text_load(value, &fault);
-    if (!loaded) refuse(reader, value.bytes, (int)size_max(fault.line - 1, 0), fault.text);
-    return loaded;
+/* For a scan that stopped at `rest`. With no fault, its visitor has set the error. */
+static bool refuse_fault(const Reader *reader, Span rest, JsonFault fault) {
+    if (!fault.is_too_long) return refuse(reader, rest.bytes, fault.cause);
+    return import_refuse_size(reader->import, "cell_too_long",
+                              "the JSON value that starts in line %" PRId64 " is not closed within %" PRId64 " bytes",
+                              blob_line_number(reader->blob, rest.bytes - DATA_MAX_ROW_BYTES), DATA_MAX_ROW_BYTES);
 }
 
-static json_t *take_loaded(const Reader *reader, Span *text) {
-    return load(reader, json_text_take_value(text, DATA_MAX_ROW_BYTES));
+/* Moves past the next value, and gives its text. */
+static bool take_value(const Reader *reader, Span *text, Span *value) {
+    JsonFault fault;
+    json_peek(text);
+    *value = *text;
+    if (!json_scan(text, DATA_MAX_ROW_BYTES, NULL, NULL, &fault)) return refuse_fault(reader, *text, fault);
+    value->length -= text->length;
+    return true;
 }
 
-/* After an item of an array or an object: passes its comma. False after an error. */
-static bool pass_comma(const Reader *reader, Span *text, char closer) {
-    if (json_text_take(text, ',') || json_text_peek(text) == closer) return true;
-    return refuse(reader, text->bytes, 0,
+static bool take_key(const Reader *reader, Span *text, Span *key) {
+    return take_value(reader, text, key) &&
+           (json_take(text, ':') || refuse(reader, text->bytes, "a colon is expected"));
+}
+
+/* After an item of an array or an object: moves past its comma. */
+static bool take_comma(const Reader *reader, Span *text, char closer) {
+    if (json_take(text, ',') || json_peek(text) == closer) return true;
+    return refuse(reader, text->bytes,
                   text->length ? "a comma or a closing bracket is expected" : "it ends too soon, and may be cut short");
 }
 
-static bool put_cells(Reader *reader, const json_t *cells, int64_t place) {
-    if (reader->names && json_array_size(cells) != json_array_size(reader->names))
-        return import_refuse(reader->import, "ragged_row", "row %" PRId64 " has %zu cells where there are %zu names",
-                             place, json_array_size(cells), json_array_size(reader->names));
-    table_begin_row(reader->records.table, place);
-    for (size_t i = 0; i < json_array_size(cells) && !error_is_set(reader->import->error); i++) {
-        char made_up[32];
-        snprintf(made_up, sizeof made_up, "column_%zu", i + 1);
-        const char *name = json_string_value(json_array_get(reader->names, i));
-        records_put_cell(&reader->records, name ? name : made_up, json_array_get(cells, i));
-    }
+static bool take_row(Reader *reader, Span *text, int64_t number) {
+    if (number == 1 && reader->has_header) return take_value(reader, text, &(Span){0});
+    JsonFault fault;
+    records_begin_row(&reader->records, number);
+    if (!records_take_row(&reader->records, text, &fault)) return refuse_fault(reader, *text, fault);
     return table_end_row(reader->records.table);
 }
 
@@ -90,44 +85,41 @@ static void scan_rows(Table *table, void *context) {
     (void)table;
     Reader *reader = context;
     Span text = reader->rows;
-    if (reader->is_array) json_text_take(&text, '[');
-    for (int64_t place = 1; reader->is_array ? !json_text_take(&text, ']') : span_trim(text).length > 0; place++) {
-        json_auto_t *row = take_loaded(reader, &text);
-        if (!row || (reader->is_array && !pass_comma(reader, &text, ']'))) return;
-        if (!reader->is_array) json_text_take(&text, ',');
-        if (place == 1 && reader->has_header) continue;
-        if (!(json_is_array(row) ? put_cells(reader, row, place) : records_put(&reader->records, row, place))) return;
+    if (reader->is_array) json_take(&text, '[');
+    for (int64_t number = 1; reader->is_array ? !json_take(&text, ']') : span_trim(text).length > 0; number++) {
+        if (!take_row(reader, &text, number) || (reader->is_array && !take_comma(reader, &text, ']'))) return;
+        if (!reader->is_array) json_take(&text, ',');
         import_advance(reader->import, reader->blob, text.bytes);
     }
-    if (span_trim(text).length > 0) refuse(reader, span_trim(text).bytes, 0, "more follows the end of the array");
+    if (span_trim(text).length > 0) refuse(reader, span_trim(text).bytes, "more follows the end of the array");
 }
 
-/* A column is an array, or an object whose keys are the rows' numbers. */
-static json_t *take_cell(const Reader *reader, Span *column, char closer, Span *key) {
-    if (json_text_peek(column) == closer) return NULL;
-    *key = closer == '}' ? json_text_take_value(column, DATA_MAX_ROW_BYTES) : SPAN("");
-    if (closer == '}' && !json_text_take(column, ':')) refuse(reader, column->bytes, 0, "a colon is expected");
-    json_t *cell = take_loaded(reader, column);
-    if (cell) pass_comma(reader, column, closer);
-    return cell;
+static char closer_of(Span container) {
+    return container.bytes[0] == '{' ? '}' : ']';
 }
 
-/* False at the end of the columns, and after an error. */
-static bool put_row_of_columns(Reader *reader, Span *columns) {
-    Span first_key = SPAN(""), key = SPAN("");
-    bool has_row = false;
-    for (int i = 0; i < reader->member_count && !error_is_set(reader->import->error); i++) {
-        const Member *member = &reader->members[i];
-        json_auto_t *cell = take_cell(reader, &columns[i], member->value.bytes[0] == '{' ? '}' : ']', &key);
-        if (i == 0) has_row = cell != NULL;
+/* A column is an array, or an object whose keys are the rows' numbers. `rests` holds what is left of each.
+ * False at the end of the columns, and after an error. */
+static bool take_row_of_columns(Reader *reader, Span *rests) {
+    const Member *members = reader->members;
+    Span first_key = SPAN("");
+    bool has_row = json_peek(&rests[0]) != closer_of(members[0].value);
+    for (int i = 0; i < reader->member_count; i++) {
+        char closer = closer_of(members[i].value);
+        bool has_cell = json_peek(&rests[i]) != closer;
+        Span key = SPAN("");
+        if (has_cell && closer == '}' && !take_key(reader, &rests[i], &key)) return false;
         if (i == 0) first_key = key;
-        if ((cell != NULL) != has_row || (cell && !span_equals(key, first_key)))
+        if (has_cell != has_row || !span_equals(key, first_key))
             return import_refuse(reader->import, "unequal_rows",
-                                 "the columns \"%s\" and \"%s\" do not have the same rows", reader->members[0].name,
-                                 member->name);
-        if (cell) records_put_cell(&reader->records, member->name, cell);
+                                 "the columns \"%s\" and \"%s\" do not have the same rows", members[0].name.bytes,
+                                 members[i].name.bytes);
+        JsonFault fault;
+        if (has_cell && !records_take_cell(&reader->records, members[i].name, &rests[i], &fault))
+            return refuse_fault(reader, rests[i], fault);
+        json_take(&rests[i], ',');
     }
-    return has_row && !error_is_set(reader->import->error);
+    return has_row;
 }
 
 static int64_t count_passed(const Reader *reader, const Span *columns) {
@@ -149,34 +141,83 @@ static void scan_columns(Table *table, void *context) {
             blob_release_all(reader->blob);
             released = passed;
         }
-        table_begin_row(table, ++place);
-    } while (put_row_of_columns(reader, columns) && table_end_row(table));
+        records_begin_row(&reader->records, ++place);
+    } while (take_row_of_columns(reader, columns) && table_end_row(table));
     free(columns);
 }
 
-/* True if the text is one object and nothing more. Its faults are left for the scan of rows to name. */
-static bool list_members(Reader *reader) {
-    Span text = reader->rows;
-    if (!json_text_take(&text, '{')) return false;
-    while (!json_text_take(&text, '}')) {
-        json_auto_t *key = json_text_load(json_text_take_value(&text, DATA_MAX_NAME_BYTES), NULL);
-        if (!json_is_string(key) || !json_text_take(&text, ':') || reader->member_count > DATA_MAX_COLUMNS)
+/* A member's value may be most of the file, so it is checked item by item. */
+static bool skip_long_value(const Reader *reader, Span *text) {
+    Span item;
+    if (json_peek(text) != '[' && json_peek(text) != '{') return take_value(reader, text, &item);
+    char closer = closer_of(*text);
+    for (*text = span_after(*text, 1); !json_take(text, closer); blob_release(reader->blob, text->bytes))
+        if ((closer == '}' && !take_key(reader, text, &item)) || !take_value(reader, text, &item) ||
+            !take_comma(reader, text, closer))
             return false;
-        Span value = json_text_take_long_value(&text, reader->blob);
-        if (value.length == 0 || (!json_text_take(&text, ',') && json_text_peek(&text) != '}')) return false;
+    return true;
+}
+
+typedef struct {
+    Arena *arena;
+    Span text;
+} StringCopy;
+
+static bool copy_string(void *context, const JsonToken *token) {
+    StringCopy *copy = context;
+    if (token->kind == TOKEN_STRING) copy->text = span_copy(token->text, copy->arena);
+    return token->kind == TOKEN_STRING;
+}
+
+/* False unless a string comes next. It is at most as long as a column's name, were every byte of that an escape. */
+static bool take_name(const Reader *reader, Span *text, Span *name) {
+    StringCopy copy = {&reader->import->arena};
+    bool is_string =
+        json_scan(text, SPAN("\\u0000").length * (DATA_MAX_NAME_BYTES + 1), copy_string, &copy, &(JsonFault){0});
+    *name = copy.text;
+    return is_string;
+}
+
+/* True if the text is one object and nothing more. */
+static bool list_members(Reader *reader) {
+    Span text = reader->rows, name;
+    if (!json_take(&text, '{')) return false;
+    while (!json_take(&text, '}')) {
+        if (!take_name(reader, &text, &name) || !json_take(&text, ':') || reader->member_count > DATA_MAX_COLUMNS)
+            return false;
+        json_peek(&text);
+        const char *start = text.bytes;
+        if (!skip_long_value(reader, &text)) return false;
         *ARENA_PUSH(&reader->import->arena, reader->members, reader->member_count) =
-            (Member){arena_format(&reader->import->arena, "%s", json_string_value(key)), value};
+            (Member){name, span_between(start, text.bytes)};
+        if (!take_comma(reader, &text, '}')) return false;
     }
     return reader->member_count > 0 && span_trim(text).length == 0;
 }
 
+/* Fills the header from the array that `text` starts with. Returns whether its items are all strings, and differ.
+ * An item of another type is named by its position. */
+static bool read_header(Reader *reader, Span text) {
+    Arena *arena = &reader->import->arena;
+    bool are_names = json_take(&text, '[');
+    while (!json_take(&text, ']') && reader->header.count <= DATA_MAX_COLUMNS) {
+        Span item, name;
+        if (!take_value(reader, &text, &item) || !take_comma(reader, &text, ']')) return false;
+        bool is_string = take_name(reader, &item, &name);
+        if (!is_string) name = span_of(arena_format(arena, "column_%d", reader->header.count + 1));
+        are_names &= is_string && name_index_find(&reader->header, name) < 0;
+        name_index_add(&reader->header, arena, name);
+    }
+    return are_names && reader->header.count <= DATA_MAX_COLUMNS;
+}
+
 static char first_item(Span value) {
-    return json_text_take(&value, '[') ? json_text_peek(&value) : '\0';
+    return json_take(&value, '[') ? json_peek(&value) : '\0';
 }
 
 static const Member *find_member(const Reader *reader, const char *name) {
     for (int i = 0; i < reader->member_count; i++)
-        if (strcmp(reader->members[i].name, name) == 0) return &reader->members[i];
+        if (span_equals(reader->members[i].name, span_of(name))) return &reader->members[i];
     return NULL;
 }
 
@@ -199,7 +240,7 @@ static const Member *find_wrapped_rows(Reader *reader) {
     if (is_chosen) data = chosen;
     if (!data) data = find_member(reader, "rows");
     if (names && data && first_item(names->value) == '"' && first_item(data->value) == '[') {
-        reader->names = load(reader, names->value);
+        read_header(reader, names->value);
         return data;
     }
     if (data && (is_chosen || first_item(data->value) == '{' || first_item(data->value) == ']')) return data;
@@ -207,7 +248,8 @@ static const Member *find_wrapped_rows(Reader *reader) {
         if (first_item(member->value) != '{') continue;
         if (found)
             import_refuse(reader->import, "several_tables",
-                          "both \"%s\" and \"%s\" hold rows; choose one with member=", found->name, member->name);
+                          "both \"%s\" and \"%s\" hold rows; choose one with member=", found->name.bytes,
+                          member->name.bytes);
         found = member;
     }
     return found ? found : find_sheet_values(reader);
@@ -217,13 +259,12 @@ static const Member *find_wrapped_rows(Reader *reader) {
 static bool is_object_of_columns(const Reader *reader) {
     for (const Member *member = reader->members; member < reader->members + reader->member_count; member++) {
         Span value = member->value;
-        bool is_numbered =
-            json_text_take(&value, '{') && json_text_take(&value, '"') && byte_is_digit(json_text_peek(&value));
+        bool is_numbered = json_take(&value, '{') && json_take(&value, '"') && byte_is_digit(json_peek(&value));
         if (!is_numbered && member->value.bytes[0] != '[') return false;
         Reading trained;
-        if (!reading_from_json(import_find_trained(reader->import, span_of(member->name), 0), &trained)) continue;
+        if (!reading_from_json(import_find_trained(reader->import, member->name, 0), &trained)) continue;
         int depth = 0;
-        for (value = member->value; json_text_take(&value, '[');)
+        for (value = member->value; json_take(&value, '[');)
             depth++;
         if (trained.type == COLUMN_TENSOR && depth <= trained.shape.rank) return false;
     }
@@ -231,12 +272,13 @@ static bool is_object_of_columns(const Reader *reader) {
 }
 
 /* A number or a date is data, unless the model has a column of that name. */
-static bool holds_data(const Reader *reader, const json_t *texts) {
-    for (size_t i = 0; i < json_array_size(texts); i++) {
-        Span text = span_of(json_string_value(json_array_get(texts, i)));
+static bool header_holds_data(const Reader *reader) {
+    for (int i = 0; i < reader->header.count; i++) {
+        Span text = name_index_at(&reader->header, i);
         Value value;
         value_from_text(&value, text, NULL);
-        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) && !import_find_trained(reader->import, text, i))
+        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) &&
+            !import_find_trained(reader->import, text, (size_t)i))
             return true;
     }
     return false;
@@ -245,30 +287,25 @@ static bool holds_data(const Reader *reader, const json_t *texts) {
 /* Rows that are arrays may have a header, as a spreadsheet's API gives them: a first row of different texts. */
 static void find_header(Reader *reader) {
     Span text = reader->rows;
-    if (reader->is_array) json_text_take(&text, '[');
-    if (reader->names || json_text_peek(&text) != '[') return;
-    json_auto_t *first = take_loaded(reader, &text), *seen = json_object();
-    for (size_t i = 0; i < json_array_size(first); i++)
-        if (json_is_string(json_array_get(first, i)))
-            json_object_set(seen, json_string_value(json_array_get(first, i)), json_null());
-    reader->has_header =
-        reader->import->options.header != HEADER_ABSENT && json_object_size(seen) == json_array_size(first);
-    if (reader->has_header && reader->import->options.header == HEADER_UNKNOWN && holds_data(reader, first)) {
+    if (reader->is_array) json_take(&text, '[');
+    if (reader->header.count > 0 || json_peek(&text) != '[' || reader->import->options.header == HEADER_ABSENT) return;
+    reader->has_header = read_header(reader, text);
+    if (reader->has_header && reader->import->options.header == HEADER_UNKNOWN && header_holds_data(reader)) {
         reader->has_header = false;
         if (!reader->import->schema)
             import_warn(reader->import, "no_header",
                         "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a "
                         "header, pass header=true");
     }
-    if (reader->has_header) reader->names = json_incref(first);
+    if (!reader->has_header) name_index_free(&reader->header);
 }
 
 /* An array that is followed by another is the first of the lines. */
 static bool is_one_array(Span text) {
-    if (json_text_peek(&text) != '[') return false;
+    if (json_peek(&text) != '[') return false;
     if (first_item(text) == '{') return true;
-    if (json_text_take_value(&text, SNIFFED_BYTES).length > SNIFFED_BYTES) return true;
-    return json_text_peek(&text) != '[' || text.bytes[-1] > ' ';
+    if (!json_scan(&text, SNIFFED_BYTES, NULL, NULL, &(JsonFault){0})) return true;
+    return json_peek(&text) != '[' || text.bytes[-1] > ' ';
 }
 
 bool json_file_read(Import *import, Blob *blob, Span text) {
@@ -286,8 +323,18 @@ bool json_file_read(Import *import, Blob *blob, Span text) {
                     "of objects, as pandas does with orient=\"records\"");
     find_header(&reader);
     import->format = reader.is_array || is_one_object ? "json" : "jsonl";
-    reader.records = records_begin(import, "row");
+    records_init(&reader.records, import);
+    reader.records.takes_arrays = true;
+    reader.records.header = reader.header.count > 0 ? &reader.header : NULL;
     bool is_read = records_fill(&reader.records, has_columns ? scan_columns : scan_rows, &reader);
-    json_decref(reader.names);
+    name_index_free(&reader.header);
     return is_read;
+}
+
+bool json_rows_read(Import *import, Span rows) {
+    if (json_peek(&rows) != '[') return import_refuse(import, "not_a_row", "the rows must be a JSON array of objects");
+    Reader reader = {.import = import, .blob = &(Blob){rows}, .rows = rows, .is_array = true};
+    import->format = "json";
+    records_init(&reader.records, import);
+    return records_fill(&reader.records, scan_rows, &reader);
 }

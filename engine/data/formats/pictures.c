@@ -220,7 +220,7 @@ bool pictures_read_one(Import *import, Blob *blob) {
     const char *name = find_trained(import, &trained);
     if (!name && import->schema)
         return import_refuse(import, "wrong_format", "a picture was sent, but the model does not take one picture");
-    if (name && json_object_get(import->names, name))
+    if (name && name_index_find(&import->names, span_of(name)) >= 0)
         return import_refuse(import, "several_pictures",
                              "the parts of a form are columns of the same rows, and two are pictures for \"%s\"; to "
                              "predict several pictures, send them in a zip, with ?keep=file",

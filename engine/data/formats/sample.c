@@ -22,12 +22,6 @@ static bool looks_unsplit(Span text) {
     return span_contains(text, SPAN("  "));
 }
 
-static Span keep_text(Sample *sample, const Cell *cell) {
-    if (!cell->has_escapes) return cell->text;
-    char *copy = arena_alloc(&sample->arena, (size_t)cell->text.length, 1);
-    return (Span){memcpy(copy, cell->text.bytes, (size_t)cell->text.length), cell->text.length};
-}
-
 static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, const Import *import) {
     row->count = splitter->count;
     row->line = splitter->line;
@@ -35,11 +29,11 @@ static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, c
     row->cells = arena_alloc(&sample->arena, (size_t)row->count, sizeof *row->cells);
     row->looks = arena_alloc(&sample->arena, (size_t)row->count, 1);
     for (int i = 0; i < row->count; i++) {
-        row->cells[i] = keep_text(sample, &splitter->cells[i]);
+        const Cell *cell = &splitter->cells[i];
+        row->cells[i] = cell->has_escapes ? span_copy(cell->text, &sample->arena) : cell->text;
         row->looks[i] = look_of(row->cells[i]);
         row->values += row->looks[i] == LOOKS_LIKE_VALUE;
-        row->unsplit +=
-            row->looks[i] == LOOKS_LIKE_WORDS && !splitter->cells[i].is_quoted && looks_unsplit(row->cells[i]);
+        row->unsplit += row->looks[i] == LOOKS_LIKE_WORDS && !cell->is_quoted && looks_unsplit(row->cells[i]);
         if (sample->row_count <= SAMPLE_PREAMBLE_ROWS &&
             import_find_trained(import, span_trim(row->cells[i]), (size_t)i))
             row->trained_names++;
