@@ -43,14 +43,14 @@ void handle_publish_model(Request *request) {
     json_auto_t *model = models_get(request->store, reference, error);
     if (model && !json_flag_at(model, "can_predict"))
         error_set(error, ERROR_INVALID, "cannot_predict", "this file has only weights, so it cannot serve a name");
-    if (model && models_publish(request->store, request->arguments[0], json_text_at(model, "id"), error))
+    if (model && models_publish(request->store, request->arguments[0], json_text_at(model, "id"), NULL, error))
         handle_get_model(request);
     else if (error->kind == ERROR_NOT_FOUND)
         error->kind = ERROR_INVALID; /* it is the body that is wrong, not the URL */
 }
 
 void handle_delete_model(Request *request) {
-    if (!models_delete(request->store, request->arguments[0], &request->error)) return;
+    if (!models_delete(request->store, request->arguments[0], NULL, &request->error)) return;
     api_forget_deleted_models(request->api);
     reply_nothing(request);
 }

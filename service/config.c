@@ -5,10 +5,11 @@
 #include "service/machine.h"
 
 #include <ctype.h>
+#include <getopt.h>
 #include <math.h>
 #include <unistd.h>
 
-typedef enum { OPTION_TEXT, OPTION_LIST, OPTION_INTEGER, OPTION_BYTES, OPTION_NUMBER } OptionType;
+typedef enum { OPTION_FLAG, OPTION_TEXT, OPTION_LIST, OPTION_INTEGER, OPTION_BYTES, OPTION_NUMBER } OptionType;
 
 typedef struct {
     const char *name, *placeholder;
@@ -28,9 +29,9 @@ enum { USUAL_SLURM_WORKERS = 64 };
 static const Option OPTIONS[] = {
     {"listen", "HOST:PORT", COMMAND_SERVE, OPTION_TEXT, FIELD(api.listen), "127.0.0.1:8080",
      .help = "where to listen; port 0 picks a free one"},
-    {"data-dir", "DIR", COMMAND_SERVE | COMMAND_BACKUP | COMMAND_CHECK, OPTION_TEXT, FIELD(data_dir), "traind-data",
+    {"data-dir", "DIR", COMMAND_SERVE | COMMAND_UPKEEP | COMMAND_RESTORE, OPTION_TEXT, FIELD(data_dir), "traind-data",
      .help = "where datasets, jobs and models are kept"},
-    {"database-dir", "DIR", COMMAND_SERVE, OPTION_TEXT, FIELD(database_dir),
+    {"database-dir", "DIR", COMMAND_SERVE | COMMAND_RESTORE, OPTION_TEXT, FIELD(database_dir),
      .help = "a local disk for the database, if the data directory is a network's"},
     {"launcher", "local|slurm", COMMAND_SERVE, OPTION_TEXT, FIELD(launcher), "local",
      .help = "where workers run"},
@@ -90,6 +91,8 @@ static const Option OPTIONS[] = {
      .help = "columns to copy beside the predictions"},
     {"layer", "NAME", COMMAND_PREDICT, OPTION_TEXT, FIELD(layer),
      .help = "give this layer's output instead"},
+    {"exact-text", "", COMMAND_PREDICT, OPTION_FLAG, FIELD(exact_text),
+     .help = "write texts as they are, even those that a spreadsheet would run"},
 };
 // clang-format on
 
@@ -102,11 +105,19 @@ static bool parse_number(const Option *option, const char *text, double *value, 
     bool is_whole = option->type != OPTION_INTEGER || *value == floor(*value);
     if (end != text && !end[unit != NULL] && is_whole && *value >= option->minimum && *value <= option->maximum)
         return true;
-    const char *kind = option->type == OPTION_BYTES     ? "a size, as in 500M or 4G,"
-                       : option->type == OPTION_INTEGER ? "a whole number"
-                                                        : "a number";
-    return error_set(error, ERROR_INVALID, "usage", "--%s takes %s from %.15g to %.15g, not \"%s\"", option->name, kind,
-                     option->minimum, option->maximum, text);
+    static const char *const KINDS[] = {[OPTION_INTEGER] = "a whole number",
+                                        [OPTION_BYTES] = "a size, as in 500M or 4G,",
+                                        [OPTION_NUMBER] = "a number"};
+    return error_set(error, ERROR_INVALID, "usage", "--%s takes %s from %.15g to %.15g, not \"%s\"", option->name,
+                     KINDS[option->type], option->minimum, option->maximum, text);
+}
+
+/* A flag's variable has a text, and the flag itself has none. */
+static bool parse_flag(const Option *option, const char *text, Error *error) {
+    if (!text || text_equals(text, "1") || text_equals(text, "true")) return true;
+    if (text_equals(text, "0") || text_equals(text, "false")) return false;
+    return error_set(error, ERROR_INVALID, "usage", "the variable of --%s is true or false, not \"%s\"", option->name,
+                     text);
 }
 
 static void *field_of(Config *config, const Option *option) {
@@ -121,7 +132,9 @@ static void append_item(json_t **list, const char *text, size_t length) {
 static void set_option(Config *config, const Option *option, const char *text, Error *error) {
     void *field = field_of(config, option);
     double number;
-    if (option->type == OPTION_TEXT)
+    if (option->type == OPTION_FLAG)
+        *(bool *)field = parse_flag(option, text, error);
+    else if (option->type == OPTION_TEXT)
         *(const char **)field = text;
     else if (option->type == OPTION_LIST)
         append_item(field, text, strlen(text));
@@ -133,45 +146,67 @@ static void set_option(Config *config, const Option *option, const char *text, E
         *(int64_t *)field = (int64_t)number;
 }
 
-static const Option *find_option(CommandKind command, const char *flag, Error *error) {
-    char name[64];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(flag, "="), flag);
-    Suggestion suggestion = {.word = name};
-    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++) {
-        if (!(option->commands & command)) continue;
-        if (text_equals(option->name, name)) return option;
-        suggestion_offer(&suggestion, option->name);
-    }
+/* `word` is as it was typed: "--worker=2". */
+static void refuse_option(CommandKind command, const char *word, Error *error) {
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    Suggestion suggestion = {.word = typed + strspn(typed, "-")};
+    for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++)
+        if (option->commands & command) suggestion_offer(&suggestion, option->name);
     if (suggestion_is_likely(&suggestion))
-        error_set(error, ERROR_INVALID, "usage", "there is no option --%s; did you mean --%s?", name,
+        error_set(error, ERROR_INVALID, "usage", "there is no option %s; did you mean --%s?", typed,
                   suggestion.nearest);
     else
-        error_set(error, ERROR_INVALID, "usage", "there is no option --%s; choose from %s", name, suggestion.offered);
-    return NULL;
+        error_set(error, ERROR_INVALID, "usage", "there is no option %s; choose from %s", typed, suggestion.offered);
 }
 
-/* Marks in `is_given` each option that it meets. */
-static bool read_arguments(Config *config, CommandKind command, int count, char **arguments, bool *is_given,
+/* What getopt_long returns. That of OPTIONS[i] is CODE_FIRST_OPTION + i. */
+enum { CODE_OPERAND = 1, CODE_NO_VALUE = ':', CODE_HELP = 'h', CODE_VERSION = 256, CODE_FIRST_OPTION };
+
+static void add_operand(Config *config, const char *operand) {
+    if (config->operand_count < MOST_OPERANDS) config->operands[config->operand_count] = operand;
+    config->operand_count++;
+}
+
+/* getopt_long would take --work for --workers, and a later option could break a script that relied on that. */
+static bool is_spelt_out(const char *word, const Option *option) {
+    return strcspn(word, "=") == strlen("--") + strlen(option->name);
+}
+
+/* Marks in `is_given` each option that it meets. It reads on after a mistake, since --help may follow. */
+static void read_arguments(Config *config, CommandKind command, int count, char **arguments, bool *is_given,
                            Error *error) {
-    for (int i = 0; i < count && !error_is_set(error); i++) {
-        if (!text_starts_with(arguments[i], "--")) {
-            if (config->operand_count < MOST_OPERANDS) config->operands[config->operand_count] = arguments[i];
-            config->operand_count++;
-            continue;
+    struct option known[COUNT_OF(OPTIONS) + 3] = {{"help", no_argument, NULL, CODE_HELP},
+                                                  {"version", no_argument, NULL, CODE_VERSION}};
+    for (int i = 0, next = 2; i < (int)COUNT_OF(OPTIONS); i++)
+        if (OPTIONS[i].commands & command)
+            known[next++] =
+                (struct option){OPTIONS[i].name, OPTIONS[i].type == OPTION_FLAG ? no_argument : required_argument, NULL,
+                                CODE_FIRST_OPTION + i};
+    for (int code, place = optind; (code = getopt_long(count, arguments, "-:h", known, NULL)) != -1; place = optind) {
+        int found = code < CODE_FIRST_OPTION && code != CODE_OPERAND ? optopt : code; /* optopt names a misused one */
+        const Option *option = found >= CODE_FIRST_OPTION ? &OPTIONS[found - CODE_FIRST_OPTION] : NULL;
+        if (code == CODE_OPERAND) {
+            add_operand(config, optarg);
+        } else if (code == CODE_HELP || code == CODE_VERSION) {
+            config->wants_help |= code == CODE_HELP;
+            config->wants_version |= code == CODE_VERSION;
+        } else if (!option || !is_spelt_out(arguments[place], option)) {
+            refuse_option(command, arguments[place], error);
+        } else if (code == CODE_NO_VALUE) {
+            error_set(error, ERROR_INVALID, "usage", "--%s needs a value: %s", option->name, option->placeholder);
+        } else if (code != found) {
+            error_set(error, ERROR_INVALID, "usage", "--%s takes no value", option->name);
+        } else {
+            set_option(config, option, optarg, error);
+            is_given[option - OPTIONS] = true;
         }
-        const Option *option = find_option(command, arguments[i] + 2, error);
-        if (!option) return false;
-        const char *equals = strchr(arguments[i], '=');
-        if (!equals && i + 1 == count)
-            return error_set(error, ERROR_INVALID, "usage", "--%s needs a value: %s", option->name,
-                             option->placeholder);
-        set_option(config, option, equals ? equals + 1 : arguments[++i], error);
-        is_given[option - OPTIONS] = true;
     }
-    return !error_is_set(error);
+    while (optind < count) /* after "--" */
+        add_operand(config, arguments[optind++]);
 }
 
-/* There a list has its items between spaces. */
+/* In a variable, a list has its items between spaces. */
 static void read_environment(Config *config, const Option *option, Error *error) {
     char variable[64];
     snprintf(variable, sizeof variable, "TRAIND_%s", option->name);
@@ -213,11 +248,11 @@ static void fit_to_machine(Config *config) {
 bool config_read(Config *config, CommandKind command, int count, char **arguments, Error *error) {
     *config = (Config){0};
     bool is_given[COUNT_OF(OPTIONS)] = {0};
-    if (!read_arguments(config, command, count, arguments, is_given, error)) return false;
+    read_arguments(config, command, count, arguments, is_given, error);
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
         if (OPTIONS[i].commands & command && !is_given[i]) read_environment(config, &OPTIONS[i], error);
     if (command == COMMAND_SERVE && !config->token_file) refuse_unused_token(error);
-    if (command != COMMAND_WORKER) fit_to_machine(config);
+    if (command & (COMMAND_SERVE | COMMAND_TRAIN | COMMAND_PREDICT)) fit_to_machine(config);
     return !error_is_set(error);
 }
 

@@ -6,11 +6,12 @@
 #include <stdio.h>
 
 typedef enum {
+    COMMAND_NONE = 0,
     COMMAND_SERVE = 1 << 0,
     COMMAND_TRAIN = 1 << 1,
     COMMAND_PREDICT = 1 << 2,
-    COMMAND_BACKUP = 1 << 3,
-    COMMAND_CHECK = 1 << 4,
+    COMMAND_UPKEEP = 1 << 3, /* those that take only --data-dir */
+    COMMAND_RESTORE = 1 << 4,
     COMMAND_WORKER = 1 << 5,
 } CommandKind;
 
@@ -20,6 +21,7 @@ enum { MOST_OPERANDS = 2 };
 typedef struct {
     const char *operands[MOST_OPERANDS];
     int operand_count;
+    bool wants_help, wants_version;
 
     ApiSettings api;
     const char *data_dir, *token_file, *tls_certificate_file, *tls_key_file, *log_level;
@@ -31,10 +33,11 @@ typedef struct {
     json_t *data_files, *read_options;
     const char *target, *out, *keep, *layer;
     int64_t threads;
+    bool exact_text;
 } Config;
 
-/* An option comes from the arguments after the command, or else the environment, or else its default or the
- * machine. Call config_free whatever happens. */
+/* An option comes from the arguments, of which the first is the command's name, or else from the environment, or else
+ * from its default or the machine. Call config_free whatever happens. */
 bool config_read(Config *config, CommandKind command, int count, char **arguments, Error *error);
 void config_free(Config *config);
 void config_write_help(CommandKind command, FILE *stream);

@@ -1,38 +1,10 @@
-#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/engine.h"
 #include "service/commands.h"
 #include "service/worker.h"
-#include "store/upkeep.h"
-
-#include <sys/stat.h>
 
 enum { EXIT_USAGE = 2 };
-
-static bool command_backup(const Config *config, Error *error) {
-    umask(S_IRWXG | S_IRWXO);
-    Store *store = store_open_to_read(config->data_dir, error);
-    if (store && upkeep_backup(store, config->operands[0], error))
-        printf("copied %s to %s\n", config->data_dir, config->operands[0]);
-    store_close(store);
-    return !error_is_set(error);
-}
-
-static bool command_check(const Config *config, Error *error) {
-    Store *store = store_open_to_read(config->data_dir, error);
-    if (!store) return false;
-    json_auto_t *report = upkeep_check(store, error);
-    store_close(store);
-    const json_t *faults = json_object_get(report, "faults");
-    for (size_t i = 0; i < json_array_size(faults); i++)
-        puts(json_string_value(json_array_get(faults, i)));
-    if (json_array_size(faults) > 0) error_set(error, ERROR_INVALID, "damaged", "%s is damaged", config->data_dir);
-    if (error_is_set(error)) return false;
-    printf("%s is sound (datasets: %lld, models: %lld, unfinished jobs: %lld)\n", config->data_dir,
-           json_integer_at(report, "datasets"), json_integer_at(report, "models"), json_integer_at(report, "jobs"));
-    return true;
-}
 
 static bool command_worker(const Config *config, Error *error) {
     return worker_run(config->operands[0], error);
@@ -45,20 +17,26 @@ static bool command_launch(const Config *config, Error *error) {
 typedef struct {
     const char *name, *operands;
     CommandKind kind;
-    int operand_count;
+    int fewest_operands, most_operands;
     bool (*run)(const Config *config, Error *error);
     const char *help; /* NULL hides it */
 } Command;
 
 static const Command COMMANDS[] = {
-    {"serve", "", COMMAND_SERVE, 0, command_serve, "Run the HTTP service and its page."},
-    {"train", " [JOB.json]", COMMAND_TRAIN, 1, command_train,
+    {"serve", "", COMMAND_SERVE, 0, 0, command_serve, "Run the HTTP service and its page."},
+    {"train", " [JOB.json]", COMMAND_TRAIN, 0, 1, command_train,
      "Train one job with no server. Ctrl-C keeps the model so far."},
-    {"predict", " MODEL.safetensors FILE", COMMAND_PREDICT, 2, command_predict, "Write predictions as CSV."},
-    {"backup", " NEW_FOLDER", COMMAND_BACKUP, 1, command_backup, "Copy a data directory, even while it is served."},
-    {"check", "", COMMAND_CHECK, 0, command_check, "Verify a data directory, even while it is served."},
-    {"worker", " TASK.json", COMMAND_WORKER, 1, command_worker, NULL},
-    {"launch", " TASK.json", COMMAND_WORKER, 1, command_launch, NULL},
+    {"predict", " MODEL.safetensors FILE", COMMAND_PREDICT, 2, 2, command_predict, "Write predictions as CSV."},
+    {"backup", " NEW_FOLDER", COMMAND_UPKEEP, 1, 1, command_backup, "Copy a data directory, even while it is served."},
+    {"check", "", COMMAND_UPKEEP, 0, 0, command_check, "Verify a data directory, even while it is served."},
+    {"restore", " BACKUP", COMMAND_RESTORE, 1, 1, command_restore,
+     "Put a data directory back to a backup's state. What is newer is set aside."},
+    {"recover", " [ID]", COMMAND_UPKEEP, 0, 1, command_recover,
+     "Take in the datasets and models that the database does not know, or one of them."},
+    {"move-database", " FOLDER", COMMAND_UPKEEP, 1, 1, command_move_database,
+     "Move a data directory's database to that folder, and leave a link to it."},
+    {"worker", " TASK.json", COMMAND_WORKER, 1, 1, command_worker, NULL},
+    {"launch", " TASK.json", COMMAND_WORKER, 1, 1, command_launch, NULL},
 };
 
 /* Of one command, or for NULL of all. */
@@ -89,21 +67,29 @@ static const Command *find_command(const char *name, Error *error) {
     return NULL;
 }
 
-static bool has_argument(int count, char **arguments, const char *wanted) {
-    for (int i = 1; i < count; i++)
-        if (text_equals(arguments[i], wanted)) return true;
-    return false;
-}
-
-static void run(const Command *command, int count, char **arguments, Error *error) {
-    Config config;
-    bool is_read = config_read(&config, command->kind, count, arguments, error);
-    bool needs_no_spec = is_read && config.target && config.operand_count == 0;
-    if (is_read && config.operand_count != command->operand_count && !needs_no_spec)
+static void check_operands(const Command *command, const Config *config, Error *error) {
+    int count = config->operand_count;
+    bool lacks_job = command->kind == COMMAND_TRAIN && count == 0 && !config->target;
+    if (count < command->fewest_operands || count > command->most_operands || lacks_job)
         error_set(error, ERROR_INVALID, "usage", "usage: traind %s%s [OPTION]...\nSee traind %s --help", command->name,
                   command->operands, command->name);
-    engine_start();
-    if (!error_is_set(error)) command->run(&config, error);
+}
+
+static void run(int count, char **arguments, Error *error) {
+    const Command *command = find_command(arguments[1], error);
+    int skipped = command ? 1 : 0; /* with no command, --help and --version still work */
+    Config config;
+    config_read(&config, command ? command->kind : COMMAND_NONE, count - skipped, arguments + skipped, error);
+    if (config.wants_help || config.wants_version) *error = (Error){0};
+    if (config.wants_version) {
+        puts("traind " TRAIND_VERSION);
+    } else if (config.wants_help) {
+        write_help(command, stdout);
+    } else if (command) {
+        check_operands(command, &config, error);
+        engine_start();
+        if (!error_is_set(error)) command->run(&config, error);
+    }
     if (fflush(stdout) != 0 || ferror(stdout)) error_from_errno(error, "cannot write to standard output");
     config_free(&config);
 }
@@ -113,17 +99,8 @@ int main(int count, char **arguments) {
         write_help(NULL, stderr);
         return EXIT_USAGE;
     }
-    if (has_argument(count, arguments, "--version")) {
-        puts("traind " TRAIND_VERSION);
-        return EXIT_SUCCESS;
-    }
     Error error = {0};
-    const Command *command = find_command(arguments[1], &error);
-    if (has_argument(count, arguments, "--help") || has_argument(count, arguments, "-h")) {
-        write_help(command, stdout);
-        return EXIT_SUCCESS;
-    }
-    if (command) run(command, count - 2, arguments + 2, &error);
+    run(count, arguments, &error);
     if (!error_is_set(&error)) return EXIT_SUCCESS;
     fprintf(stderr, "traind: %s\n", error.detail);
     return text_equals(error.code, "usage") ? EXIT_USAGE : EXIT_FAILURE;

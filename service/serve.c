@@ -1,6 +1,7 @@
 /* `traind serve`: puts the store, the supervisor, the webhooks and the HTTP server together, and takes them apart. */
 #include "api/log.h"
 #include "engine/base/buffer.h"
+#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/commands.h"
@@ -108,6 +109,10 @@ static int64_t affordable_connections(int64_t wanted) {
     return affordable;
 }
 
+static void log_store_event(const char *event, const char *path, const char *detail) {
+    log_event(LOG_WARNING, event, "{s:o, s:s}", "path", json_from_text(path), "detail", detail);
+}
+
 static bool assemble(Service *service, const Config *config, Error *error) {
     ApiSettings settings = config->api;
     if (!set_log_level(config->log_level, error) || !read_secrets(service, config, &settings, error)) return false;
@@ -121,7 +126,7 @@ static bool assemble(Service *service, const Config *config, Error *error) {
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);
     if (config->database_dir && !store_keep_database_in(config->data_dir, config->database_dir, error)) return false;
     Backend backend = {service, run_task, check_webhook_url, signature_check_secret, describe_workers, survey_gpus};
-    return (service->store = store_open(config->data_dir, error)) &&
+    return (service->store = store_open(config->data_dir, log_store_event, error)) &&
            (service->supervisor = supervisor_create(service->store, supervising, error)) &&
            (service->webhooks = webhooks_create(service->store, config->webhook_hosts, error)) &&
            (service->api = api_create(&settings, service->store, backend, error)) && api_start(service->api, error);
@@ -167,7 +172,7 @@ bool command_serve(const Config *config, Error *error) {
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    umask(S_IRWXG | S_IRWXO); /* the store holds users' data and webhook secrets */
+    umask(STORE_UMASK);
 
     Service service = {0};
     if (assemble(&service, config, error)) run(&service, config, &signals);

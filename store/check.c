@@ -1,62 +1,91 @@
+#include "engine/base/json.h"
+#include "engine/base/text.h"
 #include "engine/job.h"
 #include "engine/model.h"
 #include "store/internal.h"
 #include "store/upkeep.h"
 
-#include <unistd.h>
-
-static void verify_dataset(Store *store, const char *id, Error *fault) {
-    dataset_verify(store_dataset_folder(store, id).text, fault);
-}
-
-static void verify_model(Store *store, const char *id, Error *fault) {
-    Model *model = model_load(store_model_file(store, id).text, fault);
+bool check_resource(const Store *store, const char *id, Error *fault) {
+    Path path = store_path_of(store, id);
+    if (resource_kind(id) == RESOURCE_DATASET) return dataset_verify(path.text, fault);
+    if (resource_kind(id) == RESOURCE_JOB) return !path_exists(path.text) || job_check_folder(path.text, fault);
+    Model *model = model_load(path.text, fault);
     if (model) model_free(model);
+    return !error_is_set(fault);
 }
 
-static void verify_job(Store *store, const char *id, Error *fault) {
-    Path folder = store_job_folder(store, id);
-    if (access(folder.text, F_OK) == 0) job_check_folder(folder.text, fault);
-}
-
-static json_t *select_column(Store *store, const char *statement, const char *id, Error *error) {
+static json_t *select_column(Store *store, const char *statement, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
-    return sql_column(sql, statement, id);
+    return sql_column(sql, statement);
 }
 
-/* `statement` gives all ids for a NULL ?1, or else that one. A server may delete a thing while it is being read,
- * so a fault counts only if the row is still there afterwards. */
-static json_t *verify_each(Store *store, const char *statement, void (*verify)(Store *, const char *, Error *),
-                           json_t *faults, Error *error) {
-    json_auto_t *ids = select_column(store, statement, NULL, error);
+/* Returns their number. A server may delete one while it is being read, so a fault counts only if its row is still
+ * there afterwards. */
+static json_t *check_each(Store *store, const char *statement, json_t *faults, Error *error) {
+    json_auto_t *ids = select_column(store, statement, error);
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         Error fault = {0};
-        verify(store, id, &fault);
-        json_auto_t *remaining = error_is_set(&fault) ? select_column(store, statement, id, error) : NULL;
-        if (json_array_size(remaining)) json_array_append_new(faults, json_sprintf("%s: %s", id, fault.detail));
+        if (!check_resource(store, id, &fault) && store_has_row(store, id, error))
+            json_array_append_new(faults, json_sprintf("%s: %s", id, fault.detail));
     }
     return json_integer((json_int_t)json_array_size(ids));
 }
 
-static json_t *verify_database(Store *store, Error *error) {
-    ScopedSql *sql = sql_read(store->database, error);
-    return sql_column(
-        sql, "SELECT 'database: ' || integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok' "
-             "UNION ALL SELECT 'database: a row of ' || \"table\" || ' has none in ' || parent "
-             "FROM pragma_foreign_key_check "
-             "UNION ALL SELECT id || ': it needs ' || resource || ', which is gone' "
-             "FROM jobs JOIN job_needs ON job = serial WHERE finished_at IS NULL "
-             "AND resource NOT IN (SELECT id FROM datasets UNION ALL SELECT id FROM models)");
+static json_t *check_database(Store *store, Error *error) {
+    return select_column(
+        store,
+        "SELECT 'database: ' || integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok' "
+        "UNION ALL SELECT 'database: a row of ' || \"table\" || ' has none in ' || parent "
+        "FROM pragma_foreign_key_check "
+        "UNION ALL SELECT id || ': it needs ' || resource || ', which is gone' "
+        "FROM jobs JOIN job_needs ON job = serial WHERE finished_at IS NULL "
+        "AND resource NOT IN (SELECT id FROM datasets UNION ALL SELECT id FROM models)",
+        error);
+}
+
+/* A server may be adding or deleting it. Either has a marker from before it has no row until after it has one or is
+ * gone, so the marker is looked at first. */
+static bool is_unknown(Store *store, const char *id, Error *error) {
+    return resource_kind(id) != RESOURCE_JOB && !placement_is_pending(store, id) && !store_has_row(store, id, error) &&
+           !placement_is_pending(store, id) && path_exists(store_path_of(store, id).text);
+}
+
+static json_t *list_unknown(Store *store, Error *error) {
+    json_t *lines = json_array();
+    json_auto_t *orphans = orphans_list(store, error), *set_aside = orphans_list_set_aside(store, error);
+    for (size_t i = 0; i < json_array_size(orphans); i++) {
+        const char *id = json_string_value(json_array_get(orphans, i));
+        if (is_unknown(store, id, error))
+            json_array_append_new(lines, json_sprintf("%s: the database does not know it", id));
+    }
+    for (size_t i = 0; i < json_array_size(set_aside); i++) {
+        const char *id = json_string_value(json_array_get(set_aside, i));
+        if (resource_kind(id) != RESOURCE_JOB)
+            json_array_append_new(lines, json_sprintf("%s: it is set aside, in " SET_ASIDE_FOLDER "/", id));
+    }
+    return lines;
+}
+
+/* What is set aside and cannot be recovered by itself. */
+static json_t *list_leftovers(const Store *store, Error *error) {
+    json_t *lines = json_array();
+    FolderListing listing = folder_list(path_format("%s/" SET_ASIDE_FOLDER, store->folder).text, error);
+    for (int i = 0; i < listing.count; i++) {
+        const char *name = listing.entries[i]->d_name, *what = NULL;
+        if (resource_kind(name) == RESOURCE_JOB) what = "the checkpoints of a job that the database does not know";
+        if (text_starts_with(name, SET_ASIDE_DATABASE_PREFIX)) what = "an earlier database or its log";
+        if (what) json_array_append_new(lines, json_sprintf(SET_ASIDE_FOLDER "/%s: %s", name, what));
+    }
+    folder_listing_free(&listing);
+    return lines;
 }
 
 json_t *upkeep_check(Store *store, Error *error) {
-    json_t *faults = verify_database(store, error);
-    json_t *datasets =
-        verify_each(store, "SELECT id FROM datasets WHERE id = coalesce(?1, id)", verify_dataset, faults, error);
-    json_t *models =
-        verify_each(store, "SELECT id FROM models WHERE id = coalesce(?1, id)", verify_model, faults, error);
-    json_t *jobs = verify_each(store, "SELECT id FROM jobs WHERE id = coalesce(?1, id) AND finished_at IS NULL",
-                               verify_job, faults, error);
-    return json_pack("{s:o, s:o, s:o, s:o}", "datasets", datasets, "models", models, "jobs", jobs, "faults", faults);
+    json_t *faults = check_database(store, error);
+    json_t *datasets = check_each(store, "SELECT id FROM datasets", faults, error);
+    json_t *models = check_each(store, "SELECT id FROM models", faults, error);
+    json_t *jobs = check_each(store, "SELECT id FROM jobs WHERE finished_at IS NULL", faults, error);
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "datasets", datasets, "models", models, "jobs", jobs, "faults",
+                     faults, "unknown", list_unknown(store, error), "leftovers", list_leftovers(store, error));
 }

@@ -22,12 +22,11 @@ void datasets_insert(Sql *sql, const char *id, const char *name, const json_t *d
 }
 
 bool datasets_add(Store *store, const NewDataset *dataset, const RequestKey *key, Error *error) {
-    Path folder = store_dataset_folder(store, dataset->id.text);
-    if (!store_place(dataset->folder.text, folder.text, error)) return false;
+    if (!placement_begin(store, dataset->folder.text, dataset->id.text, error)) return false;
     ScopedSql *sql = sql_write(store->database, error);
     keys_take(sql, key, dataset->id.text);
     datasets_insert(sql, dataset->id.text, dataset->name, dataset->description, false);
-    return store_commit_placed(sql, folder.text);
+    return placement_commit_or_discard(store, sql, dataset->id.text);
 }
 
 json_t *datasets_get(Store *store, const char *id, Error *error) {
@@ -57,11 +56,12 @@ bool datasets_locate(Store *store, const char *id, Path *folder, Error *error) {
 static bool delete_row(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     if (!sql_run(sql, "DELETE FROM datasets WHERE id = ?", id)) return not_found(id, error);
-    return jobs_require_unneeded(sql, id) && sql_commit(sql);
+    json_auto_t *freed = json_pack("[s]", id);
+    return jobs_require_unneeded(sql, id) && placement_commit_deletion(store, sql, freed);
 }
 
 bool datasets_delete(Store *store, const char *id, Error *error) {
     if (!delete_row(store, id, error)) return false;
-    store_discard(store_dataset_folder(store, id).text);
+    placement_discard(store, id);
     return true;
 }

@@ -12,6 +12,10 @@
 
 #define DATABASE_FILE "traind.db"
 #define MODEL_SUFFIX ".safetensors"
+#define SCRATCH_FOLDER "scratch"
+#define PENDING_FOLDER "pending"
+#define SET_ASIDE_FOLDER "set_aside"
+#define SET_ASIDE_DATABASE_PREFIX "database_"
 
 /* Conditions on a job: it waits for the supervisor, or the supervisor has it. */
 #define IS_IN_LINE "state = 'queued' AND hold IS NULL"
@@ -38,7 +42,9 @@ typedef struct {
 
 struct Store {
     char *folder;
-    int lock_descriptor;
+    Path database_file; /* where traind.db leads, if it is a link */
+    int lock_descriptor, owner_descriptor;
+    StoreLog *log;
     Database *database;
     QueueOrder order;
     TokenIndex tokens;
@@ -53,21 +59,66 @@ struct Store {
 
 void store_announce(const Store *store, const char *job, JobChange change);
 
-/* Renames a finished file or folder to its place, and syncs that. */
-bool store_place(const char *from, const char *to, Error *error);
-/* Commits a transaction that gives `path` its row, and removes the path if the row is sure not to exist. */
-bool store_commit_placed(Sql *sql, const char *path);
-/* For a path whose row is gone. If this fails, the next start tries again. */
-void store_discard(const char *path);
-void store_discard_each(const json_t *paths);
+/* store_open in two steps, for commands that work on the files in between. */
+typedef enum { MISSING_DATABASE_REFUSED /* if there are files */, MISSING_DATABASE_CREATED } MissingDatabase;
+Store *store_lock(const char *folder, StoreLog *log, Error *error);
+bool store_start(Store *store, MissingDatabase policy, Error *error);
+bool store_create_folders(const Store *store, Error *error);
+/* An exclusive flock. `what` is for the error. */
+bool store_lock_descriptor(int descriptor, const char *what, Error *error);
+
+/* A resource is what has files: a dataset, a model or an unfinished job. Its id's prefix tells which. */
+typedef enum { RESOURCE_DATASET, RESOURCE_MODEL, RESOURCE_JOB, RESOURCE_NONE } ResourceKind;
+extern const char *const RESOURCE_FOLDERS[RESOURCE_NONE];
+ResourceKind resource_kind(const char *id);
+bool resource_has_row(Sql *sql, const char *id);
+/* The same, in a transaction of its own. */
+bool store_has_row(Store *store, const char *id, Error *error);
+/* Verifies its files' checksums. */
+bool check_resource(const Store *store, const char *id, Error *fault);
+/* ERROR_NOT_FOUND if it is gone, or was deleted meanwhile. It replaces what `to` has. */
+bool copy_resource(Store *from, const Store *to, const char *id, Error *error);
+bool copy_file(const char *from, const char *to, Error *error);
+
+/* To add a resource, move its finished file or folder into place, and commit the transaction that gives it its row. */
+bool placement_begin(const Store *store, const char *from, const char *id, Error *error);
+bool placement_commit(const Store *store, Sql *sql, const char *id);
+/* For a caller that will not try again: it removes the files if the row is sure not to exist. */
+bool placement_commit_or_discard(const Store *store, Sql *sql, const char *id);
+/* To delete resources, commit the transaction that deletes their rows, release it, and discard them. If that fails or
+ * is cut short, the next start does it. */
+bool placement_commit_deletion(const Store *store, Sql *sql, const json_t *ids);
+void placement_discard(const Store *store, const char *id);
+void placement_discard_each(const Store *store, const json_t *ids);
+/* Whether it is being added or deleted, or was when the server ended. */
+bool placement_is_pending(const Store *store, const char *id);
+
+/* The ids of the resources that have files but no row, and of those in set_aside/. */
+json_t *orphans_list(Store *store, Error *error);
+json_t *orphans_list_set_aside(const Store *store, Error *error);
+Path orphans_set_aside_path(const Store *store, const char *id);
+/* Another id of the same kind. */
+Id orphans_new_id(const char *like);
+/* At the start: deletes or sets aside each orphan, and then calls the next. */
+bool orphans_clear(Store *store, Error *error);
+/* Moves back what was set aside, has a row, and is missing from its place. */
+bool orphans_take_back(Store *store, Error *error);
+
+Path database_file_of(const char *folder);
+/* Before the database is opened to write: claims it for this data directory, and sets aside a log that is not its own.
+ */
+bool database_file_prepare(Store *store, Error *error);
+/* Before it is opened to read. */
+bool database_file_require_readable(const Store *store, Error *error);
+/* Writes a snapshot, which appears at `path` whole or not at all. */
+bool database_file_write(Database *source, const char *path, Error *error);
+/* Sets the store's database aside, which must not be open, and puts a snapshot of `source` in its place. */
+bool database_file_replace(Store *store, Database *source, Error *error);
 
 /* Whether it has had no migration. False after an error. */
 bool schema_is_blank(Database *database, Error *error);
 bool schema_upgrade(Database *database, Error *error);
-bool schema_require_current(Database *database, Error *error);
-
-/* Removes the files that have no row. */
-bool upkeep_remove_orphans(Store *store, Error *error);
+bool schema_require_known(Database *database, Error *error);
 
 /* The rest are parts of a caller's transaction. */
 
@@ -93,8 +144,8 @@ Turn jobs_insert(Sql *sql, const NewJob *job);
 /* These three take a job's row, with "id", "serial", "priority" and "state". The second follows the first's commit. */
 void jobs_mark_cancelled(Store *store, Sql *sql, const json_t *job);
 void jobs_after_cancelling(Store *store, const json_t *job);
-/* Appends the paths that no longer have a row to `freed`. */
-void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed);
+/* Appends the ids of the resources that no longer have a row to `freed`. */
+void jobs_delete_rows(Sql *sql, const json_t *job, json_t *freed);
 json_t *sweeps_select(Sql *sql, const char *id);
 /* The trials of what that gives, best first. */
 json_t *sweep_ranking(const json_t *sweep);

@@ -46,17 +46,25 @@ bool jobs_require_place(Store *store, int64_t queue_limit, Error *error) {
                      (long long)queue_limit);
 }
 
+/* Between the commit and the transaction's release, no one can claim or cancel the job. The worker can do without the
+ * file, so nothing is synced and a failure is no error. */
+static void hand_over_prepared_file(const Store *store, const NewJob *job) {
+    Path folder = store_job_folder(store, job->id.text);
+    if (job->prepared_file && path_exists(job->prepared_file) && folder_create(folder.text, &(Error){0}))
+        (void)rename(job->prepared_file, path_format("%s/" JOB_PREPARED_FILE, folder.text).text);
+}
+
 bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error) {
     const NewDataset *dataset = job->dataset;
-    Path folder = store_dataset_folder(store, dataset ? dataset->id.text : "");
-    if (dataset && !store_place(dataset->folder.text, folder.text, error)) return false;
+    if (dataset && !placement_begin(store, dataset->folder.text, dataset->id.text, error)) return false;
 
     ScopedSql *sql = sql_write(store->database, error);
     keys_take(sql, key, job->id.text);
     jobs_require_place(store, queue_limit, error);
     if (dataset) datasets_insert(sql, dataset->id.text, dataset->name, dataset->description, true);
     Turn turn = jobs_insert(sql, job);
-    if (!(dataset ? store_commit_placed(sql, folder.text) : sql_commit(sql))) return false;
+    if (!(dataset ? placement_commit_or_discard(store, sql, dataset->id.text) : sql_commit(sql))) return false;
+    hand_over_prepared_file(store, job);
     order_add(&store->order, turn);
     store_announce(store, job->id.text, JOB_CHANGE_QUEUED);
     return true;
@@ -82,7 +90,7 @@ void jobs_after_cancelling(Store *store, const json_t *job) {
     const char *id = json_text_at(job, "id");
     order_remove(&store->order, turn_of(job));
     /* A running job's folder is the supervisor's to remove, once the worker is gone. */
-    if (!is_running(job)) store_discard(store_job_folder(store, id).text);
+    if (!is_running(job)) placement_discard(store, id);
     store_announce(store, id, JOB_CHANGE_ENDED);
 }
 
@@ -110,7 +118,7 @@ bool jobs_stop(Store *store, const char *id, Error *error) {
     return true;
 }
 
-void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed) {
+void jobs_delete_rows(Sql *sql, const json_t *job, json_t *freed) {
     int64_t serial = json_integer_at(job, "serial");
     json_auto_t *datasets =
         sql_column(sql,
@@ -120,16 +128,16 @@ void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed) 
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const char *dataset = json_string_value(json_array_get(datasets, i));
         sql_run(sql, "DELETE FROM datasets WHERE id = ?", dataset);
-        json_array_append_new(freed, json_string_nocheck(store_dataset_folder(store, dataset).text));
+        json_array_append_new(freed, json_string(dataset));
     }
     Id model = sql_id(sql, "SELECT model FROM jobs WHERE serial = ?", serial);
     if (sql_run(sql, "DELETE FROM models WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM versions WHERE model = ?1)",
                 model.text)) {
         jobs_require_unneeded(sql, model.text);
-        json_array_append_new(freed, json_string_nocheck(store_model_file(store, model.text).text));
+        json_array_append_new(freed, json_string(model.text));
     }
     sql_run(sql, "DELETE FROM jobs WHERE serial = ?", serial);
-    json_array_append_new(freed, json_string_nocheck(store_job_folder(store, json_text_at(job, "id")).text));
+    json_array_append(freed, json_object_get(job, "id"));
 }
 
 static bool commit_deletion(Store *store, const char *id, json_t *freed, Error *error) {
@@ -141,8 +149,8 @@ static bool commit_deletion(Store *store, const char *id, json_t *freed, Error *
     const char *sweep = json_text_at(job, "sweep");
     if (sql_integer(sql, "SELECT 1 FROM sweeps WHERE id = ? AND finished_at IS NULL", sweep))
         return error_set(error, ERROR_CONFLICT, "in_use", "%s is a trial of %s: let that end, or cancel it", id, sweep);
-    jobs_delete_rows(store, sql, job, freed);
-    if (!sql_commit(sql)) return false;
+    jobs_delete_rows(sql, job, freed);
+    if (!placement_commit_deletion(store, sql, freed)) return false;
     order_remove(&store->order, turn_of(job));
     return true;
 }
@@ -150,7 +158,7 @@ static bool commit_deletion(Store *store, const char *id, json_t *freed, Error *
 bool jobs_delete(Store *store, const char *id, Error *error) {
     json_auto_t *freed = json_array();
     if (!commit_deletion(store, id, freed, error)) return false;
-    store_discard_each(freed);
+    placement_discard_each(store, freed);
     store_announce(store, id, JOB_CHANGE_ENDED);
     return true;
 }

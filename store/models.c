@@ -4,9 +4,7 @@
 #include "engine/base/text.h"
 #include "store/internal.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define SELECT_MODELS \
     "SELECT serial, id, NULL AS name, NULL AS version, job, bytes, created_at, description FROM models "
@@ -102,24 +100,15 @@ void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, con
             job, bytes, description);
 }
 
-static int64_t sync_and_measure(const char *file, Error *error) {
-    struct stat status = {0};
-    int descriptor = open(file, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0 || fsync(descriptor) != 0 || fstat(descriptor, &status) != 0)
-        error_from_errno(error, "cannot sync the model's file");
-    if (descriptor >= 0) close(descriptor);
-    return status.st_size;
-}
-
 bool models_add(Store *store, const char *id, const char *file, const json_t *description, const RequestKey *key,
                 Error *error) {
-    Path place = store_model_file(store, id);
-    int64_t bytes = sync_and_measure(file, error);
-    if (error_is_set(error) || !store_place(file, place.text, error)) return false;
+    struct stat status;
+    if (stat(file, &status) != 0) return error_from_errno(error, "cannot open the model's file");
+    if (!file_sync(file, error) || !placement_begin(store, file, id, error)) return false;
     ScopedSql *sql = sql_write(store->database, error);
     keys_take(sql, key, id);
-    models_insert(sql, id, NULL, bytes, description);
-    return store_commit_placed(sql, place.text);
+    models_insert(sql, id, NULL, status.st_size, description);
+    return placement_commit_or_discard(store, sql, id);
 }
 
 /* Whether a reference is "name" or "name@…". */
@@ -176,10 +165,17 @@ json_t *models_list(Store *store, bool only_current, Page page, Error *error) {
     return list;
 }
 
-bool models_publish(Store *store, const char *name, const char *reference, Error *error) {
+static void require_expected(Sql *sql, const char *reference, Id found, const char *expected_model) {
+    if (expected_model && !text_equals(found.text, expected_model))
+        error_set(sql_error(sql), ERROR_CONFLICT, "precondition_failed",
+                  "\"%.100s\" is %s now, which is not as expected", reference, *found.text ? found.text : "no model");
+}
+
+bool models_publish(Store *store, const char *name, const char *reference, const char *expected_model, Error *error) {
     if (!model_name_check(name, error)) return false;
     ScopedSql *sql = sql_write(store->database, error);
     Id id = resolve(sql, reference);
+    require_expected(sql, name, names_current_model(sql, name), expected_model);
     names_point_at(sql, name, id.text);
     return sql_commit(sql);
 }
@@ -196,31 +192,33 @@ json_t *models_name_history(Store *store, const char *name, Page page, Error *er
                     name, page.after);
 }
 
-static bool unpublish(Store *store, const char *name, Error *error) {
+static bool unpublish(Store *store, const char *name, const char *expected_model, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
-    resolve(sql, name);
+    require_expected(sql, name, resolve(sql, name), expected_model);
     record_move(sql, name, 0, NULL);
     sql_run(sql, "DELETE FROM versions WHERE name = ?", name);
     sql_run(sql, "UPDATE names SET current_version = NULL WHERE name = ?", name);
     return sql_commit(sql);
 }
 
-static bool delete_row(Store *store, const char *reference, Id *id, Error *error) {
+static bool delete_row(Store *store, const char *reference, const char *expected_model, Id *id, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     *id = resolve(sql, reference);
+    require_expected(sql, reference, *id, expected_model);
     Id name = sql_id(sql, "SELECT names.name FROM " CURRENT_VERSIONS "WHERE model = ?", id->text);
     if (*name.text)
         return error_set(error, ERROR_CONFLICT, "model_published",
                          "%s is the current model of \"%s\": publish another, or delete the name", id->text, name.text);
     jobs_require_unneeded(sql, id->text);
     sql_run(sql, "DELETE FROM models WHERE id = ?", id->text);
-    return sql_commit(sql);
+    json_auto_t *freed = json_pack("[s]", id->text);
+    return placement_commit_deletion(store, sql, freed);
 }
 
-bool models_delete(Store *store, const char *reference, Error *error) {
-    if (!is_id(reference) && !strchr(reference, '@')) return unpublish(store, reference, error);
+bool models_delete(Store *store, const char *reference, const char *expected_model, Error *error) {
+    if (!is_id(reference) && !strchr(reference, '@')) return unpublish(store, reference, expected_model, error);
     Id id;
-    if (!delete_row(store, reference, &id, error)) return false;
-    store_discard(store_model_file(store, id.text).text);
+    if (!delete_row(store, reference, expected_model, &id, error)) return false;
+    placement_discard(store, id.text);
     return true;
 }

@@ -1,7 +1,10 @@
 /* Models, and the names under which they are published.
  *
  * A reference is a model's id, the id of a job that succeeded, a name, or name@version. One that leads nowhere is
- * ERROR_NOT_FOUND, or ERROR_CONFLICT if it is a job with no model. */
+ * ERROR_NOT_FOUND, or ERROR_CONFLICT if it is a job with no model.
+ *
+ * An `expected_model` is the id that a name or a reference must lead to for a change to be made, "" if it must lead
+ * nowhere, or NULL for no condition. A mismatch is ERROR_CONFLICT, with the code "precondition_failed". */
 #pragma once
 
 #include "store/keys.h"
@@ -21,12 +24,12 @@ json_t *models_list(Store *store, bool only_current, Page page, Error *error);
 
 /* Deletes a model or, given a bare name, only that name and its versions. ERROR_CONFLICT for a model that a name
  * points at, or that an unfinished job needs. */
-bool models_delete(Store *store, const char *reference, Error *error);
+bool models_delete(Store *store, const char *reference, const char *expected_model, Error *error);
 
 /* ERROR_INVALID, with the rule, for a text that cannot be a name. */
 bool model_name_check(const char *name, Error *error);
 /* Points the name at a model: at its old version if it has one, or else at a new one. */
-bool models_publish(Store *store, const char *name, const char *reference, Error *error);
+bool models_publish(Store *store, const char *name, const char *reference, const char *expected_model, Error *error);
 /* The moves of a name, also after it is unpublished: {action, version, model, previous_version, created_at}. The action
  * is "publish", "rollback" (to an earlier version) or "unpublish". What does not apply or is not known is null. */
 json_t *models_name_history(Store *store, const char *name, Page page, Error *error);

@@ -6,7 +6,6 @@
 #include "store/internal.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 static void mark_started(Sql *sql, int64_t serial) {
     sql_run(sql,
@@ -79,9 +78,9 @@ bool queue_release(Store *store, const char *job, Release release, Error *error)
     if (error_is_set(error)) return false;
     if (!row) { /* it was cancelled, and what its worker left goes */
         Id model = model_id_of(job);
-        store_discard(store_job_folder(store, job).text);
+        placement_discard(store, job);
         if (!sql_integer(sql, "SELECT 1 FROM models WHERE id = ?", model.text) && !error_is_set(error))
-            store_discard(store_model_file(store, model.text).text);
+            placement_discard(store, model.text);
         return true;
     }
     const char *hold = release == RELEASE_UNTIL_NEXT_ROUND && !json_integer_at(row, "must_stop") ? "round" : NULL;
@@ -102,26 +101,25 @@ static void publish(Sql *sql, const Publication *publication, const char *model,
                                                : json_null());
 }
 
-static int64_t place_model(Store *store, const char *job, const char *file, Error *error) {
+static int64_t place_model(Store *store, const char *job, const char *model, Error *error) {
     Path trained = path_format("%s/" JOB_MODEL_FILE, store_job_folder(store, job).text);
     struct stat status;
-    if (access(trained.text, F_OK) == 0 && !store_place(trained.text, file, error)) return 0;
-    if (stat(file, &status) == 0) return status.st_size;
+    if (path_exists(trained.text) && !placement_begin(store, trained.text, model, error)) return 0;
+    if (stat(store_model_file(store, model).text, &status) == 0) return status.st_size;
     error_set(error, ERROR_NOT_FOUND, "model_lost", "the trained model's file is gone");
     return 0;
 }
 
 static bool commit_success(Store *store, const char *job, const JobSuccess *success, Error *error) {
     Id model = model_id_of(job);
-    Path file = store_model_file(store, model.text);
     Error placing = {0};
-    int64_t bytes = place_model(store, job, file.text, &placing);
+    int64_t bytes = place_model(store, job, model.text, &placing);
 
     ScopedSql *sql = sql_write(store->database, error);
     int64_t serial = claimed_serial(sql, job);
     if (error_is_set(error)) return false;
     if (!serial) {
-        store_discard(file.text);
+        placement_discard(store, model.text);
         return true;
     }
     *error = placing;
@@ -133,7 +131,7 @@ static bool commit_success(Store *store, const char *job, const JobSuccess *succ
             "UPDATE jobs SET state = 'succeeded', model = ?, result = ?, finished_at = " SQL_NOW " WHERE serial = ?",
             model.text, success->result, serial);
     outbox_add(store, sql, job);
-    return sql_commit(sql);
+    return placement_commit(store, sql, model.text);
 }
 
 static bool commit_failure(Store *store, const char *job, const Error *cause, Error *error) {
@@ -149,7 +147,7 @@ static bool commit_failure(Store *store, const char *job, const Error *cause, Er
 
 static bool after_the_end(Store *store, const char *job) {
     store_announce(store, job, JOB_CHANGE_ENDED);
-    store_discard(store_job_folder(store, job).text);
+    placement_discard(store, job);
     return true;
 }
 

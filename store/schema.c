@@ -136,10 +136,9 @@ bool schema_upgrade(Database *database, Error *error) {
     return sql_commit(sql);
 }
 
-bool schema_require_current(Database *database, Error *error) {
-    ScopedSql *sql = sql_read(database, error);
-    if (read_version(sql) < CURRENT_VERSION)
-        error_set(error, ERROR_CONFLICT, "store_too_old",
-                  "the data directory is from an older traind: use that one, or upgrade it with traind serve");
+/* Checks and backups read only what every version has. */
+bool schema_require_known(Database *database, Error *error) {
+    if (schema_is_blank(database, error))
+        error_set(error, ERROR_CONFLICT, "not_a_store", "the data directory has an empty " DATABASE_FILE);
     return !error_is_set(error);
 }

@@ -10,7 +10,8 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
-enum { BUSY_MILLISECONDS = 5000, LOG_RESERVE_BYTES = 8 << 20, PAGE_BYTES = 16 << 20 };
+enum { BUSY_MILLISECONDS = 5000, OPENING_MILLISECONDS = 120000, TRUNCATING_MILLISECONDS = 20 };
+enum { LOG_RESERVE_BYTES = 8 << 20, PAGE_BYTES = 16 << 20 };
 
 struct Sql {
     Database *database;
@@ -23,7 +24,8 @@ struct Sql {
 };
 
 struct Database {
-    char *path;
+    char *path, *uri;
+    OpenMode mode;
     pthread_mutex_t writer_mutex, idle_mutex;
     Sql writer;
     Sql *idle_readers;
@@ -34,6 +36,8 @@ static bool fail(Sql *sql) {
     int code = sqlite3_errcode(sql->connection), cause = sqlite3_system_errno(sql->connection);
     if (code == SQLITE_FULL || (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT)))
         return error_set(sql->error, ERROR_NO_SPACE, "disk_full", "the disk of the data directory is full");
+    if (code == SQLITE_IOERR && cause == EROFS)
+        return error_set(sql->error, ERROR_NO_SPACE, "disk_read_only", "the disk of the data directory is read-only");
     return error_set(sql->error, ERROR_INTERNAL, "store_error", "the database failed: %s",
                      sqlite3_errmsg(sql->connection));
 }
@@ -43,7 +47,8 @@ void sql_script(Sql *sql, const char *script) {
 }
 
 static void connect_to(Sql *sql, int flags) {
-    if (sqlite3_open_v2(sql->database->path, &sql->connection, flags | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK) {
+    if (sqlite3_open_v2(sql->database->uri, &sql->connection, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL) ==
+        SQLITE_OK) {
         sqlite3_busy_timeout(sql->connection, BUSY_MILLISECONDS);
         return;
     }
@@ -68,22 +73,37 @@ static void reserve_log(const char *path) {
     close(descriptor);
 }
 
-Database *database_open(const char *path, bool is_writable, Error *error) {
+/* The caller frees it with sqlite3_free. */
+static char *uri_of(const char *path, OpenMode mode) {
+    sqlite3_str *uri = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(uri, "file:");
+    for (const char *byte = path; *byte; byte++)
+        sqlite3_str_appendf(uri, strchr("%?#", *byte) ? "%%%02X" : "%c", *byte);
+    if (mode == OPEN_IMMUTABLE) sqlite3_str_appendall(uri, "?immutable=1");
+    return sqlite3_str_finish(uri);
+}
+
+/* Entering WAL mode waits for readers, such as a backup that began while no server ran. */
+static void prepare_to_write(Sql *writer) {
+    sqlite3_busy_timeout(writer->connection, OPENING_MILLISECONDS);
+    sql_script(writer, "PRAGMA auto_vacuum = FULL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                       "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216");
+    if (!text_equals(sql_id(writer, "PRAGMA journal_mode = WAL").text, "wal"))
+        error_set(writer->error, ERROR_INTERNAL, "store_error",
+                  "the database needs a local disk, for its write-ahead log: see --database-dir");
+    sql_script(writer, "PRAGMA user_version"); /* a first read makes the log's file */
+    sqlite3_busy_timeout(writer->connection, BUSY_MILLISECONDS);
+    reserve_log(writer->database->path);
+}
+
+Database *database_open(const char *path, OpenMode mode, Error *error) {
     Database *database = memory_alloc(1, sizeof *database);
-    database->path = memory_copy_text(path);
-    pthread_mutex_init(&database->writer_mutex, NULL);
-    pthread_mutex_init(&database->idle_mutex, NULL);
+    *database = (Database){memory_copy_text(path), uri_of(path, mode), mode, PTHREAD_MUTEX_INITIALIZER,
+                           PTHREAD_MUTEX_INITIALIZER};
     Sql *writer = &database->writer;
     *writer = (Sql){.database = database, .error = error, .is_synced = true};
-    connect_to(writer, is_writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY);
-    if (is_writable) {
-        sql_script(writer, "PRAGMA auto_vacuum = FULL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-                           "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216");
-        if (!text_equals(sql_id(writer, "PRAGMA journal_mode = WAL").text, "wal"))
-            error_set(error, ERROR_INTERNAL, "store_error", "the database needs a local disk, for its write-ahead log");
-        sql_script(writer, "PRAGMA user_version"); /* a first read makes the log's file */
-        reserve_log(path);
-    }
+    connect_to(writer, mode == OPEN_WRITE ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY);
+    if (mode == OPEN_WRITE && writer->connection) prepare_to_write(writer);
     if (!error_is_set(error)) return database;
     database_close(database);
     return NULL;
@@ -97,9 +117,45 @@ void database_close(Database *database) {
         disconnect(reader);
         free(reader);
     }
+    if (database->mode == OPEN_WRITE && database->writer.connection)
+        sqlite3_exec(database->writer.connection,
+                     "PRAGMA busy_timeout = 0; PRAGMA synchronous = FULL; PRAGMA journal_mode = DELETE", NULL, NULL,
+                     NULL);
     disconnect(&database->writer);
+    sqlite3_free(database->uri);
     free(database->path);
     free(database);
+}
+
+bool database_is_in_wal_mode(const char *path) {
+    enum { READ_VERSION_OFFSET = 19, WAL_VERSION = 2 }; /* of SQLite's file header */
+    unsigned char version = 0;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return false;
+    bool is_read = pread(descriptor, &version, 1, READ_VERSION_OFFSET) == 1;
+    close(descriptor);
+    return is_read && version == WAL_VERSION;
+}
+
+bool database_is_sound(const char *path, OpenMode mode) {
+    Error error = {0};
+    Database *database = database_open(path, mode, &error);
+    bool is_sound = database && text_equals(sql_id(&database->writer, "PRAGMA integrity_check(1)").text, "ok");
+    database_close(database);
+    return is_sound;
+}
+
+/* Writers wait meanwhile, so it gives readers only a moment. */
+bool database_truncate_log(Database *database) {
+    pthread_mutex_lock(&database->writer_mutex);
+    sqlite3 *connection = database->writer.connection;
+    sqlite3_busy_timeout(connection, TRUNCATING_MILLISECONDS);
+    bool is_truncated =
+        sqlite3_wal_checkpoint_v2(connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
+    sqlite3_busy_timeout(connection, BUSY_MILLISECONDS);
+    if (is_truncated) reserve_log(database->path);
+    pthread_mutex_unlock(&database->writer_mutex);
+    return is_truncated;
 }
 
 static Sql *take_reader(Database *database, Error *error) {

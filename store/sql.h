@@ -8,11 +8,25 @@
 typedef struct Database Database;
 typedef struct Sql Sql;
 
-Database *database_open(const char *path, bool is_writable, Error *error);
+typedef enum {
+    OPEN_WRITE,
+    OPEN_READ,
+    OPEN_IMMUTABLE, /* reads the database's own file, with no locks and without its write-ahead log */
+} OpenMode;
+
+Database *database_open(const char *path, OpenMode mode, Error *error);
+/* One that was open for writing is left as a single file, out of WAL mode, unless another process has it open. */
 void database_close(Database *database);
+
+/* Call these two only while this process does not have the database open: closing a file drops SQLite's locks on it. */
+bool database_is_in_wal_mode(const char *path);
+bool database_is_sound(const char *path, OpenMode mode);
+
+/* Empties the write-ahead log, so that deleted rows are in no file. False if a reader was in the way: try again. */
+bool database_truncate_log(Database *database);
 /* What was read after this call still holds for as long as it gives the same number. 0 while a write is open. */
 uint64_t database_edition(const Database *database);
-/* Writes a consistent snapshot to a file that does not exist yet. */
+/* Writes a consistent snapshot to a file that does not exist yet. It is not in WAL mode. */
 bool database_copy(Database *database, const char *path, Error *error);
 
 /* Each of these begins a transaction and is never NULL. Keep it in a ScopedSql: at the end of that variable's scope,

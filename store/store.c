@@ -3,7 +3,6 @@
 #include "store/internal.h"
 
 #include <assert.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gnutls/crypto.h>
@@ -13,9 +12,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { ID_LETTERS = 16, MARGIN_BYTES = 16 << 20, LOCK_TRIES = 50, LOCK_PAUSE_MICROSECONDS = 10000 };
+enum { ID_LETTERS = 16, LOCK_TRIES = 50, LOCK_PAUSE_MICROSECONDS = 10000 };
 
-static const char *const FOLDERS[] = {"datasets", "models", "jobs", "scratch"};
+const char *const RESOURCE_FOLDERS[] = {"datasets", "models", "jobs"};
+static const char *const FOLDERS[] = {"datasets", "models", "jobs", SCRATCH_FOLDER, PENDING_FOLDER};
 
 Id id_create(const char *prefix) {
     static const char ALPHABET[] = "0123456789abcdefghjkmnpqrstvwxyz";
@@ -47,33 +47,18 @@ Path store_job_folder(const Store *store, const char *id) {
 }
 
 Path store_scratch_folder(const Store *store) {
-    return path_format("%s/scratch", store->folder);
+    return path_format("%s/" SCRATCH_FOLDER, store->folder);
 }
 
-/* Where a link leads, since SQLite keeps its log beside that. */
-static Path database_file(const Store *store) {
-    Path file = path_format("%s/" DATABASE_FILE, store->folder), real;
-    return realpath(file.text, real.text) ? real : file;
+ResourceKind resource_kind(const char *id) {
+    if (text_starts_with(id, "dataset_")) return RESOURCE_DATASET;
+    if (text_starts_with(id, "model_")) return RESOURCE_MODEL;
+    return text_starts_with(id, "job_") ? RESOURCE_JOB : RESOURCE_NONE;
 }
 
-bool store_keep_database_in(const char *folder, const char *database_folder, Error *error) {
-    Path link = path_format("%s/" DATABASE_FILE, folder), real, linked = {""};
-    if (!folder_create(folder, error) || !folder_create(database_folder, error)) return false;
-    if (!realpath(database_folder, real.text)) return error_from_errno(error, "cannot open %s", database_folder);
-    Path wanted = path_format("%s/" DATABASE_FILE, real.text);
-    if (realpath(folder, linked.text) && text_equals(linked.text, real.text)) return true;
-    linked = (Path){""};
-    if (readlink(link.text, linked.text, sizeof linked.text - 1) > 0 && text_equals(linked.text, wanted.text))
-        return true;
-    if (*linked.text || access(link.text, F_OK) == 0)
-        return error_set(error, ERROR_CONFLICT, "database_elsewhere",
-                         "%s has its database elsewhere: with the server stopped, move that to %s, and make %s a "
-                         "symbolic link to it",
-                         folder, wanted.text, link.text);
-    if (access(wanted.text, F_OK) == 0)
-        return error_set(error, ERROR_CONFLICT, "database_taken",
-                         "%s is the database of another data directory: choose another --database-dir", wanted.text);
-    return symlink(wanted.text, link.text) == 0 || error_from_errno(error, "cannot link to the database");
+Path store_path_of(const Store *store, const char *id) {
+    if (resource_kind(id) == RESOURCE_DATASET) return store_dataset_folder(store, id);
+    return resource_kind(id) == RESOURCE_MODEL ? store_model_file(store, id) : store_job_folder(store, id);
 }
 
 static Store *store_at(const char *folder, Error *error) {
@@ -89,7 +74,9 @@ static Store *store_at(const char *folder, Error *error) {
     }
     Store *store = memory_alloc(1, sizeof *store);
     *store = (Store){.folder = absolute,
+                     .database_file = database_file_of(absolute),
                      .lock_descriptor = -1,
+                     .owner_descriptor = -1,
                      .order = QUEUE_ORDER_EMPTY,
                      .tokens.mutex = PTHREAD_MUTEX_INITIALIZER,
                      .resolution_mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -97,51 +84,58 @@ static Store *store_at(const char *folder, Error *error) {
 }
 
 /* It tries for a moment, since a server that was killed just now may not have let go yet. */
-static bool lock_folder(Store *store, Error *error) {
-    store->lock_descriptor = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    for (int tries = 0; tries < LOCK_TRIES && store->lock_descriptor >= 0; tries++) {
-        if (flock(store->lock_descriptor, LOCK_EX | LOCK_NB) == 0) return true;
-        if (errno != EWOULDBLOCK) break;
+bool store_lock_descriptor(int descriptor, const char *what, Error *error) {
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return true;
+        if (errno != EWOULDBLOCK) return error_from_errno(error, "cannot lock %s", what);
         usleep(LOCK_PAUSE_MICROSECONDS);
     }
-    if (store->lock_descriptor >= 0 && errno == EWOULDBLOCK)
-        return error_set(error, ERROR_CONFLICT, "store_in_use", "another traind is serving %s", store->folder);
-    return error_from_errno(error, "cannot lock the data directory %s", store->folder);
+    return error_set(error, ERROR_CONFLICT, "store_in_use", "another traind is serving %s: stop that first", what);
 }
 
-static bool has_entries(const char *path) {
-    DIR *folder = opendir(path);
-    if (!folder) return false;
-    int count = 0;
-    while (count <= 2 && readdir(folder))
-        count++;
-    closedir(folder);
-    return count > 2;
+Store *store_lock(const char *folder, StoreLog *log, Error *error) {
+    Store *store = store_at(folder, error);
+    if (!store) return NULL;
+    store->log = log;
+    store->lock_descriptor = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->lock_descriptor < 0)
+        error_from_errno(error, "cannot open the data directory %s", folder);
+    else if (store_lock_descriptor(store->lock_descriptor, store->folder, error))
+        return store;
+    store_close(store);
+    return NULL;
 }
 
-/* Files with no row are cleared away, so a new database must never be put beside files that someone wants. */
+/* With a new database, the service would start empty beside a user's files, or empty the scratch/ of a folder that was
+ * named by mistake. */
 static bool require_no_files(const Store *store, const char *lack, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
-        if (has_entries(path_format("%s/%s", store->folder, FOLDERS[i]).text))
-            return error_set(error, ERROR_CONFLICT, "not_a_store",
-                             "%s has files in %s/ but %s " DATABASE_FILE ": restore that, or choose another folder",
-                             store->folder, FOLDERS[i], lack);
-    return true;
-}
-
-static bool prepare_folders(const Store *store, Error *error) {
-    bool is_new = access(database_file(store).text, F_OK) != 0;
-    if (is_new && !require_no_files(store, "no", error)) return false;
-    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
-        folder_create(path_format("%s/%s", store->folder, FOLDERS[i]).text, error);
-    if (is_new) folder_sync(store->folder, error);
-    if (is_new) folder_sync(path_format("%s/..", store->folder).text, error);
+    for (size_t i = 0; i < COUNT_OF(FOLDERS) && !error_is_set(error); i++) {
+        FolderListing listing = folder_list(path_format("%s/%s", store->folder, FOLDERS[i]).text, error);
+        if (listing.count > 0)
+            error_set(error, ERROR_CONFLICT, "not_a_store",
+                      "%s has files in %s/ but %s " DATABASE_FILE ": restore that with traind restore BACKUP, make a "
+                      "new one for its datasets and models with traind recover, or choose another folder",
+                      store->folder, FOLDERS[i], lack);
+        folder_listing_free(&listing);
+    }
     return !error_is_set(error);
 }
 
-/* A crash during the first start leaves a blank database too, but no files beside it. */
-static bool prepare_database(const Store *store, Error *error) {
-    if (schema_is_blank(store->database, error)) require_no_files(store, "an empty", error);
+bool store_create_folders(const Store *store, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        folder_create(path_format("%s/%s", store->folder, FOLDERS[i]).text, error);
+    return !error_is_set(error) && folder_sync(store->folder, error);
+}
+
+static bool open_database(Store *store, MissingDatabase policy, Error *error) {
+    bool is_new = !path_exists(store->database_file.text), needs_one = policy == MISSING_DATABASE_REFUSED;
+    if (is_new && needs_one && !require_no_files(store, "no", error)) return false;
+    if (!database_file_prepare(store, error) || !store_create_folders(store, error)) return false;
+    if (is_new && !folder_sync(path_format("%s/..", store->folder).text, error)) return false;
+    store->database = database_open(store->database_file.text, OPEN_WRITE, error);
+    if (!store->database) return false;
+    /* A crash during the first start leaves a blank database too, but no files beside it. */
+    if (needs_one && schema_is_blank(store->database, error)) require_no_files(store, "an empty", error);
     return !error_is_set(error) && schema_upgrade(store->database, error);
 }
 
@@ -153,26 +147,31 @@ static bool restore_queue(Store *store, Error *error) {
     return tokens_commit(store, sql);
 }
 
-Store *store_open(const char *folder, Error *error) {
-    Store *store = folder_create(folder, error) ? store_at(folder, error) : NULL;
-    if (!store) return NULL;
-    if (lock_folder(store, error) && prepare_folders(store, error))
-        store->database = database_open(database_file(store).text, true, error);
-    if (store->database && prepare_database(store, error) && restore_queue(store, error) &&
-        upkeep_remove_orphans(store, error))
-        return store;
+bool store_start(Store *store, MissingDatabase policy, Error *error) {
+    return open_database(store, policy, error) && restore_queue(store, error) && orphans_clear(store, error);
+}
+
+Store *store_open(const char *folder, StoreLog *log, Error *error) {
+    Store *store = folder_create(folder, error) ? store_lock(folder, log, error) : NULL;
+    if (store && store_start(store, MISSING_DATABASE_REFUSED, error)) return store;
     store_close(store);
     return NULL;
+}
+
+/* To read in WAL mode, SQLite must make two files beside the database, unless a server has. Where it cannot, as on a
+ * read-only mount, and there is no log, the database's own file is all that there is to read. */
+static OpenMode mode_for_reading(const char *database) {
+    Path folder = path_format("%s", database);
+    bool is_alone = !path_exists(path_format("%s-wal", database).text) && database_is_in_wal_mode(database);
+    return is_alone && access(dirname(folder.text), W_OK) != 0 ? OPEN_IMMUTABLE : OPEN_READ;
 }
 
 Store *store_open_to_read(const char *folder, Error *error) {
     Store *store = store_at(folder, error);
     if (!store) return NULL;
-    if (access(database_file(store).text, F_OK) == 0)
-        store->database = database_open(database_file(store).text, false, error);
-    else
-        error_set(error, ERROR_NOT_FOUND, "not_a_store", "%s is no data directory: it has no " DATABASE_FILE, folder);
-    if (store->database && schema_require_current(store->database, error)) return store;
+    if (database_file_require_readable(store, error))
+        store->database = database_open(store->database_file.text, mode_for_reading(store->database_file.text), error);
+    if (store->database && schema_require_known(store->database, error)) return store;
     store_close(store);
     return NULL;
 }
@@ -183,6 +182,7 @@ void store_close(Store *store) {
     order_free(&store->order);
     free(store->tokens.entries);
     if (store->lock_descriptor >= 0) close(store->lock_descriptor);
+    if (store->owner_descriptor >= 0) close(store->owner_descriptor);
     free(store->folder);
     free(store);
 }
@@ -194,12 +194,24 @@ int64_t store_free_bytes(const Store *store) {
 }
 
 bool store_require_room(const Store *store, int64_t bytes, Error *error) {
-    int64_t available = store_free_bytes(store), needed = size_add(bytes, MARGIN_BYTES);
+    struct statvfs disk;
+    if (statvfs(store->folder, &disk) == 0 && disk.f_flag & ST_RDONLY)
+        return error_set(error, ERROR_NO_SPACE, "disk_read_only", "the disk of the data directory is read-only");
+    int64_t available = store_free_bytes(store), needed = size_add(bytes, STORE_MARGIN_BYTES);
     if (available >= needed) return true;
     return error_set(error, ERROR_NO_SPACE, "disk_full",
                      "the disk of the data directory has %.0f MB free and this needs %.0f MB: delete datasets, jobs "
                      "or models",
                      (double)available / 1e6, (double)needed / 1e6);
+}
+
+bool store_require_writable(const Store *store, Error *error) {
+    if (!store_require_room(store, 0, error)) return false;
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+        if (access(path_format("%s/%s", store->folder, FOLDERS[i]).text, W_OK) != 0)
+            return error_set(error, ERROR_NO_SPACE, "disk_read_only", "the data directory's %s/ cannot be written",
+                             FOLDERS[i]);
+    return true;
 }
 
 void store_listen(Store *store, JobListener *listener, void *context) {
@@ -211,28 +223,4 @@ void store_listen(Store *store, JobListener *listener, void *context) {
 void store_announce(const Store *store, const char *job, JobChange change) {
     for (int i = 0; i < store->listener_count; i++)
         store->listeners[i].function(store->listeners[i].context, job, change);
-}
-
-bool store_place(const char *from, const char *to, Error *error) {
-    if (rename(from, to) != 0) return error_from_errno(error, "cannot put a file in its place");
-    Path place = path_format("%s", to);
-    if (folder_sync(dirname(place.text), error)) return true;
-    if (rename(to, from) != 0) store_discard(to);
-    return false;
-}
-
-bool store_commit_placed(Sql *sql, const char *path) {
-    if (sql_commit(sql)) return true;
-    if (!sql_is_in_doubt(sql)) store_discard(path);
-    return false;
-}
-
-void store_discard(const char *path) {
-    Error ignored = {0};
-    path_remove(path, &ignored);
-}
-
-void store_discard_each(const json_t *paths) {
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        store_discard(json_string_value(json_array_get(paths, i)));
 }

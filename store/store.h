@@ -5,9 +5,11 @@
  *   models/ID.safetensors          a model
  *   jobs/ID/                       an unfinished job's checkpoints
  *   scratch/                       what requests in flight are writing
+ *   pending/ID                     marks what is being added or deleted
+ *   set_aside/                     what was found with no row and no such mark
  *
  * A file is synced into place before its row is committed, and removed after its row is. So a row always has its
- * file, and a crash leaves at worst a file with no row, which the next start clears away.
+ * file, and a crash leaves at worst a marked file with no row, which the next start deletes.
  *
  * Every function of store/ may be called from any thread. Reads never wait for writes. The caller owns all JSON that
  * is returned, and keeps all that it passes. */
@@ -19,11 +21,17 @@
 
 typedef struct Store Store;
 
+/* For a process that writes a store, which holds users' data and webhook secrets. */
+enum { STORE_UMASK = 0077 };
+
+/* Hears of each file that is "set_aside", "taken_back" or "not_recovered". */
+typedef void StoreLog(const char *event, const char *path, const char *detail);
+
 /* For a server, which then has the folder to itself. Creates or upgrades the store, and recovers from a crash. */
-Store *store_open(const char *folder, Error *error);
+Store *store_open(const char *folder, StoreLog *log, Error *error);
 /* Before store_open, for a folder on a network disk: makes its traind.db a link into another, on a local one. */
 bool store_keep_database_in(const char *folder, const char *database_folder, Error *error);
-/* For reading, beside a server or without one. It changes nothing. */
+/* For reading, beside a server or without one, and of any released version. It changes nothing. */
 Store *store_open_to_read(const char *folder, Error *error);
 void store_close(Store *store);
 
@@ -40,11 +48,17 @@ Id id_from_text(const char *text);
 Path store_dataset_folder(const Store *store, const char *id);
 Path store_model_file(const Store *store, const char *id);
 Path store_job_folder(const Store *store, const char *id);
+/* One of those three, by the id's prefix. */
+Path store_path_of(const Store *store, const char *id);
 Path store_scratch_folder(const Store *store);
 
-/* ERROR_NO_SPACE unless the disk would take that much and still have a margin, in which jobs can end and things can
- * be deleted. */
+/* Kept free, so that jobs can end and things can be deleted. */
+enum { STORE_MARGIN_BYTES = 16 << 20 };
+
+/* ERROR_NO_SPACE unless the disk would take that much and still have its margin. A read-only disk has no room. */
 bool store_require_room(const Store *store, int64_t bytes, Error *error);
+/* As that with no bytes, and also if permissions forbid writing what a job writes. */
+bool store_require_writable(const Store *store, Error *error);
 int64_t store_free_bytes(const Store *store);
 
 typedef enum {

@@ -92,16 +92,16 @@ bool sweeps_cancel(Store *store, const char *id, Error *error) {
     return true;
 }
 
-/* Returns the trials that went, and appends their paths to `freed`. */
+/* Returns the trials that went, and appends the ids of their resources to `freed`. */
 static json_t *delete_rows(Store *store, const char *id, json_t *freed, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     json_auto_t *sweep = sweeps_select(sql, id), *jobs = select_trials(sql, id);
     if (text_equals(json_text_at(sweep, "state"), "running"))
         error_set(error, ERROR_CONFLICT, "sweep_running", "%s is running: cancel it first", id);
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        jobs_delete_rows(store, sql, json_array_get(jobs, i), freed);
+        jobs_delete_rows(sql, json_array_get(jobs, i), freed);
     sql_run(sql, "DELETE FROM sweeps WHERE id = ?", id);
-    if (!sql_commit(sql)) return NULL;
+    if (!placement_commit_deletion(store, sql, freed)) return NULL;
     for (size_t i = 0; i < json_array_size(jobs); i++)
         order_remove(&store->order, turn_of(json_array_get(jobs, i)));
     return json_incref(jobs);
@@ -110,7 +110,7 @@ static json_t *delete_rows(Store *store, const char *id, json_t *freed, Error *e
 bool sweeps_delete(Store *store, const char *id, Error *error) {
     json_auto_t *freed = json_array(), *jobs = delete_rows(store, id, freed, error);
     if (!jobs) return false;
-    store_discard_each(freed);
+    placement_discard_each(store, freed);
     for (size_t i = 0; i < json_array_size(jobs); i++)
         store_announce(store, json_text_at(json_array_get(jobs, i), "id"), JOB_CHANGE_ENDED);
     store_announce(store, id, JOB_CHANGE_ENDED);

@@ -1,41 +1,12 @@
-/* Removing what is no longer wanted: files with no row, and rows that are too old. */
+/* Deleting what is older than it is to be kept. */
 #include "store/upkeep.h"
 
-#include "engine/base/text.h"
 #include "store/internal.h"
 #include "store/jobs.h"
 #include "store/models.h"
 #include "store/sweeps.h"
 
-#include <dirent.h>
-
 #define DAYS_AGO "strftime('%Y-%m-%dT%H:%M:%fZ', julianday() - ?1)"
-
-/* Removes the entries that start with `prefix` and for whose name the statement finds no row. */
-static void clear_folder(const Store *store, Sql *sql, const char *name, const char *prefix, const char *statement) {
-    Error *error = sql_error(sql);
-    Path path = path_format("%s/%s", store->folder, name);
-    DIR *folder = opendir(path.text);
-    if (!folder) {
-        error_from_errno(error, "cannot list the folder %s", name);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] == '.' || !text_starts_with(entry->d_name, prefix)) continue;
-        if (!sql_integer(sql, statement, entry->d_name) && !error_is_set(error))
-            store_discard(path_format("%s/%s", path.text, entry->d_name).text);
-    }
-    closedir(folder);
-}
-
-bool upkeep_remove_orphans(Store *store, Error *error) {
-    ScopedSql *sql = sql_read(store->database, error);
-    clear_folder(store, sql, "datasets", "dataset_", "SELECT 1 FROM datasets WHERE id = ?");
-    clear_folder(store, sql, "models", "model_", "SELECT 1 FROM models WHERE id = replace(?, '" MODEL_SUFFIX "', '')");
-    clear_folder(store, sql, "jobs", "job_", "SELECT 1 FROM jobs WHERE id = ? AND finished_at IS NULL");
-    clear_folder(store, sql, "scratch", "", "SELECT 0");
-    return !error_is_set(error);
-}
 
 static void expire_keys(Store *store, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
@@ -60,6 +31,10 @@ static int64_t delete_each(Store *store, const json_t *ids, bool (*remove_one)(S
     return count;
 }
 
+static bool delete_model(Store *store, const char *id, Error *error) {
+    return models_delete(store, id, NULL, error);
+}
+
 int64_t upkeep_expire(Store *store, double retain_days, int limit, Error *error) {
     static const char OLD_JOBS[] =
         "SELECT id FROM jobs WHERE finished_at < " DAYS_AGO " AND sweep IS NULL ORDER BY finished_at LIMIT ?2";
@@ -76,5 +51,5 @@ int64_t upkeep_expire(Store *store, double retain_days, int limit, Error *error)
     json_auto_t *sweeps = select_old(store, OLD_SWEEPS, retain_days, limit, error);
     count += delete_each(store, sweeps, sweeps_delete, error);
     json_auto_t *models = select_old(store, OLD_MODELS, retain_days, limit, error);
-    return count + delete_each(store, models, models_delete, error);
+    return count + delete_each(store, models, delete_model, error);
 }

@@ -3,7 +3,7 @@
 _traind() {
     local program=${COMP_WORDS[0]} word=${COMP_WORDS[COMP_CWORD]} choices
     if ((COMP_CWORD == 1)); then
-        choices="$("$program" --help | awk '/^traind [a-z]+ .*OPTION/ { print $2 }') --help --version"
+        choices="$("$program" --help | awk '/^traind [a-z-]+ .*OPTION/ { print $2 }') --help --version"
     elif [[ $word == -* ]]; then
         choices="$("$program" "${COMP_WORDS[1]}" --help | awk '/^  --/ { print $1 }') --help"
     else

@@ -4,7 +4,7 @@ function roff(text) {
     return text
 }
 
-NR == FNR && /^traind [a-z]+ .*OPTION/ {
+NR == FNR && /^traind [a-z-]+ .*OPTION/ {
     commands = commands ".SS \"" roff($0) "\"\n"
 }
 NR == FNR && /^  [A-Z]/ {
@@ -12,8 +12,8 @@ NR == FNR && /^  [A-Z]/ {
 }
 NR == FNR && /^  --/ {
     flag = $1
-    placeholder = $2
-    sub(/^ +[^ ]+ [^ ]+ +/, "")
+    placeholder = /^ +[^ ]+  / ? "" : $2
+    sub(/^ +[^ ]+ [^ ]* +/, "")
     commands = commands ".TP\n.BI " roff(flag) " \" " placeholder "\"\n" roff($0) "\n"
 }
 

@@ -26,7 +26,9 @@ bool error_from_errno(Error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(action, sizeof action, format, arguments);
     va_end(arguments);
-    bool is_full = cause == ENOSPC || cause == EDQUOT;
-    return error_set(error, is_full ? ERROR_NO_SPACE : ERROR_INTERNAL, is_full ? "disk_full" : "system_error", "%s: %s",
-                     action, strerror_r(cause, cause_text, sizeof cause_text));
+    const char *text = strerror_r(cause, cause_text, sizeof cause_text);
+    if (cause == ENOSPC || cause == EDQUOT)
+        return error_set(error, ERROR_NO_SPACE, "disk_full", "%s: %s", action, text);
+    if (cause == EROFS) return error_set(error, ERROR_NO_SPACE, "disk_read_only", "%s: %s", action, text);
+    return error_set(error, ERROR_INTERNAL, "system_error", "%s: %s", action, text);
 }

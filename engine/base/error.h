@@ -15,8 +15,8 @@ typedef enum {
     ERROR_CONFLICT,  /* right in itself, but not in the present state */
     ERROR_TOO_LARGE, /* past a stated limit on size */
     ERROR_BUSY,      /* past a stated limit on load; it may work later */
-    ERROR_NO_SPACE,
-    ERROR_INTERNAL, /* not the user's doing */
+    ERROR_NO_SPACE,  /* the disk is full or read-only; the same work may succeed later */
+    ERROR_INTERNAL,  /* not the user's doing */
 } ErrorKind;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
 
 /* Both return false, for `return error_set(...)`. */
 bool error_set(Error *error, ErrorKind kind, const char *code, const char *format, ...) PRINTF_LIKE(4);
-/* Appends errno's text, and tells a full disk from other faults. */
+/* Appends errno's text, and tells a full or read-only disk from other faults. */
 bool error_from_errno(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
 static inline bool error_is_set(const Error *error) {

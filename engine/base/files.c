@@ -54,13 +54,11 @@ bool atomic_file_commit(AtomicFile *file) {
     if (file->descriptor < 0) return false;
     Error *error = file->error;
     const char *name = file_name(file->path.text);
-    Path temporary = path_format("%s.tmp", file->path.text), folder = file->path;
+    Path temporary = path_format("%s.tmp", file->path.text);
     if (!error_is_set(error) && fsync(file->descriptor) != 0) error_from_errno(error, "cannot sync %s", name);
     if (close(file->descriptor) != 0) error_from_errno(error, "cannot close %s", name);
     file->descriptor = -1;
-    if (!error_is_set(error) && rename(temporary.text, file->path.text) != 0)
-        error_from_errno(error, "cannot put %s in place", name);
-    if (!error_is_set(error)) return folder_sync(dirname(folder.text), error);
+    if (!error_is_set(error) && path_move(temporary.text, file->path.text, error)) return true;
     unlink(temporary.text);
     return false;
 }
@@ -82,6 +80,14 @@ bool file_save(const char *path, const void *bytes, size_t length, Error *error)
     AtomicFile file = atomic_file_begin(path, error);
     atomic_file_write(&file, bytes, length);
     return atomic_file_commit(&file);
+}
+
+bool file_sync(const char *path, Error *error) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_synced = descriptor >= 0 && fsync(descriptor) == 0;
+    if (!is_synced) error_from_errno(error, "cannot sync %s", file_name(path));
+    if (descriptor >= 0) close(descriptor);
+    return is_synced;
 }
 
 /* Not O_TMPFILE, which network disks lack. */
@@ -154,11 +160,36 @@ bool folder_create(const char *path, Error *error) {
 }
 
 bool folder_sync(const char *path, Error *error) {
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool is_synced = descriptor >= 0 && fsync(descriptor) == 0;
-    if (!is_synced) error_from_errno(error, "cannot sync the folder %s", file_name(path));
-    if (descriptor >= 0) close(descriptor);
-    return is_synced;
+    return file_sync(path, error);
+}
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.';
+}
+
+FolderListing folder_list(const char *path, Error *error) {
+    FolderListing listing = {0};
+    listing.count = scandir(path, &listing.entries, is_visible, alphasort);
+    if (listing.count >= 0) return listing;
+    if (errno != ENOENT) error_from_errno(error, "cannot list the folder %s", file_name(path));
+    return (FolderListing){0};
+}
+
+void folder_listing_free(FolderListing *listing) {
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
+    *listing = (FolderListing){0};
+}
+
+bool path_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+bool path_move(const char *from, const char *to, Error *error) {
+    if (rename(from, to) != 0) return error_from_errno(error, "cannot put %s in place", file_name(to));
+    Path place = path_format("%s", to);
+    return folder_sync(dirname(place.text), error);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -169,4 +200,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 bool path_remove(const char *path, Error *error) {
     if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT) return true;
     return error_from_errno(error, "cannot remove %s", file_name(path));
+}
+
+void path_discard(const char *path) {
+    path_remove(path, &(Error){0});
 }

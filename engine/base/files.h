@@ -3,6 +3,7 @@
 
 #include "engine/base/error.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -35,6 +36,7 @@ bool file_write_all(int descriptor, const void *bytes, size_t length, Error *err
 bool stream_finish(FILE *stream, Error *error);
 /* An AtomicFile in one call. */
 bool file_save(const char *path, const void *bytes, size_t length, Error *error);
+bool file_sync(const char *path, Error *error);
 /* A file with no name, which ends with its descriptor and its mappings. Returns -1 on error. */
 int file_open_scratch(const char *folder, Error *error);
 
@@ -54,5 +56,20 @@ void mapping_close(Mapping *mapping);
 /* Makes its parents too. */
 bool folder_create(const char *path, Error *error);
 bool folder_sync(const char *path, Error *error);
+
+typedef struct {
+    struct dirent **entries;
+    int count;
+} FolderListing;
+
+/* The entries that are not hidden, sorted by name. A folder that does not exist has none. */
+FolderListing folder_list(const char *path, Error *error);
+void folder_listing_free(FolderListing *listing);
+
+bool path_exists(const char *path);
+/* Renames a file or a folder, and syncs the folder that it arrives in. */
+bool path_move(const char *from, const char *to, Error *error);
 /* Removes a file, or a folder with all in it. What is already gone is no error. */
 bool path_remove(const char *path, Error *error);
+/* path_remove, where a failure does no harm. */
+void path_discard(const char *path);

@@ -152,18 +152,16 @@ class Restarts(ServiceTest):
         error = self.lose_three_workers(self.start_server("--hang-seconds=0.5"), signal.SIGSTOP)
         self.assertEqual((error["code"], "--hang-seconds" in error["detail"]), ("worker_hung", True))
 
-    def test_a_start_clears_orphans_and_nothing_else(self):
+    def test_a_start_clears_what_a_crash_left_and_nothing_else(self):
         server = self.start_server()
-        server.train(small_job(server.upload(moons())["id"]))
+        ended = server.train(small_job(server.upload(moons())["id"]))["id"]
         server.stop()
-        (server.data / "models/notes.txt").write_text("an operator's own")
+        for name in ["models/notes.txt", "models/model_mine.safetensors.bak"]:
+            (server.data / name).write_text("an operator's own")
         before = server.files()
-        for name in [
-            "datasets/dataset_lost/columns",
-            "jobs/job_lost/checkpoint",
-            "models/model_lost.safetensors",
-            "scratch/x",
-        ]:
+        cut_off = ["datasets/dataset_lost/columns", "jobs/job_lost/checkpoint", "models/model_lost.safetensors"]
+        markers = ["pending/dataset_lost", "pending/job_lost", "pending/model_lost", f"pending/model_{ended[4:]}"]
+        for name in [*cut_off, *markers, f"jobs/{ended}/checkpoint", "scratch/x"]:
             (server.data / name).parent.mkdir(exist_ok=True)
             (server.data / name).write_text("left over")
         server.start()

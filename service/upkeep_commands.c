@@ -1,0 +1,81 @@
+/* The commands that look after a data directory: backup, check, restore, recover and move-database. */
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "service/commands.h"
+#include "store/upkeep.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+static void print_notice(const char *event, const char *path, const char *detail) {
+    printf("%s %s: %s\n", event, path, detail);
+}
+
+static void on_signal(int signal_number) {
+    (void)signal_number;
+    upkeep_interrupt();
+}
+
+/* A signal that is ignored, as under nohup, stays so. */
+static void interrupt_on_signals(void) {
+    static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
+        if (signal(SIGNALS[i], on_signal) == SIG_IGN) signal(SIGNALS[i], SIG_IGN);
+}
+
+bool command_backup(const Config *config, Error *error) {
+    umask(STORE_UMASK);
+    interrupt_on_signals();
+    Store *store = store_open_to_read(config->data_dir, error);
+    if (store && upkeep_backup(store, config->operands[0], error))
+        printf("copied %s to %s\n", config->data_dir, config->operands[0]);
+    store_close(store);
+    return !error_is_set(error);
+}
+
+static size_t print_lines(const json_t *report, const char *key) {
+    const json_t *lines = json_object_get(report, key);
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        puts(json_string_value(json_array_get(lines, i)));
+    return json_array_size(lines);
+}
+
+bool command_check(const Config *config, Error *error) {
+    Store *store = store_open_to_read(config->data_dir, error);
+    if (!store) return false;
+    json_auto_t *report = upkeep_check(store, error);
+    store_close(store);
+    if (print_lines(report, "faults") > 0)
+        error_set(error, ERROR_INVALID, "damaged", "%s is damaged", config->data_dir);
+    if (print_lines(report, "unknown") > 0)
+        error_set(error, ERROR_CONFLICT, "unknown_files",
+                  "%s has files that its database does not know: take them back in with traind recover, or delete them",
+                  config->data_dir);
+    print_lines(report, "leftovers");
+    if (error_is_set(error)) return false;
+    printf("%s is sound (datasets: %lld, models: %lld, unfinished jobs: %lld)\n", config->data_dir,
+           json_integer_at(report, "datasets"), json_integer_at(report, "models"), json_integer_at(report, "jobs"));
+    return true;
+}
+
+bool command_restore(const Config *config, Error *error) {
+    umask(STORE_UMASK);
+    Store *backup = store_open_to_read(config->operands[0], error);
+    if (backup && config->database_dir) store_keep_database_in(config->data_dir, config->database_dir, error);
+    if (!error_is_set(error) && upkeep_restore(backup, config->data_dir, print_notice, error))
+        printf("restored %s from %s\n", config->data_dir, config->operands[0]);
+    store_close(backup);
+    return !error_is_set(error);
+}
+
+bool command_recover(const Config *config, Error *error) {
+    umask(STORE_UMASK);
+    return upkeep_recover(config->data_dir, config->operands[0], print_notice, error);
+}
+
+bool command_move_database(const Config *config, Error *error) {
+    umask(STORE_UMASK);
+    if (!upkeep_move_database(config->data_dir, config->operands[0], print_notice, error)) return false;
+    printf("the database of %s is in %s\n", config->data_dir, config->operands[0]);
+    return true;
+}
