@@ -7,6 +7,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/allocation.h"
+#include "service/timeout.h"
 #include "store/jobs.h"
 #include "store/models.h"
 
@@ -28,7 +29,7 @@ struct Attempt {
     Child child;
     enum { CHILD_NONE, CHILD_TRAINING, CHILD_COMPARING } child_role;
     Allocation *allocation; /* while Slurm has the training */
-    double held_until;      /* the last time that Slurm was seen to keep the worker from running */
+    Timeout silence;        /* restarted by each event of the child, and while Slurm keeps it from running */
     JobWish wish;
     bool is_suspending, is_hung;
     bool has_advanced; /* past the step at which it was claimed */
@@ -38,7 +39,7 @@ struct Attempt {
 
     /* What has come of it. */
     json_t *trained; /* {result, spec, description} */
-    Error failure;
+    Error failure, disk_fault;
     bool is_released, is_cancelled;
     Release release;
     Id rival; /* the published model that it is compared with */
@@ -104,14 +105,13 @@ void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]
     child_fill_poll(is_backed_up(attempt) ? &(Child){0} : &attempt->child, polled);
 }
 
-static double hangs_at(const Attempt *attempt) {
-    if (attempt->is_hung || !attempt->child.pid) return INFINITY;
-    return fmax(attempt->child.last_heard, attempt->held_until) + attempt->hang_seconds;
+static bool may_hang(const Attempt *attempt) {
+    return !attempt->is_hung && attempt->child.pid;
 }
 
 double attempt_due(const Attempt *attempt) {
     if (attempt->child_role == CHILD_NONE) return awaits_gpu(attempt) ? INFINITY : attempt->retry_at;
-    double due = fmin(hangs_at(attempt), child_due(&attempt->child));
+    double due = fmin(may_hang(attempt) ? timeout_due(&attempt->silence) : INFINITY, child_due(&attempt->child));
     if (attempt->allocation) due = fmin(due, allocation_due(attempt->allocation));
     return fmin(due, attempt->has_news ? attempt->record_at : INFINITY);
 }
@@ -179,11 +179,11 @@ static bool start_child(Attempt *attempt, json_t *task, const json_t *spec, cons
     const json_t *needs = json_object_get(attempt->claim, "needs");
     for (size_t i = 0; i < json_array_size(needs); i++) {
         const char *id = json_string_value(json_array_get(needs, i));
-        Path path = (text_starts_with(id, "model_") ? store_model_file : store_dataset_folder)(attempt->store, id);
-        json_object_set_new(paths, id, json_string(path.text));
+        json_object_set_new(paths, id, json_string(store_path_of(attempt->store, id).text));
     }
     json_object_update_new(task, json_pack("{s:O, s:o}", "spec", spec, "paths", paths));
     attempt->is_hung = false;
+    attempt->silence = timeout_start(attempt->hang_seconds);
     bool is_started = child_start(&attempt->child, attempt->store, task, attempt->job, wrapper, error);
     json_decref(task);
     if (is_started) attempt_heed_clients(attempt);
@@ -238,26 +238,51 @@ static void count_death(Attempt *attempt, Ending ending, Error *fault) {
                   "the job's worker died %d times; the last one %s", MOST_DEATHS, death.text);
 }
 
+/* A full or read-only disk may also show as another error, or as a death, as by SIGBUS in a mapped file. So after
+ * those the disk is looked at. */
+static bool blame_disk(Attempt *attempt, bool has_died) {
+    const Error *reported = &attempt->child.error;
+    if (reported->kind == ERROR_NO_SPACE)
+        attempt->disk_fault = *reported;
+    else if (has_died || reported->kind == ERROR_INTERNAL)
+        store_require_writable(attempt->store, &attempt->disk_fault);
+    return error_is_set(&attempt->disk_fault);
+}
+
+static void take_training_outcome(Attempt *attempt, Ending ending, bool has_died) {
+    const Child *child = &attempt->child;
+    attempt->failure = child->error;
+    if (has_died) count_death(attempt, ending, &attempt->failure);
+    replace(&attempt->trained, json_object_get(child->value, "result") ? child->value : NULL);
+    attempt->is_released = true; /* unless it has trained or failed, which are looked at first */
+    attempt->is_cancelled = ending == ENDING_CANCELLED;
+    attempt->release = json_flag_at(child->value, "is_paused") ? RELEASE_UNTIL_NEXT_ROUND : RELEASE_PLAIN;
+    if (has_died) attempt->release = RELEASE_AFTER_DEATH;
+}
+
+static void take_comparison_outcome(Attempt *attempt, Ending ending, bool has_died) {
+    const Child *child = &attempt->child;
+    attempt->comparison_fault = child->error;
+    if (has_died) count_death(attempt, ending, &attempt->comparison_fault);
+    json_decrefp(&attempt->rival_metrics);
+    replace(&attempt->rival_metrics, child->value);
+    attempt->is_compared = child->value || error_is_set(&attempt->comparison_fault);
+}
+
 static void take_outcome(Attempt *attempt, Ending ending) {
-    Child *child = &attempt->child;
+    const Child *child = &attempt->child;
     bool was_withdrawn = attempt->wish == WISH_CANCEL || (attempt->is_suspending && !child->is_ready);
     bool is_stalled = ending == ENDING_TIMED_OUT && !attempt->has_advanced; /* or it would be requeued for ever */
     bool has_died = (child_has_died(child) || is_stalled) && !was_withdrawn && ending != ENDING_INTERRUPTED &&
                     ending != ENDING_CANCELLED;
-    Error *fault = attempt->child_role == CHILD_TRAINING ? &attempt->failure : &attempt->comparison_fault;
-    *fault = child->error;
-    if (has_died) count_death(attempt, ending, fault);
-    if (attempt->child_role == CHILD_TRAINING) {
-        replace(&attempt->trained, json_object_get(child->value, "result") ? child->value : NULL);
-        attempt->is_released = true; /* unless it has trained or failed, which are looked at first */
-        attempt->is_cancelled = ending == ENDING_CANCELLED;
-        attempt->release = has_died                                  ? RELEASE_AFTER_DEATH
-                           : json_flag_at(child->value, "is_paused") ? RELEASE_UNTIL_NEXT_ROUND
-                                                                     : RELEASE_PLAIN;
+    if (blame_disk(attempt, has_died)) {
+        json_decrefp(&attempt->trained);
+        attempt->is_released = true;
+        attempt->release = RELEASE_UNTIL_DISK_HAS_ROOM;
+    } else if (attempt->child_role == CHILD_TRAINING) {
+        take_training_outcome(attempt, ending, has_died);
     } else {
-        json_decrefp(&attempt->rival_metrics);
-        replace(&attempt->rival_metrics, child->value);
-        attempt->is_compared = child->value || error_is_set(fault);
+        take_comparison_outcome(attempt, ending, has_died);
     }
     attempt->child_role = CHILD_NONE;
     allocation_free(attempt->allocation);
@@ -304,29 +329,35 @@ static bool succeed(Attempt *attempt, Error *error) {
     return false;
 }
 
-static bool log_end(const Attempt *attempt, const char *event) {
-    bool has_failed = text_equals(event, "job_failed");
-    log_event(has_failed ? LOG_WARNING : LOG_INFO, event, "{s:s, s:s*, s:s*}", "job", attempt->job, "code",
-              has_failed ? attempt->failure.code : NULL, "detail", has_failed ? attempt->failure.detail : NULL);
+/* `cause` is NULL unless something went wrong. */
+static bool log_end(const Attempt *attempt, const char *event, const Error *cause) {
+    log_event(cause ? LOG_WARNING : LOG_INFO, event, "{s:s, s:s*, s:s*}", "job", attempt->job, "code",
+              cause ? cause->code : NULL, "detail", cause ? cause->detail : NULL);
     return true;
+}
+
+static bool release(Attempt *attempt, Error *error) {
+    if (!queue_release(attempt->store, attempt->job, attempt->release, &attempt->disk_fault, error)) return false;
+    if (attempt->release == RELEASE_UNTIL_DISK_HAS_ROOM) return log_end(attempt, "job_paused", &attempt->disk_fault);
+    return log_end(attempt, attempt->release == RELEASE_UNTIL_NEXT_ROUND ? "job_paused" : "job_requeued", NULL);
 }
 
 /* With no child running: ends the attempt, or starts the child that comes next. */
 static bool take_next_step(Attempt *attempt, Error *error) {
     Store *store = attempt->store;
     if (attempt->wish == WISH_CANCEL)
-        return queue_release(store, attempt->job, RELEASE_PLAIN, error) && log_end(attempt, "worker_cancelled");
+        return queue_release(store, attempt->job, RELEASE_PLAIN, NULL, error) &&
+               log_end(attempt, "worker_cancelled", NULL);
     if (!record_news(attempt, error)) return false;
     if (attempt->is_cancelled) {
         if (jobs_cancel(store, attempt->job, error)) attempt->wish = WISH_CANCEL;
         return false;
     }
     if (error_is_set(&attempt->failure))
-        return queue_fail(store, attempt->job, &attempt->failure, error) && log_end(attempt, "job_failed");
-    if (attempt->trained) return succeed(attempt, error) && log_end(attempt, "job_succeeded");
-    if (attempt->is_released || attempt->is_suspending)
-        return queue_release(store, attempt->job, attempt->release, error) &&
-               log_end(attempt, attempt->release == RELEASE_UNTIL_NEXT_ROUND ? "job_paused" : "job_requeued");
+        return queue_fail(store, attempt->job, &attempt->failure, error) &&
+               log_end(attempt, "job_failed", &attempt->failure);
+    if (attempt->trained) return succeed(attempt, error) && log_end(attempt, "job_succeeded", NULL);
+    if (attempt->is_released || attempt->is_suspending) return release(attempt, error);
     start_training(attempt, error);
     return false;
 }
@@ -335,7 +366,7 @@ static bool take_next_step(Attempt *attempt, Error *error) {
 static Ending watch_allocation(Attempt *attempt) {
     Allocation *allocation = attempt->allocation;
     const Child *child = &attempt->child;
-    if (allocation_holds_worker(allocation)) attempt->held_until = clock_seconds();
+    if (allocation_holds_worker(allocation)) attempt->silence = timeout_start(attempt->hang_seconds);
     allocation_watch(allocation, child);
     bool was_told = attempt->wish == WISH_CANCEL || attempt->is_suspending || attempt->is_hung;
     Ending ending = child->pid ? ENDING_UNKNOWN : allocation_ending(allocation, child, was_told);
@@ -351,13 +382,15 @@ static void watch_child(Attempt *attempt, Error *error) {
         child->last_heard = clock_seconds();
     else
         child_read(child, on_event, attempt);
-    Ending ending = attempt->allocation ? watch_allocation(attempt) : child->pid ? ENDING_UNKNOWN : ENDING_AS_REPORTED;
+    Ending ending = child->pid ? ENDING_UNKNOWN : ENDING_AS_REPORTED;
+    if (attempt->allocation) ending = watch_allocation(attempt);
     if (ending != ENDING_UNKNOWN) {
         take_outcome(attempt, ending);
         return;
     }
     if (attempt->has_news && clock_seconds() >= attempt->record_at) record_news(attempt, error);
-    if (clock_seconds() <= hangs_at(attempt)) return;
+    if (child->last_heard >= attempt->silence.checked_at) attempt->silence = timeout_start(attempt->hang_seconds);
+    if (!may_hang(attempt) || !timeout_has_expired(&attempt->silence)) return;
     attempt->is_hung = true;
     child_kill(child);
 }

@@ -1,8 +1,8 @@
 #include "service/errand.h"
 
-#include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "service/child.h"
+#include "service/timeout.h"
 
 typedef struct {
     Errand errand;
@@ -21,17 +21,17 @@ static void on_event(void *context, json_t *event) {
 static void await_end(Run *run, Error *error) {
     enum { STOP = CHILD_PIPES, CLIENT };
     Child *child = &run->child;
-    double deadline = clock_seconds() + run->errand.seconds;
+    Timeout timeout = timeout_start(run->errand.seconds);
     while (child->pid && !error_is_set(error)) {
         struct pollfd polled[] = {[STOP] = {.fd = run->errand.stop_event, .events = POLLIN},
                                   [CLIENT] = {.fd = run->errand.client_socket, .events = POLLRDHUP}};
         child_fill_poll(child, polled);
-        child_poll(polled, CLIENT + 1, deadline);
+        child_poll(polled, CLIENT + 1, timeout_due(&timeout));
         if (polled[STOP].revents)
             error_set(error, ERROR_BUSY, "shutting_down", "the service is shutting down");
         else if (polled[CLIENT].revents)
             error_set(error, ERROR_MALFORMED, "client_gone", "the client hung up before the reply was ready");
-        else if (clock_seconds() >= deadline)
+        else if (timeout_has_expired(&timeout))
             error_set(error, ERROR_TOO_LARGE, "took_too_long",
                       "this took over %g seconds, which is the limit (--task-seconds)", run->errand.seconds);
         else

@@ -7,6 +7,7 @@
 #include "engine/base/text.h"
 #include "service/attempt.h"
 #include "service/errand.h"
+#include "service/timeout.h"
 #include "store/queue.h"
 #include "store/sweeps.h"
 
@@ -100,8 +101,8 @@ static bool hand_out_gpu(Supervisor *supervisor) {
     return true;
 }
 
-/* With the disk full, jobs wait in the queue instead of failing one after another. A cluster hands out its own cores,
- * memory and GPUs. */
+/* With the disk full or read-only, jobs wait in the queue instead of failing one after another. A cluster hands out its
+ * own cores, memory and GPUs. */
 static void claim_jobs(Supervisor *supervisor) {
     const Launcher *launcher = &supervisor->settings.launcher;
     bool is_local = launcher->kind == LAUNCHER_LOCAL;
@@ -109,7 +110,7 @@ static void claim_jobs(Supervisor *supervisor) {
     bool are_gpus_known = hand_out_gpu(supervisor);
     sweeps_advance(supervisor->store, &error);
     while (!error_is_set(&error) && supervisor->attempt_count < supervisor->settings.workers &&
-           store_require_room(supervisor->store, 0, &error)) {
+           store_require_writable(supervisor->store, &error)) {
         Share room = free_room(supervisor);
         room.gpu_bytes = are_gpus_known ? gpus_room(supervisor->gpus) : 0;
         json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, is_local, &error) : NULL;
@@ -123,7 +124,8 @@ static void claim_jobs(Supervisor *supervisor) {
     }
     if (error_is_set(&error) && !supervisor->was_held_back) log_error("queue_held_back", NULL, &error);
     supervisor->was_held_back = error_is_set(&error);
-    supervisor->claim_at = error_is_set(&error) ? clock_seconds() + CLAIM_RETRY_SECONDS : INFINITY;
+    bool must_look_again = error_is_set(&error) || queue_has_paused_jobs(supervisor->store, &error);
+    supervisor->claim_at = must_look_again ? clock_seconds() + CLAIM_RETRY_SECONDS : INFINITY;
 }
 
 static void drop_attempt(Supervisor *supervisor, int64_t index) {
@@ -165,8 +167,9 @@ static void *supervise(void *context) {
 
     for (int64_t i = 0; i < supervisor->attempt_count; i++)
         attempt_suspend(supervisor->attempts[i]);
-    for (double until = clock_seconds() + SHUTDOWN_SECONDS; supervisor->attempt_count > 0 && clock_seconds() < until;)
-        turn(supervisor, polled, -1, until);
+    Timeout shutdown = timeout_start(SHUTDOWN_SECONDS);
+    while (supervisor->attempt_count > 0 && !timeout_has_expired(&shutdown))
+        turn(supervisor, polled, -1, timeout_due(&shutdown));
     while (supervisor->attempt_count > 0) /* these resume from an earlier checkpoint */
         drop_attempt(supervisor, 0);
     free(polled);

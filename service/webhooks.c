@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "api/log.h"
 #include "api/telemetry.h"
+#include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
@@ -10,11 +11,17 @@
 #include "service/signature.h"
 #include "store/outbox.h"
 
+#include <gnutls/crypto.h>
 #include <math.h>
 #include <pthread.h>
 #include <strings.h>
 
-enum { MOST_AT_ONCE = 16, TIMEOUT_SECONDS = 15, GONE = 410 };
+/* Deliveries at once. A receiver that hangs can use up only its own share, and once half of all are in use, the rest
+ * are kept for hosts that have none. */
+enum { MOST_AT_ONCE = 128, MOST_FOR_ORIGIN = 32, MOST_FOR_URL = 8 };
+enum { TIMEOUT_SECONDS = 15, GONE = 410 };
+
+static const double LONGEST_RETRY_AFTER = 86400, JITTER = 0.2, ERASING_SECONDS = 1, IDLE_SECONDS = 60;
 
 /* After the first failure, the second, and so on: about three days in all. */
 static const double RETRY_SECONDS[] = {1, 5, 30, 300, 1800, 7200, 18000, 36000, 50400, 72000, 86400};
@@ -33,7 +40,8 @@ struct Webhooks {
     pthread_t thread;
     _Atomic bool is_stopping;
     Delivery deliveries[MOST_AT_ONCE];
-    double paused_until;
+    double paused_until; /* by time_now() */
+    double erase_at;     /* by clock_seconds() */
 };
 
 static double time_now(void) {
@@ -90,6 +98,16 @@ static void clear_delivery(Webhooks *webhooks, Delivery *delivery) {
     *delivery = (Delivery){0};
 }
 
+/* The jitter keeps messages that failed together from all coming back together. */
+static double seconds_until_retry(const Delivery *delivery, size_t attempts) {
+    curl_off_t retry_after = 0;
+    if (delivery->transfer) curl.easy_getinfo(delivery->transfer, CURLINFO_RETRY_AFTER, &retry_after);
+    double seconds = fmax(RETRY_SECONDS[attempts], fmin((double)retry_after, LONGEST_RETRY_AFTER));
+    uint32_t random = 0;
+    gnutls_rnd(GNUTLS_RND_NONCE, &random, sizeof random);
+    return seconds * (1 + JITTER * random / UINT32_MAX);
+}
+
 /* `status` is 0 if there was no answer, and `fault` then says why. A URL may hold a secret, so none is logged. */
 static void end_delivery(Webhooks *webhooks, Delivery *delivery, long status, const char *fault) {
     const char *id = json_text_at(delivery->message, "id");
@@ -97,17 +115,15 @@ static void end_delivery(Webhooks *webhooks, Delivery *delivery, long status, co
     bool is_taken = status / 100 == 2, is_last = is_taken || status == GONE || attempts >= COUNT_OF(RETRY_SECONDS);
     telemetry_count(is_taken ? COUNTER_WEBHOOKS_DELIVERED : COUNTER_WEBHOOK_FAILURES);
     if (is_last && !is_taken) telemetry_count(COUNTER_WEBHOOKS_ABANDONED);
-    log_event(is_taken ? LOG_INFO : LOG_WARNING,
-              is_taken  ? "webhook_delivered"
-              : is_last ? "webhook_abandoned"
-                        : "webhook_failed",
-              "{s:s, s:s, s:i, s:i, s:s*}", "job", json_text_at(delivery->message, "job"), "webhook_id", id, "attempt",
-              (int)attempts + 1, "status", (int)status, "detail", fault);
+    const char *failure = is_last ? "webhook_abandoned" : "webhook_failed";
+    log_event(is_taken ? LOG_INFO : LOG_WARNING, is_taken ? "webhook_delivered" : failure, "{s:s, s:s, s:i, s:i, s:s*}",
+              "job", json_text_at(delivery->message, "job"), "webhook_id", id, "attempt", (int)attempts + 1, "status",
+              (int)status, "detail", fault);
     Error error = {0};
     if (is_last)
         outbox_remove(webhooks->store, id, &error);
     else
-        outbox_postpone(webhooks->store, id, time_now() + RETRY_SECONDS[attempts], &error);
+        outbox_postpone(webhooks->store, id, time_now() + seconds_until_retry(delivery, attempts), &error);
     if (error_is_set(&error)) { /* it is still due, and the receiver must not be flooded */
         log_error("webhook_not_recorded", json_text_at(delivery->message, "job"), &error);
         webhooks->paused_until = time_now() + 5;
@@ -158,32 +174,35 @@ static void begin_delivery(Webhooks *webhooks, Delivery *delivery) {
     curl.multi_add_handle(webhooks->transfers, transfer);
 }
 
-/* A free Delivery; NULL if there is none, or if this message is under way. */
-static Delivery *find_room(Webhooks *webhooks, const char *id) {
-    Delivery *room = NULL;
+/* Begins a delivery, if one is due. Returns the seconds until it should be called again. */
+static double begin_next(Webhooks *webhooks) {
+    double now = time_now();
+    if (now < webhooks->paused_until) return webhooks->paused_until - now;
+    Delivery *unused = NULL;
+    json_auto_t *under_way = json_array();
     for (Delivery *delivery = webhooks->deliveries; delivery < webhooks->deliveries + MOST_AT_ONCE; delivery++) {
-        if (!delivery->message) room = delivery;
-        if (text_equals(json_text_at(delivery->message, "id"), id)) return NULL;
+        if (!delivery->message) unused = delivery;
+        json_array_append(under_way, json_object_get(delivery->message, "id"));
     }
-    return room;
+    if (!unused) return IDLE_SECONDS;
+    int most_for_origin = json_array_size(under_way) < MOST_AT_ONCE / 2 ? MOST_FOR_ORIGIN : 1;
+    Error error = {0};
+    json_auto_t *message = outbox_next(webhooks->store, under_way, MOST_FOR_URL, most_for_origin, &error);
+    if (!message) return error_is_set(&error) ? 1 : IDLE_SECONDS;
+    if (json_number_at(message, "due_at") > now) return fmin(json_number_at(message, "due_at") - now, IDLE_SECONDS);
+    unused->message = json_incref(message);
+    begin_delivery(webhooks, unused);
+    return 0;
 }
 
-/* Returns the seconds until it should be called again. */
-static double begin_those_due(Webhooks *webhooks) {
-    double now = time_now(), pause = 60;
-    if (now < webhooks->paused_until) return webhooks->paused_until - now;
-    Error error = {0};
-    json_auto_t *upcoming = outbox_upcoming(webhooks->store, MOST_AT_ONCE + 1, &error);
-    for (size_t i = 0; i < json_array_size(upcoming); i++) {
-        const char *id = json_text_at(json_array_get(upcoming, i), "id");
-        double due_at = json_number_at(json_array_get(upcoming, i), "due_at");
-        if (due_at > now) return fmin(pause, due_at - now);
-        Delivery *delivery = find_room(webhooks, id);
-        if (!delivery || !(delivery->message = outbox_get(webhooks->store, id, &error))) continue;
-        begin_delivery(webhooks, delivery);
-        pause = 0;
-    }
-    return error_is_set(&error) ? 1 : pause;
+/* Erasing syncs the database, so a burst of deliveries shares it. Returns the seconds until it should be called again.
+ */
+static double erase_secrets(Webhooks *webhooks) {
+    if (clock_seconds() < webhooks->erase_at) return webhooks->erase_at - clock_seconds();
+    if (!outbox_has_secrets_to_erase(webhooks->store)) return IDLE_SECONDS;
+    outbox_erase_secrets(webhooks->store);
+    webhooks->erase_at = clock_seconds() + ERASING_SECONDS;
+    return ERASING_SECONDS;
 }
 
 static void end_those_done(Webhooks *webhooks) {
@@ -201,7 +220,8 @@ static void end_those_done(Webhooks *webhooks) {
 static void *deliver(void *context) {
     Webhooks *webhooks = context;
     while (!webhooks->is_stopping) {
-        curl.multi_poll(webhooks->transfers, NULL, 0, (int)ceil(1000 * begin_those_due(webhooks)), NULL);
+        double pause = fmin(begin_next(webhooks), erase_secrets(webhooks));
+        curl.multi_poll(webhooks->transfers, NULL, 0, (int)ceil(1000 * pause), NULL);
         end_those_done(webhooks);
     }
     for (int i = 0; i < MOST_AT_ONCE; i++)

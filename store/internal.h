@@ -48,6 +48,7 @@ struct Store {
     Database *database;
     QueueOrder order;
     TokenIndex tokens;
+    _Atomic bool log_may_hold_secret; /* of a webhook whose row is gone */
     pthread_mutex_t resolution_mutex;
     Resolution last_resolution;
     struct {
@@ -145,7 +146,7 @@ Turn jobs_insert(Sql *sql, const NewJob *job);
 void jobs_mark_cancelled(Store *store, Sql *sql, const json_t *job);
 void jobs_after_cancelling(Store *store, const json_t *job);
 /* Appends the ids of the resources that no longer have a row to `freed`. */
-void jobs_delete_rows(Sql *sql, const json_t *job, json_t *freed);
+void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed);
 json_t *sweeps_select(Sql *sql, const char *id);
 /* The trials of what that gives, best first. */
 json_t *sweep_ranking(const json_t *sweep);

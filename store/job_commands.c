@@ -118,7 +118,7 @@ bool jobs_stop(Store *store, const char *id, Error *error) {
     return true;
 }
 
-void jobs_delete_rows(Sql *sql, const json_t *job, json_t *freed) {
+void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed) {
     int64_t serial = json_integer_at(job, "serial");
     json_auto_t *datasets =
         sql_column(sql,
@@ -136,6 +136,8 @@ void jobs_delete_rows(Sql *sql, const json_t *job, json_t *freed) {
         jobs_require_unneeded(sql, model.text);
         json_array_append_new(freed, json_string(model.text));
     }
+    if (sql_integer(sql, "SELECT 1 FROM job_documents WHERE job = ? AND webhook NOT NULL", serial))
+        store->log_may_hold_secret = true;
     sql_run(sql, "DELETE FROM jobs WHERE serial = ?", serial);
     json_array_append(freed, json_object_get(job, "id"));
 }
@@ -149,7 +151,7 @@ static bool commit_deletion(Store *store, const char *id, json_t *freed, Error *
     const char *sweep = json_text_at(job, "sweep");
     if (sql_integer(sql, "SELECT 1 FROM sweeps WHERE id = ? AND finished_at IS NULL", sweep))
         return error_set(error, ERROR_CONFLICT, "in_use", "%s is a trial of %s: let that end, or cancel it", id, sweep);
-    jobs_delete_rows(sql, job, freed);
+    jobs_delete_rows(store, sql, job, freed);
     if (!placement_commit_deletion(store, sql, freed)) return false;
     order_remove(&store->order, turn_of(job));
     return true;

@@ -8,7 +8,8 @@
 
 #define JOB_COLUMNS                                                                                                \
     "serial, id, name, state, tags, priority, progress, NULL AS queue_position, attempts, device, dataset, model," \
-    "sweep, hold, allocations, result, error, warnings, training_warnings, created_at, started_at, finished_at"
+    "sweep, hold, allocations, result, error, warnings, training_warnings, disk_fault, "                           \
+    "created_at, started_at, finished_at"
 
 bool jobs_not_found(const char *id, Error *error) {
     return error_set(error, ERROR_NOT_FOUND, "job_not_found", "there is no job \"%.100s\"", id);
@@ -37,6 +38,11 @@ static void merge_warnings(json_t *job) {
         warning_add(json_object_get(job, "warnings"), json_text_at(warning, "code"), "%s",
                     json_text_at(warning, "detail"));
     }
+    if (json_text_at(job, "disk_fault") && !job_has_ended(job))
+        warning_add(json_object_get(job, "warnings"), "waiting_for_disk",
+                    "the job is paused, and goes on from its last checkpoint once the disk takes its files (%s)",
+                    json_text_at(job, "disk_fault"));
+    json_object_del(job, "disk_fault");
     json_object_del(job, "training_warnings");
 }
 

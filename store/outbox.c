@@ -21,14 +21,15 @@ void outbox_add(Store *store, Sql *sql, const char *id) {
     sql_run(sql, "UPDATE job_documents SET webhook = NULL WHERE job = ?", json_integer_at(row, "serial"));
 }
 
-json_t *outbox_upcoming(Store *store, int limit, Error *error) {
+json_t *outbox_next(Store *store, const json_t *under_way, int most_for_url, int most_for_origin, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
-    return sql_rows(sql, "SELECT id, due_at FROM outbox ORDER BY due_at LIMIT ?", limit);
-}
-
-json_t *outbox_get(Store *store, const char *id, Error *error) {
-    ScopedSql *sql = sql_read(store->database, error);
-    return sql_row(sql, "SELECT id, job, attempts, url, secret, body FROM outbox WHERE id = ?", id);
+    return sql_row(sql,
+                   "WITH busy AS (SELECT id, url, origin FROM outbox WHERE id IN (SELECT value FROM json_each(?1))) "
+                   "SELECT id, job, attempts, due_at, url, secret, body FROM outbox "
+                   "WHERE url NOT IN (SELECT url FROM busy GROUP BY url HAVING count(*) >= ?2) "
+                   "AND origin NOT IN (SELECT origin FROM busy GROUP BY origin HAVING count(*) >= ?3) "
+                   "AND id NOT IN (SELECT id FROM busy) ORDER BY due_at LIMIT 1",
+                   under_way, most_for_url, most_for_origin);
 }
 
 /* Neither waits for the disk: if a power cut undoes one, a receiver hears the same message once more. */
@@ -41,7 +42,19 @@ bool outbox_postpone(Store *store, const char *id, double due_at, Error *error) 
 bool outbox_remove(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     sql_run(sql, "DELETE FROM outbox WHERE id = ?", id);
+    store->log_may_hold_secret = true;
     return sql_commit(sql);
+}
+
+/* SQLite overwrites a deleted row with zeroes (secure_delete), but the write-ahead log keeps earlier versions of its
+ * page, and so does the database's own file until the next checkpoint. */
+void outbox_erase_secrets(Store *store) {
+    store->log_may_hold_secret = false;
+    if (!database_truncate_log(store->database)) store->log_may_hold_secret = true;
+}
+
+bool outbox_has_secrets_to_erase(const Store *store) {
+    return store->log_may_hold_secret;
 }
 
 int64_t outbox_length(Store *store, Error *error) {

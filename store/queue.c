@@ -18,9 +18,12 @@ json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     int64_t serial = sql_integer(sql,
                                  "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE " IS_IN_LINE
-                                 " AND gpu_bytes <= ? ORDER BY priority DESC, serial LIMIT 1",
+                                 " AND gpu_bytes <= ? AND coalesce(retry_at, 0) <= " SQL_UNIX_TIME
+                                 " ORDER BY priority DESC, serial LIMIT 1",
                                  room.gpu_bytes);
-    if (!sql_run(sql, "UPDATE jobs SET hold = 'cluster' WHERE serial = ? AND threads <= ? AND memory_bytes <= ?",
+    if (!sql_run(sql,
+                 "UPDATE jobs SET hold = 'cluster', retry_at = NULL, disk_fault = NULL "
+                 "WHERE serial = ? AND threads <= ? AND memory_bytes <= ?",
                  serial, room.threads, room.memory_bytes))
         return NULL;
     if (starts_now) mark_started(sql, serial);
@@ -39,7 +42,8 @@ JobWish queue_wish(Store *store, const char *job, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
     json_auto_t *row = sql_row(sql, "SELECT must_stop FROM jobs WHERE id = ? AND " IS_CLAIMED, job);
     if (error_is_set(error)) return WISH_GO_ON;
-    return !row ? WISH_CANCEL : json_integer_at(row, "must_stop") ? WISH_STOP : WISH_GO_ON;
+    if (!row) return WISH_CANCEL;
+    return json_integer_at(row, "must_stop") ? WISH_STOP : WISH_GO_ON;
 }
 
 /* 0 unless the job is still the supervisor's. */
@@ -72,7 +76,20 @@ static Id model_id_of(const char *job) {
     return id;
 }
 
-bool queue_release(Store *store, const char *job, Release release, Error *error) {
+/* The wait doubles each time, up to a minute. Without one, a job whose checkpoint never fits would starve the queue. */
+static void pause_for_disk(Sql *sql, const char *job, const Error *disk_fault) {
+    sql_run(sql,
+            "UPDATE jobs SET disk_fault = ?, disk_pauses = disk_pauses + 1, "
+            "retry_at = " SQL_UNIX_TIME " + min(1 << min(disk_pauses, 6), 60) WHERE id = ?",
+            disk_fault->detail, job);
+}
+
+bool queue_has_paused_jobs(Store *store, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    return sql_integer(sql, "SELECT 1 FROM jobs INDEXED BY jobs_by_retry WHERE retry_at NOT NULL AND " IS_IN_LINE);
+}
+
+bool queue_release(Store *store, const char *job, Release release, const Error *disk_fault, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     json_auto_t *row = sql_row(sql, "SELECT serial, priority, must_stop FROM jobs WHERE id = ? AND " IS_CLAIMED, job);
     if (error_is_set(error)) return false;
@@ -86,6 +103,7 @@ bool queue_release(Store *store, const char *job, Release release, Error *error)
     const char *hold = release == RELEASE_UNTIL_NEXT_ROUND && !json_integer_at(row, "must_stop") ? "round" : NULL;
     sql_run(sql, "UPDATE jobs SET state = 'queued', hold = ?, deaths = deaths + ? WHERE id = ?", hold,
             release == RELEASE_AFTER_DEATH, job);
+    if (release == RELEASE_UNTIL_DISK_HAS_ROOM) pause_for_disk(sql, job, disk_fault);
     if (!sql_commit(sql)) return false;
     if (!hold) order_add(&store->order, turn_of(row));
     store_announce(store, job, JOB_CHANGE_QUEUED);

@@ -32,10 +32,13 @@ typedef struct {
 /* It does not wait for the disk: what a power cut loses, the next worker reports again. */
 bool queue_record(Store *store, const char *job, const JobNews *news, Error *error);
 
-typedef enum { RELEASE_PLAIN, RELEASE_AFTER_DEATH, RELEASE_UNTIL_NEXT_ROUND } Release;
+typedef enum { RELEASE_PLAIN, RELEASE_AFTER_DEATH, RELEASE_UNTIL_NEXT_ROUND, RELEASE_UNTIL_DISK_HAS_ROOM } Release;
 
-/* Back into the queue, with its checkpoints. */
-bool queue_release(Store *store, const char *job, Release release, Error *error);
+/* Back into the queue, with its checkpoints. `disk_fault` is read only with RELEASE_UNTIL_DISK_HAS_ROOM: the job then
+ * shows it as a warning, and queue_claim passes it over for a while. */
+bool queue_release(Store *store, const char *job, Release release, const Error *disk_fault, Error *error);
+/* Whether there is such a job. No announcement comes when its wait is over. */
+bool queue_has_paused_jobs(Store *store, Error *error);
 
 typedef struct {
     const char *name;

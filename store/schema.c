@@ -95,6 +95,16 @@ static const char VERSION_2[] =
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,"
     "  scopes JSON TEXT NOT NULL, hash TEXT NOT NULL UNIQUE, created_at TEXT NOT NULL);"
 
+    /* A queued job that the disk has stopped: why, how often, and when it may start again, in seconds since 1970. */
+    "ALTER TABLE jobs ADD disk_fault TEXT;"
+    "ALTER TABLE jobs ADD disk_pauses INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE jobs ADD retry_at REAL;"
+    "CREATE INDEX jobs_by_retry ON jobs (retry_at) WHERE retry_at IS NOT NULL;"
+
+    /* The URL up to its path or query. */
+    "ALTER TABLE outbox ADD origin TEXT AS (substr(url, 1, instr(url, '://') + 1 +"
+    "  instr(substr(replace(url, '?', '/') || '/', instr(url, '://') + 3), '/')));"
+
     /* Each move of a name. It outlives the versions and the models that it mentions. */
     "CREATE TABLE name_history ("
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL REFERENCES names, action TEXT NOT NULL,"

@@ -45,6 +45,7 @@ bool sql_is_in_doubt(const Sql *sql);
 Error *sql_error(const Sql *sql);
 
 #define SQL_NOW "strftime('%Y-%m-%dT%H:%M:%fZ')"
+#define SQL_UNIX_TIME "((julianday() - 2440587.5) * 86400)"
 
 /* These take a statement and then the values of ?1, ?2, …: texts, integers, doubles or JSON. A column declared as JSON
  * comes back parsed. Once the error is set they do nothing, and return 0, NULL or an empty array. */

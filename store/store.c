@@ -78,6 +78,7 @@ static Store *store_at(const char *folder, Error *error) {
                      .lock_descriptor = -1,
                      .owner_descriptor = -1,
                      .order = QUEUE_ORDER_EMPTY,
+                     .log_may_hold_secret = true,
                      .tokens.mutex = PTHREAD_MUTEX_INITIALIZER,
                      .resolution_mutex = PTHREAD_MUTEX_INITIALIZER};
     return store;

@@ -99,7 +99,7 @@ static json_t *delete_rows(Store *store, const char *id, json_t *freed, Error *e
     if (text_equals(json_text_at(sweep, "state"), "running"))
         error_set(error, ERROR_CONFLICT, "sweep_running", "%s is running: cancel it first", id);
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        jobs_delete_rows(sql, json_array_get(jobs, i), freed);
+        jobs_delete_rows(store, sql, json_array_get(jobs, i), freed);
     sql_run(sql, "DELETE FROM sweeps WHERE id = ?", id);
     if (!placement_commit_deletion(store, sql, freed)) return NULL;
     for (size_t i = 0; i < json_array_size(jobs); i++)

@@ -17,9 +17,10 @@
 
 typedef struct {
     _Atomic int64_t calls;
-    _Atomic int64_t first, last; /* the calls that fail, counted from 1 */
-    _Atomic int64_t cause;       /* their errno */
-    _Atomic int64_t looks_full;  /* whether statvfs finds no room */
+    _Atomic int64_t first, last;  /* the calls that fail, counted from 1 */
+    _Atomic int64_t cause;        /* their errno */
+    _Atomic int64_t looks_full;   /* whether statvfs finds no room */
+    _Atomic int64_t only_in_jobs; /* whether calls count and fail only under jobs/ */
 } Plan;
 
 static Plan *plan;
@@ -36,6 +37,7 @@ __attribute__((constructor)) static void map_plan(void) {
 
 static bool path_fails(const char *path) {
     if (!plan || strncmp(path, folder, strlen(folder)) != 0) return false;
+    if (plan->only_in_jobs && !strstr(path + strlen(folder), "/jobs/")) return false;
     int64_t call = ++plan->calls;
     if (call < plan->first || call > plan->last) return false;
     errno = (int)plan->cause;

@@ -19,13 +19,13 @@ from harness import (
     traind,
 )
 
-CALLS, FIRST, LAST, CAUSE, LOOKS_FULL = range(5)  # a Plan of faults.c
+CALLS, FIRST, LAST, CAUSE, LOOKS_FULL, ONLY_IN_JOBS = range(6)  # a Plan of faults.c
 
 
 class FaultTest(ServiceTest):
     def setUp(self):
         folder = self.temporary_folder().resolve()
-        (folder / "plan").write_bytes(bytes(40))
+        (folder / "plan").write_bytes(bytes(48))
         with (folder / "plan").open("r+b") as file:
             self.plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         environment = {
@@ -132,7 +132,7 @@ class FaultsInJobs(FaultTest):
                 self.assertEqual(self.faulty.get("/v1/models/latest")["id"], response.json["model"])
                 self.assertEqual(self.faulty.variables("latest"), expected)
             elif response:
-                self.assertIn(response.json["error"]["code"], ["disk_full", "system_error"])
+                self.assertEqual((self.plan[CAUSE], response.json["error"]["code"]), (errno.EIO, "system_error"))
 
         self.fail_each_call(train, lambda: [self.listed("jobs")])
 
@@ -166,7 +166,38 @@ class FullDisk(FaultTest):
         self.assertEqual(len(server.predict(done, moons(1))["predictions"]), 1)
         self.plan[LAST] = 0
         ended = server.post(f"/v1/jobs/{running}/stop?wait=100")
-        self.assertIn(
-            (ended["state"], (ended["error"] or {}).get("code")), [("succeeded", None), ("failed", "disk_full")]
-        )
+        self.assertEqual((ended["state"], ended["error"]), ("succeeded", None))
         self.assert_sound()
+
+    def test_a_job_that_cannot_write_is_paused_and_keeps_its_checkpoint(self):
+        server = self.faulty
+        self.plan[ONLY_IN_JOBS] = 1
+        for cause, code in [(errno.ENOSPC, "disk_full"), (errno.EROFS, "disk_read_only")]:
+            training = {"epochs": 100000, "checkpoint_seconds": 0.01}
+            running = server.submit(endless_job(self.dataset, training=training))
+            folder = server.data / "jobs" / running
+            eventually((folder / "checkpoint.previous").exists)
+            self.fail_calls(1, 10**12, cause)
+            queued = server.submit(self.spec)
+            for job in (running, queued):
+                paused = eventually(lambda job=job: "waiting_for_disk" in str(found := server.job(job)) and found)
+                self.assertEqual((paused["state"], paused["warnings"][-1]["code"]), ("queued", "waiting_for_disk"))
+            self.assertEqual(eventually(lambda: server.events("job_paused"))[-1]["code"], code)
+            self.assertTrue(list(folder.glob("checkpoint*")))
+            self.plan[LAST] = 0
+            ended = server.post(f"/v1/jobs/{running}/stop?wait=100")
+            self.assertEqual((ended["state"], "waiting_for_disk" in str(ended)), ("succeeded", False))
+            self.assertGreater(ended["progress"]["step"], 0)
+            self.assertEqual(server.wait(queued)["state"], "succeeded")
+        self.assertEqual(server.events("worker_died"), [])
+
+    def test_a_death_on_a_full_disk_is_not_held_against_the_job(self):
+        server = self.faulty
+        job = server.submit(endless_job(self.dataset))
+        server.wait_for_step(job)
+        self.plan[LOOKS_FULL] = 1
+        server.signal_worker(job)
+        self.assertEqual(eventually(lambda: server.events("job_paused"))[0]["code"], "disk_full")
+        self.plan[LOOKS_FULL] = 0
+        self.assertEqual(server.post(f"/v1/jobs/{job}/stop?wait=100")["state"], "succeeded")
+        self.assertEqual(server.events("worker_died"), [])

@@ -1,12 +1,16 @@
 """What other services build on: idempotency keys, webhooks, retention, metrics, logs and the OpenAPI document."""
 
 import base64
+import contextlib
+import email.utils
 import hmac
 import http.server
 import json
 import queue
 import re
+import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import PATIENCE, ROOT, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv
@@ -58,6 +62,9 @@ class Idempotency(ServiceTest):
 class Receiver(http.server.ThreadingHTTPServer):
     """Answers with `statuses` in turn, and then with 200. For None it waits until it is closed."""
 
+    request_queue_size = 64
+    retry_after = None
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             status = self.server.statuses.pop(0) if self.server.statuses else 200
@@ -67,6 +74,8 @@ class Receiver(http.server.ThreadingHTTPServer):
                 return
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
+            if self.server.retry_after:
+                self.send_header("Retry-After", self.server.retry_after)
             self.send_header("Content-Length", "0")
             self.end_headers()
 
@@ -125,6 +134,52 @@ class Webhooks(ServiceTest):
         server.start()
         self.assertEqual(silent.take()[1]["webhook-id"], first["webhook-id"])
         eventually(lambda: "traind_webhooks_pending 0\n" in server.request("GET", "/metrics").text)
+
+    def end_jobs(self, server, webhooks):
+        dataset = server.upload(moons(20))["id"]
+        for webhook in webhooks:
+            server.post(f"/v1/jobs/{server.submit(endless_job(dataset, webhook=webhook))}/cancel")
+
+    def test_a_receiver_that_hangs_gets_only_its_share_of_the_connections(self):
+        for query, share in [("", 8), ("?job={}", 32)]:
+            server, hung, quick = self.start_server(*self.flags), self.receiver(*[None] * 40), self.receiver()
+            url = hung.webhook["url"] + query
+            self.end_jobs(server, [*({"url": url.format(n)} for n in range(share + 2)), quick.webhook])
+            quick.take()
+            eventually(lambda hung=hung, share=share: hung.received.qsize() >= share)
+            taken = hung.received.qsize()
+            self.assertLessEqual(taken - len(server.events("webhook_failed")), share)
+
+    def test_retry_after_is_heeded_up_to_a_day_and_with_jitter(self):
+        in_an_hour = email.utils.formatdate(time.time() + 3600, usegmt=True)
+        for header, seconds in [("600", 600), (in_an_hour, 3600 - PATIENCE), ("999999999", 86400)]:
+            server, receiver, began = self.start_server(*self.flags), self.receiver(429, 503, 503), time.time()
+            receiver.retry_after = header
+            self.end_jobs(server, [receiver.webhook] * 3)
+            eventually(lambda server=server: len(server.events("webhook_failed")) == 3)
+            server.stop()
+            with contextlib.closing(sqlite3.connect(server.data / "traind.db")) as database:
+                waits = [due - began for (due,) in database.execute("SELECT due_at FROM outbox")]
+            self.assertTrue(all(seconds <= wait <= 1.2 * (seconds + 2 * PATIENCE) for wait in waits), waits)
+        self.assertGreater(max(waits) - min(waits), time.time() - began)
+
+    def test_a_secret_leaves_every_file_once_it_is_delivered_or_its_job_is_deleted(self):
+        server, receiver = self.start_server(*self.flags, "--workers=1"), self.receiver()
+
+        def is_stored():
+            return any(SECRET[6:].encode() in path.read_bytes() for path in server.data.glob("traind.db*"))
+
+        dataset = server.upload(moons())["id"]
+        running = server.submit(endless_job(dataset, webhook=receiver.webhook))
+        self.assertTrue(is_stored())
+        server.post(f"/v1/jobs/{running}/cancel")
+        receiver.take()
+        eventually(lambda: not is_stored(), "the delivered secret to go")
+        server.wait_for_step(server.submit(endless_job(dataset)))
+        queued = server.submit(small_job(dataset, webhook=receiver.webhook))
+        self.assertTrue(is_stored())
+        server.delete(f"/v1/jobs/{queued}")
+        eventually(lambda: not is_stored(), "the deleted job's secret to go")
 
     def test_a_host_that_is_no_longer_allowed_hears_nothing(self):
         server, receiver = self.start_server(*self.flags), self.receiver()
