@@ -77,7 +77,8 @@ bool resource_has_row(Sql *sql, const char *id);
 bool store_has_row(Store *store, const char *id, Error *error);
 /* Verifies its files' checksums. */
 bool check_resource(const Store *store, const char *id, Error *fault);
-/* ERROR_NOT_FOUND if it is gone, or was deleted meanwhile. It replaces what `to` has. */
+/* It replaces what `to` has. A dataset or a model that is gone, or was deleted meanwhile, is ERROR_NOT_FOUND; a job can
+ * do without its folder. */
 bool copy_resource(Store *from, const Store *to, const char *id, Error *error);
 bool copy_file(const char *from, const char *to, Error *error);
 

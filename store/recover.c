@@ -8,11 +8,9 @@
 #include <sys/stat.h>
 
 static json_t *describe(const Store *store, const char *id, const char *path, Error *error) {
-    (void)store;
-    if (resource_kind(id) == RESOURCE_DATASET) {
-        error_set(error, ERROR_INVALID, "not_a_model", "only models can be taken back in");
-        return NULL;
-    }
+    if (resource_kind(id) == RESOURCE_DATASET)
+        return dataset_verify(path, error) ? dataset_describe_again(path, store_scratch_folder(store).text, error)
+                                           : NULL;
     Model *model = model_load(path, error);
     if (!model) return NULL;
     json_t *description = model_describe(model);

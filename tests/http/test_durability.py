@@ -11,6 +11,8 @@ from pathlib import Path
 
 from harness import ENDED, SANITIZER, ServiceTest, endless_job, eventually, moons, network, small_job, traind
 
+CHECKPOINT_EACH_STEP = {"epochs": 2, "batch_size": 32, "checkpoint_seconds": 0}
+
 
 def outcome(server, job):
     """All of a job that an interruption must not change."""
@@ -135,7 +137,7 @@ class Restarts(ServiceTest):
     def lose_three_workers(self, server, number, last_words=""):
         job = server.submit(endless_job(server.upload(moons())["id"]))
         for attempt in (1, 2, 3):
-            eventually(lambda attempt=attempt: len(server.events("job_started")) >= attempt)
+            server.await_events("job_started", attempt)
             if last_words:
                 Path(f"/proc/{server.worker_of(job)}/fd/2").write_text(last_words)
             server.signal_worker(job, number)
@@ -212,18 +214,10 @@ class DamageAndBackups(ServiceTest):
 
     def interruptible_job(self):
         """Returns a job whose worker is frozen with two checkpoints written, and what it must end with."""
-        spec = long_job(self.dataset)
-        spec["training"]["epochs"] *= 3 if SANITIZER else 10  # so that no machine is done before it is frozen
-        expected, job = outcome(self.server, self.server.submit(spec)), self.server.submit(spec)
-        folder = self.server.data / "jobs" / job
-
-        def freeze():
-            self.assertTrue(self.server.signal_worker(job, signal.SIGSTOP))
-            time.sleep(0.02)
-            is_ready = (folder / "checkpoint").exists() and (folder / "checkpoint.previous").exists()
-            return is_ready or not self.server.signal_worker(job, signal.SIGCONT)
-
-        eventually(freeze, "two checkpoints")
+        spec = long_job(self.dataset, training=CHECKPOINT_EACH_STEP)
+        expected = outcome(self.server, self.server.submit(spec))
+        with self.server.held_job(spec) as job:
+            self.server.freeze_worker(job, "checkpoint", "checkpoint.previous")
         return job, expected
 
     def check(self, data):
@@ -253,11 +247,12 @@ class DamageAndBackups(ServiceTest):
 
     def test_a_job_of_several_rounds_outlives_a_kill_and_a_backup(self):
         spec = long_job(self.dataset, model={"type": "auto", "candidates": ["smooth", "selective"]}, threads=1)
-        spec.update(validation={"folds": 2}, training={**spec["training"], "epochs": 4 if SANITIZER else 40})
+        spec.update(validation={"folds": 2}, training=CHECKPOINT_EACH_STEP)
         expected = outcome(self.server, self.server.submit(spec))
-        job, copy = self.server.submit(spec), self.temporary_folder() / "copy"
-        eventually((self.server.data / "jobs" / job / "round_2" / "checkpoint").exists)
-        self.server.kill()
+        with self.server.held_job(spec, before="round_2/record") as job:
+            self.server.freeze_worker(job, "round_2/checkpoint")
+            self.server.kill()
+        copy = self.temporary_folder() / "copy"
         self.assertEqual(traind("backup", copy, "--data-dir", self.server.data).returncode, 0)
         self.assertTrue((copy / "jobs" / job / "round_1" / "record").exists())
         self.server.start()

@@ -158,7 +158,7 @@ class FullDisk(FaultTest):
     def test_when_no_write_works_reads_do_and_the_service_recovers(self):
         server = self.faulty
         done = server.train(self.spec)["id"]
-        running = server.submit(endless_job(self.dataset, training={"epochs": 100000, "checkpoint_seconds": 0.01}))
+        running = server.submit(endless_job(self.dataset, training={"checkpoint_seconds": 0.01}))
         server.wait_for_step(running)
         self.fail_calls(1, 10**12, errno.ENOSPC)
         self.assert_problem(server.request("POST", "/v1/jobs", self.spec), 507, "disk_full")
@@ -173,8 +173,7 @@ class FullDisk(FaultTest):
         server = self.faulty
         self.plan[ONLY_IN_JOBS] = 1
         for cause, code in [(errno.ENOSPC, "disk_full"), (errno.EROFS, "disk_read_only")]:
-            training = {"epochs": 100000, "checkpoint_seconds": 0.01}
-            running = server.submit(endless_job(self.dataset, training=training))
+            running = server.submit(endless_job(self.dataset, training={"checkpoint_seconds": 0.01}))
             folder = server.data / "jobs" / running
             eventually((folder / "checkpoint.previous").exists)
             self.fail_calls(1, 10**12, cause)
@@ -182,7 +181,7 @@ class FullDisk(FaultTest):
             for job in (running, queued):
                 paused = eventually(lambda job=job: "waiting_for_disk" in str(found := server.job(job)) and found)
                 self.assertEqual((paused["state"], paused["warnings"][-1]["code"]), ("queued", "waiting_for_disk"))
-            self.assertEqual(eventually(lambda: server.events("job_paused"))[-1]["code"], code)
+            eventually(lambda code=code: code in [event["code"] for event in server.events("job_paused")])
             self.assertTrue(list(folder.glob("checkpoint*")))
             self.plan[LAST] = 0
             ended = server.post(f"/v1/jobs/{running}/stop?wait=100")
@@ -197,7 +196,7 @@ class FullDisk(FaultTest):
         server.wait_for_step(job)
         self.plan[LOOKS_FULL] = 1
         server.signal_worker(job)
-        self.assertEqual(eventually(lambda: server.events("job_paused"))[0]["code"], "disk_full")
+        self.assertEqual(server.await_events("job_paused")[0]["code"], "disk_full")
         self.plan[LOOKS_FULL] = 0
         self.assertEqual(server.post(f"/v1/jobs/{job}/stop?wait=100")["state"], "succeeded")
         self.assertEqual(server.events("worker_died"), [])

@@ -9,11 +9,23 @@ import json
 import queue
 import re
 import sqlite3
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import PATIENCE, ROOT, File, ServiceTest, endless_job, eventually, moons, small_job, to_csv
+from harness import (
+    PATIENCE,
+    ROOT,
+    File,
+    ServiceTest,
+    child_environment,
+    endless_job,
+    eventually,
+    moons,
+    small_job,
+    to_csv,
+)
 
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -222,6 +234,36 @@ class Webhooks(ServiceTest):
         self.assertNotIn("dG9v", response.text)
 
 
+class NightlyScript(ServiceTest):
+    def start_script(self, server):
+        environment = child_environment({"TRAIND_URL": server.url})
+        command = [ROOT / "docs/examples/nightly.sh", self.export]
+        script = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment)
+        self.addCleanup(script.communicate)
+        self.addCleanup(script.kill)
+        eventually(lambda: "traind_http_waiting_requests 1\n" in server.request("GET", "/metrics").text)
+        return script
+
+    def test_it_outlives_a_crash_and_starts_anew_after_a_job_that_did_not_succeed(self):
+        self.export = self.temporary_folder() / "churn.csv"
+        rows = [{"signed_up": f"2026-01-{day:02}", "tenure": day % 9, "Churn": day % 9 < 4} for day in range(1, 29)]
+        self.export.write_bytes(to_csv(rows))
+        server = self.start_server("--workers=1")
+        blocker = server.submit(endless_job(server.upload(moons())["id"]))
+        for method, action in [("POST", "/cancel"), ("DELETE", "")]:
+            script = self.start_script(server)
+            job = server.get("/v1/jobs")["data"][0]["id"]
+            server.expect(method, f"/v1/jobs/{job}{action}")
+            self.assertEqual(script.wait(PATIENCE), 1)
+        script = self.start_script(server)
+        server.kill()
+        server.flags += [f"--listen=127.0.0.1:{server.port}"]
+        server.start()
+        server.post(f"/v1/jobs/{blocker}/cancel")
+        self.assertEqual(json.loads(script.communicate(timeout=PATIENCE)[0])["publish"]["version"], 1)
+        self.assertEqual(len(server.get("/v1/jobs?name=churn")["data"]), 2)
+
+
 class Operations(ServiceTest):
     def test_retention_removes_old_jobs_and_keeps_what_is_wanted(self):
         server = self.start_server()
@@ -241,11 +283,14 @@ class Operations(ServiceTest):
         server = self.start_server()
         server.train(small_job(server.upload(moons())["id"]))
         server.request("GET", "/v1/jobs/nope")
-        wanted = 'traind_http_requests_total{operation="get_job",status="404"} 1'
-        text = eventually(lambda: wanted in (found := server.request("GET", "/metrics").text) and found)
+        for line in [  # a request is counted after its reply
+            'traind_http_requests_total{operation="get_job",status="404"} 1',
+            'traind_http_request_duration_seconds_bucket{operation="submit_job",le="+Inf"} 1',
+        ]:
+            eventually(lambda line=line: f"{line}\n" in server.request("GET", "/metrics").text, line)
+        text = server.request("GET", "/metrics").text
         self.assertIn('traind_jobs{state="succeeded"} 1\n', text)
         self.assertIn("traind_workers_started_total 1\n", text)
-        self.assertIn('traind_http_request_duration_seconds_bucket{operation="submit_job",le="+Inf"} 1\n', text)
         typed = set(re.findall(r"^# TYPE (\w+) ", text, re.MULTILINE))
         for name in re.findall(r"^\w+", text, re.MULTILINE):
             self.assertIn(re.sub(r"_(bucket|sum|count)$", "", name), typed)

@@ -1,8 +1,11 @@
-"""The two promises: what a release offered keeps working, and what it stored opens whole. See record_release.py."""
+"""The two promises: what a release offered keeps working, but for the breaks that docs/changelog.md lists, and what it
+stored opens whole. See record_release.py."""
 
+import contextlib
 import json
 import math
 import re
+import sqlite3
 import subprocess
 
 from harness import ROOT, ServiceTest, eventually, traind
@@ -67,18 +70,45 @@ def options_in(help_text):
     }
 
 
+def breaks_since(version, changelog):
+    """The `<!-- breaks: TEXT -->` of the upgrade steps that come after that release."""
+    later = changelog[: changelog.index(f"\n## {version}\n")]
+    steps = re.findall(r"^### Upgrading\n(.*?)(?=^##|\Z)", later, re.MULTILINE | re.DOTALL)
+    return re.findall(r"<!-- breaks: (.+?) -->", "".join(steps))
+
+
+def disagreements(kind, losses, breaks):
+    """The losses that no break lists, and the breaks of this kind that are no loss. A break is the start of a loss."""
+    losses = [f"{kind} {loss}" for loss in losses]
+    breaks = [text for text in breaks if text.split()[0] == kind]
+    unlisted = [loss for loss in losses if not loss.startswith(tuple(breaks))]
+    return unlisted + [f"nothing breaks {text}" for text in breaks if not any(loss.startswith(text) for loss in losses)]
+
+
 class Promises(ServiceTest):
+    def assert_only_listed(self, release, kind, losses):
+        breaks = breaks_since(release.name, (ROOT / "docs/changelog.md").read_text())
+        self.assertLessEqual({text.split()[0] for text in breaks}, {"openapi", "option", "reply"})
+        self.assertEqual(disagreements(kind, losses, breaks), [], "see docs/releases.md")
+
+    def unpack(self, release):
+        folder = self.temporary_folder()
+        subprocess.run(["tar", "--no-same-owner", "-xf", release / "stored.tar.xz", "-C", folder], check=True)
+        return folder
+
     def test_no_route_field_or_default_has_gone(self):
         document = self.server.get("/openapi.json")
         self.assertTrue(RELEASES)
         for release in RELEASES:
-            self.assertEqual(list(losses_in_document(json.loads((release / "openapi.json").read_text()), document)), [])
+            old = json.loads((release / "openapi.json").read_text())
+            self.assert_only_listed(release, "openapi", losses_in_document(old, document))
 
     def test_no_option_has_gone(self):
         for release in RELEASES:
             old = options_in((release / "help.txt").read_text())
             self.assertIn(("serve", "--listen", "127.0.0.1:8080"), old)
-            self.assertEqual(old - options_in(traind("--help").stdout), set())
+            lost = old - options_in(traind("--help").stdout)
+            self.assert_only_listed(release, "option", [" ".join(option) for option in lost])
 
     def test_a_loss_would_be_noticed(self):
         def operation(**schema):
@@ -93,15 +123,45 @@ class Promises(ServiceTest):
         ]
         self.assertEqual([any(losses_in_document(operation(), new)) for new in kept + lost], [False] * 3 + [True] * 4)
 
+    def test_only_a_break_with_an_upgrade_step_since_that_release_is_allowed(self):
+        changelog = "\n## Next\n<!-- breaks: option a -->\n### Upgrading\n<!-- breaks: option b -->\n## 2\n"
+        changelog += "### Upgrading\n<!-- breaks: option c -->\n## 1\n"
+        self.assertEqual([breaks_since(old, changelog) for old in "21"], [["option b"], ["option b", "option c"]])
+        self.assertEqual(disagreements("option", ["b was 1"], ["option b", "reply x"]), [])
+        self.assertEqual(disagreements("option", ["a"], ["option b"]), ["option a", "nothing breaks option b"])
+
+    def test_a_data_directory_is_checked_backed_up_and_restored_before_its_upgrade(self):
+        def version_of(data):
+            with contextlib.closing(sqlite3.connect(data / "traind.db")) as database:
+                return database.execute("PRAGMA user_version").fetchone()
+
+        for release in RELEASES:
+            folder = self.unpack(release)
+            data, backup, new = folder / "data", folder / "backup", folder / "new"
+            version = version_of(data)
+            for place, *command in [
+                (data, "check"),
+                (data, "backup", backup),
+                (new, "restore", backup),
+                (new, "check"),
+            ]:
+                done = traind(*command, "--data-dir", place)
+                self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+            self.assertEqual((version_of(data), version_of(backup)), (version, version))
+
     def test_a_data_directory_opens_predicts_and_resumes(self):
         for release in RELEASES:
-            folder = self.temporary_folder()
-            subprocess.run(["tar", "--no-same-owner", "-xf", release / "stored.tar.xz", "-C", folder], check=True)
+            folder = self.unpack(release)
             record = json.loads((folder / "record.json").read_text())
             server = self.start_server("--workers=1", data=folder / "data")
             self.assert_resumes(server, record)
-            for method, path, body, reply in record["replies"]:
-                self.assertEqual(list(losses_in_reply(reply, server.expect(method, path, body), path)), [])
+            losses = [
+                loss
+                for method, path, body, reply in record["replies"]
+                for loss in losses_in_reply(reply, server.expect(method, path, body), path)
+            ]
+            self.assertEqual([loss for loss in losses if "/predict" in loss], [])  # no changelog excuses these
+            self.assert_only_listed(release, "reply", losses)
             server.stop()
             checked = traind("check", "--data-dir", folder / "data")
             self.assertEqual(checked.returncode, 0, checked.stdout + checked.stderr)

@@ -1,0 +1,260 @@
+"""An operator's mistakes lose nothing: older databases, lost and leftover logs, moves, copies and read-only backups."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+
+from harness import PATIENCE, TRAIND, ServiceTest, child_environment, endless_job, moons, small_job, traind
+
+
+class RecoveryTest(ServiceTest):
+    def setUp(self):
+        self.folder = self.temporary_folder()
+
+    def publish(self, server, seed=0):
+        """Returns the job, which has a dataset of its own."""
+        return server.train(small_job(server.upload(moons(40, seed))["id"], publish={"name": "live"}))
+
+    def command(self, data, *arguments, status=0):
+        """Returns all that it printed."""
+        done = traind(*arguments, "--data-dir", data)
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        return done.stdout + done.stderr
+
+    def ids(self, server, kind):
+        return {item["id"] for item in server.get(f"/v1/{kind}")["data"]}
+
+    def set_aside(self, server):
+        return {path.name.split(".")[0] for path in server.data.glob("set_aside/*")}
+
+    def serve_past_a_backup(self, *flags):
+        """A server with one job from before self.folder/backup, and one from after."""
+        server = self.start_server(*flags)
+        old = self.publish(server)
+        self.command(server.data, "backup", self.folder / "backup")
+        return server, old, self.publish(server, 1)
+
+
+class UnknownFiles(RecoveryTest):
+    def test_what_an_older_database_does_not_know_is_set_aside_listed_and_recovered(self):
+        server, old, new = self.serve_past_a_backup()
+        both = {new["model"], new["dataset"]}
+        dataset, predicted = server.get(f"/v1/datasets/{new['dataset']}"), server.predict("live", moons(3))
+        server.stop()
+        shutil.copy(self.folder / "backup/traind.db", server.data)
+        for _ in range(2):  # before a start, and after
+            listed = self.command(server.data, "check", status=1)
+            self.assertEqual({line.split(":")[0] for line in listed.splitlines()}, both | {"traind"})
+            self.assertIn("traind recover", listed)
+            server.start()
+            self.assertEqual((self.ids(server, "models"), self.set_aside(server)), ({old["model"]}, both))
+            self.assertIn("another traind is serving", self.command(server.data, "recover", status=1))
+            server.stop()
+        self.assertEqual(len(server.events("set_aside")), 2)
+
+        self.assertIn("traind check", self.command(server.data, "recover", "model_none", status=1))
+        self.command(server.data, "recover", new["model"])
+        self.assertEqual(self.set_aside(server), {new["dataset"]})
+        self.command(server.data, "recover")
+        self.assertIn("is sound", self.command(server.data, "check"))
+        server.start()
+        self.assertEqual(server.predict(new["model"], moons(3)), predicted)
+        self.assertEqual(
+            {**server.get(f"/v1/datasets/{new['dataset']}"), "created_at": 0}, {**dataset, "created_at": 0}
+        )
+
+    def test_when_the_right_database_returns_so_do_its_files_and_checkpoints(self):
+        server, _, new = self.serve_past_a_backup()
+        running = server.submit(endless_job(new["dataset"]))
+        server.wait_for_step(running)
+        server.stop()
+        shutil.copy(server.data / "traind.db", self.folder / "newer.db")
+        shutil.copy(self.folder / "backup/traind.db", server.data)
+        server.start()
+        server.stop()
+        self.assertEqual(self.set_aside(server), {new["model"], new["dataset"], running})
+        self.assertIn(f"set_aside/{running}", self.command(server.data, "check", status=1))
+        shutil.copy(self.folder / "newer.db", server.data / "traind.db")
+        server.start()
+        self.assertEqual((self.set_aside(server), len(server.await_events("taken_back", 3))), (set(), 3))
+        self.assertEqual(server.predict("live", moons(1))["model"], new["model"])
+
+    def test_a_job_that_runs_again_after_a_lost_log_does_not_overwrite_its_first_model(self):
+        server = self.start_server()
+        job = server.submit(endless_job(server.upload(moons())["id"]))
+        server.wait_for_step(job)
+        server.restart()
+        model = server.post(f"/v1/jobs/{job}/stop?wait=100")["model"]
+        variables = server.variables(model)
+        server.kill()
+        (server.data / "traind.db-wal").unlink()
+        self.command(server.data, "recover")
+        server.start()
+        (recovered,) = self.ids(server, "models")
+        server.wait_for_step(job)
+        self.assertEqual(server.post(f"/v1/jobs/{job}/stop?wait=100")["model"], model)
+        self.assertEqual((recovered == model, server.variables(recovered)), (False, variables))
+
+    def test_with_no_database_at_all_the_sound_files_are_recovered(self):
+        server = self.start_server()
+        kept, damaged = self.publish(server), self.publish(server, 1)
+        server.stop()
+        (server.data / "traind.db").unlink()
+        os.truncate(server.data / f"models/{damaged['model']}.safetensors", 100)
+        self.assertIn("traind recover", self.command(server.data, "serve", "--listen=127.0.0.1:0", status=1))
+        self.assertIn(f"set_aside/{damaged['model']}", self.command(server.data, "recover", status=1))
+        server.start()
+        self.assertEqual(self.ids(server, "datasets"), {kept["dataset"], damaged["dataset"]})
+        self.assertEqual((self.ids(server, "models"), self.set_aside(server)), ({kept["model"]}, {damaged["model"]}))
+        self.assertIn("no data directory", self.command(self.folder, "recover", status=1))
+
+
+class Restoring(RecoveryTest):
+    def test_restore_sets_aside_the_database_its_log_and_all_that_is_newer(self):
+        for flags in [(), ("--database-dir", self.folder / "disk")]:
+            shutil.rmtree(self.folder / "backup", ignore_errors=True)
+            server, old, new = self.serve_past_a_backup(*flags)
+            server.delete(f"/v1/datasets/{old['dataset']}")
+            self.assertIn("another traind", self.command(server.data, "restore", self.folder / "backup", status=1))
+            server.kill()
+            os.truncate(server.data / f"models/{old['model']}.safetensors", 100)
+            self.command(server.data, "restore", self.folder / "backup")
+            (replaced,) = server.data.glob("set_aside/database_*")
+            self.assertEqual(self.set_aside(server), {new["model"], new["dataset"], replaced.name})
+            with contextlib.closing(sqlite3.connect(replaced / "traind.db")) as database:
+                self.assertEqual(database.execute("SELECT count(*) FROM jobs").fetchone(), (2,))
+            self.command(server.data, "recover")
+            self.assertIn("is sound (datasets: 2, models: 2", self.command(server.data, "check"))
+            server.start()
+            self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
+            self.assertEqual((server.data / "traind.db").is_symlink(), bool(flags))
+
+    def test_restore_makes_a_new_data_directory_and_leaves_the_backup_as_it_is(self):
+        _, old, _ = self.serve_past_a_backup()
+        backup = self.folder / "backup"
+        before = {path: path.stat().st_mtime_ns for path in backup.rglob("*")}
+        self.command(self.folder / "new", "restore", backup, "--database-dir", self.folder / "disk")
+        self.assertIn("itself", self.command(backup, "restore", backup, status=2))
+        self.assertEqual({path: path.stat().st_mtime_ns for path in backup.rglob("*")}, before)
+        server = self.start_server("--database-dir", self.folder / "disk", data=self.folder / "new")
+        self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
+
+    def test_a_database_copied_in_by_hand_is_not_spoilt_by_the_log_of_another(self):
+        for journal_mode in ["DELETE", "WAL"]:  # as this release's backups are, and as those of 1.0.0 were
+            shutil.rmtree(self.folder / "backup", ignore_errors=True)
+            server, old, _ = self.serve_past_a_backup()
+            with contextlib.closing(sqlite3.connect(self.folder / "backup/traind.db")) as database:
+                database.execute(f"PRAGMA journal_mode = {journal_mode}")
+            server.restart()
+            self.publish(server, 2)
+            server.kill()
+            shutil.copy(self.folder / "backup/traind.db", server.data)
+            self.command(server.data, "check", status=1)
+            server.start()
+            self.assertEqual(self.ids(server, "jobs"), {old["id"]})
+            self.assertEqual(len(list(server.data.glob("set_aside/database_*/traind.db-wal"))), 1)
+            server.stop()
+            self.command(server.data, "recover")
+            self.assertIn("is sound (datasets: 3, models: 3", self.command(server.data, "check"))
+
+    def test_a_database_keeps_its_own_log_though_it_was_touched(self):
+        server = self.start_server()
+        job = self.publish(server)
+        server.kill()
+        (server.data / "traind.db").touch()
+        server.start()
+        self.assertEqual((server.job(job["id"]), self.set_aside(server)), (job, set()))
+
+
+class Moving(RecoveryTest):
+    def test_the_database_moves_with_its_log_out_onwards_and_back(self):
+        server, jobs = self.start_server(), set()
+        for place in [self.folder / "one", self.folder / "odd?#%41", server.data]:
+            jobs.add(self.publish(server)["id"])
+            self.assertIn("another traind", self.command(server.data, "move-database", place, status=1))
+            server.kill()
+            for _ in range(2):
+                self.command(server.data, "move-database", place)
+            files = [*self.folder.glob("*/traind.db*"), *server.data.glob("traind.db*")]
+            self.assertEqual({path.parent for path in files if not path.is_symlink()}, {place})
+            server.flags = ["--database-dir", str(place)]
+            server.start()
+            self.assertEqual((self.ids(server, "jobs"), self.set_aside(server)), (jobs, set()))
+
+    def test_a_log_that_a_move_by_hand_left_behind_follows_its_database(self):
+        server = self.start_server()
+        job = self.publish(server)
+        server.kill()
+        shutil.move(server.data / "traind.db", self.folder)
+        (server.data / "traind.db").symlink_to(self.folder / "traind.db")
+        server.start()
+        self.assertEqual((server.job(job["id"]), self.set_aside(server)), (job, set()))
+
+    def test_a_copy_does_not_share_the_database_and_a_renamed_directory_keeps_it(self):
+        disk, copy = self.folder / "disk", self.folder / "copy"
+        server = self.start_server("--database-dir", disk)
+        job = self.publish(server)
+        server.stop()
+        shutil.copytree(server.data, copy, symlinks=True)
+        serve = ["serve", "--listen=127.0.0.1:0"]
+        for arguments in [serve, [*serve, "--database-dir", disk], ["check"], ["recover"]]:
+            self.assertIn("traind move-database", self.command(copy, *arguments, status=1))
+        self.assertIn("another data directory", self.command(copy, "move-database", disk, status=1))
+        self.command(copy, "move-database", self.folder / "second")
+        other = self.start_server(data=copy)
+        other.delete(f"/v1/jobs/{job['id']}")
+        server.data = server.data.rename(self.folder / "renamed")
+        server.start()
+        self.assertEqual(server.job(job["id"]), job)
+
+
+class Backups(RecoveryTest):
+    def test_a_backup_can_be_checked_and_restored_where_nothing_may_be_written(self):
+        self.serve_past_a_backup()
+        backup = self.folder / "backup"
+        # Root is held to permissions too, once it has no capabilities.
+        confined = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+        for journal_mode in ["DELETE", "WAL"]:
+            with contextlib.closing(sqlite3.connect(backup / "traind.db")) as database:
+                database.execute(f"PRAGMA journal_mode = {journal_mode}")
+            backup.chmod(0o500)
+            for arguments in [["check", "--data-dir", backup], ["restore", backup, "--data-dir", self.folder / "new"]]:
+                subprocess.run([*confined, TRAIND, *arguments], check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+            backup.chmod(0o700)
+            self.assertEqual([path.name for path in backup.glob("traind.db*")], ["traind.db"])
+
+    def start_stuck_backup(self, server, name):
+        """Returns the process, and the pipe from which it is reading."""
+        pipe = next(server.data.glob("datasets/*")) / "pipe"
+        if not pipe.exists():
+            os.mkfifo(pipe)
+        command = [TRAIND, "backup", self.folder / name, "--data-dir", server.data]
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=child_environment())
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        return process, self.enterContext(pipe.open("wb", buffering=0))
+
+    def test_a_backup_that_is_interrupted_or_killed_leaves_no_folder(self):
+        server = self.start_server()
+        dataset = server.upload(moons())["id"]
+        process, pipe = self.start_stuck_backup(server, "sunday")
+        process.send_signal(signal.SIGTERM)
+        with contextlib.suppress(BrokenPipeError):
+            pipe.write(b"more")
+        self.assertEqual((process.wait(PATIENCE), list(self.folder.iterdir())), (1, []))
+        pipe.close()
+
+        process, _ = self.start_stuck_backup(server, "monday")
+        (server.data / "datasets" / dataset / "pipe").unlink()
+        (self.folder / "notes.partial-mine").mkdir()
+        self.command(server.data, "backup", self.folder / "beside")
+        self.assertEqual(len(list(self.folder.glob("monday.partial-*"))), 1)
+        process.kill()
+        process.wait()
+        self.command(server.data, "backup", self.folder / "tuesday")
+        self.assertCountEqual(
+            [path.name for path in self.folder.iterdir()], ["beside", "tuesday", "notes.partial-mine"]
+        )
