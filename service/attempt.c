@@ -7,9 +7,9 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/allocation.h"
+#include "service/publishing.h"
 #include "service/timeout.h"
 #include "store/jobs.h"
-#include "store/models.h"
 
 #include <math.h>
 
@@ -30,22 +30,20 @@ struct Attempt {
     enum { CHILD_NONE, CHILD_TRAINING, CHILD_COMPARING } child_role;
     Allocation *allocation; /* while Slurm has the training */
     Timeout silence;        /* restarted by each event of the child, and while Slurm keeps it from running */
-    JobWish wish;
+    ClientCommand client_command;
     bool is_suspending, is_hung;
     bool has_advanced; /* past the step at which it was claimed */
-    JobNews news;
-    bool has_news;
+    JobUpdate update;
+    bool has_update;
     double record_at, retry_at, retry_seconds;
 
-    /* What has come of it. */
+    /* The outcome so far. */
     json_t *trained; /* {result, spec, description} */
     Error failure, disk_fault;
-    bool is_released, is_cancelled;
+    bool is_released;
+    bool is_cancelled; /* on the cluster, and not by a client */
     Release release;
-    Id rival; /* the published model that it is compared with */
-    bool is_compared;
-    json_t *rival_metrics;
-    Error comparison_fault;
+    Comparison comparison;
 };
 
 Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds) {
@@ -60,28 +58,29 @@ Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, i
     return attempt;
 }
 
-static void clear_news(Attempt *attempt) {
-    JobNews *news = &attempt->news;
-    json_t *members[] = {news->epochs, news->steps, news->progress, news->summary, news->warnings, news->allocations};
+static void clear_update(Attempt *attempt) {
+    JobUpdate *update = &attempt->update;
+    json_t *members[] = {update->epochs,  update->steps,    update->progress,
+                         update->summary, update->warnings, update->allocations};
     for (size_t i = 0; i < COUNT_OF(members); i++)
         json_decref(members[i]);
-    *news = (JobNews){0};
-    attempt->has_news = false;
+    *update = (JobUpdate){0};
+    attempt->has_update = false;
 }
 
 void attempt_free(Attempt *attempt) {
     child_free(&attempt->child);
     allocation_free(attempt->allocation);
-    clear_news(attempt);
+    clear_update(attempt);
     json_decref(attempt->claim);
     json_decref(attempt->trained);
-    json_decref(attempt->rival_metrics);
+    json_decref(attempt->comparison.metrics);
     free(attempt);
 }
 
-Share attempt_share(const Attempt *attempt) {
-    if (attempt->launcher->kind != LAUNCHER_LOCAL) return (Share){0};
-    return (Share){json_integer_at(attempt->claim, "threads"), json_integer_at(attempt->claim, "memory_bytes")};
+Capacity attempt_capacity(const Attempt *attempt) {
+    if (attempt->launcher->kind != LAUNCHER_LOCAL) return (Capacity){0};
+    return (Capacity){json_integer_at(attempt->claim, "threads"), json_integer_at(attempt->claim, "memory_bytes")};
 }
 
 int attempt_gpu(const Attempt *attempt) {
@@ -93,12 +92,12 @@ void attempt_set_gpu(Attempt *attempt, int gpu) {
 }
 
 static bool awaits_gpu(const Attempt *attempt) {
-    return attempt->gpu == GPU_AWAITED && attempt->wish != WISH_CANCEL && !attempt->is_suspending;
+    return attempt->gpu == GPU_AWAITED && attempt->client_command != CLIENT_CANCEL && !attempt->is_suspending;
 }
 
-/* While the store takes no news, the worker is made to wait on its pipe, so that memory stays bounded. */
+/* While the store refuses updates, the worker is made to wait on its pipe, so that memory stays bounded. */
 static bool is_backed_up(const Attempt *attempt) {
-    return json_array_size(attempt->news.epochs) + json_array_size(attempt->news.steps) > MOST_UNRECORDED;
+    return json_array_size(attempt->update.epochs) + json_array_size(attempt->update.steps) > MOST_UNRECORDED;
 }
 
 void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]) {
@@ -113,7 +112,7 @@ double attempt_due(const Attempt *attempt) {
     if (attempt->child_role == CHILD_NONE) return awaits_gpu(attempt) ? INFINITY : attempt->retry_at;
     double due = fmin(may_hang(attempt) ? timeout_due(&attempt->silence) : INFINITY, child_due(&attempt->child));
     if (attempt->allocation) due = fmin(due, allocation_due(attempt->allocation));
-    return fmin(due, attempt->has_news ? attempt->record_at : INFINITY);
+    return fmin(due, attempt->has_update ? attempt->record_at : INFINITY);
 }
 
 static void replace(json_t **member, json_t *value) {
@@ -123,49 +122,49 @@ static void replace(json_t **member, json_t *value) {
 }
 
 static void on_ready(Attempt *attempt, const json_t *event) {
-    if (attempt->wish == WISH_STOP) child_command(&attempt->child, JOB_STOP);
+    if (attempt->client_command == CLIENT_STOP) child_command(&attempt->child, JOB_STOP);
     if (!attempt->allocation) return;
     allocation_note_start(attempt->allocation, json_object_get(event, "allocation"));
-    attempt->news.has_started = true;
+    attempt->update.has_started = true;
 }
 
 static int64_t step_of(const json_t *holder) {
     return json_integer_at(json_object_get(holder, "progress"), "step");
 }
 
-/* Each event of engine/job.h has its content under the name of the member that it belongs in. */
+/* Merges a worker's event (see engine/job.h) into the update that is not yet stored. */
 static void on_event(void *context, json_t *event) {
     Attempt *attempt = context;
-    JobNews *news = &attempt->news;
-    if (!news->epochs) news->epochs = json_array();
-    if (!news->steps) news->steps = json_array();
+    JobUpdate *update = &attempt->update;
+    if (!update->epochs) update->epochs = json_array();
+    if (!update->steps) update->steps = json_array();
     if (text_equals(json_text_at(event, "event"), "ready")) on_ready(attempt, event);
     if (text_equals(json_text_at(event, "event"), "start")) {
-        news->is_restarted = true;
-        json_array_clear(news->epochs);
-        json_array_clear(news->steps);
+        update->is_restarted = true;
+        json_array_clear(update->epochs);
+        json_array_clear(update->steps);
     }
-    json_array_append(news->epochs, json_object_get(event, "epoch"));
-    json_array_extend(news->steps, json_object_get(event, "steps"));
+    json_array_append(update->epochs, json_object_get(event, "epoch"));
+    json_array_extend(update->steps, json_object_get(event, "steps"));
     attempt->has_advanced |= step_of(event) > step_of(attempt->claim);
-    replace(&news->progress, json_object_get(event, "progress"));
-    replace(&news->summary, json_object_get(event, "summary"));
-    replace(&news->warnings, json_object_get(event, "warnings"));
-    attempt->has_news = true;
+    replace(&update->progress, json_object_get(event, "progress"));
+    replace(&update->summary, json_object_get(event, "summary"));
+    replace(&update->warnings, json_object_get(event, "warnings"));
+    attempt->has_update = true;
 }
 
-static bool record_news(Attempt *attempt, Error *error) {
-    bool is_recorded = !attempt->has_news || queue_record(attempt->store, attempt->job, &attempt->news, error);
-    if (is_recorded) clear_news(attempt);
+static bool record_update(Attempt *attempt, Error *error) {
+    bool is_recorded = !attempt->has_update || queue_record(attempt->store, attempt->job, &attempt->update, error);
+    if (is_recorded) clear_update(attempt);
     attempt->record_at = clock_seconds() + RECORD_SECONDS;
     return is_recorded;
 }
 
-void attempt_heed_clients(Attempt *attempt) {
+void attempt_apply_client_command(Attempt *attempt) {
     Error error = {0};
-    attempt->wish = queue_wish(attempt->store, attempt->job, &error);
-    if (attempt->wish == WISH_STOP) child_command(&attempt->child, JOB_STOP);
-    if (attempt->wish == WISH_CANCEL) child_kill(&attempt->child);
+    attempt->client_command = queue_client_command(attempt->store, attempt->job, &error);
+    if (attempt->client_command == CLIENT_STOP) child_command(&attempt->child, JOB_STOP);
+    if (attempt->client_command == CLIENT_CANCEL) child_kill(&attempt->child);
 }
 
 void attempt_suspend(Attempt *attempt) {
@@ -173,7 +172,7 @@ void attempt_suspend(Attempt *attempt) {
     child_command(&attempt->child, JOB_SUSPEND);
 }
 
-/* Takes the task, and adds the spec and the paths of what that names. */
+/* Takes ownership of the task, and adds the spec and the paths of the datasets and models that the spec names. */
 static bool start_child(Attempt *attempt, json_t *task, const json_t *spec, const json_t *wrapper, Error *error) {
     json_t *paths = json_object();
     const json_t *needs = json_object_get(attempt->claim, "needs");
@@ -186,7 +185,7 @@ static bool start_child(Attempt *attempt, json_t *task, const json_t *spec, cons
     attempt->silence = timeout_start(attempt->hang_seconds);
     bool is_started = child_start(&attempt->child, attempt->store, task, attempt->job, wrapper, error);
     json_decref(task);
-    if (is_started) attempt_heed_clients(attempt);
+    if (is_started) attempt_apply_client_command(attempt);
     return is_started;
 }
 
@@ -212,13 +211,13 @@ static void start_training(Attempt *attempt, Error *error) {
 static void start_comparing(Attempt *attempt, Error *error) {
     const json_t *folds = json_object_get(json_object_get(attempt->trained, "result"), "folds");
     json_t *task = json_pack("{s:s, s:s, s:i}", "kind", "compare", "model",
-                             store_model_file(attempt->store, attempt->rival.text).text, "finished_folds",
+                             store_model_file(attempt->store, attempt->comparison.model.text).text, "finished_folds",
                              (int)json_array_size(folds));
     if (start_child(attempt, task, json_object_get(attempt->trained, "spec"), NULL, error))
         attempt->child_role = CHILD_COMPARING;
 }
 
-/* Sets `fault` if that was one death too many. */
+/* Logs a worker's death, and sets `fault` if the job has now had MOST_DEATHS. */
 static void count_death(Attempt *attempt, Ending ending, Error *fault) {
     DeathText death = child_describe_death(&attempt->child);
     if (attempt->is_hung)
@@ -256,23 +255,23 @@ static void take_training_outcome(Attempt *attempt, Ending ending, bool has_died
     replace(&attempt->trained, json_object_get(child->value, "result") ? child->value : NULL);
     attempt->is_released = true; /* unless it has trained or failed, which are looked at first */
     attempt->is_cancelled = ending == ENDING_CANCELLED;
-    attempt->release = json_flag_at(child->value, "is_paused") ? RELEASE_UNTIL_NEXT_ROUND : RELEASE_PLAIN;
+    attempt->release = json_flag_at(child->value, "is_paused") ? RELEASE_UNTIL_NEXT_RUNG : RELEASE_PLAIN;
     if (has_died) attempt->release = RELEASE_AFTER_DEATH;
 }
 
 static void take_comparison_outcome(Attempt *attempt, Ending ending, bool has_died) {
     const Child *child = &attempt->child;
-    attempt->comparison_fault = child->error;
-    if (has_died) count_death(attempt, ending, &attempt->comparison_fault);
-    json_decrefp(&attempt->rival_metrics);
-    replace(&attempt->rival_metrics, child->value);
-    attempt->is_compared = child->value || error_is_set(&attempt->comparison_fault);
+    attempt->comparison.fault = child->error;
+    if (has_died) count_death(attempt, ending, &attempt->comparison.fault);
+    json_decrefp(&attempt->comparison.metrics);
+    replace(&attempt->comparison.metrics, child->value);
+    attempt->comparison.is_scored = child->value || error_is_set(&attempt->comparison.fault);
 }
 
 static void take_outcome(Attempt *attempt, Ending ending) {
     const Child *child = &attempt->child;
-    bool was_withdrawn = attempt->wish == WISH_CANCEL || (attempt->is_suspending && !child->is_ready);
-    bool is_stalled = ending == ENDING_TIMED_OUT && !attempt->has_advanced; /* or it would be requeued for ever */
+    bool was_withdrawn = attempt->client_command == CLIENT_CANCEL || (attempt->is_suspending && !child->is_ready);
+    bool is_stalled = ending == ENDING_TIMED_OUT && !attempt->has_advanced; /* it would time out for ever */
     bool has_died = (child_has_died(child) || is_stalled) && !was_withdrawn && ending != ENDING_INTERRUPTED &&
                     ending != ENDING_CANCELLED;
     if (blame_disk(attempt, has_died)) {
@@ -289,43 +288,20 @@ static void take_outcome(Attempt *attempt, Ending ending) {
     attempt->allocation = NULL;
 }
 
-/* Writes result.publish, all but the version. False if the name's current model has to be scored first. */
-static bool decide_publication(Attempt *attempt, const json_t *publish, Publication *publication, Error *error) {
-    const char *name = json_text_at(publish, "name"), *metric = json_text_at(publish, "if_better");
-    Error lookup = {0};
-    Id current = metric ? models_resolve(attempt->store, name, &lookup) : (Id){""};
-    if (lookup.kind != ERROR_NOT_FOUND) *error = lookup;
-    if (!text_equals(current.text, attempt->rival.text)) attempt->is_compared = false;
-    attempt->rival = current;
-    bool has_rival = *current.text;
-    if (error_is_set(error) || (has_rival && !attempt->is_compared)) return false;
-
-    json_t *result = json_object_get(attempt->trained, "result");
-    double score = metric ? json_number_at(json_object_get(result, "validation"), metric) : NAN;
-    double previous = has_rival ? json_number_at(attempt->rival_metrics, metric) : NAN;
-    const char *fault = has_rival && error_is_set(&attempt->comparison_fault) ? attempt->comparison_fault.detail : NULL;
-    json_object_set_new(result, "publish",
-                        json_pack("{s:s, s:n, s:o, s:o, s:s*}", "name", name, "version", "score",
-                                  json_from_double(score), "previous_score", json_from_double(previous), "detail",
-                                  fault));
-    bool is_better =
-        has_rival && isfinite(score) && isfinite(previous) && job_metric_is_better(metric, score, previous);
-    *publication = (Publication){name, !has_rival || is_better, metric ? attempt->rival.text : NULL};
-    return true;
-}
-
 static bool succeed(Attempt *attempt, Error *error) {
     const json_t *publish = json_object_get(json_object_get(attempt->claim, "spec"), "publish");
+    json_t *result = json_object_get(attempt->trained, "result");
     Publication publication = {0};
-    if (json_is_object(publish) && !decide_publication(attempt, publish, &publication, error)) {
+    if (json_is_object(publish) &&
+        !publishing_decide(attempt->store, publish, &attempt->comparison, result, &publication, error)) {
         if (!error_is_set(error)) start_comparing(attempt, error);
         return false;
     }
-    JobSuccess success = {json_object_get(attempt->trained, "result"), json_object_get(attempt->trained, "spec"),
+    JobSuccess success = {result, json_object_get(attempt->trained, "spec"),
                           json_object_get(attempt->trained, "description"), publication.name ? &publication : NULL};
     if (queue_succeed(attempt->store, attempt->job, &success, error)) return true;
     if (error->kind == ERROR_NOT_FOUND) attempt->failure = *error;
-    if (error->kind == ERROR_CONFLICT) *error = (Error){0}; /* it compares again at once */
+    if (error->kind == ERROR_CONFLICT) *error = (Error){0}; /* the name has moved, so the next step compares again */
     return false;
 }
 
@@ -339,18 +315,18 @@ static bool log_end(const Attempt *attempt, const char *event, const Error *caus
 static bool release(Attempt *attempt, Error *error) {
     if (!queue_release(attempt->store, attempt->job, attempt->release, &attempt->disk_fault, error)) return false;
     if (attempt->release == RELEASE_UNTIL_DISK_HAS_ROOM) return log_end(attempt, "job_paused", &attempt->disk_fault);
-    return log_end(attempt, attempt->release == RELEASE_UNTIL_NEXT_ROUND ? "job_paused" : "job_requeued", NULL);
+    return log_end(attempt, attempt->release == RELEASE_UNTIL_NEXT_RUNG ? "job_paused" : "job_requeued", NULL);
 }
 
 /* With no child running: ends the attempt, or starts the child that comes next. */
 static bool take_next_step(Attempt *attempt, Error *error) {
     Store *store = attempt->store;
-    if (attempt->wish == WISH_CANCEL)
+    if (attempt->client_command == CLIENT_CANCEL)
         return queue_release(store, attempt->job, RELEASE_PLAIN, NULL, error) &&
                log_end(attempt, "worker_cancelled", NULL);
-    if (!record_news(attempt, error)) return false;
+    if (!record_update(attempt, error)) return false;
     if (attempt->is_cancelled) {
-        if (jobs_cancel(store, attempt->job, error)) attempt->wish = WISH_CANCEL;
+        if (jobs_cancel(store, attempt->job, error)) attempt->client_command = CLIENT_CANCEL;
         return false;
     }
     if (error_is_set(&attempt->failure))
@@ -368,11 +344,11 @@ static Ending watch_allocation(Attempt *attempt) {
     const Child *child = &attempt->child;
     if (allocation_holds_worker(allocation)) attempt->silence = timeout_start(attempt->hang_seconds);
     allocation_watch(allocation, child);
-    bool was_told = attempt->wish == WISH_CANCEL || attempt->is_suspending || attempt->is_hung;
+    bool was_told = attempt->client_command == CLIENT_CANCEL || attempt->is_suspending || attempt->is_hung;
     Ending ending = child->pid ? ENDING_UNKNOWN : allocation_ending(allocation, child, was_told);
     json_auto_t *allocations = allocation_take_news(allocation);
-    replace(&attempt->news.allocations, allocations);
-    attempt->has_news |= allocations != NULL;
+    replace(&attempt->update.allocations, allocations);
+    attempt->has_update |= allocations != NULL;
     return ending;
 }
 
@@ -388,7 +364,7 @@ static void watch_child(Attempt *attempt, Error *error) {
         take_outcome(attempt, ending);
         return;
     }
-    if (attempt->has_news && clock_seconds() >= attempt->record_at) record_news(attempt, error);
+    if (attempt->has_update && clock_seconds() >= attempt->record_at) record_update(attempt, error);
     if (child->last_heard >= attempt->silence.checked_at) attempt->silence = timeout_start(attempt->hang_seconds);
     if (!may_hang(attempt) || !timeout_has_expired(&attempt->silence)) return;
     attempt->is_hung = true;

@@ -9,13 +9,14 @@
 
 typedef struct Attempt Attempt;
 
-/* Takes the result of queue_claim. `gpu` is NO_GPU, or GPU_AWAITED to start no worker until attempt_set_gpu. */
+/* Takes ownership of the result of queue_claim. `gpu` is NO_GPU, or GPU_AWAITED to start no worker until
+ * attempt_set_gpu. */
 Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds);
 /* Kills its worker if that is still running. */
 void attempt_free(Attempt *attempt);
 
-/* What it takes of this machine. */
-Share attempt_share(const Attempt *attempt);
+/* The cores and the memory that it holds on this machine; none under Slurm. */
+Capacity attempt_capacity(const Attempt *attempt);
 int attempt_gpu(const Attempt *attempt);
 void attempt_set_gpu(Attempt *attempt, int gpu);
 void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]);
@@ -25,6 +26,6 @@ double attempt_due(const Attempt *attempt);
 bool attempt_advance(Attempt *attempt);
 
 /* Passes on a client's stop or cancel, if there has been one. */
-void attempt_heed_clients(Attempt *attempt);
+void attempt_apply_client_command(Attempt *attempt);
 /* Has the worker write a checkpoint, and the job go back into the queue. */
 void attempt_suspend(Attempt *attempt);

@@ -19,8 +19,9 @@ enum { PIECE_BYTES = 64 << 10, EVENT_LIMIT = 256 << 20, LOG_LINE_LIMIT = 4096 };
 
 static const double WRAPPER_GRACE_SECONDS = 10;
 
-/* Its commands are blocked until it can obey them, and it has a group of its own, so that Ctrl-C is the server's to
- * pass on. /proc/self/exe is this very binary even after an upgrade has replaced the file. */
+/* The signals that carry commands stay blocked until the child has handlers for them. It has a process group of its
+ * own, so that Ctrl-C reaches only the server. /proc/self/exe is this very binary even after an upgrade has replaced
+ * the file. */
 static int spawn(Child *child, int answers, int events, int log) {
     sigset_t blocked, defaulted;
     sigemptyset(&blocked);
@@ -53,7 +54,7 @@ static void close_descriptor(int *descriptor) {
     *descriptor = -1;
 }
 
-static void let_go(Child *child) {
+static void clean_up(Child *child) {
     for (int i = 0; i < CHILD_PIPES; i++) {
         close_descriptor(&child->pipes[i].descriptor);
         buffer_free(&child->pipes[i].unread);
@@ -89,7 +90,7 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
         close_descriptor(&ends[i][1]);
     close_descriptor(&input[0]);
     if (!json_flag_at(task, "asks")) close_descriptor(&child->answers);
-    if (error_is_set(error)) let_go(child);
+    if (error_is_set(error)) clean_up(child);
     return !error_is_set(error);
 }
 
@@ -159,7 +160,7 @@ static void read_pipe(Child *child, int which, EventHandler *handler, void *cont
 static void reap(Child *child) {
     while (waitpid(child->pid, &child->status, 0) < 0 && errno == EINTR)
         continue;
-    let_go(child);
+    clean_up(child);
 }
 
 void child_read(Child *child, EventHandler *handler, void *context) {

@@ -36,7 +36,7 @@ typedef struct {
     int status;
 } Child;
 
-/* Adds to the task what worker.h says that all have. `wrapper` may be NULL. */
+/* Adds to `task` the fields that every task has (see worker.h). `wrapper` may be NULL. */
 bool child_start(Child *child, const Store *store, json_t *task, const char *job, const json_t *wrapper, Error *error);
 /* What to wait for, before child_read. */
 void child_fill_poll(const Child *child, struct pollfd polled[CHILD_PIPES]);
@@ -48,7 +48,7 @@ typedef void EventHandler(void *context, json_t *event);
 /* Takes what has come, without waiting: events go to the handler, which may be NULL, and the rest to the log. Reaps the
  * child if it has ended. */
 void child_read(Child *child, EventHandler *handler, void *context);
-/* To its last "question" event; NULL is sent as null. */
+/* Answers its last "question" event; NULL is sent as null. */
 void child_answer(const Child *child, const json_t *answer);
 /* When to call child_read even if the pipes are silent, by clock_seconds(). */
 double child_due(const Child *child);
@@ -58,7 +58,7 @@ double child_due(const Child *child);
 void child_command(Child *child, JobCommand command);
 void child_kill(Child *child);
 
-/* Of one that has been reaped. */
+/* Whether a child that has been reaped ended with neither a value nor an error. */
 bool child_has_died(const Child *child);
 typedef struct {
     char text[600];

@@ -29,7 +29,7 @@ enum { USUAL_SLURM_WORKERS = 64 };
 static const Option OPTIONS[] = {
     {"listen", "HOST:PORT", COMMAND_SERVE, OPTION_TEXT, FIELD(api.listen), "127.0.0.1:8080",
      .help = "where to listen; port 0 picks a free one"},
-    {"data-dir", "DIR", COMMAND_SERVE | COMMAND_UPKEEP | COMMAND_RESTORE, OPTION_TEXT, FIELD(data_dir), "traind-data",
+    {"data-dir", "DIR", COMMAND_SERVE | COMMAND_MAINTENANCE | COMMAND_RESTORE, OPTION_TEXT, FIELD(data_dir), "traind-data",
      .help = "where datasets, jobs and models are kept"},
     {"database-dir", "DIR", COMMAND_SERVE | COMMAND_RESTORE, OPTION_TEXT, FIELD(database_dir),
      .help = "a local disk for the database, if the data directory is a network's"},

@@ -10,7 +10,7 @@ typedef enum {
     COMMAND_SERVE = 1 << 0,
     COMMAND_TRAIN = 1 << 1,
     COMMAND_PREDICT = 1 << 2,
-    COMMAND_UPKEEP = 1 << 3, /* those that take only --data-dir */
+    COMMAND_MAINTENANCE = 1 << 3, /* those that take only --data-dir */
     COMMAND_RESTORE = 1 << 4,
     COMMAND_WORKER = 1 << 5,
 } CommandKind;

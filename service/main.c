@@ -27,19 +27,20 @@ static const Command COMMANDS[] = {
     {"train", " [JOB.json]", COMMAND_TRAIN, 0, 1, command_train,
      "Train one job with no server. Ctrl-C keeps the model so far."},
     {"predict", " MODEL.safetensors FILE", COMMAND_PREDICT, 2, 2, command_predict, "Write predictions as CSV."},
-    {"backup", " NEW_FOLDER", COMMAND_UPKEEP, 1, 1, command_backup, "Copy a data directory, even while it is served."},
-    {"check", "", COMMAND_UPKEEP, 0, 0, command_check, "Verify a data directory, even while it is served."},
+    {"backup", " NEW_FOLDER", COMMAND_MAINTENANCE, 1, 1, command_backup,
+     "Copy a data directory, even while it is served."},
+    {"check", "", COMMAND_MAINTENANCE, 0, 0, command_check, "Verify a data directory, even while it is served."},
     {"restore", " BACKUP", COMMAND_RESTORE, 1, 1, command_restore,
      "Put a data directory back to a backup's state. What is newer is set aside."},
-    {"recover", " [ID]", COMMAND_UPKEEP, 0, 1, command_recover,
+    {"recover", " [ID]", COMMAND_MAINTENANCE, 0, 1, command_recover,
      "Take in the datasets and models that the database does not know, or one of them."},
-    {"move-database", " FOLDER", COMMAND_UPKEEP, 1, 1, command_move_database,
+    {"move-database", " FOLDER", COMMAND_MAINTENANCE, 1, 1, command_move_database,
      "Move a data directory's database to that folder, and leave a link to it."},
     {"worker", " TASK.json", COMMAND_WORKER, 1, 1, command_worker, NULL},
     {"launch", " TASK.json", COMMAND_WORKER, 1, 1, command_launch, NULL},
 };
 
-/* Of one command, or for NULL of all. */
+/* The help of the command `only`, or of all commands if that is NULL. */
 static void write_help(const Command *only, FILE *stream) {
     if (!only) fputs("traind trains models: a data file in, a prediction out.\n\n", stream);
     for (const Command *command = COMMANDS; command < COMMANDS + COUNT_OF(COMMANDS); command++) {

@@ -9,7 +9,7 @@
 #include "service/signature.h"
 #include "service/supervisor.h"
 #include "service/webhooks.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -45,7 +45,7 @@ static json_t *survey_gpus(void *service, bool is_for_job) {
     return supervisor_survey_gpus(((Service *)service)->supervisor, is_for_job);
 }
 
-/* Without the white space around it; NULL for a NULL path. It may be a pipe, as in --token-file <(…). */
+/* A file's text without the white space around it; NULL for a NULL path. It may be a pipe, as in --token-file <(…). */
 static const char *read_secret(const char *path, Buffer *text, Error *error) {
     FILE *file = path ? fopen(path, "re") : NULL;
     if (path && !file) error_from_errno(error, "cannot read %s", path);
@@ -97,7 +97,8 @@ static bool set_log_level(const char *name, Error *error) {
     return error_set(error, ERROR_INVALID, "usage", "--log-level takes info, warning or error, not \"%s\"", name);
 }
 
-/* A connection may hold a file too, and clients must never use up what the store and the workers need. */
+/* Raises the limit on descriptors, and returns how many connections fit in it. Each may hold a file too, and clients
+ * must never use up what the store, the workers and the webhooks need. */
 static int64_t affordable_connections(int64_t wanted) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return wanted;
@@ -132,12 +133,12 @@ static bool assemble(Service *service, const Config *config, Error *error) {
            (service->api = api_create(&settings, service->store, backend, error)) && api_start(service->api, error);
 }
 
-/* The main thread's work, until a signal ends it. */
-static int keep_house(Service *service, double retain_days, const sigset_t *signals) {
+/* The main thread deletes what has expired, until a signal comes. Returns the signal. */
+static int expire_until_signal(Service *service, double retain_days, const sigset_t *signals) {
     double period = retain_days > 0 ? fmin(fmax(retain_days * 86400 / 10, 0.1), 600) : 3600;
     for (;;) {
         Error error = {0};
-        int64_t count = upkeep_expire(service->store, retain_days, EXPIRED_AT_ONCE, &error);
+        int64_t count = maintenance_expire(service->store, retain_days, EXPIRED_AT_ONCE, &error);
         if (error_is_set(&error)) log_error("expiry_failed", NULL, &error);
         if (count > 0) log_event(LOG_INFO, "expired", "{s:i}", "count", (int)count);
         api_forget_deleted_models(service->api);
@@ -155,10 +156,10 @@ static void run(Service *service, const Config *config, const sigset_t *signals)
     printf("listening on %s\n", api_url(service->api));
     fflush(stdout);
 
-    int signal_number = keep_house(service, config->retain_days, signals);
+    int signal_number = expire_until_signal(service, config->retain_days, signals);
 
     log_event(LOG_INFO, "stopping", "{s:i}", "signal", signal_number);
-    supervisor_wind_down(service->supervisor);
+    supervisor_begin_shutdown(service->supervisor);
     api_stop(service->api);
     supervisor_join(service->supervisor);
     webhooks_stop(service->webhooks);

@@ -6,7 +6,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/attempt.h"
-#include "service/errand.h"
+#include "service/child_task.h"
 #include "service/timeout.h"
 #include "store/queue.h"
 #include "store/sweeps.h"
@@ -23,7 +23,7 @@ struct Supervisor {
     Store *store;
     SupervisorSettings settings;
     pthread_t thread;
-    int news_event; /* counts the announcements of the store and of the GPUs */
+    int wake_event; /* counts the announcements of the store and of the GPUs */
     int stop_event; /* stays readable once it is set */
 
     Gpus *gpus;
@@ -36,14 +36,15 @@ struct Supervisor {
 static void on_job_change(void *context, const char *job, JobChange change) {
     (void)job;
     const Supervisor *supervisor = context;
-    if (change != JOB_CHANGE_PROGRESS) eventfd_write(supervisor->news_event, 1);
+    if (change != JOB_CHANGE_PROGRESS) eventfd_write(supervisor->wake_event, 1);
 }
 
 static json_t *probe_gpus(void *context) {
     const Supervisor *supervisor = context;
     Error error = {0};
     json_auto_t *task = json_pack("{s:s}", "kind", "gpus");
-    json_t *survey = errand_run(supervisor->store, task, (Errand){SURVEY_SECONDS, supervisor->stop_event, -1}, &error);
+    json_t *survey =
+        child_task_run(supervisor->store, task, (TaskOptions){SURVEY_SECONDS, supervisor->stop_event, -1}, &error);
     if (survey) return survey;
     json_t *reason = text_equals(error.code, "took_too_long")
                          ? json_sprintf("looking for one took over %g seconds", SURVEY_SECONDS)
@@ -53,18 +54,18 @@ static json_t *probe_gpus(void *context) {
 
 static void on_survey(void *context) {
     const Supervisor *supervisor = context;
-    eventfd_write(supervisor->news_event, 1);
+    eventfd_write(supervisor->wake_event, 1);
 }
 
 Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *error) {
     Supervisor *supervisor = memory_alloc(1, sizeof *supervisor);
     *supervisor = (Supervisor){store,
                                settings,
-                               .news_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                               .wake_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                .stop_event = eventfd(0, EFD_CLOEXEC),
                                .gpus = gpus_create((GpuProbe){supervisor, probe_gpus, on_survey, clock_seconds}),
                                .attempts = memory_alloc((size_t)settings.workers, sizeof(Attempt *))};
-    if (supervisor->news_event < 0 || supervisor->stop_event < 0) {
+    if (supervisor->wake_event < 0 || supervisor->stop_event < 0) {
         error_from_errno(error, "cannot start the supervisor");
         supervisor_free(supervisor);
         return NULL;
@@ -77,18 +78,18 @@ void supervisor_free(Supervisor *supervisor) {
     if (!supervisor) return;
     eventfd_write(supervisor->stop_event, 1); /* ends a survey */
     gpus_free(supervisor->gpus);
-    close(supervisor->news_event);
+    close(supervisor->wake_event);
     close(supervisor->stop_event);
     free(supervisor->attempts);
     free(supervisor);
 }
 
-/* Spinning threads must never outnumber the cores, nor plans outgrow the memory, but a job that asks for more than
- * there is may run alone. */
-static Share free_room(const Supervisor *supervisor) {
-    if (supervisor->job_threads == 0) return (Share){INT64_MAX, INT64_MAX};
-    return (Share){supervisor->settings.cores - supervisor->job_threads,
-                   supervisor->settings.memory_bytes - supervisor->job_bytes};
+/* Workers' threads spin while they wait, so they must never outnumber the cores. A job that asks for more cores or
+ * memory than there are may still run alone. */
+static Capacity free_room(const Supervisor *supervisor) {
+    if (supervisor->job_threads == 0) return (Capacity){INT64_MAX, INT64_MAX};
+    return (Capacity){supervisor->settings.cores - supervisor->job_threads,
+                      supervisor->settings.memory_bytes - supervisor->job_bytes};
 }
 
 /* Gives its GPU to the attempt that awaits one, of which there is at most one. False if that must wait for a survey. */
@@ -111,15 +112,15 @@ static void claim_jobs(Supervisor *supervisor) {
     sweeps_advance(supervisor->store, &error);
     while (!error_is_set(&error) && supervisor->attempt_count < supervisor->settings.workers &&
            store_require_writable(supervisor->store, &error)) {
-        Share room = free_room(supervisor);
+        Capacity room = free_room(supervisor);
         room.gpu_bytes = are_gpus_known ? gpus_room(supervisor->gpus) : 0;
         json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, is_local, &error) : NULL;
         if (!claim) break;
         int gpu = is_local && json_integer_at(claim, "gpu_bytes") > 0 ? GPU_AWAITED : NO_GPU;
         Attempt *attempt = attempt_create(supervisor->store, claim, launcher, gpu, supervisor->settings.hang_seconds);
         supervisor->attempts[supervisor->attempt_count++] = attempt;
-        supervisor->job_threads += attempt_share(attempt).threads;
-        supervisor->job_bytes += attempt_share(attempt).memory_bytes;
+        supervisor->job_threads += attempt_capacity(attempt).threads;
+        supervisor->job_bytes += attempt_capacity(attempt).memory_bytes;
         are_gpus_known = hand_out_gpu(supervisor);
     }
     if (error_is_set(&error) && !supervisor->was_held_back) log_error("queue_held_back", NULL, &error);
@@ -129,18 +130,19 @@ static void claim_jobs(Supervisor *supervisor) {
 }
 
 static void drop_attempt(Supervisor *supervisor, int64_t index) {
-    Share share = attempt_share(supervisor->attempts[index]);
-    supervisor->job_threads -= share.threads;
-    supervisor->job_bytes -= share.memory_bytes;
+    Capacity held = attempt_capacity(supervisor->attempts[index]);
+    supervisor->job_threads -= held.threads;
+    supervisor->job_bytes -= held.memory_bytes;
     gpus_give_back(supervisor->gpus, attempt_gpu(supervisor->attempts[index]));
     attempt_free(supervisor->attempts[index]);
     supervisor->attempts[index] = supervisor->attempts[--supervisor->attempt_count];
     supervisor->claim_at = 0;
 }
 
-/* Sleeps until there is something to do, or until `until`, and then does it. True if `stop_event` is set. */
-static bool turn(Supervisor *supervisor, struct pollfd *polled, int stop_event, double until) {
-    polled[0] = (struct pollfd){.fd = supervisor->news_event, .events = POLLIN};
+/* One pass of the event loop: waits for an event or for the time `until`, and advances every attempt. True if
+ * `stop_event` is set. */
+static bool poll_attempts(Supervisor *supervisor, struct pollfd *polled, int stop_event, double until) {
+    polled[0] = (struct pollfd){.fd = supervisor->wake_event, .events = POLLIN};
     polled[1] = (struct pollfd){.fd = stop_event, .events = POLLIN};
     nfds_t count = 2;
     for (int64_t i = 0; i < supervisor->attempt_count; i++, count += CHILD_PIPES) {
@@ -150,10 +152,10 @@ static bool turn(Supervisor *supervisor, struct pollfd *polled, int stop_event, 
     child_poll(polled, count, until);
 
     eventfd_t changes;
-    bool has_news = polled[0].revents && eventfd_read(supervisor->news_event, &changes) == 0;
-    if (has_news) supervisor->claim_at = 0;
+    bool is_woken = polled[0].revents && eventfd_read(supervisor->wake_event, &changes) == 0;
+    if (is_woken) supervisor->claim_at = 0;
     for (int64_t i = supervisor->attempt_count - 1; i >= 0; i--) {
-        if (has_news) attempt_heed_clients(supervisor->attempts[i]);
+        if (is_woken) attempt_apply_client_command(supervisor->attempts[i]);
         if (attempt_advance(supervisor->attempts[i])) drop_attempt(supervisor, i);
     }
     return polled[1].revents != 0;
@@ -162,14 +164,14 @@ static bool turn(Supervisor *supervisor, struct pollfd *polled, int stop_event, 
 static void *supervise(void *context) {
     Supervisor *supervisor = context;
     struct pollfd *polled = memory_alloc(2 + CHILD_PIPES * (size_t)supervisor->settings.workers, sizeof *polled);
-    while (!turn(supervisor, polled, supervisor->stop_event, supervisor->claim_at))
+    while (!poll_attempts(supervisor, polled, supervisor->stop_event, supervisor->claim_at))
         if (clock_seconds() >= supervisor->claim_at) claim_jobs(supervisor);
 
     for (int64_t i = 0; i < supervisor->attempt_count; i++)
         attempt_suspend(supervisor->attempts[i]);
     Timeout shutdown = timeout_start(SHUTDOWN_SECONDS);
     while (supervisor->attempt_count > 0 && !timeout_has_expired(&shutdown))
-        turn(supervisor, polled, -1, timeout_due(&shutdown));
+        poll_attempts(supervisor, polled, -1, timeout_due(&shutdown));
     while (supervisor->attempt_count > 0) /* these resume from an earlier checkpoint */
         drop_attempt(supervisor, 0);
     free(polled);
@@ -180,7 +182,7 @@ void supervisor_start(Supervisor *supervisor) {
     if (pthread_create(&supervisor->thread, NULL, supervise, supervisor) != 0) abort();
 }
 
-void supervisor_wind_down(Supervisor *supervisor) {
+void supervisor_begin_shutdown(Supervisor *supervisor) {
     eventfd_write(supervisor->stop_event, 1);
 }
 
@@ -194,9 +196,9 @@ json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int clie
     int64_t threads = text_equals(json_text_at(task, "kind"), "infer") ? size_max(idle_cores, 1) : 1;
     json_auto_t *given = json_copy((json_t *)task);
     json_object_set_new(given, "threads", json_integer(threads));
-    Errand errand = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, informant};
+    TaskOptions options = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, informant};
     supervisor->task_threads += threads;
-    json_t *value = errand_run(supervisor->store, given, errand, error);
+    json_t *value = child_task_run(supervisor->store, given, options, error);
     supervisor->task_threads -= threads;
     return value;
 }

@@ -18,8 +18,8 @@ typedef struct Supervisor Supervisor;
 Supervisor *supervisor_create(Store *store, SupervisorSettings settings, Error *error);
 void supervisor_start(Supervisor *supervisor);
 /* Begins the shutdown: tasks are killed, and jobs write a checkpoint and go back into the queue. */
-void supervisor_wind_down(Supervisor *supervisor);
-/* Waits for that. */
+void supervisor_begin_shutdown(Supervisor *supervisor);
+/* Waits until the shutdown is complete. */
 void supervisor_join(Supervisor *supervisor);
 void supervisor_free(Supervisor *supervisor);
 

@@ -1,7 +1,7 @@
 /* Backups, and restoring from one. */
 #include "engine/base/text.h"
 #include "store/internal.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -60,7 +60,7 @@ static void remove_abandoned(Path destination) {
     folder_listing_free(&listing);
 }
 
-bool upkeep_backup(Store *store, const char *destination, Error *error) {
+bool maintenance_backup(Store *store, const char *destination, Error *error) {
     Path whole = path_format("%s", destination);
     for (size_t length = strlen(whole.text); length > 1 && whole.text[length - 1] == '/';)
         whole.text[--length] = '\0';
@@ -103,7 +103,7 @@ static bool restore(Store *backup, Store *store, Error *error) {
            store_start(store, MISSING_DATABASE_REFUSED, error);
 }
 
-bool upkeep_restore(Store *backup, const char *folder, StoreLog *log, Error *error) {
+bool maintenance_restore(Store *backup, const char *folder, StoreLog *log, Error *error) {
     Store *store = folder_create(folder, error) ? store_lock(folder, log, error) : NULL;
     bool is_restored = store && restore(backup, store, error);
     store_close(store);

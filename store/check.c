@@ -3,7 +3,7 @@
 #include "engine/job.h"
 #include "engine/model.h"
 #include "store/internal.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 bool check_resource(const Store *store, const char *id, Error *fault) {
     Path path = store_path_of(store, id);
@@ -81,7 +81,7 @@ static json_t *list_leftovers(const Store *store, Error *error) {
     return lines;
 }
 
-json_t *upkeep_check(Store *store, Error *error) {
+json_t *maintenance_check(Store *store, Error *error) {
     json_t *faults = check_database(store, error);
     json_t *datasets = check_each(store, "SELECT id FROM datasets", faults, error);
     json_t *models = check_each(store, "SELECT id FROM models", faults, error);

@@ -3,7 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/job.h"
 #include "store/internal.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@ enum { PIECE_BYTES = 1 << 20 };
 
 static atomic_bool is_interrupted;
 
-void upkeep_interrupt(void) {
+void maintenance_interrupt(void) {
     is_interrupted = true;
 }
 

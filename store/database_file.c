@@ -5,9 +5,10 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "store/internal.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -126,7 +127,8 @@ static bool has_foreign_log(const char *database, bool is_suspect) {
     if (!has_log(database)) return false;
     if (!database_is_in_wal_mode(database)) return true;
     is_suspect |= is_later(status_of(database).st_ctim, status_of(with_suffix(database, "-wal").text).st_mtim);
-    return is_suspect && !database_is_sound(database, OPEN_READ) && database_is_sound(database, OPEN_IMMUTABLE);
+    return is_suspect && database_check(database, OPEN_READ) == DATABASE_CORRUPT &&
+           database_check(database, OPEN_IMMUTABLE) == DATABASE_SOUND;
 }
 
 /* After a crash, someone moved the database and linked to it, but left its log. The log follows it, unless the database
@@ -147,15 +149,25 @@ bool database_file_prepare(Store *store, Error *error) {
     return !has_foreign_log(database, is_stranded) || set_log_aside(store, database, error);
 }
 
-bool database_file_require_readable(const Store *store, Error *error) {
+/* To read in WAL mode, SQLite must create an index beside the database, unless a server has. Where it cannot, as on a
+ * read-only mount, and there is no log, the database's own file is all that there is to read. */
+static OpenMode mode_for_reading(const char *database) {
+    Path folder = path_format("%s", database);
+    bool is_alone = !has_log(database) && !path_exists(with_suffix(database, "-shm").text);
+    bool is_writable = access(dirname(folder.text), W_OK) == 0;
+    return is_alone && !is_writable && database_is_in_wal_mode(database) ? OPEN_IMMUTABLE : OPEN_READ;
+}
+
+Database *database_file_open_to_read(const Store *store, Error *error) {
     const char *database = store->database_file.text;
     if (!path_exists(database))
-        return error_set(error, ERROR_NOT_FOUND, "not_a_store", "%s is no data directory: it has no " DATABASE_FILE,
-                         store->folder);
+        error_set(error, ERROR_NOT_FOUND, "not_a_store", "%s is no data directory: it has no " DATABASE_FILE,
+                  store->folder);
     if (!database_is_in_wal_mode(database) && has_log(database))
-        return error_set(error, ERROR_CONFLICT, "foreign_log",
-                         "%s-wal was left by another database: traind serve or traind recover sets it aside", database);
-    return require_own(store, error);
+        error_set(error, ERROR_CONFLICT, "foreign_log",
+                  "%s-wal was left by another database: traind serve or traind recover sets it aside", database);
+    if (error_is_set(error) || !require_own(store, error)) return NULL;
+    return database_open(database, mode_for_reading(database), error);
 }
 
 /* SQLite does not sync what VACUUM INTO writes. */
@@ -177,7 +189,7 @@ bool database_file_replace(Store *store, Database *source, Error *error) {
            database_file_write(source, database, error) && remove_logs(database, error);
 }
 
-/* Where the database of `folder` would be in `database_folder`, which it creates. */
+/* The absolute path of a database in that folder. It creates the folder. */
 static Path place_in(const char *database_folder, Error *error) {
     Path real = {""};
     if (folder_create(database_folder, error) && !realpath(database_folder, real.text))
@@ -232,7 +244,7 @@ static bool move_database(Store *store, const char *database_folder, Error *erro
     return take_ownership(store, error);
 }
 
-bool upkeep_move_database(const char *folder, const char *database_folder, StoreLog *log, Error *error) {
+bool maintenance_move_database(const char *folder, const char *database_folder, StoreLog *log, Error *error) {
     Store *store = store_lock(folder, log, error);
     if (!store) return false;
     if (path_exists(store->database_file.text))

@@ -3,18 +3,18 @@
 #include "engine/base/memory.h"
 #include "store/internal.h"
 
-static int64_t series_length(Sql *sql, int64_t job, Series series) {
+static int64_t series_length(Sql *sql, int64_t job, HistorySeries series) {
     return sql_integer(sql, "SELECT max(place) FROM job_history WHERE job = ? AND series = ?", job, series);
 }
 
-void history_append(Sql *sql, int64_t job, Series series, const json_t *records) {
+void history_append(Sql *sql, int64_t job, HistorySeries series, const json_t *records) {
     int64_t place = json_array_size(records) ? series_length(sql, job, series) : 0;
     for (size_t i = 0; i < json_array_size(records); i++)
         sql_run(sql, "INSERT INTO job_history VALUES (?, ?, ?, ?)", job, series, ++place, json_array_get(records, i));
 }
 
 /* It seeks to each record that it wants, so a long history costs no more than a short one. */
-static json_t *select_thinned(Sql *sql, int64_t job, Series series, int64_t points) {
+static json_t *select_thinned(Sql *sql, int64_t job, HistorySeries series, int64_t points) {
     int64_t length = series_length(sql, job, series);
     return sql_column(sql,
                       "WITH RECURSIVE picks (pick) AS (SELECT ?4 - 1 WHERE ?4 > 0 UNION ALL SELECT pick - 1 FROM picks "

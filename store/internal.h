@@ -17,19 +17,22 @@
 #define SET_ASIDE_FOLDER "set_aside"
 #define SET_ASIDE_DATABASE_PREFIX "database_"
 
-/* Conditions on a job: it waits for the supervisor, or the supervisor has it. */
-#define IS_IN_LINE "state = 'queued' AND hold IS NULL"
+/* SQL conditions on a job: it can be claimed, or the supervisor has claimed it. */
+#define IS_CLAIMABLE "state = 'queued' AND hold IS NULL"
 #define IS_CLAIMED "(state = 'running' OR state = 'queued' AND hold IS 'cluster')"
-/* For an UPDATE that takes a job from the supervisor, which ends its allocation if it has one. */
+/* The `hold` of a trial that has finished its sweep's rung and waits for the others. The word is a stored value. */
+#define HOLD_FOR_RUNG "round"
+/* Assignments for an UPDATE that takes a job from the supervisor. They mark its open Slurm allocation as cancelled. */
 #define UNCLAIM                                                                               \
     "hold = NULL, allocations = iif(" IS_CLAIMED                                              \
     " AND json_extract(allocations, '$[#-1].state') IN ('pending', 'running', 'suspended'), " \
     "json_set(allocations, '$[#-1].state', 'cancelled', '$[#-1].reason', NULL), allocations)"
 
+/* The model that a reference led to, at that generation of the database. */
 typedef struct {
-    uint64_t edition; /* of the database */
+    uint64_t generation;
     Id reference, model;
-} Resolution;
+} CachedReference;
 
 typedef struct TokenEntry TokenEntry;
 
@@ -49,8 +52,8 @@ struct Store {
     QueueOrder order;
     TokenIndex tokens;
     _Atomic bool log_may_hold_secret; /* of a webhook whose row is gone */
-    pthread_mutex_t resolution_mutex;
-    Resolution last_resolution;
+    pthread_mutex_t reference_mutex;
+    CachedReference last_reference;
     struct {
         JobListener *function;
         void *context;
@@ -110,8 +113,7 @@ Path database_file_of(const char *folder);
 /* Before the database is opened to write: claims it for this data directory, and sets aside a log that is not its own.
  */
 bool database_file_prepare(Store *store, Error *error);
-/* Before it is opened to read. */
-bool database_file_require_readable(const Store *store, Error *error);
+Database *database_file_open_to_read(const Store *store, Error *error);
 /* Writes a snapshot, which appears at `path` whole or not at all. */
 bool database_file_write(Database *source, const char *path, Error *error);
 /* Sets the store's database aside, which must not be open, and puts a snapshot of `source` in its place. */
@@ -127,7 +129,8 @@ bool schema_require_known(Database *database, Error *error);
 /* Commits, and then brings the index of tokens up to date. */
 bool tokens_commit(Store *store, Sql *sql);
 
-/* Ties the key, if there is one, to a new resource. False if another request was first, or on an error. */
+/* Records the idempotency key, if there is one, with what its request created. False if another request was first, or
+ * on an error. */
 bool keys_take(Sql *sql, const RequestKey *key, const char *resource);
 
 void datasets_insert(Sql *sql, const char *id, const char *name, const json_t *description, bool is_implicit);
@@ -141,16 +144,17 @@ int64_t names_point_at(Sql *sql, const char *name, const char *model);
 bool jobs_require_unneeded(Sql *sql, const char *resource);
 json_t *jobs_select(Store *store, Sql *sql, const char *id);
 bool jobs_not_found(const char *id, Error *error);
-/* The caller adds the turn to the order, once that is committed. */
-Turn jobs_insert(Sql *sql, const NewJob *job);
-/* These three take a job's row, with "id", "serial", "priority" and "state". The second follows the first's commit. */
+/* After the commit, the caller adds the returned key to the store's QueueOrder. */
+QueueKey jobs_insert(Sql *sql, const NewJob *job);
+/* The next three take a job's row, with "id", "serial", "priority" and "state". Call the second after committing the
+ * first. */
 void jobs_mark_cancelled(Store *store, Sql *sql, const json_t *job);
 void jobs_after_cancelling(Store *store, const json_t *job);
 /* Appends the ids of the resources that no longer have a row to `freed`. */
 void jobs_delete_rows(Store *store, Sql *sql, const json_t *job, json_t *freed);
 json_t *sweeps_select(Sql *sql, const char *id);
-/* The trials of what that gives, best first. */
+/* The trials of a sweep from sweeps_select, best first. */
 json_t *sweep_ranking(const json_t *sweep);
-void history_append(Sql *sql, int64_t job, Series series, const json_t *records);
+void history_append(Sql *sql, int64_t job, HistorySeries series, const json_t *records);
 /* Queues the webhook of a job that has just ended, if it has one. */
 void outbox_add(Store *store, Sql *sql, const char *id);

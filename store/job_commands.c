@@ -33,11 +33,11 @@ static void insert_need(Sql *sql, int64_t job, const char *resource) {
     sql_run(sql, "INSERT OR IGNORE INTO job_needs VALUES (?, ?)", resource, job);
 }
 
-Turn jobs_insert(Sql *sql, const NewJob *job) {
-    Turn turn = {json_integer_at(json_object_get(job->resolved, "spec"), "priority"), insert_job(sql, job)};
+QueueKey jobs_insert(Sql *sql, const NewJob *job) {
+    QueueKey key = {json_integer_at(json_object_get(job->resolved, "spec"), "priority"), insert_job(sql, job)};
     for (size_t i = 0; i < json_array_size(job->needs); i++)
-        insert_need(sql, turn.serial, json_string_value(json_array_get(job->needs, i)));
-    return turn;
+        insert_need(sql, key.serial, json_string_value(json_array_get(job->needs, i)));
+    return key;
 }
 
 bool jobs_require_place(Store *store, int64_t queue_limit, Error *error) {
@@ -62,10 +62,10 @@ bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t
     keys_take(sql, key, job->id.text);
     jobs_require_place(store, queue_limit, error);
     if (dataset) datasets_insert(sql, dataset->id.text, dataset->name, dataset->description, true);
-    Turn turn = jobs_insert(sql, job);
+    QueueKey place = jobs_insert(sql, job);
     if (!(dataset ? placement_commit_or_discard(store, sql, dataset->id.text) : sql_commit(sql))) return false;
     hand_over_prepared_file(store, job);
-    order_add(&store->order, turn);
+    order_add(&store->order, place);
     store_announce(store, job->id.text, JOB_CHANGE_QUEUED);
     return true;
 }
@@ -88,7 +88,7 @@ void jobs_mark_cancelled(Store *store, Sql *sql, const json_t *job) {
 
 void jobs_after_cancelling(Store *store, const json_t *job) {
     const char *id = json_text_at(job, "id");
-    order_remove(&store->order, turn_of(job));
+    order_remove(&store->order, queue_key_of(job));
     /* A running job's folder is the supervisor's to remove, once the worker is gone. */
     if (!is_running(job)) placement_discard(store, id);
     store_announce(store, id, JOB_CHANGE_ENDED);
@@ -111,9 +111,9 @@ bool jobs_stop(Store *store, const char *id, Error *error) {
     if (json_integer_at(job, "attempts") == 0)
         return error_set(error, ERROR_CONFLICT, "not_started",
                          "%s has not started, so it has no model to keep: cancel it", id);
-    sql_run(sql, "UPDATE jobs SET must_stop = 1, hold = nullif(hold, 'round') WHERE id = ?", id);
+    sql_run(sql, "UPDATE jobs SET must_stop = 1, hold = nullif(hold, ?) WHERE id = ?", HOLD_FOR_RUNG, id);
     if (!sql_commit(sql)) return false;
-    if (text_equals(json_text_at(job, "hold"), "round")) order_add(&store->order, turn_of(job));
+    if (text_equals(json_text_at(job, "hold"), HOLD_FOR_RUNG)) order_add(&store->order, queue_key_of(job));
     store_announce(store, id, JOB_CHANGE_TOLD_TO_STOP);
     return true;
 }
@@ -153,7 +153,7 @@ static bool commit_deletion(Store *store, const char *id, json_t *freed, Error *
         return error_set(error, ERROR_CONFLICT, "in_use", "%s is a trial of %s: let that end, or cancel it", id, sweep);
     jobs_delete_rows(store, sql, job, freed);
     if (!placement_commit_deletion(store, sql, freed)) return false;
-    order_remove(&store->order, turn_of(job));
+    order_remove(&store->order, queue_key_of(job));
     return true;
 }
 

@@ -30,7 +30,7 @@ static void default_progress(json_t *job) {
                                   0, "samples_per_second", 0, "eta_seconds", "loss"));
 }
 
-/* Those of the submission stay, whatever training reports. */
+/* A job shows its submission's warnings, then training's, then why the disk has paused it. */
 static void merge_warnings(json_t *job) {
     const json_t *later = json_object_get(job, "training_warnings");
     for (size_t i = 0; i < json_array_size(later); i++) {
@@ -48,7 +48,7 @@ static void merge_warnings(json_t *job) {
 
 static json_t *present(Store *store, json_t *job) {
     if (is_in_state(job, "queued") && !json_text_at(job, "hold"))
-        json_object_set_new(job, "queue_position", json_integer(order_position(&store->order, turn_of(job))));
+        json_object_set_new(job, "queue_position", json_integer(order_position(&store->order, queue_key_of(job))));
     default_progress(job);
     merge_warnings(job);
     json_object_del(job, "hold");
@@ -88,8 +88,8 @@ json_t *jobs_get_summary(Store *store, const char *id, Error *error) {
 
 /* A filter that has an index. The values are always bound: ?1 is the cursor, and ?2 onwards are these. */
 typedef struct {
-    const char *size;          /* counts its jobs, up to a thousand */
-    const char *source, *walk; /* what lists them, and the column by which it does */
+    const char *size;           /* counts its jobs, up to a thousand */
+    const char *source, *order; /* the FROM clause, and the column that it is ordered by */
     const char *condition;
 } Index;
 
@@ -104,16 +104,18 @@ static const Index INDEXES[] = {
 
 enum { INDEX_COUNT = COUNT_OF(INDEXES) };
 
-/* The filter with the fewest jobs leads. SQLite cannot know which that is, as it depends on the values. */
+/* Picks the index of the filter that matches the fewest jobs. SQLite's planner cannot, as that depends on the values.
+ */
 static const Index *choose_index(Sql *sql, const char *const values[INDEX_COUNT]) {
-    static const Index NONE = {.source = "jobs", .walk = "serial"};
+    static const Index NONE = {.source = "jobs", .order = "serial"};
     int count = 0;
     for (int i = 0; i < INDEX_COUNT; i++)
         count += values[i] != NULL;
     const Index *chosen = &NONE;
     int64_t fewest = INT64_MAX;
     for (int i = 0; i < INDEX_COUNT; i++) {
-        int64_t size = !values[i] ? INT64_MAX : count > 1 ? sql_integer(sql, INDEXES[i].size, values[i]) : 0;
+        if (!values[i]) continue;
+        int64_t size = count > 1 ? sql_integer(sql, INDEXES[i].size, values[i]) : 0;
         if (size < fewest) chosen = &INDEXES[i];
         fewest = size_min(fewest, size);
     }
@@ -125,11 +127,11 @@ static void write_list_statement(Buffer *text, Sql *sql, const JobFilter *filter
     const Index *index = choose_index(sql, values);
     buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM %s", filter->with_spec ? ", spec" : "", index->source);
     if (filter->with_spec) buffer_append_text(text, " CROSS JOIN job_documents ON job_documents.job = serial");
-    buffer_format(text, " WHERE %s < ?1", index->walk);
+    buffer_format(text, " WHERE %s < ?1", index->order);
     for (int i = 0; i < INDEX_COUNT; i++)
         if (values[i]) buffer_format(text, " AND %s", INDEXES[i].condition);
     if (filter->search) buffer_append_text(text, " AND (instr(lower(name), lower(?5)) OR instr(id, lower(?5)))");
-    buffer_format(text, " ORDER BY %s DESC", index->walk);
+    buffer_format(text, " ORDER BY %s DESC", index->order);
 }
 
 json_t *jobs_list(Store *store, const JobFilter *filter, Page page, Error *error) {

@@ -80,18 +80,19 @@ static Id resolve(Sql *sql, const char *reference) {
 
 /* Predictions ask the same again and again, so the last answer is kept until the next write. */
 Id models_resolve(Store *store, const char *reference, Error *error) {
-    Resolution *last = &store->last_resolution;
-    uint64_t edition = database_edition(store->database);
-    pthread_mutex_lock(&store->resolution_mutex);
-    Id id = edition && last->edition == edition && text_equals(last->reference.text, reference) ? last->model : (Id){0};
-    pthread_mutex_unlock(&store->resolution_mutex);
+    CachedReference *last = &store->last_reference;
+    uint64_t generation = database_generation(store->database);
+    pthread_mutex_lock(&store->reference_mutex);
+    Id id = generation && last->generation == generation && text_equals(last->reference.text, reference) ? last->model
+                                                                                                         : (Id){0};
+    pthread_mutex_unlock(&store->reference_mutex);
     if (*id.text) return id;
     ScopedSql *sql = sql_read(store->database, error);
     id = resolve(sql, reference);
     if (error_is_set(error) || strlen(reference) >= sizeof last->reference.text) return id;
-    pthread_mutex_lock(&store->resolution_mutex);
-    *last = (Resolution){edition, id_from_text(reference), id};
-    pthread_mutex_unlock(&store->resolution_mutex);
+    pthread_mutex_lock(&store->reference_mutex);
+    *last = (CachedReference){generation, id_from_text(reference), id};
+    pthread_mutex_unlock(&store->reference_mutex);
     return id;
 }
 
@@ -112,7 +113,7 @@ bool models_add(Store *store, const char *id, const char *file, const json_t *de
 }
 
 /* Whether a reference is "name" or "name@…". */
-static bool goes_by(const char *reference, const char *name) {
+static bool refers_to_name(const char *reference, const char *name) {
     return text_starts_with(reference, name) && strcspn(reference, "@") == strlen(name);
 }
 
@@ -125,7 +126,7 @@ static json_t *present(Sql *sql, json_t *model, const char *reference, int most_
                                 json_text_at(model, "id"));
     json_t *chosen = json_array_get(own, 0);
     for (size_t i = 0; i < json_array_size(own); i++)
-        if (goes_by(reference, json_text_at(json_array_get(own, i), "name"))) chosen = json_array_get(own, i);
+        if (refers_to_name(reference, json_text_at(json_array_get(own, i), "name"))) chosen = json_array_get(own, i);
     json_object_update(model, chosen);
     json_t *versions = sql_rows(sql,
                                 "SELECT name, version, model, version = current_version AS is_current, created_at "

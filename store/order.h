@@ -7,27 +7,28 @@
 
 #include <pthread.h>
 
+/* Higher priorities come first, and among equals the lower serial. */
 typedef struct {
     int64_t priority, serial;
-} Turn;
+} QueueKey;
 
 typedef struct {
     pthread_mutex_t mutex;
-    Turn *turns; /* the next to run is first */
+    QueueKey *keys; /* the next to run is first */
     int64_t count, capacity;
 } QueueOrder;
 
 #define QUEUE_ORDER_EMPTY \
     { .mutex = PTHREAD_MUTEX_INITIALIZER }
 
-/* From a row with "priority" and "serial". */
-Turn turn_of(const json_t *row);
+/* The key of a job's row, which has "priority" and "serial". */
+QueueKey queue_key_of(const json_t *row);
 
 void order_load(QueueOrder *order, Sql *sql);
-void order_add(QueueOrder *order, Turn turn);
+void order_add(QueueOrder *order, QueueKey key);
 /* One that is not there is no error. */
-void order_remove(QueueOrder *order, Turn turn);
+void order_remove(QueueOrder *order, QueueKey key);
 /* Counts from 1. */
-int64_t order_position(QueueOrder *order, Turn turn);
+int64_t order_position(QueueOrder *order, QueueKey key);
 int64_t order_length(QueueOrder *order);
 void order_free(QueueOrder *order);

@@ -14,10 +14,10 @@ static void mark_started(Sql *sql, int64_t serial) {
             serial);
 }
 
-json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error) {
+json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     int64_t serial = sql_integer(sql,
-                                 "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE " IS_IN_LINE
+                                 "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE " IS_CLAIMABLE
                                  " AND gpu_bytes <= ? AND coalesce(retry_at, 0) <= " SQL_UNIX_TIME
                                  " ORDER BY priority DESC, serial LIMIT 1",
                                  room.gpu_bytes);
@@ -34,16 +34,16 @@ json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error) {
                                serial);
     json_object_set_new(job, "needs", sql_column(sql, "SELECT resource FROM job_needs WHERE job = ?", serial));
     if (!job || !sql_commit(sql)) return NULL;
-    order_remove(&store->order, turn_of(job));
+    order_remove(&store->order, queue_key_of(job));
     return json_incref(job);
 }
 
-JobWish queue_wish(Store *store, const char *job, Error *error) {
+ClientCommand queue_client_command(Store *store, const char *job, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
     json_auto_t *row = sql_row(sql, "SELECT must_stop FROM jobs WHERE id = ? AND " IS_CLAIMED, job);
-    if (error_is_set(error)) return WISH_GO_ON;
-    if (!row) return WISH_CANCEL;
-    return json_integer_at(row, "must_stop") ? WISH_STOP : WISH_GO_ON;
+    if (error_is_set(error)) return CLIENT_NO_COMMAND;
+    if (!row) return CLIENT_CANCEL;
+    return json_integer_at(row, "must_stop") ? CLIENT_STOP : CLIENT_NO_COMMAND;
 }
 
 /* 0 unless the job is still the supervisor's. */
@@ -51,25 +51,25 @@ static int64_t claimed_serial(Sql *sql, const char *job) {
     return sql_integer(sql, "SELECT serial FROM jobs WHERE id = ? AND " IS_CLAIMED, job);
 }
 
-bool queue_record(Store *store, const char *job, const JobNews *news, Error *error) {
+bool queue_record(Store *store, const char *job, const JobUpdate *update, Error *error) {
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     int64_t serial = claimed_serial(sql, job);
     if (!serial) return !error_is_set(error);
-    if (news->has_started) mark_started(sql, serial);
-    if (news->is_restarted) sql_run(sql, "DELETE FROM job_history WHERE job = ?", serial);
-    history_append(sql, serial, SERIES_EPOCHS, news->epochs);
-    history_append(sql, serial, SERIES_STEPS, news->steps);
-    if (news->summary) sql_run(sql, "UPDATE job_documents SET summary = ? WHERE job = ?", news->summary, serial);
+    if (update->has_started) mark_started(sql, serial);
+    if (update->is_restarted) sql_run(sql, "DELETE FROM job_history WHERE job = ?", serial);
+    history_append(sql, serial, SERIES_EPOCHS, update->epochs);
+    history_append(sql, serial, SERIES_STEPS, update->steps);
+    if (update->summary) sql_run(sql, "UPDATE job_documents SET summary = ? WHERE job = ?", update->summary, serial);
     sql_run(sql,
             "UPDATE jobs SET progress = coalesce(?, progress), training_warnings = coalesce(?, training_warnings), "
             "allocations = coalesce(?, allocations) WHERE serial = ?",
-            news->progress, news->warnings, news->allocations, serial);
+            update->progress, update->warnings, update->allocations, serial);
     if (!sql_commit(sql)) return false;
     store_announce(store, job, JOB_CHANGE_PROGRESS);
     return true;
 }
 
-/* A model has its job's letters, so that a second try finds the file where the first one put it. */
+/* A model's id has the random part of its job's, so that a second try finds the file where the first one put it. */
 static Id model_id_of(const char *job) {
     Id id;
     snprintf(id.text, sizeof id.text, "model_%s", job + strlen("job_"));
@@ -86,7 +86,7 @@ static void pause_for_disk(Sql *sql, const char *job, const Error *disk_fault) {
 
 bool queue_has_paused_jobs(Store *store, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
-    return sql_integer(sql, "SELECT 1 FROM jobs INDEXED BY jobs_by_retry WHERE retry_at NOT NULL AND " IS_IN_LINE);
+    return sql_integer(sql, "SELECT 1 FROM jobs INDEXED BY jobs_by_retry WHERE retry_at NOT NULL AND " IS_CLAIMABLE);
 }
 
 bool queue_release(Store *store, const char *job, Release release, const Error *disk_fault, Error *error) {
@@ -100,12 +100,12 @@ bool queue_release(Store *store, const char *job, Release release, const Error *
             placement_discard(store, model.text);
         return true;
     }
-    const char *hold = release == RELEASE_UNTIL_NEXT_ROUND && !json_integer_at(row, "must_stop") ? "round" : NULL;
+    const char *hold = release == RELEASE_UNTIL_NEXT_RUNG && !json_integer_at(row, "must_stop") ? HOLD_FOR_RUNG : NULL;
     sql_run(sql, "UPDATE jobs SET state = 'queued', hold = ?, deaths = deaths + ? WHERE id = ?", hold,
             release == RELEASE_AFTER_DEATH, job);
     if (release == RELEASE_UNTIL_DISK_HAS_ROOM) pause_for_disk(sql, job, disk_fault);
     if (!sql_commit(sql)) return false;
-    if (!hold) order_add(&store->order, turn_of(row));
+    if (!hold) order_add(&store->order, queue_key_of(row));
     store_announce(store, job, JOB_CHANGE_QUEUED);
     return true;
 }
@@ -163,16 +163,16 @@ static bool commit_failure(Store *store, const char *job, const Error *cause, Er
     return sql_commit(sql);
 }
 
-static bool after_the_end(Store *store, const char *job) {
+static bool announce_end(Store *store, const char *job) {
     store_announce(store, job, JOB_CHANGE_ENDED);
     placement_discard(store, job);
     return true;
 }
 
 bool queue_succeed(Store *store, const char *job, const JobSuccess *success, Error *error) {
-    return commit_success(store, job, success, error) && after_the_end(store, job);
+    return commit_success(store, job, success, error) && announce_end(store, job);
 }
 
 bool queue_fail(Store *store, const char *job, const Error *cause, Error *error) {
-    return commit_failure(store, job, cause, error) && after_the_end(store, job);
+    return commit_failure(store, job, cause, error) && announce_end(store, job);
 }

@@ -5,21 +5,21 @@
 
 #include "store/store.h"
 
-/* Of a job, over all its ranks. */
+/* What a job needs over all its ranks, or what the machine has free. */
 typedef struct {
     int64_t threads, memory_bytes, gpu_bytes;
-} Share;
+} Capacity;
 
 /* Takes the first job in the queue, if it fits in `room`. No job overtakes it, so a large one is never starved; but
  * those that need more of a GPU than there is room for are passed over. Unless it `starts_now`, it shows as queued
- * until there is news that it has started. Returns NULL, or {id, threads, memory_bytes, gpu_bytes, attempts, deaths,
+ * until an update says that it has started. Returns NULL, or {id, threads, memory_bytes, gpu_bytes, attempts, deaths,
  * must_stop, pause_epoch, progress, allocations, spec, needs}. */
-json_t *queue_claim(Store *store, Share room, bool starts_now, Error *error);
+json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error);
 
-typedef enum { WISH_GO_ON, WISH_STOP, WISH_CANCEL } JobWish;
+typedef enum { CLIENT_NO_COMMAND, CLIENT_STOP, CLIENT_CANCEL } ClientCommand;
 
-/* What clients want of a job that was claimed. */
-JobWish queue_wish(Store *store, const char *job, Error *error);
+/* Whether a client has stopped or cancelled a job since it was claimed. */
+ClientCommand queue_client_command(Store *store, const char *job, Error *error);
 
 /* What a worker has reported since the last time. Any member may be NULL. */
 typedef struct {
@@ -27,15 +27,15 @@ typedef struct {
     bool is_restarted;                                   /* the stored history goes first */
     json_t *epochs, *steps;                              /* are appended */
     json_t *progress, *summary, *warnings, *allocations; /* replace what is stored */
-} JobNews;
+} JobUpdate;
 
 /* It does not wait for the disk: what a power cut loses, the next worker reports again. */
-bool queue_record(Store *store, const char *job, const JobNews *news, Error *error);
+bool queue_record(Store *store, const char *job, const JobUpdate *update, Error *error);
 
-typedef enum { RELEASE_PLAIN, RELEASE_AFTER_DEATH, RELEASE_UNTIL_NEXT_ROUND, RELEASE_UNTIL_DISK_HAS_ROOM } Release;
+typedef enum { RELEASE_PLAIN, RELEASE_AFTER_DEATH, RELEASE_UNTIL_NEXT_RUNG, RELEASE_UNTIL_DISK_HAS_ROOM } Release;
 
-/* Back into the queue, with its checkpoints. `disk_fault` is read only with RELEASE_UNTIL_DISK_HAS_ROOM: the job then
- * shows it as a warning, and queue_claim passes it over for a while. */
+/* Puts the job back into the queue, with its checkpoints. `disk_fault` is read only with RELEASE_UNTIL_DISK_HAS_ROOM:
+ * the job then shows it as a warning, and queue_claim passes it over for a while. */
 bool queue_release(Store *store, const char *job, Release release, const Error *disk_fault, Error *error);
 /* Whether there is such a job. No announcement comes when its wait is over. */
 bool queue_has_paused_jobs(Store *store, Error *error);

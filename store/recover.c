@@ -3,7 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/model.h"
 #include "store/internal.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <sys/stat.h>
 
@@ -64,7 +64,7 @@ static void add_rows(Store *store, const char *only, Error *error) {
         error_set(error, ERROR_INVALID, "damaged", "%d could not be taken back in", failures);
 }
 
-bool upkeep_recover(const char *folder, const char *only, StoreLog *log, Error *error) {
+bool maintenance_recover(const char *folder, const char *only, StoreLog *log, Error *error) {
     Store *store = store_lock(folder, log, error);
     if (!store) return false;
     if (!path_exists(path_format("%s/%s", store->folder, RESOURCE_FOLDERS[RESOURCE_MODEL]).text))

@@ -19,7 +19,7 @@ static const char VERSION_1[] =
     "  gpu_bytes INTEGER NOT NULL,"                              /* 0 if it needs no GPU */
     "  priority INTEGER NOT NULL, device TEXT, dataset TEXT,"
     "  attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0, must_stop INTEGER NOT NULL DEFAULT 0,"
-    /* Why a queued job has no turn: a cluster has it pending, or it waits for the rest of its sweep's round. */
+    /* Why a queued job cannot be claimed: a cluster has it pending, or it waits for the rest of its sweep's rung. */
     "  hold TEXT CHECK (hold IN ('cluster', 'round')), allocations JSON TEXT NOT NULL DEFAULT '[]',"
     "  sweep TEXT, pause_epoch INTEGER NOT NULL DEFAULT 0,"
     "  model TEXT, created_at TEXT NOT NULL, started_at TEXT, finished_at TEXT,"
@@ -27,7 +27,7 @@ static const char VERSION_1[] =
     "  warnings JSON TEXT NOT NULL, training_warnings JSON TEXT);"
     "CREATE INDEX jobs_by_state ON jobs (state);"
     "CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;"
-    "CREATE INDEX jobs_by_turn ON jobs (priority DESC, serial, gpu_bytes) WHERE " IS_IN_LINE ";"
+    "CREATE INDEX jobs_by_turn ON jobs (priority DESC, serial, gpu_bytes) WHERE " IS_CLAIMABLE ";"
     "CREATE INDEX jobs_by_sweep ON jobs (sweep, finished_at, hold) WHERE sweep IS NOT NULL;"
     "CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;"
 
@@ -64,7 +64,7 @@ static const char VERSION_1[] =
     "CREATE TABLE sweeps ("
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
     "  state TEXT NOT NULL CHECK (state IN ('queued', 'succeeded', 'failed', 'cancelled')),"
-    "  epochs INTEGER NOT NULL, round_epochs INTEGER," /* of its longest trial, and where halving's round ends */
+    "  epochs INTEGER NOT NULL, round_epochs INTEGER," /* of its longest trial, and where halving's current rung ends */
     "  created_at TEXT NOT NULL, started_at TEXT, finished_at TEXT,"
     "  error JSON TEXT, warnings JSON TEXT NOT NULL, settings JSON TEXT NOT NULL, trials JSON TEXT NOT NULL);"
     "CREATE INDEX sweeps_by_end ON sweeps (finished_at);"

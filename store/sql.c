@@ -20,6 +20,7 @@ struct Sql {
     size_t statement_count;
     Error *error;
     bool is_synced, is_in_doubt;
+    int last_code; /* SQLite's, of the latest failure */
     Sql *next_idle;
 };
 
@@ -29,11 +30,12 @@ struct Database {
     pthread_mutex_t writer_mutex, idle_mutex;
     Sql writer;
     Sql *idle_readers;
-    _Atomic uint64_t edition;
+    _Atomic uint64_t generation;
 };
 
 static bool fail(Sql *sql) {
     int code = sqlite3_errcode(sql->connection), cause = sqlite3_system_errno(sql->connection);
+    sql->last_code = code;
     if (code == SQLITE_FULL || (code == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT)))
         return error_set(sql->error, ERROR_NO_SPACE, "disk_full", "the disk of the data directory is full");
     if (code == SQLITE_IOERR && cause == EROFS)
@@ -137,12 +139,15 @@ bool database_is_in_wal_mode(const char *path) {
     return is_read && version == WAL_VERSION;
 }
 
-bool database_is_sound(const char *path, OpenMode mode) {
+DatabaseHealth database_check(const char *path, OpenMode mode) {
     Error error = {0};
     Database *database = database_open(path, mode, &error);
-    bool is_sound = database && text_equals(sql_id(&database->writer, "PRAGMA integrity_check(1)").text, "ok");
+    if (!database) return DATABASE_UNREADABLE;
+    Id verdict = sql_id(&database->writer, "PRAGMA integrity_check(1)");
+    bool is_corrupt = !error_is_set(&error) || database->writer.last_code == SQLITE_CORRUPT;
     database_close(database);
-    return is_sound;
+    if (text_equals(verdict.text, "ok")) return DATABASE_SOUND;
+    return is_corrupt ? DATABASE_CORRUPT : DATABASE_UNREADABLE;
 }
 
 /* Writers wait meanwhile, so it gives readers only a moment. */
@@ -176,9 +181,9 @@ bool database_copy(Database *database, const char *path, Error *error) {
     return !error_is_set(error);
 }
 
-uint64_t database_edition(const Database *database) {
-    uint64_t edition = database->edition;
-    return edition % 2 ? 0 : edition + 1;
+uint64_t database_generation(const Database *database) {
+    uint64_t generation = database->generation;
+    return generation % 2 ? 0 : generation + 1;
 }
 
 Sql *sql_read(Database *database, Error *error) {
@@ -189,7 +194,7 @@ Sql *sql_read(Database *database, Error *error) {
 
 static Sql *take_writer(Database *database, bool is_synced, Error *error) {
     pthread_mutex_lock(&database->writer_mutex);
-    database->edition++;
+    database->generation++;
     Sql *sql = &database->writer;
     sql->error = error;
     sql->is_in_doubt = false;
@@ -223,7 +228,7 @@ void sql_release(Sql **scoped) {
     if (sql->connection && !sqlite3_get_autocommit(sql->connection)) sql_run(sql, "ROLLBACK");
     sql->error = NULL;
     if (sql == &database->writer) {
-        database->edition++;
+        database->generation++;
         pthread_mutex_unlock(&database->writer_mutex);
         return;
     }

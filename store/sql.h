@@ -1,4 +1,5 @@
-/* SQLite behind a sticky error: a run of statements reads straight, and is checked once, at its commit.
+/* A thin layer over SQLite. After the first error a transaction's statements do nothing, so a caller runs them all and
+ * checks once, at the commit.
  *
  * All writes go through one connection, in turn. Each reader gets a connection and a snapshot of its own. */
 #pragma once
@@ -20,12 +21,13 @@ void database_close(Database *database);
 
 /* Call these two only while this process does not have the database open: closing a file drops SQLite's locks on it. */
 bool database_is_in_wal_mode(const char *path);
-bool database_is_sound(const char *path, OpenMode mode);
+typedef enum { DATABASE_SOUND, DATABASE_CORRUPT, DATABASE_UNREADABLE /* as on a full disk */ } DatabaseHealth;
+DatabaseHealth database_check(const char *path, OpenMode mode);
 
 /* Empties the write-ahead log, so that deleted rows are in no file. False if a reader was in the way: try again. */
 bool database_truncate_log(Database *database);
-/* What was read after this call still holds for as long as it gives the same number. 0 while a write is open. */
-uint64_t database_edition(const Database *database);
+/* For caches: a number that changes with every write. It is 0 while a write is open, when nothing may be cached. */
+uint64_t database_generation(const Database *database);
 /* Writes a consistent snapshot to a file that does not exist yet. It is not in WAL mode. */
 bool database_copy(Database *database, const char *path, Error *error);
 

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnutls/crypto.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/statvfs.h>
@@ -80,11 +79,11 @@ static Store *store_at(const char *folder, Error *error) {
                      .order = QUEUE_ORDER_EMPTY,
                      .log_may_hold_secret = true,
                      .tokens.mutex = PTHREAD_MUTEX_INITIALIZER,
-                     .resolution_mutex = PTHREAD_MUTEX_INITIALIZER};
+                     .reference_mutex = PTHREAD_MUTEX_INITIALIZER};
     return store;
 }
 
-/* It tries for a moment, since a server that was killed just now may not have let go yet. */
+/* It retries for half a second, since a server that was killed just now may not have let go yet. */
 bool store_lock_descriptor(int descriptor, const char *what, Error *error) {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return true;
@@ -159,19 +158,10 @@ Store *store_open(const char *folder, StoreLog *log, Error *error) {
     return NULL;
 }
 
-/* To read in WAL mode, SQLite must make two files beside the database, unless a server has. Where it cannot, as on a
- * read-only mount, and there is no log, the database's own file is all that there is to read. */
-static OpenMode mode_for_reading(const char *database) {
-    Path folder = path_format("%s", database);
-    bool is_alone = !path_exists(path_format("%s-wal", database).text) && database_is_in_wal_mode(database);
-    return is_alone && access(dirname(folder.text), W_OK) != 0 ? OPEN_IMMUTABLE : OPEN_READ;
-}
-
 Store *store_open_to_read(const char *folder, Error *error) {
     Store *store = store_at(folder, error);
     if (!store) return NULL;
-    if (database_file_require_readable(store, error))
-        store->database = database_open(store->database_file.text, mode_for_reading(store->database_file.text), error);
+    store->database = database_file_open_to_read(store, error);
     if (store->database && schema_require_known(store->database, error)) return store;
     store_close(store);
     return NULL;
@@ -190,7 +180,8 @@ void store_close(Store *store) {
 
 int64_t store_free_bytes(const Store *store) {
     struct statvfs disk;
-    if (statvfs(store->folder, &disk) != 0 || disk.f_blocks == 0) return SIZE_HUGE; /* the writes will tell */
+    if (statvfs(store->folder, &disk) != 0 || disk.f_blocks == 0)
+        return SIZE_HUGE; /* unknown, so only a failed write shows a full disk */
     return size_multiply((int64_t)disk.f_bavail, (int64_t)disk.f_frsize);
 }
 

@@ -1,7 +1,9 @@
-/* What changes a sweep: its clients, and the rounds of halving.
+/* What changes a sweep: its clients' commands, and successive halving.
  *
- * A trial that is still in the race has the round's last epoch as its `pause_epoch`, where its worker writes a
- * checkpoint and leaves it on hold. One that is dropped has 0, and is told to stop, so it ends with a model. */
+ * Halving trains the trials in rungs. A trial that is still competing has the rung's last epoch as its `pause_epoch`,
+ * where its worker writes a checkpoint and the job is put on hold. When all have paused, the best are promoted to the
+ * next rung. The others get a `pause_epoch` of 0 and are told to stop, so that each ends with a model. The API and the
+ * schema call a rung's last epoch `round_epochs`. */
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
@@ -17,10 +19,10 @@ static int64_t most_epochs(const json_t *trials) {
     return most;
 }
 
-/* Each is a row with "id", "serial" and "priority". */
-static void line_up(Store *store, const json_t *jobs) {
+/* Adds jobs to the queue's order, after the commit. Each is a row with "id", "serial" and "priority". */
+static void enqueue(Store *store, const json_t *jobs) {
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        order_add(&store->order, turn_of(json_array_get(jobs, i)));
+        order_add(&store->order, queue_key_of(json_array_get(jobs, i)));
     if (json_array_size(jobs) > 0)
         store_announce(store, json_text_at(json_array_get(jobs, 0), "id"), JOB_CHANGE_QUEUED);
 }
@@ -47,7 +49,7 @@ bool sweeps_submit(Store *store, const NewSweep *sweep, const RequestKey *key, i
     const json_t *settings = json_object_get(sweep->resolved, "settings"),
                  *trials = json_object_get(sweep->resolved, "trials");
     int64_t epochs = size_max(1, most_epochs(trials));
-    int64_t round_epochs = size_min(epochs, json_integer_at(json_object_get(settings, "halving"), "min_epochs"));
+    int64_t rung_epochs = size_min(epochs, json_integer_at(json_object_get(settings, "halving"), "min_epochs"));
     ScopedSql *sql = sql_write(store->database, error);
     keys_take(sql, key, sweep->id.text);
     int64_t waiting = order_length(&store->order);
@@ -55,17 +57,17 @@ bool sweeps_submit(Store *store, const NewSweep *sweep, const RequestKey *key, i
         return error_set(error, ERROR_BUSY, "queue_full",
                          "%zu trials do not fit: %lld jobs are waiting, and the limit is %lld (--max-queued-jobs)",
                          json_array_size(trials), (long long)waiting, (long long)queue_limit);
-    json_auto_t *listed = insert_trials(sql, sweep, round_epochs), *jobs = select_trials(sql, sweep->id.text);
+    json_auto_t *listed = insert_trials(sql, sweep, rung_epochs), *jobs = select_trials(sql, sweep->id.text);
     sql_run(sql,
             "INSERT INTO sweeps (id, state, settings, epochs, round_epochs, trials, warnings, created_at) "
             "VALUES (?, 'queued', ?, ?, nullif(?, 0), ?, ?, " SQL_NOW ")",
-            sweep->id.text, settings, epochs, round_epochs, listed, json_object_get(sweep->resolved, "warnings"));
+            sweep->id.text, settings, epochs, rung_epochs, listed, json_object_get(sweep->resolved, "warnings"));
     if (!sql_commit(sql)) return false;
-    line_up(store, jobs);
+    enqueue(store, jobs);
     return true;
 }
 
-/* Keeps what its trials say now, since they may be deleted from then on. */
+/* Ends the sweep, with a copy of its trials' results, since the trials may be deleted from then on. */
 static bool commit_end(Store *store, Sql *sql, const json_t *sweep, const char *state, const json_t *fault) {
     const char *id = json_text_at(sweep, "id");
     sql_run(sql,
@@ -103,7 +105,7 @@ static json_t *delete_rows(Store *store, const char *id, json_t *freed, Error *e
     sql_run(sql, "DELETE FROM sweeps WHERE id = ?", id);
     if (!placement_commit_deletion(store, sql, freed)) return NULL;
     for (size_t i = 0; i < json_array_size(jobs); i++)
-        order_remove(&store->order, turn_of(json_array_get(jobs, i)));
+        order_remove(&store->order, queue_key_of(json_array_get(jobs, i)));
     return json_incref(jobs);
 }
 
@@ -139,45 +141,48 @@ static bool finish(Store *store, Sql *sql, const json_t *sweep) {
     return commit_end(store, sql, sweep, "failed", fault);
 }
 
-/* Best first. One that has ended by itself, as by early stopping, still competes with the score of its model. */
-static json_t *select_field(const json_t *sweep) {
+/* The trials that have not failed or been dropped, best first. One that has ended by itself, as by early stopping,
+ * still competes with the score of its model. */
+static json_t *select_competing(const json_t *sweep) {
     json_auto_t *ranking = sweep_ranking(sweep);
-    json_t *field = json_array();
+    json_t *competing = json_array();
     for (size_t i = 0; i < json_array_size(ranking); i++) {
         json_t *trial = json_array_get(ranking, i);
         bool is_out = job_has_ended(trial) && !text_equals(json_text_at(trial, "state"), "succeeded");
-        if (!is_out && !json_flag_at(trial, "is_dropped")) json_array_append(field, trial);
+        if (!is_out && !json_flag_at(trial, "is_dropped")) json_array_append(competing, trial);
     }
-    return field;
+    return competing;
 }
 
-/* A trial that goes on alone has no one to wait for, and runs to its end. */
-static bool begin_round(Store *store, Sql *sql, const json_t *sweep, const json_t *paused) {
+/* Promotes the best 1/factor of the trials. If that is a single one, it runs to its end with no more pauses. */
+static bool begin_rung(Store *store, Sql *sql, const json_t *sweep, const json_t *paused) {
     const char *id = json_text_at(sweep, "id");
-    json_auto_t *field = select_field(sweep);
+    json_auto_t *competing = select_competing(sweep);
     int64_t factor = json_integer_at(json_object_get(sweep, "halving"), "factor");
-    int64_t kept = size_divide_up((int64_t)json_array_size(field), factor);
+    int64_t kept = size_divide_up((int64_t)json_array_size(competing), factor);
     int64_t epochs = sql_integer(sql, "SELECT epochs FROM sweeps WHERE id = ?", id);
-    int64_t round_epochs = kept > 1 ? size_min(epochs, factor * json_integer_at(sweep, "round_epochs")) : epochs;
-    for (size_t i = 0; i < json_array_size(field); i++)
+    int64_t rung_epochs = kept > 1 ? size_min(epochs, factor * json_integer_at(sweep, "round_epochs")) : epochs;
+    for (size_t i = 0; i < json_array_size(competing); i++)
         sql_run(sql, "UPDATE jobs SET hold = NULL, pause_epoch = ?1, must_stop = ?1 = 0 WHERE id = ?2",
-                (int64_t)i < kept ? round_epochs : 0, json_text_at(json_array_get(field, i), "job"));
-    sql_run(sql, "UPDATE sweeps SET round_epochs = ? WHERE id = ?", round_epochs, id);
+                (int64_t)i < kept ? rung_epochs : 0, json_text_at(json_array_get(competing, i), "job"));
+    sql_run(sql, "UPDATE sweeps SET round_epochs = ? WHERE id = ?", rung_epochs, id);
     if (!sql_commit(sql)) return false;
-    line_up(store, paused);
+    enqueue(store, paused);
     return true;
 }
 
-#define IS_DUE                                                                                                         \
-    "finished_at IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = sweeps.id AND finished_at IS NULL AND hold " \
-    "IS NOT 'round')"
+/* An unfinished sweep whose trials have all ended or paused. */
+#define IS_DUE                                                                                                \
+    "finished_at IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = sweeps.id AND finished_at IS NULL " \
+    "AND hold IS NOT '" HOLD_FOR_RUNG "')"
 
 static bool advance(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     if (!sql_integer(sql, "SELECT 1 FROM sweeps WHERE id = ? AND " IS_DUE, id)) return !error_is_set(error);
     json_auto_t *sweep = sweeps_select(sql, id);
-    json_auto_t *paused = sql_rows(sql, "SELECT id, serial, priority FROM jobs WHERE sweep = ? AND hold = 'round'", id);
-    return sweep && (json_array_size(paused) > 0 ? begin_round(store, sql, sweep, paused) : finish(store, sql, sweep));
+    json_auto_t *paused =
+        sql_rows(sql, "SELECT id, serial, priority FROM jobs WHERE sweep = ? AND hold = ?", id, HOLD_FOR_RUNG);
+    return sweep && (json_array_size(paused) > 0 ? begin_rung(store, sql, sweep, paused) : finish(store, sql, sweep));
 }
 
 static json_t *select_due(Store *store, Error *error) {

@@ -13,7 +13,8 @@
     "SELECT serial, id, state, settings, round_epochs, trials, error, warnings, created_at, started_at, finished_at " \
     "FROM sweeps "
 
-/* Of its model if it has one, and else of its last epoch. SQLite hands the metrics over as they were written. */
+/* A trial's score: its model's if it has one, or else its last epoch's. The metrics are parsed here, since SQLite would
+ * round a number that it extracted. */
 static json_t *score_of(const json_t *job, const char *metric) {
     const char *text = json_text_at(job, "metrics");
     if (!text || (job_has_ended(job) && !text_equals(json_text_at(job, "state"), "succeeded"))) return json_null();
@@ -21,7 +22,8 @@ static json_t *score_of(const json_t *job, const char *metric) {
     return json_from_double(json_number_at(metrics, metric));
 }
 
-/* No trial of an unfinished sweep can be deleted, so the jobs match its list one for one. */
+/* Adds each trial's state and score. No trial of an unfinished sweep can be deleted, so the jobs match the sweep's list
+ * one for one. */
 static void read_trials(Sql *sql, json_t *sweep) {
     json_auto_t *jobs = sql_rows(sql,
                                  "SELECT state, pause_epoch, coalesce(place, 0) AS epochs, "
@@ -52,11 +54,11 @@ typedef struct {
     json_t *trial;
     double score; /* less is better */
     size_t place;
-} Entrant;
+} RankedTrial;
 
 /* Among equals, the one that halving kept wins, and then the earlier. */
 static int by_rank(const void *one, const void *other) {
-    const Entrant *a = one, *b = other;
+    const RankedTrial *a = one, *b = other;
     if (a->score != b->score) return a->score < b->score ? -1 : 1;
     int dropped = json_flag_at(a->trial, "is_dropped") - json_flag_at(b->trial, "is_dropped");
     return dropped ? dropped : (int)a->place - (int)b->place;
@@ -65,16 +67,16 @@ static int by_rank(const void *one, const void *other) {
 json_t *sweep_ranking(const json_t *sweep) {
     const json_t *trials = json_object_get(sweep, "trials");
     double sign = job_metric_is_better(json_text_at(sweep, "metric"), 1, 0) ? -1 : 1;
-    Entrant *entrants = memory_alloc(json_array_size(trials), sizeof *entrants);
+    RankedTrial *ranked = memory_alloc(json_array_size(trials), sizeof *ranked);
     for (size_t i = 0; i < json_array_size(trials); i++) {
         double score = json_number_at(json_array_get(trials, i), "score");
-        entrants[i] = (Entrant){json_array_get(trials, i), isnan(score) ? INFINITY : sign * score, i};
+        ranked[i] = (RankedTrial){json_array_get(trials, i), isnan(score) ? INFINITY : sign * score, i};
     }
-    qsort(entrants, json_array_size(trials), sizeof *entrants, by_rank);
+    qsort(ranked, json_array_size(trials), sizeof *ranked, by_rank);
     json_t *ranking = json_array();
     for (size_t i = 0; i < json_array_size(trials); i++)
-        json_array_append(ranking, entrants[i].trial);
-    free(entrants);
+        json_array_append(ranking, ranked[i].trial);
+    free(ranked);
     return ranking;
 }
 

@@ -23,5 +23,6 @@ bool sweeps_cancel(Store *store, const char *id, Error *error);
 bool sweeps_delete(Store *store, const char *id, Error *error);
 
 /* For the supervisor, after any change to a job: each sweep whose trials have all ended or paused begins its next
- * round, or ends. It goes by the rows alone, so a crash between a trial's change and this call loses nothing. */
+ * rung, or ends. It keeps no state outside the database, so a crash between a trial's change and this call loses
+ * nothing. */
 bool sweeps_advance(Store *store, Error *error);

@@ -51,19 +51,19 @@ static void test_queue_positions_match_a_count(void **state) {
     (void)state;
     enum { COUNT = 500 };
     QueueOrder order = QUEUE_ORDER_EMPTY;
-    Turn turns[COUNT];
+    QueueKey keys[COUNT];
     for (int i = 0; i < COUNT; i++) {
-        turns[i] = (Turn){.priority = i * 7 % 5 - 2, .serial = i * 211 % COUNT};
-        order_add(&order, turns[i]);
+        keys[i] = (QueueKey){.priority = i * 7 % 5 - 2, .serial = i * 211 % COUNT};
+        order_add(&order, keys[i]);
     }
     for (int i = 0; i < 2 * COUNT; i += 4) /* each twice */
-        order_remove(&order, turns[i % COUNT]);
+        order_remove(&order, keys[i % COUNT]);
     assert_int_equal(order_length(&order), COUNT * 3 / 4);
     for (int i = 0; i < COUNT; i++) {
         int ahead = 0;
         for (int j = 0; j < COUNT; j++)
-            ahead += j % 4 && turns[j].priority * COUNT - turns[j].serial > turns[i].priority * COUNT - turns[i].serial;
-        assert_int_equal(order_position(&order, turns[i]), ahead + 1);
+            ahead += j % 4 && keys[j].priority * COUNT - keys[j].serial > keys[i].priority * COUNT - keys[i].serial;
+        assert_int_equal(order_position(&order, keys[i]), ahead + 1);
     }
     order_free(&order);
 }

@@ -1,5 +1,5 @@
 /* Deleting what is older than it is to be kept. */
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include "store/internal.h"
 #include "store/jobs.h"
@@ -35,7 +35,7 @@ static bool delete_model(Store *store, const char *id, Error *error) {
     return models_delete(store, id, NULL, error);
 }
 
-int64_t upkeep_expire(Store *store, double retain_days, int limit, Error *error) {
+int64_t maintenance_expire(Store *store, double retain_days, int limit, Error *error) {
     static const char OLD_JOBS[] =
         "SELECT id FROM jobs WHERE finished_at < " DAYS_AGO " AND sweep IS NULL ORDER BY finished_at LIMIT ?2";
     static const char OLD_SWEEPS[] =

@@ -1,30 +1,30 @@
-#include "service/errand.h"
+#include "service/child_task.h"
 
 #include "engine/base/json.h"
 #include "service/child.h"
 #include "service/timeout.h"
 
 typedef struct {
-    Errand errand;
+    TaskOptions options;
     Child child;
-} Run;
+} RunningTask;
 
 static void on_event(void *context, json_t *event) {
-    const Run *run = context;
-    const Informant *informant = run->errand.informant;
+    const RunningTask *run = context;
+    const Informant *informant = run->options.informant;
     const json_t *question = json_object_get(event, "question");
     if (!informant || !question) return;
     json_auto_t *answer = informant->answer(informant->context, question);
     child_answer(&run->child, answer);
 }
 
-static void await_end(Run *run, Error *error) {
+static void await_end(RunningTask *run, Error *error) {
     enum { STOP = CHILD_PIPES, CLIENT };
     Child *child = &run->child;
-    Timeout timeout = timeout_start(run->errand.seconds);
+    Timeout timeout = timeout_start(run->options.seconds);
     while (child->pid && !error_is_set(error)) {
-        struct pollfd polled[] = {[STOP] = {.fd = run->errand.stop_event, .events = POLLIN},
-                                  [CLIENT] = {.fd = run->errand.client_socket, .events = POLLRDHUP}};
+        struct pollfd polled[] = {[STOP] = {.fd = run->options.stop_event, .events = POLLIN},
+                                  [CLIENT] = {.fd = run->options.client_socket, .events = POLLRDHUP}};
         child_fill_poll(child, polled);
         child_poll(polled, CLIENT + 1, timeout_due(&timeout));
         if (polled[STOP].revents)
@@ -33,7 +33,7 @@ static void await_end(Run *run, Error *error) {
             error_set(error, ERROR_MALFORMED, "client_gone", "the client hung up before the reply was ready");
         else if (timeout_has_expired(&timeout))
             error_set(error, ERROR_TOO_LARGE, "took_too_long",
-                      "this took over %g seconds, which is the limit (--task-seconds)", run->errand.seconds);
+                      "this took over %g seconds, which is the limit (--task-seconds)", run->options.seconds);
         else
             child_read(child, on_event, run);
     }
@@ -43,9 +43,9 @@ static void await_end(Run *run, Error *error) {
               child_describe_death(child).text);
 }
 
-json_t *errand_run(const Store *store, json_t *task, Errand errand, Error *error) {
-    Run run = {errand};
-    json_object_set_new(task, "asks", json_boolean(errand.informant));
+json_t *child_task_run(const Store *store, json_t *task, TaskOptions options, Error *error) {
+    RunningTask run = {options};
+    json_object_set_new(task, "asks", json_boolean(options.informant));
     if (child_start(&run.child, store, task, NULL, NULL, error)) await_end(&run, error);
     json_t *value = error_is_set(error) ? NULL : json_incref(run.child.value);
     child_free(&run.child);

@@ -2,7 +2,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "service/commands.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -13,7 +13,7 @@ static void print_notice(const char *event, const char *path, const char *detail
 
 static void on_signal(int signal_number) {
     (void)signal_number;
-    upkeep_interrupt();
+    maintenance_interrupt();
 }
 
 /* A signal that is ignored, as under nohup, stays so. */
@@ -27,7 +27,7 @@ bool command_backup(const Config *config, Error *error) {
     umask(STORE_UMASK);
     interrupt_on_signals();
     Store *store = store_open_to_read(config->data_dir, error);
-    if (store && upkeep_backup(store, config->operands[0], error))
+    if (store && maintenance_backup(store, config->operands[0], error))
         printf("copied %s to %s\n", config->data_dir, config->operands[0]);
     store_close(store);
     return !error_is_set(error);
@@ -43,7 +43,7 @@ static size_t print_lines(const json_t *report, const char *key) {
 bool command_check(const Config *config, Error *error) {
     Store *store = store_open_to_read(config->data_dir, error);
     if (!store) return false;
-    json_auto_t *report = upkeep_check(store, error);
+    json_auto_t *report = maintenance_check(store, error);
     store_close(store);
     if (print_lines(report, "faults") > 0)
         error_set(error, ERROR_INVALID, "damaged", "%s is damaged", config->data_dir);
@@ -62,7 +62,7 @@ bool command_restore(const Config *config, Error *error) {
     umask(STORE_UMASK);
     Store *backup = store_open_to_read(config->operands[0], error);
     if (backup && config->database_dir) store_keep_database_in(config->data_dir, config->database_dir, error);
-    if (!error_is_set(error) && upkeep_restore(backup, config->data_dir, print_notice, error))
+    if (!error_is_set(error) && maintenance_restore(backup, config->data_dir, print_notice, error))
         printf("restored %s from %s\n", config->data_dir, config->operands[0]);
     store_close(backup);
     return !error_is_set(error);
@@ -70,12 +70,12 @@ bool command_restore(const Config *config, Error *error) {
 
 bool command_recover(const Config *config, Error *error) {
     umask(STORE_UMASK);
-    return upkeep_recover(config->data_dir, config->operands[0], print_notice, error);
+    return maintenance_recover(config->data_dir, config->operands[0], print_notice, error);
 }
 
 bool command_move_database(const Config *config, Error *error) {
     umask(STORE_UMASK);
-    if (!upkeep_move_database(config->data_dir, config->operands[0], print_notice, error)) return false;
+    if (!maintenance_move_database(config->data_dir, config->operands[0], print_notice, error)) return false;
     printf("the database of %s is in %s\n", config->data_dir, config->operands[0]);
     return true;
 }
