@@ -93,7 +93,7 @@ static bool needs_copy(const Store *store, const char *id) {
 static bool restore(Store *backup, Store *store, Error *error) {
     if (text_equals(backup->folder, store->folder))
         return error_set(error, ERROR_INVALID, "usage", "that is the data directory itself: to use a backup, serve it");
-    store_create_folders(store, error);
+    if (!store_require_data_directory(store, error) || !store_create_folders(store, error)) return false;
     json_auto_t *ids = list_resources(backup, error);
     for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++) {
         const char *id = json_string_value(json_array_get(ids, i));

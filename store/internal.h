@@ -67,6 +67,8 @@ void store_announce(const Store *store, const char *job, JobChange change);
 typedef enum { MISSING_DATABASE_REFUSED /* if there are files */, MISSING_DATABASE_CREATED } MissingDatabase;
 Store *store_lock(const char *folder, StoreLog *log, Error *error);
 bool store_start(Store *store, MissingDatabase policy, Error *error);
+/* Refuses a folder that was named by mistake, and whose scratch/ or pending/ store_start would empty. */
+bool store_require_data_directory(const Store *store, Error *error);
 bool store_create_folders(const Store *store, Error *error);
 /* An exclusive flock. `what` is for the error. */
 bool store_lock_descriptor(int descriptor, const char *what, Error *error);

@@ -69,7 +69,7 @@ bool maintenance_recover(const char *folder, const char *only, StoreLog *log, Er
     if (!store) return false;
     if (!path_exists(path_format("%s/%s", store->folder, RESOURCE_FOLDERS[RESOURCE_MODEL]).text))
         error_set(error, ERROR_NOT_FOUND, "not_a_store", "%s is no data directory: it has no models/", folder);
-    else if (store_start(store, MISSING_DATABASE_CREATED, error))
+    else if (store_require_data_directory(store, error) && store_start(store, MISSING_DATABASE_CREATED, error))
         add_rows(store, only, error);
     store_close(store);
     return !error_is_set(error);

@@ -106,18 +106,33 @@ Store *store_lock(const char *folder, StoreLog *log, Error *error) {
     return NULL;
 }
 
+static bool has_files(const Store *store, const char *folder, Error *error) {
+    FolderListing listing = folder_list(path_format("%s/%s", store->folder, folder).text, error);
+    int count = listing.count;
+    folder_listing_free(&listing);
+    return count > 0;
+}
+
 /* With a new database, the service would start empty beside a user's files, or empty the scratch/ of a folder that was
  * named by mistake. */
 static bool require_no_files(const Store *store, const char *lack, Error *error) {
-    for (size_t i = 0; i < COUNT_OF(FOLDERS) && !error_is_set(error); i++) {
-        FolderListing listing = folder_list(path_format("%s/%s", store->folder, FOLDERS[i]).text, error);
-        if (listing.count > 0)
+    for (size_t i = 0; i < COUNT_OF(FOLDERS) && !error_is_set(error); i++)
+        if (has_files(store, FOLDERS[i], error))
             error_set(error, ERROR_CONFLICT, "not_a_store",
                       "%s has files in %s/ but %s " DATABASE_FILE ": restore that with traind restore BACKUP, make a "
                       "new one for its datasets and models with traind recover, or choose another folder",
                       store->folder, FOLDERS[i], lack);
-        folder_listing_free(&listing);
-    }
+    return !error_is_set(error);
+}
+
+bool store_require_data_directory(const Store *store, Error *error) {
+    bool has_all_folders = true;
+    for (ResourceKind kind = 0; kind < RESOURCE_NONE; kind++)
+        has_all_folders &= path_exists(path_format("%s/%s", store->folder, RESOURCE_FOLDERS[kind]).text);
+    if (has_all_folders || path_exists(store->database_file.text)) return true;
+    if (has_files(store, SCRATCH_FOLDER, error) || has_files(store, PENDING_FOLDER, error))
+        error_set(error, ERROR_CONFLICT, "not_a_store",
+                  "%s is no data directory, and has other files: choose another folder", store->folder);
     return !error_is_set(error);
 }
 

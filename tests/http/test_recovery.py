@@ -142,6 +142,16 @@ class Restoring(RecoveryTest):
         server = self.start_server("--database-dir", self.folder / "disk", data=self.folder / "new")
         self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
 
+    def test_a_folder_that_is_named_by_mistake_loses_nothing(self):
+        self.command(self.start_server().data, "backup", self.folder / "backup")
+        project = self.folder / "project"
+        for name in ["models", "scratch"]:
+            (project / name).mkdir(parents=True)
+            (project / name / "notes.txt").write_text("an operator's own")
+        for arguments in [["restore", self.folder / "backup"], ["recover"], ["serve", "--listen=127.0.0.1:0"]]:
+            self.assertIn("choose another folder", self.command(project, *arguments, status=1))
+        self.assertEqual(len(list(project.rglob("*"))), 4)
+
     def test_a_database_copied_in_by_hand_is_not_spoilt_by_the_log_of_another(self):
         for journal_mode in ["DELETE", "WAL"]:  # as this release's backups are, and as those of 1.0.0 were
             shutil.rmtree(self.folder / "backup", ignore_errors=True)

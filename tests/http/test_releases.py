@@ -166,6 +166,20 @@ class Promises(ServiceTest):
             checked = traind("check", "--data-dir", folder / "data")
             self.assertEqual(checked.returncode, 0, checked.stdout + checked.stderr)
 
+    def test_the_upgrade_from_version_1_gives_each_name_its_history(self):
+        data = self.unpack(ROOT / "tests/releases/1.0.0") / "data"
+        with contextlib.closing(sqlite3.connect(data / "traind.db")) as database, database:
+            database.execute("INSERT INTO names VALUES ('rolled', 1, 2)")
+            database.execute(
+                "INSERT INTO versions SELECT 'rolled', serial, id, created_at FROM models WHERE serial <= 2"
+            )
+        self.assertEqual(traind("recover", "--data-dir", data).returncode, 0)  # it upgrades, and runs no job
+        with contextlib.closing(sqlite3.connect(data / "traind.db")) as database:
+            moves = "SELECT action, version, created_at IS NULL FROM name_history WHERE name = 'rolled' ORDER BY serial"
+            self.assertEqual(
+                database.execute(moves).fetchall(), [("publish", 1, 0), ("publish", 2, 0), ("rollback", 1, 1)]
+            )
+
     def assert_resumes(self, server, record):
         running, folded = record["running"], record["folded"]
         server.wait_for_step(running, server.job(running)["progress"]["step"] + 1)
