@@ -19,8 +19,11 @@ static void on_signal(int signal_number) {
 /* A signal that is ignored, as under nohup, stays so. */
 static void interrupt_on_signals(void) {
     static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
-        if (signal(SIGNALS[i], on_signal) == SIG_IGN) signal(SIGNALS[i], SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
+        struct sigaction old;
+        if (sigaction(SIGNALS[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(SIGNALS[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+    }
 }
 
 bool command_backup(const Config *config, Error *error) {
