@@ -1,7 +1,7 @@
 #include "engine/engine.h"
 
 #include "engine/devices/cpu/cpu.h"
-#include "engine/devices/cuda/loader.h"
+#include "engine/devices/cuda/gpu.h"
 #include "engine/setup/job_fields.h"
 #include "engine/spec/limits.h"
 
@@ -10,8 +10,8 @@ void engine_start(void) {
 }
 
 json_t *engine_describe_cpu(void) {
-    const Backend *cpu = cpu_backend(ELEMENT_FLOAT32);
-    return json_pack("{s:s, s:s}", "name", cpu->device, "kernels", cpu->kernels);
+    const Device *cpu = cpu_device();
+    return json_pack("{s:s, s:s}", "name", cpu->name, "kernels", cpu->kernels);
 }
 
 json_t *engine_survey_gpus(void) {

@@ -1,12 +1,19 @@
-/* How one number of a tensor is stored. The engine computes in the two floating types. */
+/* How one number of a tensor is stored. The engine computes in the two floating types, and holds ids and
+ * classes as int32. */
 #pragma once
+
+#include "engine/base/portable.h"
 
 #include <stdint.h>
 
 typedef enum { ELEMENT_FLOAT32, ELEMENT_FLOAT64, ELEMENT_UINT8, ELEMENT_INT32 } ElementType;
 
 static inline int64_t element_bytes(ElementType type) {
-    return type == ELEMENT_FLOAT64 ? 8 : type == ELEMENT_UINT8 ? 1 : 4;
+    switch (type) {
+    case ELEMENT_FLOAT64: return 8;
+    case ELEMENT_UINT8: return 1;
+    default: return 4;
+    }
 }
 
 static inline const char *element_name(ElementType type) {
@@ -14,7 +21,7 @@ static inline const char *element_name(ElementType type) {
     return NAMES[type];
 }
 
-static inline double element_get(ElementType type, const void *elements, int64_t index) {
+FORMULA double element_get(ElementType type, const void *elements, int64_t index) {
     switch (type) {
     case ELEMENT_FLOAT32: return (double)((const float *)elements)[index];
     case ELEMENT_FLOAT64: return ((const double *)elements)[index];

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/base/element.h"
-#include "engine/base/portable.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 /* Some rows of a table, named without copying them: a range of the table, or a range of a list of row numbers. */
@@ -38,6 +38,14 @@ typedef struct {
 
 FORMULA int64_t source_stride(const Source *source, int64_t width) {
     return source->stride ? source->stride : width;
+}
+
+/* An element of a dense source as an id or a class. A fraction is rounded down, and what can be no index is −1. */
+FORMULA int32_t source_index_at(const Source *source, int64_t at) {
+    double value = element_get(source->type, source->elements, at);
+    if (source->has_gaps && !(fabs(value) < INFINITY)) return 0;
+    value *= source->scale;
+    return value >= 0 && value <= INT32_MAX ? (int32_t)value : -1;
 }
 
 /* What a plan needs of a feed. */

@@ -6,22 +6,33 @@
 
 typedef enum { STATE_FLOAT32, STATE_FLOAT64, STATE_INT64 } StateType;
 
+typedef enum { STATE_TO_READ, STATE_TO_WRITE } StateAccess;
+
 typedef struct {
     const char *name;
     StateType type;
     int64_t count;
     void *elements;
+    /* For elements that are the host's copy of a device's, and else NULL; see state_fetch. */
+    void (*fetch)(void *owner, StateAccess access);
+    void *owner;
 } StateEntry;
 
-typedef struct {
+typedef struct State {
     Arena arena;
     StateEntry *entries;
     int count;
 } State;
 
 static inline void state_add(State *state, const char *name, StateType type, void *elements, int64_t count) {
-    const char *kept_name = arena_format(&state->arena, "%s", name);
-    *ARENA_PUSH(&state->arena, state->entries, state->count) = (StateEntry){kept_name, type, count, elements};
+    StateEntry entry = {arena_format(&state->arena, "%s", name), type, count, elements};
+    *ARENA_PUSH(&state->arena, state->entries, state->count) = entry;
+}
+
+/* Comes before the entries' elements are read or written. A device that fails sets the error that it was given. */
+static inline void state_fetch(const State *state, StateAccess access) {
+    for (int i = 0; i < state->count; i++)
+        if (state->entries[i].fetch) state->entries[i].fetch(state->entries[i].owner, access);
 }
 
 static inline void state_add_integer(State *state, const char *name, int64_t *integer) {

@@ -57,9 +57,14 @@ bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Data
     return report_absent(feed, warnings, error);
 }
 
+static ElementType dense_type(const Feed *feed, const FeatureGroup *group) {
+    bool holds_ids = group->encoder_count == 1 && group->encoders[0]->encoding == &TOKENS_ENCODING;
+    return holds_ids ? ELEMENT_INT32 : feed->needs.type;
+}
+
 static void encode_block(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count, double *inputs,
                          void *rows) {
-    ElementType type = feed->needs.type;
+    ElementType type = dense_type(feed, group);
     int64_t offset = 0, step_width = group_step_width(group);
     for (int i = 0; i < group->encoder_count; i++) {
         const Encoder *encoder = group->encoders[i];
@@ -89,7 +94,7 @@ static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, co
     if (lone && lone->encoding->read_in_place && lone->encoding->read_in_place(binding_of(feed, lone), first, source))
         return true;
     Mapping *room = &feed->rooms[dense_slot(index)];
-    ElementType type = feed->needs.type;
+    ElementType type = dense_type(feed, group);
     int64_t width = group_step_width(group), row_bytes = width * element_bytes(type);
     int64_t origin = first + 1 - group_steps(group), end = first + count;
     int64_t block = size_max(1, size_min(end - origin, BLOCK_ELEMENTS / width));

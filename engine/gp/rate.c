@@ -24,7 +24,7 @@ static const Plan *plan_flat_mean(const Setup *setup, Graph *graph) {
     covariance.variance = op_positive(graph, variable_named(graph, "gp/variance"));
     Value *factor = op_cholesky(graph, op_covariance(graph, NULL, covariance));
     Value *levels = op_broadcast(graph, graph_input(graph, 0, SHAPE(1), false), SHAPE(shape_last(factor->shape)));
-    return plan_create(graph, cpu_backend(graph->variables->type), op_triangular_solve(graph, levels, factor), 1);
+    return plan_create(graph, cpu_device(), op_triangular_solve(graph, levels, factor), 1);
 }
 
 static bool set_flat_mean(const Setup *setup, double level, void *values, Error *error) {
@@ -34,13 +34,15 @@ static bool set_flat_mean(const Setup *setup, double level, void *values, Error 
     const Plan *plan = plan_flat_mean(setup, &(Graph){&arena, table});
     double *whitened = arena_alloc(&arena, (size_t)mean->count, sizeof *whitened);
     Team *team = team_create(1, error);
-    Executor *executor = team ? executor_create(plan, team, (FlatBuffers){values}, error) : NULL;
+    FlatBuffer *variables = flat_wrap(plan->device, table, values, error);
+    Executor *executor = team ? executor_create(plan, team, variables, error) : NULL;
     bool is_ready = executor != NULL;
     if (is_ready)
         executor_run(executor, &(Pass){&(Source){ELEMENT_FLOAT64, &level, 1}, {.count = 1}, .results = whitened});
     for (int64_t i = 0; i < mean->count; i++)
         variable_set(table, mean, values, i, whitened[i]);
     executor_free(executor);
+    flat_free(variables);
     team_free(team);
     arena_free(&arena);
     return is_ready;

@@ -51,7 +51,7 @@ static bool draw_from(const Setup *setup, RowSet rows, int64_t most, Sample *sam
         end = size_max(end, row_set_at(rows, i) + 1);
     Predictor *reader = predictor_plan(&setup->design, GP_INPUT_NODE, rows.count, 1);
     Feed feed = {0};
-    bool is_ready = predictor_start(reader, NULL, NULL, 1, error) &&
+    bool is_ready = predictor_start(reader, NULL, 1, error) &&
                     feed_open(&feed, &setup->design.features, reader->plan->needs, setup->table.dataset, NULL, error) &&
                     feed_encode(&feed, 0, end, setup->environment->scratch_folder, error);
     Collector collector = {sample, most, memory_alloc(2 * (size_t)most, sizeof(uint64_t))};

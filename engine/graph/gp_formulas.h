@@ -137,3 +137,11 @@ FORMULA real expected_loss(Likelihood likelihood, const real *marginals, int64_t
     if (slopes && likelihood == LIKELIHOOD_GAUSSIAN) slopes[width - 1] = by_noise;
     return loss;
 }
+
+/* For a row of OP_EXPECTED_LOSS's operands. Its targets are int32 classes for a softmax, and else [rows, latents]. */
+FORMULA real row_expected_loss(Likelihood likelihood, const real *marginals, int64_t width, const void *targets,
+                               int64_t row, real offset, real *slopes) {
+    if (likelihood == LIKELIHOOD_SOFTMAX)
+        return softmax_expectation(marginals, width / 2, ((const int32_t *)targets)[row], slopes);
+    return expected_loss(likelihood, marginals, width, (const real *)targets + row * (width / 2), offset, slopes);
+}

@@ -14,7 +14,8 @@ Value *op_positive(Graph *graph, Value *x) {
 
 Value *op_covariance(Graph *graph, Value *x, Covariance covariance) {
     int64_t points = covariance.points->shape.sizes[0];
-    Value *matrix = x ? graph_rows(graph, x, SHAPE(points)) : graph_whole(graph, SHAPE(points, points));
+    Value *matrix =
+        x ? graph_rows(graph, x, SHAPE(points)) : graph_whole(graph, covariance.points, SHAPE(points, points));
     return graph_emit(graph, (Op){OP_COVARIANCE,
                                   .inputs = {x, covariance.points, covariance.lengthscales, covariance.variance},
                                   .outputs = {matrix}, .attributes.covariance = covariance.kind});
@@ -83,6 +84,7 @@ void divergence_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs)
 
 Value *op_expected_loss(Graph *graph, Likelihood likelihood, Value *marginals, Value *target, Value *weight,
                         Value *offset) {
+    if (likelihood == LIKELIHOOD_SOFTMAX) target = op_read_as(graph, target, ELEMENT_INT32);
     return graph_emit(graph, (Op){OP_EXPECTED_LOSS, .inputs = {marginals, target, weight, offset},
                                   .outputs = {graph_sums(graph, SHAPE(1)), graph_like(graph, marginals)},
                                   .attributes.likelihood = likelihood});

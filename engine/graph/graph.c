@@ -6,23 +6,29 @@ static Value *add_value(Graph *graph, Value value) {
     Value *added = arena_alloc(graph->arena, 1, sizeof *added);
     *added = value;
     added->id = graph->value_count++;
-    added->type = graph->variables->type;
     return added;
 }
 
 Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse) {
-    return add_value(graph,
-                     (Value){.role = VALUE_INPUT, .slot = slot, .shape = shape, .per_row = 1, .is_sparse = is_sparse});
+    return add_value(graph, (Value){.role = VALUE_INPUT,
+                                    .slot = slot,
+                                    .type = graph->variables->type,
+                                    .shape = shape,
+                                    .per_row = 1,
+                                    .is_sparse = is_sparse});
 }
 
 Value *graph_constant(Graph *graph, Shape shape, const double *elements) {
     graph->constant_elements += shape_count(shape);
-    return add_value(graph, (Value){.role = VALUE_CONSTANT, .shape = shape, .constant = elements});
+    return add_value(
+        graph, (Value){.role = VALUE_CONSTANT, .type = graph->variables->type, .shape = shape, .constant = elements});
 }
 
 Value *graph_variable(Graph *graph, int index) {
-    return add_value(graph,
-                     (Value){.role = VALUE_VARIABLE, .slot = index, .shape = graph->variables->items[index].shape});
+    return add_value(graph, (Value){.role = VALUE_VARIABLE,
+                                    .slot = index,
+                                    .type = graph->variables->type,
+                                    .shape = graph->variables->items[index].shape});
 }
 
 Value *graph_direction(Graph *graph, int index) {
@@ -32,17 +38,16 @@ Value *graph_direction(Graph *graph, int index) {
 }
 
 Value *graph_rows(Graph *graph, const Value *like, Shape shape) {
-    return add_value(graph, (Value){.shape = shape, .per_row = like->per_row, .spans_batch = like->spans_batch});
+    return add_value(
+        graph, (Value){.type = like->type, .shape = shape, .per_row = like->per_row, .spans_batch = like->spans_batch});
 }
 
-Value *graph_whole(Graph *graph, Shape shape) {
-    return add_value(graph, (Value){.shape = shape});
+Value *graph_whole(Graph *graph, const Value *like, Shape shape) {
+    return add_value(graph, (Value){.type = like->type, .shape = shape});
 }
 
 Value *graph_sums(Graph *graph, Shape shape) {
-    Value *sums = graph_whole(graph, shape);
-    sums->type = ELEMENT_FLOAT64;
-    return sums;
+    return add_value(graph, (Value){.type = ELEMENT_FLOAT64, .shape = shape});
 }
 
 Value *graph_emit(Graph *graph, Op op) {

@@ -60,15 +60,17 @@ typedef struct {
     int lanes;        /* that its values are cut for; 0 if any number may run it */
 } Graph;
 
+/* Inputs and constants start with the type of the variables; see op_read_as. */
 Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse);
 /* `elements` must live as long as the graph. */
 Value *graph_constant(Graph *graph, Shape shape, const double *elements);
 Value *graph_variable(Graph *graph, int index);
 Value *graph_direction(Graph *graph, int index);
 
-/* Outputs for graph_emit: one with the rows of `like`, one that has no rows, and float64 sums that have none. */
+/* Outputs for graph_emit: one with the type and the rows of `like`, one with its type and no rows, and float64 sums
+ * that have no rows. */
 Value *graph_rows(Graph *graph, const Value *like, Shape shape);
-Value *graph_whole(Graph *graph, Shape shape);
+Value *graph_whole(Graph *graph, const Value *like, Shape shape);
 Value *graph_sums(Graph *graph, Shape shape);
 
 /* Appends the op, and returns its first output. */
@@ -78,6 +80,14 @@ static inline Value *graph_like(Graph *graph, const Value *like) {
     Value *value = graph_rows(graph, like, like->shape);
     value->cut = like->cut;
     return value;
+}
+
+/* The type in which an op computes, and so the kernel that runs it: that of its first floating input. */
+static inline ElementType op_float_type(const Op *op) {
+    int input = 0;
+    while (!op->inputs[input] || op->inputs[input]->type == ELEMENT_INT32)
+        input++;
+    return op->inputs[input]->type;
 }
 
 typedef struct {

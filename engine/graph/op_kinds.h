@@ -19,8 +19,8 @@ typedef enum {
     OP_MATMUL_KERNEL_GRAD, /* x?, dz, sparse? → dkernel */
     OP_COLUMN_SUM,         /* x → its sum over all but the last axis */
     OP_DENSIFY,            /* x?, sparse → [x, sparse] */
-    OP_EMBED,              /* ids, table → rows of the table; an id outside it gives zeros */
-    OP_EMBED_GRAD,         /* ids, dy → dtable */
+    OP_EMBED,              /* int32 ids, table → rows of the table; an id outside it gives zeros */
+    OP_EMBED_GRAD,         /* int32 ids, dy → dtable */
 
     OP_ACTIVATION,      /* x → y */
     OP_ACTIVATION_GRAD, /* dy, y or x (see activation_needs_input) → dx */
@@ -69,7 +69,7 @@ typedef enum {
     OP_TRIANGULAR_SOLVE_GRAD, /* dy, C, y → dx, dC */
     OP_MARGINALS, /* a, mean, root S, variance, noise? → [aᵀ·mean…, variance − ‖a‖² + ‖Sᵀa‖²…, noise?], Sᵀa… */
     OP_MARGINALS_GRAD, /* a, mean, root, variance, Sᵀa…, dy → da, dmean, droot, dvariance */
-    OP_DIVERGENCE,     /* mean, root → the slice's share of factor·KL(N(mean, S·Sᵀ) ‖ N(0, I)), dmean, droot */
+    OP_DIVERGENCE,     /* mean, root → the chunk's share of factor·KL(N(mean, S·Sᵀ) ‖ N(0, I)), dmean, droot */
     OP_EXPECTED_LOSS,  /* marginals, target, weight?, offset? → the lane's share of −mean E[log p], dmarginals */
 
     OP_KIND_COUNT
@@ -99,9 +99,13 @@ typedef enum {
     LOSS_HUBER,
     LOSS_POISSON,
     LOSS_LOGISTIC,    /* the target is 0 or 1 */
-    LOSS_SOFTMAX,     /* the target is a class's index */
+    LOSS_SOFTMAX,     /* the target is a class's index, as int32 */
     LOSS_ONE_VS_REST, /* likewise */
 } LossKind;
+
+static inline bool loss_takes_classes(LossKind loss) {
+    return loss == LOSS_SOFTMAX || loss == LOSS_ONE_VS_REST;
+}
 
 typedef enum { COVARIANCE_RBF, COVARIANCE_MATERN12, COVARIANCE_MATERN32, COVARIANCE_MATERN52 } CovarianceKind;
 
@@ -110,7 +114,7 @@ typedef enum {
     LIKELIHOOD_POISSON,
     LIKELIHOOD_PROBIT,          /* the target is 0 or 1, and the latent function speaks for 1 */
     LIKELIHOOD_PROBIT_OF_FIRST, /* it speaks for 0 */
-    LIKELIHOOD_SOFTMAX,         /* the target is a class's index */
+    LIKELIHOOD_SOFTMAX,         /* the target is a class's index, as int32 */
 } Likelihood;
 
 typedef enum { CELL_SIMPLE, CELL_LSTM, CELL_GRU } CellKind;

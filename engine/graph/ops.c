@@ -2,6 +2,8 @@
 
 #include "engine/base/memory.h"
 
+#include <assert.h>
+
 Value *op_view(Graph *graph, Value *x, int64_t per_row, Shape shape) {
     if (per_row == x->per_row && shape_equals(shape, x->shape)) return x;
     Value *view = graph_rows(graph, x, shape);
@@ -11,6 +13,15 @@ Value *op_view(Graph *graph, Value *x, int64_t per_row, Shape shape) {
 
 Value *op_reshape(Graph *graph, Value *x, Shape shape) {
     return op_view(graph, x, x->per_row, shape);
+}
+
+Value *op_read_as(Graph *graph, Value *x, ElementType type) {
+    if (x->type == type) return x;
+    const Value *input = value_input_behind(x);
+    assert(input && !input->is_sparse);
+    Value *converted = graph_input(graph, input->slot, input->shape, false);
+    converted->type = type;
+    return op_view(graph, converted, x->per_row, x->shape);
 }
 
 Value *op_all_reduce(Graph *graph, Value *sums) {
@@ -30,7 +41,7 @@ Value *op_matmul(Graph *graph, Value *x, Value *sparse, Value *kernel, Value *bi
 }
 
 Value *op_column_sum(Graph *graph, Value *x) {
-    Value *sums = graph_whole(graph, SHAPE(shape_last(x->shape)));
+    Value *sums = graph_whole(graph, x, SHAPE(shape_last(x->shape)));
     sums->cut = x->cut;
     return graph_emit(graph, (Op){OP_COLUMN_SUM, .inputs = {x}, .outputs = {sums}});
 }
@@ -43,7 +54,10 @@ Value *op_densify(Graph *graph, Value *x, Value *sparse) {
 Value *op_embed(Graph *graph, Value *ids, Value *table) {
     Shape shape = ids->shape;
     shape.sizes[shape.rank++] = shape_last(table->shape);
-    return graph_emit(graph, (Op){OP_EMBED, .inputs = {ids, table}, .outputs = {graph_rows(graph, ids, shape)}});
+    ids = op_read_as(graph, ids, ELEMENT_INT32);
+    Value *y = graph_rows(graph, ids, shape);
+    y->type = table->type;
+    return graph_emit(graph, (Op){OP_EMBED, .inputs = {ids, table}, .outputs = {y}});
 }
 
 static Value *emit_elementwise(Graph *graph, OpKind kind, Value *a, Value *b, OpAttributes attributes) {
@@ -153,6 +167,7 @@ Value *op_recurrent(Graph *graph, Value *projected, Value *kernel, Value *bias, 
 }
 
 static Value *emit_loss(Graph *graph, Op op, LossKind loss) {
+    if (loss_takes_classes(loss)) op.inputs[1] = op_read_as(graph, op.inputs[1], ELEMENT_INT32);
     op.outputs[0] = graph_sums(graph, SHAPE(1));
     op.outputs[1] = graph_like(graph, op.inputs[0]);
     op.attributes.loss = loss;

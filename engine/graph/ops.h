@@ -6,6 +6,8 @@
 Value *op_reshape(Graph *graph, Value *x, Shape shape);
 /* Also moves axes into the rows or out of them. */
 Value *op_view(Graph *graph, Value *x, int64_t per_row, Shape shape);
+/* A dense input, or a view of one, in another type. It is converted as its rows are gathered, so it takes no op. */
+Value *op_read_as(Graph *graph, Value *x, ElementType type);
 Value *op_all_reduce(Graph *graph, Value *sums);
 Value *op_all_gather(Graph *graph, Value *x);
 
@@ -13,6 +15,7 @@ Value *op_all_gather(Graph *graph, Value *x);
 Value *op_matmul(Graph *graph, Value *x, Value *sparse, Value *kernel, Value *bias);
 Value *op_column_sum(Graph *graph, Value *x);
 Value *op_densify(Graph *graph, Value *x, Value *sparse);
+/* The ids are an input or a view of one, and are read as int32. */
 Value *op_embed(Graph *graph, Value *ids, Value *table);
 
 Value *op_activation(Graph *graph, Value *x, Activation activation);
@@ -47,6 +50,7 @@ Value *op_layer_norm(Graph *graph, Value *x, Value *gamma, Value *beta, double e
 /* `projected` is [steps, gates·units]. Only a GRU has a bias here. Steps whose mask is 0 are skipped. */
 Value *op_recurrent(Graph *graph, Value *projected, Value *kernel, Value *bias, Value *mask, Recurrence recurrence);
 
+/* A target of classes is an input, and is read as int32. */
 Value *op_loss(Graph *graph, LossKind loss, Value *z, Value *target, Value *weight);
 /* Stands in for the loss: its "gradient" by z is the loss's second derivative times u. */
 Value *op_loss_curvature(Graph *graph, LossKind loss, Value *z, Value *target, Value *weight, Value *u);

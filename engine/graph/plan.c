@@ -1,7 +1,6 @@
 #include "engine/graph/plan.h"
 
 #include "engine/base/memory.h"
-#include "engine/graph/accelerator.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/split.h"
 
@@ -10,7 +9,7 @@
 
 /* Every chunk reads all the variables and writes all their gradients, so a chunk's own memory may be a few times
  * theirs before it is worth cutting. */
-enum { MOST_CHUNK_ROWS = 256, CHUNK_BYTES = 1 << 20, CHUNK_BYTES_PER_VARIABLE_BYTE = 2, FOREVER = INT_MAX };
+enum { CHUNK_BYTES_PER_VARIABLE_BYTE = 2, FOREVER = INT_MAX };
 
 static bool is_wanted(const Plan *plan, const Op *op, const bool *is_read) {
     const OpTraits *traits = &OP_TRAITS[op->kind];
@@ -182,15 +181,14 @@ static void place_values(Plan *plan, int64_t capacity) {
     int *last_use = find_last_uses(plan);
     Allotter allotter = {.gaps = memory_alloc((size_t)plan->value_count + 1, sizeof(Gap))};
     for (int id = 0; id < plan->value_count; id++) {
-        const Value *value = plan->values[id];
-        if (value && value->id == id && is_placed_first(value))
-            plan->offsets[id] = allot(&allotter, bytes_of(plan, value));
+        const Value *value = plan_owner(plan, id);
+        if (value && is_placed_first(value)) plan->offsets[id] = allot(&allotter, bytes_of(plan, value));
     }
     int64_t scratch_bytes = 0;
     for (int i = 0; i < plan->op_count; i++) {
         place_op(plan, &allotter, last_use, i);
-        if (allotter.end < SIZE_HUGE)
-            scratch_bytes = size_max(scratch_bytes, plan->backend->scratch_bytes(plan->ops[i], capacity));
+        if (plan->device->scratch_bytes && allotter.end < SIZE_HUGE)
+            scratch_bytes = size_max(scratch_bytes, plan->device->scratch_bytes(plan->device, plan->ops[i], capacity));
     }
     plan->scratch_offset = allotter.end;
     plan->workspace_bytes = size_add(allotter.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
@@ -221,10 +219,10 @@ static int64_t least_chunk_rows(const Plan *plan) {
     return 1;
 }
 
-Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows) {
+Plan *plan_create(const Graph *graph, const Device *device, const Value *result, int64_t rows) {
     Plan *plan = arena_alloc(graph->arena, 1, sizeof *plan);
     *plan =
-        (Plan){.backend = backend, .variables = graph->variables, .result = result, .value_count = graph->value_count};
+        (Plan){.device = device, .variables = graph->variables, .result = result, .value_count = graph->value_count};
     plan->values = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->values);
     plan->offsets = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->offsets);
     plan->cuts = arena_alloc(graph->arena, (size_t)graph->variables->count, sizeof *plan->cuts);
@@ -235,14 +233,17 @@ Plan *plan_create(const Graph *graph, const Backend *backend, const Value *resul
     for (int i = 0; i < plan->op_count; i++)
         plan->flops_per_row += estimate_flops(plan->ops[i]);
 
-    const Accelerator *accelerator = backend->accelerator;
-    int64_t most_rows = accelerator ? accelerator->most_chunk_rows : MOST_CHUNK_ROWS;
-    int64_t budget = size_max(accelerator ? accelerator->most_chunk_bytes : CHUNK_BYTES,
+    int64_t budget = size_max(device->most_chunk_bytes,
                               size_multiply(variables_bytes(graph->variables), CHUNK_BYTES_PER_VARIABLE_BYTE));
-    place_values(plan, plan->spans_rows ? rows : size_min(rows, most_rows));
+    place_values(plan, plan->spans_rows ? rows : size_min(rows, device->most_chunk_rows));
     if (!plan->spans_rows && plan->scratch_offset > budget)
         place_values(plan, size_divide_up(plan->capacity, size_divide_up(plan->scratch_offset, budget)));
     int64_t least_rows = size_min(rows, least_chunk_rows(plan));
     if (plan->capacity < least_rows) place_values(plan, least_rows);
     return plan;
+}
+
+double plan_pass_seconds(const Plan *plan, Speed speed, int64_t rows, int lanes) {
+    double arithmetic = plan->flops_per_row * (double)rows / (speed.flops_per_second * lanes);
+    return arithmetic + speed.seconds_per_op * plan->op_count + speed.seconds_per_pass;
 }

@@ -2,10 +2,10 @@
  * any number of rows up to its capacity, and knows its memory before any is allocated. */
 #pragma once
 
-#include "engine/graph/backend.h"
+#include "engine/graph/device.h"
 
 typedef struct {
-    const Backend *backend;
+    const Device *device;
     const VariableTable *variables;
     const Value *result; /* NULL for a plan that gives the loss and its gradient */
     const Op **ops;
@@ -26,4 +26,12 @@ typedef struct {
 
 /* For a lane that gets up to `rows` rows at once. Where it can, the plan takes them in smaller chunks, which stay in
  * cache and bound the memory. It lives in the graph's arena. */
-Plan *plan_create(const Graph *graph, const Backend *backend, const Value *result, int64_t rows);
+Plan *plan_create(const Graph *graph, const Device *device, const Value *result, int64_t rows);
+/* A rough time for a pass over so many rows, on a device of that speed. */
+double plan_pass_seconds(const Plan *plan, Speed speed, int64_t rows, int lanes);
+
+/* The value with this id, if the plan uses it and it has memory of its own; else NULL. */
+static inline const Value *plan_owner(const Plan *plan, int id) {
+    const Value *value = plan->values[id];
+    return value && value->id == id ? value : NULL;
+}

@@ -23,7 +23,22 @@ Value value_in_lane(const Value *value, int lane, int lanes) {
     return part;
 }
 
-static void rearrange_kernel(const Plan *plan, const Variable *kernel, Arrangement wanted, void *buffer, char *room) {
+struct LaneOrder {
+    const Plan *plan;
+    char room[]; /* for any one variable */
+};
+
+LaneOrder *lane_order_create(const Plan *plan, Error *error) {
+    LaneOrder *order = memory_try_alloc((int64_t)sizeof *order + variables_bytes(plan->variables), 1, error);
+    if (order) order->plan = plan;
+    return order;
+}
+
+void lane_order_free(LaneOrder *order) {
+    free(order);
+}
+
+static void reorder_kernel(const Plan *plan, const Variable *kernel, ElementOrder wanted, void *buffer, char *room) {
     int64_t size = element_bytes(plan->variables->type), rows = kernel->shape.sizes[0],
             units = shape_last(kernel->shape);
     char *elements = variable_in(plan->variables, kernel, buffer);
@@ -37,10 +52,11 @@ static void rearrange_kernel(const Plan *plan, const Variable *kernel, Arrangeme
     }
 }
 
-void split_rearrange(const Plan *plan, Arrangement wanted, void *buffer, void *room) {
+void split_reorder(LaneOrder *order, ElementOrder wanted, void *buffer) {
+    const Plan *plan = order->plan;
     for (int i = 0; i < plan->variables->count; i++)
         if (plan->cuts[i] == CUT_LAST_AXIS && plan->variables->items[i].shape.rank == 2)
-            rearrange_kernel(plan, &plan->variables->items[i], wanted, buffer, room);
+            reorder_kernel(plan, &plan->variables->items[i], wanted, buffer, order->room);
 }
 
 const Op **ops_in_lane(const Op *const *ops, int count, int lane, int lanes, Arena *arena) {
@@ -135,6 +151,7 @@ static Value *with_all_rows(Graph *graph, Value *x) {
     const Value *input = value_input_behind(x);
     if (!input) return op_all_gather(graph, x);
     Value *whole = graph_input(graph, input->slot, x->shape, input->is_sparse);
+    whole->type = input->type;
     whole->spans_batch = true;
     return whole;
 }

@@ -19,7 +19,10 @@ const Op **ops_in_lane(const Op *const *ops, int count, int lane, int lanes, Are
 
 /* A split plan wants each lane's columns of a kernel to lie together: were they interleaved with another's, each core
  * would prefetch the other's cache lines. */
-typedef enum { AS_DECLARED, BY_LANE } Arrangement;
+typedef struct LaneOrder LaneOrder;
+typedef enum { AS_DECLARED, BY_LANE } ElementOrder;
 
-/* Turns a flat buffer from the other arrangement into the wanted one. `room` is as large as the buffer. */
-void split_rearrange(const Plan *plan, Arrangement wanted, void *buffer, void *room);
+LaneOrder *lane_order_create(const Plan *plan, Error *error);
+void lane_order_free(LaneOrder *order);
+/* Turns a flat buffer, in place, from the other order into the wanted one. */
+void split_reorder(LaneOrder *order, ElementOrder wanted, void *buffer);

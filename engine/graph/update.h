@@ -1,8 +1,11 @@
-/* One step's work on one run of elements, as a back end gets it. update_formulas.h says what is done with it. */
+/* What an optimizer tells a device about a step, and what the device reports back. update_formulas.h has the
+ * arithmetic. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "engine/base/portable.h"
+#include "engine/graph/variables.h"
+
+#include <math.h>
 
 /* Each with the number of state buffers that it keeps. Several named rules may share one formula. */
 /* clang-format off */
@@ -48,26 +51,60 @@ typedef struct {
 } StepCoefficients;
 #undef AS_MEMBER
 
-/* The buffers are flat ones, and the span is the same part of each. */
+/* How one variable is updated in every step, like the options of a parameter group in PyTorch. */
 typedef struct {
-    int64_t offset, count;
-    void *weights;
-    void *const *copies; /* they get the new weights too; one of them may be `weights` */
-    int copy_count;
-    void *const *gradients; /* they are summed in order */
-    int gradient_count;
-    void *states[RULE_MAX_STATES];
-    const void *anchor; /* may be NULL where `pull` is 0 */
-    RuleFormula formula;
-    bool is_plain; /* only the rule and decay_l2 apply, and of the sums only `largest` is wanted */
-    StepCoefficients coefficients;
-} UpdateSpan;
+    double multiplier; /* of the rate */
+    Penalty in_loss;   /* l1·Σ|w| + l2·Σw², from the layer's regularizer and the spec's l2 */
+    Penalty decay;     /* decoupled weight decay, before its scale */
+    double shrinkage;  /* the spec's l1, which soft-thresholds the weight after the step */
+    double pull;       /* the proximal term's mu */
+} UpdateOptions;
 
-/* `settle_gradient` leaves the sum of the gradients, penalised and clipped by value, in the first of them, and sets
- * `gradient_squares`. `update` does all that on the way unless it is told otherwise, moves the weights, and sets the
- * other members. */
+/* What the rule and the schedule make of one step, for all variables. None of it depends on the gradient. */
 typedef struct {
-    double gradient_squares;
-    double magnitudes, squares, anchor_squares; /* of the weights before the step */
-    double largest;                             /* magnitude after it; NaN if there is one */
-} UpdateSums;
+    RuleFormula formula;
+    StepCoefficients coefficients; /* but for those that a variable's options give */
+    double decay_scale;            /* 0 where the rate scales the decay */
+    bool is_at_restart;            /* of the schedule; it is only passed on to the outcome */
+    bool is_settled;               /* see executor_settle */
+} StepSettings;
+
+typedef struct {
+    double learning_rate; /* before multipliers */
+    bool is_at_restart;
+    double loss, penalty; /* of the variables as they were before the step */
+    bool exceeds_limit;   /* after the step, a weight is beyond the rule's limit or a variable is not finite */
+} StepOutcome;
+
+FORMULA StepCoefficients variable_coefficients(const StepSettings *settings, const UpdateOptions *options) {
+    StepCoefficients step = settings->coefficients;
+    step.rate *= options->multiplier;
+    step.penalty_l1 = settings->is_settled ? 0 : options->in_loss.l1;
+    step.penalty_l2 = settings->is_settled ? 0 : 2 * options->in_loss.l2;
+    if (settings->is_settled) step.clip_value = INFINITY;
+    double decay_scale = settings->decay_scale ? settings->decay_scale : step.rate;
+    step.decay_l1 = decay_scale * options->decay.l1;
+    step.decay_l2 = decay_scale * options->decay.l2;
+    step.shrinkage = step.rate * options->shrinkage;
+    step.pull = options->pull;
+    return step;
+}
+
+/* The factor that brings a gradient with this sum of squares within the norm. */
+FORMULA double clipping_scale(double squares, double clip_norm) {
+    return sqrt(squares) > clip_norm ? clip_norm / sqrt(squares) : 1;
+}
+
+/* Of some weights w: Σ|w|, Σw² and Σ(w − anchor)². */
+typedef struct {
+    double magnitudes, squares, anchor_squares;
+} WeightSums;
+
+FORMULA bool options_have_penalty(const UpdateOptions *options) {
+    return options->in_loss.l1 > 0 || options->in_loss.l2 > 0 || options->shrinkage > 0 || options->pull > 0;
+}
+
+FORMULA double options_penalty(const UpdateOptions *options, WeightSums sums) {
+    return (options->in_loss.l1 + options->shrinkage) * sums.magnitudes + options->in_loss.l2 * sums.squares +
+           options->pull / 2 * sums.anchor_squares;
+}

@@ -1,7 +1,6 @@
 #include "engine/models/model_file.h"
 
 #include "engine/base/memory.h"
-#include "engine/devices/cpu/cpu.h"
 
 static const char RECORD_KEY[] = "traind";
 
@@ -66,8 +65,7 @@ static bool load_variables(Model *model, Error *error) {
     if (table->count != model->file.count) return refuse(error, "its tensors", "are not those of its layers");
     for (int pass = 0; pass < 2; pass++) {
         /* Nothing is allocated until the file has shown that it holds what its layers claim. */
-        if (pass == 1 && !(model->variables = cpu_backend(table->type)->allocate(variables_bytes(table), error)))
-            return false;
+        if (pass == 1 && !(model->variables = memory_map(variables_bytes(table), error))) return false;
         for (const Tensor *tensor = model->file.tensors; tensor < model->file.tensors + model->file.count; tensor++) {
             const Variable *variable = variables_find(table, tensor->name);
             if (!variable || !shape_equals(variable->shape, tensor->shape) ||
@@ -124,7 +122,7 @@ void model_free(Model *model) {
     }
     pthread_mutex_destroy(&model->idle->mutex);
     free(model->idle);
-    cpu_backend(model->design.variables.type)->release(model->variables, variables_bytes(&model->design.variables));
+    memory_unmap(model->variables, variables_bytes(&model->design.variables));
     json_decref(model->schema_by_column);
     design_close(&model->design);
     safetensors_close(&model->file);
@@ -154,7 +152,7 @@ Predictor *model_borrow_predictor(const Model *model, int node, int64_t rows, in
     int lanes = is_shared || threads < 1 ? 1 : threads;
     predictor = predictor_plan(&model->design, node, is_shared ? SHARED_PREDICTOR_ROWS : rows, lanes);
     predictor->is_shared = is_shared;
-    if (predictor_start(predictor, model->variables, NULL, lanes, error)) return predictor;
+    if (predictor_start(predictor, model->variables, lanes, error)) return predictor;
     predictor_free(predictor);
     return NULL;
 }

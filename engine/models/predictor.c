@@ -6,10 +6,10 @@
 enum { MOST_BLOCK_ROWS = 4096, MOST_BLOCK_ELEMENTS = 1 << 20 };
 
 Predictor *predictor_plan(const Design *design, int node, int64_t rows, int lanes) {
-    return predictor_plan_on(cpu_backend(design->variables.type), design, node, rows, lanes);
+    return predictor_plan_on(cpu_device(), design, node, rows, lanes);
 }
 
-Predictor *predictor_plan_on(const Backend *backend, const Design *design, int node, int64_t rows, int lanes) {
+Predictor *predictor_plan_on(const Device *device, const Design *design, int node, int64_t rows, int lanes) {
     Predictor *predictor = memory_alloc(1, sizeof *predictor);
     Graph graph;
     const Value *result = design_build(design, (GraphRequest){BUILD_INFERENCE, node}, &predictor->arena, &graph);
@@ -18,7 +18,7 @@ Predictor *predictor_plan_on(const Backend *backend, const Design *design, int n
         widest = size_max(widest, design->features.groups[i].dense_width);
     predictor->block_rows =
         size_max(1, size_min(rows, size_min(MOST_BLOCK_ROWS, size_max(lanes, MOST_BLOCK_ELEMENTS / widest))));
-    predictor->plan = plan_create(&graph, backend, result, size_divide_up(predictor->block_rows, lanes));
+    predictor->plan = plan_create(&graph, device, result, size_divide_up(predictor->block_rows, lanes));
     return predictor;
 }
 
@@ -27,20 +27,32 @@ int64_t predictor_memory_bytes(const Predictor *predictor, int lanes) {
                     predictor->block_rows * predictor->width * (int64_t)sizeof(double));
 }
 
-bool predictor_start(Predictor *predictor, void *variables, Team *team, int lanes, Error *error) {
-    if (!team && !(team = predictor->own_team = team_create(lanes, error))) return false;
+bool predictor_start_on(Predictor *predictor, FlatBuffer *variables, Team *team, Error *error) {
     predictor->team = team;
     predictor->outputs = memory_try_alloc(predictor->block_rows * predictor->width, sizeof(double), error);
-    if (predictor->outputs)
-        predictor->executor = executor_create(predictor->plan, team, (FlatBuffers){variables}, error);
+    if (predictor->outputs) predictor->executor = executor_create(predictor->plan, team, variables, error);
     return predictor->executor != NULL;
+}
+
+bool predictor_start(Predictor *predictor, void *variables, int lanes, Error *error) {
+    const Plan *plan = predictor->plan;
+    return (predictor->own_team = team_create(lanes, error)) &&
+           (predictor->own_variables = flat_wrap(plan->device, plan->variables, variables, error)) &&
+           predictor_start_on(predictor, predictor->own_variables, predictor->own_team, error);
+}
+
+void predictor_stop(Predictor *predictor) {
+    executor_free(predictor->executor);
+    free(predictor->outputs);
+    predictor->executor = NULL;
+    predictor->outputs = NULL;
 }
 
 void predictor_free(Predictor *predictor) {
     if (!predictor) return;
-    executor_free(predictor->executor);
+    predictor_stop(predictor);
+    flat_free(predictor->own_variables);
     team_free(predictor->own_team);
-    free(predictor->outputs);
     arena_free(&predictor->arena);
     free(predictor);
 }

@@ -12,6 +12,7 @@ typedef struct Predictor {
     int64_t block_rows; /* the most that one run takes */
     /* Once it has started: */
     Team *team, *own_team;
+    FlatBuffer *own_variables;
     Executor *executor;
     double *outputs;
     /* For a model that keeps it between requests: */
@@ -21,11 +22,14 @@ typedef struct Predictor {
 
 /* Plans it for a node, or for NO_LAYER the link's input, and for about so many rows in all. It allocates little. */
 Predictor *predictor_plan(const Design *design, int node, int64_t rows, int lanes);
-/* Likewise, but not on the CPU's back end. */
-Predictor *predictor_plan_on(const Backend *backend, const Design *design, int node, int64_t rows, int lanes);
+/* Likewise, but on any device. */
+Predictor *predictor_plan_on(const Device *device, const Design *design, int node, int64_t rows, int lanes);
 int64_t predictor_memory_bytes(const Predictor *predictor, int lanes);
-/* It borrows the variables and the team; given no team, it makes one of `lanes`. */
-bool predictor_start(Predictor *predictor, void *variables, Team *team, int lanes, Error *error);
+/* It borrows the host's variables, and makes a team of `lanes`. */
+bool predictor_start(Predictor *predictor, void *variables, int lanes, Error *error);
+/* It borrows both until it is stopped, and reads the variables where they are. */
+bool predictor_start_on(Predictor *predictor, FlatBuffer *variables, Team *team, Error *error);
+void predictor_stop(Predictor *predictor);
 void predictor_free(Predictor *predictor);
 
 /* The outputs for up to block_rows rows, which last until the next run. */

@@ -38,7 +38,7 @@ static void spread_penalties(Lbfgs *lbfgs, const Recipe *recipe) {
     int64_t at = 0;
     for (int index = 0; index < lbfgs->variables->count; index++) {
         const Variable *variable = &lbfgs->variables->items[index];
-        const Treatment *treatment = &recipe->treatments[index];
+        const UpdateOptions *treatment = &recipe->treatments[index];
         for (int64_t i = 0; variable->is_trainable && i < variable->count; i++, at++) {
             double spread = basis_spread_at(&lbfgs->objective.basis, at);
             lbfgs->l1[at] = (treatment->in_loss.l1 + treatment->shrinkage) / spread;
@@ -173,8 +173,8 @@ static void start_at(Lbfgs *lbfgs, const void *values) {
     lbfgs->flat = FLAT * fmin(1, sqrt(fabs(lbfgs->here.loss)));
 }
 
-Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, void *values) {
-    if (iteration == 1) start_at(lbfgs, values);
+Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, FlatBuffer *values) {
+    if (iteration == 1) start_at(lbfgs, flat_read(values));
     Iteration result = {.loss = lbfgs->here.loss};
     if (!isfinite(result.loss)) return result;
     if (find_slope(lbfgs) > lbfgs->flat) {
@@ -189,6 +189,6 @@ Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, void *values) {
     }
     if (result.step_length > 0) accept_trial(lbfgs);
     result.has_converged = result.step_length == 0 || find_slope(lbfgs) <= lbfgs->flat;
-    variables_unpack(lbfgs->variables, variables_at(lbfgs, &lbfgs->here), values);
+    variables_unpack(lbfgs->variables, variables_at(lbfgs, &lbfgs->here), flat_write(values));
     return result;
 }

@@ -1,6 +1,7 @@
 /* L-BFGS on the whole penalised loss. With L1 it is orthant-wise (Andrew and Gao), and gives exact zeros. */
 #pragma once
 
+#include "engine/graph/flat_buffer.h"
 #include "engine/optim/curvature.h"
 #include "engine/optim/recipe.h"
 
@@ -19,4 +20,4 @@ Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Object
 void lbfgs_free(Lbfgs *lbfgs);
 
 /* One search along a line, which moves the flat variables. Iterations count from 1. */
-Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, void *values);
+Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, FlatBuffer *values);

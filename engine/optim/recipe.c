@@ -122,12 +122,12 @@ static void check_named_decays(const Reading *reading, json_t *named) {
     }
 }
 
-static Treatment treat(const Variable *variable, const json_t *regularization) {
+static UpdateOptions treat(const Variable *variable, const json_t *regularization) {
     const json_t *weight_decay = json_object_get(regularization, "weight_decay"),
                  *proximal = json_object_get(regularization, "proximal");
     const json_t *named = json_object_get(json_object_get(weight_decay, "variables"), variable->name);
     bool decouples = json_flag_at(regularization, "decouple"), is_weight = variable->kind == VARIABLE_WEIGHT;
-    Treatment treatment = {.multiplier = NAN};
+    UpdateOptions treatment = {.multiplier = NAN};
     if (!variable->is_trainable) return treatment;
     if (!decouples) treatment.in_loss = variable->regularizer;
     if (is_weight) treatment.decay = penalty_of(weight_decay);
@@ -140,7 +140,7 @@ static Treatment treat(const Variable *variable, const json_t *regularization) {
     return treatment;
 }
 
-static bool is_penalised_twice(const Treatment *treatment) {
+static bool is_penalised_twice(const UpdateOptions *treatment) {
     bool has_both_l1 = treatment->in_loss.l1 + treatment->shrinkage > 0 && treatment->decay.l1 > 0;
     return has_both_l1 || (treatment->in_loss.l2 > 0 && treatment->decay.l2 > 0);
 }
@@ -150,7 +150,7 @@ static void check_treatments(const Reading *reading, const json_t *regularizatio
     bool has_weights = false, has_decay = false;
     for (int i = 0; i < reading->variables->count; i++) {
         const Variable *variable = &reading->variables->items[i];
-        const Treatment *treatment = &reading->recipe->treatments[i];
+        const UpdateOptions *treatment = &reading->recipe->treatments[i];
         has_weights |= variable->is_trainable && variable->kind == VARIABLE_WEIGHT;
         has_decay |= is_some(treatment->decay);
         if (!doubled && is_penalised_twice(treatment)) doubled = variable->name;
@@ -203,7 +203,7 @@ Recipe recipe_read(json_t *spec, const VariableTable *variables, int64_t total_s
         .schedule = schedule_read(json_object_get(spec, "schedule"), total_steps, mistakes, warnings),
         .has_anchor = json_number_at(proximal, "mu") > 0,
         .anchor_epochs = json_integer_at(proximal, "every_epochs"),
-        .treatments = arena_alloc(arena, (size_t)variables->count, sizeof(Treatment)),
+        .treatments = arena_alloc(arena, (size_t)variables->count, sizeof(UpdateOptions)),
     };
     Reading reading = {&recipe, variables, mistakes, warnings};
     if (!json_object_get(regularization, "decouple"))
@@ -243,7 +243,7 @@ static json_t *penalty_json(Penalty penalty, double scale) {
 }
 
 void recipe_describe(const Recipe *recipe, int variable, json_t *row) {
-    const Treatment *treatment = &recipe->treatments[variable];
+    const UpdateOptions *treatment = &recipe->treatments[variable];
     double scale = recipe->decay_scale ? recipe->decay_scale : recipe->learning_rate * treatment->multiplier;
     json_object_set_new(row, "lr_multiplier", json_real(treatment->multiplier));
     json_object_set_new(row, "weight_decay", penalty_json(treatment->decay, is_some(treatment->decay) ? scale : 0));

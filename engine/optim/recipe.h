@@ -1,7 +1,7 @@
 /* A recipe: the spec's optimizer, schedule and regularization, worked out for each variable. */
 #pragma once
 
-#include "engine/graph/treatment.h"
+#include "engine/graph/update.h"
 #include "engine/graph/variables.h"
 #include "engine/optim/rules.h"
 #include "engine/optim/schedule.h"
@@ -16,7 +16,7 @@ typedef struct {
     double decay_scale; /* 1/√T, or 0 where the rate scales the decay */
     bool has_anchor;
     int64_t anchor_epochs;
-    Treatment *treatments; /* by variable */
+    UpdateOptions *treatments; /* by variable */
 } Recipe;
 
 extern const Field REGULARIZATION_FIELDS[];

@@ -42,16 +42,16 @@ static bool would_gain(const Setup *setup) {
     if (setup->recipe.rule == SQN_RULE) return false;
     double steps = (double)setup->epochs * (double)setup->steps_per_epoch;
     if (setup->recipe.rule == LBFGS_RULE) steps = fmin(steps, USUAL_LBFGS_STEPS);
-    Speed gpu = GPU_SPEED, cpu = {CORE_FLOPS_PER_SECOND * setup->lanes};
+    Speed gpu = GPU_SPEED, cpu = {CORE_FLOPS_PER_SECOND};
     if (setup->design.variables.type == ELEMENT_FLOAT64) {
         gpu.flops_per_second /= FLOAT64_SLOWDOWN;
         cpu.flops_per_second /= 2;
     }
-    return steps * speed_pass_seconds(cpu, setup->plan, setup->batch_rows) >
-           LEAST_GAIN * (GPU_START_SECONDS + steps * speed_pass_seconds(gpu, setup->plan, setup->batch_rows));
+    return steps * plan_pass_seconds(setup->plan, cpu, setup->batch_rows, setup->lanes) >
+           LEAST_GAIN * (GPU_START_SECONDS + steps * plan_pass_seconds(setup->plan, gpu, setup->batch_rows, 1));
 }
 
-/* Training and validation have the variables each, and there is a gradient. The data needs no room: it can stream. */
+/* There are the variables, their gradient and the best epoch's copy. The data needs no room: it can stream. */
 static int64_t gpu_bytes(const Setup *setup, const Plan *plan, const Predictor *predictor) {
     const Recipe *recipe = &setup->recipe;
     int64_t buffers = 3 + rule_state_count(recipe->rule, recipe->settings) + recipe->has_anchor;
@@ -68,7 +68,8 @@ static void refuse_size(Setup *setup, const Plan *plan, int64_t limit) {
 
 /* A Gaussian process solves with a nearly singular factor, which magnifies the rounding until it spoils the fit. */
 static bool allows_tf32(const Setup *setup) {
-    return json_flag_at(setup->spec, "tf32") && setup->design.family != &GP_FAMILY;
+    return json_flag_at(setup->spec, "tf32") && setup->design.variables.type == ELEMENT_FLOAT32 &&
+           setup->design.family != &GP_FAMILY;
 }
 
 bool setup_move_to_gpu(Setup *setup, const Graph *graph) {
@@ -76,11 +77,11 @@ bool setup_move_to_gpu(Setup *setup, const Graph *graph) {
     json_auto_t *survey = is_told || may_choose ? survey_gpus(setup) : NULL;
     json_object_set_new(setup->spec, "device", json_string("cpu"));
     if (!is_told && most_of(survey, "free_bytes") == 0) return false;
-    if (!setup->gpu) setup->gpu = gpu_create(setup->design.variables.type, allows_tf32(setup));
-    const Backend *backend = gpu_backend(setup->gpu);
-    Plan *plan = plan_create(graph, backend, NULL, setup->batch_rows);
+    if (!setup->gpu) setup->gpu = gpu_create(allows_tf32(setup));
+    const Device *device = gpu_device(setup->gpu);
+    Plan *plan = plan_create(graph, device, NULL, setup->batch_rows);
     Predictor *predictor =
-        predictor_plan_on(backend, &setup->design, NO_LAYER, size_max(1, setup->validation_rows.count), 1);
+        predictor_plan_on(device, &setup->design, NO_LAYER, size_max(1, setup->validation_rows.count), 1);
     setup->gpu_bytes = gpu_bytes(setup, plan, predictor);
     if (!is_told && setup->gpu_bytes > most_of(survey, "free_bytes")) {
         predictor_free(predictor);

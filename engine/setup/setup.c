@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/devices/cpu/cpu.h"
+#include "engine/graph/split.h"
 #include "engine/optim/lbfgs.h"
 #include "engine/optim/optimizer.h"
 #include "engine/setup/forecast.h"
@@ -12,7 +13,7 @@
 
 /* A lane earns its keep only with this much of each step, and a second thread only in a job this long. */
 static const double LEAST_LANE_FLOPS = 1e5, LEAST_SHARED_JOB_FLOPS = 5e8;
-enum { LEAST_LANE_ROWS = 4, LEAST_SPLIT_STEPS = 8, WORKER_BASE_BYTES = 16 << 20, MOST_COPIED_BYTES = 1 << 20 };
+enum { LEAST_LANE_ROWS = 4, LEAST_SPLIT_STEPS = 8, WORKER_BASE_BYTES = 16 << 20 };
 
 const Column *setup_find_column(Setup *setup, const char *name, const char *pointer) {
     const Dataset *dataset = setup->table.dataset;
@@ -172,11 +173,6 @@ static bool lanes_update_variables(const Setup *setup) {
     return setup->lanes > 1 && setup->recipe.rule != LBFGS_RULE && setup->recipe.rule != SQN_RULE;
 }
 
-/* A large model does not stay in any cache. */
-bool setup_copies_variables(const Setup *setup) {
-    return lanes_update_variables(setup) && variables_bytes(&setup->design.variables) <= MOST_COPIED_BYTES;
-}
-
 /* A split pair takes the whole batch at once, which a plan that needs chunks cannot afford; and rearranging its
  * variables for the end of an epoch costs about a step. */
 static void split_dense_layers(Setup *setup, const Graph *unsplit, GraphRequest request) {
@@ -188,7 +184,7 @@ static void split_dense_layers(Setup *setup, const Graph *unsplit, GraphRequest 
     request.lanes = setup->lanes;
     request.batch_rows = setup->batch_rows;
     design_build(&setup->design, request, &setup->arena, &graph);
-    setup->plan = plan_create(&graph, plan->backend, NULL, plan->capacity);
+    setup->plan = plan_create(&graph, plan->device, NULL, plan->capacity);
 }
 
 static void check_memory(Setup *setup) {
@@ -196,7 +192,7 @@ static void check_memory(Setup *setup) {
     const json_t *training = setup_section(setup, "training");
     int64_t spare_copies =
         2 + (json_object_get(training, "early_stopping") != NULL) + (json_object_get(training, "converge") != NULL);
-    if (setup_copies_variables(setup)) spare_copies += setup->lanes - 1;
+    if (setup->recipe.rule != LBFGS_RULE && cpu_replicates(variables)) spare_copies += setup->lanes - 1;
     if (setup->plan->lanes || setup->ranks > 1) spare_copies++;
     int64_t vectors = setup->recipe.rule == LBFGS_RULE ? lbfgs_vector_count(&setup->recipe)
                       : setup->recipe.rule == SQN_RULE ? 4
@@ -230,18 +226,18 @@ static Recipe read_recipe(Setup *setup) {
 
 static void prepare_training(Setup *setup) {
     Design *design = &setup->design;
-    const Backend *backend = cpu_backend(design->variables.type);
+    const Device *device = cpu_device();
     Graph graph;
     GraphRequest request = {BUILD_TRAINING, .has_weights = setup_has_weights(setup),
                             .training_rows = setup->training_rows.count};
     design_build(design, request, &setup->arena, &graph);
-    double flops_per_row = plan_create(&graph, backend, NULL, 1)->flops_per_row;
+    double flops_per_row = plan_create(&graph, device, NULL, 1)->flops_per_row;
     bool knows_rule = !mistakes_under(setup->mistakes, "/optimizer/type");
     setup_choose_training(setup, flops_per_row);
     read_training(setup);
     choose_lanes(setup, flops_per_row);
     setup->plan =
-        plan_create(&graph, backend, NULL, size_divide_up(setup->batch_rows, (int64_t)setup->lanes * setup->ranks));
+        plan_create(&graph, device, NULL, size_divide_up(setup->batch_rows, (int64_t)setup->lanes * setup->ranks));
     setup->predictor = predictor_plan(design, NO_LAYER, size_max(1, setup->validation_rows.count), setup->lanes);
     if (!knows_rule) return;
     setup->recipe = setup->parties ? parties_prepare(setup) : read_recipe(setup);

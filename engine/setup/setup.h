@@ -76,9 +76,6 @@ bool setup_enter_fold(Setup *setup, int fold);
 /* In pitfalls.c: adds the warnings that only a submission needs. */
 void setup_warn_of_pitfalls(Setup *setup);
 
-/* Whether each lane reads a copy of the variables of its own, which spares the cores from sharing them. */
-bool setup_copies_variables(const Setup *setup);
-
 /* Before the first executor: takes the GPU, if the job has one, and checks that enough of its memory is free. */
 bool setup_start_device(const Setup *setup, Error *error);
 

@@ -32,6 +32,8 @@ json_t *checkpoint_subject(const Setup *setup) {
 
 /* Between the rename and the end of the save, the previous checkpoint is the newest. */
 bool checkpoint_save(const State *state, const json_t *subject, const char *folder, Error *error) {
+    state_fetch(state, STATE_TO_READ);
+    if (error_is_set(error)) return false;
     if (rename(path_of(folder, 0).text, path_of(folder, 1).text) != 0 && errno != ENOENT)
         return error_from_errno(error, "cannot set the last checkpoint aside");
     Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
@@ -76,6 +78,7 @@ bool checkpoint_restore(State *state, const json_t *subject, const char *folder,
         TensorFile file;
         Error fault = {0};
         bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, subject, &fault);
+        if (is_sound) state_fetch(state, STATE_TO_WRITE);
         for (int i = 0; is_sound && i < state->count; i++) {
             const Tensor *tensor = safetensors_find(&file, state->entries[i].name);
             memcpy(state->entries[i].elements, tensor->bytes, (size_t)tensor_bytes(tensor));

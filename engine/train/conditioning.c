@@ -1,6 +1,7 @@
 #include "engine/train/conditioning.h"
 
 #include "engine/base/memory.h"
+#include "engine/devices/cpu/cpu.h"
 
 #include <math.h>
 
@@ -27,7 +28,7 @@ static void measure_dense(const Learner *learner, int64_t width, Moments *moment
     void *row = arena_alloc(&learner->setup->arena, (size_t)width, sizeof(double));
     for (int64_t i = 0; i < count; i++) {
         RowSet one = row_set_part(rows, rows.count * i / count, 1);
-        learner->backend->gather(&learner->feed.sources[dense_slot(0)], width, one, row);
+        cpu_gather(&learner->feed.sources[dense_slot(0)], width, one, type, row);
         for (int64_t input = 0; input < width; input++) {
             if (i == 0) moments[input].origin = element_get(type, row, input);
             add_value(&moments[input], element_get(type, row, input), count);

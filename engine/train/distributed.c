@@ -19,7 +19,7 @@ static Fingerprint fingerprint_of(const Trainer *trainer) {
     Fingerprint own = {.lanes = setup->lanes,
                        .training_rows = setup->training_rows.count,
                        .validation_rows = setup->validation_rows.count};
-    snprintf(own.kernels, sizeof own.kernels, "%s", trainer->learner.backend->kernels);
+    snprintf(own.kernels, sizeof own.kernels, "%s", setup->plan->device->kernels);
     for (int i = 0; i < trainer->state.count; i++)
         own.state_bytes += entry_bytes(&trainer->state.entries[i]);
     json_auto_t *settled = json_pack("[o, O]", json_copy(setup->spec), setup->record);
@@ -58,8 +58,8 @@ bool trainer_join_ranks(Trainer *trainer) {
     if (!ranks) return true;
     compare_with_leader(trainer, ranks);
     if (!ranks_agree(ranks, trainer->error)) return false;
+    state_fetch(&trainer->state, STATE_TO_WRITE);
     for (int i = 0; i < trainer->state.count; i++)
         ranks_follow(ranks, trainer->state.entries[i].elements, entry_bytes(&trainer->state.entries[i]));
-    learner_copy_variables(&trainer->learner);
     return true;
 }

@@ -16,7 +16,6 @@ struct Federation {
     int64_t local_epochs;
     double rows;
     Party *parties, *end;
-    Party *taking_turn; /* in this sitting; NULL at first */
 };
 
 static double training_rows(const Party *party) {
@@ -92,9 +91,11 @@ static json_t *score_baseline(const Setup *setup, Error *error) {
 
 static void join_state(Party *party, int number, State *state) {
     const State *own = &party->trainer.state;
-    for (const StateEntry *entry = own->entries; entry < own->entries + own->count; entry++)
-        state_add(state, arena_format(&state->arena, "party_%d/%s", number, entry->name), entry->type, entry->elements,
-                  entry->count);
+    for (const StateEntry *entry = own->entries; entry < own->entries + own->count; entry++) {
+        StateEntry renamed = *entry;
+        renamed.name = arena_format(&state->arena, "party_%d/%s", number, entry->name);
+        *ARENA_PUSH(&state->arena, state->entries, state->count) = renamed;
+    }
     state_add_number(state, arena_format(&state->arena, "party_%d/train_loss", number), &party->train_loss);
 }
 
@@ -128,19 +129,21 @@ void federation_close(Trainer *job) {
 }
 
 static void send_shared_model(const Trainer *job, Party *party) {
-    Learner *learner = &party->trainer.learner;
-    memcpy(learner->variables, job->learner.variables, (size_t)variables_bytes(learner->table));
+    flat_copy(party->trainer.learner.variables, job->learner.variables);
 }
 
 /* Measured from the first party's, so that what no party has moved keeps its bits. */
 static void average_variables(const Trainer *job) {
     const Federation *federation = job->federation;
     const VariableTable *table = job->learner.table;
+    const void *firsts = flat_read(federation->parties->trainer.learner.variables);
+    void *shared = flat_write(job->learner.variables);
     for (int64_t i = 0; i < table->size; i++) {
-        double first = element_get(table->type, federation->parties->trainer.learner.variables, i), shift = 0;
+        double first = element_get(table->type, firsts, i), shift = 0;
         for (const Party *party = federation->parties + 1; party < federation->end; party++)
-            shift += training_rows(party) * (element_get(table->type, party->trainer.learner.variables, i) - first);
-        element_set(table->type, job->learner.variables, i, first + shift / federation->rows);
+            shift += training_rows(party) *
+                     (element_get(table->type, flat_read(party->trainer.learner.variables), i) - first);
+        element_set(table->type, shared, i, first + shift / federation->rows);
     }
 }
 
@@ -161,8 +164,7 @@ static Party *call_party(Trainer *job) {
         optimizer_end_epoch(party->trainer.optimizer, round);
         party->trainer.position.loss_sum = party->trainer.position.rows = 0;
     }
-    if (begins_turn || party != federation->taking_turn) learner_copy_variables(&party->trainer.learner);
-    return federation->taking_turn = party;
+    return party;
 }
 
 static bool blame(const Trainer *job, const Party *party) {

@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
+#include "engine/devices/cpu/cpu.h"
 
 enum { LEAST_ROWS = 10, MOST_ROWS = 2000, MOST_BYTES = 16 << 20 };
 static const double FREE_FLOPS = 2e9, SHARE_OF_TRAINING = 0.05;
@@ -45,13 +46,13 @@ static int64_t affordable_rows(const Setup *setup, int64_t steps_trained) {
 }
 
 static void copy_dense(Sample *sample, int slot, int64_t width) {
-    const Backend *backend = sample->learner->backend;
-    size_t bytes = (size_t)(sample->count * width * element_bytes(backend->type));
+    ElementType type = sample->learner->table->type;
+    size_t bytes = (size_t)(sample->count * width * element_bytes(type));
     sample->originals[slot] = arena_alloc(&sample->arena, bytes, 1);
-    backend->gather(&sample->feed->sources[slot], width, (RowSet){sample->rows, 0, sample->count},
-                    sample->originals[slot]);
+    cpu_gather(&sample->feed->sources[slot], width, (RowSet){sample->rows, 0, sample->count}, type,
+               sample->originals[slot]);
     void *elements = memcpy(arena_alloc(&sample->arena, bytes, 1), sample->originals[slot], bytes);
-    sample->sources[slot] = (Source){.type = backend->type, .elements = elements, .scale = 1};
+    sample->sources[slot] = (Source){.type = type, .elements = elements, .scale = 1};
 }
 
 /* Partners are the same rows in another order, so a swap never changes the number of entries. */

@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
+#include "engine/comm/exchange.h"
 
 #include <float.h>
 
@@ -53,8 +54,8 @@ static bool open_feeds(Learner *learner, Error *error) {
            open_feed(learner, &learner->other_feed, setup->predictor->plan, setup->other_table.dataset, error);
 }
 
-static void *allocate_flat(const Learner *learner, Error *error) {
-    return learner->backend->allocate(variables_bytes(learner->table), error);
+static FlatBuffer *allocate_flat(const Learner *learner, Error *error) {
+    return flat_create(learner->setup->plan->device, learner->table, error);
 }
 
 static int64_t sample_rows(const Setup *setup) {
@@ -67,29 +68,12 @@ static bool prepare_curvature(Learner *learner, Error *error) {
     learner->sample = memory_try_alloc(sample_rows(setup), sizeof(int32_t), error);
     learner->probe = memory_try_alloc(variables_trainable_count(learner->table), sizeof(double), error);
     if (error_is_set(error) || setup->design.family != &LINEAR_FAMILY) return !error_is_set(error);
-    if (!(learner->direction = allocate_flat(learner, error))) return false;
     Graph graph;
     design_build(&setup->design, (GraphRequest){BUILD_CURVATURE, .has_weights = setup_has_weights(setup)},
                  &setup->arena, &graph);
-    const Plan *plan = plan_create(&graph, learner->backend, NULL, sample_rows(setup));
-    learner->curvature_executor = executor_create(plan, learner->team, learner_buffers(learner), error);
+    const Plan *plan = plan_create(&graph, setup->plan->device, NULL, sample_rows(setup));
+    learner->curvature_executor = executor_create(plan, learner->team, learner->variables, error);
     return learner->curvature_executor != NULL;
-}
-
-static void make_copies(Learner *learner, Error *error) {
-    learner->copies = memory_alloc((size_t)learner->setup->lanes, sizeof *learner->copies);
-    learner->copies[0] = learner->variables;
-    for (int lane = 1; lane < learner->setup->lanes; lane++)
-        learner->copies[lane] = allocate_flat(learner, error);
-}
-
-FlatBuffers learner_buffers(const Learner *learner) {
-    return (FlatBuffers){learner->variables, learner->gradients, learner->direction, learner->copies};
-}
-
-void learner_copy_variables(Learner *learner) {
-    for (int lane = 1; learner->copies && lane < learner->setup->lanes; lane++)
-        memcpy(learner->copies[lane], learner->variables, (size_t)variables_bytes(learner->table));
 }
 
 static void keep_feeds(const Learner *learner) {
@@ -105,23 +89,16 @@ void learner_join_ranks(Learner *learner, Ranks *ranks, Error *error) {
     Executor *executors[] = {learner->executor, learner->curvature_executor, learner->setup->predictor->executor};
     learner->ranks = ranks;
     for (size_t i = 0; i < COUNT_OF(executors); i++)
-        if (executors[i]) executor_join_ranks(executors[i], ranks, error);
+        if (executors[i]) exchange_join(executors[i], ranks, error);
 }
 
 bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *error) {
-    *learner = (Learner){setup, &setup->design.variables, setup->plan->backend, team_create(setup->lanes, error),
-                         .step = step};
-    learner->variables = allocate_flat(learner, error);
-    learner->gradients = memory_alloc((size_t)setup->lanes, sizeof *learner->gradients);
-    for (int lane = 0; lane < setup->lanes; lane++)
-        learner->gradients[lane] = allocate_flat(learner, error);
-    if (setup_copies_variables(setup)) make_copies(learner, error);
-    if (error_is_set(error) || !setup_start_device(setup, error) ||
-        !setup_fill_variables(setup, learner->variables, error) || !open_feeds(learner, error))
+    *learner = (Learner){setup, &setup->design.variables, team_create(setup->lanes, error), .step = step};
+    if (!learner->team || !setup_start_device(setup, error) || !(learner->variables = allocate_flat(learner, error)) ||
+        !setup_fill_variables(setup, flat_write(learner->variables), error) || !open_feeds(learner, error))
         return false;
-    learner->executor = executor_create(setup->plan, learner->team, learner_buffers(learner), error);
-    if (!learner->executor ||
-        !predictor_start(setup->predictor, learner->variables, learner->team, setup->lanes, error) ||
+    learner->executor = executor_create(setup->plan, learner->team, learner->variables, error);
+    if (!learner->executor || !predictor_start_on(setup->predictor, learner->variables, learner->team, error) ||
         (setup->recipe.rule == SQN_RULE && !prepare_curvature(learner, error)))
         return false;
     keep_feeds(learner);
@@ -131,20 +108,11 @@ bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *er
 
 void learner_close(Learner *learner) {
     if (!learner->setup) return;
-    int64_t bytes = variables_bytes(learner->table);
-    /* The predictor outlives the feeds. */
-    if (learner->setup->predictor->executor) executor_keep(learner->setup->predictor->executor, NULL, 0);
+    predictor_stop(learner->setup->predictor);
     executor_free(learner->executor);
     executor_free(learner->curvature_executor);
-    for (int lane = 0; lane < learner->setup->lanes; lane++)
-        learner->backend->release(learner->gradients[lane], bytes);
-    learner->backend->release(learner->variables, bytes);
-    learner->backend->release(learner->direction, bytes);
-    learner->backend->release(learner->saved_variables, bytes);
-    for (int lane = 1; learner->copies && lane < learner->setup->lanes; lane++)
-        learner->backend->release(learner->copies[lane], bytes);
-    free(learner->copies);
-    free(learner->gradients);
+    flat_free(learner->variables);
+    flat_free(learner->saved_variables);
     free(learner->sample);
     free(learner->probe);
     mapping_close(&learner->weight_room);
@@ -162,13 +130,15 @@ Pass learner_pass(const Learner *learner, RowSet rows, int64_t step) {
 }
 
 /* vector += factor·(the lanes' gradient) */
-static void add_gradient(const Learner *learner, double factor, double *vector) {
+static void add_gradient(const Learner *learner, const Executor *executor, double factor, double *vector) {
     const VariableTable *table = learner->table;
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
         if (!variable->is_trainable) continue;
-        for (int lane = 0; lane < learner->setup->lanes; lane++)
+        for (int lane = 0; lane < learner->setup->lanes; lane++) {
+            const void *gradient = flat_read(executor_gradient(executor, lane));
             for (int64_t i = 0; i < variable->count; i++)
-                vector[i] += factor * element_get(table->type, learner->gradients[lane], variable->offset + i);
+                vector[i] += factor * element_get(table->type, gradient, variable->offset + i);
+        }
         vector += variable->count;
     }
 }
@@ -184,14 +154,14 @@ static double accumulate(const Learner *learner, Executor *executor, RowSet rows
         pass.rows = row_set_part(rows, first, size_min(most, rows.count - first));
         pass.random_key = random_bits(pass.random_key, (uint64_t)first);
         loss += executor_run(executor, &pass);
-        add_gradient(learner, factor, vector);
+        add_gradient(learner, executor, factor, vector);
     }
     return loss;
 }
 
 static double evaluate(void *context, const double *point, double *gradient) {
     Learner *learner = context;
-    variables_unpack(learner->table, point, learner->variables);
+    variables_unpack(learner->table, point, flat_write(learner->variables));
     memset(gradient, 0, (size_t)variables_trainable_count(learner->table) * sizeof *gradient);
     return accumulate(learner, learner->executor, learner->setup->training_rows, 1, gradient);
 }
@@ -215,24 +185,23 @@ static void differentiate_gradient(Learner *learner, RowSet rows, const double *
     for (int side = -1; reach > 0 && side <= 1; side += 2) {
         for (int64_t i = 0; i < length; i++)
             learner->probe[i] = point[i] + side * distance * direction[i];
-        variables_unpack(learner->table, learner->probe, learner->variables);
+        variables_unpack(learner->table, learner->probe, flat_write(learner->variables));
         accumulate(learner, learner->executor, rows, side / (2 * distance), product);
     }
 }
 
 static void curvature(void *context, const double *point, const double *direction, double *product) {
     Learner *learner = context;
-    size_t bytes = (size_t)variables_bytes(learner->table);
-    memcpy(learner->saved_variables, learner->variables, bytes);
+    flat_copy(learner->saved_variables, learner->variables);
     memset(product, 0, (size_t)variables_trainable_count(learner->table) * sizeof *product);
     if (learner->curvature_executor) {
-        variables_unpack(learner->table, point, learner->variables);
-        variables_unpack(learner->table, direction, learner->direction);
+        variables_unpack(learner->table, point, flat_write(learner->variables));
+        variables_unpack(learner->table, direction, flat_write(executor_direction(learner->curvature_executor)));
         accumulate(learner, learner->curvature_executor, draw_sample(learner), 1, product);
     } else {
         differentiate_gradient(learner, draw_sample(learner), point, direction, product);
     }
-    memcpy(learner->variables, learner->saved_variables, bytes);
+    flat_copy(learner->variables, learner->saved_variables);
 }
 
 Objective learner_objective(Learner *learner) {
@@ -256,10 +225,10 @@ Scorer *learner_validate(Learner *learner, Error *error) {
     return scorer;
 }
 
-static void watch_for_overflow(void *context, int lane, const Glimpse *glimpse) {
+static void watch_for_overflow(void *context, int lane, const OpOutput *output) {
     const Op **first = (const Op **)context + lane;
-    for (int64_t i = 0; glimpse && !*first && i < glimpse->count; i++)
-        if (!isfinite(element_get(glimpse->type, glimpse->elements, i))) *first = glimpse->op;
+    for (int64_t i = 0; output && !*first && i < output->count; i++)
+        if (!isfinite(element_get(output->type, output->elements, i))) *first = output->op;
 }
 
 typedef struct {

@@ -8,11 +8,8 @@
 typedef struct {
     Setup *setup;
     const VariableTable *table;
-    const Backend *backend;
     Team *team;
-    void *variables;
-    void **gradients;      /* by lane */
-    void **copies;         /* of the variables, by lane, where that pays; see FlatBuffers */
+    FlatBuffer *variables;
     Feed feed, other_feed; /* the second is the validation dataset's */
     Mapping weight_room;
     const double *weights; /* by row: the sample weight times the class's; NULL if all are 1 */
@@ -20,7 +17,7 @@ typedef struct {
     Ranks *ranks; /* that share every pass */
     /* For Hessian products: */
     Executor *curvature_executor; /* where the product is exact */
-    void *direction, *saved_variables;
+    FlatBuffer *saved_variables;
     int32_t *sample;
     double *probe;
     const int64_t *step; /* the trainer's count, which keys the sample */
@@ -31,10 +28,6 @@ bool learner_open(Learner *learner, Setup *setup, const int64_t *step, Error *er
 void learner_close(Learner *learner);
 /* It opens with the environment's; NULL makes it work alone. */
 void learner_join_ranks(Learner *learner, Ranks *ranks, Error *error);
-
-FlatBuffers learner_buffers(const Learner *learner);
-/* Before the first step, once any checkpoint is restored. From then on the optimizer keeps the copies alike. */
-void learner_copy_variables(Learner *learner);
 
 /* A pass that gives the mean loss of these rows, and leaves its gradient in the lanes. */
 Pass learner_pass(const Learner *learner, RowSet rows, int64_t step);

@@ -73,9 +73,9 @@ bool trainer_finish(Trainer *trainer) {
     json_auto_t *validation = setup->validation_rows.count ? settle_model(trainer, additions, &is_restored) : NULL;
     /* A profile's quantiles are values of rows, which parties do not share. */
     if (!setup->parties) drift_record_profiles(&setup->design, setup->table.dataset, setup_fitting_rows(setup));
+    const void *variables = flat_read(trainer->learner.variables);
     if (error_is_set(trainer->error) ||
-        !model_save(&setup->design, trainer->learner.variables, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text,
-                    trainer->error))
+        !model_save(&setup->design, variables, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, trainer->error))
         return false;
     if (trainer->lbfgs && text_equals(trainer->stop_reason, "epochs") && setup->epochs > 0)
         warning_add(
@@ -84,8 +84,7 @@ bool trainer_finish(Trainer *trainer) {
             (long long)setup->epochs);
     if (validation && !setup->fold_count)
         baseline_compare(setup, validation, trainer->baseline, setup->validation_rows.count, trainer->warnings);
-    if (setup->design.family->describe)
-        setup->design.family->describe(&setup->design, trainer->learner.variables, additions);
+    if (setup->design.family->describe) setup->design.family->describe(&setup->design, variables, additions);
     trainer_report_last_steps(trainer);
     trainer_report_summary(trainer, json_incref(additions));
     json_t *result = json_pack("{s:s, s:I, s:o, s:{s:o}, s:O?, s:O}", "stop_reason", trainer->stop_reason, "epochs",

@@ -3,7 +3,6 @@
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
 #include "engine/features/spread.h"
-#include "engine/graph/accelerator.h"
 #include "engine/graph/op_traits.h"
 
 #include <math.h>
@@ -46,15 +45,13 @@ static void count_units(Statistics *statistics, const Plan *plan) {
     statistics->unit_count = first[statistics->design->node_count];
 }
 
-/* Both costs are rough, in nanoseconds. An accelerator makes a pass of its own to be measured, and waits for each op.
- */
+/* The steps between measurements that keep their rough cost to a hundredth of the time. */
 static int64_t affordable_gap(const Setup *setup) {
+    static const double SECONDS_PER_ELEMENT = 5e-9;
     const Plan *plan = setup->plan;
-    const Accelerator *accelerator = plan->backend->accelerator;
-    double step = accelerator ? 1e9 * speed_pass_seconds(accelerator->speed, plan, setup->batch_rows)
-                              : plan->flops_per_row * (double)setup->batch_rows / (100 * setup->lanes) + 1000;
-    double watching = accelerator ? 30000.0 * plan->op_count + step : 100 * plan->op_count + step / 8;
-    return (int64_t)(100 * (5 * (double)setup->design.variables.size + watching) / step);
+    double step = plan_pass_seconds(plan, plan->device->speed, setup->batch_rows, setup->lanes);
+    double watching = plan->device->speed.seconds_per_watched_op * plan->op_count + step / 8;
+    return (int64_t)(100 * (SECONDS_PER_ELEMENT * (double)setup->design.variables.size + watching) / step);
 }
 
 /* The Poisson loss has gradients as large as the counts, which no scaling can change. */
@@ -96,22 +93,22 @@ bool statistics_are_due(const Statistics *statistics, int64_t step, int64_t epoc
 }
 
 /* Unit by unit, since most wake at once. */
-static void note_awake_units(bool *is_awake, const Glimpse *glimpse) {
-    const Value *y = glimpse->op->outputs[0];
+static void note_awake_units(bool *is_awake, const OpOutput *output) {
+    const Value *y = output->op->outputs[0];
     int64_t units = shape_last(y->shape);
     is_awake += y->origin;
     for (int64_t unit = 0; unit < units; unit++)
-        for (int64_t i = unit; !is_awake[unit] && i < glimpse->count; i += units)
-            is_awake[unit] = element_get(glimpse->type, glimpse->elements, i) != 0;
+        for (int64_t i = unit; !is_awake[unit] && i < output->count; i += units)
+            is_awake[unit] = element_get(output->type, output->elements, i) != 0;
 }
 
-static void watch(void *context, int lane, const Glimpse *glimpse) {
+static void watch(void *context, int lane, const OpOutput *output) {
     Statistics *statistics = context;
-    const Op *op = glimpse ? glimpse->op : NULL;
+    const Op *op = output ? output->op : NULL;
     if (lane == 0 && op) statistics->figures[op->layer][TIME_SHARE] += clock_seconds() - statistics->clock;
     if (op && ends_in_relu(op))
         note_awake_units(statistics->is_awake + lane * statistics->unit_count + statistics->first_unit[op->layer],
-                         glimpse);
+                         output);
     if (lane == 0) statistics->clock = clock_seconds();
 }
 
@@ -119,7 +116,7 @@ void statistics_watch(Statistics *statistics, Pass *pass) {
     const Learner *learner = statistics->learner;
     memset(statistics->figures, 0, (size_t)statistics->design->node_count * sizeof *statistics->figures);
     memset(statistics->is_awake, 0, (size_t)(statistics->unit_count * learner->setup->lanes));
-    memcpy(statistics->before, learner->variables, (size_t)variables_bytes(learner->table));
+    memcpy(statistics->before, flat_read(learner->variables), (size_t)variables_bytes(learner->table));
     pass->watcher = watch;
     pass->watcher_context = statistics;
 }
@@ -146,16 +143,20 @@ void statistics_take_gradient(Statistics *statistics) {
         statistics->figures[node][TIME_SHARE] /= seconds;
         statistics->figures[node][DEAD_SHARE] = dead_share(statistics, node);
     }
+    const void **gradients = memory_alloc((size_t)learner->setup->lanes, sizeof *gradients);
+    for (int lane = 0; lane < learner->setup->lanes; lane++)
+        gradients[lane] = flat_read(executor_gradient(learner->executor, lane));
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
         double squares = 0;
         for (int64_t i = variable->offset; variable->is_trainable && i < variable->offset + variable->count; i++) {
             double gradient = 0;
             for (int lane = 0; lane < learner->setup->lanes; lane++)
-                gradient += element_get(table->type, learner->gradients[lane], i);
+                gradient += element_get(table->type, gradients[lane], i);
             squares += gradient * gradient;
         }
         statistics->figures[variable->layer][GRADIENT_NORM] += squares;
     }
+    free(gradients);
 }
 
 typedef struct {
@@ -165,11 +166,11 @@ typedef struct {
 
 static void add_variable(const Statistics *statistics, const Variable *variable, LayerSums *sums) {
     ElementType type = statistics->learner->table->type;
+    const void *values = flat_read(statistics->learner->variables);
     double squares = 0, moved = 0;
     int64_t zeros = 0;
     for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
-        double weight = element_get(type, statistics->learner->variables, i),
-               move = weight - element_get(type, statistics->before, i);
+        double weight = element_get(type, values, i), move = weight - element_get(type, statistics->before, i);
         squares += weight * weight;
         moved += move * move;
         zeros += weight == 0;

@@ -9,7 +9,7 @@ static const double OVERFIT_RISE = 0.1, OVERFIT_LEAST_RISE = 0.01;
 
 static void *add_copy(const Learner *learner, const char *name, State *state, Error *error) {
     void *copy = memory_try_alloc(variables_bytes(learner->table), 1, error);
-    if (copy) memcpy(copy, learner->variables, (size_t)variables_bytes(learner->table));
+    if (copy) memcpy(copy, flat_read(learner->variables), (size_t)variables_bytes(learner->table));
     state_add_reals(state, name, learner->table->type, copy, learner->table->size);
     return copy;
 }
@@ -31,29 +31,32 @@ bool stopping_open(Stopping *stopping, const Learner *learner, State *state, Err
     if (text_equals(json_text_at(stopping->converge, "type"), "weight_diff"))
         stopping->previous_variables = add_copy(learner, "stopping/previous_variables", state, error);
     if (json_flag_at(stopping->early_stopping, "restore_best"))
-        stopping->best_variables = add_copy(learner, "stopping/best_variables", state, error);
+        stopping->best_variables = flat_create(learner->setup->plan->device, learner->table, error);
+    if (stopping->best_variables) flat_copy(stopping->best_variables, learner->variables);
+    flat_join_state(stopping->best_variables, state, "stopping/best_variables");
     return !error_is_set(error);
 }
 
 void stopping_close(Stopping *stopping) {
     free(stopping->previous_variables);
-    free(stopping->best_variables);
+    flat_free(stopping->best_variables);
     *stopping = (Stopping){0};
 }
 
 /* ‖w − w_previous‖ / max(1, ‖w‖) */
 static double relative_move(Stopping *stopping) {
     const VariableTable *table = stopping->learner->table;
+    const void *values = flat_read(stopping->learner->variables);
     double squares = 0, moved = 0;
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
         for (int64_t i = variable->offset; variable->is_trainable && i < variable->offset + variable->count; i++) {
-            double weight = element_get(table->type, stopping->learner->variables, i);
+            double weight = element_get(table->type, values, i);
             double move = weight - element_get(table->type, stopping->previous_variables, i);
             squares += weight * weight;
             moved += move * move;
         }
     }
-    memcpy(stopping->previous_variables, stopping->learner->variables, (size_t)variables_bytes(table));
+    memcpy(stopping->previous_variables, values, (size_t)variables_bytes(table));
     return sqrt(moved) / fmax(1, sqrt(squares));
 }
 
@@ -81,9 +84,7 @@ static bool is_out_of_patience(Stopping *stopping, int64_t epoch, double train_l
     if (!beats_best(stopping, score))
         return epoch - stopping->best.epoch >= json_integer_at(stopping->early_stopping, "patience");
     stopping->best = (BestEpoch){epoch, score, train_loss};
-    if (stopping->best_variables)
-        memcpy(stopping->best_variables, stopping->learner->variables,
-               (size_t)variables_bytes(stopping->learner->table));
+    if (stopping->best_variables) flat_copy(stopping->best_variables, stopping->learner->variables);
     return false;
 }
 
@@ -100,7 +101,7 @@ bool stopping_restore_best(Stopping *stopping, const json_t *validation) {
     if (!stopping->best_variables || stopping->best.epoch == 0 ||
         beats_best(stopping, watched_score(stopping, validation)))
         return false;
-    memcpy(stopping->learner->variables, stopping->best_variables, (size_t)variables_bytes(stopping->learner->table));
+    flat_copy(stopping->learner->variables, stopping->best_variables);
     return true;
 }
 

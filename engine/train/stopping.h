@@ -12,10 +12,11 @@ typedef struct {
     const Learner *learner;
     const json_t *converge, *early_stopping; /* the spec's; NULL if off */
     double previous_loss;
-    void *previous_variables, *best_variables; /* NULL where they are not needed */
-    BestEpoch best;                            /* by the watched metric */
-    BestEpoch least_loss;                      /* by the validation loss, to notice overfitting */
-    BestEpoch latest;                          /* likewise */
+    void *previous_variables;   /* NULL if it is not needed */
+    FlatBuffer *best_variables; /* likewise */
+    BestEpoch best;             /* by the watched metric */
+    BestEpoch least_loss;       /* by the validation loss, to notice overfitting */
+    BestEpoch latest;           /* likewise */
 } Stopping;
 
 /* While the variables are at their starting values. Close it in any case. */

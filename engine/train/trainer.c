@@ -23,8 +23,7 @@ static void join_position(Trainer *trainer) {
     state_add_number(state, "position/train_loss", &position->train_loss);
     state_add_number(state, "position/runtime", &position->runtime);
     state_add_number(state, "position/raised_jitter", &position->raised_jitter);
-    const VariableTable *table = trainer->learner.table;
-    state_add_reals(state, "variables", table->type, trainer->learner.variables, table->size);
+    flat_join_state(trainer->learner.variables, state, "variables");
 }
 
 static bool open_rule(Trainer *trainer) {
@@ -37,14 +36,13 @@ static bool open_rule(Trainer *trainer) {
         return trainer->lbfgs != NULL;
     }
     OptimizerParts parts = {recipe,
-                            learner->table,
-                            learner->backend,
-                            learner->team,
-                            learner_buffers(learner),
+                            trainer->setup->plan,
+                            learner->executor,
+                            learner->variables,
                             learner_objective(learner),
-                            trainer->setup->plan};
+                            trainer_weight_limit(trainer)};
     trainer->optimizer = optimizer_create(parts, &trainer->state, trainer->error);
-    return trainer->optimizer && trainer_open_stepper(trainer);
+    return trainer->optimizer != NULL;
 }
 
 static bool open_own_steps(Trainer *trainer) {
@@ -69,7 +67,6 @@ bool trainer_open(Trainer *trainer, Setup *setup, const char *folder, const JobO
     if (!folder) return true;
     trainer->subject = checkpoint_subject(setup);
     if (!checkpoint_restore(state, trainer->subject, folder, trainer->warnings, error)) return false;
-    learner_copy_variables(&trainer->learner);
     return history_open(&trainer->history, folder, observer, error);
 }
 
@@ -78,7 +75,6 @@ void trainer_close(Trainer *trainer) {
     history_close(&trainer->history);
     statistics_free(trainer->statistics);
     stopping_close(&trainer->stopping);
-    stepper_free(trainer->stepper);
     optimizer_free(trainer->optimizer);
     lbfgs_free(trainer->lbfgs);
     learner_close(&trainer->learner);
@@ -119,7 +115,6 @@ json_t *trainer_validate(Trainer *trainer, json_t *summary) {
 
 static bool end_epoch(Trainer *trainer) {
     Position *position = &trainer->position;
-    if (!trainer_gather(trainer, VARIABLES_ONLY)) return false;
     json_auto_t *validation = trainer->setup->validation_rows.count ? trainer_validate(trainer, NULL) : NULL;
     if (error_is_set(trainer->error)) return false;
     position->epoch++;
@@ -139,7 +134,7 @@ static bool end_epoch(Trainer *trainer) {
 
 static bool save_checkpoint(Trainer *trainer, double now) {
     trainer->position.runtime += now - trainer->last_checkpoint;
-    bool is_saved = trainer_gather(trainer, WITH_RULE_STATE) && history_sync(&trainer->history, trainer->error) &&
+    bool is_saved = history_sync(&trainer->history, trainer->error) &&
                     checkpoint_save(&trainer->state, trainer->subject, trainer->folder, trainer->error);
     trainer->last_checkpoint = clock_seconds();
     trainer->position.runtime += trainer->last_checkpoint - now;
@@ -176,7 +171,7 @@ static JobOutcome conclude(Trainer *trainer) {
     if (!ranks_lead(trainer->learner.ranks)) return JOB_SUCCEEDED;
     learner_join_ranks(&trainer->learner, NULL, trainer->error);
     if (!trainer->stop_reason) trainer->stop_reason = "epochs";
-    return trainer_gather(trainer, VARIABLES_ONLY) && trainer_finish(trainer) ? JOB_SUCCEEDED : JOB_FAILED;
+    return trainer_finish(trainer) ? JOB_SUCCEEDED : JOB_FAILED;
 }
 
 JobOutcome trainer_run(Trainer *trainer) {

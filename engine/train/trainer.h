@@ -1,7 +1,6 @@
 /* The training loop, which serves every model and every rule. */
 #pragma once
 
-#include "engine/devices/cuda/stepper.h"
 #include "engine/optim/lbfgs.h"
 #include "engine/optim/optimizer.h"
 #include "engine/train/history.h"
@@ -31,8 +30,6 @@ typedef struct {
     Optimizer *optimizer; /* or */
     Lbfgs *lbfgs;         /* or */
     Federation *federation;
-    Stepper *stepper;    /* takes the optimizer's steps, on a device that can */
-    int64_t burst_steps; /* that it takes at once */
     Stopping stopping;
     Statistics *statistics;
     History history;
@@ -64,13 +61,11 @@ json_t *trainer_validate(Trainer *trainer, json_t *summary);
 bool trainer_join_ranks(Trainer *trainer);
 
 /* In steps.c. It takes the first batch of these rows, which are the rest of the epoch: one step, or one iteration of
- * L-BFGS. A stepper takes as many batches as fit in a moment. False if it diverged, or the device failed. */
+ * L-BFGS. A GPU takes as many batches as fit in a moment. False if it diverged, or the device failed. */
 bool trainer_step(Trainer *trainer, RowSet rows);
 void trainer_count_step(Trainer *trainer, int64_t rows, double loss, bool must_keep);
-bool trainer_open_stepper(Trainer *trainer);
-/* Between steps, the variables and the rule's state may be on a device, or arranged by lane. This makes the learner's
- * variables the true ones until the next step, to read or to change. */
-bool trainer_gather(Trainer *trainer, Handback what);
+/* A weight beyond this has diverged. */
+double trainer_weight_limit(const Trainer *trainer);
 
 /* In report.c. */
 void trainer_report_progress(const Trainer *trainer, double now);

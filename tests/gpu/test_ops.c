@@ -58,32 +58,24 @@ static const OpCase OWN_CASES[] = {
     {"convolve, wide", wide_convolution_case, 2},
 };
 
-static Gpu *gpus[ELEMENT_FLOAT64 + 1];
-
-static void free_gpus(void) {
-    for (size_t i = 0; i < COUNT_OF(gpus); i++) {
-        gpu_free(gpus[i]);
-        gpus[i] = NULL;
-    }
-}
+static Gpu *gpu;
 
 /* Starting the libraries is slow, so cases share the GPU; but one that failed may have left a fault, and much else. */
-static void with_gpu_backends(BackendCheck *check, const void *subject) {
+static void with_gpu(DeviceCheck *check, const void *subject) {
     static bool has_failed;
-    const Backend *backends[COUNT_OF(gpus)];
-    for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64; type++) {
-        if (!gpus[type] || has_failed) gpus[type] = gpu_create(type, false);
-        backends[type] = gpu_backend(gpus[type]);
-    }
+    if (!gpu || has_failed) gpu = gpu_create(false);
     has_failed = true;
-    check(subject, backends, COUNT_OF(gpus));
+    Error error = {0};
+    gpu_start(gpu, 0, &error);
+    assert_no_error(&error);
+    check(subject, (const Device *[]){gpu_device(gpu)}, 1);
     has_failed = false;
 }
 
 int main(int argument_count, char **arguments) {
     engine_start();
-    OpSuite suite = {"ops on the GPU", with_gpu_backends, OWN_CASES, COUNT_OF(OWN_CASES)};
+    OpSuite suite = {"ops on the GPU", with_gpu, OWN_CASES, COUNT_OF(OWN_CASES)};
     int failures = op_suite_run(&suite, argument_count, arguments);
-    free_gpus();
+    gpu_free(gpu);
     return failures;
 }

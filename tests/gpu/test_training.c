@@ -1,4 +1,5 @@
 /* Whole jobs on the GPU: they train as on the CPU, and resume to the same bits. An argument picks tests. */
+#include "engine/graph/executor.h"
 #include "engine/graph/ops.h"
 #include "tests/gpu/jobs.h"
 #include "tests/unit/rule_settings.h"
@@ -47,6 +48,9 @@ static void test_every_stage_of_a_step_is_as_on_the_cpu(void **state) {
 static void test_quasi_newton_rules_train_as_on_the_cpu(void **state) {
     (void)state;
     check_parity_in("float64", FLOAT64_TOLERANCE, "'target': 'label', " SQN LINEAR ", " BATCHES(2, ""));
+    check_parity_in("float64", FLOAT64_TOLERANCE,
+                    "'target': 'label', 'optimizer': {'type': 'sqn', 'update_interval': 3, 'clip_value': 0.2, "
+                    "'clip_norm': 0.3}, 'regularization': {'l2': 0.1}, " LINEAR ", " BATCHES(2, ""));
     check_parity_in("float64", FLOAT64_TOLERANCE, "'target': 'size', " SQN NETWORK(NOISY, 3) ", " BATCHES(1, ""));
     check_parity_in(
         "float64", FLOAT64_TOLERANCE,
@@ -145,12 +149,23 @@ static void test_steps_are_replayed_from_graphs_on_rows_that_stay_on_the_gpu(voi
         assert_int_equal(tally.streamed, 0);
         /* The first of each kind: a full batch, a short one, and the validation rows. */
         assert_int_equal(tally.launched, 3);
-        assert_int_equal(tally.replayed, 2 * 9 + 2 - 3);
+        /* Of the nine steps of each epoch one is watched, and so counts as neither. */
+        assert_int_equal(tally.replayed, 2 * 8 + 2 - 3);
     }
 }
 
+/* Statistics need the variables and the gradient in the first and the last epoch. The epochs between need nothing. */
+static void test_the_variables_stay_on_the_gpu_for_validation_and_the_best_epoch(void **state) {
+    (void)state;
+#define STOPPING_JOB(epochs) \
+    "'target': 'size', " NETWORK(NOISY, 3) ", " BATCHES(epochs, ", 'early_stopping': {'patience': 9}")
+    GpuTally brief = job_tally(STOPPING_JOB(3)), longer = job_tally(STOPPING_JOB(8));
+    assert_int_equal(longer.replayed - brief.replayed, 5 * (9 + 1));
+    assert_int_equal(longer.downloads, brief.downloads);
+}
+
 /* Row r is all r, so its squared error against 0 is r²/2. */
-static void test_a_pass_may_fill_the_queue_many_times(void **state) {
+static void test_a_pass_may_fill_the_staging_buffer_many_times(void **state) {
     (void)state;
     enum { ROWS = 400, WIDTH = 500 };
     static double rows[ROWS][WIDTH], zeros[ROWS][WIDTH];
@@ -162,15 +177,19 @@ static void test_a_pass_may_fill_the_queue_many_times(void **state) {
     Graph graph = {&arena, &(VariableTable){ELEMENT_FLOAT64}};
     Value *x = graph_input(&graph, 0, SHAPE(WIDTH), false);
     op_loss(&graph, LOSS_SQUARED, x, graph_input(&graph, 1, SHAPE(WIDTH), false), NULL);
-    Gpu *gpu = gpu_create(ELEMENT_FLOAT64, false);
+    Gpu *gpu = gpu_create(false);
     Error error = {0};
-    FlatBuffers none = {.gradients = (void *[]){NULL}};
-    Executor *executor = executor_create(plan_create(&graph, gpu_backend(gpu), NULL, 2), NULL, none, &error);
+    assert_true(gpu_start(gpu, 0, &error));
+    Team *team = team_create(1, &error);
+    FlatBuffer *none = flat_create(gpu_device(gpu), graph.variables, &error);
+    Executor *executor = executor_create(plan_create(&graph, gpu_device(gpu), NULL, 2), team, none, &error);
     assert_no_error(&error);
     Source feed[] = {{ELEMENT_FLOAT64, rows, 1}, {ELEMENT_FLOAT64, zeros, 1}};
     assert_near(executor_run(executor, &(Pass){feed, {.count = ROWS}, 1}), expected, 1e-3);
     assert_int_equal(gpu_tally(gpu).streamed, ROWS / 2);
     executor_free(executor);
+    flat_free(none);
+    team_free(team);
     gpu_free(gpu);
     arena_free(&arena);
 }
@@ -198,7 +217,8 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(test_divergence_within_a_burst_is_told_as_on_the_cpu),
         cmocka_unit_test(test_jitter_is_raised_as_on_the_cpu),
         cmocka_unit_test(test_steps_are_replayed_from_graphs_on_rows_that_stay_on_the_gpu),
-        cmocka_unit_test(test_a_pass_may_fill_the_queue_many_times),
+        cmocka_unit_test(test_the_variables_stay_on_the_gpu_for_validation_and_the_best_epoch),
+        cmocka_unit_test(test_a_pass_may_fill_the_staging_buffer_many_times),
         cmocka_unit_test(test_tf32_is_close_to_float32),
     };
     return cmocka_run_group_tests(tests, job_setup, data_teardown);

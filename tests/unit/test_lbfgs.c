@@ -1,4 +1,5 @@
 /* L-BFGS ends where the conditions of Karush, Kuhn and Tucker hold, and never lets the loss rise on the way. */
+#include "engine/devices/cpu/cpu.h"
 #include "engine/optim/lbfgs.h"
 #include "tests/unit/toy_model.h"
 
@@ -54,7 +55,9 @@ static void descend(ToyModel *toy, Objective objective, double *point) {
     Iteration last = {.loss = INFINITY};
     for (int64_t number = 1; !last.has_converged; number++) {
         assert_in_range(number, 1, MOST_ITERATIONS);
-        Iteration next = lbfgs_iterate(lbfgs, number, toy->variables);
+        FlatBuffer *variables = flat_wrap(cpu_device(), &toy->table, toy->variables, NULL);
+        Iteration next = lbfgs_iterate(lbfgs, number, variables);
+        flat_free(variables);
         assert_true(next.loss <= last.loss);
         last = next;
     }

@@ -30,9 +30,9 @@ static void check_objective(Learner *learner) {
     assert_near(vector_dot(gradient, direction, length), rise / (2 * STEP), 1e-7);
 
     double product[MOST_LENGTH], before[MOST_LENGTH], after[MOST_LENGTH];
-    variables_pack(learner->table, learner->variables, before);
+    variables_pack(learner->table, flat_read(learner->variables), before);
     objective.curvature(objective.context, point, direction, product);
-    variables_pack(learner->table, learner->variables, after);
+    variables_pack(learner->table, flat_read(learner->variables), after);
     assert_memory_equal(after, before, (size_t)length * sizeof(double));
     for (int64_t i = 0; i < length; i++)
         assert_near(product[i], (ahead[i] - behind[i]) / (2 * STEP), 1e-7);

@@ -50,33 +50,38 @@ typedef struct {
     ToyModel toy;
     State state;
     Team *team;
-    void *gradients[MOST_LANES];
+    FlatBuffer *variables;
+    Executor *executor; /* of a plan with no ops, whose gradients the test writes */
     Optimizer *optimizer;
     PlainOptimizer plain;
     double *weights, *gradient; /* the reference's */
+    double weight_limit;
     Draws draws;
 } Pairing;
 
 typedef struct {
-    const Backend *backend;
+    const Device *device;
+    ElementType type;
     int lanes;
     int64_t kernel_size;
     Objective objective;
 } Scale;
 
 static void pairing_open(Pairing *pair, const char *rule, Stages stages, Scale scale) {
-    Error error = {0};
+    static Error error;
     *pair = (Pairing){.team = team_create(scale.lanes, &error), .draws = {2}};
     pair->sections =
         json_sprintf("'optimizer': {%s, 'learning_rate': 0.05%s}, 'schedule': {%s}, 'regularization': {%s}", rule,
                      stages.optimizer, stages.schedule, stages.regularization);
     ToyModel *toy = &pair->toy;
-    toy_open(toy, json_string_value(pair->sections), scale.backend->type, scale.kernel_size);
+    toy_open(toy, json_string_value(pair->sections), scale.type, scale.kernel_size);
     assert_json(toy->mistakes, "[]");
-    for (int lane = 0; lane < scale.lanes; lane++)
-        pair->gradients[lane] = toy_allocate(toy, variables_bytes(&toy->table), 1);
-    OptimizerParts parts = {&toy->recipe,   &toy->table, scale.backend, pair->team, {toy->variables, pair->gradients},
-                            scale.objective};
+    const Plan *plan = plan_create(&(Graph){&toy->arena, &toy->table}, scale.device, NULL, 1);
+    pair->variables = flat_wrap(scale.device, &toy->table, toy->variables, &error);
+    pair->executor = executor_create(plan, pair->team, pair->variables, &error);
+    /* Some steps end beyond it and some within. SQN would stop learning at the first. */
+    pair->weight_limit = scale.objective.curvature ? INFINITY : 0.75;
+    OptimizerParts parts = {&toy->recipe, plan, pair->executor, pair->variables, scale.objective, pair->weight_limit};
     pair->optimizer = optimizer_create(parts, &pair->state, &error);
     assert_no_error(&error);
     pair->plain = (PlainOptimizer){toy->given, &toy->table, TOY_STEPS, TOY_STEPS_PER_EPOCH,
@@ -87,6 +92,8 @@ static void pairing_open(Pairing *pair, const char *rule, Stages stages, Scale s
 
 static void pairing_close(Pairing *pair) {
     optimizer_free(pair->optimizer);
+    executor_free(pair->executor);
+    flat_free(pair->variables);
     team_free(pair->team);
     arena_free(&pair->state.arena);
     toy_close(&pair->toy);
@@ -102,7 +109,7 @@ static void deal_gradients(Pairing *pair) {
         pair->gradient[i] = 0;
         for (int lane = 0; lane < team_size(pair->team); lane++) {
             double share = draw_number(&pair->draws, 0.6);
-            element_set(table->type, pair->gradients[lane], i, share);
+            element_set(table->type, flat_write(executor_gradient(pair->executor, lane)), i, share);
             pair->gradient[i] += share;
         }
     }
@@ -114,7 +121,8 @@ static void check_step(Pairing *pair) {
     int64_t step = pair->plain.step + 1;
     deal_gradients(pair);
     reference_step(&pair->plain, pair->weights, pair->gradient);
-    StepOutcome outcome = optimizer_step(pair->optimizer, step, (step - 1) / TOY_STEPS_PER_EPOCH);
+    optimizer_step(pair->optimizer, step, (step - 1) / TOY_STEPS_PER_EPOCH);
+    StepOutcome outcome = *optimizer_wait(pair->optimizer);
     if (step % TOY_STEPS_PER_EPOCH == 0) optimizer_end_epoch(pair->optimizer, step / TOY_STEPS_PER_EPOCH);
     for (int64_t i = 0; i < table->size; i++) {
         double got = element_get(table->type, pair->toy.variables, i);
@@ -124,9 +132,9 @@ static void check_step(Pairing *pair) {
     }
     double largest = 0;
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
-        for (int64_t i = 0; variable->is_trainable && i < variable->count; i++)
+        for (int64_t i = 0; variable->is_trainable && variable->kind == VARIABLE_WEIGHT && i < variable->count; i++)
             largest = fmax(largest, fabs(pair->weights[variable->offset + i]));
-    assert_near(outcome.largest, largest, tolerance);
+    assert_int_equal(outcome.exceeds_limit, largest > pair->weight_limit);
     assert_near(outcome.learning_rate, pair->plain.rate, 1e-14);
     assert_near(outcome.penalty, pair->plain.penalty, 10 * tolerance);
 }
@@ -139,10 +147,10 @@ static void check_steps(const char *rule, Stages stages, Scale scale, int steps)
     pairing_close(&pair);
 }
 
-static void check_on_every_backend(const char *rule, Stages stages, int64_t kernel_size, int steps) {
-    for (CpuKernelSet set = CPU_PORTABLE; set < CPU_KERNEL_SETS; set++)
-        for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64 && cpu_backend_with(set, type); type++)
-            check_steps(rule, stages, (Scale){cpu_backend_with(set, type), 1, kernel_size}, steps);
+static void check_on_every_device(const char *rule, Stages stages, int64_t kernel_size, int steps) {
+    for (InstructionSet set = CPU_PORTABLE; set < CPU_INSTRUCTION_SETS; set++)
+        for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64 && cpu_device_with(set); type++)
+            check_steps(rule, stages, (Scale){cpu_device_with(set), type, 1, kernel_size}, steps);
 }
 
 static void test_every_rule_has_settings_to_test(void **state) {
@@ -161,14 +169,14 @@ static void test_each_rule_with_each_stage(void **state) {
     (void)state;
     for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++)
         for (size_t stage = 0; stage < COUNT_OF(EACH_STAGE); stage++)
-            check_on_every_backend(RULE_SETTINGS[rule], EACH_STAGE[stage], SMALL_KERNEL, TOY_STEPS);
+            check_on_every_device(RULE_SETTINGS[rule], EACH_STAGE[stage], SMALL_KERNEL, TOY_STEPS);
 }
 
 static void test_each_rule_with_all_stages_at_once(void **state) {
     (void)state;
     for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++) {
-        check_on_every_backend(RULE_SETTINGS[rule], ALL_STAGES, SMALL_KERNEL, TOY_STEPS);
-        check_on_every_backend(RULE_SETTINGS[rule], ALL_STAGES, LARGE_KERNEL, 2);
+        check_on_every_device(RULE_SETTINGS[rule], ALL_STAGES, SMALL_KERNEL, TOY_STEPS);
+        check_on_every_device(RULE_SETTINGS[rule], ALL_STAGES, LARGE_KERNEL, 2);
     }
 }
 
@@ -177,9 +185,9 @@ static void test_lanes_sum_their_gradients_and_share_the_elements(void **state) 
     static const char ADAMW[] = "'type': 'adamw', 'beta_2': 0.9, 'epsilon': 0.01";
     for (int lanes = 2; lanes <= MOST_LANES; lanes++) {
         for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64; type++) {
-            check_steps("'type': 'sgd'", ALL_STAGES, (Scale){cpu_backend(type), lanes, SMALL_KERNEL}, 3);
-            check_steps(ADAMW, ALL_STAGES, (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
-            check_steps(ADAMW, EACH_STAGE[0], (Scale){cpu_backend(type), lanes, LARGE_KERNEL}, 3);
+            check_steps("'type': 'sgd'", ALL_STAGES, (Scale){cpu_device(), type, lanes, SMALL_KERNEL}, 3);
+            check_steps(ADAMW, ALL_STAGES, (Scale){cpu_device(), type, lanes, LARGE_KERNEL}, 3);
+            check_steps(ADAMW, EACH_STAGE[0], (Scale){cpu_device(), type, lanes, LARGE_KERNEL}, 3);
         }
     }
 }
@@ -189,9 +197,10 @@ static void test_a_gradient_that_is_no_number_shows_in_the_outcome(void **state)
     for (size_t rule = 0; rule < COUNT_OF(RULE_SETTINGS); rule++) {
         Pairing pair;
         pairing_open(&pair, RULE_SETTINGS[rule], rule % 2 ? ALL_STAGES : EACH_STAGE[0],
-                     (Scale){cpu_backend(ELEMENT_FLOAT32), 1, SMALL_KERNEL});
-        element_set(ELEMENT_FLOAT32, pair.gradients[0], 20, NAN);
-        assert_true(isnan(optimizer_step(pair.optimizer, 1, 0).largest));
+                     (Scale){cpu_device(), ELEMENT_FLOAT32, 1, SMALL_KERNEL});
+        element_set(ELEMENT_FLOAT32, flat_write(executor_gradient(pair.executor, 0)), 20, NAN);
+        optimizer_step(pair.optimizer, 1, 0);
+        assert_true(optimizer_wait(pair.optimizer)->exceeds_limit);
         pairing_close(&pair);
     }
 }
@@ -263,7 +272,7 @@ static void test_sqn_bends_the_gradient_by_its_newest_pairs(void **state) {
     PlainSqn sqn = {&pair.toy.table};
     pairing_open(&pair, "'type': 'sqn', 'update_interval': 2, 'memory': 3",
                  (Stages){", 'clip_norm': 3", "'decay': 0.1", "'l2': 0.25, 'l1': 0.1"},
-                 (Scale){cpu_backend(ELEMENT_FLOAT64), 2, SQN_KERNEL, {&sqn, .curvature = give_curvature}});
+                 (Scale){cpu_device(), ELEMENT_FLOAT64, 2, SQN_KERNEL, {&sqn, .curvature = give_curvature}});
     pair.plain.bend = bend;
     pair.plain.context = &sqn;
     for (int step = 1; step <= SQN_STEPS; step++) {

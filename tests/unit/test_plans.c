@@ -93,7 +93,7 @@ static void check_places(const Plan *plan) {
         }
     }
     for (int i = 0; i < plan->op_count; i++)
-        assert_true(plan->scratch_offset + plan->backend->scratch_bytes(plan->ops[i], plan->capacity) <=
+        assert_true(plan->scratch_offset + plan->device->scratch_bytes(plan->device, plan->ops[i], plan->capacity) <=
                     plan->workspace_bytes);
     free(lives);
 }
@@ -101,7 +101,7 @@ static void check_places(const Plan *plan) {
 static Plan *plan_of(Trial *trial, const Value *result, int64_t rows) {
     graph_fuse_activations(&trial->graph, result);
     if (!result) graph_differentiate(&trial->graph);
-    return plan_create(&trial->graph, cpu_backend(ELEMENT_FLOAT32), result, rows);
+    return plan_create(&trial->graph, cpu_device(), result, rows);
 }
 
 static void check_plans_of(const OpCase *op_case) {

@@ -40,7 +40,8 @@ static void check_steps(const char *members) {
     for (int64_t step = 1; step <= 10; step++) {
         Pass pass = learner_pass(&trainer.learner, row_set_part(setup.training_rows, step, setup.batch_rows), step);
         assert_true(executor_run(trainer.learner.executor, &pass) > 0);
-        assert_true(optimizer_step(trainer.optimizer, step, 0).largest > 0);
+        optimizer_step(trainer.optimizer, step, 0);
+        assert_false(optimizer_wait(trainer.optimizer)->exceeds_limit);
     }
     assert_int_equal(allocations, 0);
     trainer_close(&trainer);

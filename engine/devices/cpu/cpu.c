@@ -2,35 +2,89 @@
 
 #include "engine/base/text.h"
 #include "engine/devices/cpu/blas.h"
+#include "engine/devices/cpu/program.h"
 
-#include <stdlib.h>
+#include <limits.h>
+#include <string.h>
 
-extern const Backend backend_portable_32, backend_portable_64;
-extern const Backend backend_avx2_32, backend_avx2_64;
-extern const Backend backend_avx512_32, backend_avx512_64;
+static int64_t scratch_bytes(const Device *device, const Op *op, int64_t rows) {
+    const KernelSet *set = kernels_for(device, op_float_type(op));
+    Call sizing = {op, &(Chunk){.rows.count = rows}};
+    if (set->takes_scratch[op->kind]) set->kernels[op->kind](&sizing);
+    return sizing.scratch_used;
+}
 
-const Backend *cpu_backend_with(CpuKernelSet set, ElementType type) {
-    bool is_float = type == ELEMENT_FLOAT32;
+static void *allocate(const Device *device, int64_t bytes, Error *error) {
+    (void)device;
+    return memory_map(bytes, error);
+}
+
+static bool copy(const Device *device, void *to, const void *from, int64_t bytes, CopyKind kind, Error *error) {
+    (void)device, (void)kind, (void)error;
+    memcpy(to, from, (size_t)bytes);
+    return true;
+}
+
+/* A chunk should stay in a core's own cache. */
+#define DEFINE_DEVICE(set)                                                                             \
+    extern const KernelSet kernels_##set##_32, kernels_##set##_64;                                     \
+    static const KernelSet *set##_by_type[] = {                                                        \
+        [ELEMENT_FLOAT32] = &kernels_##set##_32, [ELEMENT_FLOAT64] = &kernels_##set##_64};             \
+    static const Device set##_device = {                                                               \
+        .name = "cpu",                                                                                 \
+        .kernels = #set,                                                                               \
+        .context = set##_by_type,                                                                      \
+        .speed = {.flops_per_second = 1e11, .seconds_per_pass = 1e-6, .seconds_per_watched_op = 1e-7}, \
+        .most_lanes = INT_MAX,                                                                         \
+        .most_chunk_rows = 256,                                                                        \
+        .most_chunk_bytes = 1 << 20,                                                                   \
+        .scratch_bytes = scratch_bytes,                                                                \
+        .has_host_memory = true,                                                                       \
+        .allocate = allocate,                                                                          \
+        .release = memory_unmap,                                                                       \
+        .copy = copy,                                                                                  \
+        .compile = pass_compile,                                                                       \
+        .compile_update = updater_compile,                                                             \
+        .free_program = pass_free_program,                                                             \
+        .queue = pass_run,                                                                             \
+        .settle = updater_settle,                                                                      \
+        .update = updater_update,                                                                      \
+    }
+
+DEFINE_DEVICE(portable);
+#if defined(__x86_64__)
+DEFINE_DEVICE(avx2);
+DEFINE_DEVICE(avx512);
+#endif
+
+const Device *cpu_device_with(InstructionSet set) {
 #if defined(__x86_64__)
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    if (set == CPU_AVX512 && has_avx512) return is_float ? &backend_avx512_32 : &backend_avx512_64;
-    if (set == CPU_AVX2 && has_avx2) return is_float ? &backend_avx2_32 : &backend_avx2_64;
+    if (set == CPU_AVX512 && has_avx512) return &avx512_device;
+    if (set == CPU_AVX2 && has_avx2) return &avx2_device;
 #endif
-    if (set == CPU_PORTABLE) return is_float ? &backend_portable_32 : &backend_portable_64;
-    return NULL;
+    return set == CPU_PORTABLE ? &portable_device : NULL;
 }
 
-const Backend *cpu_backend(ElementType type) {
+static InstructionSet chosen_set(void) {
     const char *wanted = getenv("TRAIND_KERNELS");
-    const Backend *best = NULL;
-    for (CpuKernelSet set = CPU_PORTABLE; set < CPU_KERNEL_SETS; set++) {
-        const Backend *backend = cpu_backend_with(set, type);
-        if (backend && text_equals(wanted, backend->kernels)) return backend;
-        if (backend) best = backend;
+    InstructionSet best = CPU_PORTABLE;
+    for (InstructionSet set = CPU_PORTABLE; set < CPU_INSTRUCTION_SETS; set++) {
+        const Device *device = cpu_device_with(set);
+        if (device && text_equals(wanted, device->kernels)) return set;
+        if (device) best = set;
     }
     return best;
+}
+
+const Device *cpu_device(void) {
+    return cpu_device_with(chosen_set());
+}
+
+void cpu_gather(const Source *source, int64_t width, RowSet rows, ElementType type, void *batch) {
+    pass_gather(cpu_device(), source, width, rows, type, batch);
 }
 
 bool cpu_has_lapack(void) {
@@ -41,9 +95,11 @@ bool cpu_has_lapack(void) {
 void cpu_start(void) {
     /* Each lane calls OpenBLAS for itself, so it must start no threads of its own. */
     setenv("OPENBLAS_NUM_THREADS", "1", true);
-    /* It takes processors newer than itself for very old ones, unless it is told. */
-    if (cpu_backend_with(CPU_AVX512, ELEMENT_FLOAT32))
-        setenv("OPENBLAS_CORETYPE", "SkylakeX", false);
-    else if (cpu_backend_with(CPU_AVX2, ELEMENT_FLOAT32))
-        setenv("OPENBLAS_CORETYPE", "Haswell", false);
+#if defined(__x86_64__)
+    /* OpenBLAS's kernels follow ours, whatever the environment says. Ranks on several machines must round alike, a
+     * variable inherited from another machine may name instructions that this one lacks, and left to itself OpenBLAS
+     * takes processors newer than itself for very old ones. */
+    static const char *const CORES[] = {[CPU_PORTABLE] = "Prescott", [CPU_AVX2] = "Haswell", [CPU_AVX512] = "SkylakeX"};
+    setenv("OPENBLAS_CORETYPE", CORES[chosen_set()], true);
+#endif
 }

@@ -1,17 +1,21 @@
-/* The CPU back end: one set of kernels for each kind of processor, picked at run time. */
+/* The CPU as a device. It has kernels for several instruction sets, and picks among them at run time. */
 #pragma once
 
-#include "engine/graph/backend.h"
+#include "engine/graph/device.h"
 
-typedef enum { CPU_PORTABLE, CPU_AVX2, CPU_AVX512, CPU_KERNEL_SETS } CpuKernelSet;
+typedef enum { CPU_PORTABLE, CPU_AVX2, CPU_AVX512, CPU_INSTRUCTION_SETS } InstructionSet;
 
 /* Before any thread starts. */
 void cpu_start(void);
 
+/* With the best kernels that this processor runs, or lesser ones that the environment variable TRAIND_KERNELS names. */
+const Device *cpu_device(void);
+/* NULL if this processor cannot run that set. */
+const Device *cpu_device_with(InstructionSet set);
+
 /* Whether OP_CHOLESKY and the ops that work with triangles can run. It loads OpenBLAS. */
 bool cpu_has_lapack(void);
-
-/* The best that this processor runs, or a lesser one that the environment variable TRAIND_KERNELS names. */
-const Backend *cpu_backend(ElementType type);
-/* NULL if this processor cannot run that set. */
-const Backend *cpu_backend_with(CpuKernelSet set, ElementType type);
+/* Whether an executor that has a rule gives each further lane a copy of these variables. */
+bool cpu_replicates(const VariableTable *variables);
+/* Copies rows of a dense source to `batch`, [rows, width], as a plan's input of that type would read them. */
+void cpu_gather(const Source *source, int64_t width, RowSet rows, ElementType type, void *batch);

@@ -1,50 +1,108 @@
-#include "engine/base/memory.h"
-#include "engine/devices/cpu/cpu.h"
-#include "engine/devices/cuda/internal.h"
-#include "engine/devices/cuda/loader.h"
+#include "engine/devices/cuda/gpu.h"
+
+#include "engine/base/module.h"
+#include "engine/devices/cuda/module.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct Gpu {
+    Device device;
+    bool allows_tf32;
+};
+
+const Speed GPU_SPEED = {.flops_per_second = 5e12, .seconds_per_op = 4e-6, .seconds_per_watched_op = 3e-5};
+
+static const CudaModule *loaded;
+static Error absence;
+static json_t *survey;
+
+/* With no driver, there is no need to load the module and its large libraries. */
+static const CudaModule *load_module(Error *error) {
+    if (module_find("cuda", &(Path){0}) && !dlopen("libcuda.so.1", RTLD_LAZY)) {
+        error_set(error, ERROR_INVALID, "no_gpu", "there is no NVIDIA driver (%s)", dlerror());
+        return NULL;
+    }
+    const CudaModule *module = module_load("cuda", "traind_cuda_module", RTLD_NOW, error);
+    if (!module || module->stamp == CUDA_MODULE_STAMP) return module;
+    error_set(error, ERROR_INVALID, "module_failed", "traind-cuda.so is from another build of traind");
+    return NULL;
+}
+
+static void load_once(void) {
+    loaded = load_module(&absence);
+}
+
+/* NULL, with the reason, if the module or the driver is missing. */
+static const CudaModule *gpu_module(Error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    if (!loaded) error_set(error, absence.kind, absence.code, "%s", absence.detail);
+    return loaded;
+}
 
 /* A chunk should fill the largest GPU, and fit the smallest: its size decides the bits, so it cannot follow the GPU. */
-enum { MOST_CHUNK_ROWS = 1 << 16, MOST_CHUNK_BYTES = 1 << 30 };
-
-const Speed GPU_SPEED = {.flops_per_second = 5e12, .seconds_per_op = 4e-6};
-
-Gpu *gpu_create(ElementType type, bool allows_tf32) {
+Gpu *gpu_create(bool allows_tf32) {
     Gpu *gpu = memory_alloc(1, sizeof *gpu);
-    gpu->accelerator = (Accelerator){GPU_SPEED,   MOST_CHUNK_ROWS, MOST_CHUNK_BYTES, runner_create,
-                                     runner_free, runner_keep,     runner_run,       runner_raised_jitter};
-    gpu->backend = *cpu_backend(type);
-    gpu->backend.device = gpu->backend.kernels = "cuda";
-    gpu->backend.accelerator = &gpu->accelerator;
+    gpu->device = (Device){
+        "cuda", "cuda", .speed = GPU_SPEED, .most_lanes = 1, .most_chunk_rows = 1 << 16, .most_chunk_bytes = 1 << 30};
     gpu->allows_tf32 = allows_tf32;
     return gpu;
 }
 
+bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
+    if (gpu->device.context) return true;
+    const CudaModule *module = gpu_module(error);
+    return module && module->open(&gpu->device, gpu->allows_tf32, needed_bytes, error);
+}
+
 void gpu_free(Gpu *gpu) {
-    if (gpu && gpu->context) {
-        queue_free(gpu);
-        gpu->module->close(gpu->context);
-    }
+    if (gpu && gpu->device.context) loaded->close(&gpu->device);
     free(gpu);
 }
 
-const Backend *gpu_backend(const Gpu *gpu) {
-    return &gpu->backend;
+const Device *gpu_device(const Gpu *gpu) {
+    return &gpu->device;
 }
 
 GpuTally gpu_tally(const Gpu *gpu) {
-    return gpu->tally;
+    return loaded->tally(&gpu->device);
 }
 
-bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
-    if (gpu->context) return true;
-    if (!(gpu->module = gpu_module(error)) ||
-        !(gpu->context = gpu->module->open(gpu->backend.type, gpu->allows_tf32, error)))
-        return false;
-    int64_t free_bytes = gpu->module->free_bytes(gpu->context);
-    if (!gpu->module->wait(gpu->context, error)) return false;
-    return needed_bytes <= free_bytes ||
-           error_set(error, ERROR_TOO_LARGE, "gpu_out_of_memory",
-                     "the job needs %.3g GB of the GPU's memory, and %.3g GB is free; use a smaller batch or model, or "
-                     "end what else is using the GPU",
-                     (double)needed_bytes / 1e9, (double)free_bytes / 1e9);
+/* Only once, since describing a GPU ends all work on it. */
+static void survey_once(void) {
+    Error error = {0};
+    json_t *gpus = json_array();
+    const CudaModule *module = gpu_module(&error);
+    for (int number = 0, count = module ? module->count(&error) : 0; number < count; number++) {
+        GpuFacts facts;
+        if (!module->describe(number, &facts, &error)) continue;
+        json_array_append_new(
+            gpus, json_pack("{s:i, s:s, s:s, s:o, s:I, s:I}", "number", number, "uuid", facts.uuid, "model", facts.name,
+                            "compute_capability", json_sprintf("%d.%d", facts.major, facts.minor), "memory_bytes",
+                            (json_int_t)facts.memory_bytes, "free_bytes", (json_int_t)facts.free_bytes));
+    }
+    survey = json_pack("{s:o, s:s?}", "gpus", gpus, "reason", json_array_size(gpus) ? NULL : error.detail);
+}
+
+json_t *gpu_survey(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, survey_once);
+    return json_deep_copy(survey);
+}
+
+/* An entry of the list may be an index, a UUID or a MIG instance, so it is passed on as it is. */
+void gpu_keep_to(int number) {
+    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+    char own[128];
+    for (int i = 0; entry && i < number; i++)
+        entry = strchr(entry, ',') ? strchr(entry, ',') + 1 : "";
+    if (entry)
+        snprintf(own, sizeof own, "%.*s", (int)strcspn(entry, ","), entry);
+    else
+        snprintf(own, sizeof own, "%d", number);
+    setenv("CUDA_VISIBLE_DEVICES", own, true);
 }

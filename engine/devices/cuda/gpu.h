@@ -1,30 +1,34 @@
-/* A GPU as a back end. One thread uses it, and all that is made with it, at a time. */
+/* An NVIDIA GPU as a device. The work is done by the CUDA module, traind-cuda.so, which brings in some hundred
+ * megabytes of libraries and so is loaded only when it is needed. The server leaves that to its children. */
 #pragma once
 
-#include "engine/graph/accelerator.h"
+#include "engine/graph/device.h"
 
 typedef struct Gpu Gpu;
 
-/* What the ticket queue, the libraries and their workspaces may take, beyond any plan. */
-#define GPU_RESERVE_BYTES (INT64_C(2) << 30)
-/* What CUDA's libraries and the pinned queue take of the host's memory, roughly. */
+/* What CUDA's libraries and the staging buffer take of the host's memory, roughly. */
 #define GPU_HOST_BYTES (INT64_C(3) << 29)
 
 extern const Speed GPU_SPEED;
 
-/* It is enough for planning, and touches no GPU until gpu_start or its first executor. */
-Gpu *gpu_create(ElementType type, bool allows_tf32);
-/* After its executors. */
+/* It touches no GPU, and its device serves only for planning until gpu_start. TF32 applies to float32 products. */
+Gpu *gpu_create(bool allows_tf32);
+/* After its executors and buffers. */
 void gpu_free(Gpu *gpu);
-const Backend *gpu_backend(const Gpu *gpu);
+const Device *gpu_device(const Gpu *gpu);
 /* Takes the first visible GPU, unless it has already, and fails if that has not so much memory free. */
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error);
 
-/* The slices so far, by how their kernels were launched. */
+/* Counts of what it has done since it started. */
 typedef struct {
-    int64_t launched, replayed;
-    int64_t refused;  /* of those launched one by one: because they could not be recorded */
-    int64_t streamed; /* of all: with rows that had to be sent */
+    int64_t launched, replayed; /* chunks whose kernels were launched one by one, and as a CUDA graph */
+    int64_t refused;            /* of the first: because they could not be captured */
+    int64_t streamed;           /* of all: with rows that had to be sent */
+    int64_t downloads;          /* of a flat buffer to the host */
 } GpuTally;
 
 GpuTally gpu_tally(const Gpu *gpu);
+
+/* See engine_survey_gpus and engine_keep_to_gpu. */
+json_t *gpu_survey(void);
+void gpu_keep_to(int number);

@@ -236,8 +236,10 @@ cudaError_t cudaMemsetAsync(void *memory, int byte, size_t bytes, cudaStream_t s
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
     require_no_capture("a graph must not hold the host's addresses");
-    require_device_bytes(kind == cudaMemcpyHostToDevice ? to : from, bytes);
-    require(!is_on_device(kind == cudaMemcpyHostToDevice ? from : to, 1), "a copy must go the way that it says");
+    if (kind != cudaMemcpyDeviceToHost) require_device_bytes(to, bytes);
+    if (kind != cudaMemcpyHostToDevice) require_device_bytes(from, bytes);
+    require(kind == cudaMemcpyDeviceToDevice || !is_on_device(kind == cudaMemcpyHostToDevice ? from : to, 1),
+            "a copy must go the way that it says");
     return enqueue(stream, [=] { memcpy(to, from, bytes); });
 }
 

@@ -7,7 +7,7 @@
 #include "tests/unit/reference/reference.h"
 #include "tests/unit/unit.h"
 
-enum { MOST_LANES = 3, MOST_ATTEMPTS = 200, MOST_BLOCKS = 4 * TRIAL_MOST_OPERANDS, RANDOM_KEY = 77 };
+enum { MOST_LANES = 3, MOST_ATTEMPTS = 200, RANDOM_KEY = 77 };
 
 /* A trial stays so far from every kink that neither a difference's step nor float32's rounding crosses one. */
 static const double LEAST_MARGIN = 2e-5, DIFFERENCE_STEP = 1e-6;
@@ -84,36 +84,27 @@ static void expect(Expectation *expected, const OpCase *op_case, int number) {
         if (expected->trial.table.items[index].is_trainable) measure_slope(expected, index);
 }
 
-/* One trial on one back end in one layout. */
+/* One trial on one device in one layout. */
 typedef struct {
     const Expectation *expected;
-    const Backend *backend;
+    const Device *device;
+    ElementType type;
     const Layout *layout;
     Team *team;
     Trial trial;
     Source feed[TRIAL_MOST_OPERANDS];
     RowSet rows;
-    void *variables, *gradients[MOST_LANES];
-    struct {
-        void *memory;
-        int64_t bytes;
-    } blocks[MOST_BLOCKS];
-    int block_count;
+    void *variables, *gradients[MOST_LANES]; /* on the host */
 } Run;
 
 /* It starts as NaNs, so that an element that nothing wrote shows. */
 static void *allocate(Run *run, int64_t count, int64_t size) {
-    Error error = {0};
-    int64_t bytes = size_max(count, 1) * size;
-    void *memory = run->backend->allocate(bytes, &error);
-    assert_no_error(&error);
-    run->blocks[run->block_count].memory = memory;
-    run->blocks[run->block_count++].bytes = bytes;
-    return memset(memory, 0xFF, (size_t)bytes);
+    size_t bytes = (size_t)(size_max(count, 1) * size);
+    return memset(arena_alloc(&run->trial.arena, bytes, 1), 0xFF, bytes);
 }
 
 static Source store_input(Run *run, const Value *input) {
-    ElementType type = run->backend->type;
+    ElementType type = run->type;
     int64_t rows = run->trial.rows, width = shape_count(input->shape), stored = 0;
     void *elements = allocate(run, rows * width, element_bytes(type));
     int64_t *starts = input->is_sparse ? allocate(run, rows + 1, sizeof *starts) : NULL;
@@ -144,11 +135,6 @@ static void store_operands(Run *run) {
         for (int64_t i = 0; i < trial->table.items[index].count; i++)
             element_set(trial->table.type, run->variables, trial->table.items[index].offset + i,
                         trial->variables[index][i]);
-    for (int lane = 0; lane < run->layout->lanes; lane++) {
-        run->gradients[lane] = allocate(run, variables_bytes(&trial->table), 1);
-        /* A lane writes only its own part of a split kernel's gradient. */
-        if (run->layout->is_split) memset(run->gradients[lane], 0, (size_t)variables_bytes(&trial->table));
-    }
 }
 
 /* With `results`, the graph's forward half alone; else the loss and its gradient. */
@@ -159,20 +145,26 @@ static double execute(Run *run, double *results) {
     if (run->layout->is_split) graph_split_dense_pairs(graph, run->layout->lanes, run->rows.count);
     if (!results) graph_differentiate(graph);
     int64_t lane_rows = size_divide_up(run->rows.count, run->layout->lanes);
-    const Plan *plan = plan_create(graph, run->backend, result, size_divide_up(lane_rows, run->layout->chunks));
-    if (plan->spans_rows) plan = plan_create(graph, run->backend, result, lane_rows);
+    const Plan *plan = plan_create(graph, run->device, result, size_divide_up(lane_rows, run->layout->chunks));
+    if (plan->spans_rows) plan = plan_create(graph, run->device, result, lane_rows);
     assert_int_equal(plan->lanes > 0, run->layout->is_split);
     Error error = {0};
-    Executor *executor = executor_create(plan, run->team, (FlatBuffers){run->variables, run->gradients}, &error);
+    FlatBuffer *variables = flat_wrap(run->device, plan->variables, run->variables, &error);
+    Executor *executor = executor_create(plan, run->team, variables, &error);
     assert_no_error(&error);
     Pass pass = {run->feed, run->rows, run->expected->evaluation.loss_scale, RANDOM_KEY, !results, results};
     if (run->layout->is_listed) executor_keep(executor, run->feed, run->rows.count);
-    void *room = plan->lanes ? allocate(run, variables_bytes(plan->variables), 1) : NULL;
-    split_rearrange(plan, BY_LANE, run->variables, room);
+    int64_t bytes = variables_bytes(plan->variables);
+    /* A lane writes only its own part of a split kernel's gradient, so that one must start as zeros. */
+    for (int lane = 0; !results && !run->layout->is_split && lane < run->layout->lanes; lane++)
+        memset(flat_write(executor_gradient(executor, lane)), 0xFF, (size_t)bytes);
     double loss = executor_run(executor, &pass);
-    for (int lane = 0; lane < plan->lanes; lane++)
-        split_rearrange(plan, AS_DECLARED, run->gradients[lane], room);
+    for (int lane = 0; !results && lane < run->layout->lanes; lane++)
+        run->gradients[lane] =
+            memcpy(allocate(run, bytes, 1), flat_read(executor_gradient(executor, lane)), (size_t)bytes);
+    flat_read(variables);
     executor_free(executor);
+    flat_free(variables);
     assert_no_error(&error);
     return loss;
 }
@@ -191,12 +183,12 @@ static void compare(const Run *run, const char *what, int64_t index, double got,
     if (fabs(got - expected) <= allowed) return;
     print_graph(&run->trial.graph);
     fail_msg("trial %d (%d rows) on %s %s, %s: %s is %.12g at %d, not %.12g within %.2g", run->trial.number,
-             (int)run->rows.count, run->backend->kernels, element_name(run->backend->type), run->layout->name, what,
-             got, (int)index, expected, allowed);
+             (int)run->rows.count, run->device->kernels, element_name(run->type), run->layout->name, what, got,
+             (int)index, expected, allowed);
 }
 
 static void compare_value(const Run *run, const char *what, int64_t index, double got, double expected) {
-    double tolerance = run->backend->type == ELEMENT_FLOAT32 ? 5e-5 : 1e-11;
+    double tolerance = run->type == ELEMENT_FLOAT32 ? 5e-5 : 1e-11;
     compare(run, what, index, got, expected, tolerance * (1 + fabs(expected)));
 }
 
@@ -213,7 +205,7 @@ static void check_statistic(const Run *run, int index) {
     const Variable *variable = &run->trial.table.items[index];
     const double *expected = run->expected->evaluation.values[run->expected->trial.variable_values[index]->id];
     for (int64_t i = 0; i < variable->count; i++)
-        compare_value(run, variable->name, i, element_get(run->backend->type, run->variables, variable->offset + i),
+        compare_value(run, variable->name, i, element_get(run->type, run->variables, variable->offset + i),
                       expected[i]);
 }
 
@@ -225,12 +217,12 @@ static void check_gradient(const Run *run, int index) {
     for (int64_t i = 0; i < variable->count; i++) {
         double term = 0;
         for (int lane = 0; lane < run->layout->lanes; lane++)
-            term += element_get(run->backend->type, run->gradients[lane], variable->offset + i);
+            term += element_get(run->type, run->gradients[lane], variable->offset + i);
         term *= run->expected->directions[index][i];
         slope += term;
         squares += term * term;
     }
-    double tolerance = run->backend->type == ELEMENT_FLOAT32 ? 1e-4 : 1e-6;
+    double tolerance = run->type == ELEMENT_FLOAT32 ? 1e-4 : 1e-6;
     double noise = 0.01 * (1 + fabs(run->expected->evaluation.loss));
     compare(run, variable->name, 0, slope, run->expected->slopes[index], tolerance * (sqrt(squares) + noise));
 }
@@ -238,40 +230,44 @@ static void check_gradient(const Run *run, int index) {
 static void check_training(Run *run) {
     bool has_loss = run->trial.loss->producer->kind != OP_LOSS_CURVATURE;
     compare_value(run, "the loss", 0, execute(run, NULL), has_loss ? run->expected->evaluation.loss : 0);
-    for (int index = 0; index < run->trial.table.count; index++)
-        (run->trial.table.items[index].is_trainable ? check_gradient : check_statistic)(run, index);
+    for (int index = 0; index < run->trial.table.count; index++) {
+        if (run->trial.table.items[index].is_trainable)
+            check_gradient(run, index);
+        else
+            check_statistic(run, index);
+    }
 }
 
 /* Passes rewrite a graph, so each check gets a fresh one. */
 static void check_run(Run run, const OpCase *op_case, void (*check)(Run *)) {
-    trial_build(&run.trial, op_case, run.expected->seed, run.backend->type);
+    trial_build(&run.trial, op_case, run.expected->seed, run.type);
     store_operands(&run);
     check(&run);
-    for (int i = 0; i < run.block_count; i++)
-        run.backend->release(run.blocks[i].memory, run.blocks[i].bytes);
     trial_free(&run.trial);
 }
 
-void check_op_case(const OpCase *op_case, const Backend *const *backends, int backend_count) {
+/* A device of one lane still gets the listed rows that several would share. */
+static void check_layout(const Expectation *expected, const OpCase *op_case, const Device *device, Layout layout) {
+    if (layout.is_split && (!op_case->can_be_split || layout.lanes > device->most_lanes)) return;
+    layout.lanes = (int)size_min(layout.lanes, device->most_lanes);
+    Error error = {0};
+    Team *team = team_create(layout.lanes, &error);
+    assert_no_error(&error);
+    for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64; type++) {
+        Run run = {expected, device, type, &layout, team};
+        if (expected->trial.result) check_run(run, op_case, check_result);
+        check_run(run, op_case, check_training);
+    }
+    team_free(team);
+}
+
+void check_op_case(const OpCase *op_case, const Device *const *devices, int device_count) {
     for (int number = 0; number < op_case->trials; number++) {
         Expectation expected;
         expect(&expected, op_case, number);
-        for (const Layout *layout = LAYOUTS; layout < LAYOUTS + COUNT_OF(LAYOUTS); layout++) {
-            if (layout->is_split && !op_case->can_be_split) continue;
-            Error error = {0};
-            Team *team = team_create(layout->lanes, &error);
-            assert_no_error(&error);
-            for (int i = 0; i < backend_count; i++) {
-                /* An accelerator is one lane, and gets the listed rows that several would share. */
-                Layout own =
-                    backends[i]->accelerator ? (Layout){layout->name, 1, layout->chunks, layout->is_listed} : *layout;
-                if (own.is_split != layout->is_split) continue;
-                Run run = {&expected, backends[i], &own, team};
-                if (expected.trial.result) check_run(run, op_case, check_result);
-                check_run(run, op_case, check_training);
-            }
-            team_free(team);
-        }
+        for (size_t layout = 0; layout < COUNT_OF(LAYOUTS); layout++)
+            for (int i = 0; i < device_count; i++)
+                check_layout(&expected, op_case, devices[i], LAYOUTS[layout]);
         expectation_free(&expected);
     }
 }

@@ -9,7 +9,7 @@ enum { MOST_ELEMENTS = 1024 };
 
 /* A graph of one input and one variable, with room for its buffers. */
 typedef struct Bench {
-    const Backend *backend;
+    const Device *device;
     Arena arena;
     VariableTable table;
     Graph graph;
@@ -17,13 +17,13 @@ typedef struct Bench {
     double variables[MOST_ELEMENTS], gradient[MOST_ELEMENTS], results[MOST_ELEMENTS];
 } Bench;
 
-void check_edge_case(const EdgeCase *edge_case, const Backend *backend) {
-    Bench bench = {backend, .table.type = backend->type};
+void check_edge_case(const EdgeCase *edge_case, const Device *device, ElementType type) {
+    Bench bench = {device, .table.type = type};
     bench.graph = (Graph){&bench.arena, &bench.table};
     variables_add(&bench.table, &bench.arena,
                   (Variable){"ones", VARIABLE_WEIGHT, edge_case->variable, .is_trainable = true});
     for (int64_t i = 0; i < shape_count(edge_case->variable); i++)
-        element_set(backend->type, bench.variables, i, 1);
+        element_set(type, bench.variables, i, 1);
     bench.x = graph_input(&bench.graph, 0, edge_case->input, false);
     bench.variable = graph_variable(&bench.graph, 0);
     edge_case->check(&bench);
@@ -37,12 +37,16 @@ static double run(Bench *bench, const Value *result, Source source, int64_t rows
     graph_fuse_activations(&bench->graph, result);
     if (!result) graph_differentiate(&bench->graph);
     Team *team = team_create(1, &error);
-    Executor *executor = executor_create(plan_create(&bench->graph, bench->backend, result, rows), team,
-                                         (FlatBuffers){bench->variables, (void *[]){bench->gradient}}, &error);
+    FlatBuffer *variables = flat_wrap(bench->device, &bench->table, bench->variables, &error);
+    Executor *executor =
+        executor_create(plan_create(&bench->graph, bench->device, result, rows), team, variables, &error);
     assert_no_error(&error);
     double loss =
         executor_run(executor, &(Pass){&source, {.count = rows}, 1, .results = result ? bench->results : NULL});
+    if (!result)
+        memcpy(bench->gradient, flat_read(executor_gradient(executor, 0)), (size_t)variables_bytes(&bench->table));
     executor_free(executor);
+    flat_free(variables);
     team_free(team);
     return loss;
 }
@@ -65,6 +69,27 @@ static void check_sources(Bench *bench) {
     assert_results(bench, (double[]){0, 1.5, 0, 0}, 4);
     run(bench, bench->x, (Source){ELEMENT_FLOAT64, (double[]){-2, NAN, 0.25, INFINITY}, 2, true}, 2);
     assert_results(bench, (double[]){-4, 0, 0.5, 0}, 4);
+}
+
+/* Whatever the variables' type, an op computes in that of its own operands. */
+static void check_own_types(Bench *bench) {
+    Source source = doubles((double[]){1 + 0x1p-40});
+    run(bench, op_scale(&bench->graph, op_read_as(&bench->graph, bench->x, ELEMENT_FLOAT64), 2), source, 1);
+    assert_near(bench->results[0], 2 + 0x1p-39, 0);
+    run(bench, op_scale(&bench->graph, op_read_as(&bench->graph, bench->x, ELEMENT_FLOAT32), 2), source, 1);
+    assert_near(bench->results[0], 2, 0);
+}
+
+static void check_ids(Bench *bench) {
+    /* No float32 is 2²⁴ + 1. */
+    Source large = {ELEMENT_INT32, (int32_t[]){(1 << 24) + 1}, 1};
+    run(bench, op_read_as(&bench->graph, bench->x, ELEMENT_INT32), large, 1);
+    assert_near(bench->results[0], (1 << 24) + 1, 0);
+    Value *y = op_embed(&bench->graph, bench->x, bench->variable);
+    run(bench, y, doubles((double[]){0, 2.9, 3, -0.5, 1e300, -1e300, NAN}), 7);
+    assert_results(bench, (double[]){1, 1, 0, 0, 0, 0, 0}, 7);
+    run(bench, y, (Source){ELEMENT_FLOAT64, (double[]){NAN, 4, 6}, 0.5, true}, 3);
+    assert_results(bench, (double[]){1, 1, 0}, 3);
 }
 
 static Window over_four_cells(void) {
@@ -127,6 +152,8 @@ static void check_dropout(Bench *bench) {
 
 const EdgeCase EDGE_CASES[] = {
     {"sources are converted and scaled and their gaps are zero", {1, {2}}, {1, {1}}, check_sources},
+    {"each value has its own type", {1, {1}}, {1, {1}}, check_own_types},
+    {"ids are integers, and those outside the table give zeros", {1, {1}}, {2, {3, 1}}, check_ids},
     {"of equal cells the first wins a max pool", {1, {1}}, {2, {1, 4}}, check_ties},
     {"a fused relu does not hide a nan", {1, {1}}, {2, {1, 9}}, check_nan_in_relu},
     {"a softmax of huge logits", {1, {3}}, {1, {1}}, check_softmax},

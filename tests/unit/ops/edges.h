@@ -1,7 +1,7 @@
 /* What the op cases keep clear of: ties, numbers that are not finite or far from 0, and sources of other types. */
 #pragma once
 
-#include "engine/graph/backend.h"
+#include "engine/graph/device.h"
 
 struct Bench;
 
@@ -14,4 +14,4 @@ typedef struct {
 extern const EdgeCase EDGE_CASES[];
 extern const size_t EDGE_CASE_COUNT;
 
-void check_edge_case(const EdgeCase *edge_case, const Backend *backend);
+void check_edge_case(const EdgeCase *edge_case, const Device *device, ElementType type);

@@ -1,15 +1,15 @@
-/* The op cases and the edge cases as a test program, for any back ends. */
+/* The op cases and the edge cases as a test program, for any devices. */
 #pragma once
 
 #include "tests/unit/ops/check.h"
 
-/* What to check on some back ends. */
-typedef void BackendCheck(const void *subject, const Backend *const *backends, int count);
+/* What to check on some devices. */
+typedef void DeviceCheck(const void *subject, const Device *const *devices, int count);
 
 typedef struct {
     const char *name;
-    /* Calls the check with all its back ends, at once or in turn. */
-    void (*with_backends)(BackendCheck *check, const void *subject);
+    /* Calls the check with all its devices, at once or in turn. */
+    void (*with_devices)(DeviceCheck *check, const void *subject);
     const OpCase *own_cases; /* beyond the common ones */
     size_t own_case_count;
 } OpSuite;

@@ -29,8 +29,8 @@ INLINE void resample(Call *call, bool is_gradient) {
     const real *from = call->inputs[0];
     real *to = begin_sum(call, 0);
     for (int64_t picture = 0; picture < tensors_of(call, pictures); picture++, from += size, to += size) {
-        int64_t place = call->slice->place * pictures->per_row + picture;
-        uint64_t key = row_random_key(call->slice->random_key, call->op->attributes.stream, place);
+        int64_t place = call->chunk->place * pictures->per_row + picture;
+        uint64_t key = row_random_key(call->chunk->random_key, call->op->attributes.stream, place);
         draw_blends(rows, height, how->flips_rows, how->row_shift, random_bits(key, 0));
         draw_blends(columns, width, how->flips_columns, how->column_shift, random_bits(key, 1));
         for (int64_t row = 0; row < height; row++) {

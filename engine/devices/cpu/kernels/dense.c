@@ -8,7 +8,7 @@ typedef struct {
 } SparseRow;
 
 static SparseRow sparse_row(const Call *call, const Source *source, int64_t row) {
-    const int64_t *start = source->starts + row_set_at(call->slice->rows, row);
+    const int64_t *start = source->starts + row_set_at(call->chunk->rows, row);
     return (SparseRow){source->indices + start[0], (const real *)source->elements + start[0], start[1] - start[0]};
 }
 
@@ -17,7 +17,7 @@ static int64_t dense_width(const Call *call) {
 }
 
 static void multiply_sparse(const Call *call, const Source *sparse, const real *kernel, real *y, int64_t units) {
-    for (int64_t row = 0; row < call->slice->rows.count; row++) {
+    for (int64_t row = 0; row < call->chunk->rows.count; row++) {
         SparseRow entries = sparse_row(call, sparse, row);
         for (int64_t unit = 0; unit < units; unit += VECTOR_WIDTH) {
             int64_t part = vector_part(units - unit);
@@ -76,10 +76,10 @@ KERNEL(matmul_kernel_grad) {
     }
 }
 
-void sum_terms(const Call *call, const void *const *terms, int count) {
+void reduce_terms(const Call *call, const void *const *terms, int count) {
     const real *bias = call->inputs[1];
     real *y = call->outputs[0];
-    for_each_strip (strip, call->slice->rows.count, width_of(call->op->outputs[0])) {
+    for_each_strip (strip, call->chunk->rows.count, width_of(call->op->outputs[0])) {
         Vector start = bias ? vector_load_part(bias + strip.column, strip.part) : vector_of(0);
         for (int64_t at = strip.first; at < strip.end; at += strip.width) {
             Vector sum = start;
@@ -106,7 +106,7 @@ KERNEL(densify) {
     const real *x = call->inputs[0];
     real *y = begin_sum(call, 0);
     int64_t width = dense_width(call);
-    for (int64_t row = 0; row < call->slice->rows.count; row++, y += width_of(call->op->outputs[0])) {
+    for (int64_t row = 0; row < call->chunk->rows.count; row++, y += width_of(call->op->outputs[0])) {
         if (x) copy_reals(y, x + row * width, width);
         SparseRow entries = sparse_row(call, call->inputs[1], row);
         for (int64_t i = 0; i < entries.count; i++)
@@ -114,27 +114,28 @@ KERNEL(densify) {
     }
 }
 
-static bool is_in_table(real id, const Value *table) {
-    return id >= 0 && (double)id < (double)table->shape.sizes[0];
+static bool is_in_table(int32_t id, const Value *table) {
+    return id >= 0 && id < table->shape.sizes[0];
 }
 
 KERNEL(embed) {
-    const real *ids = call->inputs[0], *table = call->inputs[1];
+    const int32_t *ids = call->inputs[0];
+    const real *table = call->inputs[1];
     real *y = call->outputs[0];
     int64_t width = width_of(call->op->outputs[0]);
     for (int64_t i = 0, count = count_of(call, call->op->inputs[0]); i < count; i++, y += width) {
         if (is_in_table(ids[i], call->op->inputs[1]))
-            copy_reals(y, table + (int64_t)ids[i] * width, width);
+            copy_reals(y, table + ids[i] * width, width);
         else
             zero_reals(y, width);
     }
 }
 
 KERNEL(embed_grad) {
-    const real *ids = call->inputs[0], *dy = call->inputs[1];
+    const int32_t *ids = call->inputs[0];
+    const real *dy = call->inputs[1];
     real *dtable = begin_sum(call, 0);
     int64_t width = width_of(call->op->outputs[0]);
     for (int64_t i = 0, count = count_of(call, call->op->inputs[0]); i < count; i++)
-        if (is_in_table(ids[i], call->op->outputs[0]))
-            add_scaled(dtable + (int64_t)ids[i] * width, dy + i * width, 1, width);
+        if (is_in_table(ids[i], call->op->outputs[0])) add_scaled(dtable + ids[i] * width, dy + i * width, 1, width);
 }

@@ -146,8 +146,8 @@ KERNEL(dropout) {
     real *y = call->outputs[0], gain = (real)(1 / (1 - attributes->rate));
     uint32_t threshold = (uint32_t)(attributes->rate * 0x1p32), origin = (uint32_t)call->op->inputs[0]->origin;
     int64_t width = value_count(call->op->inputs[0], 1);
-    for (int64_t row = 0; row < call->slice->rows.count; row++, x += width, y += width) {
-        uint64_t key = row_random_key(call->slice->random_key, attributes->stream, call->slice->place + row);
+    for (int64_t row = 0; row < call->chunk->rows.count; row++, x += width, y += width) {
+        uint64_t key = row_random_key(call->chunk->random_key, attributes->stream, call->chunk->place + row);
         VECTORISE
         for (int32_t i = 0; i < (int32_t)width; i++) {
             real kept = gain * x[i];

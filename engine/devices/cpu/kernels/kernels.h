@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/base/memory.h"
+#include "engine/devices/cpu/kernel_set.h"
 #include "engine/devices/cpu/kernels/vector.h"
-#include "engine/graph/backend.h"
 
 /* PLAIN(kind, name), or SCRATCH(kind, name) for a kernel that needs memory of its own. As in LAPACK, that one is
  * first called with none, to learn how much: it takes what it needs, and returns if is_sizing(). */
@@ -64,14 +64,14 @@
 EACH_KERNEL(DECLARE_KERNEL, DECLARE_KERNEL)
 
 #define gather_rows VARIANT(gather_rows)
-#define sum_terms VARIANT(sum_terms)
+#define reduce_terms VARIANT(reduce_terms)
 #define settle_gradients VARIANT(settle_gradients)
 #define update_weights VARIANT(update_weights)
 #define activate VARIANT(activate)
 #define softmax_rows VARIANT(softmax_rows)
 
 void gather_rows(const Source *source, int64_t width, RowSet rows, void *batch);
-void sum_terms(const Call *call, const void *const *terms, int count);
+void reduce_terms(const Call *call, const void *const *terms, int count);
 void settle_gradients(const UpdateSpan *span, UpdateSums *sums);
 void update_weights(const UpdateSpan *span, UpdateSums *sums);
 /* `y` may be `x`. */
@@ -82,11 +82,11 @@ void softmax_rows(const real *x, real *y, int64_t rows, int64_t width, const rea
 
 /* The tensors that a value holds in this call. */
 INLINE int64_t tensors_of(const Call *call, const Value *value) {
-    return value->per_row ? call->slice->rows.count * value->per_row : 1;
+    return value->per_row ? call->chunk->rows.count * value->per_row : 1;
 }
 
 INLINE int64_t count_of(const Call *call, const Value *value) {
-    return value_count(value, call->slice->rows.count);
+    return value_count(value, call->chunk->rows.count);
 }
 
 /* The same elements seen as a matrix whose rows run along the last axis. */

@@ -9,24 +9,25 @@ typedef struct {
     LossKind loss;
     int64_t rows, width;
     const real *z, *targets;
+    const int32_t *classes; /* by row, in place of the targets */
     real *shares, *room;
 } Terms;
 
 static Terms take_terms(Call *call) {
     const Value *z = call->op->inputs[0];
-    Terms terms = {call->op->attributes.loss, tensors_of(call, z), shape_count(z->shape), call->inputs[0],
-                   .targets = call->inputs[1]};
+    Terms terms = {call->op->attributes.loss, tensors_of(call, z),        shape_count(z->shape),
+                   call->inputs[0],           .targets = call->inputs[1], .classes = call->inputs[1]};
     int64_t repeats = terms.loss == LOSS_SOFTMAX ? 1 : terms.width;
     terms.shares = take_scratch(call, terms.rows * repeats, sizeof(real));
     terms.room = take_scratch(call, terms.rows * repeats, sizeof(real));
     if (is_sizing(call)) return terms;
     const real *weights = call->inputs[2];
     bool is_one_vs_rest = terms.loss == LOSS_ONE_VS_REST;
-    real scale = (real)(call->slice->loss_scale / (double)(is_one_vs_rest ? 1 : repeats));
+    real scale = (real)(call->chunk->loss_scale / (double)(is_one_vs_rest ? 1 : repeats));
     for (int64_t column = 0; column < repeats; column++) {
         for (int64_t row = 0; row < terms.rows; row++) {
             terms.shares[row * repeats + column] = weights ? scale * weights[row] : scale;
-            if (is_one_vs_rest) terms.room[row * repeats + column] = terms.targets[row] == (real)column;
+            if (is_one_vs_rest) terms.room[row * repeats + column] = terms.classes[row] == column;
         }
     }
     if (is_one_vs_rest) {
@@ -53,7 +54,7 @@ static double softmax_loss(const Terms *terms, real *dz) {
     softmax_rows(terms->z, dz, terms->rows, terms->width, terms->shares, log_sums);
     double sum = 0;
     for (int64_t row = 0; row < terms->rows; row++) {
-        int64_t truth = row * terms->width + (int64_t)terms->targets[row];
+        int64_t truth = row * terms->width + terms->classes[row];
         sum += terms->shares[row] * (log_sums[row] - terms->z[truth]);
         dz[truth] -= terms->shares[row];
     }

@@ -7,7 +7,7 @@ typedef struct {
 
 /* The places that each channel has in the whole batch. */
 static double batch_places(const Call *call, const Value *x) {
-    return (double)value_count(x, call->slice->batch_rows) / (double)width_of(x);
+    return (double)value_count(x, call->chunk->batch_rows) / (double)width_of(x);
 }
 
 static Moments channel_moments(const double *sums, int64_t channels, int64_t channel, double places) {
@@ -46,7 +46,7 @@ KERNEL(moments) {
 }
 
 KERNEL(track_moments) {
-    if (!call->slice->moves_statistics) return;
+    if (!call->chunk->moves_statistics) return;
     const Value *x = call->op->inputs[0];
     real *means = (real *)call->inputs[2], *variances = (real *)call->inputs[3];
     double kept = call->op->attributes.momentum, places = batch_places(call, x);

@@ -146,7 +146,7 @@ KERNEL(divergence) {
     real *droots = call->outputs[2];
     int64_t points = mean->shape.sizes[0], root_width = width_of(root);
     double share =
-        call->op->attributes.factor * (double)call->slice->rows.count / (double)size_max(1, call->slice->batch_rows);
+        call->op->attributes.factor * (double)call->chunk->rows.count / (double)size_max(1, call->chunk->batch_rows);
     double sum = shrink(call->inputs[0], count_of(call, mean), (real)share, call->outputs[1]) +
                  shrink(roots, count_of(call, root), (real)share, droots);
     for (int64_t latent = 0; latent < width_of(mean); latent++) {
@@ -160,15 +160,14 @@ KERNEL(divergence) {
 }
 
 KERNEL(expected_loss) {
-    const real *marginals = call->inputs[0], *labels = call->inputs[1], *weights = call->inputs[2],
-               *offsets = call->inputs[3];
-    int64_t width = width_of(call->op->inputs[0]), label_width = width_of(call->op->inputs[1]);
+    const real *marginals = call->inputs[0], *weights = call->inputs[2], *offsets = call->inputs[3];
+    int64_t width = width_of(call->op->inputs[0]);
     real *slopes = call->outputs[1];
     double sum = 0;
-    for (int64_t row = 0; row < call->slice->rows.count; row++, slopes += width) {
-        real share = (real)call->slice->loss_scale * (weights ? weights[row] : 1);
-        sum += share * expected_loss(call->op->attributes.likelihood, marginals + row * width, width,
-                                     labels + row * label_width, offsets ? offsets[row] : 0, slopes);
+    for (int64_t row = 0; row < call->chunk->rows.count; row++, slopes += width) {
+        real share = (real)call->chunk->loss_scale * (weights ? weights[row] : 1);
+        sum += share * row_expected_loss(call->op->attributes.likelihood, marginals + row * width, width,
+                                         call->inputs[1], row, offsets ? offsets[row] : 0, slopes);
         for (int64_t i = 0; i < width; i++)
             slopes[i] *= share;
     }

@@ -78,16 +78,16 @@ INLINE RealBits update_block(RuleFormula formula, int states, bool is_plain, con
         RealBits bits = real_to_bits(real_abs(weight));
         largest = bits > largest ? bits : largest;
     }
-    sums->magnitudes += magnitudes;
-    sums->squares += squares;
-    sums->anchor_squares += anchor_squares;
+    sums->before.magnitudes += magnitudes;
+    sums->before.squares += squares;
+    sums->before.anchor_squares += anchor_squares;
     return largest;
 }
 
 void update_weights(const UpdateSpan *span, UpdateSums *sums) {
     alignas(CACHE_LINE) real room[BLOCK];
     RealBits largest = 0;
-    sums->magnitudes = sums->squares = sums->anchor_squares = 0;
+    sums->before = (WeightSums){0};
     for (int64_t offset = span->offset, end = offset + span->count; offset < end; offset += BLOCK) {
         int64_t count = size_min(BLOCK, end - offset);
         BlockGradient gradient = gather_gradient(span, offset, count, room);
@@ -102,9 +102,9 @@ void update_weights(const UpdateSpan *span, UpdateSums *sums) {
 #undef AS_CASE
         }
         largest = bits > largest ? bits : largest;
-        for (int i = 0; i < span->copy_count; i++)
-            if (span->copies[i] != span->weights)
-                copy_reals((real *)span->copies[i] + offset, (const real *)span->weights + offset, count);
+        for (int i = 0; i < span->replica_count; i++)
+            if (span->replicas[i] != span->weights)
+                copy_reals((real *)span->replicas[i] + offset, (const real *)span->weights + offset, count);
     }
     sums->largest = real_from_bits(largest);
 }

@@ -1,28 +1,61 @@
-/* What the module's files share: a stream, the libraries' handles on it, scratch memory and the sticky fault. */
+/* What the module's files share: one stream of work on the first visible GPU, the libraries' handles on it, memory,
+ * and the fault. A fault is sticky: all later calls do nothing, and `synchronize` reports the first cause. */
 #pragma once
 
 extern "C" {
-#include "engine/base/memory.h"
 #include "engine/devices/cuda/module.h"
 }
+
+#include "engine/devices/cuda/module/arguments.h"
 
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <cusolverDn.h>
+#include <memory>
+#include <vector>
 
 /* The most groups of blocks that add up their sums in one kernel; see kernels/sums.cuh. */
-enum { MOST_MEETINGS = 1024 };
+enum { MOST_SUM_TILES = 1024 };
 
-/* The kernels, for one floating type. */
+struct GpuContext;
+
+/* The launches, for one floating type. A chunk is `gather`, `run` for each op, and then `update` or `next_chunk`,
+ * either of which moves on to the next chunk's arguments. Losses and jitter go to the StreamState as well as to their
+ * outputs.
+ */
 struct Kernels {
-    decltype(GpuModule::gather) gather;
-    decltype(GpuModule::run) run;
-    decltype(GpuModule::update) update;
-    decltype(GpuModule::pass_on) pass_on;
-    decltype(GpuModule::sum_magnitudes) sum_magnitudes;
+    void (*gather)(GpuContext &context, int input_count, int64_t most_elements);
+    void (*run)(GpuContext &context, const Call &call);
+    void (*settle)(GpuContext &context, const GpuUpdate &update);
+    void (*update)(GpuContext &context, const GpuUpdate &update, bool is_settled);
+    void (*next_chunk)(GpuContext &context);
+    /* Σ|x| down each column of the call's first output. */
+    void (*sum_magnitudes)(GpuContext &context, const Call &call, double *sums);
 };
 
-const Kernels *kernels_32(), *kernels_64();
+const Kernels &kernels_32(), &kernels_64();
+
+inline const Kernels &kernels_for(ElementType type) {
+    return type == ELEMENT_FLOAT32 ? kernels_32() : kernels_64();
+}
+
+/* The same part of the staging buffer, as each side addresses it. */
+template <class Element> struct Staged { Element *host, *device; };
+
+/* Chunks' arguments and rows on their way to the GPU: a pinned buffer that the host fills, and its twin there. */
+struct Staging {
+    char *host, *device;
+    int64_t capacity, used, sent;
+
+    static int64_t room_for(int64_t bytes) {
+        return size_round_up(bytes, 16);
+    }
+    template <class Element> Staged<Element> take(int64_t count) {
+        Staged<Element> part = {(Element *)(host + used), (Element *)(device + used)};
+        used += room_for(count * (int64_t)sizeof(Element));
+        return part;
+    }
+};
 
 struct ScratchBlock {
     char *memory;
@@ -31,15 +64,17 @@ struct ScratchBlock {
 };
 
 struct GpuContext {
-    ElementType type;
     bool allows_tf32;
-    const Kernels *kernels;
     Error fault;
     cudaStream_t stream;
-    bool is_recording;
-    GpuLedger *ledger;
-    unsigned *arrivals; /* MOST_MEETINGS counts, all 0 between kernels */
+    bool is_capturing;
+    StreamState *state;
+    unsigned *arrivals; /* MOST_SUM_TILES counts, all 0 between kernels */
     ScratchBlock *scratch;
+    Staging staging;
+    std::vector<std::weak_ptr<struct ResidentArray>> residents;
+    struct Program *running; /* the one that has work on the stream; NULL once it has waited */
+    GpuTally tally;
     /* Each is made at its first use, since it loads much that many models never need. */
     cublasHandle_t blas;
     void *blas_workspace;
@@ -51,6 +86,12 @@ inline bool has_failed(const GpuContext &context) {
     return context.fault.kind != ERROR_NONE;
 }
 
+/* NULL after a fault. */
+GpuContext *context_open(bool allows_tf32, Error *error);
+void context_close(GpuContext *context);
+
+/* Like error_set, which the module cannot reach. */
+bool report(Error *error, ErrorKind kind, const char *code, const char *detail);
 /* Each returns false if there is a fault, now or from before. `doing` goes on from "while". */
 bool fail(GpuContext &context, bool is_out_of_memory, const char *doing, const char *cause);
 bool check(GpuContext &context, cudaError_t status, const char *doing);
@@ -59,11 +100,29 @@ bool check(GpuContext &context, cusolverStatus_t status, const char *doing);
 /* The libraries count in 32 bits. */
 bool check_side(GpuContext &context, int64_t length);
 
+/* Memory is NULL after a fault. The GPU's own is zeroed; pinned memory is the host's, and quick to copy. */
+void *allocate(GpuContext &context, int64_t bytes);
+void release(void *memory);
+void *allocate_pinned(GpuContext &context, int64_t bytes);
+void release_pinned(void *memory);
+int64_t free_bytes(GpuContext &context);
+/* Only while the stream is idle. */
+bool staging_resize(GpuContext &context, int64_t bytes);
+
+/* The source must stay as it is, and the destination is not written, until the next `synchronize`. */
+void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
+bool synchronize(GpuContext &context, Error *error);
+
+/* Between the two, launches are captured instead of run. They must have run before, so that all they need is
+ * allocated. A library may refuse, which gives NULL and no fault. */
+void begin_capture(GpuContext &context);
+cudaGraphExec_t end_capture(GpuContext &context);
+
 /* Both are NULL after a fault. */
 cublasHandle_t blas_of(GpuContext &context);
 cusolverDnHandle_t solver_of(GpuContext &context);
 
-/* Memory that lasts until the next scratch_reset. It grows but never moves, so that recordings stay valid, and the
+/* Memory that lasts until the next scratch_reset. It grows but never moves, so that CUDA graphs stay valid, and the
  * same requests in the same order allocate nothing the second time. */
 void *scratch_take(GpuContext &context, int64_t bytes);
 void scratch_reset(GpuContext &context);

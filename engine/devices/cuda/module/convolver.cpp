@@ -115,7 +115,7 @@ static bool describe(const GpuContext &context, const Convolution &convolution, 
         strides[i] = (int)axis.stride;
         dilations[i] = axis.size > 1 ? (int)axis.dilation : 1;
     }
-    bool is_float = context.type == ELEMENT_FLOAT32, is_first = arrangement.has_channels_first;
+    bool is_float = convolution.type == ELEMENT_FLOAT32, is_first = arrangement.has_channels_first;
     cudnnDataType_t type = is_float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
     /* cuDNN's default is to round floats to TF32. */
     cudnnMathType_t math = is_float && !context.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
@@ -199,14 +199,14 @@ static bool is_winograd(Wanted wanted, int algorithm) {
 /* Channels last is how the engine has them, and what tensor cores want. But cuDNN has Winograd's algorithm only for
  * channels first, and without tensor cores that saves more arithmetic in a wide layer than moving them costs. */
 static bool prefers_channels_first(const GpuContext &context, const Convolution &convolution, const Method &best) {
-    if (context.type == ELEMENT_FLOAT64 || first_axis(convolution.window) == 0) return true;
+    if (convolution.type == ELEMENT_FLOAT64 || first_axis(convolution.window) == 0) return true;
     return !context.allows_tf32 && is_winograd(convolution.wanted, best.algorithm) &&
            size_min(convolution.channels, convolution.filters) >= LEAST_WINOGRAD_CHANNELS;
 }
 
 static bool are_alike(const Convolution &a, const Convolution &b) {
-    return a.wanted == b.wanted && a.pictures == b.pictures && a.channels == b.channels && a.filters == b.filters &&
-           memcmp(&a.window, &b.window, sizeof a.window) == 0;
+    return a.type == b.type && a.wanted == b.wanted && a.pictures == b.pictures && a.channels == b.channels &&
+           a.filters == b.filters && memcmp(&a.window, &b.window, sizeof a.window) == 0;
 }
 
 std::vector<Method> &convolver_methods(GpuContext &context, const Convolution &convolution) {
@@ -228,10 +228,11 @@ std::vector<Method> &convolver_methods(GpuContext &context, const Convolution &c
     return choice.methods;
 }
 
-void convolver_run(GpuContext &context, Wanted wanted, Method &method, void *x, void *kernel, void *y) {
+void convolver_run(GpuContext &context, const Convolution &convolution, Method &method, void *x, void *kernel,
+                   void *y) {
     static const float FLOATS[] = {0, 1};
     static const double DOUBLES[] = {0, 1};
-    bool is_float = context.type == ELEMENT_FLOAT32;
+    bool is_float = convolution.type == ELEMENT_FLOAT32;
     const void *zero = is_float ? (const void *)FLOATS : DOUBLES,
                *one = is_float ? (const void *)&FLOATS[1] : &DOUBLES[1];
     void *workspace = scratch_take(context, method.workspace_bytes);
@@ -239,18 +240,20 @@ void convolver_run(GpuContext &context, Wanted wanted, Method &method, void *x, 
     cudnnHandle_t handle = context.convolver->handle;
     const Descriptors &of = *method.descriptors;
     size_t bytes = (size_t)method.workspace_bytes;
-    cudnnStatus_t status =
-        wanted == Wanted::Y
-            ? cudnnConvolutionForward(handle, one, of.x, x, of.kernel, kernel, of.window,
-                                      (cudnnConvolutionFwdAlgo_t)method.algorithm, workspace, bytes, zero, of.y, y)
-        : wanted == Wanted::X ? cudnnConvolutionBackwardData(handle, one, of.kernel, kernel, of.y, y, of.window,
-                                                             (cudnnConvolutionBwdDataAlgo_t)method.algorithm, workspace,
-                                                             bytes, zero, of.x, x)
-                              : cudnnConvolutionBackwardFilter(handle, one, of.x, x, of.y, y, of.window,
-                                                               (cudnnConvolutionBwdFilterAlgo_t)method.algorithm,
-                                                               workspace, bytes, zero, of.kernel, kernel);
-    /* What has run once is kept to, whatever happens while it is recorded. */
-    method.was_refused = !context.is_recording && is_refusal(status);
+    cudnnStatus_t status;
+    if (convolution.wanted == Wanted::Y)
+        status = cudnnConvolutionForward(handle, one, of.x, x, of.kernel, kernel, of.window,
+                                         (cudnnConvolutionFwdAlgo_t)method.algorithm, workspace, bytes, zero, of.y, y);
+    else if (convolution.wanted == Wanted::X)
+        status = cudnnConvolutionBackwardData(handle, one, of.kernel, kernel, of.y, y, of.window,
+                                              (cudnnConvolutionBwdDataAlgo_t)method.algorithm, workspace, bytes, zero,
+                                              of.x, x);
+    else
+        status = cudnnConvolutionBackwardFilter(handle, one, of.x, x, of.y, y, of.window,
+                                                (cudnnConvolutionBwdFilterAlgo_t)method.algorithm, workspace, bytes,
+                                                zero, of.kernel, kernel);
+    /* What has run once is kept to, whatever happens while it is captured. */
+    method.was_refused = !context.is_capturing && is_refusal(status);
     if (!method.was_refused) check(context, status, "convolving with cuDNN");
 }
 

@@ -1,5 +1,5 @@
-/* Convolutions through cuDNN. An algorithm is chosen from its heuristics and never by timing, so that every sitting of
- * a job makes the same choice. */
+/* Convolutions through cuDNN. An algorithm is chosen from its heuristics and never by timing, so that a job that
+ * resumes makes the same choice. */
 #pragma once
 
 #include "engine/devices/cuda/module/context.h"
@@ -11,6 +11,7 @@
 enum class Wanted { Y, X, KERNEL };
 
 struct Convolution {
+    ElementType type;
     Wanted wanted;
     Window window;
     int64_t pictures, channels, filters;
@@ -37,5 +38,5 @@ struct Method {
 std::vector<Method> &convolver_methods(GpuContext &context, const Convolution &convolution);
 /* The operands are in the method's arrangement, and the wanted one is replaced. cuDNN may yet refuse what it has
  * offered, which marks the method and is no fault. */
-void convolver_run(GpuContext &context, Wanted wanted, Method &method, void *x, void *kernel, void *y);
+void convolver_run(GpuContext &context, const Convolution &convolution, Method &method, void *x, void *kernel, void *y);
 void convolver_free(Convolver *convolver);

@@ -18,8 +18,8 @@
 namespace {
 
 /* The switch has no default, and the build makes a missing case an error. */
-void run(GpuContext *context, const Call *call) {
-    const Task task(*context, *call);
+void run(GpuContext &context, const Call &call) {
+    const Task task(context, call);
     switch (task.op.kind) {
     case OP_ACCUMULATE: return accumulate(task);
     case OP_MATMUL: return matmul(task);
@@ -82,7 +82,7 @@ void run(GpuContext *context, const Call *call) {
 
 } // namespace
 
-const Kernels *WITH_BITS(kernels_)() {
-    static const Kernels KERNELS = {gather, run, update, pass_on, sum_magnitudes};
-    return &KERNELS;
+const Kernels &WITH_BITS(kernels_)() {
+    static const Kernels KERNELS = {gather, run, settle, update, next_chunk, sum_magnitudes};
+    return KERNELS;
 }

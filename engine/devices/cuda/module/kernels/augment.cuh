@@ -29,14 +29,14 @@ __device__ Blend blend_backward(Shift shift, int64_t length, int64_t cell, int t
 /* For each picture, one along its rows and one along its columns. */
 const Shift *draw_shifts(const Task &task) {
     const Value *pictures = task.op.inputs[0];
-    const GpuLedger *ledger = task.context.ledger;
+    const StreamState *state = task.context.state;
     Augmentation how = task.op.attributes.augmentation;
     uint64_t stream = task.op.attributes.stream;
     int64_t per_row = pictures->per_row, height = pictures->shape.sizes[0], width = pictures->shape.sizes[1];
     Shift *shifts = take<Shift>(task, 2 * task.tensors(pictures));
     for_each(task, task.tensors(pictures), [=] __device__(int64_t picture) {
-        const Slice &slice = ledger->ticket->slice;
-        uint64_t key = row_random_key(slice.random_key, stream, slice.place * per_row + picture);
+        const Chunk &chunk = state->arguments->chunk;
+        uint64_t key = row_random_key(chunk.random_key, stream, chunk.place * per_row + picture);
         shifts[2 * picture] = draw_shift(height, how.flips_rows, how.row_shift, random_bits(key, 0));
         shifts[2 * picture + 1] = draw_shift(width, how.flips_columns, how.column_shift, random_bits(key, 1));
     });

@@ -139,7 +139,7 @@ void convolve_by_method(const Task &task, const Convolution &convolution, Method
     if (wanted != Wanted::X) stage(task, x);
     if (wanted != Wanted::Y) stage(task, y);
     if (wanted != Wanted::KERNEL) stage(task, filters, operands.kernel);
-    convolver_run(task, wanted, method, x.theirs, filters.theirs, y.theirs);
+    convolver_run(task, convolution, method, x.theirs, filters.theirs, y.theirs);
     if (method.was_refused) return;
     if (wanted == Wanted::KERNEL) return unstage(task, filters, Total(task, 0));
     unstage(task, wanted == Wanted::X ? x : y, operands.bias, operands.activation);
@@ -225,8 +225,9 @@ void convolve(const Task &task, Wanted wanted) {
     real *elements[] = {(real *)task.input(0), (real *)task.input(1), task.output(0)};
     Operands operands = {elements[place[0]], elements[place[1]], elements[place[2]], task.input(2),
                          wanted == Wanted::Y ? task.op.attributes.activation : ACTIVATION_LINEAR};
-    Convolution convolution = {wanted, task.op.attributes.window, task.tensors(values[0]), width_of(values[place[0]]),
-                               width_of(values[place[2]])};
+    Convolution convolution = {op_float_type(&task.op),    wanted,
+                               task.op.attributes.window,  task.tensors(values[0]),
+                               width_of(values[place[0]]), width_of(values[place[2]])};
     if (wanted == Wanted::KERNEL && has_small_patches(convolution))
         return correlate_patches(task, convolution, operands);
     bool is_done = false;

@@ -100,12 +100,12 @@ void covariance_grad(const Task &task) {
                     dpoints.put(point * geometry.features + feature, factor * (real)sums.first);
                     stretches[column] = (real)sums.second;
                 });
-    for_each_row(task, geometry.features, [=] __device__(int64_t feature, int lane) {
+    for_each_row(task, geometry.features, [=] __device__(int64_t feature, int thread) {
         real sum = 0;
-        for (int64_t point = lane; point < points; point += WARP)
+        for (int64_t point = thread; point < points; point += WARP)
             sum += stretches[feature * points + point];
         sum = warp_sum(sum);
-        if (lane == 0) dlengthscales.put(feature, -2 * geometry.scales[feature] * sum);
+        if (thread == 0) dlengthscales.put(feature, -2 * geometry.scales[feature] * sum);
     });
 }
 

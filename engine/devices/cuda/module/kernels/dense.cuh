@@ -39,24 +39,24 @@ template <class Entries, class Describe> struct ScatterWork {
     Entries entries_of;
     Describe describe;
 
-    __device__ void operator()(int64_t warp, int lane) const {
+    __device__ void operator()(int64_t warp, int thread) const {
         int64_t run = warp / all.owners, owner = warp % all.owners;
         for (int64_t group = all.groups * run / all.runs; group < all.groups * (run + 1) / all.runs; group++) {
             Range entries = entries_of(group);
             for (int64_t first = entries.first; first < entries.end; first += WARP) {
-                Transfer seen = first + lane < entries.end ? describe(group, first + lane) : Transfer{-1, 0, 0};
+                Transfer seen = first + thread < entries.end ? describe(group, first + thread) : Transfer{-1, 0, 0};
                 bool is_own = seen.to >= 0 && (seen.to & (all.owners - 1)) == owner;
                 for (unsigned own = __ballot_sync(WHOLE_WARP, is_own); own; own &= own - 1)
-                    make(seen, __ffs((int)own) - 1, run, lane);
+                    make(seen, __ffs((int)own) - 1, run, thread);
             }
         }
     }
 
-    __device__ void make(Transfer seen, int seer, int64_t run, int lane) const {
+    __device__ void make(Transfer seen, int seer, int64_t run, int thread) const {
         real *to = all.copies + (run * all.table_rows + __shfl_sync(WHOLE_WARP, seen.to, seer)) * all.width;
         const real *from = all.gradient + __shfl_sync(WHOLE_WARP, seen.from, seer) * all.width;
         real factor = __shfl_sync(WHOLE_WARP, seen.factor, seer);
-        for (int64_t i = lane; i < all.width; i += WARP)
+        for (int64_t i = thread; i < all.width; i += WARP)
             to[i] += factor * from[i];
     }
 };
@@ -170,12 +170,13 @@ void densify(const Task &task) {
 }
 
 /* -1 for an id outside the table. */
-__device__ int64_t table_row(real id, int64_t rows) {
-    return id >= 0 && id < REAL(0x1p62) && (int64_t)id < rows ? (int64_t)id : -1;
+__device__ int64_t table_row(int32_t id, int64_t rows) {
+    return id >= 0 && id < rows ? id : -1;
 }
 
 void embed(const Task &task) {
-    const real *ids = task.input(0), *table = task.input(1);
+    const int32_t *ids = task.input<int32_t>(0);
+    const real *table = task.input(1);
     int64_t rows = task.op.inputs[1]->shape.sizes[0];
     Divisor width = width_of(task.op.outputs[0]);
     fill(task, task.output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t i) {
@@ -185,7 +186,7 @@ void embed(const Task &task) {
 }
 
 void embed_grad(const Task &task) {
-    const real *ids = task.input(0);
+    const int32_t *ids = task.input<int32_t>(0);
     const Value *table = task.op.outputs[0];
     int64_t count = task.count(task.op.inputs[0]), rows = table->shape.sizes[0];
     auto entries = [=] __device__(int64_t group) { return Range{group * WARP, lesser((group + 1) * WARP, count)}; };

@@ -10,11 +10,11 @@ struct Softmax {
     real top, sum;
 
     /* For a whole warp. */
-    __device__ Softmax(const real *x, int64_t width, int lane) : top(x[0]), sum(0) {
-        for (int64_t i = lane; i < width; i += WARP)
+    __device__ Softmax(const real *x, int64_t width, int thread) : top(x[0]), sum(0) {
+        for (int64_t i = thread; i < width; i += WARP)
             top = x[i] > top ? x[i] : top;
         top = warp_max(top);
-        for (int64_t i = lane; i < width; i += WARP)
+        for (int64_t i = thread; i < width; i += WARP)
             sum += real_exp(x[i] - top);
         sum = warp_sum(sum);
         __syncwarp();
@@ -27,9 +27,9 @@ struct Softmax {
 void softmax_rows(const Task &task, const real *x) {
     real *y = task.output(0);
     int64_t width = width_of(task.op.outputs[0]);
-    for_each_row(task, task.height(task.op.outputs[0]), [=] __device__(int64_t row, int lane) {
-        Softmax softmax(x + row * width, width, lane);
-        for (int64_t at = row * width + lane; at < (row + 1) * width; at += WARP)
+    for_each_row(task, task.height(task.op.outputs[0]), [=] __device__(int64_t row, int thread) {
+        Softmax softmax(x + row * width, width, thread);
+        for (int64_t at = row * width + thread; at < (row + 1) * width; at += WARP)
             y[at] = softmax.of(x[at]);
     });
 }
@@ -62,12 +62,12 @@ void softmax_grad(const Task &task) {
     const real *dy = task.input(0), *y = task.input(1);
     real *dx = task.output(0);
     int64_t width = width_of(task.op.inputs[0]);
-    for_each_row(task, task.height(task.op.inputs[0]), [=] __device__(int64_t row, int lane) {
+    for_each_row(task, task.height(task.op.inputs[0]), [=] __device__(int64_t row, int thread) {
         real mean = 0;
-        for (int64_t at = row * width + lane; at < (row + 1) * width; at += WARP)
+        for (int64_t at = row * width + thread; at < (row + 1) * width; at += WARP)
             mean += y[at] * dy[at];
         mean = warp_sum(mean);
-        for (int64_t at = row * width + lane; at < (row + 1) * width; at += WARP)
+        for (int64_t at = row * width + thread; at < (row + 1) * width; at += WARP)
             dx[at] = y[at] * (dy[at] - mean);
     });
 }
@@ -111,16 +111,16 @@ void scale(const Task &task) {
 
 void dropout(const Task &task) {
     const real *x = task.input(0);
-    const GpuLedger *ledger = task.context.ledger;
+    const StreamState *state = task.context.state;
     real gain = (real)(1 / (1 - task.op.attributes.rate));
     uint32_t threshold = (uint32_t)(task.op.attributes.rate * 0x1p32);
     uint64_t stream = task.op.attributes.stream;
     int64_t count = task.count(task.op.inputs[0]);
     Divisor width = count / task.rows;
     fill(task, task.output(0), count, [=] __device__(int64_t i) {
-        const Slice &slice = ledger->ticket->slice;
+        const Chunk &chunk = state->arguments->chunk;
         int64_t row = i, element = width.peel(row);
-        uint64_t key = row_random_key(slice.random_key, stream, slice.place + row);
+        uint64_t key = row_random_key(chunk.random_key, stream, chunk.place + row);
         return dropout_keeps(key, (uint32_t)element, threshold) ? gain * x[i] : 0;
     });
 }

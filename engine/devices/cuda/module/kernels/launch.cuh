@@ -51,7 +51,7 @@ struct Task {
     const Op &op;
     const int64_t rows;
 
-    Task(GpuContext &gpu, const Call &called) : context(gpu), call(called), op(*call.op), rows(call.slice->rows.count) {
+    Task(GpuContext &gpu, const Call &called) : context(gpu), call(called), op(*call.op), rows(call.chunk->rows.count) {
         scratch_reset(context);
     }
     Task(const Task &) = delete;
@@ -125,12 +125,12 @@ template <class Work> struct ByWarps {
     }
 };
 
-/* work(row, lane) for each row, by all the lanes of a warp at once. */
+/* work(row, thread) for each row, by all the threads of a warp at once. */
 template <class Work> void for_each_row(GpuContext &context, int64_t rows, Work work) {
     for_each(context, rows * WARP, ByWarps<Work>{work});
 }
 
-/* Every lane gets the same bits. */
+/* Every thread gets the same bits. */
 __device__ real warp_sum(real term) {
     for (int distance = WARP / 2; distance > 0; distance /= 2)
         term += __shfl_xor_sync(WHOLE_WARP, term, distance);
@@ -182,14 +182,16 @@ template <class Read, class Write>
 __global__ void __launch_bounds__(THREADS) transpose_kernel(int64_t tiles, int64_t height, int64_t width, Divisor down,
                                                             Divisor across, Read read, Write write) {
     __shared__ real cells[TILE][TILE + 1];
-    int lane = threadIdx.x % TILE;
+    int thread = threadIdx.x % TILE;
     for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         int64_t matrix = tile, left = across.peel(matrix) * TILE, top = down.peel(matrix) * TILE;
         for (int line = threadIdx.x / TILE; line < TILE; line += THREADS / TILE)
-            if (top + line < height && left + lane < width) cells[line][lane] = read(matrix, top + line, left + lane);
+            if (top + line < height && left + thread < width)
+                cells[line][thread] = read(matrix, top + line, left + thread);
         __syncthreads();
         for (int line = threadIdx.x / TILE; line < TILE; line += THREADS / TILE)
-            if (top + lane < height && left + line < width) write(matrix, top + lane, left + line, cells[lane][line]);
+            if (top + thread < height && left + line < width)
+                write(matrix, top + thread, left + line, cells[thread][line]);
         __syncthreads();
     }
 }

@@ -7,13 +7,14 @@ namespace {
 
 struct LossOperands {
     const real *z, *targets, *weights;
-    const real *direction; /* if the curvature is wanted, in place of the loss and its slopes */
+    const int32_t *classes; /* by row, in place of the targets */
+    const real *direction;  /* if the curvature is wanted, in place of the loss and its slopes */
     real *result;
-    const GpuLedger *ledger;
+    const StreamState *state;
 
     /* Of the batch's weight. */
     __device__ real share(int64_t row, double part) const {
-        real scale = (real)(ledger->ticket->slice.loss_scale * part);
+        real scale = (real)(state->arguments->chunk.loss_scale * part);
         return weights ? scale * weights[row] : scale;
     }
 };
@@ -25,7 +26,7 @@ void pointwise_loss(const Task &task, LossOperands of, Divisor width) {
     auto term = [=] __device__(int64_t at) {
         int64_t row = at, column = width.peel(row);
         real z = of.z[at], share = of.share(row, part);
-        real target = is_one_vs_rest ? (real)(of.targets[row] == (real)column) : of.targets[at];
+        real target = is_one_vs_rest ? (real)(of.classes[row] == column) : of.targets[at];
         of.result[at] =
             share * (of.direction ? loss_curvature(kind, z, target) * of.direction[at] : loss_slope(kind, z, target));
         return of.direction ? 0 : share * loss_value(kind, z, target);
@@ -34,27 +35,32 @@ void pointwise_loss(const Task &task, LossOperands of, Divisor width) {
 }
 
 void softmax_loss(const Task &task, LossOperands of, int64_t width) {
-    auto term = [=] __device__(int64_t row, int lane) {
-        int64_t first = row * width, truth = first + (int64_t)of.targets[row];
-        Softmax softmax(of.z + first, width, lane);
+    auto term = [=] __device__(int64_t row, int thread) {
+        int64_t first = row * width, truth = first + of.classes[row];
+        Softmax softmax(of.z + first, width, thread);
         real share = of.share(row, 1), mean = 0;
         if (of.direction) {
-            for (int64_t at = first + lane; at < first + width; at += WARP)
+            for (int64_t at = first + thread; at < first + width; at += WARP)
                 mean += softmax.of(of.z[at]) * of.direction[at];
             mean = warp_sum(mean);
         }
-        for (int64_t at = first + lane; at < first + width; at += WARP) {
+        for (int64_t at = first + thread; at < first + width; at += WARP) {
             real chance = softmax.of(of.z[at]);
             of.result[at] = share * (of.direction ? chance * (of.direction[at] - mean) : chance - (at == truth));
         }
-        return of.direction || lane > 0 ? 0 : share * (softmax.top + real_log(softmax.sum) - of.z[truth]);
+        return of.direction || thread > 0 ? 0 : share * (softmax.top + real_log(softmax.sum) - of.z[truth]);
     };
     sum_each_row(task, task.tensors(task.op.inputs[0]), term, LossTerm(task));
 }
 
 void loss(const Task &task, bool is_curvature) {
-    LossOperands operands = {task.input(0),  task.input(1),      task.input(2), is_curvature ? task.input(3) : nullptr,
-                             task.output(1), task.context.ledger};
+    LossOperands operands = {task.input(0),
+                             task.input(1),
+                             task.input(2),
+                             task.input<int32_t>(1),
+                             is_curvature ? task.input(3) : nullptr,
+                             task.output(1),
+                             task.context.state};
     int64_t width = value_run_length(task.op.inputs[0], 0);
     if (task.op.attributes.loss == LOSS_SOFTMAX) return softmax_loss(task, operands, width);
     pointwise_loss(task, operands, width);

@@ -1,4 +1,4 @@
-/* Batch and layer normalisation. A GPU has the whole of such a batch in one slice. */
+/* Batch and layer normalisation. A GPU has the whole of such a batch in one chunk. */
 #pragma once
 
 #include "engine/devices/cuda/module/kernels/elementwise.cuh"
@@ -55,10 +55,10 @@ void moments(const Task &task) {
 void track_moments(const Task &task) {
     BatchMoments batch(task, task.op.inputs[0], 1);
     real *means = (real *)task.input(2), *variances = (real *)task.input(3);
-    const GpuLedger *ledger = task.context.ledger;
+    const StreamState *state = task.context.state;
     double kept = task.op.attributes.momentum;
     for_each(task, batch.channels, [=] __device__(int64_t channel) {
-        if (!ledger->ticket->slice.moves_statistics || ledger->has_diverged) return;
+        if (!state->arguments->chunk.moves_statistics || state->has_diverged) return;
         means[channel] = (real)(kept * means[channel] + (1 - kept) * batch.mean(channel));
         variances[channel] = (real)(kept * variances[channel] + (1 - kept) * batch.variance(channel));
     });
@@ -139,12 +139,12 @@ void batch_norm_grad(const Task &task) {
 }
 
 /* For a whole warp. */
-__device__ Standard measure_row(const real *x, int64_t width, real epsilon, int lane) {
+__device__ Standard measure_row(const real *x, int64_t width, real epsilon, int thread) {
     real sum = 0, squares = 0;
-    for (int64_t i = lane; i < width; i += WARP)
+    for (int64_t i = thread; i < width; i += WARP)
         sum += x[i];
     real mean = warp_sum(sum) / (real)width;
-    for (int64_t i = lane; i < width; i += WARP)
+    for (int64_t i = thread; i < width; i += WARP)
         squares += (x[i] - mean) * (x[i] - mean);
     return {mean, 1 / real_sqrt(warp_sum(squares) / (real)width + epsilon)};
 }
@@ -153,9 +153,9 @@ void layer_norm(const Task &task) {
     const real *x = task.input(0), *gamma = task.input(1), *beta = task.input(2);
     real *y = task.output(0), epsilon = (real)task.op.attributes.epsilon;
     int64_t width = width_of(task.op.inputs[0]);
-    for_each_row(task, task.height(task.op.inputs[0]), [=] __device__(int64_t row, int lane) {
-        Standard standard = measure_row(x + row * width, width, epsilon, lane);
-        for (int64_t i = lane; i < width; i += WARP)
+    for_each_row(task, task.height(task.op.inputs[0]), [=] __device__(int64_t row, int thread) {
+        Standard standard = measure_row(x + row * width, width, epsilon, thread);
+        for (int64_t i = thread; i < width; i += WARP)
             y[row * width + i] = (x[row * width + i] - standard.mean) * standard.scale * gamma[i] + beta[i];
     });
 }
@@ -166,9 +166,9 @@ void layer_norm_grad(const Task &task) {
     real *dx = task.output(0), epsilon = (real)task.op.attributes.epsilon;
     int64_t height = task.height(task.op.inputs[0]), width = width_of(task.op.inputs[0]);
     Standard *standards = take<Standard>(task, height);
-    for_each_row(task, height, [=] __device__(int64_t row, int lane) {
-        Standard standard = measure_row(x + row * width, width, epsilon, lane);
-        if (lane == 0) standards[row] = standard;
+    for_each_row(task, height, [=] __device__(int64_t row, int thread) {
+        Standard standard = measure_row(x + row * width, width, epsilon, thread);
+        if (thread == 0) standards[row] = standard;
     });
     Total dgamma(task, 1), dbeta(task, 2);
     auto terms = [=] __device__(int64_t column) {
@@ -181,16 +181,16 @@ void layer_norm_grad(const Task &task) {
         dgamma.put(column, (real)sums.first);
         dbeta.put(column, (real)sums.second);
     });
-    for_each_row(task, height, [=] __device__(int64_t row, int lane) {
+    for_each_row(task, height, [=] __device__(int64_t row, int thread) {
         Standard standard = standards[row];
         real level = 0, slope = 0;
-        for (int64_t i = lane, at = row * width + i; i < width; i += WARP, at += WARP) {
+        for (int64_t i = thread, at = row * width + i; i < width; i += WARP, at += WARP) {
             level += gamma[i] * dy[at];
             slope += gamma[i] * dy[at] * (x[at] - standard.mean) * standard.scale;
         }
         level = warp_sum(level) / (real)width;
         slope = warp_sum(slope) * standard.scale / (real)width;
-        for (int64_t i = lane, at = row * width + i; i < width; i += WARP, at += WARP)
+        for (int64_t i = thread, at = row * width + i; i < width; i += WARP, at += WARP)
             dx[at] = standard.scale * (gamma[i] * dy[at] - level - slope * (x[at] - standard.mean));
     });
 }

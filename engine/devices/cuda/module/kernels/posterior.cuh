@@ -12,9 +12,9 @@ __device__ int64_t packed_start(int64_t row) {
 }
 
 /* For a whole warp. */
-__device__ real squared_norm(const real *x, int64_t count, int lane) {
+__device__ real squared_norm(const real *x, int64_t count, int thread) {
     real sum = 0;
-    for (int64_t i = lane; i < count; i += WARP)
+    for (int64_t i = thread; i < count; i += WARP)
         sum += x[i] * x[i];
     return warp_sum(sum);
 }
@@ -34,8 +34,8 @@ struct Posterior {
     }
 
     /* What the points leave unexplained of the prior's variance. Only rounding makes it negative; that counts as 0. */
-    __device__ real residual_variance(int64_t row, int lane) const {
-        return *variance - squared_norm(whitened + row * points.size, points.size, lane);
+    __device__ real residual_variance(int64_t row, int thread) const {
+        return *variance - squared_norm(whitened + row * points.size, points.size, thread);
     }
 
     /* With the roots unpacked side by side, where an element is among the packed ones; -1 above a diagonal. */
@@ -73,11 +73,11 @@ void marginals(const Task &task) {
     int64_t points = of.points.size, latents = of.latents.size, width = width_of(task.op.outputs[0]);
     multiply_matrices(task, {y, of.rows, latents, width}, {of.whitened, points}, {of.means, latents}, points);
     project(task, of, projections);
-    for_each_row(task, of.rows * latents, [=] __device__(int64_t item, int lane) {
+    for_each_row(task, of.rows * latents, [=] __device__(int64_t item, int thread) {
         int64_t row = item, latent = of.latents.peel(row);
-        real residual = of.residual_variance(row, lane),
-             explained = squared_norm(projections + item * points, points, lane);
-        if (lane > 0) return;
+        real residual = of.residual_variance(row, thread),
+             explained = squared_norm(projections + item * points, points, thread);
+        if (thread > 0) return;
         y[row * width + latents + latent] = (residual < 0 ? 0 : residual) + explained;
         if (noise && latent == 0) y[row * width + 2 * latents] = *noise;
     });
@@ -124,14 +124,14 @@ void marginals_grad(const Task &task) {
     int64_t points = of.points.size, latents = of.latents.size, width = width_of(task.op.inputs[5]);
     real *dwhitened = task.output(0), *dprojections = take(task, of.rows * of.projected.size);
     Total dmeans(task, 1), dvariance(task, 3);
-    auto by_residual = [=] __device__(int64_t row, int lane) {
+    auto by_residual = [=] __device__(int64_t row, int thread) {
         real dresidual = 0;
-        bool counts = !(of.residual_variance(row, lane) < 0);
+        bool counts = !(of.residual_variance(row, thread) < 0);
         for (int64_t latent = 0; counts && latent < latents; latent++)
             dresidual += dy[row * width + latents + latent];
-        for (int64_t at = row * points + lane; at < (row + 1) * points; at += WARP)
+        for (int64_t at = row * points + thread; at < (row + 1) * points; at += WARP)
             dwhitened[at] = -2 * dresidual * of.whitened[at];
-        return lane == 0 ? dresidual : 0;
+        return thread == 0 ? dresidual : 0;
     };
     sum_each_row(task, of.rows, by_residual, [=] __device__(double sum) { dvariance.put(0, (real)sum); });
     multiply_matrices(task, {dwhitened, of.rows, points, points, true}, {dy, width}, transposed(of.means, latents),
@@ -153,13 +153,13 @@ __device__ bool is_on_packed_diagonal(int64_t place) {
 void divergence(const Task &task) {
     const real *means = task.input(0), *roots = task.input(1);
     real *dmeans = task.output(1), *droots = task.output(2);
-    const GpuLedger *ledger = task.context.ledger;
+    const StreamState *state = task.context.state;
     int64_t mean_count = task.count(task.op.inputs[0]);
     Divisor root_width = width_of(task.op.inputs[1]);
     bool is_diagonal = root_width.size == task.op.inputs[0]->shape.sizes[0];
     double factor = task.op.attributes.factor * (double)task.rows;
     auto term = [=] __device__(int64_t i) {
-        double share = factor / (double)ledger->ticket->slice.batch_rows;
+        double share = factor / (double)state->arguments->chunk.batch_rows;
         int64_t at = i - mean_count, latent = at;
         real x = at < 0 ? means[i] : roots[at];
         bool is_scale = at >= 0 && (is_diagonal || is_on_packed_diagonal(root_width.peel(latent)));
@@ -170,15 +170,16 @@ void divergence(const Task &task) {
 }
 
 void expected_losses(const Task &task) {
-    const real *x = task.input(0), *labels = task.input(1), *weights = task.input(2), *offsets = task.input(3);
+    const real *x = task.input(0), *weights = task.input(2), *offsets = task.input(3);
+    const void *targets = task.input<void>(1);
     real *slopes = task.output(1);
-    const GpuLedger *ledger = task.context.ledger;
-    int64_t width = width_of(task.op.inputs[0]), label_width = width_of(task.op.inputs[1]);
+    const StreamState *state = task.context.state;
+    int64_t width = width_of(task.op.inputs[0]);
     Likelihood likelihood = task.op.attributes.likelihood;
     auto term = [=] __device__(int64_t row) {
-        real share = (real)ledger->ticket->slice.loss_scale * (weights ? weights[row] : 1);
-        real loss = expected_loss(likelihood, x + row * width, width, labels + row * label_width,
-                                  offsets ? offsets[row] : 0, slopes + row * width);
+        real share = (real)state->arguments->chunk.loss_scale * (weights ? weights[row] : 1);
+        real loss = row_expected_loss(likelihood, x + row * width, width, targets, row, offsets ? offsets[row] : 0,
+                                      slopes + row * width);
         for (int64_t at = row * width; at < (row + 1) * width; at++)
             slopes[at] *= share;
         return share * loss;

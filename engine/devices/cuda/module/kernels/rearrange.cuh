@@ -5,17 +5,21 @@
 
 namespace {
 
-__device__ real source_element(const Source &source, int64_t at) {
-    real value = source.type == ELEMENT_UINT8     ? (real)((const uint8_t *)source.elements)[at]
-                 : source.type == ELEMENT_FLOAT32 ? (real)((const float *)source.elements)[at]
-                 : source.type == ELEMENT_FLOAT64 ? (real)((const double *)source.elements)[at]
-                                                  : (real)((const int32_t *)source.elements)[at];
-    return source.has_gaps && !(real_abs(value) < REAL(INFINITY)) ? 0 : (real)source.scale * value;
+template <class Float> __device__ Float source_element(const Source &source, int64_t at) {
+    Float value;
+    switch (source.type) {
+    case ELEMENT_UINT8: value = (Float)((const uint8_t *)source.elements)[at]; break;
+    case ELEMENT_FLOAT32: value = (Float)((const float *)source.elements)[at]; break;
+    case ELEMENT_FLOAT64: value = (Float)((const double *)source.elements)[at]; break;
+    default: value = (Float)((const int32_t *)source.elements)[at]; break;
+    }
+    bool is_finite = value > -(Float)INFINITY && value < (Float)INFINITY;
+    return source.has_gaps && !is_finite ? 0 : (Float)source.scale * value;
 }
 
 /* Each row of the grid has one input. */
-__global__ void __launch_bounds__(THREADS) gather_kernel(const GpuLedger *ledger) {
-    const GpuInput input = ledger->ticket->inputs[blockIdx.y];
+__global__ void __launch_bounds__(THREADS) gather_kernel(const StreamState *state) {
+    const GpuInput input = state->arguments->inputs[blockIdx.y];
     int64_t first = (int64_t)blockIdx.x * THREADS + threadIdx.x;
     if (input.source.starts) {
         if (first == 0) *(GpuInput *)input.destination = input;
@@ -24,14 +28,18 @@ __global__ void __launch_bounds__(THREADS) gather_kernel(const GpuLedger *ledger
     int64_t stride = source_stride(&input.source, input.width);
     for (int64_t i = first; i < input.rows.count * input.width; i += (int64_t)gridDim.x * THREADS) {
         int64_t row = i / input.width, at = row_set_at(input.rows, row) * stride + i - row * input.width;
-        ((real *)input.destination)[i] = source_element(input.source, at);
+        switch (input.type) {
+        case ELEMENT_FLOAT32: ((float *)input.destination)[i] = source_element<float>(input.source, at); break;
+        case ELEMENT_FLOAT64: ((double *)input.destination)[i] = source_element<double>(input.source, at); break;
+        default: ((int32_t *)input.destination)[i] = source_index_at(&input.source, at); break;
+        }
     }
 }
 
-void gather(GpuContext *context, int input_count, int64_t most_elements) {
+void gather(GpuContext &context, int input_count, int64_t most_elements) {
     enum { MOST_GATHERING_BLOCKS = 2048 };
     unsigned blocks = (unsigned)size_min(blocks_for(most_elements, THREADS), MOST_GATHERING_BLOCKS);
-    launch(*context, gather_kernel, dim3(blocks, (unsigned)input_count), THREADS, context->ledger);
+    launch(context, gather_kernel, dim3(blocks, (unsigned)input_count), THREADS, context.state);
 }
 
 void concatenate(const Task &task) {

@@ -71,14 +71,14 @@ template <class Number> struct Pair {
 };
 
 /* Where the blocks of a tile leave their sums. */
-struct Meeting {
+struct PartialSums {
     volatile double *sums;
     unsigned *arrivals;
 
-    Meeting(GpuContext &context, const Tiling &tiling)
+    PartialSums(GpuContext &context, const Tiling &tiling)
         : sums(tiling.parts > 1 ? take<double>(context, 2 * tiling.parts * tiling.width) : nullptr),
           arrivals(context.arrivals) {
-        static_assert((int)BLOCKS_TO_FILL_A_GPU <= (int)MOST_MEETINGS);
+        static_assert((int)BLOCKS_TO_FILL_A_GPU <= (int)MOST_SUM_TILES);
     }
 };
 
@@ -96,26 +96,26 @@ __device__ Pair<double> add_in_block(const Tiling &tiling, Pair<double> sums) {
 }
 
 /* Every thread of the grid calls it. It is true in one thread for each column, which then has the totals. */
-__device__ __noinline__ bool add_in_grid(Tiling tiling, Meeting meeting, Pair<double> &sums) {
+__device__ __noinline__ bool add_in_grid(Tiling tiling, PartialSums partials, Pair<double> &sums) {
     __shared__ bool is_last;
     bool is_leader = tiling.depth() == 0 && tiling.has_work();
     sums = add_in_block(tiling, sums);
     if (tiling.parts == 1) return is_leader;
     if (is_leader) {
-        meeting.sums[2 * (blockIdx.y * tiling.width + tiling.column())] = sums.first;
-        meeting.sums[2 * (blockIdx.y * tiling.width + tiling.column()) + 1] = sums.second;
+        partials.sums[2 * (blockIdx.y * tiling.width + tiling.column())] = sums.first;
+        partials.sums[2 * (blockIdx.y * tiling.width + tiling.column()) + 1] = sums.second;
     }
     __threadfence();
     __syncthreads();
     /* The count wraps to 0 with the last arrival, ready for the next kernel. */
-    if (threadIdx.x == 0) is_last = atomicInc(&meeting.arrivals[blockIdx.x], tiling.parts - 1) == tiling.parts - 1;
+    if (threadIdx.x == 0) is_last = atomicInc(&partials.arrivals[blockIdx.x], tiling.parts - 1) == tiling.parts - 1;
     __syncthreads();
     if (!is_last) return false;
     __threadfence();
     sums = {0, 0};
     for (int64_t part = tiling.depth(); tiling.has_work() && part < tiling.parts; part += tiling.down) {
         int64_t at = 2 * (part * tiling.width + tiling.column());
-        sums += {meeting.sums[at], meeting.sums[at + 1]};
+        sums += {partials.sums[at], partials.sums[at + 1]};
     }
     sums = add_in_block(tiling, sums);
     return is_leader;
@@ -123,7 +123,7 @@ __device__ __noinline__ bool add_in_grid(Tiling tiling, Meeting meeting, Pair<do
 
 template <class Column, class Finish>
 __global__ void __launch_bounds__(THREADS)
-    sum_columns_kernel(Tiling tiling, Meeting meeting, Column column, Finish finish) {
+    sum_columns_kernel(Tiling tiling, PartialSums partials, Column column, Finish finish) {
     Pair<double> sums = {0, 0};
     if (tiling.has_work()) {
         auto terms = column(tiling.column());
@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(THREADS)
             own += terms(row);
         sums = {own.first, own.second};
     }
-    if (add_in_grid(tiling, meeting, sums)) finish(tiling.column(), sums);
+    if (add_in_grid(tiling, partials, sums)) finish(tiling.column(), sums);
 }
 
 /* finish(column, the float64 totals of the pairs that column(column)(row) gives). A thread adds its own few terms in
@@ -141,26 +141,27 @@ __global__ void __launch_bounds__(THREADS)
 template <class Column, class Finish>
 void sum_columns(GpuContext &context, int64_t height, int64_t width, Column column, Finish finish) {
     Tiling tiling(height, width, TERMS_PER_THREAD, BLOCKS_TO_FILL_A_GPU);
-    launch(context, sum_columns_kernel<Column, Finish>, tiling.grid(), THREADS, tiling, Meeting(context, tiling),
+    launch(context, sum_columns_kernel<Column, Finish>, tiling.grid(), THREADS, tiling, PartialSums(context, tiling),
            column, finish);
 }
 
 template <class Term, class Finish>
-__global__ void __launch_bounds__(THREADS) sum_each_kernel(Tiling tiling, Meeting meeting, Term term, Finish finish) {
+__global__ void __launch_bounds__(THREADS)
+    sum_each_kernel(Tiling tiling, PartialSums partials, Term term, Finish finish) {
     Pair<double> sums = {0, 0};
     for (int64_t i = tiling.first_row(); i < tiling.height; i += tiling.row_stride())
         sums.first += (double)term(i);
-    if (add_in_grid(tiling, meeting, sums)) finish(sums.first);
+    if (add_in_grid(tiling, partials, sums)) finish(sums.first);
 }
 
 /* Like for_each, and then finish(the total of what the work returns). */
 template <class Term, class Finish> void sum_each(GpuContext &context, int64_t count, Term term, Finish finish) {
     Tiling tiling(count, 1, 1, BLOCKS_TO_FILL_A_GPU);
-    launch(context, sum_each_kernel<Term, Finish>, tiling.grid(), THREADS, tiling, Meeting(context, tiling), term,
+    launch(context, sum_each_kernel<Term, Finish>, tiling.grid(), THREADS, tiling, PartialSums(context, tiling), term,
            finish);
 }
 
-/* Like for_each_row. What every lane returns is a term. */
+/* Like for_each_row. What every thread returns is a term. */
 template <class Term, class Finish> void sum_each_row(GpuContext &context, int64_t rows, Term term, Finish finish) {
     sum_each(context, rows * WARP, ByWarps<Term>{term}, finish);
 }
@@ -168,19 +169,19 @@ template <class Term, class Finish> void sum_each_row(GpuContext &context, int64
 /* Finishes a sum that is a term of the loss. */
 struct LossTerm {
     double *output;
-    GpuLedger *ledger;
+    StreamState *state;
 
-    explicit LossTerm(const Task &task) : output(task.output<double>(0)), ledger(task.context.ledger) {
+    explicit LossTerm(const Task &task) : output(task.output<double>(0)), state(task.context.state) {
     }
     __device__ void operator()(double loss) const {
         *output = loss;
-        ledger->loss += loss;
+        state->loss += loss;
     }
 };
 
-void sum_magnitudes(GpuContext *context, const Call *call, double *sums) {
-    const Task task(*context, *call);
-    const void *elements = call->outputs[0];
+void sum_magnitudes(GpuContext &context, const Call &call, double *sums) {
+    const Task task(context, call);
+    const void *elements = call.outputs[0];
     bool is_wide = task.op.outputs[0]->type == ELEMENT_FLOAT64;
     int64_t width = width_of(task.op.outputs[0]);
     auto magnitudes = [=] __device__(int64_t column) {

@@ -101,7 +101,7 @@ void cholesky(const Task &task) {
         try_solver(task, of, tries);
     real *factor = task.output(0);
     double *raised = task.output<double>(1);
-    GpuLedger *ledger = task.context.ledger;
+    StreamState *state = task.context.state;
     /* With so much jitter, only a matrix that is not finite fails. */
     auto read = [=] __device__(int64_t, int64_t column, int64_t row) {
         return column > row ? 0 : of.verdict->is_factored ? of.factor[column * order + row] : REAL(NAN);
@@ -110,7 +110,7 @@ void cholesky(const Task &task) {
         factor[row * order + column] = value;
         if (row > 0 || column > 0) return;
         *raised = of.verdict->jitter > FIRST_JITTER ? of.verdict->jitter : 0;
-        ledger->raised_jitter = fmax(ledger->raised_jitter, *raised);
+        state->raised_jitter = fmax(state->raised_jitter, *raised);
     };
     transpose(task, 1, order, order, read, write);
 }

@@ -1,5 +1,11 @@
-#include "engine/graph/exchange.h"
+/* The gradient is summed over the lanes and the ranks in buckets, as in PyTorch's DistributedDataParallel. A bucket
+ * leaves as soon as the backward pass has finished it, and travels during the ops that remain. A small model is one
+ * bucket, since more messages would only add their latency. */
+#include "engine/comm/exchange.h"
 
+#include "engine/graph/binding.h"
+
+#include <assert.h>
 #include <string.h>
 
 /* A bucket is closed at the least size, and a large variable is cut at the most, so that its pieces follow each other
@@ -12,15 +18,17 @@ typedef struct {
     LongSum *sum;
 } Bucket;
 
-struct Exchange {
+typedef struct {
+    Communicator communicator; /* first, so that its address is the exchange's */
+    Ranks *ranks;
     const Plan *plan;
     Team *team;
-    void *const *gradients;
+    void **gradients; /* by lane */
     Arena arena;
     Bucket *buckets; /* in the order in which they are ready */
     int bucket_count;
     int *ready_before; /* by position, and one past the last: the buckets that earlier ops have finished */
-};
+} Exchange;
 
 /* By variable. The caller frees it. */
 static int *find_last_writers(const Plan *plan) {
@@ -71,30 +79,21 @@ static void *gradient_at(const Exchange *exchange, int lane, int64_t element) {
     return (char *)exchange->gradients[lane] + element * element_bytes(exchange->plan->variables->type);
 }
 
-Exchange *exchange_create(const Plan *plan, Team *team, void *const *gradients, Ranks *ranks, Error *error) {
-    Exchange *exchange = memory_alloc(1, sizeof *exchange);
-    *exchange = (Exchange){plan, team, gradients};
+static void prepare_buckets(Exchange *exchange, const Lane *lanes, Error *error) {
+    const Plan *plan = exchange->plan;
+    exchange->gradients = arena_alloc(&exchange->arena, (size_t)team_size(exchange->team), sizeof(void *));
+    for (int lane = 0; lane < team_size(exchange->team); lane++)
+        exchange->gradients[lane] = flat_address(lanes[lane].gradient);
     fill_buckets(exchange);
     exchange->ready_before = arena_alloc(&exchange->arena, (size_t)plan->op_count + 1, sizeof(int));
     for (int i = 0; i < exchange->bucket_count; i++) {
         Bucket *bucket = &exchange->buckets[i];
         exchange->ready_before[bucket->position + 1]++;
-        bucket->sum = long_sum_create(ranks, plan->variables->type, gradient_at(exchange, 0, bucket->first),
+        bucket->sum = long_sum_create(exchange->ranks, plan->variables->type, gradient_at(exchange, 0, bucket->first),
                                       bucket->end - bucket->first, error);
     }
     for (int position = 0; position < plan->op_count; position++)
         exchange->ready_before[position + 1] += exchange->ready_before[position];
-    if (!error_is_set(error)) return exchange;
-    exchange_free(exchange);
-    return NULL;
-}
-
-void exchange_free(Exchange *exchange) {
-    if (!exchange) return;
-    for (int i = 0; i < exchange->bucket_count; i++)
-        long_sum_free(exchange->buckets[i].sum);
-    arena_free(&exchange->arena);
-    free(exchange);
 }
 
 /* Each lane takes a share of the elements. */
@@ -117,7 +116,8 @@ static bool advance(const Exchange *exchange, int count) {
     return are_done;
 }
 
-void exchange_after_op(Exchange *exchange, int lane, int position) {
+static void reduce_gradient(Communicator *self, int lane, int position) {
+    const Exchange *exchange = (const Exchange *)self;
     int first = exchange->ready_before[position], end = exchange->ready_before[position + 1];
     if (first < end && team_size(exchange->team) > 1) {
         team_barrier(exchange->team, lane);
@@ -130,4 +130,34 @@ void exchange_after_op(Exchange *exchange, int lane, int position) {
         long_sum_begin(exchange->buckets[i].sum);
     while (!advance(exchange, end) && position + 1 == exchange->plan->op_count)
         continue;
+}
+
+static void sum(Communicator *self, double *numbers, int64_t count) {
+    ranks_sum(((Exchange *)self)->ranks, numbers, count);
+}
+
+static void all_gather(Communicator *self, void *rows, int64_t count, int64_t row_bytes) {
+    ranks_gather(((Exchange *)self)->ranks, rows, count, row_bytes);
+}
+
+static void free_exchange(Communicator *self) {
+    Exchange *exchange = (Exchange *)self;
+    for (int i = 0; i < exchange->bucket_count; i++)
+        long_sum_free(exchange->buckets[i].sum);
+    arena_free(&exchange->arena);
+    free(exchange);
+}
+
+bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
+    const Plan *plan = executor->plan;
+    if (executor->communicator) executor->communicator->free(executor->communicator);
+    executor->communicator = NULL;
+    if (!ranks) return true;
+    assert(plan->device->has_host_memory && !plan->lanes);
+    Exchange *exchange = memory_alloc(1, sizeof *exchange);
+    Communicator communicator = {ranks_own(ranks), ranks_count(ranks), sum, all_gather, reduce_gradient, free_exchange};
+    *exchange = (Exchange){communicator, ranks, plan, executor->team};
+    executor->communicator = &exchange->communicator;
+    if (!plan->result) prepare_buckets(exchange, executor->lanes, error);
+    return !error_is_set(error);
 }

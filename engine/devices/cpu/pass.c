@@ -1,0 +1,202 @@
+/* A pass on the CPU. Each lane takes its rows through the plan a chunk at a time, and meets the other lanes only at the
+ * ops that join them. */
+#include "engine/devices/cpu/program.h"
+
+#include "engine/graph/op_traits.h"
+
+#include <assert.h>
+#include <string.h>
+
+static int64_t program_bytes(const Executor *executor) {
+    return (int64_t)(sizeof(CpuProgram) + (size_t)executor->lane_count * sizeof(LaneState));
+}
+
+bool pass_compile(Executor *executor) {
+    const Plan *plan = executor->plan;
+    CpuProgram *program = executor->program = memory_map(program_bytes(executor), executor->error);
+    if (!program) return false;
+    program->kernels = arena_alloc(&executor->arena, (size_t)plan->op_count, sizeof *program->kernels);
+    for (int position = 0; position < plan->op_count; position++) {
+        const Op *op = plan->ops[position];
+        program->kernels[position] = kernels_for(plan->device, op_float_type(op))->kernels[op->kind];
+    }
+    size_t padded_count = (size_t)executor->lane_count + CACHE_LINE;
+    for (int lane = 0; lane < executor->lane_count; lane++)
+        program->lanes[lane].terms = arena_alloc(&executor->arena, padded_count, sizeof(void *));
+    return true;
+}
+
+void pass_free_program(Executor *executor) {
+    CpuProgram *program = executor->program;
+    updater_free(program->updater);
+    memory_unmap(program, program_bytes(executor));
+}
+
+static void gather_indices(Source source, int64_t width, RowSet rows, int32_t *batch) {
+    int64_t stride = source_stride(&source, width);
+    for (int64_t row = 0; row < rows.count; row++)
+        for (int64_t at = row_set_at(rows, row) * stride, end = at + width; at < end; at++)
+            *batch++ = source_index_at(&source, at);
+}
+
+void pass_gather(const Device *device, const Source *source, int64_t width, RowSet rows, ElementType type,
+                 void *batch) {
+    if (type == ELEMENT_INT32)
+        gather_indices(*source, width, rows, batch);
+    else
+        kernels_for(device, type)->gather(source, width, rows, batch);
+}
+
+/* Returns the input's address. Rows that already lie together, in the right form, are read in place. */
+static void *load_input(const Plan *plan, const Lane *lane, const Value *input, const Source *source, RowSet rows) {
+    if (input->is_sparse) return (void *)source;
+    int64_t width = shape_count(input->shape);
+    if (!rows.list && source->type == input->type && source->scale == 1 && !source->has_gaps && !source->stride)
+        return (char *)source->elements + rows.first * width * element_bytes(source->type);
+    void *batch = lane->workspace + plan->offsets[input->id];
+    pass_gather(plan->device, source, width, rows, input->type, batch);
+    return batch;
+}
+
+static void *address_in(const Executor *executor, int lane, const Value *value) {
+    return lane_address(executor->plan, &executor->lanes[lane], value);
+}
+
+/* Only the first lane may talk to other ranks. */
+static void sum_over_ranks(const Executor *executor, int lane, const Value *totals) {
+    int64_t count = shape_count(totals->shape);
+    double *own = address_in(executor, lane, totals);
+    if (lane == 0) executor->communicator->sum(executor->communicator, own, count);
+    team_barrier(executor->team, lane);
+    for (int other = 1; lane == 0 && other < executor->lane_count; other++)
+        memcpy(address_in(executor, other, totals), own, (size_t)count * sizeof *own);
+    team_barrier(executor->team, lane);
+}
+
+/* Every lane adds up all lanes' sums for itself, in the same order. */
+static void all_reduce(const Executor *executor, int lane, const Call *call) {
+    int64_t count = shape_count(call->op->inputs[0]->shape);
+    double *totals = memset(call->outputs[0], 0, (size_t)count * sizeof *totals);
+    team_barrier(executor->team, lane);
+    for (int other = 0; other < executor->lane_count; other++)
+        elements_add(ELEMENT_FLOAT64, totals, address_in(executor, other, call->op->inputs[0]), count);
+    if (executor->communicator) sum_over_ranks(executor, lane, call->op->outputs[0]);
+}
+
+static int64_t rows_bytes(const Value *value, int64_t rows) {
+    return value_count(value, rows) * element_bytes(value->type);
+}
+
+/* A lane writes its rows to the others, rather than reading theirs. So each cache line has one reader, who can claim
+ * it; see team_claim. */
+static void all_gather(const Executor *executor, int lane, const Call *call) {
+    const Value *whole = call->op->outputs[0];
+    for (int other = 0; other < executor->lane_count; other++)
+        memcpy((char *)address_in(executor, other, whole) + rows_bytes(whole, call->chunk->place), call->inputs[0],
+               (size_t)rows_bytes(whole, call->chunk->rows.count));
+    team_barrier(executor->team, lane);
+    team_claim(call->outputs[0], rows_bytes(whole, call->chunk->batch_rows));
+}
+
+static void reduce_scatter(const Executor *executor, int lane, const Call *call) {
+    const Value *term = call->op->inputs[0];
+    const void **terms = ((CpuProgram *)executor->program)->lanes[lane].terms;
+    team_barrier(executor->team, lane);
+    for (int other = 0; other < executor->lane_count; other++) {
+        terms[other] = (const char *)address_in(executor, other, term) + rows_bytes(term, call->chunk->place);
+        team_claim(terms[other], rows_bytes(term, call->chunk->rows.count));
+    }
+    kernels_for(executor->plan->device, term->type)->sum_terms(call, terms, executor->lane_count);
+}
+
+static void run_op(const Executor *executor, int lane, int position, Call *call) {
+    CpuProgram *program = executor->program;
+    switch (call->op->kind) {
+    case OP_ALL_REDUCE: all_reduce(executor, lane, call); break;
+    case OP_ALL_GATHER: all_gather(executor, lane, call); break;
+    case OP_REDUCE_SCATTER: reduce_scatter(executor, lane, call); break;
+    default: program->kernels[position](call); break;
+    }
+    const OpTraits *traits = &OP_TRAITS[call->op->kind];
+    LaneState *state = &program->lanes[lane];
+    if (traits->is_loss) state->loss += *(const double *)call->outputs[0];
+    if (traits->factors_matrix) state->raised_jitter = fmax(state->raised_jitter, *(const double *)call->outputs[1]);
+}
+
+static void show_output(const Pass *pass, int lane, const Call *call) {
+    const Value *value = call->op->outputs[0];
+    OpOutput output = {call->op};
+    if (value)
+        output = (OpOutput){call->op, value->type, call->outputs[0], value_count(value, call->chunk->rows.count)};
+    pass->watcher(pass->watcher_context, lane, &output);
+}
+
+static void run_chunk(const Executor *executor, int number, const Chunk *chunk, bool is_first, bool is_last) {
+    const Plan *plan = executor->plan;
+    const Pass *pass = &((CpuProgram *)executor->program)->pass;
+    const Lane *lane = &executor->lanes[number];
+    Communicator *reducer = is_last && !plan->result ? executor->communicator : NULL;
+    Chunk batch = *chunk; /* for the ops of a split pair, which take all the rows */
+    batch.rows = pass->rows;
+    batch.place = 0;
+    for (int i = 0; i < plan->input_count; i++) {
+        const Value *input = plan->inputs[i];
+        RowSet rows = input->spans_batch ? batch.rows : chunk->rows;
+        lane->addresses[input->id] = load_input(plan, lane, input, &pass->feed[input->slot], rows);
+    }
+    if (pass->watcher) pass->watcher(pass->watcher_context, number, NULL);
+    for (int position = 0; position < plan->op_count; position++) {
+        const Op *op = lane->ops[position];
+        Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
+        run_op(executor, number, position, &call);
+        if (pass->watcher) show_output(pass, number, &call);
+        if (reducer) reducer->reduce_gradient(reducer, number, position);
+    }
+}
+
+static void copy_results(const Executor *executor, int lane, const Chunk *chunk, double *results) {
+    const Value *result = executor->plan->result;
+    const void *elements = address_in(executor, lane, result);
+    results += value_count(result, chunk->place);
+    for (int64_t i = 0, count = value_count(result, chunk->rows.count); i < count; i++)
+        results[i] = element_get(result->type, elements, i);
+}
+
+/* A lane with no rows still runs one chunk, to zero its gradient and to meet the others. */
+static void run_lane(void *context, int lane) {
+    const Executor *executor = context;
+    const Communicator *ranks = executor->communicator;
+    CpuProgram *program = executor->program;
+    const Pass *pass = &program->pass;
+    int64_t shares = (int64_t)(ranks ? ranks->rank_count : 1) * executor->lane_count;
+    int64_t share = (int64_t)(ranks ? ranks->rank : 0) * executor->lane_count + lane;
+    int64_t first = pass->rows.count * share / shares, count = pass->rows.count * (share + 1) / shares - first;
+    int64_t chunks = size_max(1, size_divide_up(count, executor->plan->capacity));
+    assert(chunks == 1 || !executor->plan->spans_rows);
+    program->lanes[lane].loss = 0;
+    for (int64_t index = 0; index < chunks; index++) {
+        int64_t begin = first + count * index / chunks, end = first + count * (index + 1) / chunks;
+        Chunk chunk = pass_chunk(pass, begin, end - begin);
+        chunk.moves_statistics &= lane == 0; /* every lane has the same moments */
+        run_chunk(executor, lane, &chunk, index == 0, index + 1 == chunks);
+        if (pass->results) copy_results(executor, lane, &chunk, pass->results);
+    }
+}
+
+void pass_run(Executor *executor, const Pass *pass) {
+    CpuProgram *program = executor->program;
+    Communicator *ranks = executor->communicator;
+    if (program->updater) updater_refresh_replicas(program->updater);
+    program->pass = *pass;
+    team_run(executor->team, run_lane, executor);
+    executor->raised_jitter = program->lanes[0].raised_jitter; /* every lane factors the same matrices */
+    executor->loss = 0;
+    for (int lane = 0; lane < executor->lane_count; lane++)
+        executor->loss += program->lanes[lane].loss;
+    if (!ranks) return;
+    if (pass->results)
+        ranks->all_gather(ranks, pass->results, pass->rows.count,
+                          value_count(executor->plan->result, 1) * (int64_t)sizeof *pass->results);
+    else
+        ranks->sum(ranks, &executor->loss, 1);
+}

@@ -1,0 +1,37 @@
+/* What the CPU makes of an executor: passes (pass.c) and updates (update.c). Both are done by the time they return. */
+#pragma once
+
+#include "engine/devices/cpu/kernel_set.h"
+#include "engine/graph/binding.h"
+
+typedef struct Updater Updater;
+
+/* What a lane writes while it runs, on cache lines of its own. */
+typedef struct {
+    alignas(CACHE_LINE) double loss;
+    double raised_jitter;
+    const void **terms; /* room for an address in each lane */
+} LaneState;
+
+typedef struct {
+    Kernel **kernels; /* by position in the plan; NULL for an op that joins lanes */
+    Updater *updater;
+    alignas(CACHE_LINE) Pass pass; /* the one at hand */
+    LaneState lanes[];
+} CpuProgram;
+
+static inline const KernelSet *kernels_for(const Device *device, ElementType type) {
+    return ((const KernelSet *const *)device->context)[type];
+}
+
+void pass_gather(const Device *device, const Source *source, int64_t width, RowSet rows, ElementType type, void *batch);
+bool pass_compile(Executor *executor);
+void pass_free_program(Executor *executor);
+void pass_run(Executor *executor, const Pass *pass);
+
+bool updater_compile(Executor *executor);
+void updater_free(Updater *updater);
+/* Copies the variables to the lanes' replicas, if anything but an update has changed them. */
+void updater_refresh_replicas(Updater *updater);
+void updater_settle(Executor *executor, const StepSettings *settings);
+void updater_update(Executor *executor, const StepSettings *settings);
