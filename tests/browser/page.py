@@ -135,8 +135,12 @@ class Page:
     def control(self, label, scope="body", selector="a, button, input, select, summary, textarea"):
         return self.until(lambda: self.run(FIND_BY_LABEL, selector, label, scope), f"the control {label!r}")
 
+    def act(self, action, description):
+        """Tries again if the page has replaced the element between finding it and using it."""
+        self.until(lambda: action() or True, description)
+
     def click(self, label, scope="body"):
-        self.control(label, scope).click()
+        self.act(lambda: self.control(label, scope).click(), f"a click on {label!r}")
 
     def confirm(self, label, scope="main"):
         """Presses a button, and then the one in its dialog. Returns the curl command that the dialog showed."""
@@ -147,14 +151,22 @@ class Page:
 
     def type(self, label, text):
         """Replaces what a field holds."""
-        field = self.control(label, selector="input, textarea")
-        field.send_keys(Keys.CONTROL, "a")
-        field.send_keys(text or Keys.DELETE)
+
+        def replace():
+            field = self.control(label, selector="input, textarea")
+            field.send_keys(Keys.CONTROL, "a")
+            field.send_keys(text or Keys.DELETE)
+
+        self.act(replace, f"typing in {label!r}")
 
     def choose(self, label, option):
         self.until(lambda: self.run(FIND_BY_LABEL, "option", option, "main"), f"the option {option!r}")
-        options = self.control(label, selector="select").find_elements(By.TAG_NAME, "option")
-        next(each for each in options if each.text == option).click()
+
+        def pick():
+            options = self.control(label, selector="select").find_elements(By.TAG_NAME, "option")
+            next(each for each in options if each.text == option).click()
+
+        self.act(pick, f"choosing {option!r}")
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()

@@ -3,7 +3,7 @@
 import math
 import random
 
-from harness import network
+from harness import ENDLESS_EPOCHS, network
 
 COLUMNS = ["tenure", "plan", "support_calls", "monthly_fee", "region", "churned"]
 PLANS = {"monthly": 1.6, "yearly": -0.6, "two years": -1.8}
@@ -33,5 +33,5 @@ QUICK = {
     "threads": 1,
 }
 # It runs until a test ends it.
-ENDLESS = {**QUICK, "model": network(256, 256, 1), "training": {"epochs": 100_000, "batch_size": 4}}
+ENDLESS = {**QUICK, "model": network(256, 256, 1), "training": {"epochs": ENDLESS_EPOCHS, "batch_size": 4}}
 DIVERGING = {**QUICK, "target": "monthly_fee", "optimizer": {"type": "sgd", "learning_rate": 1e6}}

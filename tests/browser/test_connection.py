@@ -53,7 +53,7 @@ class Connection(PageTest):
         self.service.put("/v1/models/meanwhile", {"model": job["id"]})
         self.set_offline(False)
         page.wait_for("meanwhile, version 1")
-        self.assertEqual(page.texts(".offline"), [])
+        page.until(lambda: not page.texts(".offline"), "every poller to recover")
         page.press("ed")
         self.assertEqual(page.control("plan").get_property("value"), "half typed")
 
@@ -68,6 +68,7 @@ class Connection(PageTest):
         self.addCleanup(page.driver.maximize_window)
         page.until(lambda: page.run("return document.hidden"), "the tab to be hidden")
         self.submit(name="unwatched")
-        self.assertEqual(page.driver.execute_async_script(COUNT_REQUESTS_WHILE_WAITING), 0)
+        # A poll that was under way when the tab was hidden may still make its last requests.
+        page.until(lambda: page.driver.execute_async_script(COUNT_REQUESTS_WHILE_WAITING) == 0, "the polls to end")
         page.driver.maximize_window()
         page.wait_for("unwatched")

@@ -14,7 +14,7 @@ class JobList(PageTest):
         page = self.page
         running, queued = self.submit(ENDLESS, name="first"), self.submit(name="second")
         page.open("jobs")
-        page.wait_for(re.compile(r"first.*Running.*Epoch [\d,]+ of 100,000.* left.*rows/s\s+cpu", re.DOTALL))
+        page.wait_for(re.compile(r"first.*Running.*Epoch [\d,]+ of 10,000,000.* left.*rows/s\s+cpu", re.DOTALL))
         page.wait_for("Position 1 in the queue")
 
         page.confirm("Cancel", "tbody tr:last-child")

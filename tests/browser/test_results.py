@@ -175,6 +175,7 @@ class Library(PageTest):
         self.assertEqual([row[-1] for row in page.rows("Versions")], ["Make current", "Current"])
         self.assertEqual(self.service.get("/v1/models/churn")["id"], first["model"])
 
+        self.expect_refusal(404)  # a poll may come between the deletion and the change of view
         page.confirm("Unpublish")
         page.wait_for("Nothing is published yet")
 
@@ -186,6 +187,7 @@ class Library(PageTest):
         page.click("Next")
         page.wait_for("21 to 40")
         self.assertEqual(page.rows("Rows")[0][:2], [str(row["tenure"]), row["plan"]])
+        self.expect_refusal(404)  # a poll may come between the deletion and the change of view
         page.confirm("Delete")
         page.wait_for("There are none yet")
         self.assertEqual(self.service.get("/v1/datasets")["data"], [])
