@@ -1,4 +1,4 @@
-/* The HTTP server. It reads and writes the store, and leaves processes and webhooks to its Backend. */
+/* The HTTP server. It reads and writes the store, and leaves processes and webhooks to its ApiCallbacks. */
 #pragma once
 
 #include "engine/job.h"
@@ -6,13 +6,14 @@
 
 #define TRAIND_VERSION "1.0.0"
 
-/* Answers a task's questions (resolution.h). NULL means that there is no such thing. */
+/* How a child process looks things up in the server's store. resolution.h lists the questions; the answer is NULL if
+ * there is no such thing. */
 typedef struct {
     void *context;
     json_t *(*answer)(void *context, const json_t *question);
 } Informant;
 
-/* Its functions are called on any thread. */
+/* What the server needs of the rest of the service. These are called on any thread. */
 typedef struct {
     void *context;
     /* Runs one of the tasks of task.h in a child process, and waits for its result. The task is ended if the peer of
@@ -23,10 +24,10 @@ typedef struct {
     bool (*check_webhook_secret)(const char *secret, Error *error);
     /* {limit, busy, cores, busy_cores, memory_bytes, busy_memory_bytes} */
     json_t *(*describe_workers)(void *context);
-    /* As engine_survey_gpus, with `busy` for each; NULL where jobs run on other machines. One that
-     * `is_for_job` may be made anew. */
+    /* As engine_survey_gpus, with `busy` for each; NULL where jobs run on other machines. With `is_for_job`,
+     * a stale survey may be repeated first. */
     json_t *(*survey_gpus)(void *context, bool is_for_job);
-} Backend;
+} ApiCallbacks;
 
 /* The texts must outlive the server. */
 typedef struct {
@@ -41,13 +42,13 @@ typedef struct {
 
 typedef struct Api Api;
 
-/* Listens, but answers nothing yet. It adds a listener to the store, so it is freed after all who write there. */
-Api *api_create(const ApiSettings *settings, Store *store, Backend backend, Error *error);
+/* Listens, but answers nothing yet. It adds a listener to the store, so free it after all that write there. */
+Api *api_create(const ApiSettings *settings, Store *store, ApiCallbacks callbacks, Error *error);
 bool api_start(Api *api, Error *error);
 /* "http://127.0.0.1:8080" */
 const char *api_url(const Api *api);
 /* Call it after deleting models from the store. */
 void api_forget_deleted_models(Api *api);
-/* Answers the requests in flight, those that wait with what there is, and ends its threads. */
+/* Finishes the requests in flight, answers long polls with the present state, and ends its threads. */
 void api_stop(Api *api);
 void api_free(Api *api);

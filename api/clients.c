@@ -8,12 +8,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-static const double CHECK_SECONDS = 0.9;
-
 Client *clients_add(Clients *clients, int socket) {
     Client *client = memory_alloc(1, sizeof *client);
     client->socket = socket;
-    client_await(clients, client, 0);
+    client_set_deadline(clients, client, 0);
     pthread_mutex_lock(&clients->mutex);
     client->is_over_limit = ++clients->count > clients->limit;
     client->next = clients->first;
@@ -40,8 +38,6 @@ static void point_out_hangup(const Client *client) {
 
 void clients_drop_late(Clients *clients) {
     double now = clock_seconds();
-    if (now < clients->next_check) return;
-    clients->next_check = now + CHECK_SECONDS;
     pthread_mutex_lock(&clients->mutex);
     for (const Client *client = clients->first; client; client = client->next) {
         if (now > client->deadline)
@@ -52,15 +48,15 @@ void clients_drop_late(Clients *clients) {
     pthread_mutex_unlock(&clients->mutex);
 }
 
-void client_await(const Clients *clients, Client *client, double bytes) {
-    client->deadline = clock_seconds() + clients->patience + bytes / LIMIT_SLOWEST_BYTES_PER_SECOND;
+void client_set_deadline(const Clients *clients, Client *client, double bytes) {
+    client->deadline = clock_seconds() + clients->timeout_seconds + bytes / LIMIT_SLOWEST_BYTES_PER_SECOND;
 }
 
-void client_credit(const Clients *clients, Client *client, double bytes) {
+void client_extend_deadline(const Clients *clients, Client *client, double bytes) {
     client->deadline =
-        fmin(client->deadline + bytes / LIMIT_SLOWEST_BYTES_PER_SECOND, clock_seconds() + clients->patience);
+        fmin(client->deadline + bytes / LIMIT_SLOWEST_BYTES_PER_SECOND, clock_seconds() + clients->timeout_seconds);
 }
 
-void client_excuse(Client *client) {
+void client_clear_deadline(Client *client) {
     client->deadline = INFINITY;
 }

@@ -18,19 +18,18 @@ typedef struct {
     Client *first;
     _Atomic int64_t count;
     int64_t limit;
-    double patience; /* in seconds */
-    double next_check;
+    double timeout_seconds;
 } Clients;
 
 Client *clients_add(Clients *clients, int socket);
 /* Call it before the socket is closed. */
 void clients_remove(Clients *clients, Client *client);
-/* Shuts down the sockets of those who are late or gone; libmicrohttpd then closes them. For one thread. */
+/* Shuts down the sockets of clients that are past their deadline or have hung up; libmicrohttpd then closes them. */
 void clients_drop_late(Clients *clients);
 
-/* It is the client's turn: to send a request, or to take a reply of so many bytes. */
-void client_await(const Clients *clients, Client *client, double bytes);
-/* Each piece of a body earns the time that it would take at the slowest rate allowed. */
-void client_credit(const Clients *clients, Client *client, double bytes);
-/* It is the server's turn. */
-void client_excuse(Client *client);
+/* Gives the client time to send a request, or to read a reply of so many bytes. */
+void client_set_deadline(const Clients *clients, Client *client, double bytes);
+/* After a piece of a body: adds the time that the piece would take at the slowest rate allowed. */
+void client_extend_deadline(const Clients *clients, Client *client, double bytes);
+/* While the client waits for the server. */
+void client_clear_deadline(Client *client);

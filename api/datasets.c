@@ -1,12 +1,8 @@
 #include "api/handlers.h"
-#include "api/limits.h"
 #include "api/request.h"
 #include "engine/base/json.h"
-#include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/data/dataset.h"
-
-#include <string.h>
 
 /* A form may give as a field what could also be in the query. */
 static bool take_as_parameter(Request *request, const BodyFile *part) {
@@ -19,7 +15,13 @@ static bool take_as_parameter(Request *request, const BodyFile *part) {
     return parameter != NULL;
 }
 
-json_t *datasets_describe_upload(Request *request, const json_t *skipped) {
+static bool is_listed(const char *const *names, const char *name) {
+    for (; names && *names; names++)
+        if (text_equals(*names, name)) return true;
+    return false;
+}
+
+json_t *datasets_describe_upload(Request *request, const char *const *skipped) {
     Body *body = &request->body;
     json_t *sources = json_array(), *options = json_object();
     if (body->bytes == 0)
@@ -27,7 +29,7 @@ json_t *datasets_describe_upload(Request *request, const json_t *skipped) {
                   "the body is empty, so it has no rows: send a file with --data-binary @FILE");
     body_to_file(body);
     for (const BodyFile *part = body->files; part < body->files + body->file_count; part++) {
-        if (json_lists_text(skipped, part->header.name) || take_as_parameter(request, part)) continue;
+        if (is_listed(skipped, part->header.name) || take_as_parameter(request, part)) continue;
         body_refuse_file_name(body, part);
         json_array_append_new(sources, json_pack("{s:s, s:s*, s:s*}", "path", part->path, "field",
                                                  body->is_form ? part->header.name : NULL, "filename",
@@ -40,21 +42,21 @@ json_t *datasets_describe_upload(Request *request, const json_t *skipped) {
     return json_pack("{s:o, s:o}", "sources", sources, "options", options);
 }
 
-/* The hash of several sources is that of them all, which is left to the parser. */
-static Follower *follower_of_only_source(const Body *body, const json_t *sources) {
+/* Several sources have one hash between them, which the parser computes. */
+static UploadHasher *hasher_of_only_source(const Body *body, const json_t *sources) {
     const char *path = json_array_size(sources) == 1 ? json_text_at(json_array_get(sources, 0), "path") : NULL;
     for (const BodyFile *part = body->files; part < body->files + body->file_count; part++)
-        if (text_equals(part->path, path)) return part->follower;
+        if (text_equals(part->path, path)) return part->hasher;
     return NULL;
 }
 
 static json_t *run_parse_task(Request *request, json_t *task, const char *folder) {
-    Follower *follower = follower_of_only_source(&request->body, json_object_get(task, "sources"));
-    if (follower) json_object_set_new(json_object_get(task, "options"), "is_hashed", json_true());
+    UploadHasher *hasher = hasher_of_only_source(&request->body, json_object_get(task, "sources"));
+    if (hasher) json_object_set_new(json_object_get(task, "options"), "is_hashed", json_true());
     json_auto_t *description = request_run_task(request, task);
     char sha256[SHA256_TEXT_SIZE];
-    if (description && follower) {
-        if (!follower_finish(follower, sha256, &request->error) ||
+    if (description && hasher) {
+        if (!upload_hasher_finish(hasher, sha256, &request->error) ||
             !dataset_save_sha256(folder, sha256, &request->error))
             return NULL;
         json_object_set_new(description, "sha256", json_string(sha256));
@@ -62,7 +64,7 @@ static json_t *run_parse_task(Request *request, json_t *task, const char *folder
     return json_incref(description);
 }
 
-json_t *datasets_parse_upload(Request *request, const json_t *skipped, NewDataset *dataset) {
+json_t *datasets_parse_upload(Request *request, const char *const *skipped, NewDataset *dataset) {
     json_t *task = datasets_describe_upload(request, skipped);
     json_t *filename = json_object_get(json_array_get(json_object_get(task, "sources"), 0), "filename");
     if (!json_object_get(request->query, "name")) json_object_set(request->query, "name", filename);
@@ -79,15 +81,15 @@ static void store_upload(Request *request) {
     NewDataset dataset;
     if (!store_require_room(request->store, 0, &request->error)) return;
     json_auto_t *description = datasets_parse_upload(request, NULL, &dataset);
-    request->subject = dataset.id;
+    request->resource_id = dataset.id;
     if (description && !datasets_add(request->store, &dataset, &request->key, &request->error))
-        request_is_repeat(request);
+        request_is_replay(request);
 }
 
 void handle_create_dataset(Request *request) {
-    if (!request_is_repeat(request)) store_upload(request);
-    reply_json(request, datasets_get(request->store, request->subject.text, &request->error));
-    request_set_location(request, "datasets", request->subject.text);
+    if (!request_is_replay(request)) store_upload(request);
+    reply_json(request, datasets_get(request->store, request->resource_id.text, &request->error));
+    request_set_location(request, "datasets");
 }
 
 void handle_list_datasets(Request *request) {
@@ -100,47 +102,4 @@ void handle_get_dataset(Request *request) {
 
 void handle_delete_dataset(Request *request) {
     if (datasets_delete(request->store, request->arguments[0], &request->error)) reply_nothing(request);
-}
-
-/* A sparse tensor is counted by the entries that it has in those rows. */
-static int64_t count_cells(const Dataset *dataset, int64_t first, int64_t end) {
-    int64_t cells = 0;
-    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++) {
-        int64_t width = column->type == COLUMN_TENSOR ? shape_count(column->shape) : 1;
-        bool is_sparse = column->type == COLUMN_TENSOR && !column->elements;
-        cells = size_add(cells, is_sparse ? column->sparse.starts[end] - column->sparse.starts[first]
-                                          : size_multiply(width, end - first));
-    }
-    return cells;
-}
-
-/* Every row repeats the columns' names. */
-static bool has_too_much_text(const Dataset *dataset, int64_t first, int64_t end) {
-    int64_t bytes = 0;
-    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
-        for (int64_t row = first; row < end; row++) {
-            bytes += (int64_t)strlen(column->name);
-            if (column->codes && column->codes[row] >= 0)
-                bytes += (int64_t)strlen(text_list_at(&column->texts, column->codes[row]));
-            if (bytes > LIMIT_REPLY_TEXT_BYTES) return true;
-        }
-    return false;
-}
-
-void handle_get_rows(Request *request) {
-    Path folder;
-    if (!datasets_locate(request->store, request->arguments[0], &folder, &request->error)) return;
-    Dataset *dataset = dataset_open(folder.text, &request->error);
-    if (!dataset) return;
-    int64_t first = size_min(json_integer_at(request->query, "offset"), dataset->rows);
-    int64_t count = size_min(json_integer_at(request->query, "limit"), dataset->rows - first);
-    if (count_cells(dataset, first, first + count) > LIMIT_REPLY_CELLS)
-        error_set(&request->error, ERROR_INVALID, "too_many_cells",
-                  "a reply holds at most %d values: lower ?limit=", LIMIT_REPLY_CELLS);
-    else if (has_too_much_text(dataset, first, first + count))
-        error_set(&request->error, ERROR_INVALID, "too_many_cells",
-                  "a reply holds at most %d bytes of names and texts: lower ?limit=", LIMIT_REPLY_TEXT_BYTES);
-    else
-        reply_json(request, json_pack("{s:o}", "rows", dataset_rows_json(dataset, first, count)));
-    dataset_close(dataset);
 }

@@ -1,19 +1,19 @@
 #include "api/dispatch.h"
 
 #include "api/guards.h"
-#include "api/limits.h"
 #include "api/log.h"
+#include "api/preconditions.h"
+#include "api/request_body.h"
 #include "api/telemetry.h"
 #include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
-#include "engine/base/text.h"
 
 #include <math.h>
 #include <netdb.h>
 
 /* Many clients read no reply until they have sent all, so this much of a refused body is read and dropped. */
-enum { DRAIN_BYTES = 64 << 20, LOGGED_PATH_LENGTH = 300 };
+enum { DRAIN_BYTES = 64 << 20 };
 
 static Request *create_request(Api *api, struct MHD_Connection *connection, const char *method, const char *path) {
     Request *request = memory_alloc(1, sizeof *request);
@@ -22,53 +22,33 @@ static Request *create_request(Api *api, struct MHD_Connection *connection, cons
     request->connection = connection;
     request->client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     request->started_at = clock_seconds();
-    request->method = json_from_bytes(method, strnlen(method, 20));
-    request->path = json_from_bytes(path, strnlen(path, LOGGED_PATH_LENGTH));
+    request->response_memory.budget = &api->reply_budget;
+    snprintf(request->method, sizeof request->method, "%s", method);
+    snprintf(request->path, sizeof request->path, "%s", path);
     api->requests_in_flight++;
     return request;
 }
 
-/* What a repeat must have in common with the first request, besides its body. The caller frees it. */
-static char *read_key(Request *request) {
-    const char *key = request->route->creates ? request_header(request, "Idempotency-Key") : NULL;
-    if (!key) return NULL;
-    if (!*key || strlen(key) > LIMIT_KEY_LENGTH)
-        error_set(&request->error, ERROR_INVALID, "invalid_idempotency_key",
-                  "an Idempotency-Key has 1 to %d characters", LIMIT_KEY_LENGTH);
-    request->key.text = key;
-    json_auto_t *purpose = json_pack("[s, o]", request->route->operation, json_copy(request->query));
-    json_object_del(json_array_get(purpose, 1), "wait");
-    return json_dumps(purpose, JSON_SORT_KEYS | JSON_COMPACT);
-}
-
-static void begin_body(Request *request, int64_t bytes) {
-    BodyKinds kinds = request->route->body;
-    const char *content_type = kinds ? request_header(request, "Content-Type") : NULL;
-    bool is_upload = kinds & BODY_FILE || (kinds & BODY_FORM && multipart_is_form(content_type));
-    int64_t limit = kinds ? LIMIT_JSON_BYTES : LIMIT_UNUSED_BODY_BYTES;
-    if (is_upload) limit = request->api->settings.max_upload_bytes;
-    char *purpose = read_key(request);
-    body_begin(&request->body, request->store, content_type, limit, purpose, &request->error);
-    free(purpose);
-    request->body.is_kept = request->route->creates;
-    body_expect(&request->body, bytes);
-}
-
-/* All that the headers can decide. Whoever is not let in learns nothing else, not even which routes there are. */
+/* Makes every check that needs only the headers. Access comes first, so that a client with no token learns nothing, not
+ * even which routes there are. */
 static void admit(Request *request, const char *method, const char *path, int64_t bytes) {
     const Route *route = router_find(method, path);
     if (!guard_access(request, route && route->is_open)) return;
-    if (!route) router_refuse(request, method, path);
-    if (!route || !router_enter(request, route, path)) return;
-    begin_body(request, bytes);
-    request_continue(request, route->lane, route->handler);
+    if (!route) {
+        router_refuse(request, method, path);
+        return;
+    }
+    request->route = route;
+    if (!route->is_open && !guard_scope(request, route->scopes, "this route")) return;
+    if (!router_read_url(request, path)) return;
+    if (route_has_etag(route) || preconditions_require(request, NULL)) request_body_begin(request, bytes);
 }
 
-/* A reply can be queued now, which closes the connection, or after the whole body, but never in between. */
+/* libmicrohttpd takes a reply now, and then closes the connection, or after the whole body, but never in between. */
 static enum MHD_Result on_headers(Request *request, const char *method, const char *path) {
     int64_t bytes;
-    client_await(&request->api->clients, request->client, 0);
-    if (!guard_framing(request, &bytes)) return reply_send(request);
+    client_set_deadline(&request->api->clients, request->client, 0);
+    if (!guard_headers(request, &bytes)) return reply_send(request);
     if (request->client->is_over_limit) {
         error_set(&request->error, ERROR_BUSY, "too_many_connections",
                   "%lld connections are open, which is the limit (--max-connections)",
@@ -86,33 +66,33 @@ static enum MHD_Result on_body_piece(Request *request, const char *piece, size_t
     else
         body_feed(&request->body, piece, length);
     if (error_is_set(&request->error)) body_free(&request->body); /* the draining may take long */
-    client_credit(&request->api->clients, request->client, (double)length);
+    client_extend_deadline(&request->api->clients, request->client, (double)length);
     return request->drained_bytes > DRAIN_BYTES ? MHD_NO : MHD_YES;
 }
 
 static void run_next_handler(void *context) {
     Request *request = context;
-    Handler *handler = request->next;
+    request->running = request->next;
     request->next = NULL;
-    handler(request);
-    /* Here, where large files hold up no I/O thread. */
+    request->running(request);
+    reservation_release(&request->body.json_nodes);
+    /* Removing a large file is slow, so it is done here, usually on a pool's thread. */
     if (!request->next || error_is_set(&request->error)) body_free(&request->body);
 }
 
-/* Runs handlers until there is an answer, or the connection is suspended; its resuming leads here again. */
+/* Runs handlers until there is a reply or the connection is suspended. It is called again when that is resumed. */
 static enum MHD_Result advance(Request *request) {
     Api *api = request->api;
     while (request->next && !error_is_set(&request->error)) {
-        if (request->is_parking) {
-            request->is_parking = false;
-            WatchOutcome outcome = watch_park(api->watches, &request->watch);
-            if (outcome == WATCH_PARKED) return MHD_YES;
+        if (request->is_suspending) {
+            request->is_suspending = false;
+            WatchOutcome outcome = watch_suspend(api->watches, &request->watch);
+            if (outcome == WATCH_SUSPENDED) return MHD_YES;
             request->is_done_waiting = outcome == WATCH_OVER;
         }
-        request->work = (Work){.connection = request->connection, .run = run_next_handler, .context = request};
-        if (request->next_lane == LANE_NONE)
+        if (request->work.kind == WORK_INLINE)
             run_next_handler(request);
-        else if (lanes_submit(api->lanes, request->next_lane, &request->work, &request->error))
+        else if (pools_submit(api->pools, &request->work, &request->error))
             return MHD_YES;
     }
     body_free(&request->body);
@@ -131,22 +111,26 @@ enum MHD_Result dispatch_request(void *context, struct MHD_Connection *connectio
     }
     if (!request->has_whole_body) {
         request->has_whole_body = true;
-        client_excuse(request->client);
-        body_end(&request->body, &request->key);
+        client_clear_deadline(request->client);
+        request->work = (Work){.connection = connection, .run = run_next_handler, .context = request};
+        request_body_end(request);
     }
     return advance(request);
 }
 
-/* Neither headers nor the query are logged, so no token can be. */
+/* Neither headers nor the query are logged, so no secret can be. */
 static void log_request(const Request *request, double seconds, bool is_completed) {
     const struct sockaddr *address =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     char client[INET6_ADDRSTRLEN] = "";
     getnameinfo(address, sizeof(struct sockaddr_in6), client, sizeof client, NULL, 0, NI_NUMERICHOST);
+    const AccessToken *token = &request->token;
     bool is_our_fault = request->status == 500 || request->status == 507;
     log_event(is_our_fault ? LOG_ERROR : LOG_INFO, is_completed ? "request" : "request_dropped",
-              "{s:s, s:O, s:O, s:i, s:f, s:s*, s:s*}", "client", client, "method", request->method, "path",
-              request->path, "status", request->status, "milliseconds", round(seconds * 1e5) / 100, "code",
+              "{s:s, s:s*, s:s*, s:o, s:o, s:i, s:f, s:s*, s:s*}", "client", client, "token",
+              *token->name ? token->name : NULL, "token_id", *token->id.text ? token->id.text : NULL, "method",
+              json_from_text(request->method), "path", json_from_text(request->path), "status", request->status,
+              "milliseconds", round(seconds * 1e5) / 100, "code",
               error_is_set(&request->error) ? request->error.code : NULL, "detail",
               is_our_fault ? request->error.detail : NULL);
 }
@@ -161,17 +145,19 @@ void dispatch_completed(void *context, struct MHD_Connection *connection, void *
     double seconds = clock_seconds() - request->started_at;
     log_request(request, seconds, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     if (request->status) telemetry_count_request(request->route, request->status, seconds);
-    client_await(&api->clients, request->client, 0);
+    client_set_deadline(&api->clients, request->client, 0);
 
     watch_end(api->watches, &request->watch);
     body_free(&request->body);
     if (request->response) MHD_destroy_response(request->response);
     for (int i = 0; i < ROUTE_ARGUMENTS; i++)
         free(request->arguments[i]);
-    json_t *values[] = {request->method,   request->path,     request->query,
-                        request->document, request->mistakes, request->headers};
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        json_decref(values[i]);
+    reservation_release(&request->response_memory);
+    for (int i = 0; i < HEADER_COUNT; i++)
+        free(request->headers[i]);
+    json_decref(request->query);
+    json_decref(request->mistakes);
     free(request);
+    api->has_freed_memory = true;
     api->requests_in_flight--;
 }

@@ -1,5 +1,6 @@
 #include "api/guards.h"
 
+#include "api/limits.h"
 #include "engine/base/text.h"
 
 #include <arpa/inet.h>
@@ -23,12 +24,17 @@ static enum MHD_Result count_header(void *context, enum MHD_ValueKind kind, cons
     return MHD_YES;
 }
 
-bool guard_framing(Request *request, int64_t *bytes) {
+bool guard_headers(Request *request, int64_t *bytes) {
+    if (MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size >
+        LIMIT_HEADER_BYTES)
+        return request_refuse(request, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, "headers_too_large",
+                              "a request's line and headers may have at most %d bytes", LIMIT_HEADER_BYTES);
     HeaderCounts counts = {0};
     MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_header, &counts);
     const char *length = request_header(request, "Content-Length"),
                *encoding = request_header(request, "Transfer-Encoding");
-    *bytes = encoding ? -1 : length ? strtoll(length, NULL, 10) : 0;
+    *bytes = length ? strtoll(length, NULL, 10) : 0;
+    if (encoding) *bytes = -1;
     if (counts.lengths + counts.encodings <= 1 && counts.hosts <= 1 &&
         (!encoding || strcasecmp(encoding, "chunked") == 0))
         return true;
@@ -44,14 +50,24 @@ static bool is_same_secret(const char *given, const char *secret) {
            gnutls_memcmp(given_digest, secret_digest, SHA256_BYTES) == 0;
 }
 
-static bool require_token(Request *request) {
+/* NULL if the request has none. */
+static const char *bearer_token(const Request *request) {
     static const char SCHEME[] = "Bearer ";
     const char *header = request_header(request, "Authorization");
-    const char *given = header && strncasecmp(header, SCHEME, strlen(SCHEME)) == 0 ? header + strlen(SCHEME) : NULL;
-    if (given && is_same_secret(given + strspn(given, " "), request->api->settings.token)) return true;
-    request_set_header(request, "WWW-Authenticate", "Bearer");
+    if (!header || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0) return NULL;
+    return header + strlen(SCHEME) + strspn(header + strlen(SCHEME), " ");
+}
+
+static bool require_token(Request *request, const char *given) {
+    if (given && is_same_secret(given, request->api->settings.token)) {
+        request->token = (AccessToken){.name = "--token-file", .scopes = SCOPE_ADMIN};
+        return true;
+    }
+    if (given && tokens_find(request->store, given, &request->token)) return true;
+    request_set_header(request, HEADER_WWW_AUTHENTICATE, "Bearer");
     return request_refuse(request, MHD_HTTP_UNAUTHORIZED, "unauthorized", "%s",
-                          given ? "this is not the service's token" : "send the token as Authorization: Bearer TOKEN");
+                          given ? "this is not a token of the service, or it has been revoked"
+                                : "send the token as Authorization: Bearer TOKEN");
 }
 
 static bool is_loopback_v4(struct in_addr address) {
@@ -63,7 +79,7 @@ bool address_is_loopback(const struct sockaddr *address) {
     return address->sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
 }
 
-/* No name but localhost will do, since whoever owns a name can make it lead here. Any port will, for tunnels. */
+/* The only name allowed is localhost, against DNS rebinding. Any port is allowed, for the sake of tunnels. */
 static bool is_loopback_host(const char *host) {
     size_t length = text_starts_with(host, "[::1]") ? strlen("[::1]") : strcspn(host, ":");
     const char *port = host + length;
@@ -88,6 +104,18 @@ static bool require_own_site(Request *request) {
 }
 
 bool guard_access(Request *request, bool is_open_route) {
-    if (!request->api->settings.token) return require_own_site(request);
-    return is_open_route || require_token(request);
+    const char *given = bearer_token(request);
+    if (request->api->settings.token) return is_open_route || require_token(request, given);
+    /* Everyone on the machine may do everything, but a client that shows a stored token is still held to it. */
+    if (!given || !tokens_find(request->store, given, &request->token)) request->token.scopes = SCOPE_ADMIN;
+    return require_own_site(request);
+}
+
+bool guard_scope(Request *request, unsigned scopes, const char *action) {
+    if (request->token.scopes & (scopes | SCOPE_ADMIN)) return true;
+    const char *needed = scope_name((Scope)(scopes & -scopes)); /* the first of them */
+    request_set_header(request, HEADER_WWW_AUTHENTICATE, "Bearer error=\"insufficient_scope\", scope=\"%s\"", needed);
+    return request_refuse(request, MHD_HTTP_FORBIDDEN, "insufficient_scope",
+                          "%s needs the scope \"%s\", which the token \"%s\" does not have", action, needed,
+                          request->token.name);
 }

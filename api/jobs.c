@@ -10,9 +10,9 @@
 enum { SUMMARY_TABLE_BYTES = 16 << 20 };
 
 static bool begin_waiting(Request *request) {
-    request->watch = (Watch){request->connection, request->subject,
+    request->watch = (Watch){request->connection, request->resource_id,
                              .deadline = clock_seconds() + json_number_at(request->query, "wait")};
-    /* A POST has had its effect by now, and a refusal would hide that. */
+    /* At the limit on waiting requests, a POST is answered at once: it has had its effect, which a 429 would hide. */
     Error refusal = {0};
     return watch_begin(request->api->watches, &request->watch,
                        text_equals(request->route->method, "GET") ? &request->error : &refusal);
@@ -22,20 +22,20 @@ void reply_once_ended(Request *request, json_t *found, Handler *look_again) {
     bool waits =
         found && !job_has_ended(found) && json_number_at(request->query, "wait") > 0 && !request->is_done_waiting;
     if (waits && request->watch.is_begun)
-        request_park(request, look_again);
+        request_suspend(request, look_again);
     else if (waits && begin_waiting(request))
-        request_continue(request, LANE_NONE, look_again); /* it may have ended just before the watch began */
+        request_continue_inline(request, look_again); /* it may have ended just before the watch began */
     else
         reply_json(request, json_incref(found));
     json_decref(found);
 }
 
 void jobs_reply(Request *request) {
-    reply_once_ended(request, jobs_get(request->store, request->subject.text, &request->error), jobs_reply);
+    reply_once_ended(request, jobs_get(request->store, request->resource_id.text, &request->error), jobs_reply);
 }
 
 void handle_get_job(Request *request) {
-    request->subject = id_from_text(request->arguments[0]);
+    request->resource_id = id_from_text(request->arguments[0]);
     jobs_reply(request);
 }
 
@@ -48,12 +48,12 @@ void handle_list_jobs(Request *request) {
 
 void handle_cancel_job(Request *request) {
     if (jobs_cancel(request->store, request->arguments[0], &request->error))
-        request_continue(request, LANE_NONE, handle_get_job);
+        request_continue_inline(request, handle_get_job);
 }
 
 void handle_stop_job(Request *request) {
     if (jobs_stop(request->store, request->arguments[0], &request->error))
-        request_continue(request, LANE_NONE, handle_get_job);
+        request_continue_inline(request, handle_get_job);
 }
 
 void handle_delete_job(Request *request) {

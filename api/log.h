@@ -1,4 +1,7 @@
-/* The log: one JSON object a line on standard error, so that no user's text can forge a line. */
+/* The log: one JSON object a line on standard error, so that no user's text can forge a line.
+ *
+ * Logging never waits for a reader. If standard error is a pipe, socket or terminal that is not being read, up to 1 MiB
+ * of lines wait in memory; later ones are dropped, and a "log_dropped" line then says how many. */
 #pragma once
 
 #include "engine/base/error.h"

@@ -1,5 +1,6 @@
 #include "api/model_cache.h"
 
+#include "api/integrity.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
@@ -23,7 +24,7 @@ ModelCache *model_cache_create(int64_t limit_bytes) {
 
 /* The static functions run under the mutex. */
 
-static void let_go(CachedModel *cached) {
+static void drop_reference(CachedModel *cached) {
     if (--cached->users > 0) return;
     model_free(cached->model);
     free(cached);
@@ -34,7 +35,7 @@ static void evict(ModelCache *cache, CachedModel **link) {
     *link = cached->older;
     cache->bytes -= cached->bytes;
     cache->count--;
-    let_go(cached);
+    drop_reference(cached);
 }
 
 static CachedModel **find_link(ModelCache *cache, const char *id) {
@@ -80,7 +81,7 @@ CachedModel *model_cache_find(ModelCache *cache, const char *id) {
 CachedModel *model_cache_load(ModelCache *cache, const char *id, const char *file, Error *error) {
     CachedModel *cached = model_cache_find(cache, id);
     if (cached) return cached;
-    Model *model = model_load(file, error);
+    Model *model = integrity_load_model(file, error);
     if (!model) return NULL;
     cached = memory_alloc(1, sizeof *cached);
     *cached = (CachedModel){model, INFINITY, id_from_text(id), model_memory_bytes(model), .users = 1};
@@ -93,7 +94,7 @@ CachedModel *model_cache_load(ModelCache *cache, const char *id, const char *fil
 void model_cache_release(ModelCache *cache, CachedModel *cached) {
     if (!cached) return;
     pthread_mutex_lock(&cache->mutex);
-    let_go(cached);
+    drop_reference(cached);
     pthread_mutex_unlock(&cache->mutex);
 }
 

@@ -1,4 +1,4 @@
-/* Loaded models, by id, within a limit on their bytes; the one unused for longest goes first. A model never changes and
+/* A least-recently-used cache of loaded models, by id, within a limit on their bytes. A model never changes and
  * an id is never used again, so nothing here can be stale. Any thread may call these. */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct CachedModel {
 
     Id id;
     int64_t bytes;
-    int users; /* the cache is one, while it keeps the model */
+    int users; /* a reference count, in which the cache itself counts */
     struct CachedModel *older;
 } CachedModel;
 
@@ -25,6 +25,6 @@ CachedModel *model_cache_find(ModelCache *cache, const char *id);
 CachedModel *model_cache_load(ModelCache *cache, const char *id, const char *file, Error *error);
 void model_cache_release(ModelCache *cache, CachedModel *cached);
 
-/* Lets go of the models that have been deleted, whose mappings would keep their files on the disk. */
+/* Evicts the models that have been deleted, whose mappings would keep their files on the disk. */
 void model_cache_forget_deleted(ModelCache *cache, const Store *store);
 int64_t model_cache_bytes(ModelCache *cache);

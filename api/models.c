@@ -1,6 +1,6 @@
 #include "store/models.h"
 #include "api/handlers.h"
-#include "api/request.h"
+#include "api/preconditions.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
 
@@ -10,16 +10,22 @@ static void store_upload(Request *request) {
     if (body->file_count > 1) error_set(&request->error, ERROR_INVALID, "too_many_files", "a model is one file");
     const char *file = body->files[0].path;
     json_auto_t *description = request_run_task(request, json_pack("{s:s, s:s}", "kind", "describe", "model", file));
-    request->subject = id_create("model_");
+    /* Our own models hold a checksum. Other people's weights get one here, so that later damage can be found. */
+    char sha256[SHA256_TEXT_SIZE];
+    if (description && !json_flag_at(description, "can_predict")) {
+        if (!file_sha256(file, sha256, &request->error)) return;
+        json_object_set_new(description, "sha256", json_string(sha256));
+    }
+    request->resource_id = id_create("model_");
     if (description &&
-        !models_add(request->store, request->subject.text, file, description, &request->key, &request->error))
-        request_is_repeat(request);
+        !models_add(request->store, request->resource_id.text, file, description, &request->key, &request->error))
+        request_is_replay(request);
 }
 
 void handle_upload_model(Request *request) {
-    if (!request_is_repeat(request)) store_upload(request);
-    reply_json(request, models_get(request->store, request->subject.text, &request->error));
-    request_set_location(request, "models", request->subject.text);
+    if (!request_is_replay(request)) store_upload(request);
+    reply_json(request, models_get(request->store, request->resource_id.text, &request->error));
+    request_set_location(request, "models");
 }
 
 void handle_list_models(Request *request) {
@@ -27,8 +33,36 @@ void handle_list_models(Request *request) {
                                     &request->error));
 }
 
+bool models_resolve_url(Request *request) {
+    request->resource_id = models_resolve(request->store, request->arguments[0], &request->error);
+    return !error_is_set(&request->error) && preconditions_require(request, request->resource_id.text);
+}
+
+/* For a request that changes a name, which need not exist: checks its preconditions against the model that the name
+ * points at now. Returns that id, for the store to compare again as it commits; NULL if there are no preconditions. */
+static const char *check_expected_model(Request *request) {
+    if (!preconditions_are_given(request)) return NULL;
+    request->resource_id = models_resolve(request->store, request->arguments[0], &(Error){0});
+    preconditions_require(request, request->resource_id.text);
+    return request->resource_id.text;
+}
+
+static void set_etag(Request *request, const char *id) {
+    request_set_header(request, HEADER_ETAG, "\"%s\"", id);
+}
+
 void handle_get_model(Request *request) {
-    reply_json(request, models_get(request->store, request->arguments[0], &request->error));
+    json_t *model = models_get(request->store, request->arguments[0], &request->error);
+    if (model && preconditions_require(request, json_text_at(model, "id")))
+        set_etag(request, json_text_at(model, "id"));
+    reply_json(request, model);
+}
+
+void handle_get_name_history(Request *request) {
+    check_expected_model(request);
+    if (error_is_set(&request->error)) return;
+    reply_json(request,
+               models_name_history(request->store, request->arguments[0], request_page(request), &request->error));
 }
 
 void handle_publish_model(Request *request) {
@@ -40,56 +74,82 @@ void handle_publish_model(Request *request) {
                   "send {\"model\": a model id, a job id, or name@version}");
         return;
     }
+    const char *expected = check_expected_model(request);
     json_auto_t *model = models_get(request->store, reference, error);
+    if (error->kind == ERROR_NOT_FOUND) error->kind = ERROR_INVALID; /* it is the body that is wrong, not the URL */
     if (model && !json_flag_at(model, "can_predict"))
         error_set(error, ERROR_INVALID, "cannot_predict", "this file has only weights, so it cannot serve a name");
-    if (model && models_publish(request->store, request->arguments[0], json_text_at(model, "id"), NULL, error))
-        handle_get_model(request);
-    else if (error->kind == ERROR_NOT_FOUND)
-        error->kind = ERROR_INVALID; /* it is the body that is wrong, not the URL */
+    if (error_is_set(error) ||
+        !models_publish(request->store, request->arguments[0], json_text_at(model, "id"), expected, error))
+        return;
+    json_t *published = models_get(request->store, request->arguments[0], error);
+    if (published) set_etag(request, json_text_at(published, "id"));
+    reply_json(request, published);
 }
 
 void handle_delete_model(Request *request) {
-    if (!models_delete(request->store, request->arguments[0], NULL, &request->error)) return;
+    const char *expected = check_expected_model(request);
+    if (error_is_set(&request->error) ||
+        !models_delete(request->store, request->arguments[0], expected, &request->error))
+        return;
     api_forget_deleted_models(request->api);
     reply_nothing(request);
 }
 
-static Path resolve_file(Request *request) {
-    request->subject = models_resolve(request->store, request->arguments[0], &request->error);
-    return store_model_file(request->store, request->subject.text);
+static Path model_file(const Request *request) {
+    return store_model_file(request->store, request->resource_id.text);
 }
 
-/* Takes the task, and adds its model and its output. */
-static void reply_with_export(Request *request, const char *content_type, json_t *task) {
-    Path model = resolve_file(request), output = path_format("%s/reply", body_folder(&request->body));
-    json_object_update_new(task, json_pack("{s:s, s:s}", "model", model.text, "output", output.text));
-    json_decref(request_run_task(request, task));
+/* Resolves the URL's model, and has `export` run in the pool for a file of that size. */
+static void begin_export(Request *request, Handler *export) {
+    if (!models_resolve_url(request)) return;
+    set_etag(request, request->resource_id.text);
+    request_continue(request, WORK_EXPORT, file_stats(model_file(request).text).bytes, export);
+}
+
+/* Runs a task that writes the reply, and frees the task. */
+static void reply_with_task(Request *request, const char *content_type, json_t *task) {
+    Path output = path_format("%s/reply", body_folder(&request->body));
+    json_object_set_new(task, "output", json_string_nocheck(output.text));
+    json_decref(integrity_run_model_task(request, task));
     reply_file(request, content_type, output.text);
 }
 
 static void name_download(Request *request, const char *extension) {
-    char disposition[128];
-    snprintf(disposition, sizeof disposition, "attachment; filename=\"%s.%s\"", request->subject.text, extension);
-    if (!error_is_set(&request->error)) request_set_header(request, "Content-Disposition", disposition);
+    request_set_header(request, HEADER_CONTENT_DISPOSITION, "attachment; filename=\"%s.%s\"", request->resource_id.text,
+                       extension);
 }
 
-void handle_get_variables(Request *request) {
-    reply_with_export(request, JSON_TYPE,
-                      json_pack("{s:s, s:s*, s:b}", "kind", "variables", "name", request->arguments[1], "values",
-                                json_flag_at(request->query, "values")));
+static void export_variables(Request *request) {
+    reply_with_task(request, JSON_TYPE,
+                    json_pack("{s:s, s:s*, s:b}", "kind", "variables", "name", request->arguments[1], "values",
+                              json_flag_at(request->query, "values")));
 }
 
-void handle_get_safetensors(Request *request) {
+static void export_safetensors(Request *request) {
     const char *layout = json_text_at(request->query, "layout");
-    if (text_equals(layout, "keras"))
-        reply_file(request, BYTES_TYPE, resolve_file(request).text);
-    else
-        reply_with_export(request, BYTES_TYPE, json_pack("{s:s, s:s}", "kind", "safetensors", "layout", layout));
+    if (text_equals(layout, "keras")) { /* the stored file itself */
+        json_decref(integrity_run_model_task(request, json_pack("{s:s}", "kind", "verify")));
+        reply_file(request, BYTES_TYPE, model_file(request).text);
+    } else {
+        reply_with_task(request, BYTES_TYPE, json_pack("{s:s, s:s}", "kind", "safetensors", "layout", layout));
+    }
     name_download(request, "safetensors");
 }
 
-void handle_get_onnx(Request *request) {
-    reply_with_export(request, BYTES_TYPE, json_pack("{s:s}", "kind", "onnx"));
+static void export_onnx(Request *request) {
+    reply_with_task(request, BYTES_TYPE, json_pack("{s:s}", "kind", "onnx"));
     name_download(request, "onnx");
+}
+
+void handle_get_variables(Request *request) {
+    begin_export(request, export_variables);
+}
+
+void handle_get_safetensors(Request *request) {
+    begin_export(request, export_safetensors);
+}
+
+void handle_get_onnx(Request *request) {
+    begin_export(request, export_onnx);
 }

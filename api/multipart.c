@@ -1,11 +1,12 @@
 #include "api/multipart.h"
 
+#include "engine/base/memory.h"
 #include "engine/base/text.h"
 
 #include <stdio.h>
 #include <strings.h>
 
-enum { HEADER_LIMIT = 8 << 10, PIECE_BYTES = 64 << 10 };
+enum { HEADER_LIMIT = 8 << 10, PIECE_BYTES = 16 << 10 };
 
 bool multipart_is_form(const char *content_type) {
     static const char TYPE[] = "multipart/form-data";
@@ -54,6 +55,33 @@ void multipart_begin(Multipart *reader, const char *content_type, PartSink sink,
     buffer_append_text(&reader->pending, "\r\n"); /* so that the first delimiter looks like the others */
 }
 
+static void write_content(Multipart *reader, const char *bytes, size_t length, bool is_last) {
+    uint8_t decoded[BASE64_DECODE_LENGTH(HEADER_LIMIT + PIECE_BYTES)];
+    if (reader->is_base64) {
+        if (!base64_decode_update(&reader->base64, &length, decoded, length, bytes) ||
+            (is_last && !base64_decode_final(&reader->base64))) {
+            malformed(reader, "has a part that says it is base64, and is not");
+            return;
+        }
+        bytes = (const char *)decoded;
+    }
+    if (length > 0) reader->sink.write(reader->sink.context, bytes, length);
+}
+
+/* From the value of a part's Content-Transfer-Encoding. */
+static void set_encoding(Multipart *reader, const char *text) {
+    static const char *const UNENCODED[] = {"", "binary", "8bit", "7bit"};
+    char encoding[MULTIPART_NAME_SIZE];
+    read_value(text + strspn(text, " \t"), encoding);
+    for (size_t i = 0; i < COUNT_OF(UNENCODED); i++)
+        if (strcasecmp(encoding, UNENCODED[i]) == 0) return;
+    reader->is_base64 = strcasecmp(encoding, "base64") == 0;
+    base64_decode_init(&reader->base64);
+    if (!reader->is_base64)
+        error_set(reader->error, ERROR_MALFORMED, "unsupported_encoding",
+                  "Content-Transfer-Encoding: %.50s is not read; send the part as it is, or in base64", encoding);
+}
+
 /* Each read_ function returns how many bytes it has used; 0 asks for more. */
 
 static size_t read_content(Multipart *reader, const char *bytes, size_t length) {
@@ -61,7 +89,7 @@ static size_t read_content(Multipart *reader, const char *bytes, size_t length) 
     if (length < delimiter_length) return 0;
     const char *delimiter = memmem(bytes, length, reader->delimiter, delimiter_length);
     size_t content = delimiter ? (size_t)(delimiter - bytes) : length - delimiter_length + 1;
-    if (reader->state == MULTIPART_CONTENT && content > 0) reader->sink.write(reader->sink.context, bytes, content);
+    if (reader->state == MULTIPART_CONTENT) write_content(reader, bytes, content, delimiter != NULL);
     if (!delimiter) return content;
     reader->state = MULTIPART_AFTER_DELIMITER;
     return content + delimiter_length;
@@ -77,13 +105,15 @@ static size_t read_delimiter_end(Multipart *reader, const char *bytes, size_t le
 }
 
 static size_t read_headers(Multipart *reader, const char *bytes, size_t length) {
-    static const char DISPOSITION[] = "Content-Disposition:";
+    static const char DISPOSITION[] = "Content-Disposition:", ENCODING[] = "Content-Transfer-Encoding:";
     const char *end = memmem(bytes, length < HEADER_LIMIT ? length : HEADER_LIMIT, "\r\n\r\n", 4);
     if (!end) return length < HEADER_LIMIT ? 0 : malformed(reader, "has a part with over 8 KiB of headers");
     char lines[HEADER_LIMIT], *rest;
     snprintf(lines, sizeof lines, "%.*s", (int)(end - bytes), bytes);
     PartHeader header = {0};
+    reader->is_base64 = false;
     for (char *line = strtok_r(lines, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+        if (strncasecmp(line, ENCODING, sizeof ENCODING - 1) == 0) set_encoding(reader, line + sizeof ENCODING - 1);
         if (strncasecmp(line, DISPOSITION, sizeof DISPOSITION - 1) != 0) continue;
         find_parameter(line, "name", header.name);
         find_parameter(line, "filename", header.filename);

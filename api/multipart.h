@@ -1,9 +1,13 @@
 /* Reads multipart/form-data (RFC 7578) in pieces of any size, in constant memory.
  *
- * libmicrohttpd's own reader takes all that follows "boundary=" for the boundary, and cannot say what was wrong. */
+ * libmicrohttpd's post processor cannot take its place. In 0.9.75 it drops a name or a file name that is not in quotes,
+ * which is how .NET's HttpClient sends them, and cuts one short at an escaped quote. It shows its caller no headers
+ * from which to mend that. */
 #pragma once
 
 #include "engine/base/buffer.h"
+
+#include <nettle/base64.h>
 
 enum { MULTIPART_BOUNDARY_LIMIT = 70, MULTIPART_NAME_SIZE = 256 };
 
@@ -13,7 +17,7 @@ typedef struct {
     char filename[MULTIPART_NAME_SIZE]; /* empty if it has none */
 } PartHeader;
 
-/* To stop the reader, they set its error. */
+/* `write` gets a part's content after any base64 is decoded. Either function may set the reader's error to stop it. */
 typedef struct {
     void *context;
     void (*begin)(void *context, const PartHeader *header);
@@ -23,7 +27,9 @@ typedef struct {
 typedef struct {
     enum { MULTIPART_PREAMBLE, MULTIPART_AFTER_DELIMITER, MULTIPART_HEADERS, MULTIPART_CONTENT, MULTIPART_DONE } state;
     char delimiter[MULTIPART_BOUNDARY_LIMIT + 5];
-    Buffer pending;
+    Buffer pending; /* input that may be the start of a delimiter or of a part's headers */
+    bool is_base64;
+    struct base64_decode_ctx base64;
     PartSink sink;
     Error *error;
 } Multipart;

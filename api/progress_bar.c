@@ -7,7 +7,7 @@
 
 enum { CELLS = 20 };
 
-/* The epochs start again in each round, so the line says which it is. */
+/* The epochs start again for each candidate and fold, so the line names those. */
 static void format_round(char *text, size_t size, const json_t *progress) {
     const char *candidate = json_text_at(progress, "candidate");
     int fold = (int)json_integer_at(progress, "fold");

@@ -10,7 +10,7 @@ const char *request_header(const Request *request, const char *name) {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-/* The weight of a media type that the header names itself, or else 0. */
+/* The quality value of the media type at `named` in an Accept header; 0 for NULL. */
 static double accept_quality(const char *named) {
     if (!named) return 0;
     const char *quality = strstr(named, "q=");
@@ -35,38 +35,49 @@ Page request_page(Request *request) {
     return page;
 }
 
-void request_continue(Request *request, Lane lane, Handler *handler) {
+void request_continue(Request *request, WorkKind kind, int64_t bytes, Handler *handler) {
     request->next = handler;
-    request->next_lane = lane;
+    request->work.kind = kind;
+    request->work.bytes = bytes;
 }
 
-void request_park(Request *request, Handler *handler) {
-    request_continue(request, LANE_NONE, handler);
-    request->is_parking = true;
+void request_continue_inline(Request *request, Handler *handler) {
+    request_continue(request, WORK_INLINE, 0, handler);
 }
 
-/* What is being created is finished even so, and a repeat of the request finds it. */
+void request_suspend(Request *request, Handler *handler) {
+    request_continue_inline(request, handler);
+    request->is_suspending = true;
+}
+
+bool request_require_running(Request *request) {
+    if (request->api->is_stopping)
+        error_set(&request->error, ERROR_BUSY, "shutting_down", "the service is shutting down");
+    return !error_is_set(&request->error);
+}
+
+/* A request that creates something is finished even if its client has gone, so that a retry finds the result. */
 int request_watched_socket(const Request *request) {
     return request->route->creates ? -1 : request->client->socket;
 }
 
 json_t *request_run_task(Request *request, json_t *task) {
-    const Backend *backend = &request->api->backend;
+    const ApiCallbacks *callbacks = &request->api->callbacks;
     Error *error = &request->error;
     json_t *result = error_is_set(error)
                          ? NULL
-                         : backend->run_task(backend->context, task, request_watched_socket(request), NULL, error);
+                         : callbacks->run_task(callbacks->context, task, request_watched_socket(request), NULL, error);
     json_decref(task);
     return result;
 }
 
-bool request_is_repeat(Request *request) {
+bool request_is_replay(Request *request) {
     Error fault = {0};
     Id first = keys_find(request->store, &request->key, &fault);
     if (!*first.text && !error_is_set(&fault)) return false;
     request->error = fault;
-    request->subject = first;
-    if (*first.text) request_set_header(request, "Idempotent-Replayed", "true");
+    request->resource_id = first;
+    if (*first.text) request_set_header(request, HEADER_IDEMPOTENT_REPLAYED, "true");
     return true;
 }
 
@@ -81,13 +92,14 @@ bool request_refuse(Request *request, int status, const char *code, const char *
     return error_set(&request->error, ERROR_INVALID, code, "%s", detail);
 }
 
-void request_set_header(Request *request, const char *name, const char *value) {
-    if (!request->headers) request->headers = json_object();
-    json_object_set_new(request->headers, name, json_string(value));
+void request_set_header(Request *request, ReplyHeader header, const char *format, ...) {
+    free(request->headers[header]);
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&request->headers[header], format, arguments) < 0) abort();
+    va_end(arguments);
 }
 
-void request_set_location(Request *request, const char *collection, const char *id) {
-    char location[128];
-    snprintf(location, sizeof location, "/v1/%s/%s", collection, id);
-    if (!error_is_set(&request->error)) request_set_header(request, "Location", location);
+void request_set_location(Request *request, const char *collection) {
+    request_set_header(request, HEADER_LOCATION, "/v1/%s/%s", collection, request->resource_id.text);
 }

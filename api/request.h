@@ -1,23 +1,30 @@
 /* One request, as its handlers see it. One thread has it at a time: its connection's I/O thread or, while that
- * connection is suspended, a thread of a lane. */
+ * connection is suspended, a thread of a pool. */
 #pragma once
 
 #include "api/api.h"
 #include "api/body.h"
 #include "api/clients.h"
+#include "api/headers.h"
+#include "api/integrity.h"
 #include "api/model_cache.h"
 #include "api/routes.h"
+#include "api/spool.h"
 #include "api/watches.h"
 
 struct Api {
     ApiSettings settings;
     Store *store;
-    Backend backend;
+    ApiCallbacks callbacks;
     ModelCache *models;
-    Lanes *lanes;
+    VerifiedDatasets verified_datasets;
+    Pools *pools;
     Watches *watches;
     Clients clients;
+    BodyBudgets body_budgets;
+    Budget reply_budget;
     _Atomic int64_t requests_in_flight;
+    _Atomic bool has_freed_memory; /* a request has ended since memory was last given back to the system */
     _Atomic bool is_stopping;
     struct MHD_Daemon *daemon;
     pthread_t timer;
@@ -31,32 +38,34 @@ struct Request {
     struct MHD_Connection *connection;
     Client *client;
     double started_at;
-    json_t *method, *path; /* for the log */
+    char method[21], path[301]; /* as they were sent, cut short for the log */
+    AccessToken token;          /* with no name if the request needed none */
 
     const Route *route;
     char *arguments[ROUTE_ARGUMENTS]; /* from the path, decoded */
     json_t *query;                    /* checked and typed, with the defaults */
     Body body;
     RequestKey key;
-    bool has_whole_body;
+    bool is_gzipped, has_whole_body;
     int64_t drained_bytes;
 
     /* What one handler leaves for the next. */
-    Handler *next;
-    Lane next_lane;
+    Handler *running, *next;
     Work work;
     Watch watch;
-    bool is_parking, is_done_waiting;
-    Id subject;
-    json_t *document;
+    bool is_suspending, is_done_waiting;
+    bool needs_child_check; /* its spec reads too much to be checked in the server */
+    Id resource_id;         /* of what the request has created or is about */
+    PredictionInput input;  /* of a prediction or an evaluation */
 
     /* An error is the answer, even if there is a response too. */
     Error error;
-    int status;       /* 0 for the one that the route or the error suggests */
-    json_t *mistakes; /* [{pointer, detail}], with an error */
-    json_t *headers;
+    int status;                  /* 0 for the one that the route or the error suggests */
+    json_t *mistakes;            /* [{pointer, detail}], with an error */
+    char *headers[HEADER_COUNT]; /* of the reply; NULL where it has none */
     struct MHD_Response *response;
     double response_bytes;
+    Reservation response_memory;
 };
 
 /* NULL if there is none. */
@@ -66,28 +75,34 @@ bool request_prefers(const Request *request, const char *media_type);
 /* From ?limit= and ?after=. */
 Page request_page(Request *request);
 
-/* Has `handler` go on with the request: in a lane or, for LANE_NONE, on the I/O thread. */
-void request_continue(Request *request, Lane lane, Handler *handler);
-/* The same, on the I/O thread, once the request's watch has news or is over. */
-void request_park(Request *request, Handler *handler);
+/* Has `handler` run next, in the pool for that kind and size of work (pools.h). */
+void request_continue(Request *request, WorkKind kind, int64_t bytes, Handler *handler);
+/* Has `handler` run next, on the I/O thread. */
+void request_continue_inline(Request *request, Handler *handler);
+/* The same, once the request's watch has an update or is over. */
+void request_suspend(Request *request, Handler *handler);
+/* False, with ERROR_BUSY, once a shutdown has begun. Long work asks, since a shutdown waits for the pools. */
+bool request_require_running(Request *request);
 
 /* The socket whose hanging up ends the request's tasks, or -1. */
 int request_watched_socket(const Request *request);
-/* Runs a task of task.h, which it frees. For LANE_CHILD. */
+/* Runs a task (task.h) in a child process, waits for its result, and frees the task. Not for an I/O thread. */
 json_t *request_run_task(Request *request, json_t *task);
-/* Whether an earlier request with this one's Idempotency-Key has made something: that is then the `subject`, and this
- * request's own error is forgotten. Ask before doing the work, and again if storing it fails. */
-bool request_is_repeat(Request *request);
+/* Whether an earlier request with the same Idempotency-Key has created something. If so, that becomes the
+ * `resource_id`, and this request's own error is cleared. Ask before doing the work, and again if storing it fails. */
+bool request_is_replay(Request *request);
 
-/* An error with a status that no ErrorKind has. */
+/* Sets an error whose HTTP status no ErrorKind stands for. Returns false. */
 bool request_refuse(Request *request, int status, const char *code, const char *format, ...) PRINTF_LIKE(4);
-/* The value must be the server's own text, in ASCII. */
-void request_set_header(Request *request, const char *name, const char *value);
-void request_set_location(Request *request, const char *collection, const char *id);
+/* The value must be the server's own text, in ASCII. If the request fails, only PROBLEM_HEADERS are sent. */
+void request_set_header(Request *request, ReplyHeader header, const char *format, ...) PRINTF_LIKE(3);
+/* Names the `resource_id` in Location. */
+void request_set_location(Request *request, const char *collection);
 
-/* These take what they are given. */
+/* These set the reply, and take ownership of the value, bytes, spool or response. */
 void reply_json(Request *request, json_t *value);
 void reply_bytes(Request *request, const char *content_type, char *bytes, size_t length);
+void reply_spool(Request *request, const char *content_type, Spool *spool);
 void reply_response(Request *request, const char *content_type, struct MHD_Response *response, double bytes);
 /* The file may be removed as soon as this returns. */
 void reply_file(Request *request, const char *content_type, const char *path);

@@ -4,18 +4,20 @@
 #include "engine/base/json.h"
 #include "engine/sweep.h"
 
-json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep) {
+json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep,
+                        const char *prepared_file) {
     RankOffer offer = settings->rank_offer;
-    return json_pack("{s:s, s:O, s:b, s:s, s:I, s:I, s:f, s:{s:s*, s:I, s:I}}", "kind", "resolve", "given", given,
-                     "is_sweep", is_sweep, "scratch", store_scratch_folder(store).text, "job_threads",
-                     (json_int_t)settings->job_threads, "memory_limit", (json_int_t)settings->job_memory_bytes,
-                     "seconds", settings->task_seconds, "rank_offer", "obstacle", offer.obstacle, "slots",
-                     (json_int_t)offer.slots, "per_machine", (json_int_t)offer.per_machine);
+    return json_pack("{s:s, s:O, s:b, s:s*, s:s, s:I, s:I, s:f, s:{s:s*, s:I, s:I}}", "kind", "resolve", "given", given,
+                     "is_sweep", is_sweep, "prepared_file", prepared_file, "scratch", store_scratch_folder(store).text,
+                     "job_threads", (json_int_t)settings->job_threads, "memory_limit",
+                     (json_int_t)settings->job_memory_bytes, "seconds", settings->task_seconds, "rank_offer",
+                     "obstacle", offer.obstacle, "slots", (json_int_t)offer.slots, "per_machine",
+                     (json_int_t)offer.per_machine);
 }
 
-/* Takes the value. */
-static json_t *ask(const Informant *informant, const char *subject, json_t *value) {
-    json_auto_t *question = json_pack("{s:o}", subject, value);
+/* Asks {key: value}, and frees the value. */
+static json_t *ask(const Informant *informant, const char *key, json_t *value) {
+    json_auto_t *question = json_pack("{s:o}", key, value);
     return informant->answer(informant->context, question);
 }
 
@@ -43,6 +45,7 @@ static JobEnvironment environment_of(const json_t *task, const Informant *inform
                             .find_dataset = find_dataset,
                             .find_model = find_model,
                             .scratch_folder = json_text_at(task, "scratch"),
+                            .prepared_file = json_text_at(task, "prepared_file"),
                             .default_threads = (int)json_integer_at(task, "job_threads"),
                             .memory_limit = json_integer_at(task, "memory_limit"),
                             .gpus = {(void *)informant, survey_gpus},
@@ -52,28 +55,28 @@ static JobEnvironment environment_of(const json_t *task, const Informant *inform
 
 typedef struct {
     double limit, began;
-} Pace;
+} TimeLimit;
 
-/* Once a hundredth of the limit is spent it goes by the pace so far, so that a refusal does not take the whole. The
- * first trial sets no pace, as it may have waited for the GPUs' survey or for the disk. */
+/* Refuses a sweep early if checking it would pass the limit: once a hundredth of the limit is spent, it extrapolates
+ * from the trials so far. The first trial is not counted, as it may have waited for the GPUs' survey or for the disk.
+ */
 static bool may_go_on(void *context, int64_t checked, int64_t count, Error *error) {
-    Pace *pace = context;
-    if (checked <= 1) pace->began = clock_seconds();
-    double spent = clock_seconds() - pace->began;
-    if (checked <= 1 || spent < pace->limit / 100) return true;
+    TimeLimit *timer = context;
+    if (checked <= 1) timer->began = clock_seconds();
+    double spent = clock_seconds() - timer->began;
+    if (checked <= 1 || spent < timer->limit / 100) return true;
     double expected = spent / (double)(checked - 1) * (double)count;
-    return expected <= pace->limit ||
+    return expected <= timer->limit ||
            error_set(
                error, ERROR_TOO_LARGE, "took_too_long",
                "checking %lld such trials would take %.3g seconds, and the limit is %g (--task-seconds): try fewer",
-               (long long)count, expected, pace->limit);
+               (long long)count, expected, timer->limit);
 }
 
-/* Mistakes come before any other fault. */
 json_t *resolution_run(const json_t *task, const Informant *informant, Error *error) {
     const json_t *given = json_object_get(task, "given");
     JobEnvironment environment = environment_of(task, informant);
-    SweepPatience patience = {&(Pace){.limit = json_number_at(task, "seconds")}, may_go_on};
+    SweepPatience patience = {&(TimeLimit){.limit = json_number_at(task, "seconds")}, may_go_on};
     Error fault = {0};
     json_auto_t *mistakes = json_array();
     json_auto_t *resolved = json_flag_at(task, "is_sweep")

@@ -8,7 +8,8 @@
 
 #include "api/api.h"
 
-/* The task for a spec or, with `is_sweep`, for a sweep's request. */
-json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep);
+/* The task for a spec or, with `is_sweep`, for a sweep's request. `prepared_file` may be NULL. */
+json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep,
+                        const char *prepared_file);
 /* {resolved}, as by job_resolve or sweep_resolve, or else {mistakes}. */
 json_t *resolution_run(const json_t *task, const Informant *informant, Error *error);

@@ -64,8 +64,12 @@ void router_refuse(Request *request, const char *method, const char *path) {
                           text_equals(route->method, "GET") ? ", HEAD" : "");
     request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed", "%s takes %s, not %.20s", pattern,
                    buffer_text(&allowed), method);
-    request_set_header(request, "Allow", buffer_text(&allowed));
+    request_set_header(request, HEADER_ALLOW, "%s", buffer_text(&allowed));
     buffer_free(&allowed);
+}
+
+bool route_has_etag(const Route *route) {
+    return text_starts_with(route->path, "/v1/models/{ref}");
 }
 
 const Parameter *route_parameter(const Route *route, int index) {
@@ -98,8 +102,9 @@ static bool is_among(const char *name, const char *const *choices, const char *t
     for (size_t i = 0; choices[i]; i++)
         if (text_equals(choices[i], text)) return true;
     Buffer listed = {.limit = 256};
-    for (size_t i = 0; choices[i]; i++)
-        buffer_format(&listed, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    buffer_append_text(&listed, choices[0]);
+    for (size_t i = 1; choices[i]; i++)
+        buffer_format(&listed, "%s%s", choices[i + 1] ? ", " : " or ", choices[i]);
     error_set(error, ERROR_INVALID, "invalid_parameter", "?%s= takes %s, not \"%.50s\"", name, buffer_text(&listed),
               text);
     buffer_free(&listed);
@@ -118,18 +123,15 @@ json_t *parameter_parse(const Parameter *parameter, const char *text, Error *err
     }
 }
 
-/* A misspelt override that was ignored would be a silent misreading. */
+/* An unknown parameter is never ignored: a misspelt ?delimiter= would have the file misread in silence. */
 static void refuse_unknown(Request *request, const char *name) {
     Suggestion suggestion = {.word = name};
     const Parameter *parameter;
     for (int i = 0; (parameter = route_parameter(request->route, i)); i++)
         suggestion_offer(&suggestion, parameter->name);
-    if (suggestion_is_likely(&suggestion))
-        error_set(&request->error, ERROR_INVALID, "unknown_parameter",
-                  "this route has no ?%.50s=; did you mean ?%s=", name, suggestion.nearest);
     if (suggestion.nearest)
-        error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route has no ?%.50s=; it takes %s", name,
-                  suggestion.offered);
+        error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route has no ?%.50s=; %s", name,
+                  suggestion_advice(&suggestion).text);
     error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route takes no query, so no ?%.50s=", name);
 }
 
@@ -156,17 +158,17 @@ static void read_query(Request *request) {
     MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, read_parameter, request);
     const Parameter *parameter;
     for (int i = 0; (parameter = route_parameter(request->route, i)); i++)
-        if (parameter->fallback && !json_object_get(request->query, parameter->name))
+        if (parameter->default_text && !json_object_get(request->query, parameter->name))
             json_object_set_new(request->query, parameter->name,
-                                parameter_parse(parameter, parameter->fallback, &request->error));
+                                parameter_parse(parameter, parameter->default_text, &request->error));
 }
 
-bool router_enter(Request *request, const Route *route, const char *path) {
+bool router_read_url(Request *request, const char *path) {
+    const Route *route = request->route;
     Span arguments[ROUTE_ARGUMENTS] = {0};
     matches(route->path, path, arguments);
     for (int i = 0; i < ROUTE_ARGUMENTS && arguments[i].start; i++)
         request->arguments[i] = decode(arguments[i], &request->error);
-    request->route = route;
     request->query = json_object();
     if (!route->is_open) read_query(request);
     return !error_is_set(&request->error);

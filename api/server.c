@@ -6,14 +6,24 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <netdb.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
-/* Beyond libmicrohttpd's own limit clients wait in silence, so it has room for some whom we refuse in words. */
-enum { SPARE_CONNECTIONS = 256, MOST_IO_THREADS = 8 };
+enum {
+    MOST_IO_THREADS = 8,
+    /* Past libmicrohttpd's own limit, clients wait in silence. It is set this far above ours, so that they get a 429.
+     */
+    SPARE_CONNECTIONS = 256,
+    /* It holds the request's headers, a copy of its cookies, a record for each of both, and the reply's headers. */
+    CONNECTION_MEMORY_BYTES = 3 * LIMIT_HEADER_BYTES,
+    /* Blocks above this size are mapped on their own, and so go back to the system as soon as they are freed. */
+    MAPPED_BLOCK_BYTES = 1 << 20,
+};
 
-static const double FAREWELL_SECONDS = 2;
+static const double SHUTDOWN_GRACE_SECONDS = 2, TICK_SECONDS = 0.9;
 
 static struct addrinfo *find_address(const char *listen, Error *error) {
     const char *colon = strrchr(listen, ':'), *port = colon ? colon + 1 : "";
@@ -52,9 +62,9 @@ static void open_socket(Api *api, const struct addrinfo *address, Error *error) 
              (int)(strrchr(listen_text, ':') - listen_text), listen_text, port);
 }
 
-Api *api_create(const ApiSettings *settings, Store *store, Backend backend, Error *error) {
+Api *api_create(const ApiSettings *settings, Store *store, ApiCallbacks callbacks, Error *error) {
     Api *api = memory_alloc(1, sizeof *api);
-    *api = (Api){.settings = *settings, .store = store, .backend = backend, .socket = -1};
+    *api = (Api){.settings = *settings, .store = store, .callbacks = callbacks, .socket = -1};
     struct addrinfo *address = find_address(settings->listen, error);
     if (address) {
         open_socket(api, address, error);
@@ -64,10 +74,14 @@ Api *api_create(const ApiSettings *settings, Store *store, Backend backend, Erro
         api_free(api);
         return NULL;
     }
-    api->clients =
-        (Clients){PTHREAD_MUTEX_INITIALIZER, .limit = settings->max_connections, .patience = settings->client_seconds};
+    api->clients = (Clients){PTHREAD_MUTEX_INITIALIZER, .limit = settings->max_connections,
+                             .timeout_seconds = settings->client_seconds};
     api->models = model_cache_create(settings->model_cache_bytes);
-    api->lanes = lanes_create();
+    api->verified_datasets = (VerifiedDatasets){PTHREAD_MUTEX_INITIALIZER};
+    api->body_budgets.buffer_bytes.limit = LIMIT_BODY_MEMORY_BYTES;
+    api->body_budgets.json_nodes.limit = LIMIT_JSON_NODES_IN_FLIGHT;
+    api->reply_budget.limit = LIMIT_REPLY_MEMORY_BYTES;
+    api->pools = pools_create();
     api->watches = watches_create(store, settings->max_waiting);
     return api;
 }
@@ -82,26 +96,39 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         clients_remove(clients, *client);
 }
 
-/* The router decodes URLs. */
+/* In place of libmicrohttpd's decoding of URLs, which the router does piece by piece. */
 static size_t leave_encoded(void *context, struct MHD_Connection *connection, char *text) {
     (void)context, (void)connection;
     return strlen(text);
 }
 
-static void *keep_time(void *context) {
+/* By default glibc keeps what a burst of large requests has freed: it raises its thresholds to fit them, and does not
+ * merge small blocks, of which a JSON tree is made. */
+static void make_memory_returnable(void) {
+    mallopt(M_MMAP_THRESHOLD, MAPPED_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * MAPPED_BLOCK_BYTES);
+    mallopt(M_MXFAST, 0);
+}
+
+static void *run_timer(void *context) {
     Api *api = context;
-    while (watches_tend(api->watches))
+    for (double next_tick = 0; watches_expire(api->watches);) {
+        if (clock_seconds() < next_tick) continue;
+        next_tick = clock_seconds() + TICK_SECONDS;
         clients_drop_late(&api->clients);
+        if (atomic_exchange(&api->has_freed_memory, false)) malloc_trim(0);
+    }
     return NULL;
 }
 
 bool api_start(Api *api, Error *error) {
     const ApiSettings *settings = &api->settings;
+    make_memory_returnable();
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, api->socket, NULL},
         {MHD_OPTION_THREAD_POOL_SIZE, size_min(size_max(settings->cores, 2), MOST_IO_THREADS), NULL},
         {MHD_OPTION_CONNECTION_LIMIT, settings->max_connections + SPARE_CONNECTIONS, NULL},
-        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, LIMIT_HEADER_BYTES, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY_BYTES, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(settings->client_seconds), NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
         {settings->tls_key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)settings->tls_key},
@@ -118,7 +145,7 @@ bool api_start(Api *api, Error *error) {
         return error_set(error, ERROR_INVALID, "cannot_start", "cannot start the HTTP server%s",
                          settings->tls_key ? ": --tls-cert and --tls-key must be a PEM certificate and its key" : "");
     api->socket = -1; /* the daemon's now */
-    if (pthread_create(&api->timer, NULL, keep_time, api) != 0) abort();
+    if (pthread_create(&api->timer, NULL, run_timer, api) != 0) abort();
     return true;
 }
 
@@ -135,9 +162,10 @@ void api_stop(Api *api) {
     if (!api->daemon) return;
     api->is_stopping = true;
     watches_close(api->watches);
-    lanes_close(api->lanes);
+    pools_close(api->pools);
     pthread_join(api->timer, NULL);
-    for (double until = clock_seconds() + FAREWELL_SECONDS; api->requests_in_flight > 0 && clock_seconds() < until;)
+    for (double until = clock_seconds() + SHUTDOWN_GRACE_SECONDS;
+         api->requests_in_flight > 0 && clock_seconds() < until;)
         usleep(1000);
     MHD_stop_daemon(api->daemon);
     api->daemon = NULL;
@@ -147,7 +175,7 @@ void api_free(Api *api) {
     if (!api) return;
     if (api->socket >= 0) close(api->socket);
     watches_free(api->watches);
-    lanes_free(api->lanes);
+    pools_free(api->pools);
     model_cache_free(api->models);
     free(api);
 }

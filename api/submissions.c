@@ -10,7 +10,9 @@
 #include "store/models.h"
 #include "store/sweeps.h"
 
-/* Clears the fault, for the next check. */
+#include <unistd.h>
+
+/* Adds the fault, if there is one, to the mistakes, and clears it for the next check. */
 static void add_mistake(Request *request, const char *root, const char *pointer, Error *fault) {
     if (error_is_set(fault))
         json_array_append_new(request->mistakes,
@@ -20,16 +22,16 @@ static void add_mistake(Request *request, const char *root, const char *pointer,
 
 /* `root` is the pointer to the spec within the request. */
 static void check_service_sections(Request *request, const json_t *spec, const char *root) {
-    const Backend *backend = &request->api->backend;
+    const ApiCallbacks *callbacks = &request->api->callbacks;
     const json_t *webhook = json_object_get(spec, "webhook");
     const char *name = json_text_at(json_object_get(spec, "publish"), "name");
     const char *url = json_text_at(webhook, "url"), *secret = json_text_at(webhook, "secret");
     Error fault = {0};
     if (name) model_name_check(name, &fault);
     add_mistake(request, root, "/publish/name", &fault);
-    if (url) backend->check_webhook_url(backend->context, url, &fault);
+    if (url) callbacks->check_webhook_url(callbacks->context, url, &fault);
     add_mistake(request, root, "/webhook/url", &fault);
-    if (secret) backend->check_webhook_secret(secret, &fault);
+    if (secret) callbacks->check_webhook_secret(secret, &fault);
     add_mistake(request, root, "/webhook/secret", &fault);
 }
 
@@ -55,15 +57,14 @@ static void refuse_spec(Request *request) {
 
 typedef enum { A_JOB, A_SWEEP } Submission;
 
-/* Mistakes come before any other fault. */
+/* The resolved spec or sweep. NULL after an error, in which mistakes take precedence over any other cause, and also if
+ * the handler is to run again in another pool (references.h). */
 static json_t *resolve(Request *request, Submission kind, const json_t *given, References references) {
-    if (request->api->is_stopping) { /* a shutdown waits for all that is in the lanes */
-        error_set(&request->error, ERROR_BUSY, "shutting_down", "the service is shutting down");
-        return NULL;
-    }
+    if (!request_require_running(request)) return NULL;
     Error fault = {0};
     bool is_sweep = kind == A_SWEEP;
     json_auto_t *outcome = references_resolve(request, references, given, is_sweep, &fault);
+    if (request->next) return NULL;
     json_t *resolved = json_object_get(outcome, "resolved");
     request->mistakes = json_array();
     json_array_extend(request->mistakes, json_object_get(outcome, "mistakes"));
@@ -79,22 +80,31 @@ static json_t *resolve(Request *request, Submission kind, const json_t *given, R
 
 void handle_validate_job(Request *request) {
     json_auto_t *spec = body_json(&request->body), *needs = json_array();
-    if (spec) reply_json(request, resolve(request, A_JOB, spec, (References){NULL, needs}));
+    json_t *resolved = spec ? resolve(request, A_JOB, spec, (References){NULL, needs}) : NULL;
+    if (resolved) reply_json(request, resolved);
 }
 
-static void queue_job(Request *request, const json_t *spec, const NewDataset *upload) {
+static void resolve_and_store(Request *request, const json_t *spec, const NewDataset *upload,
+                              const char *prepared_file) {
     json_auto_t *needs = json_array();
-    json_auto_t *resolved = resolve(request, A_JOB, spec, (References){upload, needs});
+    json_auto_t *resolved = resolve(request, A_JOB, spec, (References){upload, needs, prepared_file});
     if (!resolved) return;
-    if (upload) /* nobody has seen its reply */
+    if (upload) /* the dataset has no reply of its own to carry these */
         json_array_extend(json_object_get(resolved, "warnings"), json_object_get(upload->description, "warnings"));
     const json_t *webhook = json_object_get(spec, "webhook");
-    NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload};
-    request->subject = job.id;
+    NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload, prepared_file};
+    request->resource_id = job.id;
     if (jobs_submit(request->store, &job, &request->key, request->api->settings.max_queued_jobs, &request->error))
         log_event(LOG_INFO, "job_queued", "{s:s}", "job", job.id.text);
     else
-        request_is_repeat(request);
+        request_is_replay(request);
+}
+
+static void queue_job(Request *request, const json_t *spec, const NewDataset *upload) {
+    Path prepared = path_format("%s/%s", store_scratch_folder(request->store).text, id_create("prepared_").text);
+    resolve_and_store(request, spec, upload, prepared.text);
+    unlink(prepared.text);                             /* unless the store has moved it */
+    unlink(path_format("%s.tmp", prepared.text).text); /* left by a child process that was killed */
 }
 
 static const BodyFile *find_part(const Body *body, const char *name) {
@@ -121,8 +131,9 @@ static json_t *spec_of_form(Request *request) {
 
 static void queue_form(Request *request) {
     NewDataset upload;
-    json_auto_t *spec = spec_of_form(request), *fields = json_pack("[s, s]", "target", "spec");
-    json_auto_t *description = spec ? datasets_parse_upload(request, fields, &upload) : NULL;
+    static const char *const FIELDS[] = {"target", "spec", NULL};
+    json_auto_t *spec = spec_of_form(request);
+    json_auto_t *description = spec ? datasets_parse_upload(request, FIELDS, &upload) : NULL;
     if (!description) return;
     json_object_set_new(spec, "dataset", json_string(upload.id.text));
     queue_job(request, spec, &upload);
@@ -139,18 +150,32 @@ static void queue_json(Request *request) {
 }
 
 static bool may_queue(Request *request) {
-    return !request_is_repeat(request) && store_require_room(request->store, 0, &request->error) &&
+    return !request_is_replay(request) && store_require_room(request->store, 0, &request->error) &&
            jobs_require_place(request->store, request->api->settings.max_queued_jobs, &request->error);
 }
 
-static void submit(Request *request) {
-    if (may_queue(request)) (request->body.is_form ? queue_form : queue_json)(request);
-    request_set_location(request, "jobs", request->subject.text);
-    request_continue(request, LANE_NONE, jobs_reply);
+/* Unless the handler is to run again first. */
+static void reply_with_submission(Request *request, const char *collection, Handler *reply) {
+    if (request->next) return;
+    request_set_location(request, collection);
+    request_continue_inline(request, reply);
+}
+
+static void submit_form(Request *request) {
+    if (may_queue(request)) queue_form(request);
+    reply_with_submission(request, "jobs", jobs_reply);
+}
+
+static void submit_json(Request *request) {
+    if (may_queue(request)) queue_json(request);
+    reply_with_submission(request, "jobs", jobs_reply);
 }
 
 void handle_submit_job(Request *request) {
-    request_continue(request, request->body.is_form ? LANE_CHILD : LANE_RESOLVE, submit);
+    if (request->body.is_form)
+        request_continue(request, WORK_UPLOAD, request->body.bytes, submit_form);
+    else
+        request_continue(request, WORK_CHECK, request->body.bytes, submit_json);
 }
 
 static void queue_sweep(Request *request) {
@@ -159,15 +184,14 @@ static void queue_sweep(Request *request) {
     if (!resolved) return;
     const json_t *webhook = json_object_get(json_object_get(given, "job"), "webhook");
     NewSweep sweep = {id_create("sweep_"), resolved, needs, json_is_object(webhook) ? webhook : NULL};
-    request->subject = sweep.id;
+    request->resource_id = sweep.id;
     if (sweeps_submit(request->store, &sweep, &request->key, request->api->settings.max_queued_jobs, &request->error))
         log_event(LOG_INFO, "sweep_queued", "{s:s}", "sweep", sweep.id.text);
     else
-        request_is_repeat(request);
+        request_is_replay(request);
 }
 
 void handle_submit_sweep(Request *request) {
     if (may_queue(request)) queue_sweep(request);
-    request_set_location(request, "sweeps", request->subject.text);
-    request_continue(request, LANE_NONE, sweeps_reply);
+    reply_with_submission(request, "sweeps", sweeps_reply);
 }

@@ -4,11 +4,11 @@
 #include "engine/base/json.h"
 
 void sweeps_reply(Request *request) {
-    reply_once_ended(request, sweeps_get(request->store, request->subject.text, &request->error), sweeps_reply);
+    reply_once_ended(request, sweeps_get(request->store, request->resource_id.text, &request->error), sweeps_reply);
 }
 
 void handle_get_sweep(Request *request) {
-    request->subject = id_from_text(request->arguments[0]);
+    request->resource_id = id_from_text(request->arguments[0]);
     sweeps_reply(request);
 }
 
@@ -19,7 +19,7 @@ void handle_list_sweeps(Request *request) {
 
 void handle_cancel_sweep(Request *request) {
     if (sweeps_cancel(request->store, request->arguments[0], &request->error))
-        request_continue(request, LANE_NONE, handle_get_sweep);
+        request_continue_inline(request, handle_get_sweep);
 }
 
 void handle_delete_sweep(Request *request) {

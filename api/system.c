@@ -17,13 +17,11 @@
 enum { PROMETHEUS_BYTES = 1 << 20 };
 
 void handle_get_page(Request *request) {
-    const WebAsset *asset = web_asset_find(json_string_value(request->path));
+    const WebAsset *asset = web_asset_find(request->path);
     if (!asset) {
         error_set(&request->error, ERROR_NOT_FOUND, "asset_not_found", "the page has no such file");
         return;
     }
-    request_set_header(request, "Cache-Control", "no-cache");
-    request_set_header(request, "Referrer-Policy", "no-referrer");
     reply_response(request, asset->content_type,
                    MHD_create_response_from_buffer(asset->length, (void *)asset->bytes, MHD_RESPMEM_PERSISTENT),
                    (double)asset->length);
@@ -45,7 +43,16 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"upload_bytes", settings->max_upload_bytes},
         {"json_bytes", LIMIT_JSON_BYTES},
         {"json_rows_bytes", LIMIT_JSON_ROWS_BYTES},
-        {"json_depth", LIMIT_JSON_DEPTH},
+        {"json_depth", JSON_MAX_DEPTH},
+        {"json_nodes", JSON_MAX_NODES},
+        {"json_nodes_in_flight", LIMIT_JSON_NODES_IN_FLIGHT},
+        {"body_memory_bytes", LIMIT_BODY_MEMORY_BYTES},
+        {"reply_memory_bytes", LIMIT_REPLY_MEMORY_BYTES},
+        {"disk_margin_bytes", STORE_MARGIN_BYTES},
+        {"gzip_free_bytes", LIMIT_GZIP_FREE_BYTES},
+        {"gzip_ratio", LIMIT_GZIP_RATIO},
+        {"tokens", TOKEN_COUNT_LIMIT},
+        {"token_name_bytes", TOKEN_NAME_LIMIT},
         {"unused_body_bytes", LIMIT_UNUSED_BODY_BYTES},
         {"header_bytes", LIMIT_HEADER_BYTES},
         {"form_parts", LIMIT_FORM_PARTS},
@@ -59,7 +66,7 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"sweep_bytes", SWEEP_MOST_BYTES},
         {"connections", settings->max_connections},
         {"waiting_requests", settings->max_waiting},
-        {"backlog_requests", LIMIT_LANE_BACKLOG},
+        {"backlog_requests", LIMIT_QUEUED_REQUESTS},
         {"client_seconds", settings->client_seconds},
         {"task_seconds", settings->task_seconds},
         {"slowest_bytes_per_second", LIMIT_SLOWEST_BYTES_PER_SECOND},
@@ -78,7 +85,7 @@ static json_t *describe_devices(const Api *api) {
     json_t *devices = json_array(), *cpu = engine_describe_cpu();
     json_object_set_new(cpu, "available", json_true());
     json_array_append_new(devices, cpu);
-    json_auto_t *survey = api->backend.survey_gpus(api->backend.context, false);
+    json_auto_t *survey = api->callbacks.survey_gpus(api->callbacks.context, false);
     const json_t *gpus = json_object_get(survey, "gpus");
     const char *reason = json_text_at(survey, "reason");
     if (reason)
@@ -104,7 +111,7 @@ void handle_get_system(Request *request) {
     reply_json(request,
                json_pack("{s:s, s:o, s:o, s:o, s:o, s:I, s:o}", "version", TRAIND_VERSION, "devices",
                          describe_devices(api), "distributed", describe_ranks(api->settings.rank_offer), "workers",
-                         api->backend.describe_workers(api->backend.context), "jobs",
+                         api->callbacks.describe_workers(api->callbacks.context), "jobs",
                          jobs_count(request->store, &request->error), "disk_free_bytes",
                          (json_int_t)store_free_bytes(request->store), "limits", describe_limits(&api->settings)));
 }
@@ -120,7 +127,7 @@ static int64_t resident_bytes(void) {
 
 static void write_gauges(Request *request, Buffer *text) {
     Api *api = request->api;
-    json_auto_t *workers = api->backend.describe_workers(api->backend.context);
+    json_auto_t *workers = api->callbacks.describe_workers(api->callbacks.context);
     const struct {
         const char *name, *help;
         long long value;
@@ -133,6 +140,9 @@ static void write_gauges(Request *request, Buffer *text) {
         {"traind_memory_busy_bytes", "Memory that is handed out.", json_integer_at(workers, "busy_memory_bytes")},
         {"traind_http_connections", "Open connections.", api->clients.count},
         {"traind_http_waiting_requests", "Long polls and streams.", watches_count(api->watches)},
+        {"traind_http_body_memory_bytes", "Memory reserved for large request bodies.",
+         api->body_budgets.buffer_bytes.used},
+        {"traind_http_reply_memory_bytes", "Memory of large replies not yet read.", api->reply_budget.used},
         {"traind_webhooks_pending", "Webhooks still to deliver.", outbox_length(request->store, &request->error)},
         {"traind_model_cache_bytes", "Memory of the loaded models.", model_cache_bytes(api->models)},
         {"traind_disk_free_bytes", "Room on the data directory's disk.", store_free_bytes(request->store)},

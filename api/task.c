@@ -1,27 +1,34 @@
 #include "api/task.h"
 
-#include "api/body.h"
+#include "api/integrity.h"
 #include "api/limits.h"
-#include "api/routes.h"
+#include "api/spool.h"
 #include "engine/base/json.h"
+#include "engine/base/memory.h"
 #include "engine/base/text.h"
 
-bool inference_write(const json_t *inference, const Model *model, const Dataset *dataset, int threads, json_t *warnings,
-                     FILE *stream, Error *error) {
-    if (json_flag_at(inference, "is_evaluation")) {
-        json_auto_t *evaluation = model_evaluate(model, dataset, threads, error);
-        if (!evaluation) return false;
-        json_object_set_new(evaluation, "model", json_from_text(json_text_at(inference, "model_id")));
-        return json_write(stream, evaluation) || error_from_errno(error, "cannot write the evaluation");
-    }
-    bool as_csv = json_flag_at(inference, "as_csv");
-    PredictOptions options = {.model_id = json_text_at(inference, "model_id"),
-                              .layer = json_text_at(inference, "layer"),
-                              .keep = json_text_at(inference, "keep"),
-                              .as_csv = as_csv,
-                              .warnings = as_csv ? warnings : NULL,
-                              .threads = threads};
-    return model_predict(model, dataset, &options, stream, error);
+json_t *inference_to_json(Inference inference) {
+    const PredictOptions *options = &inference.options;
+    return json_pack("{s:b, s:s, s:s*, s:s*, s:b, s:b}", "is_evaluation", inference.is_evaluation, "model_id",
+                     options->model_id, "layer", options->layer, "keep", options->keep, "as_csv", options->as_csv,
+                     "is_text_exact", options->is_text_exact);
+}
+
+static Inference inference_from_json(const json_t *json) {
+    return (Inference){json_flag_at(json, "is_evaluation"),
+                       {.model_id = json_text_at(json, "model_id"),
+                        .layer = json_text_at(json, "layer"),
+                        .keep = json_text_at(json, "keep"),
+                        .as_csv = json_flag_at(json, "as_csv"),
+                        .is_text_exact = json_flag_at(json, "is_text_exact")}};
+}
+
+bool inference_write(Inference inference, const Model *model, const Dataset *dataset, FILE *stream, Error *error) {
+    if (!inference.is_evaluation) return model_predict(model, dataset, &inference.options, stream, error);
+    json_auto_t *evaluation = model_evaluate(model, dataset, inference.options.threads, error);
+    if (!evaluation) return false;
+    json_object_set_new(evaluation, "model", json_from_text(inference.options.model_id));
+    return json_write(stream, evaluation) || error_from_errno(error, "cannot write the evaluation");
 }
 
 bool require_no_reader_options(const json_t *query, Error *error) {
@@ -32,47 +39,99 @@ bool require_no_reader_options(const json_t *query, Error *error) {
     return true;
 }
 
-static bool starts_as_object(const char *body, size_t length) {
-    size_t at = length >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    while (at < length && body[at] && strchr(" \t\r\n", body[at]))
-        at++;
-    return at < length && body[at] == '{';
-}
-
-/* The readers take more than strict JSON, such as Python's NaN, so one object after another need not parse here. */
-static bool is_json_lines(const char *body, size_t length) {
-    size_t first_length = 0, most = length < LIMIT_JSON_BYTES ? length : LIMIT_JSON_BYTES;
-    while (first_length < most && body[first_length] != '\n' && body[first_length] != '\r')
-        first_length++;
-    if (first_length == most) return false;
-    Error ignored = {0};
-    json_auto_t *first = json_parse(body, first_length, &ignored);
-    if (first) return !json_is_array(json_object_get(first, "rows"));
-    return first_length > 0 && body[first_length - 1] == '}' &&
-           !memmem(body, first_length, "\"rows\"", strlen("\"rows\"")) &&
-           starts_as_object(body + first_length, length - first_length);
-}
-
-static bool check_inputs(const json_t *inputs, Error *error) {
-    if (json_object_size(inputs) == 1 &&
-        (json_is_array(json_object_get(inputs, "rows")) || json_text_at(inputs, "dataset")))
-        return true;
-    return error_set(error, ERROR_INVALID, "invalid_inputs",
-                     "send {\"rows\": [{column: value}]}, {\"dataset\": id} or a data file, and nothing besides");
-}
-
-json_t *inference_parse_inputs(const char *body, size_t length, Error *error) {
-    if (!starts_as_object(body, length)) return NULL;
-    if (length > LIMIT_JSON_ROWS_BYTES) {
-        if (!is_json_lines(body, length))
-            error_set(error, ERROR_TOO_LARGE, "body_too_large",
-                      "{\"rows\"} may have at most %d bytes: send more as CSV or JSON Lines", LIMIT_JSON_ROWS_BYTES);
-        return NULL;
+/* The caller frees them. */
+static DataSource *sources_of(const json_t *task, int *count) {
+    const json_t *listed = json_object_get(task, "sources");
+    *count = (int)json_array_size(listed);
+    DataSource *sources = memory_alloc((size_t)*count, sizeof *sources);
+    for (int i = 0; i < *count; i++) {
+        const json_t *source = json_array_get(listed, (size_t)i);
+        sources[i] = (DataSource){json_text_at(source, "path"), json_text_at(source, "field")};
     }
-    Error fault = {0};
-    json_auto_t *inputs = body_parse_json(body, length, &fault);
-    /* The reader of files takes JSON Lines, and the NaN that Python writes. */
-    if (!inputs && !is_json_lines(body, length) && !memmem(body, length, "NaN", strlen("NaN"))) *error = fault;
-    bool is_request = json_object_get(inputs, "rows") || json_object_get(inputs, "dataset");
-    return is_request && check_inputs(inputs, error) ? json_incref(inputs) : NULL;
+    return sources;
+}
+
+json_t *task_parse(const json_t *task, Error *error) {
+    const char *folder = json_text_at(task, "folder");
+    if (!folder_create(folder, error)) return NULL;
+    int count;
+    DataSource *sources = sources_of(task, &count);
+    json_t *description = dataset_create(folder, sources, count, json_object_get(task, "options"), error);
+    free(sources);
+    return description;
+}
+
+json_t *task_verify(const json_t *task, Error *error) {
+    Model *model = integrity_load_model(json_text_at(task, "model"), error);
+    if (model) model_free(model);
+    return json_object();
+}
+
+/* NULL, with no error, if the body is a data file and not {"rows"}. */
+static Dataset *read_json_rows(const json_t *task, const char *path, const json_t *schema, Error *error) {
+    Mapping body;
+    if (!mapping_open(&body, path, error)) return NULL;
+    PredictionInput input;
+    Dataset *dataset = NULL;
+    if (prediction_input_parse(body.bytes, (size_t)body.length, LIMIT_JSON_ROWS_BYTES, &input, error)) {
+        /* Only the server can look up a dataset and check the token's scope, and it reads only small bodies. */
+        if (input.kind == INPUT_DATASET)
+            error_set(error, ERROR_INVALID, "invalid_inputs", "{\"dataset\": id} may have at most %d bytes",
+                      LIMIT_UNBUDGETED_BYTES);
+        if (input.kind == INPUT_ROWS && require_no_reader_options(json_object_get(task, "options"), error))
+            dataset = dataset_from_input(&input, schema, json_text_at(task, "scratch"), error);
+    }
+    mapping_close(&body);
+    return dataset;
+}
+
+static Dataset *open_input(const json_t *task, const json_t *schema, Error *error) {
+    const char *folder = json_text_at(task, "dataset"), *scratch = json_text_at(task, "scratch");
+    if (folder) return dataset_open_as(folder, schema, scratch, error);
+    int count;
+    DataSource *sources = sources_of(task, &count);
+    Dataset *dataset = json_flag_at(task, "may_be_json") ? read_json_rows(task, sources[0].path, schema, error) : NULL;
+    if (!dataset && !error_is_set(error))
+        dataset = dataset_read(sources, count, json_object_get(task, "options"), schema, scratch, error);
+    free(sources);
+    return dataset;
+}
+
+static void infer(const json_t *task, const Model *model, json_t *warnings, FILE *stream, Error *error) {
+    Dataset *dataset = open_input(task, model_schema(model), error);
+    if (!dataset) return;
+    Inference inference = inference_from_json(json_object_get(task, "inference"));
+    inference.options.threads = (int)json_integer_at(task, "threads");
+    inference.options.warnings = warnings;
+    inference_write(inference, model, dataset, stream, error);
+    dataset_close(dataset);
+}
+
+static void write_output(const json_t *task, const Model *model, json_t *warnings, FILE *stream, Error *error) {
+    const char *kind = json_text_at(task, "kind"), *name = json_text_at(task, "name");
+    if (text_equals(kind, "infer"))
+        infer(task, model, warnings, stream, error);
+    else if (text_equals(kind, "safetensors"))
+        model_write_safetensors(model, json_text_at(task, "layout"), stream, error);
+    else if (text_equals(kind, "onnx"))
+        model_write_onnx(model, stream, error);
+    else if (name)
+        model_write_variable(model, name, json_flag_at(task, "values"), stream, error);
+    else
+        model_write_variables(model, json_flag_at(task, "values"), stream, error);
+}
+
+json_t *task_write_reply(const json_t *task, Error *error) {
+    Model *model = integrity_load_model(json_text_at(task, "model"), error);
+    if (!model) return NULL;
+    json_t *warnings = json_array();
+    Spool spool = {json_text_at(task, "scratch"), error};
+    FILE *stream = spool_create_file(&spool, json_text_at(task, "output")) ? spool_open_stream(&spool) : NULL;
+    if (stream) {
+        write_output(task, model, warnings, stream, error);
+        fclose(stream);
+    }
+    spool_free(&spool);
+    model_free(model);
+    return json_pack("{s:o}", "warnings", warnings);
 }

@@ -1,12 +1,13 @@
 /* The work that a request hands to a child process, so that no decoder and no large input can harm the server.
  *
- * A task is an object. Its "kind" is one of these, and all paths are the server's own:
+ * A task is a JSON object. Its "kind" is one of these, and all paths are the server's own:
  *
  *   parse        {sources: [{path, field}], options, folder} gives the dataset's description.
  *   resolve      checks a job or a sweep: see resolution.h.
- *   describe     {model} checks a model file and gives its description.
- *   infer        {model, output} and an inference, with {dataset: folder}, {rows} or {sources, options}.
- *                With "may_be_json", the one source may also be {"rows"}. It gives {warnings}.
+ *   describe     {model} checks an uploaded model file, and gives its description.
+ *   verify       {model} checks a stored one.
+ *   infer        {model, output, inference}, with {dataset: folder} or {sources, options}, gives {warnings}.
+ *                With "may_be_json", the one source may also be {"rows": […]}.
  *   variables    {model, output, name or values}
  *   safetensors  {model, output, layout}
  *   onnx         {model, output}
@@ -16,13 +17,22 @@
 
 #include "engine/model.h"
 
-/* An inference is {model_id, is_evaluation, as_csv, layer, keep}; the server runs small ones itself. Writes the reply's
- * body, and appends to `warnings` what CSV has no place for. */
-bool inference_write(const json_t *inference, const Model *model, const Dataset *dataset, int threads, json_t *warnings,
-                     FILE *stream, Error *error);
+/* A prediction or an evaluation, apart from its rows. It borrows its texts. */
+typedef struct {
+    bool is_evaluation;
+    PredictOptions options;
+} Inference;
+
+/* For the task "infer". */
+json_t *inference_to_json(Inference inference);
+/* Writes the reply's body, in the server or in a child process. */
+bool inference_write(Inference inference, const Model *model, const Dataset *dataset, FILE *stream, Error *error);
 
 /* For a body that is no data file: ERROR_INVALID if `query` has an option of the readers, which would do nothing. */
 bool require_no_reader_options(const json_t *query, Error *error);
 
-/* The body's {"rows"} or {"dataset"}. NULL, with no error, if it is a data file instead. */
-json_t *inference_parse_inputs(const char *body, size_t length, Error *error);
+/* The child process's side of the tasks. */
+json_t *task_parse(const json_t *task, Error *error);
+json_t *task_verify(const json_t *task, Error *error);
+/* For all that have an "output". */
+json_t *task_write_reply(const json_t *task, Error *error);

@@ -18,9 +18,9 @@ struct Watches {
 };
 
 static void wake(Watch *watch) {
-    if (watch->is_parked) MHD_resume_connection(watch->connection);
-    watch->has_news = !watch->is_parked;
-    watch->is_parked = false;
+    if (watch->is_suspended) MHD_resume_connection(watch->connection);
+    watch->has_update = !watch->is_suspended;
+    watch->is_suspended = false;
 }
 
 static void on_job_change(void *context, const char *job, JobChange change) {
@@ -44,10 +44,10 @@ Watches *watches_create(Store *store, int64_t limit) {
     return watches;
 }
 
-/* libmicrohttpd does not look at a suspended connection, so it would never notice. */
+/* libmicrohttpd does not look at a suspended connection, so it would never notice a hangup. */
 static bool has_hung_up(const Watch *watch) {
     struct pollfd socket = {.fd = watch->socket, .events = POLLRDHUP};
-    return watch->is_parked && poll(&socket, 1, 0) > 0;
+    return watch->is_suspended && poll(&socket, 1, 0) > 0;
 }
 
 static void end_those_due(Watches *watches) {
@@ -64,7 +64,7 @@ static void end_those_due(Watches *watches) {
     }
 }
 
-bool watches_tend(Watches *watches) {
+bool watches_expire(Watches *watches) {
     pthread_mutex_lock(&watches->mutex);
     double whole, fraction = modf(watches->next_deadline, &whole);
     struct timespec until = {(time_t)whole, (long)(fraction * 1e9)};
@@ -115,13 +115,14 @@ bool watch_begin(Watches *watches, Watch *watch, Error *error) {
                      (long long)watches->limit);
 }
 
-WatchOutcome watch_park(Watches *watches, Watch *watch) {
+WatchOutcome watch_suspend(Watches *watches, Watch *watch) {
     pthread_mutex_lock(&watches->mutex);
     bool is_over = watch->is_over || watches->is_closed;
-    WatchOutcome outcome = is_over ? WATCH_OVER : watch->has_news ? WATCH_HAS_NEWS : WATCH_PARKED;
-    watch->has_news = false;
-    watch->is_parked = outcome == WATCH_PARKED;
-    if (watch->is_parked) MHD_suspend_connection(watch->connection);
+    WatchOutcome outcome = watch->has_update ? WATCH_UPDATED : WATCH_SUSPENDED;
+    if (is_over) outcome = WATCH_OVER;
+    watch->has_update = false;
+    watch->is_suspended = outcome == WATCH_SUSPENDED;
+    if (watch->is_suspended) MHD_suspend_connection(watch->connection);
     pthread_mutex_unlock(&watches->mutex);
     return outcome;
 }

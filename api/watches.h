@@ -1,6 +1,7 @@
-/* Requests that wait for news of a job. They cost no thread: their connections are suspended.
+/* Long polls and streams, which wait for a job or a sweep to change. They cost no thread: their connections are
+ * suspended.
  *
- * A request begins its watch, then looks at the job, and then parks. News that comes in between is remembered, so
+ * A request begins its watch, then reads the job, and then suspends. An update that comes in between is remembered, so
  * none is missed. */
 #pragma once
 
@@ -16,7 +17,7 @@ typedef struct Watch {
     double deadline;     /* by clock_seconds() */
 
     int socket;
-    bool is_begun, is_parked, has_news, is_over;
+    bool is_begun, is_suspended, has_update, is_over;
     struct Watch *previous, *next;
 } Watch;
 
@@ -24,7 +25,7 @@ typedef struct Watches Watches;
 
 Watches *watches_create(Store *store, int64_t limit);
 /* Sleeps for up to a second, and ends the watches whose time is up or whose client is gone. False once closed. */
-bool watches_tend(Watches *watches);
+bool watches_expire(Watches *watches);
 /* Ends all watches, present and future. */
 void watches_close(Watches *watches);
 int64_t watches_count(Watches *watches);
@@ -33,9 +34,10 @@ void watches_free(Watches *watches);
 /* ERROR_BUSY at the limit. */
 bool watch_begin(Watches *watches, Watch *watch, Error *error);
 
-typedef enum { WATCH_PARKED, WATCH_HAS_NEWS, WATCH_OVER } WatchOutcome;
+typedef enum { WATCH_SUSPENDED, WATCH_UPDATED, WATCH_OVER } WatchOutcome;
 
-/* For the connection's I/O thread. Suspends it until there is news or the watch is over, unless either is so now. */
-WatchOutcome watch_park(Watches *watches, Watch *watch);
-/* One that has not begun is no error. */
+/* For the connection's I/O thread. Suspends it until there is an update or the watch is over, unless either is so now.
+ */
+WatchOutcome watch_suspend(Watches *watches, Watch *watch);
+/* It does nothing to a watch that has not begun. */
 void watch_end(Watches *watches, Watch *watch);

@@ -31,8 +31,9 @@ typedef struct {
     const char *layer;    /* gives this layer's output instead; may be NULL */
     const char *keep;     /* names of columns to copy, between commas; may be NULL */
     bool as_csv;
-    json_t *warnings; /* if not NULL, this array gets the warnings too, as CSV has no place for them */
-    int threads;      /* 0 is 1 */
+    json_t *warnings;   /* if not NULL, this array gets the warnings too, as CSV has no place for them */
+    int threads;        /* 0 is 1 */
+    bool is_text_exact; /* in CSV, texts that a spreadsheet would run are written as they are */
 } PredictOptions;
 
 /* Writes {model, classes, predictions, warnings}, or CSV, in memory that does not grow with the rows.

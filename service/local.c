@@ -257,7 +257,8 @@ bool command_predict(const Config *config, Error *error) {
     Dataset *dataset =
         dataset_read(&source, 1, options, model_schema(model), scratch && *scratch ? scratch : "/tmp", error);
     if (dataset) {
-        PredictOptions predicting = {"", config->layer, config->keep, .as_csv = true, warnings, (int)config->threads};
+        PredictOptions predicting = {"",       config->layer,        config->keep,      .as_csv = true,
+                                     warnings, (int)config->threads, config->exact_text};
         model_predict(model, dataset, &predicting, stdout, error);
         console_warn(warnings, NULL);
         dataset_close(dataset);

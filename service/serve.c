@@ -126,11 +126,12 @@ static bool assemble(Service *service, const Config *config, Error *error) {
     if (!launcher_prepare(&supervising.launcher, config->launcher, error)) return false;
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);
     if (config->database_dir && !store_keep_database_in(config->data_dir, config->database_dir, error)) return false;
-    Backend backend = {service, run_task, check_webhook_url, signature_check_secret, describe_workers, survey_gpus};
+    ApiCallbacks callbacks = {service,          run_task,   check_webhook_url, signature_check_secret,
+                              describe_workers, survey_gpus};
     return (service->store = store_open(config->data_dir, log_store_event, error)) &&
            (service->supervisor = supervisor_create(service->store, supervising, error)) &&
            (service->webhooks = webhooks_create(service->store, config->webhook_hosts, error)) &&
-           (service->api = api_create(&settings, service->store, backend, error)) && api_start(service->api, error);
+           (service->api = api_create(&settings, service->store, callbacks, error)) && api_start(service->api, error);
 }
 
 /* The main thread deletes what has expired, until a signal comes. Returns the signal. */

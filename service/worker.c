@@ -182,89 +182,14 @@ static json_t *run_describe(const json_t *task, Error *error) {
     return describe_file(json_text_at(task, "model"), error);
 }
 
-/* The caller frees them. */
-static DataSource *sources_of(const json_t *task, int *count) {
-    const json_t *listed = json_object_get(task, "sources");
-    *count = (int)json_array_size(listed);
-    DataSource *sources = memory_alloc((size_t)*count, sizeof *sources);
-    for (int i = 0; i < *count; i++) {
-        const json_t *source = json_array_get(listed, (size_t)i);
-        sources[i] = (DataSource){json_text_at(source, "path"), json_text_at(source, "field")};
-    }
-    return sources;
-}
-
-static json_t *run_parse(const json_t *task, Error *error) {
-    const char *folder = json_text_at(task, "folder");
-    if (!folder_create(folder, error)) return NULL;
-    int count;
-    DataSource *sources = sources_of(task, &count);
-    json_t *description = dataset_create(folder, sources, count, json_object_get(task, "options"), error);
-    free(sources);
-    return description;
-}
-
-static Dataset *read_body(const json_t *task, const DataSource *sources, int count, const json_t *schema,
-                          Error *error) {
-    Mapping body = {0};
-    if (json_flag_at(task, "may_be_json") && !mapping_open(&body, sources[0].path, error)) return NULL;
-    json_auto_t *inputs = inference_parse_inputs(body.bytes, (size_t)body.length, error);
-    mapping_close(&body);
-    if (inputs) require_no_reader_options(json_object_get(task, "options"), error);
-    if (error_is_set(error)) return NULL;
-    if (inputs) return dataset_from_rows(json_object_get(inputs, "rows"), schema, error);
-    return dataset_read(sources, count, json_object_get(task, "options"), schema, json_text_at(task, "scratch"), error);
-}
-
-static Dataset *open_input(const json_t *task, const json_t *schema, Error *error) {
-    const char *folder = json_text_at(task, "dataset");
-    if (folder) return dataset_open_as(folder, schema, json_text_at(task, "scratch"), error);
-    if (json_object_get(task, "rows")) return dataset_from_rows(json_object_get(task, "rows"), schema, error);
-    int count;
-    DataSource *sources = sources_of(task, &count);
-    Dataset *dataset = read_body(task, sources, count, schema, error);
-    free(sources);
-    return dataset;
-}
-
-static void write_output(const json_t *task, const Model *model, json_t *warnings, FILE *stream, Error *error) {
-    const char *kind = json_text_at(task, "kind"), *name = json_text_at(task, "name");
-    if (text_equals(kind, "infer")) {
-        Dataset *dataset = open_input(task, model_schema(model), error);
-        if (!dataset) return;
-        inference_write(task, model, dataset, (int)json_integer_at(task, "threads"), warnings, stream, error);
-        dataset_close(dataset);
-    } else if (text_equals(kind, "safetensors")) {
-        model_write_safetensors(model, json_text_at(task, "layout"), stream, error);
-    } else if (text_equals(kind, "onnx")) {
-        model_write_onnx(model, stream, error);
-    } else if (name) {
-        model_write_variable(model, name, json_flag_at(task, "values"), stream, error);
-    } else {
-        model_write_variables(model, json_flag_at(task, "values"), stream, error);
-    }
-}
-
-static json_t *run_with_output(const json_t *task, Error *error) {
-    Model *model = model_load(json_text_at(task, "model"), error);
-    if (!model) return NULL;
-    json_t *warnings = json_array();
-    FILE *stream = fopen(json_text_at(task, "output"), "we");
-    if (stream) write_output(task, model, warnings, stream, error);
-    bool has_failed = !stream || ferror(stream);
-    if ((stream && fclose(stream) != 0) || has_failed) error_from_errno(error, "cannot write the reply");
-    model_free(model);
-    return json_pack("{s:o}", "warnings", warnings);
-}
-
 static json_t *run_task(const json_t *task, Error *error) {
     static const struct {
         const char *kind;
         json_t *(*run)(const json_t *task, Error *error);
-    } TASKS[] = {{"train", run_train},       {"compare", run_compare},       {"slurm", run_slurm},
-                 {"gpus", run_gpus},         {"parse", run_parse},           {"describe", run_describe},
-                 {"infer", run_with_output}, {"variables", run_with_output}, {"safetensors", run_with_output},
-                 {"onnx", run_with_output},  {"resolve", run_resolve}};
+    } TASKS[] = {{"train", run_train},        {"compare", run_compare},        {"slurm", run_slurm},
+                 {"gpus", run_gpus},          {"parse", task_parse},           {"describe", run_describe},
+                 {"infer", task_write_reply}, {"variables", task_write_reply}, {"safetensors", task_write_reply},
+                 {"onnx", task_write_reply},  {"resolve", run_resolve},        {"verify", task_verify}};
     for (size_t i = 0; i < COUNT_OF(TASKS); i++)
         if (json_integer_at(task, "protocol") == WORKER_PROTOCOL &&
             text_equals(TASKS[i].kind, json_text_at(task, "kind")))

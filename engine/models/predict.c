@@ -146,14 +146,14 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
 
 typedef struct {
     FILE *stream;
-    bool is_header;
+    bool is_header, is_text_exact;
     int count;
 } CsvLine;
 
 static void write_cell(CsvLine *line, const char *prefix, const char *name, const json_t *value) {
     if (line->count++) putc(',', line->stream);
     json_auto_t *title = line->is_header ? json_sprintf("%s%s", prefix, name) : NULL;
-    csv_write_value(line->stream, line->is_header ? title : value);
+    csv_write_value(line->stream, line->is_header ? title : value, line->is_text_exact);
 }
 
 static void write_target_cells(CsvLine *line, const json_t *prediction, size_t index, const char *name) {
@@ -188,7 +188,7 @@ static bool is_own_title(const json_t *prediction, const char *name) {
 
 /* The kept columns, and then a column for each number or label of the prediction. */
 static void write_csv_line(const Request *request, json_t *prediction, bool is_header) {
-    CsvLine line = {request->stream, is_header, 0};
+    CsvLine line = {request->stream, is_header, request->options->is_text_exact, 0};
     const char *key, *name;
     json_t *member, *value;
     json_object_foreach (json_object_get(prediction, "kept"), name, value)

@@ -26,6 +26,7 @@ static Buffer read_form(const char *content_type, const char *body, size_t lengt
     for (size_t at = 0; at < length; at += piece)
         multipart_feed(&reader, body + at, length - at < piece ? length - at : piece);
     if (!multipart_end(&reader) && error.kind != ERROR_MALFORMED) abort();
+    if (error_is_set(&error)) buffer_clear(&seen); /* how much of bad base64 is decoded depends on the pieces */
     buffer_append_text(&seen, error.detail);
     multipart_free(&reader);
     return seen;

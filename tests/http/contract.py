@@ -16,6 +16,12 @@ TYPES = {
     "object": (dict,),
 }
 
+# Any reply may have these, so the document does not list them.
+GENERAL_HEADERS = {
+    *("Date", "Connection", "Content-Type", "Content-Length", "Transfer-Encoding", "Cache-Control"),
+    *("X-Content-Type-Options", "Content-Security-Policy", "Referrer-Policy"),
+}
+
 
 class Contract:
     def __init__(self, document):
@@ -63,6 +69,8 @@ class Contract:
             return
         described = methods[method.lower()]["responses"].get(str(response.status))
         assert described, f"{method} {path} gave {response.status}, which the OpenAPI document does not list"
+        undeclared = set(response.headers) - GENERAL_HEADERS - set(self.follow(described).get("headers", {}))
+        assert not undeclared, f"{method} {path} has headers that the OpenAPI document does not list: {undeclared}"
         media_type = response.headers.get("Content-Type", "")
         if media_type.endswith("json"):
             schema = self.follow(described)["content"][media_type]["schema"]

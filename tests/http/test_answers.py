@@ -6,7 +6,7 @@ import json
 import random
 import re
 
-from harness import to_csv
+from harness import to_csv, traind
 from kinds import reviews
 from modelling import ModellingTest, npy, shops
 
@@ -43,6 +43,20 @@ class Kept(ModellingTest):
         self.assertEqual(header[:5], ["kept_label", "name, in full", "kept_probability_no", "a", "label"])
         self.assertEqual(line[:4], ["'=1+1", 'Ann "A"\nLee', "", "1"])
         self.assert_problem(self.post(job, {"rows": rows}, "a,nobody"), 422, "unknown_column", "nobody")
+
+    def test_only_formulas_are_guarded_and_a_program_can_ask_for_exact_text(self):
+        job, harmless, formulas = self.train(**LINEAR), ["+49 30 1234", "-007"], ["=1+1", "\uff1d1+1", "-1+1"]
+        rows, folder = [{"a": 1, "key": key} for key in harmless + formulas], self.temporary_folder()
+        (folder / "rows.csv").write_bytes(to_csv(rows))
+        (folder / "model").write_bytes(self.server.request("GET", f"/v1/models/{job['id']}/model.safetensors").body)
+        for query, options, expected in [
+            ("", [], harmless + [f"'{formula}" for formula in formulas]),
+            ("&exact_text=true", ["--exact-text"], harmless + formulas),
+        ]:
+            texts = [self.post(job, body, f"key{query}", AS_CSV).text for body in ({"rows": rows}, to_csv(rows))]
+            texts.append(traind("predict", folder / "model", folder / "rows.csv", "--keep=key", *options).stdout)
+            for text in texts:
+                self.assertEqual([line["key"] for line in csv.DictReader(io.StringIO(text))], expected)
 
 
 class Drift(ModellingTest):

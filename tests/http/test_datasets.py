@@ -80,11 +80,21 @@ class Datasets(ServiceTest):
         self.assertIn("damaged in its column", traind("check", "--data-dir", server.data).stdout)
         for path, body in [(f"/v1/models/{model}/predict", {"dataset": dataset}), ("/v1/jobs", small_job(dataset))]:
             self.assert_problem(server.request("POST", path, body), 500, "damaged_dataset")
+        self.assert_problem(server.request("GET", f"/v1/datasets/{dataset}/rows"), 500, "damaged_dataset")
+
+    def test_damage_to_a_large_dataset_is_found_after_it_has_been_read(self):
+        dataset = self.server.upload(idx_file(bytes(range(250)) * 40000, 10000, 1000))["id"]
+        for _ in range(2):
+            self.server.get(f"/v1/datasets/{dataset}/rows?limit=1")
+        with (self.server.data / "datasets" / dataset / "columns").open("r+b") as columns:
+            columns.seek(columns.read().rindex(bytes(range(250))))
+            columns.write(b"\xff")
+        self.assert_problem(self.server.request("GET", f"/v1/datasets/{dataset}/rows"), 500, "damaged_dataset")
 
     def test_overrides_reach_the_reader_and_a_misspelt_one_is_refused(self):
         self.assertEqual(self.server.upload(TABLE, "?types=people:category")["columns"][1]["type"], "category")
         response = self.server.request("POST", "/v1/datasets?delimeter=;", TABLE)
-        self.assert_problem(response, 422, "unknown_parameter", "?delimiter=")
+        self.assert_problem(response, 422, "unknown_parameter", r"did you mean \"delimiter\"")
 
     def test_what_is_refused_leaves_no_file(self):
         server = self.start_server()

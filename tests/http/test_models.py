@@ -6,6 +6,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import tensor_files
 from harness import File, ServiceTest, endless_job, moons, small_job, to_csv
 
 
@@ -83,6 +84,14 @@ class Predicting(ServiceTest):
             with_nan["predictions"], self.server.predict(self.job["id"], [{**row, "x": None}])["predictions"]
         )
 
+    def test_what_a_tree_could_not_hold_does_no_harm_in_an_unused_column(self):
+        [row], odd = moons(1), {"id": 2**64 - 1, "note": "a\0b", "nested": {"key\0": [-(2**70)]}}
+        expected = self.server.predict(self.job["id"], [row])["predictions"]
+        for count in [1, 3000]:  # in the server, and in a child process
+            self.assertEqual(self.server.predict(self.job["id"], [row | odd] * count)["predictions"], expected * count)
+        kept = self.server.predict(self.job["id"], [row | odd], "?keep=id")["predictions"][0]["kept"]
+        self.assertEqual(int(kept["id"]), 2**64 - 1)
+
     def test_wrong_bodies_are_named(self):
         for body, status, code in [
             (b'{"rows": [', 400, "invalid_json"),
@@ -117,6 +126,18 @@ class Predicting(ServiceTest):
         for damaged in [content[:-1] + bytes([content[-1] ^ 1]), content[:-9], b"", b"a,b\n1,2\n"]:
             self.assert_problem(self.server.request("POST", "/v1/models", damaged), 422)
         self.assertLessEqual(set(self.server.files()), set(before))
+
+    def test_a_stored_file_that_is_damaged_is_never_sent(self):
+        ours = self.server.request("GET", self.path + "/model.safetensors").body
+        foreign = tensor_files.encode({"w": ("F32", [2], bytes(8))})  # it has no checksum of its own
+        for content in [ours, foreign]:
+            for damaged in [content[:-1] + bytes([content[-1] ^ 1]), content[:-4], b""]:
+                model = self.server.post("/v1/models", content)["id"]
+                (self.server.data / "models" / f"{model}.safetensors").write_bytes(damaged)
+                for end in ["model.safetensors", "model.safetensors?layout=torch", "model.onnx", "variables"]:
+                    response = self.server.request("GET", f"/v1/models/{model}/{end}")
+                    self.assert_problem(response, 500, "damaged_model")
+                self.server.delete(f"/v1/models/{model}")
 
 
 class Publishing(ServiceTest):

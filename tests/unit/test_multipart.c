@@ -52,6 +52,27 @@ static void test_names_become_valid_text(void **state) {
     assert_reads(FORM, "--edge\r\nContent-Disposition: form-data; name=\"caf\xE9\"\r\n\r\n\r\n--edge--", "<caf?|>");
 }
 
+static void test_names_need_no_quotes_and_no_spaces(void **state) {
+    (void)state;
+    assert_reads(
+        FORM,
+        "--edge\r\nContent-Disposition: form-data; name=data; filename=a.csv; filename*=utf-8''a.csv\r\n\r\n1\r\n"
+        "--edge\r\nContent-Disposition:form-data;name=\"target\"\r\n\r\ny\r\n--edge--\r\n\r\n",
+        "<data|a.csv>1<target|>y");
+}
+
+static void test_base64_is_decoded_in_its_own_part_only(void **state) {
+    (void)state;
+#define PART(encoding, content)                                                                                        \
+    "--edge\r\nContent-Disposition: form-data; name=x\r\ncontent-transfer-encoding: " encoding "\r\n\r\n" content "\r" \
+    "\n"
+    assert_reads(FORM, PART("BASE64", "YSxi\r\nCjE=\r\n") PART("8bit", "YQ==") PART("base64", "YQ==") "--edge--",
+                 "<x|>a,b\n1<x|>YQ==<x|>a");
+    assert_reads(FORM, PART("base64", "a,b") "--edge--", "says it is base64");
+    assert_reads(FORM, PART("base64", "YSxiC") "--edge--", "says it is base64");
+    assert_reads(FORM, PART("quoted-printable", "a=3Db") "--edge--", "quoted-printable is not read");
+}
+
 static void test_what_is_wrong_is_named(void **state) {
     (void)state;
     assert_reads(FORM, "--edge\r\nContent-Disposition: form-data; name=x\r\n\r\n1\r\n--edge", "closing boundary");
@@ -69,6 +90,8 @@ int main(void) {
         cmocka_unit_test(test_parts_keep_their_bytes),
         cmocka_unit_test(test_the_boundary_ends_where_its_parameter_does),
         cmocka_unit_test(test_names_become_valid_text),
+        cmocka_unit_test(test_names_need_no_quotes_and_no_spaces),
+        cmocka_unit_test(test_base64_is_decoded_in_its_own_part_only),
         cmocka_unit_test(test_what_is_wrong_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

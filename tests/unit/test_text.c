@@ -1,5 +1,4 @@
-/* Text in engine/base: UTF-8, numbers, suggestions, JSON, CSV and the words of errors. */
-#include "engine/base/csv.h"
+/* Text in engine/base: UTF-8, numbers, suggestions, JSON and the words of errors. */
 #include "engine/base/text.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/draw.h"
@@ -139,21 +138,6 @@ static void test_a_warning_is_given_once(void **state) {
     assert_each(warnings, "detail", "['row 0', 'row 1']");
 }
 
-static void test_csv_cells_are_quoted_and_never_formulas(void **state) {
-    (void)state;
-    json_auto_t *cells = data_json(
-        "['plain', '', 'a,b', 'say \\u0022hi\\u0022', 'two\\nlines', '=1+1', ' @x', '-a;b', -3, null, true, [1, 2]]");
-    char text[256] = "";
-    FILE *stream = fmemopen(text, sizeof text, "w");
-    for (size_t i = 0; i < json_array_size(cells); i++) {
-        csv_write_value(stream, json_array_get(cells, i));
-        putc('|', stream);
-    }
-    assert_int_equal(fclose(stream), 0);
-    assert_string_equal(text,
-                        "plain||\"a,b\"|\"say \"\"hi\"\"\"|\"two\nlines\"|'=1+1|' @x|\"'-a;b\"|-3||true|\"[1,2]\"|");
-}
-
 static void test_an_error_keeps_its_first_cause_and_stays_utf8(void **state) {
     (void)state;
     Error error = {0}, full = {0};
@@ -177,7 +161,6 @@ int main(void) {
         cmocka_unit_test(test_json_is_parsed_strictly),
         cmocka_unit_test(test_a_tree_is_bounded),
         cmocka_unit_test(test_a_warning_is_given_once),
-        cmocka_unit_test(test_csv_cells_are_quoted_and_never_formulas),
         cmocka_unit_test(test_an_error_keeps_its_first_cause_and_stays_utf8),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,100 @@
+#include "api/upload_hasher.h"
+
+#include "engine/base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum { STEP_BYTES = 128 << 10, WRITE_BACK_BYTES = 4 << 20 };
+
+struct UploadHasher {
+    int descriptor;
+    Sha256 *hash;
+    pthread_t thread;
+    Error error;
+
+    pthread_mutex_t lock; /* for all below */
+    pthread_cond_t has_changed;
+    int64_t written;
+    bool is_ending;
+};
+
+static bool hash_step(UploadHasher *hasher, int64_t *done, int64_t written, char *step) {
+    ssize_t length = pread(hasher->descriptor, step, (size_t)size_min(written - *done, STEP_BYTES), *done);
+    if (length < 0 && errno == EINTR) return true;
+    if (length == 0) errno = EIO;
+    if (length <= 0) return error_from_errno(&hasher->error, "cannot read the request's body");
+    sha256_add(hasher->hash, step, (size_t)length);
+    *done += length;
+    return true;
+}
+
+/* Returns how far the file may be read. It is no further than `done` only at the end. */
+static int64_t await_more(UploadHasher *hasher, int64_t done) {
+    pthread_mutex_lock(&hasher->lock);
+    while (hasher->written <= done && !hasher->is_ending)
+        pthread_cond_wait(&hasher->has_changed, &hasher->lock);
+    int64_t written = hasher->written;
+    pthread_mutex_unlock(&hasher->lock);
+    return written;
+}
+
+static void *hash_file(void *argument) {
+    UploadHasher *hasher = argument;
+    char *step = memory_alloc(STEP_BYTES, 1);
+    for (int64_t done = 0, written_back = 0, written; (written = await_more(hasher, done)) > done;) {
+        if (written - written_back >= WRITE_BACK_BYTES) {
+            sync_file_range(hasher->descriptor, written_back, written - written_back, SYNC_FILE_RANGE_WRITE);
+            written_back = written;
+        }
+        if (!hash_step(hasher, &done, written, step)) break;
+    }
+    free(step);
+    return NULL;
+}
+
+UploadHasher *upload_hasher_start(const char *path) {
+    UploadHasher *hasher = memory_alloc(1, sizeof *hasher);
+    *hasher = (UploadHasher){.descriptor = open(path, O_RDONLY | O_CLOEXEC),
+                             .hash = sha256_create(),
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .has_changed = PTHREAD_COND_INITIALIZER};
+    if (hasher->descriptor >= 0 && pthread_create(&hasher->thread, NULL, hash_file, hasher) == 0) return hasher;
+    hasher->is_ending = true;
+    upload_hasher_free(hasher);
+    return NULL;
+}
+
+void upload_hasher_advance(UploadHasher *hasher, int64_t bytes) {
+    pthread_mutex_lock(&hasher->lock);
+    hasher->written = bytes;
+    pthread_cond_signal(&hasher->has_changed);
+    pthread_mutex_unlock(&hasher->lock);
+}
+
+static void join(UploadHasher *hasher) {
+    if (hasher->is_ending) return;
+    pthread_mutex_lock(&hasher->lock);
+    hasher->is_ending = true;
+    pthread_cond_signal(&hasher->has_changed);
+    pthread_mutex_unlock(&hasher->lock);
+    pthread_join(hasher->thread, NULL);
+}
+
+bool upload_hasher_finish(UploadHasher *hasher, char sha256[SHA256_TEXT_SIZE], Error *error) {
+    join(hasher);
+    if (!error_is_set(error)) *error = hasher->error;
+    sha256_finish(hasher->hash, sha256);
+    return !error_is_set(error);
+}
+
+void upload_hasher_free(UploadHasher *hasher) {
+    if (!hasher) return;
+    upload_hasher_advance(hasher, 0);
+    join(hasher);
+    sha256_free(hasher->hash);
+    if (hasher->descriptor >= 0) close(hasher->descriptor);
+    free(hasher);
+}
