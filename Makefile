@@ -13,7 +13,7 @@ JOBS := $(shell nproc)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
 
 LIBRARIES := jansson zlib
-LIBRARIES += libarchive expat libpng libjpeg icu-uc icu-i18n
+LIBRARIES += libarchive expat libpng libjpeg libexif icu-uc icu-i18n
 LIBRARIES += libprotobuf-c
 LIBRARIES += libmicrohttpd sqlite3 gnutls nettle
 

@@ -235,6 +235,7 @@ static Dataset *borrow_spools(Import *import) {
         storage->readings[i] = draft->reading;
         if (draft->reading.missing) /* it is borrowed from the caller, whom the dataset may outlive */
             storage->readings[i].missing = arena_format(&import->arena, "%s", draft->reading.missing);
+        if (import->schema) storage->readings[i].encoding = NULL; /* so is this, and it is only of use in training */
         attach_parts(&storage->columns[i], &draft->reading, parts);
     }
     storage->names = import->names;

@@ -14,6 +14,9 @@
 #define DATA_MAX_PICTURE_SIDE 2048 /* after resizing */
 #define DATA_MAX_NESTING 3         /* of gzip and archives */
 
+/* A progressive JPEG is decoded whole, in at most this memory plus DATA_MAX_UNPACKED_RATIO times its bytes. */
+#define DATA_FREE_PICTURE_BYTES (INT64_C(64) << 20)
+
 /* The columns of a prediction that runs in the server, with no scratch folder. */
 #define DATA_MAX_IN_MEMORY_BYTES (INT64_C(32) << 20)
 
@@ -22,5 +25,7 @@
 #define DATA_FREE_BYTES (INT64_C(256) << 20)
 #define DATA_MAX_UNPACKED_RATIO 200
 #define DATA_MAX_STORED_RATIO 2000
+/* The same for a table's columns, over the unpacked file. Only a table whose cells are nearly all absent passes it. */
+#define DATA_MAX_TABLE_RATIO 64
 #define DATA_MAX_UNPACKED_BYTES (INT64_C(64) << 30)
 #define DATA_MAX_STORED_BYTES (INT64_C(256) << 30)

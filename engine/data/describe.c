@@ -4,6 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/data/cells/date.h"
+#include "engine/data/json_scanner.h"
 
 static json_t *number_json(double value) {
     return fabs(value) <= 0x1p53 && value == trunc(value) ? json_integer((json_int_t)value) : json_from_double(value);
@@ -107,11 +108,14 @@ json_t *dataset_describe_limits(void) {
         {"category_levels", DATA_MAX_LEVELS},
         {"picture_pixels", DATA_MAX_PICTURE_PIXELS},
         {"resized_picture_side", DATA_MAX_PICTURE_SIDE},
+        {"json_file_depth", JSON_SCAN_MAX_DEPTH},
         {"archive_nesting", DATA_MAX_NESTING},
         {"decompressed_bytes", DATA_MAX_UNPACKED_BYTES},
         {"decompressed_ratio", DATA_MAX_UNPACKED_RATIO},
         {"stored_bytes", DATA_MAX_STORED_BYTES},
         {"stored_ratio", DATA_MAX_STORED_RATIO},
+        {"table_ratio", DATA_MAX_TABLE_RATIO},
+        {"progressive_jpeg_bytes_before_ratio", DATA_FREE_PICTURE_BYTES},
         {"bytes_before_ratios", DATA_FREE_BYTES},
     };
     json_t *limits = json_object();

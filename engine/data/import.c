@@ -53,6 +53,8 @@ bool import_finish(Import *import) {
     if (import->draft_count == 0) return import_refuse(import, "no_columns", "the rows have no columns");
     for (int i = 0; i < import->options.type_count && !import->schema; i++)
         if (!import->options.types[i].is_used) return refuse_unknown_column(import, import->options.types[i].name);
+    for (int i = 0; i < import->draft_count && !import->schema; i++)
+        import->drafts[i]->reading.encoding = import->detected_encoding;
     if (import->options.picture_height && !import->has_pictures)
         import_warn(import, "unused_option", "image_size= is ignored, as only PNG and JPEG pictures are resized");
     if (import->options.sheet && !import->has_workbook)

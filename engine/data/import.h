@@ -57,7 +57,8 @@ typedef struct {
     bool is_field_a_name; /* it comes from the file, as in an .npz, and not from the request */
 
     const char *format;
-    int64_t rows; /* -1 until a reader knows */
+    const char *detected_encoding; /* NULL for Unicode and Windows-1252, and if the user named one */
+    int64_t rows;                  /* -1 until a reader knows */
     Draft **drafts;
     int draft_count;
     NameIndex names;

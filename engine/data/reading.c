@@ -43,6 +43,7 @@ json_t *reading_to_json(const Reading *reading, const char *name) {
     json_object_set_new(entry, "shape", shape_to_json(reading->shape));
     set_text(entry, "element", reading->type == COLUMN_TENSOR ? element_name(reading->element) : NULL);
     set_text(entry, "missing_spellings", reading->missing);
+    set_text(entry, "encoding", reading->encoding);
     set_count(entry, "position", reading->position);
     set_count(entry, "width", reading->width);
     set_flag(entry, "from_zero", reading->counts_from_zero);
@@ -95,6 +96,7 @@ bool reading_from_json(const json_t *entry, Reading *reading) {
     *reading = reading_of_type(COLUMN_NUMBER);
     if (!type || !json_text_at(entry, "name") || !column_type_from_name(span_of(type), &reading->type)) return false;
     reading->missing = json_text_at(entry, "missing_spellings");
+    reading->encoding = json_text_at(entry, "encoding");
     reading->position = count_at(entry, "position", DATA_MAX_COLUMNS);
     reading->width = count_at(entry, "width", DATA_MAX_COLUMNS);
     reading->counts_from_zero = json_flag_at(entry, "from_zero");

@@ -11,8 +11,9 @@ typedef enum { ORDER_UNKNOWN = -1, ORDER_MONTH_FIRST, ORDER_DAY_FIRST } DateOrde
 
 typedef struct {
     ColumnType type;
-    const char *missing; /* the `missing` option, borrowed; NULL for the usual spellings */
-    int position, width; /* in a file with no header: its place, from 1, among so many columns */
+    const char *missing;  /* the `missing` option, borrowed; NULL for the usual spellings */
+    const char *encoding; /* borrowed; what the file was detected to be in, unless Unicode or Windows-1252 */
+    int position, width;  /* in a file with no header: its place, from 1, among so many columns */
 
     bool counts_from_zero; /* its LIBSVM file had an index 0 */
 

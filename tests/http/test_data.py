@@ -119,6 +119,13 @@ class Predictions(DataTest):
         response = self.server.request("POST", f"/v1/models/{model}/predict", b'{"rows": [{"a": 1}\n{"a": 2}]}')
         self.assert_problem(response, 400, "invalid_json")
 
+    def test_a_model_keeps_the_encoding_that_was_detected(self):
+        lines = "".join(f"{['東京の', '大阪は'][i % 2]},{i % 2 + i / 100}\n" for i in range(60))
+        model = self.train(f"city,y\n{lines}".encode("shift_jis"), "y", network(1))
+        expected = self.predictions(model, {"rows": [{"city": "東京の"}]})
+        self.assertEqual(self.predictions(model, "city\n東京の\n".encode("shift_jis")), expected)
+        self.assertNotEqual(self.predictions(model, {"rows": [{"city": "京都"}]}), expected)
+
     def test_a_file_with_no_header_may_leave_out_the_target(self):
         model = self.train("".join(f"{i % 2},{i / 7},{i % 5}.5\n" for i in range(40)).encode(), "column_1", network(1))
         expected = self.predictions(model, {"rows": [{"column_2": 0.5, "column_3": 2.5}]})

@@ -48,10 +48,25 @@ static void test_encodings(void **state) {
     data_check_bytes(SPAN("a,b\ne\u0301\0,1\n"), (DataCase){.table = TABLE});
     data_check_bytes(SPAN("\xFE\xFF\0a\0,\0b\0\n\0\xE9\0,\0001"), (DataCase){.table = TABLE});
     data_check_bytes(SPAN("a\0,\0b\0\n\0\xE9\0,\0001\0"), (DataCase){.table = TABLE});
+    data_check_bytes(SPAN("\xFF\xFE\0\0a\0\0\0\n\0\0\0\xE9\0\0\0"), (DataCase){.table = "['a'], ['é']"});
+    data_check_bytes(SPAN("\xFF\xFE\x71\x67\xAC\x4E\n\0\x71\x67"), (DataCase){.table = "['東京'], ['東']"});
     data_check_bytes(SPAN("a,b\n\xE9,1\n"), (DataCase){.table = TABLE, .warning = "line 2 is not UTF-8"});
     data_check_bytes(SPAN("a,b\n\x8E,1\n"), (DataCase){.options = "{'encoding': 'macintosh'}", .table = TABLE});
     data_check_bytes(SPAN("a,b\n\x81,1\n"), (DataCase){.error = "line 2 is not valid Windows-1252"});
     data_check_bytes(SPAN("a\n1\n"), (DataCase){.options = "{'encoding': 'morse'}", .error = "encoding=morse"});
+}
+
+static void test_a_detected_encoding_holds_for_predictions(void **state) {
+    (void)state;
+    static const char TOKYO[] = "city,n\n\x93\x8C\x8B\x9E\x82\xCC,1\n", TABLE[] = "['city', 'n'], ['東京の', 1]";
+    Buffer training = {.limit = SIZE_HUGE};
+    buffer_append_text(&training, TOKYO);
+    for (int i = 0; i < 50; i++)
+        buffer_append_text(&training, strchr(TOKYO, '\n') + 1);
+    data_check_bytes(buffer_span(&training), (DataCase){.warning = "read as Shift_JIS"});
+    data_check_bytes(span_of(TOKYO), (DataCase){.training = training.bytes, .table = TABLE, .warning = "Shift_JIS"});
+    data_check_bytes(buffer_span(&training), (DataCase){.training = "city,n\nx,1\n", .warning = "Windows-1252"});
+    buffer_free(&training);
 }
 
 static void test_rows_around_the_table(void **state) {
@@ -275,6 +290,7 @@ int main(void) {
         cmocka_unit_test(test_quotes),
         cmocka_unit_test(test_a_row_is_split_alike_with_and_without_a_window),
         cmocka_unit_test(test_encodings),
+        cmocka_unit_test(test_a_detected_encoding_holds_for_predictions),
         cmocka_unit_test(test_rows_around_the_table),
         cmocka_unit_test(test_headers),
         cmocka_unit_test(test_a_column_decides_how_its_numbers_and_dates_are_read),

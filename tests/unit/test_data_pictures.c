@@ -91,6 +91,40 @@ static void test_colour_modes_of_png(void **state) {
                         (DataCase){.table = "['image'], [[[[40], [20], [0]], [[50], [30], [10]]]]"});
 }
 
+/* One bit a pixel, interlaced and lying on its side. As it is stored, its left half is white. */
+static Buffer make_halved_png(int side) {
+    Buffer file = {.limit = SIZE_HUGE};
+    Exif exif = make_exif(6);
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    png_infop info = png_create_info_struct(png);
+    png_set_write_fn(png, &file, append_png, NULL);
+    png_set_IHDR(png, info, (png_uint_32)side, (png_uint_32)side, 1, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_ADAM7, 0, 0);
+    png_set_eXIf_1(png, info, sizeof exif.bytes - EXIF_PREFIX, exif.bytes + EXIF_PREFIX);
+    png_write_info(png, info);
+    png_byte row[1024] = {0};
+    memset(row, 0xFF, (size_t)side / 16);
+    for (int rows = png_set_interlace_handling(png) * side; rows > 0; rows--)
+        png_write_row(png, row);
+    png_write_end(png, NULL);
+    png_destroy_write_struct(&png, &info);
+    return file;
+}
+
+static void test_a_huge_png_is_resized_as_a_small_one_is(void **state) {
+    (void)state;
+    DataCase expected = {.options = "{'image_size': '4,1'}", .table = "['image'], [[[[255]], [[223]], [[32]], [[0]]]]"};
+    data_check_and_free(make_halved_png(256), expected);
+    data_check_and_free(make_halved_png(4112), expected);
+}
+
+static void test_a_small_progressive_jpeg_cannot_ask_for_much_memory(void **state) {
+    (void)state;
+    Buffer file = make_jpeg(JCS_RGB, 3, 1);
+    char *frame = memmem(file.bytes, file.length, "\xFF\xC2", 2);
+    frame[5] = frame[7] = 0x24; /* the high bytes of its height and width */
+    data_check_and_free(file, (DataCase){.error = "save it as a baseline JPEG"});
+}
+
 static void test_resizing(void **state) {
     (void)state;
     data_check_and_free(make_png(2, 2, PNG_FORMAT_GRAY, "\0\x64\x64\xC8"),
@@ -227,6 +261,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_colour_modes_of_png),
         cmocka_unit_test(test_resizing),
+        cmocka_unit_test(test_a_huge_png_is_resized_as_a_small_one_is),
+        cmocka_unit_test(test_a_small_progressive_jpeg_cannot_ask_for_much_memory),
         cmocka_unit_test(test_a_jpeg_is_turned_upright_in_any_colours),
         cmocka_unit_test(test_a_jpeg_that_shrinks_while_it_is_decoded_does_not_shift),
         cmocka_unit_test(test_a_picture_past_the_limit_is_refused_by_its_header),

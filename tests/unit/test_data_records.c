@@ -91,6 +91,37 @@ static void test_libsvm(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static Buffer repeat(const char *first, const char *repeated, int count) {
+    Buffer file = {.limit = SIZE_HUGE};
+    buffer_append_text(&file, first);
+    for (int i = 0; i < count; i++)
+        buffer_append_text(&file, repeated);
+    return file;
+}
+
+static void test_a_long_libsvm_file_that_is_nearly_all_zeros_is_sparse(void **state) {
+    (void)state;
+    Buffer file = repeat("", "1 5:1 999:2\n", 10000);
+    Dataset *dataset = data_must_read(buffer_span(&file), NULL, NULL);
+    assert_int_equal(dataset_column(dataset, "features")->sparse.starts[10000], 20000);
+    dataset_close(dataset);
+    buffer_free(&file);
+}
+
+static void test_absent_cells_cannot_make_a_small_file_large(void **state) {
+    (void)state;
+    Buffer tensor = repeat("{\"t\": [0", ",0", 200000), keys = {.limit = SIZE_HUGE};
+    buffer_append_text(&tensor, "]}");
+    data_check_and_free(repeat(tensor.bytes, "{}\n", 1000), (DataCase){.error = "nearly all cells are absent"});
+    buffer_free(&tensor);
+    for (int i = 0; i < 20000; i++)
+        buffer_format(&keys, "%s'k%d': 1", i ? ", " : "[{", i);
+    buffer_append_text(&keys, "}]");
+    json_auto_t *schema = data_schema(SPAN("n\n1\n"), NULL);
+    data_check_rows(schema, (DataCase){keys.bytes, .error = "more than 34 MB"});
+    buffer_free(&keys);
+}
+
 static void test_a_wide_model_finds_its_columns_in_any_order_and_spelling(void **state) {
     (void)state;
     Buffer training = {.limit = SIZE_HUGE};
@@ -317,6 +348,8 @@ int main(void) {
         cmocka_unit_test(test_the_limits_on_keys),
         cmocka_unit_test(test_a_key_that_first_comes_late),
         cmocka_unit_test(test_libsvm),
+        cmocka_unit_test(test_a_long_libsvm_file_that_is_nearly_all_zeros_is_sparse),
+        cmocka_unit_test(test_absent_cells_cannot_make_a_small_file_large),
         cmocka_unit_test(test_the_bodies_of_a_prediction),
         cmocka_unit_test(test_a_wide_model_finds_its_columns_in_any_order_and_spelling),
         cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),

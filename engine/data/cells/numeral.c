@@ -1,6 +1,7 @@
 #include "engine/data/cells/numeral.h"
 
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 #include <float.h>
 #include <math.h>
@@ -58,14 +59,6 @@ static bool scan_decimal(Span text, Decimal *decimal) {
     return at == end || scan_exponent(at, end, decimal);
 }
 
-static double convert_with_library(Span text) {
-    char copy[LONGEST_NUMERAL + 1];
-    for (int64_t i = 0; i < text.length; i++)
-        copy[i] = text.bytes[i] == ',' ? '.' : text.bytes[i];
-    copy[text.length] = '\0';
-    return fabs(strtod(copy, NULL));
-}
-
 /* Seventeen digits, as programs print them, fit a long double. Rounding twice is then right unless the first result
  * lies halfway between two doubles. */
 double numeral_scale_widely(uint64_t mantissa, int64_t power) {
@@ -82,19 +75,12 @@ double numeral_scale_widely(uint64_t mantissa, int64_t power) {
     return is_halfway ? NAN : nearest;
 }
 
-static bool mantissa_is_exact(const Decimal *decimal, Span text) {
-    int64_t digits = decimal->whole_digits + decimal->fraction_digits;
-    for (const char *at = decimal->first_digit; digits > EXACT_DIGITS && at < span_end(text); at++) {
-        if (*at != '0' && *at != decimal->mark) break;
-        digits -= *at == '0';
-    }
-    return digits <= EXACT_DIGITS;
-}
-
 static double decimal_value(const Decimal *decimal, Span text) {
-    int64_t power = decimal->exponent - decimal->fraction_digits;
-    double size = mantissa_is_exact(decimal, text) ? numeral_scale(decimal->mantissa, power) : NAN;
-    if (isnan(size)) size = convert_with_library(text);
+    bool is_exact = decimal->whole_digits + decimal->fraction_digits <= EXACT_DIGITS;
+    double size = is_exact ? numeral_scale(decimal->mantissa, decimal->exponent - decimal->fraction_digits) : NAN;
+    if (isnan(size))
+        size = text_to_double(decimal->first_digit, (size_t)(span_end(text) - decimal->first_digit),
+                              decimal->mark == ',' ? ',' : '.');
     return copysign(size, 0.5 - decimal->is_negative);
 }
 

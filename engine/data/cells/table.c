@@ -20,6 +20,7 @@ struct Table {
     TableColumn **columns;
     int column_count;
     int64_t rows, row_limit, place;
+    int64_t row_bytes; /* at most, in the columns that no model asks for */
     int cells_in_row;
     TableRead *read;
     void *reader;
@@ -45,6 +46,22 @@ static void write_as_in_training(TableColumn *column) {
     column->is_written = true;
 }
 
+static void count_row_bytes(Table *table, const TableColumn *column) {
+    if (!column->writer.expectation.is_trained)
+        table->row_bytes += shape_count(column->writer.draft->reading.shape) * (int64_t)sizeof(double);
+}
+
+/* An absent cell takes no room in a file, and as much as any other in its column. */
+static bool check_density(const Table *table) {
+    Import *import = table->import;
+    int64_t limit = DATA_FREE_BYTES + DATA_MAX_TABLE_RATIO * (import->source_bytes + import->unpacked);
+    return size_multiply(table->rows, table->row_bytes) <= limit ||
+           import_refuse_size(import, "dataset_too_large",
+                              "nearly all cells are absent, so the columns would take more than %.0f MB, which is the "
+                              "limit for a file of this size; leave out the rare columns, or send the rows as LIBSVM",
+                              (double)limit / 1e6);
+}
+
 int table_add_column(Table *table, Span name) {
     Import *import = table->import;
     Draft *draft = import_add_column(import, name);
@@ -53,8 +70,11 @@ int table_add_column(Table *table, Span name) {
     writer_init(&column->writer, import, draft, table->unit);
     column->rows = table->rows;
     if (column->writer.expectation.is_trained && table->rows == 0) write_as_in_training(column);
+    count_row_bytes(table, column);
+    /* Many thousands of unused keys take memory even with no rows, so that counts against the store's limit. */
+    if (column->writer.expectation.is_unwanted) import->store.held += sizeof *column + sizeof *draft;
     *ARENA_PUSH(&import->arena, table->columns, table->column_count) = column;
-    return table->column_count - 1;
+    return spool_store_has_room(&import->store, 0) ? table->column_count - 1 : -1;
 }
 
 void table_set_position(Table *table, int column, int position, int width) {
@@ -173,7 +193,7 @@ void table_put_json(Table *table, int index, const JsonToken *token) {
 bool table_end_row(Table *table) {
     for (int i = 0; table->cells_in_row < table->column_count; i++)
         table_put_text(table, i, SPAN(""));
-    return ++table->rows < table->row_limit && !error_is_set(table->import->error);
+    return ++table->rows < table->row_limit && check_density(table) && !error_is_set(table->import->error);
 }
 
 /* Short numbers, ISO dates and labels that were seen before are nearly all cells of a large file. These three give them
@@ -237,7 +257,7 @@ static bool fill_batch(void *context, Batch *batch) {
     Table *table = context;
     while (!batch_is_full(batch))
         if (!table->read(table, table->reader, batch) || ++table->rows == table->row_limit) return false;
-    return spool_store_has_room(&table->import->store, 0);
+    return check_density(table) && spool_store_has_room(&table->import->store, 0);
 }
 
 /* Only spools can fail in the work on a batch. They report to an Error of their own, which the reader leaves alone. */
@@ -253,11 +273,12 @@ void table_scan_batches(Table *table, TableRead *read, void *reader) {
 }
 
 static bool scan_rows(Table *table, TableScan *scan, void *reader, int64_t row_limit) {
-    table->rows = 0;
+    table->rows = table->row_bytes = 0;
     table->row_limit = row_limit;
     for (int i = 0; i < table->column_count; i++) {
         TableColumn *column = table->columns[i];
         column->rows = 0;
+        count_row_bytes(table, column);
         if (!column->is_settled) column->survey = (Survey){.is_continental = table->is_continental};
     }
     if (!error_is_set(table->import->error)) scan(table, reader);

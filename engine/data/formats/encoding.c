@@ -1,10 +1,13 @@
 #include "engine/data/formats/encoding.h"
 
+#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
 #include <errno.h>
 #include <iconv.h>
+
+#include <unicode/ucsdet.h>
 
 enum { STEP_BYTES = 64 << 10, SNIFFED_BYTES = 4096, ASCII_RUN = 64 };
 
@@ -46,12 +49,8 @@ static const char *find_invalid_utf8(Blob *blob) {
     return NULL;
 }
 
-/* From a byte order mark, or from the zeros that ASCII characters have in UTF-16. */
-static const char *find_wide_encoding(Span bytes) {
-    if (span_starts_with(bytes, SPAN("\xFF\xFE\0\0"))) return "UTF-32LE";
-    if (span_starts_with(bytes, SPAN("\0\0\xFE\xFF"))) return "UTF-32BE";
-    if (span_starts_with(bytes, SPAN("\xFF\xFE"))) return "UTF-16LE";
-    if (span_starts_with(bytes, SPAN("\xFE\xFF"))) return "UTF-16BE";
+/* ASCII in UTF-16 is valid UTF-8 too, with a NUL in every other byte. ICU looks for that in 15 characters only. */
+static const char *find_unmarked_utf16(Span bytes) {
     int64_t zeros[2] = {0, 0}, length = size_min(bytes.length, SNIFFED_BYTES);
     for (int64_t i = 0; i < length; i++)
         zeros[i % 2] += bytes.bytes[i] == 0;
@@ -67,80 +66,90 @@ static bool looks_binary(Span text) {
     return controls > 2 && 20 * controls > length;
 }
 
-static void convert_all(Import *import, iconv_t converter, const char *encoding, Blob *blob, BlobWriter *writer) {
-    char step[STEP_BYTES], *input = (char *)blob->span.bytes;
-    int64_t line = 1;
-    for (size_t left = (size_t)blob->span.length; left > 0;) {
-        char *output = step;
-        size_t room = sizeof step;
-        bool is_stuck = iconv(converter, &input, &left, &output, &room) == (size_t)-1 && errno != E2BIG;
-        line += line_number_at(span_between(step, output), output) - 1;
-        if (is_stuck)
-            import_refuse(import, "wrong_encoding",
-                          "line %" PRId64 " is not valid %s; name the file's encoding with encoding=", line, encoding);
-        if (!blob_writer_append(writer, step, output - step)) return;
-        blob_release(blob, input);
-    }
+/* NULL unless ICU is sure. A table has too few words for less: taking its every guess would misread one Western file
+ * in fifteen. The name is static. */
+static const char *detect(Span sample) {
+    enum { SURE = 80 };
+    UErrorCode status = U_ZERO_ERROR; /* ICU's calls do nothing once it is set */
+    UCharsetDetector *detector = ucsdet_open(&status);
+    ucsdet_setText(detector, sample.bytes, (int32_t)sample.length, &status);
+    const UCharsetMatch *match = ucsdet_detect(detector, &status);
+    const char *name = match && ucsdet_getConfidence(match, &status) >= SURE ? ucsdet_getName(match, &status) : NULL;
+    ucsdet_close(detector);
+    return name;
 }
 
-/* Python's spellings, which iconv does not know. */
-static const char *iconv_name(const char *encoding) {
-    if (strcasecmp(encoding, "utf-8-sig") == 0) return "UTF-8";
-    return strcasecmp(encoding, "latin-1") == 0 ? "ISO-8859-1" : encoding;
+/* For a file that is not UTF-8 from `invalid` on. The few rows of a prediction are read as training's were. */
+static const char *guess_encoding(Import *import, Blob *blob, const char *invalid) {
+    if (span_starts_with(blob->span, SPAN("\uFEFF"))) return "UTF-8";
+    int64_t start = size_max(invalid - blob->span.bytes - SNIFFED_BYTES, 0);
+    const char *name = detect(span_first(span_after(blob->span, start), STEP_BYTES));
+    if (name && (text_starts_with(name, "UTF-16") || text_starts_with(name, "UTF-32"))) return name;
+    if (import->schema) name = json_text_at(json_array_get(import->schema, 0), "encoding");
+    if (text_equals(name, "UTF-8") || text_equals(name, "ISO-8859-1")) name = NULL;
+    import->detected_encoding = name;
+    if (!name) name = "Windows-1252";
+    import_warn(import, "guessed_encoding",
+                "line %" PRId64 " is not UTF-8, so the file is read as %s; if its letters look wrong, pass encoding=",
+                blob_line_number(blob, invalid), name);
+    return name;
 }
 
 /* NULL if the encoding is not known. After a slash, iconv would take options. */
 static iconv_t open_converter(const char *encoding) {
-    iconv_t converter = !*encoding || strchr(encoding, '/') ? NULL : iconv_open("UTF-8", iconv_name(encoding));
+    if (strcasecmp(encoding, "utf-8-sig") == 0) encoding = "UTF-8"; /* these two are Python's spellings */
+    if (strcasecmp(encoding, "latin-1") == 0) encoding = "ISO-8859-1";
+    iconv_t converter = !*encoding || strchr(encoding, '/') ? NULL : iconv_open("UTF-8", encoding);
     return (intptr_t)converter == -1 ? NULL : converter;
 }
 
-bool encoding_decode_name(Span name, const char *encoding, Buffer *decoded) {
-    iconv_t converter = open_converter(encoding);
-    if (!converter) return false;
-    buffer_clear(decoded);
-    char step[256], *input = (char *)name.bytes;
-    bool is_stuck = false;
-    for (size_t left = (size_t)name.length; left > 0 && !is_stuck;) {
+/* Closes the converter, and ends the writer. False if `decoded` stops short, at bytes that are not in the encoding. */
+static bool convert(iconv_t converter, Blob *blob, BlobWriter writer, Blob *decoded) {
+    char step[STEP_BYTES], *input = (char *)blob->span.bytes;
+    bool is_valid = true;
+    for (size_t left = (size_t)blob->span.length; left > 0 && is_valid; blob_release(blob, input)) {
         char *output = step;
-        is_stuck = iconv(converter, &input, &left, &output, &(size_t){sizeof step}) == (size_t)-1 && errno != E2BIG;
-        buffer_append(decoded, step, (size_t)(output - step));
+        is_valid = iconv(converter, &input, &left, &output, &(size_t){sizeof step}) != (size_t)-1 || errno == E2BIG;
+        if (!blob_writer_append(&writer, step, output - step)) break;
     }
     iconv_close(converter);
-    return !is_stuck;
+    return blob_writer_finish(&writer, decoded) && is_valid;
 }
 
-static bool convert(Import *import, const char *encoding, Blob *blob, Blob *decoded) {
+bool encoding_decode_name(Span name, const char *encoding, Blob *decoded) {
+    blob_close(decoded);
+    iconv_t converter = open_converter(encoding);
+    return converter && convert(converter, &(Blob){name}, blob_writer_begin(NULL, &(Error){0}), decoded);
+}
+
+static bool decode_file(Import *import, const char *encoding, Blob *blob, Blob *decoded) {
     iconv_t converter = open_converter(encoding);
     if (!converter)
         return import_refuse(import, "invalid_option", "encoding=%s is not known; try utf-8, utf-16 or windows-1252",
                              span_excerpt(span_of(encoding)).text);
-    BlobWriter writer = blob_writer_begin(import->store.folder, import->error);
-    convert_all(import, converter, encoding, blob, &writer);
-    iconv_close(converter);
-    return blob_writer_finish(&writer, decoded);
+    return convert(converter, blob, blob_writer_begin(import->store.folder, import->error), decoded) ||
+           import_refuse(import, "wrong_encoding",
+                         "line %" PRId64 " is not valid %s; name the file's encoding with encoding=",
+                         blob_line_number(decoded, span_end(decoded->span)), encoding);
 }
 
-static bool refuse_binary(Import *import) {
-    return import_refuse(import, "unsupported_format",
-                         "the file is binary, in a format that is not read; send CSV, JSON, .xlsx, .npy, .npz, IDX, "
-                         "LIBSVM or an archive of pictures");
+/* NULL for UTF-8, and after an error. */
+static const char *find_encoding(Import *import, Blob *blob) {
+    const char *encoding = find_unmarked_utf16(blob->span), *invalid = encoding ? NULL : find_invalid_utf8(blob);
+    if (invalid) encoding = guess_encoding(import, blob, invalid);
+    bool is_known_text =
+        import->options.format || import->options.delimiter || (encoding && text_starts_with(encoding, "UTF-"));
+    if (is_known_text || !looks_binary(blob->span)) return encoding;
+    import_refuse(import, "unsupported_format",
+                  "the file is binary, in a format that is not read; send CSV, JSON, .xlsx, .npy, .npz, IDX, LIBSVM or "
+                  "an archive of pictures");
+    return NULL;
 }
 
 Blob *encoding_to_utf8(Import *import, Blob *blob, Blob *decoded, Span *text) {
-    const char *encoding = import->options.encoding, *invalid;
-    bool is_forced = import->options.format || import->options.delimiter;
-    if (!encoding || !*encoding) encoding = find_wide_encoding(blob->span);
-    if (!encoding && !is_forced && looks_binary(blob->span)) refuse_binary(import);
-    if (!encoding && !error_is_set(import->error) && (invalid = find_invalid_utf8(blob))) {
-        encoding = span_starts_with(blob->span, SPAN("\uFEFF")) ? "UTF-8" : "Windows-1252";
-        import_warn(import, "guessed_encoding",
-                    "line %" PRId64
-                    " is not UTF-8, so the file is read as Windows-1252; if its letters look wrong, pass "
-                    "encoding=",
-                    blob_line_number(blob, invalid));
-    }
-    if (error_is_set(import->error) || (encoding && !convert(import, encoding, blob, decoded))) return NULL;
+    const char *encoding = import->options.encoding;
+    if (!encoding || !*encoding) encoding = find_encoding(import, blob);
+    if (error_is_set(import->error) || (encoding && !decode_file(import, encoding, blob, decoded))) return NULL;
     Blob *holder = encoding ? decoded : blob;
     *text = holder->span;
     span_take_prefix(text, SPAN("\uFEFF"));

@@ -9,7 +9,7 @@
 Blob *encoding_to_utf8(Import *import, Blob *blob, Blob *decoded, Span *text);
 
 /* Replaces the contents of `decoded`. False if iconv does not know the encoding, or the name is not valid in it. */
-bool encoding_decode_name(Span name, const char *encoding, Buffer *decoded);
+bool encoding_decode_name(Span name, const char *encoding, Blob *decoded);
 
 /* The number, from 1, of the line that `place` is in, with any kind of line end. */
 int64_t line_number_at(Span text, const char *place);

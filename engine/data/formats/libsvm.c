@@ -9,7 +9,7 @@
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/splitter.h"
 
-enum { MOST_DENSE_FEATURES = 1000, SNIFFED_LINES = 20 };
+enum { MOST_DENSE_FEATURES = 1000, FREE_DENSE_BYTES = 32 << 20, SNIFFED_LINES = 20 };
 
 typedef struct {
     int64_t index;
@@ -128,6 +128,16 @@ static bool measure(Reader *reader) {
     return !error_is_set(reader->import->error);
 }
 
+static int64_t dense_bytes(const Reader *reader) {
+    return size_multiply(reader->rows, reader->width * (int64_t)sizeof(double));
+}
+
+/* A column for each feature is easier to read and to configure, but it stores every zero. */
+static bool is_better_sparse(const Reader *reader) {
+    return reader->width > MOST_DENSE_FEATURES ||
+           dense_bytes(reader) > FREE_DENSE_BYTES + DATA_MAX_TABLE_RATIO * reader->text.length;
+}
+
 /* A few rows show neither the last index nor whether the first is 0, so training's hold. Returns whether the
  * features are one sparse column. */
 static bool choose_width(Reader *reader) {
@@ -150,7 +160,7 @@ static bool choose_width(Reader *reader) {
     if (trained_width == 0) counts_from_zero = has_zero;
     reader->first_index = !counts_from_zero;
     reader->width = reader->last_index - reader->first_index + 1;
-    if (trained_width == 0) return reader->width > MOST_DENSE_FEATURES;
+    if (trained_width == 0) return is_better_sparse(reader);
     if (has_zero && !counts_from_zero)
         import_warn(reader->import, "unknown_features", "index 0 is ignored, as the indices of training started at 1");
     if (reader->width > trained_width)
@@ -242,6 +252,5 @@ bool libsvm_read(Import *import, Blob *blob, Span text) {
     if (reader.first_index == 0 && !import->schema)
         import_warn(import, "zero_based", "the LIBSVM indices start at 0, so index 0 is the first feature");
     if (is_sparse) return read_table(&reader, 0) && read_sparse(&reader);
-    return spool_store_has_room(&import->store, size_multiply(reader.rows, reader.width * (int64_t)sizeof(double))) &&
-           read_table(&reader, (int)reader.width);
+    return spool_store_has_room(&import->store, dense_bytes(&reader)) && read_table(&reader, (int)reader.width);
 }

@@ -48,11 +48,8 @@ static bool refuse(const Members *members) {
 bool members_open(Members *members, Import *import, Blob *blob) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_utf8_locale);
-    *members = (Members){.import = import,
-                         .blob = blob,
-                         .archive = archive_read_new(),
-                         .decoded = {.limit = SIZE_HUGE},
-                         .normalised = {.limit = SIZE_HUGE}};
+    *members =
+        (Members){.import = import, .blob = blob, .archive = archive_read_new(), .normalised = {.limit = SIZE_HUGE}};
     if (!members->archive)
         return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "libarchive could not start");
     /* Only a zip's directory, at its end, tells that the archive is whole. */
@@ -116,7 +113,7 @@ static void set_name(Members *members, Span name) {
     members->is_name_guessed = !is_utf8 && !(encoding && encoding_decode_name(name, encoding, &members->decoded));
     if (members->is_name_guessed && !encoding_decode_name(name, "CP437", &members->decoded))
         error_set(members->import->error, ERROR_INTERNAL, "no_converter", "this system's iconv lacks code page 437");
-    if (!is_utf8) name = span_of(buffer_text(&members->decoded));
+    if (!is_utf8) name = members->decoded.span;
     span_take_prefix(&name, SPAN("./"));
     members->name = unicode_normalise(name, &members->normalised).bytes;
 }
@@ -152,6 +149,6 @@ bool members_extract(Members *members, Blob *content) {
 void members_close(Members *members) {
     archive_read_free(members->archive);
     members->archive = NULL;
-    buffer_free(&members->decoded);
+    blob_close(&members->decoded);
     buffer_free(&members->normalised);
 }

@@ -11,7 +11,8 @@ typedef struct {
     int64_t position;
     const char *name;     /* of the current member, until the next one: in NFC, and with no "./" before it */
     bool is_name_guessed; /* it was neither UTF-8 nor in the given encoding */
-    Buffer decoded, normalised;
+    Blob decoded;
+    Buffer normalised;
 } Members;
 
 /* Close it also after a failure. */

@@ -4,7 +4,9 @@
 #include "engine/data/formats/members.h"
 #include "engine/data/formats/picture_codecs.h"
 
-enum { ORIENTATION_TAG = 0x112, TAG_BYTES = 12, FIRST_SIDEWAYS_ORIENTATION = 5, LAST_ORIENTATION = 8 };
+#include <libexif/exif-data.h>
+
+enum { FIRST_SIDEWAYS_ORIENTATION = 5, LAST_ORIENTATION = 8 };
 
 static bool is_png(Span bytes) {
     return span_starts_with(bytes, SPAN("\x89PNG"));
@@ -32,27 +34,23 @@ bool picture_set_size(StoredPicture *picture, int height, int width, int channel
                      DATA_MAX_PICTURE_PIXELS);
 }
 
-/* 0 past the end. */
-static int64_t tiff_number(Span tiff, int64_t offset, int size) {
-    int64_t number = 0;
-    for (int i = 0; i < size && offset + size <= tiff.length; i++)
-        number = number << 8 | (unsigned char)tiff.bytes[offset + (tiff.bytes[0] == 'M' ? i : size - 1 - i)];
-    return number;
-}
-
 void picture_set_orientation(StoredPicture *picture, Span exif) {
-    int64_t directory = tiff_number(exif, 4, 4), count = tiff_number(exif, directory, 2);
-    for (int64_t tag = directory + 2; count-- > 0 && tag < exif.length; tag += TAG_BYTES) {
-        int64_t value = tiff_number(exif, tag + 8, 2);
-        if (tiff_number(exif, tag, 2) == ORIENTATION_TAG && value >= 1 && value <= LAST_ORIENTATION)
-            picture->orientation = (int)value;
-    }
+    static const char HEADER[] = "Exif\0"; /* libexif wants what a JPEG has before the TIFF header */
+    Buffer block = {.limit = SIZE_HUGE};
+    buffer_append(&block, HEADER, sizeof HEADER);
+    buffer_append(&block, exif.bytes, (size_t)exif.length);
+    ExifData *data = exif_data_new_from_data((const unsigned char *)block.bytes, (unsigned)block.length);
+    const ExifEntry *entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    int orientation = entry && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(data)) : 0;
+    if (orientation >= 1 && orientation <= LAST_ORIENTATION) picture->orientation = orientation;
+    exif_data_unref(data);
+    buffer_free(&block);
 }
 
-static bool read_stored(Span bytes, int smallest_side, StoredPicture *picture, Error *error) {
-    *picture = (StoredPicture){.orientation = 1, .shrinkage = 1};
-    if (is_png(bytes)) return picture_read_png(bytes, smallest_side, picture, error);
-    if (picture_matches(bytes)) return picture_read_jpeg(bytes, smallest_side, picture, error);
+static bool read_stored(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
+    *picture = (StoredPicture){.orientation = 1, .divisor = 1};
+    if (is_png(bytes)) return picture_read_png(bytes, wanted, picture, error);
+    if (picture_matches(bytes)) return picture_read_jpeg(bytes, wanted, picture, error);
     error_set(error, ERROR_INVALID, "broken_picture", "the picture is neither PNG nor JPEG");
     return false;
 }
@@ -63,7 +61,7 @@ static bool is_sideways(const StoredPicture *picture) {
 
 bool picture_measure(Span bytes, Picture *picture, Error *error) {
     StoredPicture stored;
-    if (!read_stored(bytes, 0, &stored, error)) return false;
+    if (!read_stored(bytes, NULL, &stored, error)) return false;
     *picture = is_sideways(&stored) ? (Picture){stored.width, stored.height, stored.channels}
                                     : (Picture){stored.height, stored.width, stored.channels};
     return true;
@@ -83,8 +81,8 @@ typedef struct {
     int channels;
 } View;
 
-static Axis axis_of(int side, int shrinkage, int64_t step) {
-    return (Axis){(int)size_divide_up(side, shrinkage), step, 0, (double)side / shrinkage};
+static Axis axis_of(int side, int divisor, int64_t step) {
+    return (Axis){(int)size_divide_up(side, divisor), step, 0, (double)side / divisor};
 }
 
 static void mirror(View *view, Axis *axis) {
@@ -94,8 +92,8 @@ static void mirror(View *view, Axis *axis) {
 }
 
 static View view_upright(const StoredPicture *picture) {
-    Axis across = axis_of(picture->width, picture->shrinkage, picture->channels);
-    Axis down = axis_of(picture->height, picture->shrinkage, across.count * across.step);
+    Axis across = axis_of(picture->width, picture->divisor, picture->channels);
+    Axis down = axis_of(picture->height, picture->divisor, across.count * across.step);
     View view = is_sideways(picture) ? (View){picture->pixels, across, down, picture->channels}
                                      : (View){picture->pixels, down, across, picture->channels};
     int mirrors = (picture->orientation - 1) % 4; /* none, left to right, both, top to bottom */
@@ -105,7 +103,8 @@ static View view_upright(const StoredPicture *picture) {
 }
 
 /* A triangle over the source pixels behind one new pixel: bilinear when enlarging, and wider when shrinking, so that
- * every source pixel counts. */
+ * every source pixel counts. At the edges it is cut off and scaled to a sum of 1, as Pillow's is. Stored models have
+ * learnt from these very pixels, so a library that repeats the edge pixels instead would change their answers. */
 typedef struct {
     int first, end;
     float centre, slope;
@@ -168,13 +167,57 @@ static bool resize(const View *view, const Picture *resized, Error *error) {
     return true;
 }
 
+bool row_resizer_begin(RowResizer *resizer, StoredPicture *picture, const Picture *wanted, Error *error) {
+    *resizer = is_sideways(picture) ? (RowResizer){picture, wanted->width, wanted->height}
+                                    : (RowResizer){picture, wanted->height, wanted->width};
+    int64_t count = (int64_t)resizer->height * resizer->width * picture->channels;
+    resizer->row = arena_try_alloc(&picture->arena, (int64_t)picture->width * picture->channels, sizeof(float), error);
+    resizer->sums = arena_try_alloc(&picture->arena, count, sizeof(float), error);
+    picture->pixels = arena_try_alloc(&picture->arena, count, 1, error);
+    return resizer->row && resizer->sums && picture->pixels;
+}
+
+void row_resizer_add(const RowResizer *resizer, int y) {
+    const StoredPicture *picture = resizer->picture;
+    Axis down = axis_of(picture->height, 1, 0), across = axis_of(picture->width, 1, 0);
+    int nearest = (int)((int64_t)y * resizer->height / picture->height),
+        reach = 2 * resizer->height / picture->height + 2;
+    for (int new_y = (int)size_max(nearest - reach, 0); new_y <= nearest + reach && new_y < resizer->height; new_y++) {
+        Filter filter = filter_for(new_y, &down, resizer->height);
+        float *sum = resizer->sums + (int64_t)new_y * resizer->width * picture->channels;
+        for (int x = 0; x < resizer->width && y >= filter.first && y < filter.end; x++) {
+            Filter columns = filter_for(x, &across, resizer->width);
+            float colour[3] = {0};
+            blend_pixel(resizer->row, picture->channels, &columns, 1, colour);
+            for (int channel = 0; channel < picture->channels; channel++)
+                *sum++ += filter_weight(&filter, y) * colour[channel];
+        }
+    }
+}
+
+void row_resizer_finish(const RowResizer *resizer) {
+    StoredPicture *picture = resizer->picture;
+    Axis down = axis_of(picture->height, 1, 0);
+    int64_t row_length = (int64_t)resizer->width * picture->channels;
+    for (int new_y = 0; new_y < resizer->height; new_y++) {
+        Filter filter = filter_for(new_y, &down, resizer->height);
+        float total = 0;
+        for (int y = filter.first; y < filter.end; y++)
+            total += filter_weight(&filter, y);
+        for (int64_t i = new_y * row_length; i < (new_y + 1) * row_length; i++)
+            picture->pixels[i] = (uint8_t)lrintf(fminf(resizer->sums[i] / total, UINT8_MAX));
+    }
+    picture->height = resizer->height;
+    picture->width = resizer->width;
+}
+
 bool picture_decode(Span bytes, const Picture *resized, Error *error) {
     StoredPicture stored;
-    bool is_decoded = read_stored(bytes, (int)size_max(resized->height, resized->width), &stored, error);
+    bool is_decoded = read_stored(bytes, resized, &stored, error);
     if (is_decoded) {
         View view = view_upright(&stored);
         is_decoded = resize(&view, resized, error);
     }
-    free(stored.pixels);
+    arena_free(&stored.arena);
     return is_decoded;
 }

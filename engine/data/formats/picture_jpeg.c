@@ -8,7 +8,7 @@
 
 #include <jerror.h>
 
-enum { MOST_SCANS = 100, EXIF_MARKER = JPEG_APP0 + 1, MOST_SHRINKAGE = 8 };
+enum { MOST_SCANS = 100, EXIF_MARKER = JPEG_APP0 + 1, LARGEST_DIVISOR = 8 };
 
 typedef struct {
     struct jpeg_decompress_struct jpeg;
@@ -24,9 +24,15 @@ static _Noreturn void give_up(Decoder *decoder, const char *cause) {
 }
 
 static void on_error(j_common_ptr jpeg) {
+    Decoder *decoder = jpeg->client_data;
+    if (jpeg->err->msg_code == JERR_NO_BACKING_STORE)
+        error_set(decoder->error, ERROR_TOO_LARGE, "picture_too_large",
+                  "the progressive JPEG picture needs more than %.0f MB to decode, which is the limit for its size; "
+                  "make it smaller, or save it as a baseline JPEG",
+                  (double)jpeg->mem->max_memory_to_use / 1e6);
     char cause[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, cause);
-    give_up(jpeg->client_data, cause);
+    give_up(decoder, cause);
 }
 
 /* libjpeg only warns of a file that is cut short, and paints the rest grey. */
@@ -59,17 +65,18 @@ static void inks_to_colours(uint8_t *pixels, int64_t count) {
     }
 }
 
-static bool read_pixels(Decoder *decoder, int smallest_side, StoredPicture *picture) {
+static bool read_pixels(Decoder *decoder, const Picture *wanted, StoredPicture *picture) {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     /* Shrinking while decoding is several times faster; twice the size that is wanted leaves the filter enough. */
-    while (picture->shrinkage < MOST_SHRINKAGE &&
-           size_min(picture->height, picture->width) >= 4 * smallest_side * picture->shrinkage)
-        picture->shrinkage *= 2;
+    int64_t side = size_max(wanted->height, wanted->width);
+    while (picture->divisor < LARGEST_DIVISOR &&
+           size_min(picture->height, picture->width) >= 4 * side * picture->divisor)
+        picture->divisor *= 2;
     jpeg->scale_num = 1;
-    jpeg->scale_denom = (unsigned)picture->shrinkage;
+    jpeg->scale_denom = (unsigned)picture->divisor;
     jpeg_start_decompress(jpeg);
     size_t row_bytes = (size_t)jpeg->output_width * (size_t)jpeg->output_components;
-    picture->pixels = memory_try_alloc(jpeg->output_height, row_bytes, decoder->error);
+    picture->pixels = arena_try_alloc(&picture->arena, jpeg->output_height, row_bytes, decoder->error);
     if (!picture->pixels) return false;
     while (jpeg->output_scanline < jpeg->output_height)
         jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->pixels + jpeg->output_scanline * row_bytes}, 1);
@@ -78,10 +85,11 @@ static bool read_pixels(Decoder *decoder, int smallest_side, StoredPicture *pict
     return true;
 }
 
-static bool decode(Decoder *decoder, Span bytes, int smallest_side, StoredPicture *picture) {
+static bool decode(Decoder *decoder, Span bytes, const Picture *wanted, StoredPicture *picture) {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     if (setjmp(decoder->escape)) return false;
     jpeg_create_decompress(jpeg);
+    jpeg->mem->max_memory_to_use = DATA_FREE_PICTURE_BYTES + DATA_MAX_UNPACKED_RATIO * bytes.length;
     jpeg->progress = &decoder->progress;
     jpeg_mem_src(jpeg, (const unsigned char *)bytes.bytes, (unsigned long)bytes.length);
     jpeg_save_markers(jpeg, EXIF_MARKER, 0xFFFF);
@@ -91,16 +99,16 @@ static bool decode(Decoder *decoder, Span bytes, int smallest_side, StoredPictur
     int channels = jpeg->num_components == 1 ? 1 : 3;
     if (!picture_set_size(picture, (int)jpeg->image_height, (int)jpeg->image_width, channels, decoder->error))
         return false;
-    return smallest_side == 0 || read_pixels(decoder, smallest_side, picture);
+    return !wanted || read_pixels(decoder, wanted, picture);
 }
 
-bool picture_read_jpeg(Span bytes, int smallest_side, StoredPicture *picture, Error *error) {
+bool picture_read_jpeg(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
     Decoder decoder = {.progress = {.progress_monitor = on_progress}, .error = error};
     decoder.jpeg.err = jpeg_std_error(&decoder.errors);
     decoder.jpeg.client_data = &decoder;
     decoder.errors.error_exit = on_error;
     decoder.errors.emit_message = on_message;
-    bool is_read = decode(&decoder, bytes, smallest_side, picture);
+    bool is_read = decode(&decoder, bytes, wanted, picture);
     jpeg_destroy_decompress(&decoder.jpeg);
     return is_read;
 }

@@ -5,6 +5,9 @@
 
 #include <png.h>
 
+/* A file of 12 kB can hold 400 MB of pixels, so a picture with more than this is never in memory whole. */
+enum { MOST_WHOLE_PIXELS = 16 << 20 };
+
 static void on_error(png_structp png, png_const_charp cause) {
     error_set(png_get_error_ptr(png), ERROR_INVALID, "broken_picture", "the PNG picture is damaged: %s", cause);
     png_longjmp(png, 1);
@@ -21,14 +24,19 @@ static void on_read(png_structp png, png_bytep bytes, size_t length) {
     *rest = span_after(*rest, (int64_t)length);
 }
 
-/* In place. libpng would blend in linear light, which is not what browsers and Pillow show. */
+/* libpng would blend in linear light, which is not what browsers and Pillow show. */
+static uint8_t blend_with_white(int level, int alpha) {
+    return (uint8_t)((level * alpha + UINT8_MAX * (UINT8_MAX - alpha) + UINT8_MAX / 2) / UINT8_MAX);
+}
+
+/* In place. */
 static void put_on_white(const StoredPicture *picture) {
     const uint8_t *from = picture->pixels;
     uint8_t *to = picture->pixels;
     for (int64_t i = 0; i < (int64_t)picture->height * picture->width; i++, from++) {
         int alpha = from[picture->channels];
         for (int channel = 0; channel < picture->channels; channel++)
-            *to++ = (uint8_t)((*from++ * alpha + UINT8_MAX * (UINT8_MAX - alpha) + UINT8_MAX / 2) / UINT8_MAX);
+            *to++ = blend_with_white(*from++, alpha);
     }
 }
 
@@ -44,13 +52,10 @@ static bool read_header(png_structp png, png_infop info, StoredPicture *picture,
                             png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR ? 3 : 1, error);
 }
 
-static bool read_pixels(png_structp png, png_infop info, StoredPicture *picture, Error *error) {
-    png_set_expand(png);
-    png_set_scale_16(png);
-    int passes = png_set_interlace_handling(png);
+static bool read_whole(png_structp png, png_infop info, int passes, StoredPicture *picture, Error *error) {
     png_read_update_info(png, info);
     size_t row_bytes = png_get_rowbytes(png, info);
-    picture->pixels = memory_try_alloc(picture->height, row_bytes, error);
+    picture->pixels = arena_try_alloc(&picture->arena, picture->height, row_bytes, error);
     if (!picture->pixels) return false;
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < picture->height; y++)
@@ -59,16 +64,55 @@ static bool read_pixels(png_structp png, png_infop info, StoredPicture *picture,
     return true;
 }
 
-static bool decode(png_structp png, png_infop info, int smallest_side, StoredPicture *picture, Error *error) {
-    if (setjmp(png_jmpbuf(png))) return false;
-    return read_header(png, info, picture, error) && (smallest_side == 0 || read_pixels(png, info, picture, error));
+/* The row has alpha. A pass of an interlaced picture gives only some of its pixels, and the others count as 0. */
+static void take_row(const RowResizer *resizer, const uint8_t *pixel, int pass, bool is_interlaced) {
+    int channels = resizer->picture->channels;
+    float *level = resizer->row;
+    for (int x = 0; x < resizer->picture->width; x++, pixel += channels + 1) {
+        bool is_given = !is_interlaced || PNG_COL_IN_INTERLACE_PASS(x, pass);
+        for (int channel = 0; channel < channels; channel++)
+            *level++ = is_given ? blend_with_white(pixel[channel], pixel[channels]) : 0;
+    }
 }
 
-bool picture_read_png(Span bytes, int smallest_side, StoredPicture *picture, Error *error) {
+static bool read_resizing(png_structp png, png_infop info, int passes, const Picture *wanted, StoredPicture *picture,
+                          Error *error) {
+    png_set_add_alpha(png, UINT8_MAX, PNG_FILLER_AFTER);
+    png_read_update_info(png, info);
+    RowResizer resizer;
+    uint8_t *row = arena_try_alloc(&picture->arena, 1, png_get_rowbytes(png, info), error);
+    if (!row || !row_resizer_begin(&resizer, picture, wanted, error)) return false;
+    for (int pass = 0; pass < passes; pass++) {
+        for (int y = 0; y < picture->height; y++) {
+            png_read_row(png, row, NULL);
+            if (passes > 1 && !PNG_ROW_IN_INTERLACE_PASS(y, pass)) continue;
+            take_row(&resizer, row, pass, passes > 1);
+            row_resizer_add(&resizer, y);
+        }
+    }
+    row_resizer_finish(&resizer);
+    return true;
+}
+
+static bool read_pixels(png_structp png, png_infop info, const Picture *wanted, StoredPicture *picture, Error *error) {
+    png_set_expand(png);
+    png_set_scale_16(png);
+    int passes = png_set_interlace_handling(png);
+    if ((int64_t)picture->height * picture->width <= MOST_WHOLE_PIXELS)
+        return read_whole(png, info, passes, picture, error);
+    return read_resizing(png, info, passes, wanted, picture, error);
+}
+
+static bool decode(png_structp png, png_infop info, const Picture *wanted, StoredPicture *picture, Error *error) {
+    if (setjmp(png_jmpbuf(png))) return false;
+    return read_header(png, info, picture, error) && (!wanted || read_pixels(png, info, wanted, picture, error));
+}
+
+bool picture_read_png(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &bytes, on_read);
-    bool is_read = info ? decode(png, info, smallest_side, picture, error)
+    bool is_read = info ? decode(png, info, wanted, picture, error)
                         : error_set(error, ERROR_INTERNAL, "out_of_memory", "libpng could not start");
     png_destroy_read_struct(&png, &info, NULL);
     return is_read;
