@@ -9,30 +9,34 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The number at that place in the file's first line; infinite if there is none, or it means "no limit". */
-static double read_limit(const char *folder, const char *name, int place) {
+/* Reads one of the numbers in a control group's file, counted from 0. The result is infinite if the file is missing or
+ * sets no limit, which version 2 writes as "max" and version 1 as -1. */
+static double read_limit(const char *folder, const char *name, int index) {
     char line[128] = "", *at = line;
     FILE *file = fopen(path_format("%s/%s", folder, name).text, "re");
     if (!file) return INFINITY;
     if (!fgets(line, sizeof line, file)) *line = '\0';
     fclose(file);
     double value = 0;
-    for (int i = 0; i <= place; i++)
+    for (int i = 0; i <= index; i++)
         value = strtod(at, &at);
     return value > 0 ? value : INFINITY;
 }
 
-/* Each reads one group's folder, of version 2 or of version 1. fmin passes over the NaN of a missing quota. */
+/* One group's CPU quota in cores, from the files of version 2 or 1. Missing files give NaN, which fmin ignores. */
 static double core_limit(const char *folder) {
     double unified = read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1);
     return fmin(unified, read_limit(folder, "cpu.cfs_quota_us", 0) / read_limit(folder, "cpu.cfs_period_us", 0));
 }
 
+/* Above memory.max the kernel kills a process. Above memory.high it slows the whole group to a crawl, the server too.
+ */
 static double memory_limit(const char *folder) {
-    return fmin(read_limit(folder, "memory.max", 0), read_limit(folder, "memory.limit_in_bytes", 0));
+    double unified = fmin(read_limit(folder, "memory.max", 0), read_limit(folder, "memory.high", 0));
+    return fmin(unified, read_limit(folder, "memory.limit_in_bytes", 0));
 }
 
-/* The tightest limit on any of the process's groups, or on any group above one. */
+/* The lowest limit among the process's control groups and all their ancestors. */
 static double tightest_limit(const char *root, double (*limit_of)(const char *folder)) {
     double tightest = INFINITY;
     FILE *groups = fopen(path_format("%s/proc/self/cgroup", root).text, "re");
@@ -50,7 +54,7 @@ static double tightest_limit(const char *root, double (*limit_of)(const char *fo
     return tightest;
 }
 
-/* A part of a core is not counted: a thread that spins would use up the quota of the others. */
+/* A quota is rounded down, since one thread too many would spend the others' time while it spins at a barrier. */
 int64_t machine_cores(const char *root) {
     cpu_set_t allowed;
     long cores =

@@ -1,4 +1,4 @@
-/* What this process really has: the machine's resources, less what its affinity and its control groups withhold.
+/* The cores and the memory that this process may use: the machine's, within its CPU affinity and its control groups.
  *
  * `root` is put before /proc and /sys; it is "" outside tests. */
 #pragma once

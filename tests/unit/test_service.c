@@ -36,6 +36,14 @@ static void test_control_groups_limit_cores_and_memory(void **state) {
     assert_int_equal(machine_cores(root), 1);
     assert_int_equal(machine_memory_bytes(root), 5000000);
 
+    put_file(root, "sys/fs/cgroup/pods/one/memory.high", "max\n");
+    put_file(root, "sys/fs/cgroup/memory.high", "6000000\n");
+    assert_int_equal(machine_memory_bytes(root), 5000000);
+    put_file(root, "sys/fs/cgroup/pods/memory.high", "4000000\n");
+    assert_int_equal(machine_memory_bytes(root), 4000000);
+    put_file(root, "sys/fs/cgroup/pods/one/memory.high", "3000000\n");
+    assert_int_equal(machine_memory_bytes(root), 3000000);
+
     put_file(root, "proc/self/cgroup", "4:memory:/old\n2:cpu,cpuacct:/old\n");
     put_file(root, "sys/fs/cgroup/memory/old/memory.limit_in_bytes", "7000000\n");
     put_file(root, "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_period_us", "100000\n");
