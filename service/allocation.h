@@ -1,5 +1,7 @@
-/* Follows one worker's job in Slurm. A worker that reports is running, so Slurm is asked only while it is silent, less
- * and less often, and when it ends without a result. It never waits: a child process does the asking. */
+/* Tracks the state of the Slurm job that runs one worker.
+ *
+ * A worker that sends events is plainly running. So Slurm is polled, with exponential back-off, only while the worker
+ * is silent, and after it has exited without a result. No function here blocks: a child process runs squeue. */
 #pragma once
 
 #include "service/child.h"
@@ -7,20 +9,22 @@
 
 typedef struct Allocation Allocation;
 
-/* For the result of queue_claim, which must outlive it. */
+/* `claim` is the result of queue_claim, and must outlive the allocation. */
 Allocation *allocation_create(const Store *store, const json_t *claim);
 void allocation_free(Allocation *allocation);
+/* The name to give the job in Slurm, which no other has. */
 const char *allocation_name(const Allocation *allocation);
 
-/* Takes the status in a worker's "ready" event. */
+/* Records that the worker has started, with the status from its "ready" event. */
 void allocation_note_start(Allocation *allocation, const json_t *status);
-/* Call it whenever the worker has been read, and at allocation_due, by clock_seconds(). */
+/* Starts a query, or reads its answer. Call it after each read from the worker, and at allocation_due. */
 void allocation_watch(Allocation *allocation, const Child *worker);
+/* The time, by clock_seconds(), at which allocation_watch next has work to do. */
 double allocation_due(const Allocation *allocation);
-/* Whether the worker's silence is Slurm's doing: it is pending, or suspended. */
+/* Whether Slurm keeps the worker pending or suspended, so that its silence does not mean that it hangs. */
 bool allocation_holds_worker(const Allocation *allocation);
-/* Of a worker that has ended. `was_told` is whether the server had asked for that. */
-Ending allocation_ending(Allocation *allocation, const Child *worker, bool was_told);
+/* Why a worker has exited. `was_requested` is whether the server had told it to. */
+Ending allocation_ending(Allocation *allocation, const Child *worker, bool was_requested);
 
-/* The job's latest allocations, this one last, if that has changed since the last call; else NULL. */
+/* The job's `allocations` to store, with this one last, or NULL if they have not changed since the last call. */
 json_t *allocation_take_news(Allocation *allocation);

@@ -5,18 +5,18 @@
 
 #include <pthread.h>
 
-static const double FRESH_SECONDS = 60;
+static const double CACHE_SECONDS = 60;
 
 enum { MOST_GPUS = 64 };
 
 struct Gpus {
     GpuProbe probe;
-    pthread_mutex_t mutex; /* for all below */
-    pthread_cond_t has_surveyed;
-    pthread_t surveyor;
-    bool has_surveyor, is_surveying;
-    json_t *survey;
-    double surveyed_at;
+    pthread_mutex_t mutex; /* guards all the members below */
+    pthread_cond_t has_probed;
+    pthread_t thread;
+    bool has_thread, is_probing;
+    json_t *inventory;
+    double probed_at;
     bool is_busy[MOST_GPUS];
     int busy_count;
 };
@@ -28,39 +28,38 @@ Gpus *gpus_create(GpuProbe probe) {
 }
 
 void gpus_free(Gpus *gpus) {
-    if (gpus->has_surveyor) pthread_join(gpus->surveyor, NULL);
-    json_decref(gpus->survey);
+    if (gpus->has_thread) pthread_join(gpus->thread, NULL);
+    json_decref(gpus->inventory);
     free(gpus);
 }
 
-static void *make_survey(void *context) {
+static void *run_probe(void *context) {
     Gpus *gpus = context;
-    json_t *survey = gpus->probe.survey(gpus->probe.context), *listed = json_object_get(survey, "gpus");
+    json_t *inventory = gpus->probe.list(gpus->probe.context), *listed = json_object_get(inventory, "gpus");
     for (size_t i = json_array_size(listed); i-- > 0;)
         if (json_integer_at(json_array_get(listed, i), "number") >= MOST_GPUS) json_array_remove(listed, i);
     pthread_mutex_lock(&gpus->mutex);
-    json_decref(gpus->survey);
-    gpus->survey = survey;
-    gpus->surveyed_at = gpus->probe.clock();
-    gpus->is_surveying = false;
-    pthread_cond_broadcast(&gpus->has_surveyed);
+    json_decref(gpus->inventory);
+    gpus->inventory = inventory;
+    gpus->probed_at = gpus->probe.clock();
+    gpus->is_probing = false;
+    pthread_cond_broadcast(&gpus->has_probed);
     pthread_mutex_unlock(&gpus->mutex);
-    gpus->probe.announce(gpus->probe.context);
+    gpus->probe.on_done(gpus->probe.context);
     return NULL;
 }
 
-/* The next two run under the mutex. */
-
-static void survey_if_stale(Gpus *gpus) {
-    bool is_fresh = gpus->survey && gpus->probe.clock() < gpus->surveyed_at + FRESH_SECONDS;
-    if (is_fresh || gpus->is_surveying || gpus->busy_count > 0) return;
-    if (gpus->has_surveyor) pthread_join(gpus->surveyor, NULL);
-    gpus->is_surveying = gpus->has_surveyor = pthread_create(&gpus->surveyor, NULL, make_survey, gpus) == 0;
+/* The caller holds the mutex. */
+static void probe_if_stale(Gpus *gpus) {
+    bool is_fresh = gpus->inventory && gpus->probe.clock() < gpus->probed_at + CACHE_SECONDS;
+    if (is_fresh || gpus->is_probing || gpus->busy_count > 0) return;
+    if (gpus->has_thread) pthread_join(gpus->thread, NULL);
+    gpus->is_probing = gpus->has_thread = pthread_create(&gpus->thread, NULL, run_probe, gpus) == 0;
 }
 
-/* NULL if there is none. */
-static const json_t *roomiest(const Gpus *gpus, bool must_be_idle) {
-    const json_t *listed = json_object_get(gpus->survey, "gpus"), *best = NULL;
+/* The GPU with the most free memory, or NULL if there is none. The caller holds the mutex. */
+static const json_t *most_free(const Gpus *gpus, bool must_be_idle) {
+    const json_t *listed = json_object_get(gpus->inventory, "gpus"), *best = NULL;
     for (size_t i = 0; i < json_array_size(listed); i++) {
         const json_t *gpu = json_array_get(listed, i);
         if (must_be_idle && gpus->is_busy[json_integer_at(gpu, "number")]) continue;
@@ -71,33 +70,35 @@ static const json_t *roomiest(const Gpus *gpus, bool must_be_idle) {
 
 json_t *gpus_describe(Gpus *gpus, bool is_for_job) {
     pthread_mutex_lock(&gpus->mutex);
-    if (is_for_job || !roomiest(gpus, false)) survey_if_stale(gpus); /* a page that polls must not wake the GPUs */
-    while (gpus->is_surveying && (is_for_job || !gpus->survey))
-        pthread_cond_wait(&gpus->has_surveyed, &gpus->mutex);
-    json_t *survey = json_deep_copy(gpus->survey), *listed = json_object_get(survey, "gpus");
+    /* Once a GPU is known, only a job renews the inventory. Else a page that polls would keep idle GPUs powered up. */
+    if (is_for_job || !most_free(gpus, false)) probe_if_stale(gpus);
+    while (gpus->is_probing && (is_for_job || !gpus->inventory))
+        pthread_cond_wait(&gpus->has_probed, &gpus->mutex);
+    json_t *inventory = json_deep_copy(gpus->inventory), *listed = json_object_get(inventory, "gpus");
     for (size_t i = 0; i < json_array_size(listed); i++) {
         json_t *gpu = json_array_get(listed, i);
         json_object_set_new(gpu, "busy", json_boolean(gpus->is_busy[json_integer_at(gpu, "number")]));
     }
     pthread_mutex_unlock(&gpus->mutex);
-    return survey;
+    return inventory;
 }
 
 int64_t gpus_room(Gpus *gpus) {
     pthread_mutex_lock(&gpus->mutex);
-    const json_t *idle = roomiest(gpus, true), *any = roomiest(gpus, false);
-    int64_t room = json_integer_at(idle, "free_bytes");
-    if (!any || (idle && room == json_integer_at(any, "free_bytes"))) room = INT64_MAX;
+    const json_t *idle = most_free(gpus, true), *any = most_free(gpus, false);
+    int64_t limit = json_integer_at(idle, "free_bytes");
+    if (!any || (idle && limit == json_integer_at(any, "free_bytes"))) limit = INT64_MAX;
     pthread_mutex_unlock(&gpus->mutex);
-    return room;
+    return limit;
 }
 
 int gpus_take(Gpus *gpus) {
     pthread_mutex_lock(&gpus->mutex);
-    survey_if_stale(gpus);
-    const json_t *best = roomiest(gpus, true);
-    int number = gpus->is_surveying ? GPU_AWAITED : best ? (int)json_integer_at(best, "number") : NO_GPU;
-    if (number >= 0) {
+    probe_if_stale(gpus);
+    const json_t *best = most_free(gpus, true);
+    int number = gpus->is_probing ? GPU_AWAITED : NO_GPU;
+    if (best && !gpus->is_probing) {
+        number = (int)json_integer_at(best, "number");
         gpus->is_busy[number] = true;
         gpus->busy_count++;
     }

@@ -1,40 +1,41 @@
-/* This machine's GPUs: what there is, and which of them have a job. Each takes one job at a time.
+/* Hands out this machine's GPUs, each to one job at a time.
  *
- * A survey may take seconds, so it runs on a thread of its own. One that is a minute old is made again for the next
- * job, but only while no job has a GPU: looking takes some of each one's memory, and their numbers may change. */
+ * The inventory lists the GPUs and their free memory. Probing for it may take seconds, so that runs on a thread of its
+ * own, and the result is cached for a minute. It is renewed only while no job has a GPU, because a probe takes some of
+ * each GPU's memory, and may number them differently. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { NO_GPU = -1, GPU_AWAITED = -2 };
+enum { NO_GPU = -1, GPU_AWAITED = -2 /* a probe is under way */ };
 
 typedef struct Gpus Gpus;
 
 typedef struct {
     void *context;
-    /* Gives what engine_survey_gpus does, from a child process, since CUDA must never be loaded into the server. */
-    json_t *(*survey)(void *context);
-    void (*announce)(void *context); /* that a survey has ended */
-    double (*clock)(void);           /* clock_seconds, outside tests */
+    /* Returns the inventory, as engine_survey_gpus does. It uses a child process, since the server never loads CUDA. */
+    json_t *(*list)(void *context);
+    void (*on_done)(void *context); /* called on the probing thread, once the new inventory is in place */
+    double (*clock)(void);          /* clock_seconds, outside tests */
 } GpuProbe;
 
 Gpus *gpus_create(GpuProbe probe);
-/* Waits for a survey that is under way. */
+/* Waits for a probe that is under way. */
 void gpus_free(Gpus *gpus);
 
-/* The survey, with `busy` for each GPU. It waits for the first, and with `is_for_job` for a fresh one. For any thread.
- */
+/* A copy of the inventory, with `busy` added to each GPU. Any thread may call it. It blocks until the first probe has
+ * ended, and with `is_for_job` until a stale inventory has been renewed. */
 json_t *gpus_describe(Gpus *gpus, bool is_for_job);
 
-/* The rest never wait, and are for the supervisor's thread. */
+/* The functions below never block, and are for the supervisor's thread. */
 
-/* The most that a job may need of a GPU's memory to start now. With the roomiest GPU idle, or none at all, there is no
- * bound, since waiting would not help: the worker then says what is wrong. */
+/* The most GPU memory that a job may need if it is to start now. It is INT64_MAX if the GPU with the most free memory
+ * is idle, or if there is no GPU: waiting would not help then, so the job starts, and fails with the reason. */
 int64_t gpus_room(Gpus *gpus);
-/* The number of the idle one that had the most memory free, or NO_GPU. After GPU_AWAITED, ask again once the survey's
- * end is announced. */
+/* Reserves the idle GPU with the most free memory, and returns its number, or NO_GPU. After GPU_AWAITED, call it again
+ * once `on_done` has been called. */
 int gpus_take(Gpus *gpus);
-/* It takes whatever gpus_take gave. */
+/* Takes any result of gpus_take, and ignores those that are not a GPU's number. */
 void gpus_give_back(Gpus *gpus, int number);
