@@ -3,10 +3,12 @@
 
 #include "engine/job.h"
 
-/* {name: slots} from lines of "NAME" or "NAME slots=N", where # begins a comment. */
+/* Reads a hostfile as {name: slots}. It has lines of "NAME" or "NAME slots=N", where # begins a comment. */
 json_t *mpirun_read_hosts(const char *path, Error *error);
 
-/* `hosts` is NULL for this machine alone, here and below. */
+/* In these two, `hosts` is NULL if the ranks run on this machine. */
+
+/* How many ranks a job may have, or why it can have none. */
 RankOffer mpirun_offer(const json_t *hosts);
-/* The words in front of a worker; see launcher.h. */
+/* mpirun and its arguments, to put in front of a worker's command. */
 json_t *mpirun_wrapper(int ranks, const json_t *hosts);

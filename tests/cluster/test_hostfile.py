@@ -5,7 +5,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import ServiceTest, endless_job, eventually, moons, network, stop_and_repeat
+from harness import ServiceTest, endless_job, eventually, moons, network, small_job, stop_and_repeat
 from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, rank_processes
 
 SUBNET = "192.0.2"
@@ -13,7 +13,7 @@ SUBNET = "192.0.2"
 AGENT = """#!/bin/sh
 machine=$(cat "$(dirname "$0")/$1")
 shift
-exec nsenter --target "$machine" --net --uts env -i PATH="$PATH" ASAN_OPTIONS="$ASAN_OPTIONS" sh -c "$*"
+exec nsenter --target "$machine" --net --uts env -i HOME="$HOME" PATH="$PATH" ASAN_OPTIONS="$ASAN_OPTIONS" sh -c "$*"
 """
 
 
@@ -26,10 +26,11 @@ class Machine:
 
     def __init__(self, number):
         self.address, self.cable = f"{SUBNET}.{number}", f"cable{number}"
-        self.holder = subprocess.Popen(["unshare", "--net", "--uts", "sleep", "600"])
-        eventually(lambda: Path(f"/proc/{self.holder.pid}/comm").read_text() == "sleep\n")
+        self.name = f"node.rack{number}.test"
+        self.holder = subprocess.Popen(["unshare", "--net", "--uts", "cat"], stdin=subprocess.PIPE)
+        eventually(lambda: Path(f"/proc/{self.holder.pid}/comm").read_text() == "cat\n")
         run(f"ip link add {self.cable} master switch up type veth peer name card netns {self.holder.pid}")
-        self.run(f"hostname machine{number}")
+        self.run(f"hostname {self.name}")
         self.run(f"ip address add {self.address}/24 dev card")
         self.run("ip link set card up")
         self.run("ip link set lo up")
@@ -46,8 +47,7 @@ class Machine:
 
     def close(self):
         run(f"ip link delete {self.cable}")
-        self.holder.kill()
-        self.holder.wait()
+        self.holder.communicate()
 
 
 machines = []
@@ -66,14 +66,16 @@ def setUpModule():
 
 
 class TwoMachines(ServiceTest):
-    def serve(self, *flags, **environment):
+    def serve(self, *flags, by_name=False, agent=None, **environment):
         folder = self.temporary_folder()
-        for machine in machines:
-            (folder / machine.address).write_text(str(machine.holder.pid))
-        (folder / "hosts").write_text(f"{machines[0].address} slots=2\n{machines[1].address}\n")
+        hosts = [machine.name if by_name else machine.address for machine in machines]
+        for host, machine in zip(hosts, machines):
+            (folder / host).write_text(str(machine.holder.pid))
+        (folder / "hosts").write_text(f"{hosts[0]} slots=2\n{hosts[1]}\n")
         (folder / "agent").write_text(AGENT)
         (folder / "agent").chmod(0o755)
-        environment = {**MPI_ENVIRONMENT, "OMPI_MCA_plm_rsh_agent": str(folder / "agent"), **environment}
+        agents = dict.fromkeys(["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"], agent or str(folder / "agent"))
+        environment = {**MPI_ENVIRONMENT, **agents, **environment}
         self.service = self.start_server("--hostfile", folder / "hosts", *flags, environment=environment)
         self.dataset = self.service.upload(moons())["id"]
 
@@ -86,17 +88,29 @@ class TwoMachines(ServiceTest):
         return stop_and_repeat(self.service, job, local, dataset=local.upload(moons())["id"])[0]
 
     def test_the_ranks_run_there_and_give_the_same_bits_as_on_one_machine(self):
-        self.serve(TRAIND_KERNELS="portable")
+        self.serve(TRAIND_KERNELS="portable", OPENBLAS_CORETYPE="Nehalem")  # ssh passes on neither by itself
         before = machines[1].sent_bytes()
         job = self.service.submit(self.wide_job())
-        self.service.wait_for_step(job)
+        self.service.wait_for_step(job, 200)  # a difference in rounding takes some epochs to show
         ranks = rank_processes(self.service)
         self.assertEqual([machines[1].has(ranks[rank]) for rank in range(3)], [False, False, True])
         self.assertEqual([machines[0].has(ranks[rank]) for rank in range(3)], [True, True, False])
-        job = self.assert_as_on_one_machine(job, TRAIND_KERNELS="portable")
+        job = self.assert_as_on_one_machine(job, TRAIND_KERNELS="portable", OPENBLAS_CORETYPE="Nehalem")
         gradient_bytes = 4 * self.service.get(f"/v1/jobs/{job['id']}/summary")["trainable_params"]
         sent = (machines[1].sent_bytes() - before) / job["progress"]["step"] / gradient_bytes
         self.assertAlmostEqual(sent, 2 * (3 - 1) / 3, delta=0.1)
+
+    def test_names_that_differ_only_after_a_dot_are_two_machines(self):
+        self.serve(by_name=True)
+        self.service.wait_for_step(self.service.submit(self.wide_job()))
+        ranks = rank_processes(self.service)
+        self.assertEqual([machines[1].has(ranks[rank]) for rank in range(3)], [False, False, True])
+
+    def test_a_local_job_needs_no_ipv6(self):
+        self.addCleanup(run, "ip address add ::1 dev lo")
+        run("ip address delete ::1 dev lo")
+        local = self.start_server(environment=MPI_ENVIRONMENT)
+        self.assertEqual(local.train(on_ranks(small_job(local.upload(moons())["id"]), 2))["attempts"], 1)
 
     def test_a_lost_rank_resumes_the_job(self):
         self.serve()
@@ -105,14 +119,16 @@ class TwoMachines(ServiceTest):
         self.assert_as_on_one_machine(job)
 
     def test_a_machine_that_falls_silent_resumes_the_job(self):
-        self.serve("--hang-seconds=4")
+        self.serve("--hang-seconds=5")
         job = self.service.submit(self.wide_job())
         self.service.wait_for_step(job, 50)
         run(f"ip link set {machines[1].cable} nomaster")
         try:
-            eventually(lambda: self.service.events("worker_died"))
+            self.service.await_events("worker_died")
         finally:
             run(f"ip link set {machines[1].cable} master switch")
+        self.service.flags.remove("--hang-seconds=5")  # on a busy machine, starting the ranks may take longer
+        self.service.restart()
         self.assert_as_on_one_machine(job)
         eventually(lambda: not rank_processes(self.service), "the ranks that were cut off to end")
 
@@ -128,10 +144,10 @@ class TwoMachines(ServiceTest):
             self.service.wait_for_step(job)
             end(job)
             eventually(lambda: not rank_processes(self.service), "the ranks to end")
-        self.assertEqual(len(self.service.events("job_succeeded")), 1)
+        self.assertEqual(len(self.service.await_events("job_succeeded")), 1)
 
     def test_a_machine_that_cannot_be_reached_fails_the_job(self):
-        self.serve(OMPI_MCA_plm_rsh_agent="false")
+        self.serve(agent="false")
         job = self.service.wait(self.service.submit(self.wide_job()))
         self.assertEqual((job["state"], job["error"]["code"]), ("failed", "worker_died"))
-        self.assertIn("daemons", self.service.log)
+        eventually(lambda: "daemons" in self.service.log, "mpirun's words in the log")

@@ -11,7 +11,7 @@ from unittest import mock
 import harness
 from harness import TRAIND, endless_job, eventually, moons, small_job, stop_and_repeat, to_csv, traind
 from modelling import ALL_ROWS, ModellingTest, codes, dense, graph, layer, npy
-from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, rank_processes
+from ranks import MPI_ENVIRONMENT, listening_addresses, lose_rank, on_ranks, rank_processes
 
 NORMED = graph(dense(12, "relu"), layer("batch_normalization"), layer("dropout", rate=0.2), dense(1))
 
@@ -132,6 +132,21 @@ class Lives(ModellingTest):
         eventually(lambda: not rank_processes(self.server), "the ranks to end")
         self.assertEqual(self.server.job(job)["state"], "cancelled")
 
+    def test_nothing_listens_beyond_loopback_wherever_traind_is_installed(self):
+        folder = self.temporary_folder() / "a b:$c"
+        folder.mkdir()
+        for file in [TRAIND, *(TRAIND.with_name(f"traind-{module}.so") for module in ("mpi", "loopback"))]:
+            shutil.copy(file, folder)
+        with mock.patch.object(harness, "TRAIND", folder / TRAIND.name):
+            server = self.start_server()
+        job = self.start_endless(server)
+        of_mpirun = listening_addresses(server.worker_of(job))
+        self.assertGreaterEqual(len(of_mpirun), 2, "one for PMIx, and one for daemons")
+        of_ranks = [address for pid in rank_processes(server).values() for address in listening_addresses(pid)]
+        self.assertEqual([address for address in of_mpirun + of_ranks if not address.is_loopback], [])
+        server.stop()
+        self.assertNotIn("preload", server.log)
+
     def test_the_ranks_end_with_the_server(self):
         server = self.start_server()
         self.start_endless(server)
@@ -188,9 +203,12 @@ class Refusals(ModellingTest):
         server = self.start_server(environment={"PATH": str(self.temporary_folder())})
         self.assert_serves_without_ranks(server, "install openmpi-bin")
 
-    def test_without_the_module(self):
-        with mock.patch.object(harness, "TRAIND", shutil.copy(TRAIND, self.temporary_folder())):
+    def test_without_either_module(self):
+        folder = self.temporary_folder()
+        with mock.patch.object(harness, "TRAIND", shutil.copy(TRAIND, folder)):
             self.assert_serves_without_ranks(self.start_server(), "libopenmpi-dev")
+            shutil.copy(TRAIND.with_name("traind-mpi.so"), folder)
+            self.assert_serves_without_ranks(self.start_server(), "traind-loopback.so")
 
     def test_a_hostfile_limits_the_ranks_and_must_be_right(self):
         hostfile = self.temporary_folder() / "hosts"
@@ -221,8 +239,10 @@ class WithNoServer(ModellingTest):
         return [TRAIND, "train", self.folder / "job.json", "--data", self.folder / data, "--out", self.folder / "model"]
 
     def mpirun(self, *arguments):
+        environment = {**self.local, "LD_PRELOAD": str(TRAIND.with_name("traind-loopback.so"))}
+        options = ["--allow-run-as-root", "--oversubscribe", "-x", "LD_PRELOAD="]
         with mock.patch.object(harness, "TRAIND", "mpirun.openmpi"):
-            return traind("--allow-run-as-root", "--oversubscribe", *arguments, environment=self.local)
+            return traind(*options, *arguments, environment=environment)
 
     def test_mpirun_runs_traind_train(self):
         self.assertIn("mpirun -n 2 traind train", traind(*self.command()[1:], environment=self.local).stderr)
@@ -230,6 +250,19 @@ class WithNoServer(ModellingTest):
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(json.loads(done.stdout), self.server.train(self.job)["result"])
         self.assertEqual(sorted(path.name for path in self.folder.iterdir()), ["job.json", "model", "moons.csv"])
+
+    def test_a_ranks_own_choice_of_openblas_kernels_changes_no_bit(self):
+        spec = {
+            **self.job,
+            "model": harness.network(300, 300, 1),
+            "dtype": "float64",
+            "training": {"epochs": 2, "batch_size": 80},
+        }
+        (self.folder / "job.json").write_text(json.dumps(spec))
+        script = 'if [ $OMPI_COMM_WORLD_RANK = 1 ]; then export OPENBLAS_CORETYPE=Nehalem; fi; exec "$@"'
+        done = self.mpirun("-n", 2, "sh", "-c", script, "sh", *self.command())
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(json.loads(done.stdout), self.server.train(spec)["result"])
 
     def test_the_leader_tells_what_is_wrong_with_another_rank(self):
         (self.folder / "other.csv").write_bytes(to_csv(moons(seed=1)))
