@@ -193,8 +193,8 @@ static void start_training(Attempt *attempt, Error *error) {
     const json_t *claim = attempt->claim;
     if (attempt->launcher->kind == LAUNCHER_SLURM && !attempt->allocation)
         attempt->allocation = allocation_create(attempt->store, claim);
-    json_auto_t *wrapper =
-        launcher_wrapper(attempt->launcher, claim, attempt->allocation ? allocation_name(attempt->allocation) : NULL);
+    const char *name = attempt->allocation ? allocation_name(attempt->allocation) : NULL;
+    json_auto_t *wrapper = launcher_wrapper(attempt->launcher, attempt->store, claim, name);
     json_t *task = json_pack(
         "{s:s, s:s, s:b, s:I}", "kind", "train", "folder", store_job_folder(attempt->store, attempt->job).text,
         "must_stop", json_integer_at(claim, "must_stop") != 0, "pause_epoch", json_integer_at(claim, "pause_epoch"));

@@ -122,6 +122,7 @@ static bool assemble(Service *service, const Config *config, Error *error) {
                                       settings.task_seconds};
     supervising.launcher.slurm_options = config->slurm_options;
     if (config->hostfile && !(service->hosts = mpirun_read_hosts(config->hostfile, error))) return false;
+    supervising.launcher.node_bytes = settings.job_memory_bytes;
     supervising.launcher.hosts = service->hosts;
     if (!launcher_prepare(&supervising.launcher, config->launcher, error)) return false;
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);

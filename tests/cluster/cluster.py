@@ -136,7 +136,7 @@ class Cluster:
     def occupy(self, partition="usual"):
         """Queues someone else's job, which takes the whole node until it is cancelled. Returns its id."""
         request = [f"--partition={partition}", f"--cpus-per-task={CORES}", "--mem=1", "--output=/dev/null"]
-        return self.run("sbatch", "--parsable", *request, "--wrap=exec sleep 600")
+        return self.run("sbatch", "--parsable", *request, "--wrap=exec sleep infinity")
 
     def clear(self):
         if active := self.active():

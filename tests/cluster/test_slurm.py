@@ -10,9 +10,11 @@ import unittest
 from cluster import MEGABYTES, Cluster
 
 from harness import ENDED, PATIENCE, ServiceTest, endless_job, eventually, moons, small_job, stop_and_repeat, traind
-from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks
+from ranks import MPI_ENVIRONMENT, lose_rank, on_ranks, workers_of
 
 slurm = Cluster()
+# With these in force, squeue and scancel would see none of the server's jobs.
+USERS_FILTERS = {"SQUEUE_PARTITION": "urgent", "SQUEUE_USERS": "nobody", "SCANCEL_STATE": "RUNNING"}
 
 
 def setUpModule():
@@ -32,9 +34,9 @@ def modified_at(path):
 
 
 class SlurmTest(ServiceTest):
-    def serve(self, *flags):
+    def serve(self, *flags, **environment):
         self.addCleanup(slurm.clear)
-        self.service = self.start_server("--launcher=slurm", *flags, environment=slurm.environment)
+        self.service = self.start_server("--launcher=slurm", *flags, environment={**environment, **slurm.environment})
         self.dataset = self.service.upload(moons())["id"]
 
     def until(self, job, condition):
@@ -95,6 +97,26 @@ class Requests(SlurmTest):
         asked = slurm.describe(job["allocations"][0]["id"])
         self.assertEqual((asked["TresPerTask"], asked["NodeList"]), ("gres:gpu:1", "node"))
 
+    def test_an_option_replaces_the_servers_own_way_to_ask(self):
+        options = ["--mem=500M", "--gres=gpu:1", "--cpus-per-gpu=2", "--unbuffered", "--kill-on-bad-exit=0"]
+        self.serve(*(f"--slurm-option={option}" for option in options))
+        self.service.train(small_job(self.dataset))
+        job = self.service.wait(self.service.submit(small_job(self.dataset, device="cuda")))
+        asked = slurm.describe(job["allocations"][0]["id"])
+        self.assertEqual((asked["MinMemoryNode"], asked["TresPerNode"], asked["NumCPUs"]), ("500M", "gres:gpu:1", "2"))
+
+    def test_a_server_that_srun_started_passes_on_nothing_of_its_own_job(self):
+        output = slurm.run(
+            "srun", "--mem=10", "--ntasks-per-node=1", "--mpi=pmix", "--cpu-bind=mask_cpu:1", "env", "-0"
+        )
+        inherited = dict(entry.split("=", 1) for entry in output.split("\0") if entry)
+        self.assertIn("SLURM_CPU_BIND", inherited)
+        self.serve(**{**inherited, **MPI_ENVIRONMENT}, SLURM_LABELIO="1", SLURM_STDOUTMODE="/dev/null")
+        for spec in [small_job(self.dataset, threads=2), on_ranks(small_job(self.dataset, threads=1), 2)]:
+            self.assertEqual(states_of(self.service.train(spec)), ["completed"])
+        local = self.start_server(environment={**inherited, **MPI_ENVIRONMENT})
+        self.assertEqual(local.train(on_ranks(small_job(local.upload(moons())["id"]), 2))["attempts"], 1)
+
     def test_slurm_hands_out_the_cores_and_not_the_server(self):
         self.serve("--cores=1")
         for _ in range(2):
@@ -133,10 +155,9 @@ class Requests(SlurmTest):
 
 class Ranks(SlurmTest):
     def test_ranks_are_its_tasks_and_outlive_a_loss_and_a_preemption(self):
-        self.addCleanup(slurm.clear)
-        self.service = self.start_server("--launcher=slurm", environment={**slurm.environment, **MPI_ENVIRONMENT})
+        self.serve(**MPI_ENVIRONMENT)
         training = {"batch_size": 4, "checkpoint_seconds": 0.05}
-        spec = on_ranks(endless_job(self.service.upload(moons())["id"], threads=1, training=training), 2)
+        spec = on_ranks(endless_job(self.dataset, threads=1, training=training), 2)
         job = self.service.submit(spec)
         lose_rank(self.service, job, 1)
         allocation = self.until(job, lambda found: states_of(found) == ["failed", "running"])["allocations"][-1]
@@ -160,10 +181,11 @@ class Pending(SlurmTest):
         self.assertEqual((allocation["state"], allocation["reason"]), ("pending", "Resources"))
         self.assertEqual(slurm.describe(allocation["id"])["JobState"], "PENDING")
         self.assert_problem(self.service.request("POST", f"/v1/jobs/{job['id']}/stop"), 409, "not_started")
+        self.assertEqual(self.service.events("worker_died"), [])
 
         slurm.run("scancel", blocker)
         job = self.service.wait(job["id"])
-        self.assertEqual((job["state"], states_of(job), job["attempts"]), ("succeeded", ["completed"], 1))
+        self.assertEqual((job["state"], job["allocations"][0]["id"]), ("succeeded", allocation["id"]))
 
     def test_cancel_and_delete_withdraw_the_request(self):
         self.serve()
@@ -188,7 +210,7 @@ class Pending(SlurmTest):
         self.assertEqual(states_of(self.service.wait(job["id"])), ["cancelled", "cancelled", "completed"])
 
     def test_a_killed_srun_leaves_no_request_behind(self):
-        self.serve()
+        self.serve(**USERS_FILTERS)
         job, blocker = self.start_pending_job()
         self.assertTrue(self.service.signal_worker(job["id"]))
         self.until(job["id"], lambda found: states_of(found) == ["cancelled", "pending"])
@@ -270,7 +292,7 @@ class Running(SlurmTest):
         self.until(job, lambda found: states_of(found) == ["running"])
 
     def test_cancel_ends_the_allocation_and_scancel_the_job(self):
-        self.serve()
+        self.serve(**USERS_FILTERS)
         job, allocation = self.start_endless_job()
         self.assertEqual(states_of(self.service.post(f"/v1/jobs/{job}/cancel")), ["cancelled"])
         eventually(lambda: slurm.describe(allocation)["JobState"] == "CANCELLED")
@@ -331,8 +353,9 @@ class Running(SlurmTest):
         allocation = self.until(job, lambda found: states_of(found)[2:] == ["running"])["allocations"][-1]["id"]
         slurm.run("scontrol", "update", f"JobId={allocation}", "EndTime=now+1")
         eventually(lambda: slurm.describe(allocation)["JobState"] != "RUNNING")
-        time.sleep(2)  # for the SIGTERM to arrive
-        os.close(os.open(checkpoint, os.O_WRONLY | os.O_NONBLOCK))
+        (worker,) = workers_of(self.service)
+        os.kill(worker, signal.SIGTERM)  # Slurm's own may still be on its way
+        os.close(os.open(checkpoint, os.O_WRONLY))
         found = self.until(job, lambda found: found["state"] in ENDED or len(found["allocations"]) > 3)
         self.assertEqual((found["state"], states_of(found)[2:]), ("failed", ["timeout"]))
         self.assertEqual(found["error"]["code"], "timed_out")

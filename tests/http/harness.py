@@ -288,7 +288,7 @@ class Server:
         self.worker_of(blocker)
         job = self.submit(spec)
         gate = self.data / "jobs" / job / f"{before}.tmp"
-        gate.parent.mkdir(parents=True)
+        gate.parent.mkdir(parents=True, exist_ok=True)
         os.mkfifo(gate)  # opening it waits for a reader, and none comes
         self.post(f"/v1/jobs/{blocker}/cancel")
         self.delete(f"/v1/jobs/{blocker}")

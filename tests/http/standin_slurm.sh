@@ -6,6 +6,7 @@ case ${0##*/} in
 squeue) cat "$here/queue" ;;
 srun)
     echo "$@" >"$here/request"
+    env >"$here/environment"
     read -r scene <"$here/scene"
     case $scene in
     refuse)
@@ -19,7 +20,7 @@ srun)
         exit 1
         ;;
     esac
-    while [ "${1#--}" != "$1" ]; do shift; done
+    while [ "${1#/}" = "$1" ]; do shift; done
     SLURM_JOB_ID=7 SLURM_JOB_NODELIST=node-2 exec "$@"
     ;;
 esac
