@@ -15,21 +15,21 @@ typedef struct {
     char magic[8];
     uint32_t version, directory_checksum;
     int64_t directory_offset, directory_length;
-} Header;
+} FileHeader;
 
 static uint32_t crc_of(Span span) {
     return (uint32_t)crc32_z(0, (const Bytef *)span.bytes, (size_t)span.length);
 }
 
-static json_t *finish_column(Draft *draft) {
-    Column column = draft_column(draft);
+static json_t *finish_column(ColumnBuilder *builder) {
+    Column column = column_builder_view(builder);
     json_t *parts = json_array();
-    for (Spool *spool = draft->parts; spool < draft->parts + PART_COUNT && spool_finish(spool); spool++)
+    for (Spool *spool = builder->parts; spool < builder->parts + PART_COUNT && spool_finish(spool); spool++)
         json_array_append_new(parts, json_pack("[I, I, I]", (json_int_t)spool->offset, (json_int_t)spool->spilled,
                                                (json_int_t)checksum_value(&spool->checksum)));
     return json_pack("{s:o, s:I, s:o, s:o, s:b, s:b, s:b, s:o}", "schema",
-                     reading_to_json(&draft->reading, draft->name), "missing", (json_int_t)column.missing, "minimum",
-                     json_from_double(column.minimum), "maximum", json_from_double(column.maximum), "whole",
+                     column_schema_to_json(&builder->schema, builder->name), "missing", (json_int_t)column.missing,
+                     "minimum", json_from_double(column.minimum), "maximum", json_from_double(column.maximum), "whole",
                      column.is_whole, "time_of_day", column.has_time_of_day, "boolean", column.is_boolean, "parts",
                      parts);
 }
@@ -37,17 +37,17 @@ static json_t *finish_column(Draft *draft) {
 bool columnar_write(Import *import, json_t *origin) {
     SpoolStore *store = &import->store;
     json_t *entries = json_array();
-    for (int i = 0; i < import->draft_count && !error_is_set(import->error); i++)
-        json_array_append_new(entries, finish_column(import->drafts[i]));
+    for (int i = 0; i < import->column_count && !error_is_set(import->error); i++)
+        json_array_append_new(entries, finish_column(import->builders[i]));
     json_auto_t *directory = json_pack("{s:I, s:o, s:O, s:O?}", "rows", (json_int_t)import->rows, "columns", entries,
                                        "warnings", import->warnings, "origin", origin);
     /* jansson's own writer keeps the point in a large float, so that it reads back as one. */
     char *text = json_dumps(directory, JSON_COMPACT);
     if (!text) return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "no memory for a dataset's directory");
-    Header header = {.version = FORMAT_VERSION,
-                     .directory_checksum = crc_of(span_of(text)),
-                     .directory_offset = store->file_length,
-                     .directory_length = span_of(text).length};
+    FileHeader header = {.version = FORMAT_VERSION,
+                         .directory_checksum = crc_of(span_of(text)),
+                         .directory_offset = store->file_length,
+                         .directory_length = span_of(text).length};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
     store->file_length += header.directory_length;
     bool is_written = !error_is_set(import->error) &&
@@ -57,7 +57,7 @@ bool columnar_write(Import *import, json_t *origin) {
     return is_written;
 }
 
-static void attach_parts(Column *column, const Reading *reading, const Span parts[PART_COUNT]) {
+static void attach_parts(Column *column, const ColumnSchema *schema, const Span parts[PART_COUNT]) {
     const void *values = parts[PART_VALUES].bytes;
     if (column->type == COLUMN_CATEGORY || column->type == COLUMN_TEXT) {
         column->codes = (const void *)parts[PART_CODES].bytes;
@@ -65,7 +65,7 @@ static void attach_parts(Column *column, const Reading *reading, const Span part
                                    (const void *)parts[PART_OFFSETS].bytes, parts[PART_BYTES].bytes};
     } else if (column->type != COLUMN_TENSOR) {
         column->numbers = values;
-    } else if (reading->is_sparse) {
+    } else if (schema->is_sparse) {
         column->sparse =
             (SparseRows){(const void *)parts[PART_STARTS].bytes, (const void *)parts[PART_INDICES].bytes, values};
     } else {
@@ -113,9 +113,9 @@ static bool is_sound(const Column *column, const Span parts[PART_COUNT], int64_t
     return parts[PART_VALUES].length == size_multiply(rows, row_bytes);
 }
 
-static bool open_column(const json_t *entry, Span file, int64_t rows, Column *column, Reading *reading) {
-    const json_t *schema = json_object_get(entry, "schema");
-    if (!reading_from_json(schema, reading)) return false;
+static bool open_column(const json_t *entry, Span file, int64_t rows, Column *column, ColumnSchema *schema) {
+    const json_t *stored = json_object_get(entry, "schema");
+    if (!column_schema_from_json(stored, schema)) return false;
     Span parts[PART_COUNT];
     for (size_t part = 0; part < PART_COUNT; part++) {
         const json_t *place = json_array_get(json_object_get(entry, "parts"), part);
@@ -125,18 +125,18 @@ static bool open_column(const json_t *entry, Span file, int64_t rows, Column *co
         parts[part] = (Span){file.bytes + offset, length};
     }
     *column = (Column){
-        .name = json_text_at(schema, "name"),
-        .type = reading->type,
+        .name = json_text_at(stored, "name"),
+        .type = schema->type,
         .missing = json_integer_at(entry, "missing"),
         .minimum = json_number_at(entry, "minimum"),
         .maximum = json_number_at(entry, "maximum"),
         .is_whole = json_flag_at(entry, "whole"),
         .has_time_of_day = json_flag_at(entry, "time_of_day"),
         .is_boolean = json_flag_at(entry, "boolean"),
-        .shape = reading->shape,
-        .element = reading->element,
+        .shape = schema->shape,
+        .element = schema->element,
     };
-    attach_parts(column, reading, parts);
+    attach_parts(column, schema, parts);
     return is_sound(column, parts, rows);
 }
 
@@ -147,7 +147,7 @@ static void *report_damage(Error *error, const char *where) {
 }
 
 static json_t *read_directory(Span file, Error *error) {
-    Header header;
+    FileHeader header;
     if (file.length < (int64_t)sizeof header) return report_damage(error, "header");
     memcpy(&header, file.bytes, sizeof header);
     if (memcmp(header.magic, MAGIC, sizeof MAGIC) != 0) return report_damage(error, "header");
@@ -167,7 +167,7 @@ static json_t *read_directory(Span file, Error *error) {
 static struct DatasetStorage *new_storage(int64_t rows, size_t column_count) {
     struct DatasetStorage *storage = memory_alloc(1, sizeof *storage);
     storage->columns = memory_alloc(column_count, sizeof *storage->columns);
-    storage->readings = memory_alloc(column_count, sizeof *storage->readings);
+    storage->schemas = memory_alloc(column_count, sizeof *storage->schemas);
     storage->dataset = (Dataset){rows, (int)column_count, storage->columns, storage};
     return storage;
 }
@@ -189,7 +189,7 @@ Dataset *columnar_open(Mapping mapping, Error *error) {
     storage->warnings = json_object_get(directory, "warnings");
     bool is_open = rows > 0 && rows <= DATA_MAX_ROWS;
     for (size_t i = 0; is_open && i < json_array_size(entries); i++)
-        is_open = open_column(json_array_get(entries, i), file, rows, &storage->columns[i], &storage->readings[i]);
+        is_open = open_column(json_array_get(entries, i), file, rows, &storage->columns[i], &storage->schemas[i]);
     if (is_open) return index_columns(storage);
     dataset_close(&storage->dataset);
     return report_damage(error, "columns");
@@ -223,20 +223,21 @@ bool columnar_verify(const Dataset *dataset, Error *error) {
 }
 
 static Dataset *borrow_spools(Import *import) {
-    struct DatasetStorage *storage = new_storage(import->rows, (size_t)import->draft_count);
+    struct DatasetStorage *storage = new_storage(import->rows, (size_t)import->column_count);
     storage->import = import;
     storage->warnings = import->warnings;
-    for (int i = 0; i < import->draft_count; i++) {
-        const Draft *draft = import->drafts[i];
+    for (int i = 0; i < import->column_count; i++) {
+        const ColumnBuilder *builder = import->builders[i];
         Span parts[PART_COUNT];
         for (int part = 0; part < PART_COUNT; part++)
-            parts[part] = (Span){draft->parts[part].bytes, draft->parts[part].used};
-        storage->columns[i] = draft_column(draft);
-        storage->readings[i] = draft->reading;
-        if (draft->reading.missing) /* it is borrowed from the caller, whom the dataset may outlive */
-            storage->readings[i].missing = arena_format(&import->arena, "%s", draft->reading.missing);
-        if (import->schema) storage->readings[i].encoding = NULL; /* so is this, and it is only of use in training */
-        attach_parts(&storage->columns[i], &draft->reading, parts);
+            parts[part] = (Span){builder->parts[part].bytes, builder->parts[part].used};
+        storage->columns[i] = column_builder_view(builder);
+        storage->schemas[i] = builder->schema;
+        if (builder->schema.missing) /* it is borrowed from the caller, whom the dataset may outlive */
+            storage->schemas[i].missing = arena_format(&import->arena, "%s", builder->schema.missing);
+        if (import->training_schema)
+            storage->schemas[i].encoding = NULL; /* so is this, and it is only of use in training */
+        attach_parts(&storage->columns[i], &builder->schema, parts);
     }
     storage->names = import->names;
     import->names = (NameIndex){0};
@@ -267,6 +268,6 @@ void dataset_close(Dataset *dataset) {
     arena_free(&storage->arena);
     import_free(storage->import);
     free(storage->columns);
-    free(storage->readings);
+    free(storage->schemas);
     free(storage);
 }

@@ -1,15 +1,15 @@
-/* The stored form of a dataset: a header, each column's arrays on cache lines with holes between them, and a directory
- * in JSON. */
+/* The stored form of a dataset: a header, each column's arrays, and a directory in JSON that says where they are.
+ * docs/data.md describes the file. */
 #pragma once
 
 #include "engine/base/files.h"
 #include "engine/data/import.h"
 
-/* What is behind a Dataset: a mapped file and its directory, or else the import whose spools never left memory. */
+/* What a Dataset owns: a mapped file and its directory or, for a small one that never left memory, its import. */
 struct DatasetStorage {
     Dataset dataset;
     Column *columns;
-    Reading *readings;
+    ColumnSchema *schemas;
     const json_t *warnings;
     NameIndex names;
     Arena arena; /* for the names, unless they are the import's */
@@ -18,11 +18,12 @@ struct DatasetStorage {
     Import *import;
 };
 
-/* Completes the file of the import's spools. `origin` is kept in the directory under that key; it may be NULL. */
+/* Completes the file that the import's spools have been writing. `origin`, which says how to read the upload again, is
+ * kept in the directory; it may be NULL. */
 bool columnar_write(Import *import, json_t *origin);
-/* Takes the mapping. It checks whatever could send a reader out of bounds, and does not scan numbers or tensors. */
+/* Takes over the mapping. It checks the offsets and codes that could lead out of bounds, but not the checksums. */
 Dataset *columnar_open(Mapping mapping, Error *error);
 /* Reads all of an open file's cells, and compares them with their checksums. */
 bool columnar_verify(const Dataset *dataset, Error *error);
-/* Takes the import. */
+/* Takes over a finished import, for a dataset that is not to be stored. */
 Dataset *columnar_from_import(Import *import);

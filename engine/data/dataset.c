@@ -45,7 +45,7 @@ static json_t *describe_origin(const Import *import, const DataSource *sources, 
     json_t *overrides = json_deep_copy(options);
     json_object_del(overrides, "is_hashed");
     return json_pack("{s:o, s:o?, s:b}", "fields", fields, "options", overrides, "made_up_names",
-                     import->has_made_up_names);
+                     import->has_generated_names);
 }
 
 static const json_t *origin_of(const Dataset *stored) {
@@ -95,11 +95,12 @@ static bool agrees_with_schema(const Dataset *dataset, const json_t *schema) {
     bool names_may_change = json_flag_at(origin_of(dataset), "made_up_names");
     for (size_t i = 0; i < json_array_size(schema); i++) {
         const json_t *entry = json_array_get(schema, i);
-        Reading wanted;
-        if (!reading_from_json(entry, &wanted)) continue;
+        ColumnSchema wanted;
+        if (!column_schema_from_json(entry, &wanted)) continue;
         const Column *column = dataset_match_column(dataset, json_text_at(entry, "name"));
         if (!column && (names_may_change || wanted.position)) return false;
-        if (column && !reading_agrees(&dataset->storage->readings[column - dataset->columns], &wanted)) return false;
+        if (column && !column_schema_agrees(&dataset->storage->schemas[column - dataset->columns], &wanted))
+            return false;
     }
     return true;
 }
@@ -165,7 +166,7 @@ bool dataset_verify(const char *folder, Error *error) {
 Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
                       const char *scratch_folder, Error *error) {
     Import *import = import_begin(options, schema, scratch_folder, total_bytes(sources, source_count), error);
-    import->is_for_one_use = true;
+    import->is_for_prediction = true;
     read_sources(import, sources, source_count);
     return dataset_of(import);
 }
@@ -174,18 +175,11 @@ Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, 
                             Error *error) {
     Span rows = {input->rows, (int64_t)input->rows_length};
     Import *import = import_begin(NULL, schema, scratch_folder, rows.length, error);
-    import->is_for_one_use = true;
+    import->is_for_prediction = true;
     if (!scratch_folder) import->store.limit = DATA_MAX_IN_MEMORY_BYTES;
-    if (json_rows_read(import, rows)) import_finish(import);
+    if (json_request_rows_read(import, rows)) import_finish(import);
     if (text_equals(error->code, "invalid_json")) error->kind = ERROR_MALFORMED; /* a request's fault, not a file's */
     return dataset_of(import);
-}
-
-Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error) {
-    char *text = json_to_text(rows);
-    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, text, strlen(text)}, schema, NULL, error);
-    free(text);
-    return dataset;
 }
 
 const Column *dataset_column(const Dataset *dataset, const char *name) {
@@ -199,7 +193,7 @@ const Column *dataset_match_column(const Dataset *dataset, const char *name) {
 }
 
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {
-    return reading_to_json(&dataset->storage->readings[column - dataset->columns], column->name);
+    return column_schema_to_json(&dataset->storage->schemas[column - dataset->columns], column->name);
 }
 
 const json_t *dataset_warnings(const Dataset *dataset) {

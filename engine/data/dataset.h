@@ -62,30 +62,34 @@ typedef struct {
     const char *field; /* names the column of a bare array; NULL for the default */
 } DataSource;
 
-/* A schema says how a model's columns were read in training: a JSON array of dataset_column_schema(). A reader that
- * is given one reads each column that matches it by name in that way, whatever the rows at hand would suggest.
- * Add "is_target": true to a target's entry: a file with no header may then leave that column out.
- * A tensor comes in the schema's shape, but keeps the element type of the data at hand, dense or sparse.
+/* A schema says how a model's columns were parsed in training: it is a JSON array of dataset_column_schema(). Given
+ * one, the readers parse each column whose name matches in that same way, whatever the rows at hand would suggest. Add
+ * "is_target": true to a target's entry: a file with no header may then leave that column out. A tensor comes in the
+ * schema's shape, but keeps the element type of the data at hand, dense or sparse.
  *
  * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL.
  * Their keys are format, delimiter, quoting, header, skip, decimal, date_order, encoding, missing, types, sheet,
- * member and image_size. Messages name them as cures, so every caller must pass them all on. */
+ * member and image_size. Warnings and errors tell the user to pass them, so every caller must accept them all. */
 
 /* Parses the sources into `folder`, which must exist on their file system, moves them there, and syncs it all. Returns
  * the description: {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder.
- * A caller that hashes the sources itself adds "is_hashed": true to the options, and then calls the next. */
+ * A caller that hashes the sources itself adds "is_hashed": true to the options, and later calls dataset_save_sha256().
+ */
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
                        Error *error);
 bool dataset_save_sha256(const char *folder, const char *sha256, Error *error);
 /* The description that dataset_create() gave, made anew from the uploaded files in `folder`, which it leaves alone. */
 json_t *dataset_describe_again(const char *folder, const char *scratch_folder, Error *error);
 
+/* Maps a stored dataset. It checks the structure, but not the checksums of the cells. */
 Dataset *dataset_open(const char *folder, Error *error);
-/* The same, after checking all cells for damage. Where they disagree with the schema, the upload is read again. */
+/* The same, and checks the cells too. If a column was parsed otherwise than the schema says, the uploaded files are
+ * read again, into the scratch folder. The schema may be NULL. */
 Dataset *dataset_open_as(const char *folder, const json_t *schema, const char *scratch_folder, Error *error);
 /* Checks all that is in the folder for damage: the cells, and the uploaded bytes too. */
 bool dataset_verify(const char *folder, Error *error);
-/* Parses files for one use. It leaves the sources alone, and leaves nothing in the scratch folder. */
+/* Parses files that are not to be stored, as for a prediction. It leaves the sources alone, and leaves nothing in the
+ * scratch folder. */
 Dataset *dataset_read(const DataSource *sources, int source_count, const json_t *options, const json_t *schema,
                       const char *scratch_folder, Error *error);
 
@@ -107,8 +111,6 @@ bool prediction_input_parse(const char *body, size_t length, size_t max_json_byt
  * "dataset_too_large" if the columns outgrow DATA_MAX_IN_MEMORY_BYTES. */
 Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, const char *scratch_folder,
                             Error *error);
-/* The same in memory, for rows that are already a tree. */
-Dataset *dataset_from_rows(const json_t *rows, const json_t *schema, Error *error);
 
 void dataset_close(Dataset *dataset);
 
@@ -118,7 +120,7 @@ const Column *dataset_column(const Dataset *dataset, const char *name);
 const Column *dataset_match_column(const Dataset *dataset, const char *name);
 /* {name, type, shape, …}, with all that is needed to read this column the same way again. */
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column);
-/* What the readers noticed; borrowed. */
+/* The readers' warnings, as [{code, detail}]; borrowed. */
 const json_t *dataset_warnings(const Dataset *dataset);
 /* [{column: value}] as they were understood. The range is clamped to the rows that there are. */
 json_t *dataset_rows_json(const Dataset *dataset, int64_t offset, int64_t limit);

@@ -21,29 +21,29 @@ static json_t *scalar_json(const Column *column, double value) {
     return column->type == COLUMN_TENSOR ? element_json(column->element, value) : number_json(value);
 }
 
-static json_t *describe_column(const Draft *draft) {
-    Column column = draft_column(draft);
+static json_t *describe_column(const ColumnBuilder *builder) {
+    Column column = column_builder_view(builder);
     json_t *description = json_pack("{s:s, s:s, s:o, s:I}", "name", column.name, "type", column_type_name(column.type),
                                     "shape", shape_to_json(column.shape), "missing", (json_int_t)column.missing);
-    if (draft->statistics) {
-        json_object_update(description, draft->statistics);
+    if (builder->statistics) {
+        json_object_update(description, builder->statistics);
         return description;
     }
     json_object_set_new(description, "minimum", scalar_json(&column, column.minimum));
     json_object_set_new(description, "maximum", scalar_json(&column, column.maximum));
     if (column.type == COLUMN_NUMBER)
-        json_object_set_new(description, "mean", json_from_double(draft->range.sum / (double)draft->range.count));
+        json_object_set_new(description, "mean", json_from_double(builder->range.sum / (double)builder->range.count));
     if (column.type == COLUMN_TENSOR) {
         json_object_set_new(description, "dtype", json_string(element_name(column.element)));
-        json_object_set_new(description, "sparse", json_boolean(draft->reading.is_sparse));
+        json_object_set_new(description, "sparse", json_boolean(builder->schema.is_sparse));
     }
     return description;
 }
 
 json_t *describe_import(const Import *import, const char *sha256) {
     json_t *columns = json_array();
-    for (int i = 0; i < import->draft_count; i++)
-        json_array_append_new(columns, describe_column(import->drafts[i]));
+    for (int i = 0; i < import->column_count; i++)
+        json_array_append_new(columns, describe_column(import->builders[i]));
     return json_pack("{s:s, s:I, s:I, s:s, s:o, s:O}", "format", import->format, "rows", (json_int_t)import->rows,
                      "bytes", (json_int_t)import->source_bytes, "sha256", sha256, "columns", columns, "warnings",
                      import->warnings);

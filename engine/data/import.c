@@ -17,7 +17,7 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
                      Error *error) {
     Import *import = memory_alloc(1, sizeof *import);
     *import = (Import){
-        .schema = json_array_size(schema) > 0 ? schema : NULL,
+        .training_schema = json_array_size(schema) > 0 ? schema : NULL,
         .error = error,
         .store = {.folder = folder,
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
@@ -41,8 +41,8 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
 
 static bool refuse_unknown_column(Import *import, Span name) {
     Suggestion suggestion = {.word = arena_format(&import->arena, "%.*s", (int)name.length, name.bytes)};
-    for (int i = 0; i < import->draft_count; i++)
-        suggestion_offer(&suggestion, import->drafts[i]->name);
+    for (int i = 0; i < import->column_count; i++)
+        suggestion_offer(&suggestion, import->builders[i]->name);
     return import_refuse(import, "unknown_column", "types= names \"%s\", which is not a column; %s", suggestion.word,
                          suggestion_advice(&suggestion).text);
 }
@@ -50,11 +50,11 @@ static bool refuse_unknown_column(Import *import, Span name) {
 bool import_finish(Import *import) {
     if (error_is_set(import->error)) return false;
     if (import->rows <= 0) return import_refuse(import, "no_rows", "there are no rows of data");
-    if (import->draft_count == 0) return import_refuse(import, "no_columns", "the rows have no columns");
-    for (int i = 0; i < import->options.type_count && !import->schema; i++)
+    if (import->column_count == 0) return import_refuse(import, "no_columns", "the rows have no columns");
+    for (int i = 0; i < import->options.type_count && !import->training_schema; i++)
         if (!import->options.types[i].is_used) return refuse_unknown_column(import, import->options.types[i].name);
-    for (int i = 0; i < import->draft_count && !import->schema; i++)
-        import->drafts[i]->reading.encoding = import->detected_encoding;
+    for (int i = 0; i < import->column_count && !import->training_schema; i++)
+        import->builders[i]->schema.encoding = import->detected_encoding;
     if (import->options.picture_height && !import->has_pictures)
         import_warn(import, "unused_option", "image_size= is ignored, as only PNG and JPEG pictures are resized");
     if (import->options.sheet && !import->has_workbook)
@@ -65,8 +65,8 @@ bool import_finish(Import *import) {
 void import_free(Import *import) {
     if (!import) return;
     spool_store_close(&import->store); /* first, as clearing a spool would also take it out of the file */
-    for (int i = 0; i < import->draft_count; i++)
-        draft_clear(import->drafts[i]);
+    for (int i = 0; i < import->column_count; i++)
+        column_builder_clear(import->builders[i]);
     name_index_free(&import->schema_names);
     name_index_free(&import->names);
     json_decref(import->warnings);
@@ -76,7 +76,7 @@ void import_free(Import *import) {
 
 /* A line break in a header cell is only there to make it fit. */
 static char *clean_name(Import *import, Span name) {
-    if (name.length == 0) return arena_format(&import->arena, "column_%d", import->draft_count + 1);
+    if (name.length == 0) return arena_format(&import->arena, "column_%d", import->column_count + 1);
     Buffer scratch = {.limit = SIZE_HUGE};
     name = unicode_normalise(name, &scratch);
     char *text = arena_alloc(&import->arena, (size_t)name.length + 1, 1);
@@ -97,15 +97,15 @@ static const char *unique_name(Import *import, const char *name) {
     if (first < 0) return name;
     const char *unique;
     do
-        unique = arena_format(&import->arena, "%s_%d", name, ++import->drafts[first]->repeats + 1);
+        unique = arena_format(&import->arena, "%s_%d", name, ++import->builders[first]->repeats + 1);
     while (name_index_find(&import->names, span_of(unique)) >= 0);
     import_warn(import, "repeated_name", "a second column named \"%s\" is now \"%s\"", name, unique);
     return unique;
 }
 
-Draft *import_add_column(Import *import, Span name) {
+ColumnBuilder *import_add_column(Import *import, Span name) {
     name = span_trim(name);
-    if (import->draft_count == DATA_MAX_COLUMNS)
+    if (import->column_count == DATA_MAX_COLUMNS)
         import_refuse_size(import, "too_many_columns", "there are more than %d columns; send wide data as a tensor",
                            DATA_MAX_COLUMNS);
     if (name.length > DATA_MAX_NAME_BYTES)
@@ -113,22 +113,22 @@ Draft *import_add_column(Import *import, Span name) {
                       "the column name \"%s\" is longer than %d bytes; if the first row is data, pass header=false",
                       span_excerpt(name).text, DATA_MAX_NAME_BYTES);
     if (error_is_set(import->error)) return NULL;
-    Draft *draft = arena_alloc(&import->arena, 1, sizeof *draft);
-    draft->name = unique_name(import, clean_name(import, name));
-    name_index_add(&import->names, &import->arena, span_of(draft->name));
-    draft->reading = reading_of_type(COLUMN_NUMBER);
+    ColumnBuilder *builder = arena_alloc(&import->arena, 1, sizeof *builder);
+    builder->name = unique_name(import, clean_name(import, name));
+    name_index_add(&import->names, &import->arena, span_of(builder->name));
+    builder->schema = column_schema_of_type(COLUMN_NUMBER);
     for (int part = 0; part < PART_COUNT; part++)
-        draft->parts[part].store = &import->store;
-    *ARENA_PUSH(&import->arena, import->drafts, import->draft_count) = draft;
-    return draft;
+        builder->parts[part].store = &import->store;
+    *ARENA_PUSH(&import->arena, import->builders, import->column_count) = builder;
+    return builder;
 }
 
 void import_drop_last_column(Import *import) {
     name_index_remove_last(&import->names);
-    draft_clear(import->drafts[--import->draft_count]);
+    column_builder_clear(import->builders[--import->column_count]);
 }
 
-static TypeOverride *find_override(const Options *options, Span name) {
+static TypeOverride *find_override(const ReadOptions *options, Span name) {
     TypeOverride *loose = NULL;
     for (int i = 0; i < options->type_count; i++) {
         if (span_equals(options->types[i].name, name)) return &options->types[i];
@@ -137,38 +137,38 @@ static TypeOverride *find_override(const Options *options, Span name) {
     return loose;
 }
 
-const json_t *import_find_trained(const Import *import, Span name, size_t hint) {
+const json_t *import_find_trained(const Import *import, Span name, size_t likeliest) {
     const NameIndex *names = &import->schema_names;
-    bool is_hinted = hint < (size_t)names->count && span_equals(name_index_at(names, (int)hint), name);
-    int position = is_hinted ? (int)hint : name_index_match(names, name);
-    return position >= 0 ? json_array_get(import->schema, (size_t)position) : NULL;
+    bool is_likeliest = likeliest < (size_t)names->count && span_equals(name_index_at(names, (int)likeliest), name);
+    int position = is_likeliest ? (int)likeliest : name_index_match(names, name);
+    return position >= 0 ? json_array_get(import->training_schema, (size_t)position) : NULL;
 }
 
-Expectation import_expectation(Import *import, const char *name) {
-    Expectation expectation = {0};
-    const json_t *entry = import_find_trained(import, span_of(name), (size_t)size_max(import->draft_count - 1, 0));
-    expectation.is_trained = reading_from_json(entry, &expectation.reading);
-    expectation.is_unwanted = import->schema && !expectation.is_trained;
-    expectation.is_copied = expectation.is_unwanted && import->is_for_one_use;
+ColumnHint import_column_hint(Import *import, const char *name) {
+    ColumnHint hint = {0};
+    const json_t *entry = import_find_trained(import, span_of(name), (size_t)size_max(import->column_count - 1, 0));
+    hint.is_trained = column_schema_from_json(entry, &hint.schema);
+    hint.is_unused = import->training_schema && !hint.is_trained;
+    hint.is_passed_through = hint.is_unused && import->is_for_prediction;
     TypeOverride *override = find_override(&import->options, span_of(name));
     if (override) override->is_used = true;
-    if (!expectation.is_trained) expectation.reading = reading_of_type(override ? override->type : COLUMN_NUMBER);
-    expectation.has_type = expectation.is_trained || override;
-    if (import->options.missing) expectation.reading.missing = import->options.missing;
+    if (!hint.is_trained) hint.schema = column_schema_of_type(override ? override->type : COLUMN_NUMBER);
+    hint.has_type = hint.is_trained || override;
+    if (import->options.missing) hint.schema.missing = import->options.missing;
     if (import->options.is_year_first || import->options.date_order != ORDER_UNKNOWN)
-        expectation.reading.is_year_first = import->options.is_year_first;
-    return expectation;
+        hint.schema.is_year_first = import->options.is_year_first;
+    return hint;
 }
 
-const char *import_only_trained(const Import *import, ColumnType type, Reading *reading) {
+const char *import_only_trained(const Import *import, ColumnType type, ColumnSchema *schema) {
     const char *name = NULL;
-    for (size_t i = 0; i < json_array_size(import->schema); i++) {
-        const json_t *entry = json_array_get(import->schema, i);
-        Reading candidate;
-        if (!reading_from_json(entry, &candidate) || candidate.type != type) continue;
+    for (size_t i = 0; i < json_array_size(import->training_schema); i++) {
+        const json_t *entry = json_array_get(import->training_schema, i);
+        ColumnSchema candidate;
+        if (!column_schema_from_json(entry, &candidate) || candidate.type != type) continue;
         if (name) return NULL;
         name = json_text_at(entry, "name");
-        *reading = candidate;
+        *schema = candidate;
     }
     return name;
 }
@@ -176,11 +176,11 @@ const char *import_only_trained(const Import *import, ColumnType type, Reading *
 bool import_set_rows(Import *import, int64_t rows) {
     if (rows > DATA_MAX_ROWS)
         return import_refuse_size(import, "too_many_rows", "there are more than %" PRId64 " rows", DATA_MAX_ROWS);
-    if (import->rows >= 0 && rows != import->rows && import->draft_count > 0)
+    if (import->rows >= 0 && rows != import->rows && import->column_count > 0)
         return import_refuse(import, "unequal_rows",
                              "\"%s\" has %" PRId64 " rows but \"%s\" has %" PRId64
                              "; columns need the same number (in an .npz, choose arrays with member=a,b)",
-                             import->drafts[0]->name, import->rows, import->drafts[import->draft_count - 1]->name,
+                             import->builders[0]->name, import->rows, import->builders[import->column_count - 1]->name,
                              rows);
     import->rows = rows;
     return !error_is_set(import->error);
@@ -235,49 +235,49 @@ static void range_add_all(Range *range, const double *values, int64_t count) {
         range_add(range, values[at]);
 }
 
-void draft_add_numbers(Draft *draft, const double *values, int64_t count, bool may_have_fractions) {
-    Range *range = &draft->range;
+void column_builder_add_numbers(ColumnBuilder *builder, const double *values, int64_t count, bool may_have_fractions) {
+    Range *range = &builder->range;
     range_add_all(range, values, count);
     for (int64_t i = 0; i < count && may_have_fractions && !range->has_fraction; i++)
         range->has_fraction = values[i] != trunc(values[i]);
-    spool_append(&draft->parts[PART_VALUES], values, count * (int64_t)sizeof *values);
+    spool_append(&builder->parts[PART_VALUES], values, count * (int64_t)sizeof *values);
 }
 
-void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count) {
+void column_builder_add_bytes(ColumnBuilder *builder, const uint8_t *bytes, int64_t count) {
     uint8_t minimum = UINT8_MAX, maximum = 0;
 #pragma omp simd reduction(min : minimum) reduction(max : maximum)
     for (int64_t i = 0; i < count; i++) {
         minimum = bytes[i] < minimum ? bytes[i] : minimum;
         maximum = bytes[i] > maximum ? bytes[i] : maximum;
     }
-    range_add(&draft->range, minimum);
-    range_add(&draft->range, maximum);
-    spool_append(&draft->parts[PART_VALUES], bytes, count);
+    range_add(&builder->range, minimum);
+    range_add(&builder->range, maximum);
+    spool_append(&builder->parts[PART_VALUES], bytes, count);
 }
 
-void draft_clear(Draft *draft) {
+void column_builder_clear(ColumnBuilder *builder) {
     for (int part = 0; part < PART_COUNT; part++)
-        spool_clear(&draft->parts[part]);
-    json_decref(draft->statistics);
-    draft->statistics = NULL;
-    draft->missing = 0;
-    draft->range = (Range){0};
-    draft->has_time_of_day = false;
+        spool_clear(&builder->parts[part]);
+    json_decref(builder->statistics);
+    builder->statistics = NULL;
+    builder->missing = 0;
+    builder->range = (Range){0};
+    builder->has_time_of_day = false;
 }
 
-Column draft_column(const Draft *draft) {
-    const Reading *reading = &draft->reading;
-    bool has_values = draft->range.count > 0;
+Column column_builder_view(const ColumnBuilder *builder) {
+    const ColumnSchema *schema = &builder->schema;
+    bool has_values = builder->range.count > 0;
     return (Column){
-        .name = draft->name,
-        .type = reading->type,
-        .missing = draft->missing,
-        .minimum = has_values ? draft->range.minimum : NAN,
-        .maximum = has_values ? draft->range.maximum : NAN,
-        .is_whole = has_values && !draft->range.has_fraction,
-        .has_time_of_day = draft->has_time_of_day,
-        .is_boolean = text_equals(reading->booleans[true], "true"),
-        .shape = reading->shape,
-        .element = reading->element,
+        .name = builder->name,
+        .type = schema->type,
+        .missing = builder->missing,
+        .minimum = has_values ? builder->range.minimum : NAN,
+        .maximum = has_values ? builder->range.maximum : NAN,
+        .is_whole = has_values && !builder->range.has_fraction,
+        .has_time_of_day = builder->has_time_of_day,
+        .is_boolean = text_equals(schema->booleans[true], "true"),
+        .shape = schema->shape,
+        .element = schema->element,
     };
 }

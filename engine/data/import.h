@@ -1,5 +1,7 @@
-/* One run of the readers: what the user asked for, and the columns that have been made so far.
- * A reader adds columns, fills their parts, and says how many rows it found. */
+/* An Import is one run of the readers: the user's options, the limits, and the columns that have been built so far.
+ *
+ * A reader adds a ColumnBuilder for each column, appends its values, and sets the number of rows. Readers of cells
+ * leave that to cells/frame_builder.h. columnar.h then turns the import into a file or a Dataset. */
 #pragma once
 
 #include "engine/data/blob.h"
@@ -11,18 +13,19 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The arrays behind a Column, by the kind of column. */
-enum { PART_VALUES = 0, PART_COUNT = 3 };
-enum { PART_CODES = 0, PART_OFFSETS, PART_BYTES };
-enum { PART_STARTS = 1, PART_INDICES };
+/* A column is stored as up to three arrays, its parts. What they hold depends on its type. */
+enum { PART_VALUES = 0, PART_COUNT = 3 };          /* numbers, dates and tensors */
+enum { PART_CODES = 0, PART_OFFSETS, PART_BYTES }; /* categories and texts: a code for each row, and a TextList */
+enum { PART_STARTS = 1, PART_INDICES };            /* sparse tensors, beside PART_VALUES: see SparseRows */
 
+/* Running statistics of a column's numbers. */
 typedef struct {
     int64_t count;
     double minimum, maximum, sum;
     bool has_fraction;
 } Range;
 
-/* The value is finite. */
+/* The value must be finite. */
 static inline void range_add(Range *range, double value) {
     if (range->count++ == 0) range->minimum = range->maximum = value;
     range->minimum = value < range->minimum ? value : range->minimum;
@@ -31,95 +34,105 @@ static inline void range_add(Range *range, double value) {
     if (!range->has_fraction) range->has_fraction = fabs(value) < 0x1p52 && value != (double)(int64_t)value;
 }
 
+/* A column that is still being written. */
 typedef struct {
     const char *name;
-    int repeats; /* of its name among later columns */
-    Reading reading;
+    int repeats; /* how many later columns had the same name, and were given a suffix */
+    ColumnSchema schema;
     Spool parts[PART_COUNT];
-    int64_t missing;
+    int64_t missing; /* rows with no value */
     Range range;
     bool has_time_of_day;
-    json_t *statistics; /* of labels, for the description; may be NULL */
-} Draft;
+    json_t *statistics; /* a category's or text's {distinct, top}, for the description; may be NULL */
+} ColumnBuilder;
 
 typedef struct {
-    Options options;
-    const json_t *schema;
-    NameIndex schema_names;
+    ReadOptions options;
+    const json_t *training_schema; /* the columns of the model that the data is for (dataset.h); NULL for an upload */
+    NameIndex schema_names;        /* of its entries */
     Error *error;
     Arena arena;
     SpoolStore store;
-    int64_t source_bytes, unpacked, unpacked_limit;
+    int64_t source_bytes;             /* of the files as they were sent */
+    int64_t unpacked, unpacked_limit; /* bytes that came out of gzip and archives */
 
-    bool is_described;    /* statistics are wanted */
-    bool is_for_one_use;  /* a column that the schema lacks can then only be copied to a reply */
-    const char *field;    /* of the source being read */
-    bool is_field_a_name; /* it comes from the file, as in an .npz, and not from the request */
+    bool is_described;      /* the caller wants each column's statistics */
+    bool is_for_prediction; /* the dataset will not be stored, so a column that the model lacks is at most echoed */
+    const char *field;      /* the form field of the file that is being read, which names a bare array; may be NULL */
+    bool is_field_a_name;   /* `field` comes from the file, as in an .npz, and not from the request */
 
-    const char *format;
+    const char *format;            /* "csv", "json", ... */
     const char *detected_encoding; /* NULL for Unicode and Windows-1252, and if the user named one */
-    int64_t rows;                  /* -1 until a reader knows */
-    Draft **drafts;
-    int draft_count;
-    NameIndex names;
+    int64_t rows;                  /* -1 until a reader has set it */
+    ColumnBuilder **builders;
+    int column_count;
+    NameIndex names; /* of the builders */
     json_t *warnings;
-    bool has_made_up_names; /* the file gave none, so a schema may change them */
+    bool has_generated_names; /* the file has no names of its own, so reading it for a model may give other ones */
     bool has_pictures, has_workbook;
 } Import;
 
-/* What is known about a column before its cells are seen. */
+/* What is known about a column before its cells are seen, from the model or from the `types` option. */
 typedef struct {
-    Reading reading;
-    bool has_type;    /* from a schema or the `types` option */
-    bool is_trained;  /* from a schema, so all of the reading holds */
-    bool is_unwanted; /* there is a schema, and the column is not in it */
-    bool is_copied;   /* it is unwanted, and at most goes into a reply: so no cell may be lost to a type */
-} Expectation;
+    ColumnSchema schema;
+    bool has_type;          /* schema.type is fixed, and need not be inferred */
+    bool is_trained;        /* the model has this column, and all of `schema` is as it was in training */
+    bool is_unused;         /* there is a model, and it lacks this column */
+    bool is_passed_through; /* it is unused but may be echoed in a reply, so no cell may be lost by fitting a type */
+} ColumnHint;
 
-/* `folder` is for scratch files; with NULL everything stays in memory. The limits follow from `source_bytes`. */
+/* `folder` is for scratch files; with NULL everything stays in memory. The limits grow with `source_bytes`. A wrong
+ * option sets the error, and the import must still be freed. */
 Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
                      Error *error);
-/* The checks that need all sources. */
+/* Call it after the last file. It checks that there are rows and columns, and that the options were all of use. */
 bool import_finish(Import *import);
 void import_free(Import *import);
 
-/* An empty name becomes column_N and a repeated one gets a suffix. NULL past a limit. */
-Draft *import_add_column(Import *import, Span name);
+/* An empty name becomes column_N, and a repeated one gets a suffix. NULL after an error. */
+ColumnBuilder *import_add_column(Import *import, Span name);
 void import_drop_last_column(Import *import);
-/* The schema's entry for this name, exact before loose, or NULL. `hint` is its likeliest place. */
-const json_t *import_find_trained(const Import *import, Span name, size_t hint);
-Expectation import_expectation(Import *import, const char *name);
-/* Finds the schema's only column of this type. NULL if it has none, or several. */
-const char *import_only_trained(const Import *import, ColumnType type, Reading *reading);
-/* Fails if it is past the limit, or if earlier columns have another length. */
+/* The training schema's entry whose name matches (name_index.h), or NULL. The entry at `likeliest` is tried first. */
+const json_t *import_find_trained(const Import *import, Span name, size_t likeliest);
+ColumnHint import_column_hint(Import *import, const char *name);
+/* The name of the model's one column of this type, whose schema it also gives. NULL if it has none, or several. */
+const char *import_only_trained(const Import *import, ColumnType type, ColumnSchema *schema);
+/* Fails if there are too many, or if the columns of an earlier file have another number. */
 bool import_set_rows(Import *import, int64_t rows);
-/* Says that a reader has passed all of the blob before `place`. That frees its memory, and sizes the columns. */
+
+/* Tells how far into its file a reader has come. The pages before `place` are released, and the share that has been
+ * read lets the spools foresee their final sizes. */
 static inline void import_advance(Import *import, Blob *blob, const char *place) {
     double progress = (double)(place - blob->span.bytes) / (double)(blob->span.length + 1);
     atomic_store_explicit(&import->store.progress, progress, memory_order_relaxed);
-    (import->store.is_durable ? blob_evict : blob_release)(blob, place);
+    if (import->store.is_durable)
+        blob_evict(blob, place);
+    else
+        blob_release(blob, place);
 }
 
-/* Counts bytes that come out of gzip or an archive against their limit. */
+/* Counts bytes that come out of gzip or an archive. False once they pass their limit. */
 bool import_count_unpacked(Import *import, int64_t bytes);
 
 void import_warn(Import *import, const char *code, const char *format, ...) PRINTF_LIKE(3);
+/* Both set the import's error and return false: for a file that is wrong, and for one that is past a limit. */
 #define import_refuse(import, code, ...) error_set((import)->error, ERROR_INVALID, code, __VA_ARGS__)
 #define import_refuse_size(import, code, ...) error_set((import)->error, ERROR_TOO_LARGE, code, __VA_ARGS__)
 
-/* NaN is missing. */
-static inline void draft_add_number(Draft *draft, double value) {
+/* Appends one row of a number or datetime column. NaN is a missing value. */
+static inline void column_builder_add_number(ColumnBuilder *builder, double value) {
     if (isnan(value))
-        draft->missing++;
+        builder->missing++;
     else
-        range_add(&draft->range, value);
-    spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
+        range_add(&builder->range, value);
+    spool_append(&builder->parts[PART_VALUES], &value, sizeof value);
 }
 
-/* At least one, and all finite. */
-void draft_add_numbers(Draft *draft, const double *values, int64_t count, bool may_have_fractions);
-void draft_add_bytes(Draft *draft, const uint8_t *bytes, int64_t count);
-/* Forgets the values, and keeps the name and the reading. */
-void draft_clear(Draft *draft);
-/* All of a Column but its arrays. */
-Column draft_column(const Draft *draft);
+/* The same for one or more rows, all finite. */
+void column_builder_add_numbers(ColumnBuilder *builder, const double *values, int64_t count, bool may_have_fractions);
+/* Appends elements of a uint8 tensor. */
+void column_builder_add_bytes(ColumnBuilder *builder, const uint8_t *bytes, int64_t count);
+/* Drops the values, and keeps the name and the schema. */
+void column_builder_clear(ColumnBuilder *builder);
+/* The column as dataset.h describes it, with NULL for its arrays. */
+Column column_builder_view(const ColumnBuilder *builder);

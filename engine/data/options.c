@@ -7,22 +7,23 @@
 typedef struct {
     const char *spelling;
     int value;
-} Choice;
+} OptionValue;
 
-static const Choice DELIMITERS[] = {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'},   {"\\t", '\t'},
-                                    {"pipe", '|'},  {"space", ' '},     {"spaces", ' '}, {"whitespace", ' '},
-                                    {"none", '\n'}, {NULL, 0}};
-static const Choice QUOTES[] = {{"\"", '"'}, {"double", '"'}, {"'", '\''}, {"single", '\''}, {"none", '\n'}, {NULL, 0}};
-static const Choice HEADERS[] = {{"true", HEADER_PRESENT},
-                                 {"yes", HEADER_PRESENT},
-                                 {"1", HEADER_PRESENT},
-                                 {"false", HEADER_ABSENT},
-                                 {"no", HEADER_ABSENT},
-                                 {"0", HEADER_ABSENT},
-                                 {NULL, 0}};
-static const Choice MARKS[] = {
+static const OptionValue DELIMITERS[] = {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'},   {"\\t", '\t'},
+                                         {"pipe", '|'},  {"space", ' '},     {"spaces", ' '}, {"whitespace", ' '},
+                                         {"none", '\n'}, {NULL, 0}};
+static const OptionValue QUOTES[] = {{"\"", '"'},      {"double", '"'}, {"'", '\''},
+                                     {"single", '\''}, {"none", '\n'},  {NULL, 0}};
+static const OptionValue HEADERS[] = {{"true", HEADER_PRESENT},
+                                      {"yes", HEADER_PRESENT},
+                                      {"1", HEADER_PRESENT},
+                                      {"false", HEADER_ABSENT},
+                                      {"no", HEADER_ABSENT},
+                                      {"0", HEADER_ABSENT},
+                                      {NULL, 0}};
+static const OptionValue MARKS[] = {
     {".", MARK_POINT}, {"point", MARK_POINT}, {",", MARK_COMMA}, {"comma", MARK_COMMA}, {NULL, 0}};
-static const Choice ORDERS[] = {
+static const OptionValue ORDERS[] = {
     {"day_first", ORDER_DAY_FIRST}, {"month_first", ORDER_MONTH_FIRST}, {"year_first", ORDER_UNKNOWN}, {NULL, 0}};
 
 static bool refuse(Error *error, const char *key, const char *text, const char *expected) {
@@ -30,11 +31,11 @@ static bool refuse(Error *error, const char *key, const char *text, const char *
                      span_excerpt(span_of(text)).text, expected);
 }
 
-static int choose(const json_t *texts, const char *key, const Choice *choices, int absent, const char *expected,
+static int choose(const json_t *texts, const char *key, const OptionValue *choices, int absent, const char *expected,
                   Error *error) {
     const char *text = json_text_at(texts, key);
     if (!text) return absent;
-    for (const Choice *choice = choices; choice->spelling; choice++)
+    for (const OptionValue *choice = choices; choice->spelling; choice++)
         if (strcasecmp(text, choice->spelling) == 0) return choice->value;
     refuse(error, key, text, expected);
     return absent;
@@ -46,7 +47,7 @@ static char decode_delimiter(const json_t *texts, Error *error) {
     return (char)choose(texts, "delimiter", DELIMITERS, 0, "one ASCII character, tab, space or none", error);
 }
 
-static void decode_picture_size(Options *options, const char *text, Error *error) {
+static void decode_picture_size(ReadOptions *options, const char *text, Error *error) {
     char *rest;
     long height = strtol(text, &rest, 10), width = height;
     if (*rest == ',' || *rest == 'x') width = strtol(rest + 1, &rest, 10);
@@ -58,7 +59,7 @@ static void decode_picture_size(Options *options, const char *text, Error *error
     options->picture_width = (int)width;
 }
 
-static void decode_skip(Options *options, const char *text, Error *error) {
+static void decode_skip(ReadOptions *options, const char *text, Error *error) {
     char *rest;
     options->has_skip = true;
     options->skipped_lines = strtol(text, &rest, 10);
@@ -66,7 +67,7 @@ static void decode_skip(Options *options, const char *text, Error *error) {
 }
 
 /* A name may hold commas and colons, so an item ends only where a type does. */
-static void decode_types(Options *options, const char *text, Arena *arena, Error *error) {
+static void decode_types(ReadOptions *options, const char *text, Arena *arena, Error *error) {
     const char *item = text;
     for (const char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':')) {
         const char *end = strchrnul(colon, ',');
@@ -81,8 +82,8 @@ static void decode_types(Options *options, const char *text, Arena *arena, Error
                "name:type between commas, where a type is number, category, text, datetime or tensor");
 }
 
-bool options_decode(Options *options, const json_t *texts, Arena *arena, Error *error) {
-    *options = (Options){
+bool options_decode(ReadOptions *options, const json_t *texts, Arena *arena, Error *error) {
+    *options = (ReadOptions){
         .format = json_text_at(texts, "format"),
         .encoding = json_text_at(texts, "encoding"),
         .missing = json_text_at(texts, "missing"),

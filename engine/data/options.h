@@ -1,8 +1,9 @@
-/* The overrides of an upload, checked. Texts are borrowed from the JSON; a NULL or a 0 means "find it out". */
+/* The options with which a user overrides what the readers would detect; docs/data.md lists them. Texts are borrowed
+ * from the JSON. One that was not given is NULL, 0 or UNKNOWN. */
 #pragma once
 
 #include "engine/base/arena.h"
-#include "engine/data/reading.h"
+#include "engine/data/column_schema.h"
 
 enum {
     DELIMITER_SPACES = ' ', /* any run of spaces and tabs */
@@ -12,10 +13,11 @@ enum {
 
 typedef enum { HEADER_UNKNOWN, HEADER_PRESENT, HEADER_ABSENT } HeaderChoice;
 
+/* One item of types=. */
 typedef struct {
     Span name;
     ColumnType type;
-    bool is_used;
+    bool is_used; /* a column has matched it */
 } TypeOverride;
 
 typedef struct {
@@ -30,7 +32,7 @@ typedef struct {
     int picture_height, picture_width;
     TypeOverride *types;
     int type_count;
-} Options;
+} ReadOptions;
 
-/* Keys that are not options are ignored, as they belong to the request. */
-bool options_decode(Options *options, const json_t *texts, Arena *arena, Error *error);
+/* `texts` is an object, such as a request's query, or NULL. Keys that are not options are ignored. */
+bool options_decode(ReadOptions *options, const json_t *texts, Arena *arena, Error *error);

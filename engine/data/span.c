@@ -1,6 +1,6 @@
 #include "engine/data/span.h"
 
-Span span_trim_slowly(Span span) {
+Span span_trim_slow_path(Span span) {
     while (span.length > 0 && (signed char)span.bytes[0] <= ' ') {
         if ((unsigned char)span.bytes[0] <= ' ')
             span = span_after(span, 1);

@@ -92,12 +92,12 @@ static inline bool byte_is_letter(char byte) {
     return (unsigned char)((byte | 0x20) - 'a') < 26;
 }
 
-Span span_trim_slowly(Span span);
+Span span_trim_slow_path(Span span);
 
 /* Without outer spaces, no-break spaces and control characters. */
 static inline Span span_trim(Span span) {
     if (span.length > 0 && (signed char)span.bytes[0] > ' ' && (signed char)span_end(span)[-1] > ' ') return span;
-    return span_trim_slowly(span);
+    return span_trim_slow_path(span);
 }
 
 /* The start of a span, for a message. */

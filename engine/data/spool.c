@@ -89,7 +89,7 @@ static void write_waiting(SpoolStore *store) {
     pthread_mutex_unlock(&store->lock);
 }
 
-void spool_store_catch_up(SpoolStore *store) {
+void spool_store_write_waiting(SpoolStore *store) {
     if (pthread_mutex_trylock(&store->writing) != 0) return;
     write_waiting(store);
     pthread_mutex_unlock(&store->writing);
@@ -168,7 +168,7 @@ static bool make_room(Spool *spool) {
     return is_made;
 }
 
-void spool_append_slowly(Spool *spool, const void *bytes, int64_t length) {
+void spool_append_slow_path(Spool *spool, const void *bytes, int64_t length) {
     for (int64_t done = 0; done < length;) {
         if (spool->used == spool->capacity && !make_room(spool)) return;
         int64_t step = size_min(length - done, spool->capacity - spool->used);

@@ -1,4 +1,5 @@
-/* Keeping the uploaded bytes. They are hashed and synced by a second thread while the readers parse them. */
+/* Keeps the uploaded files in a dataset's folder, so that they can be read again for another model. A second thread
+ * hashes and syncs them while the readers parse them. */
 #pragma once
 
 #include "engine/base/files.h"
@@ -20,7 +21,8 @@ typedef struct {
 } Upload;
 
 void upload_begin(Upload *upload, const DataSource *sources, int source_count, bool needs_hash);
-/* Moves the sources into the folder, which the caller then syncs. A NULL folder gives up, and returns false. */
+/* Waits for the thread, and moves the sources into the folder, which the caller then syncs. With a NULL folder it stops
+ * the thread, moves nothing and returns false. */
 bool upload_finish(Upload *upload, const char *folder, Error *error);
 Path upload_path(const char *folder, int index);
 /* Hashes the sources in a folder, and compares that with what dataset_save_sha256() recorded there. */

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     Error error = {0};
     Import *import = import_begin(NULL, schema, NULL, 0, &error);
     import->store.limit = FUZZED_BYTES;
-    if (!json_rows_read(import, (Span){input.rows, (int64_t)input.rows_length}) || !import_finish(import)) {
+    if (!json_request_rows_read(import, (Span){input.rows, (int64_t)input.rows_length}) || !import_finish(import)) {
         import_free(import);
         return 0;
     }

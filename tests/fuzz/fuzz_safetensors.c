@@ -23,9 +23,10 @@ static void use_model(const char *path) {
     if (!model) return;
     FILE *nowhere = fopen("/dev/null", "we");
     json_decref(model_describe(model));
-    json_auto_t *rows = json_pack("[{s:f, s:s}, {}]", "x", 0.5, "kind", "a");
+    static const char ROWS[] = "[{\"x\": 0.5, \"kind\": \"a\"}, {}]";
     model_write_variables(model, true, nowhere, &(Error){0});
-    Dataset *dataset = dataset_from_rows(rows, model_schema(model), &error);
+    Dataset *dataset =
+        dataset_from_input(&(PredictionInput){INPUT_ROWS, ROWS, strlen(ROWS)}, model_schema(model), NULL, &error);
     if (dataset && model_memory_bytes(model) < MOST_PREDICTING_BYTES)
         model_predict(model, dataset, &(PredictOptions){.model_id = "m"}, nowhere, &error);
     if (dataset) dataset_close(dataset);

@@ -80,7 +80,7 @@ static void test_random_decimals_round_as_the_c_library_does(void **state) {
         Span cell = span_of(text);
         double quick, exact = strtod(text, NULL);
         assert_same(numeral_parse_plain(cell), exact, text);
-        if (short_numerals_parse(&cell, 1, MARK_POINT, &quick, &(ShortTally){0}) == 0) continue;
+        if (short_numerals_parse(&cell, 1, MARK_POINT, &quick, &(NumeralCounts){0}) == 0) continue;
         assert_same(quick, exact, text);
         short_ones++;
     }
@@ -99,7 +99,7 @@ static void test_the_quick_parser_accepts_nothing_that_the_full_one_refuses(void
         DecimalMark mark = i % 2;
         double quick;
         Numeral numeral;
-        ShortTally tally;
+        NumeralCounts tally;
         if (short_numerals_parse(&cell, 1, mark, &quick, &tally) == 0) continue;
         assert_true(numeral_parse(cell, &numeral));
         assert_same(quick, numeral.values[mark], span_excerpt(cell).text);
@@ -127,14 +127,14 @@ static void test_numerals_in_a_run_are_read_as_they_are_alone(void **state) {
         char texts[RUN][32];
         Span cells[RUN];
         double together[RUN], alone[RUN];
-        ShortTally tally, one, sum = {0};
+        NumeralCounts tally, one, sum = {0};
         DecimalMark mark = i % 8 == 0;
         for (int cell = 0; cell < RUN; cell++)
             cells[cell] = draw_numeral(seed, texts[cell]);
         int count = 0;
         for (; count < RUN && short_numerals_parse(cells + count, 1, mark, alone + count, &one); count++)
-            sum = (ShortTally){
-                sum.fractions + one.fractions,      sum.ambiguous + one.ambiguous, sum.point_nils + one.point_nils,
+            sum = (NumeralCounts){
+                sum.fractions + one.fractions,      sum.ambiguous + one.ambiguous, sum.point_zeros + one.point_zeros,
                 sum.digit_cells + one.digit_cells,  sum.padded + one.padded,       sum.bits + one.bits,
                 sum.digit_counts | one.digit_counts};
         assert_int_equal(short_numerals_parse(cells, RUN, mark, together, &tally), count);

@@ -19,7 +19,7 @@ typedef struct {
     int columns, rows;
     Kind kinds[MOST_COLUMNS];
     double *cells; /* NaN where missing */
-} Sample;
+} RowSample;
 
 typedef struct {
     const char *delimiter, *line_end, *missing, *encoding;
@@ -49,8 +49,8 @@ static double draw_cell(Random *random, Kind kind, bool is_first) {
     }
 }
 
-static Sample draw_sample(Random *random, int most_rows) {
-    Sample sample = {2 + pick(random, MOST_COLUMNS - 1), 1 + pick(random, (size_t)most_rows), .kinds = {KIND_WHOLE}};
+static RowSample draw_sample(Random *random, int most_rows) {
+    RowSample sample = {2 + pick(random, MOST_COLUMNS - 1), 1 + pick(random, (size_t)most_rows), .kinds = {KIND_WHOLE}};
     for (int column = 1; column < sample.columns; column++)
         sample.kinds[column] = pick(random, KIND_COUNT);
     sample.cells = memory_alloc((size_t)sample.rows * MOST_COLUMNS, sizeof *sample.cells);
@@ -126,7 +126,7 @@ static void write_cell(Buffer *file, const char *text, const Spelling *spelling)
 }
 
 /* Row -1 is the header. */
-static void write_row(Buffer *file, const Sample *sample, int row, const Spelling *spelling) {
+static void write_row(Buffer *file, const RowSample *sample, int row, const Spelling *spelling) {
     Buffer text = {.limit = SIZE_HUGE};
     json_auto_t *object = json_object();
     for (int column = 0; column < sample->columns; column++) {
@@ -143,7 +143,7 @@ static void write_row(Buffer *file, const Sample *sample, int row, const Spellin
     buffer_free(&text);
 }
 
-static Buffer write_file(const Sample *sample, int rows, const Spelling *spelling) {
+static Buffer write_file(const RowSample *sample, int rows, const Spelling *spelling) {
     Buffer text = {.limit = SIZE_HUGE}, file = {.limit = SIZE_HUGE};
     if (spelling->has_title && !spelling->is_json)
         buffer_format(&text, "Report%s%s", spelling->line_end, spelling->line_end);
@@ -172,7 +172,7 @@ static bool cell_is_right(const Column *column, int row, Kind kind, double cell)
     return is_right;
 }
 
-static void check_file(const Sample *sample, int rows, const Buffer *file, const json_t *schema, int seed) {
+static void check_file(const RowSample *sample, int rows, const Buffer *file, const json_t *schema, int seed) {
     Error error = {0};
     Dataset *dataset = data_read(buffer_span(file), NULL, schema, &error);
     bool is_right = dataset && dataset->rows == rows && dataset->column_count == sample->columns;
@@ -192,7 +192,7 @@ static void test_tables_survive_any_spelling(void **state) {
     const char *wanted = getenv("ROUND_TRIPS");
     for (int seed = 0, seeds = wanted ? (int)strtol(wanted, NULL, 10) : 400; seed < seeds; seed++) {
         Random random = {{(unsigned short)(seed >> 16), 7, (unsigned short)seed}};
-        Sample sample = draw_sample(&random, seed % 100 == 0 ? 12000 : seed % 2 ? 4 : 40);
+        RowSample sample = draw_sample(&random, seed % 100 == 0 ? 12000 : seed % 2 ? 4 : 40);
         Spelling trained = draw_spelling(&random), sent = draw_spelling(&random);
         Buffer upload = write_file(&sample, sample.rows, &trained), row = write_file(&sample, 1, &sent);
         check_file(&sample, sample.rows, &upload, NULL, seed);

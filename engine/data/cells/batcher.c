@@ -23,28 +23,28 @@ typedef struct {
     int64_t turns[MOST_GROUPS]; /* the batch that each group needs next */
 } Batcher;
 
-Span batch_keep(Batch *batch, Span text) {
+Span batch_keep(CellBatch *batch, Span text) {
     char *copy = arena_alloc(&batch->copies, (size_t)text.length + CELL_PADDING, 1);
     return (Span){memcpy(copy, text.bytes, (size_t)text.length), text.length};
 }
 
-static Batch batch_new(int width) {
+static CellBatch batch_new(int width) {
     /* Odd, so that the columns do not all start in the same set of the cache. */
     int capacity = BATCH_CELLS / (int)size_max(width, 1) | 1;
-    return (Batch){.width = width,
-                   .capacity = capacity,
-                   .cells = memory_resize(NULL, (size_t)width * (size_t)capacity, sizeof(Span)),
-                   .places = memory_resize(NULL, (size_t)capacity, sizeof(int64_t))};
+    return (CellBatch){.width = width,
+                       .capacity = capacity,
+                       .cells = memory_resize(NULL, (size_t)width * (size_t)capacity, sizeof(Span)),
+                       .places = memory_resize(NULL, (size_t)capacity, sizeof(int64_t))};
 }
 
-static void batch_free(Batch *batch) {
+static void batch_free(CellBatch *batch) {
     arena_free(&batch->copies);
     free(batch->cells);
     free(batch->places);
 }
 
 /* Returns the batch's number, or -1 after the last. */
-static int64_t fill_next(Batcher *batcher, Batch *batch) {
+static int64_t fill_next(Batcher *batcher, CellBatch *batch) {
     arena_free(&batch->copies);
     batch->bytes = batch->rows = 0;
     pthread_mutex_lock(&batcher->filling);
@@ -61,7 +61,7 @@ static int await_group(Batcher *batcher, int64_t number) {
             if (batcher->turns[group] == number) return group;
 }
 
-static void work_through(Batcher *batcher, const Batch *batch, int64_t number) {
+static void work_through(Batcher *batcher, const CellBatch *batch, int64_t number) {
     pthread_mutex_lock(&batcher->lock);
     for (int done = 0; done < batcher->group_count; done++) {
         int group = await_group(batcher, number), end = (group + 1) * batch->width / batcher->group_count;
@@ -78,10 +78,10 @@ static void work_through(Batcher *batcher, const Batch *batch, int64_t number) {
 
 static void *take_batches(void *argument) {
     Batcher *batcher = argument;
-    Batch batch = batch_new(batcher->width);
+    CellBatch batch = batch_new(batcher->width);
     for (int64_t number; (number = fill_next(batcher, &batch)) >= 0;) {
         work_through(batcher, &batch, number);
-        spool_store_catch_up(batcher->store);
+        spool_store_write_waiting(batcher->store);
     }
     batch_free(&batch);
     return NULL;
@@ -107,7 +107,7 @@ void batcher_run(int width, BatchFill *fill, BatchWork *work, void *context, Spo
                        .has_more = true,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .has_turned = PTHREAD_COND_INITIALIZER};
-    Batch first = batch_new(width);
+    CellBatch first = batch_new(width);
     work_through(&batcher, &first, fill_next(&batcher, &first));
     batch_free(&first);
     if (!batcher.has_more) return;

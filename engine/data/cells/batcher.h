@@ -1,46 +1,47 @@
-/* Gathers rows of cells into batches, and has each batch worked through column by column, on several threads.
+/* Converts a file on several threads, by cutting its rows into batches that are then handled column by column.
  *
- * The threads take turns to fill a batch, and each works through its own, whose cells are then in its cache. A column
- * is never worked on by two threads at once, and sees its rows in order, so the result does not depend on the threads.
- * They start only if there is a second batch. */
+ * The threads take turns to fill a batch, and each handles the batch that it filled, whose cells are still in its
+ * cache. No two threads handle one column at once, and a column gets its batches in order, so the result does not
+ * depend on the threads. They start only if there is a second batch. */
 #pragma once
 
 #include "engine/base/arena.h"
 #include "engine/data/span.h"
 #include "engine/data/spool.h"
 
-/* So many bytes after each cell can be read, which lets its digits be loaded a word at a time. */
+/* This many bytes after each cell must be readable, so that its digits can be loaded eight at a time. */
 enum { CELL_PADDING = 16 };
 
 typedef struct {
     int width, capacity, rows;
-    Span *cells; /* column by column, each with room for `capacity` rows */
-    int64_t *places;
-    int64_t bytes;
-    Arena copies;
-} Batch;
+    Span *cells;     /* column by column, each with room for `capacity` rows */
+    int64_t *places; /* each row's line number */
+    int64_t bytes;   /* of the rows' text */
+    Arena copies;    /* for batch_keep() */
+} CellBatch;
 
 /* Adds rows until the batch is full. Returns whether more may follow. */
-typedef bool BatchFill(void *context, Batch *batch);
+typedef bool BatchFill(void *context, CellBatch *batch);
+/* Handles one column of a batch. */
 typedef void BatchWork(void *context, int column, const Span *cells, const int64_t *places, int rows);
 
-/* Between two batches, a thread writes what the work has left waiting in the store. */
+/* Fills and handles batches until the rows end. Between two of them, a thread writes the full chunks of `store`. */
 void batcher_run(int width, BatchFill *fill, BatchWork *work, void *context, SpoolStore *store);
 
-/* A row needs a cell for each column. The text must last until the run ends, and have its padding. */
-static inline void batch_put(const Batch *batch, int column, Span text) {
+/* Sets a cell of the next row, which needs one in each column. The text must be padded, and outlast the run. */
+static inline void batch_put(const CellBatch *batch, int column, Span text) {
     batch->cells[(int64_t)column * batch->capacity + batch->rows] = text;
 }
 
-/* A copy that is fit for batch_put(), for a text that is not. */
-Span batch_keep(Batch *batch, Span text);
+/* A padded copy that lasts as long as the batch, for a text that batch_put() could not take as it is. */
+Span batch_keep(CellBatch *batch, Span text);
 
-static inline void batch_end_row(Batch *batch, int64_t place, int64_t row_bytes) {
+static inline void batch_end_row(CellBatch *batch, int64_t place, int64_t row_bytes) {
     batch->places[batch->rows++] = place;
     batch->bytes += row_bytes;
 }
 
-static inline bool batch_is_full(const Batch *batch) {
+static inline bool batch_is_full(const CellBatch *batch) {
     enum { MOST_BYTES = 512 << 10 };
     return batch->rows == batch->capacity || batch->bytes >= MOST_BYTES;
 }

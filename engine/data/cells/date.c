@@ -18,7 +18,7 @@ static const char *const WEEKDAYS[] = {"monday", "tuesday", "wednesday", "thursd
 typedef struct {
     int value, digits;
     bool is_name;
-} Field;
+} DatePart;
 
 static double midnight(int year, int month, int day) {
     static const int DAYS_BEFORE[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
@@ -41,8 +41,8 @@ static bool take_byte(Span *text, char byte) {
     return true;
 }
 
-static Field take_digits(Span *text, int most) {
-    Field field = {0};
+static DatePart take_digits(Span *text, int most) {
+    DatePart field = {0};
     for (; field.digits < most && byte_is_digit(next_byte(*text)); field.digits++, *text = span_after(*text, 1))
         field.value = field.value * 10 + (text->bytes[0] - '0');
     return field;
@@ -73,11 +73,11 @@ static int take_name(Span *text, const char *const *names, size_t count) {
     return 0;
 }
 
-static Field take_field(Span *text) {
-    Field field = take_digits(text, 4);
+static DatePart take_field(Span *text) {
+    DatePart field = take_digits(text, 4);
     if (field.digits == 0) {
         int month = take_name(text, MONTHS, COUNT_OF(MONTHS));
-        return (Field){.value = month, .digits = month ? 2 : 0, .is_name = month > 0};
+        return (DatePart){.value = month, .digits = month ? 2 : 0, .is_name = month > 0};
     }
     if (byte_is_letter(next_byte(*text)) && next_byte(*text) != 'T')
         (void)(take_word(text, "st") || take_word(text, "nd") || take_word(text, "rd") || take_word(text, "th"));
@@ -96,9 +96,10 @@ static char take_separator(Span *text) {
     return separator;
 }
 
-static int full_year(Field year) {
+static int full_year(DatePart year) {
     if (year.is_name || (year.digits != 2 && year.digits != 4)) return 0;
-    return year.digits == 4 ? year.value : year.value + (year.value < CENTURY_PIVOT ? 2000 : 1900);
+    if (year.digits == 4) return year.value;
+    return year.value + (year.value < CENTURY_PIVOT ? 2000 : 1900);
 }
 
 static Date certain(double seconds) {
@@ -106,14 +107,14 @@ static Date certain(double seconds) {
 }
 
 /* 2024-01, 01/2024 and Jan 2024 are the month's first day. */
-static Date from_two_fields(Field a, Field b, char separator) {
+static Date from_two_fields(DatePart a, DatePart b, char separator) {
     if (b.digits == 4 && (a.is_name || (a.digits == 2 && separator == '/')))
         return certain(midnight(b.value, a.value, 1));
     bool is_month = a.digits == 4 && b.digits == 2 && (separator == '-' || separator == '/' || b.is_name);
     return certain(is_month ? midnight(a.value, b.value, 1) : NAN);
 }
 
-static Date from_three_fields(Field a, Field b, Field c, char separator, char second_separator) {
+static Date from_three_fields(DatePart a, DatePart b, DatePart c, char separator, char second_separator) {
     if (b.digits > 2 || c.is_name || (a.is_name && b.is_name)) return certain(NAN);
     if (a.is_name) return certain(midnight(full_year(c), a.value, b.value));
     if (!b.is_name && (separator != second_separator || separator == ' ' || separator == ',')) return certain(NAN);
@@ -167,21 +168,22 @@ static double monday_of_week(int year, int week) {
 
 /* The first day of 2024-Q1, 2024M01 or 2024 W05, as statistical offices write; otherwise NaN. */
 static double parse_period(Span text) {
-    Field year = take_digits(&text, 4);
+    DatePart year = take_digits(&text, 4);
     (void)(take_byte(&text, '-') || take_byte(&text, ' '));
     bool is_quarter = take_byte(&text, 'Q'), is_week = !is_quarter && take_byte(&text, 'W');
     if (!is_quarter && !is_week && !take_byte(&text, 'M')) return NAN;
     int number = take_digits(&text, 2).value;
     if (text.length > 0) return NAN;
-    return is_week ? monday_of_week(year.value, number) : midnight(year.value, is_quarter ? 3 * number - 2 : number, 1);
+    if (is_week) return monday_of_week(year.value, number);
+    return midnight(year.value, is_quarter ? 3 * number - 2 : number, 1);
 }
 
 /* Jan 31 13:05:07 EST 2024, as Unix and Java print it. `rest` follows the day, and is left with the time. */
-static Date take_year_after_time(Field month, Field day, Span *rest) {
+static Date take_year_after_time(DatePart month, DatePart day, Span *rest) {
     const char *space = memrchr(rest->bytes, ' ', (size_t)rest->length);
     if (!space) return certain(NAN);
     Span last = span_between(space + 1, span_end(*rest));
-    Field year = take_digits(&last, 4);
+    DatePart year = take_digits(&last, 4);
     *rest = span_between(rest->bytes, space);
     return certain(last.length == 0 && rest->length > 0 && !day.is_name ? midnight(year.value, month.value, day.value)
                                                                         : NAN);
@@ -194,15 +196,15 @@ static Date take_day(Span *text) {
         return certain(iso_day);
     }
     if (take_name(text, WEEKDAYS, COUNT_OF(WEEKDAYS))) take_separator(text);
-    Field a = take_field(text);
+    DatePart a = take_field(text);
     char separator = take_separator(text);
     if (a.digits == 0 || !separator) return certain(NAN);
-    Field b = take_field(text);
+    DatePart b = take_field(text);
     if (b.digits == 0) return certain(NAN);
     if (text->length == 0) return from_two_fields(a, b, separator);
     Span after_two = *text;
     char second_separator = take_separator(text);
-    Field c = take_field(text);
+    DatePart c = take_field(text);
     if (a.is_name && second_separator == ' ' && c.digits <= 2 && next_byte(*text) == ':') {
         *text = after_two;
         return take_year_after_time(a, b, text);
@@ -212,7 +214,7 @@ static Date take_day(Span *text) {
 
 static double take_fraction(Span *text) {
     if (!take_byte(text, '.') && !take_byte(text, ',')) return 0;
-    Field fraction = take_digits(text, 9);
+    DatePart fraction = take_digits(text, 9);
     return fraction.digits ? fraction.value / pow(10, fraction.digits) : NAN;
 }
 
@@ -220,9 +222,9 @@ static double take_fraction(Span *text) {
 static double take_clock(Span *text) {
     if (!take_byte(text, 'T') && !take_byte(text, ':') && take_separator(text) != ' ') return NAN;
     span_take_prefix(text, SPAN("at "));
-    Field hour = take_digits(text, 2), second = {.digits = 2};
+    DatePart hour = take_digits(text, 2), second = {.digits = 2};
     if (hour.digits == 0 || !take_byte(text, ':')) return NAN;
-    Field minute = take_digits(text, 2);
+    DatePart minute = take_digits(text, 2);
     if (take_byte(text, ':')) second = take_digits(text, 2);
     double fraction = take_fraction(text);
     if (text->length > 0) {
@@ -277,7 +279,7 @@ bool date_is_suspected(Span text) {
     bool starts_with_digit = byte_is_digit(next_byte(text)), has_clock = false, ends_with_year = false;
     int years = 0, pairs = 0, words = 0;
     while (text.length > 0) {
-        Field number = take_digits(&text, 9);
+        DatePart number = take_digits(&text, 9);
         ends_with_year = number.digits == 4 && number.value >= 1900 && number.value < 2100;
         if (number.digits > 2 && !ends_with_year && !has_clock) return false;
         years += ends_with_year;
@@ -294,11 +296,11 @@ bool date_is_suspected(Span text) {
 
 bool date_parse_year_first(Span text, Date *date) {
     if (is_too_long(text)) return false;
-    Field year = take_digits(&text, 2);
+    DatePart year = take_digits(&text, 2);
     char separator = take_separator(&text);
-    Field month = take_field(&text);
+    DatePart month = take_field(&text);
     if (year.digits != 2 || !separator || take_separator(&text) != separator) return false;
-    Field day = take_digits(&text, 2);
+    DatePart day = take_digits(&text, 2);
     bool is_version = separator == '.' && (month.digits == 1 || day.digits == 1);
     if (month.digits > 2 || is_version || (!month.is_name && (separator == ' ' || separator == ','))) return false;
     Date read = certain(midnight(full_year(year), month.value, day.value));

@@ -101,7 +101,7 @@ static bool has_room(const Dictionary *dictionary) {
 }
 
 static int32_t store_text(Dictionary *dictionary, Span text) {
-    Spool *parts = dictionary->draft->parts;
+    Spool *parts = dictionary->builder->parts;
     int64_t offset = spool_length(&parts[PART_BYTES]);
     spool_append(&parts[PART_OFFSETS], &offset, sizeof offset);
     spool_append(&parts[PART_BYTES], text.bytes, text.length);
@@ -140,8 +140,8 @@ static int32_t find_code(Dictionary *dictionary, Span text) {
 void dictionary_add(Dictionary *dictionary, Span text, int tag) {
     int32_t code = text.length > 0 ? find_code(dictionary, text) : -1;
     if (tag && code >= 0 && !dictionary->is_full) dictionary->levels[code].tag = tag;
-    dictionary->draft->missing += code < 0;
-    spool_append(&dictionary->draft->parts[PART_CODES], &code, sizeof code);
+    dictionary->builder->missing += code < 0;
+    spool_append(&dictionary->builder->parts[PART_CODES], &code, sizeof code);
 }
 
 /* A large dictionary is not in the cache, so the slots and then the levels of a whole run are asked for ahead. */
@@ -172,7 +172,7 @@ int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int6
             dictionary->counts[codes[i]]++;
             tag_counts[dictionary->levels[codes[i]].tag]++;
         }
-        if (found > 0) spool_append(&dictionary->draft->parts[PART_CODES], codes, found * (int64_t)sizeof *codes);
+        if (found > 0) spool_append(&dictionary->builder->parts[PART_CODES], codes, found * (int64_t)sizeof *codes);
         done += found;
         if (found < wanted || done == count) return done;
     }
@@ -204,7 +204,7 @@ bool dictionary_looks_like_text(const Dictionary *dictionary) {
 
 /* The folded texts are levels of a dictionary too, so one that it already has is a lookalike. */
 void dictionary_report_lookalikes(const Dictionary *dictionary) {
-    Dictionary folded = {.import = dictionary->import, .draft = dictionary->draft, .must_be_category = true};
+    Dictionary folded = {.import = dictionary->import, .builder = dictionary->builder, .must_be_category = true};
     Buffer scratch = {.limit = SIZE_HUGE};
     for (int64_t i = 0; i < dictionary->level_count && !folded.is_full; i++) {
         Span text = level_text(dictionary, &dictionary->levels[i]);
@@ -213,7 +213,7 @@ void dictionary_report_lookalikes(const Dictionary *dictionary) {
         import_warn(dictionary->import, "similar_labels",
                     "column \"%s\" has labels that differ only in case or spaces, such as \"%s\" and \"%s\"; they are "
                     "kept apart",
-                    dictionary->draft->name, span_excerpt(level_text(dictionary, &dictionary->levels[earlier])).text,
+                    dictionary->builder->name, span_excerpt(level_text(dictionary, &dictionary->levels[earlier])).text,
                     span_excerpt(text).text);
         break;
     }
@@ -251,5 +251,5 @@ void dictionary_free(Dictionary *dictionary) {
     free(dictionary->slots);
     buffer_free(&dictionary->bytes);
     *dictionary = (Dictionary){
-        .import = dictionary->import, .draft = dictionary->draft, .must_be_category = dictionary->must_be_category};
+        .import = dictionary->import, .builder = dictionary->builder, .must_be_category = dictionary->must_be_category};
 }

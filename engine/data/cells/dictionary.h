@@ -1,29 +1,33 @@
-/* Writes a category or text column: a code for each row, and each distinct text once.
+/* Dictionary encoding for a category or text column: each distinct text, called a level, is stored once, and each row
+ * holds its level's number, called a code.
  *
- * The dictionary that finds repeats is bounded. A column that outgrows it is text, and stores the rest as it comes. */
+ * The hash table that finds repeats is bounded. Once it is full, each further cell is stored as a text of its own. */
 #pragma once
 
 #include "engine/base/buffer.h"
 #include "engine/data/import.h"
 
 typedef struct {
+    /* The caller sets these four. */
     Import *import;
-    Draft *draft;
-    bool must_be_category; /* the dictionary then has no bound but the stated limit */
-    int64_t memory_limit;  /* these four are the fields to set */
+    ColumnBuilder *builder;
+    bool must_be_category; /* the bound is then DATA_MAX_LEVELS, and not `memory_limit` */
+    int64_t memory_limit;
 
     struct Level *levels;
-    uint32_t *counts; /* apart from the levels, which then stay in the cache of every core that reads them */
-    int32_t *slots;   /* a hash table of places in `levels`, from 1 */
+    uint32_t *counts; /* of each level's rows; kept apart so that counting does not write to the levels' cache lines */
+    int32_t *slots;   /* the hash table: an index into `levels` plus 1, or 0 where empty */
     int64_t level_count, slot_count, text_count;
-    Buffer bytes;
+    Buffer bytes; /* the levels' texts */
     int64_t memory;
     bool is_full;
 } Dictionary;
 
-/* An empty text is missing. A `tag` other than 0 says that the same cell may from now on go to dictionary_repeat(). */
+/* Appends a row; an empty text is missing. A `tag` other than 0 marks the level as one that dictionary_repeat() takes.
+ */
 void dictionary_add(Dictionary *dictionary, Span text, int tag);
-/* Adds cells, and counts them by their tags, until one is not a level with a tag. Returns how many it added. */
+/* The fast path: appends cells for as long as each equals a tagged level, and adds one to tag_counts[tag] for each.
+ * Returns how many it appended. */
 int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int64_t *tag_counts);
 /* Whether the cells are more like sentences than like a set of choices. */
 bool dictionary_looks_like_text(const Dictionary *dictionary);
@@ -31,4 +35,5 @@ bool dictionary_looks_like_text(const Dictionary *dictionary);
 void dictionary_report_lookalikes(const Dictionary *dictionary);
 /* {distinct, top: [{value, count}]} */
 json_t *dictionary_statistics(const Dictionary *dictionary);
+/* Leaves it empty, and fit for use. */
 void dictionary_free(Dictionary *dictionary);

@@ -75,11 +75,11 @@ static inline bool scan_words(const char *first, int length, char mark, Digits *
            significant + digits->fraction <= MOST_DIGITS;
 }
 
-static inline void count_in(ShortTally *tally, const char *first, Digits digits, bool is_signed) {
+static inline void count_in(NumeralCounts *tally, const char *first, Digits digits, bool is_signed) {
     if (digits.fraction > 0) {
         tally->fractions++;
         if (digits.fraction == 3) tally->ambiguous += (digits.whole <= 3) & (*first != '0');
-        if (digits.fraction == 1) tally->point_nils += first[digits.whole + 1] == '0';
+        if (digits.fraction == 1) tally->point_zeros += first[digits.whole + 1] == '0';
     } else if (!is_signed) {
         tally->digit_cells++;
         tally->padded += (*first == '0') & (digits.whole > 1);
@@ -88,9 +88,9 @@ static inline void count_in(ShortTally *tally, const char *first, Digits digits,
     }
 }
 
-static int parse_singly(const Span *cells, int count, char mark, double *values, ShortTally *tally) {
+static int parse_singly(const Span *cells, int count, char mark, double *values, NumeralCounts *tally) {
     static const double SIGNS[] = {1, -1};
-    ShortTally sum = *tally;
+    NumeralCounts sum = *tally;
     int done = 0;
     for (; done < count && cells[done].length > 0 && cells[done].length <= LONGEST; done++) {
         bool is_negative = cells[done].bytes[0] == '-';
@@ -109,10 +109,10 @@ static int parse_singly(const Span *cells, int count, char mark, double *values,
     return done;
 }
 
-int short_numerals_parse(const Span *cells, int count, DecimalMark mark, double *values, ShortTally *tally) {
+int short_numerals_parse(const Span *cells, int count, DecimalMark mark, double *values, NumeralCounts *tally) {
     char mark_byte = mark == MARK_COMMA ? ',' : '.';
     int done = 0;
-    *tally = (ShortTally){0};
+    *tally = (NumeralCounts){0};
     for (int singles = SINGLES; singles == SINGLES; done += singles) {
         done += word_numerals_parse(cells + done, count - done, mark_byte, values + done, tally);
         singles = parse_singly(cells + done, (int)size_min(count - done, SINGLES), mark_byte, values + done, tally);

@@ -1,17 +1,19 @@
-/* The commonest cell of a large file: a minus perhaps, and up to 19 digits with one mark or none among them. */
+/* The fast path for the commonest cell of a large file, a "short numeral": up to 19 digits, with perhaps a minus before
+ * them and one decimal mark among them. It gives the same values as numeral.h. */
 #pragma once
 
-#include "engine/data/reading.h"
+#include "engine/data/column_schema.h"
 
-/* What a survey needs to know of a run of them. */
+/* What a ColumnProfile needs to know about a run of short numerals. */
 typedef struct {
-    int fractions;         /* have the mark */
-    int ambiguous;         /* of those, the ones like 1.234 */
-    int point_nils;        /* and the ones like 2.0 */
-    int digit_cells;       /* have neither mark nor sign */
+    int fractions;         /* cells with a decimal mark */
+    int ambiguous;         /* of those, the ones like 1.234, whose mark could also separate thousands */
+    int point_zeros;       /* and the ones like 2.0 */
+    int digit_cells;       /* cells with neither mark nor sign */
     int padded, bits;      /* of those, the ones like 007, and the 0s and 1s */
     unsigned digit_counts; /* a bit for each length that those have */
-} ShortTally;
+} NumeralCounts;
 
-/* Reads cells, each of which has CELL_PADDING, until one is not a short numeral. Returns how many it read. */
-int short_numerals_parse(const Span *cells, int count, DecimalMark mark, double *values, ShortTally *tally);
+/* Parses cells into `values` until one is not a short numeral, and returns how many it parsed. It may read
+ * CELL_PADDING bytes past the end of each. */
+int short_numerals_parse(const Span *cells, int count, DecimalMark mark, double *values, NumeralCounts *tally);

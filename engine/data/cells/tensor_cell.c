@@ -87,42 +87,42 @@ void tensor_cell_print(const TensorCell *cell, Buffer *text) {
     json_scan(&(Span){cell->json.bytes, cell->json.length}, cell->json.length, print_token, text, &(JsonFault){0});
 }
 
-static void begin_sparse_rows(Draft *draft) {
-    if (spool_length(&draft->parts[PART_STARTS]) > 0) return;
-    spool_append(&draft->parts[PART_STARTS], &(int64_t){0}, sizeof(int64_t));
-    range_add(&draft->range, 0);
+static void begin_sparse_rows(ColumnBuilder *builder) {
+    if (spool_length(&builder->parts[PART_STARTS]) > 0) return;
+    spool_append(&builder->parts[PART_STARTS], &(int64_t){0}, sizeof(int64_t));
+    range_add(&builder->range, 0);
 }
 
-void sparse_add_entry(Draft *draft, int32_t index, double value) {
+void sparse_add_entry(ColumnBuilder *builder, int32_t index, double value) {
     if (value == 0) return;
-    if (!isnan(value)) range_add(&draft->range, value);
-    spool_append(&draft->parts[PART_INDICES], &index, sizeof index);
-    spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
+    if (!isnan(value)) range_add(&builder->range, value);
+    spool_append(&builder->parts[PART_INDICES], &index, sizeof index);
+    spool_append(&builder->parts[PART_VALUES], &value, sizeof value);
 }
 
-void sparse_end_row(Draft *draft) {
-    begin_sparse_rows(draft);
-    int64_t entries = spool_length(&draft->parts[PART_INDICES]) / (int64_t)sizeof(int32_t);
-    spool_append(&draft->parts[PART_STARTS], &entries, sizeof entries);
+void sparse_end_row(ColumnBuilder *builder) {
+    begin_sparse_rows(builder);
+    int64_t entries = spool_length(&builder->parts[PART_INDICES]) / (int64_t)sizeof(int32_t);
+    spool_append(&builder->parts[PART_STARTS], &entries, sizeof entries);
 }
 
-static void write_element(Draft *draft, int32_t index, double value) {
-    if (draft->reading.is_sparse) {
-        sparse_add_entry(draft, index, value);
+static void write_element(ColumnBuilder *builder, int32_t index, double value) {
+    if (builder->schema.is_sparse) {
+        sparse_add_entry(builder, index, value);
         return;
     }
-    if (!isnan(value)) range_add(&draft->range, value);
-    spool_append(&draft->parts[PART_VALUES], &value, sizeof value);
+    if (!isnan(value)) range_add(&builder->range, value);
+    spool_append(&builder->parts[PART_VALUES], &value, sizeof value);
 }
 
-static void write_elements(Draft *draft, const TensorCell *cell) {
+static void write_elements(ColumnBuilder *builder, const TensorCell *cell) {
     const double *elements = (const void *)cell->numbers.bytes;
     bool has_gap = false;
     for (size_t i = 0; i < cell->numbers.length / sizeof *elements; i++) {
-        write_element(draft, (int32_t)i, elements[i]);
+        write_element(builder, (int32_t)i, elements[i]);
         has_gap |= isnan(elements[i]);
     }
-    draft->missing += has_gap;
+    builder->missing += has_gap;
 }
 
 typedef struct {
@@ -135,38 +135,38 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 /* Sorts the cell's pairs in place. */
-static bool write_entries(Draft *draft, const TensorCell *cell) {
+static bool write_entries(ColumnBuilder *builder, const TensorCell *cell) {
     Entry *entries = (void *)cell->numbers.bytes;
     size_t count = cell->numbers.length / sizeof *entries;
-    double width = (double)shape_count(draft->reading.shape);
+    double width = (double)shape_count(builder->schema.shape);
     for (size_t i = 0; i < count; i++)
         if (entries[i].index < 0 || entries[i].index >= width || entries[i].index != trunc(entries[i].index))
             return false;
     if (count > 1) qsort(entries, count, sizeof *entries, compare_entries);
     for (size_t i = 0; i < count; i++) {
         if (i > 0 && entries[i].index == entries[i - 1].index) return false;
-        sparse_add_entry(draft, (int32_t)entries[i].index, entries[i].value);
+        sparse_add_entry(builder, (int32_t)entries[i].index, entries[i].value);
     }
     return true;
 }
 
-static void write_missing(Draft *draft) {
-    int64_t count = draft->reading.is_sparse ? 0 : shape_count(draft->reading.shape);
-    if (!spool_store_has_room(draft->parts[PART_VALUES].store, count * (int64_t)sizeof(double))) return;
+static void write_missing(ColumnBuilder *builder) {
+    int64_t count = builder->schema.is_sparse ? 0 : shape_count(builder->schema.shape);
+    if (!spool_store_has_room(builder->parts[PART_VALUES].store, count * (int64_t)sizeof(double))) return;
     for (int64_t i = 0; i < count; i++)
-        write_element(draft, 0, NAN);
-    draft->missing++;
+        write_element(builder, 0, NAN);
+    builder->missing++;
 }
 
-bool tensor_cell_write(Draft *draft, const TensorCell *cell) {
+bool tensor_cell_write(ColumnBuilder *builder, const TensorCell *cell) {
     if (!cell) {
-        write_missing(draft);
+        write_missing(builder);
     } else if (cell->is_object) {
-        if (!cell->is_tensor || !draft->reading.is_sparse || !write_entries(draft, cell)) return false;
+        if (!cell->is_tensor || !builder->schema.is_sparse || !write_entries(builder, cell)) return false;
     } else {
-        if (!cell->is_tensor || !shape_fits(cell->shape, draft->reading.shape)) return false;
-        write_elements(draft, cell);
+        if (!cell->is_tensor || !shape_fits(cell->shape, builder->schema.shape)) return false;
+        write_elements(builder, cell);
     }
-    if (draft->reading.is_sparse) sparse_end_row(draft);
+    if (builder->schema.is_sparse) sparse_end_row(builder);
     return true;
 }

@@ -26,8 +26,8 @@ bool tensor_cell_parse(TensorCell *cell, Span json);
 void tensor_cell_print(const TensorCell *cell, Buffer *text);
 
 /* Appends a row of float64; a NULL cell is missing. False if the cell does not fit the column's shape. */
-bool tensor_cell_write(Draft *draft, const TensorCell *cell);
+bool tensor_cell_write(ColumnBuilder *builder, const TensorCell *cell);
 
 /* A row of a sparse column is written as its entries, with their indices ascending, and then its end. */
-void sparse_add_entry(Draft *draft, int32_t index, double value);
-void sparse_end_row(Draft *draft);
+void sparse_add_entry(ColumnBuilder *builder, int32_t index, double value);
+void sparse_end_row(ColumnBuilder *builder);

@@ -8,9 +8,9 @@
 /* Characters below U+0300 are always in NFC. No form is more than 18 times as long as its text. */
 enum { FIRST_COMBINING_LEAD = 0xCC, MOST_GROWTH = 18, LONGEST_NORMALISED = 1 << 16, UTF8_PER_UNIT = 3 };
 
-typedef const UNormalizer2 *Form(UErrorCode *status);
+typedef const UNormalizer2 *NormalizerGetter(UErrorCode *status);
 
-static Span transform(Span text, Form *form, Buffer *scratch) {
+static Span transform(Span text, NormalizerGetter *form, Buffer *scratch) {
     int32_t capacity = (int32_t)text.length * MOST_GROWTH + 1, length = 0;
     UChar *given = memory_resize(NULL, 2 * (size_t)capacity, sizeof *given), *changed = given + capacity;
     char *bytes = memory_resize(NULL, (size_t)capacity, UTF8_PER_UNIT);

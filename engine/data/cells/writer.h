@@ -1,28 +1,27 @@
-/* Writes a column's values as its Reading says. */
+/* Converts a column's parsed cells to the values that its schema calls for, and appends them to its ColumnBuilder. */
 #pragma once
 
 #include "engine/data/cells/dictionary.h"
-#include "engine/data/cells/survey.h"
-#include "engine/data/cells/tensor_cell.h"
+#include "engine/data/cells/profile.h"
 
 typedef struct {
     Import *import;
-    Draft *draft;
-    const char *unit; /* what a place counts */
-    Expectation expectation;
-    Dictionary dictionary;
-    Buffer label;     /* where one is respelled */
-    Sighting misfits; /* cells that could not be read this way */
-    Shape misfit_shape;
+    ColumnBuilder *builder;
+    const char *unit; /* "line" or "row", for messages */
+    ColumnHint hint;
+    Dictionary dictionary; /* for a category or a text */
+    Buffer label;          /* scratch space for a label whose spelling must change */
+    Occurrences rejected;  /* cells that do not fit the schema */
+    Shape rejected_shape;  /* of the first such cell in a tensor column; its rank is -1 if it is no array of numbers */
 } ColumnWriter;
 
-void writer_init(ColumnWriter *writer, Import *import, Draft *draft, const char *unit);
-/* Drops what was written. */
-void writer_restart(ColumnWriter *writer, const Reading *reading);
-/* The survey has already seen the value. */
-void writer_add(ColumnWriter *writer, const Value *value, const Survey *survey, int64_t place);
-/* Takes on the reading if, for the cells surveyed, it gives what has been written. */
-bool writer_adopt(ColumnWriter *writer, const Reading *reading, const Survey *survey);
-/* Tells text from category, and reports what the user should know. */
-void writer_finish(ColumnWriter *writer, const Survey *survey);
+void writer_init(ColumnWriter *writer, Import *import, ColumnBuilder *builder, const char *unit);
+/* Drops what was written, and starts again with this schema. */
+void writer_restart(ColumnWriter *writer, const ColumnSchema *schema);
+/* Appends one row. The cell must already be in the profile. */
+void writer_add(ColumnWriter *writer, const ParsedCell *cell, const ColumnProfile *profile, int64_t place);
+/* Changes to this schema and returns true, if it would have given the same values for the cells in the profile. */
+bool writer_adopt(ColumnWriter *writer, const ColumnSchema *schema, const ColumnProfile *profile);
+/* After the last row: decides between category and text, and adds the column's warnings or sets an error. */
+void writer_finish(ColumnWriter *writer, const ColumnProfile *profile);
 void writer_free(ColumnWriter *writer);

@@ -104,11 +104,12 @@ static int take_two_digits(Span *text) {
 
 static bool take_offset(Span *text, int *offset) {
     Span rest = *text;
-    int sign = span_take_prefix(&rest, SPAN("+")) ? 1 : span_take_prefix(&rest, SPAN("-")) ? -1 : 0;
+    int sign = span_take_prefix(&rest, SPAN("-")) ? -1 : 1;
+    if (sign > 0 && !span_take_prefix(&rest, SPAN("+"))) return false;
     int hours = take_two_digits(&rest);
     span_take_prefix(&rest, SPAN(":"));
     int minutes = take_two_digits(&rest);
-    if (sign == 0 || hours < 0 || hours > 23 || minutes > 59) return false;
+    if (hours < 0 || hours > 23 || minutes > 59) return false;
     *offset = sign * (hours * 60 + (minutes < 0 ? 0 : minutes)) * 60;
     *text = rest;
     return true;

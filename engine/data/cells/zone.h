@@ -9,9 +9,9 @@ typedef struct {
     bool is_guessed; /* its abbreviation also stands for another zone */
 } Zone;
 
-/* Z, UTC, +05:30, EST or Europe/Paris. An offset decides, whatever name follows it: GMT+0100 (CET). The text is
- * trimmed, and the zone borrows from it. An empty text is UTC. */
+/* Z, UTC, +05:30, EST or Europe/Paris. An offset decides, whatever name follows it: GMT+0100 (CET). The text must
+ * have no outer spaces, and the zone borrows from it. An empty text is UTC. */
 bool zone_parse(Span text, Zone *zone);
-/* From seconds since 1970 on the zone's clocks. NaN for NaN, and for a region that does not exist. An hour that the
- * clocks skip or repeat has the offset from before the change. */
+/* Converts from seconds since 1970 on the zone's clocks. NaN for NaN, and for a region that does not exist. An hour
+ * that the clocks skip or repeat has the offset from before the change. */
 double zone_to_utc(const Zone *zone, double local);

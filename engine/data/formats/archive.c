@@ -15,7 +15,7 @@ typedef struct {
     int named;
     Excerpt first_file;   /* of the arrays and tables */
     Excerpt guessed_name; /* one whose encoding is not known; may be empty */
-} Census;
+} ArchiveContents;
 
 static bool is_documentation(const char *name) {
     static const char *const STARTS[] = {"readme", "license", "licence", "copying", "citation", "changelog"};
@@ -42,29 +42,30 @@ static const char *foreign_kind(const char *name) {
     return text_equals(name, "Index/Document.iwa") ? "an Apple Numbers file" : NULL;
 }
 
-static void count_member(const Import *import, Census *census, const Members *members) {
+static void count_member(const Import *import, ArchiveContents *contents, const Members *members) {
     const char *name = members->name;
-    census->is_workbook |= text_equals(name, "xl/workbook.xml");
-    if (!census->foreign) census->foreign = foreign_kind(name);
-    if (!is_documentation(name) && census->named++ <= LISTED_NAMES)
-        buffer_format(&census->names, "%s%s", census->named > 1 ? ", " : "",
-                      census->named > LISTED_NAMES ? "..." : span_excerpt(span_of(name)).text);
+    contents->is_workbook |= text_equals(name, "xl/workbook.xml");
+    if (!contents->foreign) contents->foreign = foreign_kind(name);
+    if (!is_documentation(name) && contents->named++ <= LISTED_NAMES)
+        buffer_format(&contents->names, "%s%s", contents->named > 1 ? ", " : "",
+                      contents->named > LISTED_NAMES ? "..." : span_excerpt(span_of(name)).text);
     if (!is_wanted(import, name)) return;
-    if (census->arrays + census->tables == 0) census->first_file = span_excerpt(span_of(name));
-    if (members->is_name_guessed && !census->guessed_name.text[0]) census->guessed_name = span_excerpt(span_of(name));
+    if (contents->arrays + contents->tables == 0) contents->first_file = span_excerpt(span_of(name));
+    if (members->is_name_guessed && !contents->guessed_name.text[0])
+        contents->guessed_name = span_excerpt(span_of(name));
     if (picture_name_matches(name))
-        census->pictures++;
+        contents->pictures++;
     else if (member_has_extension(name, "npy"))
-        census->arrays++;
+        contents->arrays++;
     else
-        census->tables++;
+        contents->tables++;
 }
 
-static bool take_census(Import *import, Blob *blob, Census *census) {
+static bool list_contents(Import *import, Blob *blob, ArchiveContents *contents) {
     Members members;
     if (members_open(&members, import, blob))
         while (members_next(&members))
-            count_member(import, census, &members);
+            count_member(import, contents, &members);
     members_close(&members);
     return !error_is_set(import->error);
 }
@@ -92,40 +93,40 @@ static bool read_wanted(Import *import, Blob *blob, bool are_several, int depth)
     return !error_is_set(import->error);
 }
 
-static bool read_pictures(Import *import, Blob *blob, const Census *census) {
-    if (census->arrays + census->tables > 0)
+static bool read_pictures(Import *import, Blob *blob, const ArchiveContents *contents) {
+    if (contents->arrays + contents->tables > 0)
         import_warn(import, "ignored_files",
                     "the archive is read as pictures, and its other files, such as \"%s\", are left out; to read one "
                     "of them instead, name it with member=",
-                    census->first_file.text);
-    if (census->guessed_name.text[0])
+                    contents->first_file.text);
+    if (contents->guessed_name.text[0])
         import_warn(import, "guessed_encoding",
                     "names such as \"%s\" are not UTF-8, so they are read as code page 437; if their letters look "
                     "wrong, pass encoding=",
-                    census->guessed_name.text);
+                    contents->guessed_name.text);
     return pictures_read_archive(import, blob);
 }
 
-static bool read_by_census(Import *import, Blob *blob, const Census *census, int depth) {
-    int64_t files = census->arrays + census->tables;
-    if (census->is_workbook) return xlsx_read(import, blob);
-    if (census->foreign)
+static bool read_by_contents(Import *import, Blob *blob, const ArchiveContents *contents, int depth) {
+    int64_t files = contents->arrays + contents->tables;
+    if (contents->is_workbook) return xlsx_read(import, blob);
+    if (contents->foreign)
         return import_refuse(import, "unsupported_format", "the file is %s, which is not read; save it as .xlsx or CSV",
-                             census->foreign);
-    if (census->pictures > files) return read_pictures(import, blob, census);
+                             contents->foreign);
+    if (contents->pictures > files) return read_pictures(import, blob, contents);
     if (files == 0 && import->options.member)
         return import_refuse(import, "unknown_member", "member=%s is not in the archive, which holds %s",
-                             span_excerpt(span_of(import->options.member)).text, buffer_text(&census->names));
+                             span_excerpt(span_of(import->options.member)).text, buffer_text(&contents->names));
     if (files == 0) return import_refuse(import, "no_rows", "the archive holds no data file, so there are no rows");
-    if (files > 1 && census->tables > 0 && !import->options.member)
+    if (files > 1 && contents->tables > 0 && !import->options.member)
         return import_refuse(import, "several_files", "the archive holds several files (%s); choose one with member=",
-                             buffer_text(&census->names));
+                             buffer_text(&contents->names));
     return read_wanted(import, blob, files > 1, depth);
 }
 
 bool archive_read(Import *import, Blob *blob, int depth) {
-    Census census = {.names = {.limit = 1024}};
-    bool is_read = take_census(import, blob, &census) && read_by_census(import, blob, &census, depth);
-    buffer_free(&census.names);
+    ArchiveContents contents = {.names = {.limit = 1024}};
+    bool is_read = list_contents(import, blob, &contents) && read_by_contents(import, blob, &contents, depth);
+    buffer_free(&contents.names);
     return is_read;
 }

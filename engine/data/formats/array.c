@@ -3,7 +3,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/data/cells/date.h"
-#include "engine/data/cells/table.h"
+#include "engine/data/cells/frame_builder.h"
 #include "engine/data/cells/tensor_cell.h"
 
 #include <endian.h>
@@ -13,7 +13,7 @@ enum { BLOCK = 4096, BAND_BYTES = 16 << 20 };
 
 typedef struct {
     Import *import;
-    const Array *array;
+    const NdArray *array;
     Blob *blob;
     int64_t count;
     Buffer text;
@@ -57,7 +57,7 @@ static double from_float_bits(uint64_t bits, int64_t size) {
 }
 
 static void copy_band(Items *items, int64_t index) {
-    const Array *array = items->array;
+    const NdArray *array = items->array;
     int64_t rows = array->sizes[0], row_items = items->count / rows, first_row = index / row_items;
     int64_t most_rows = size_min(size_max(BAND_BYTES / (row_items * array->item_bytes), 1), rows);
     if (!items->band) items->band = memory_resize(NULL, (size_t)(most_rows * row_items), (size_t)array->item_bytes);
@@ -75,7 +75,7 @@ static void copy_band(Items *items, int64_t index) {
 
 /* Where the item that is `index`th in row-major order lies, until the next call. */
 static const char *locate(Items *items, int64_t index) {
-    const Array *array = items->array;
+    const NdArray *array = items->array;
     if (!array->is_column_major) return array->items.bytes + index * array->item_bytes;
     if (index < items->band_first || index >= items->band_end) copy_band(items, index);
     int64_t place = 0;
@@ -87,7 +87,7 @@ static const char *locate(Items *items, int64_t index) {
     return items->band + (place * items->band_rows + index) * array->item_bytes;
 }
 
-static double number_of(const Array *array, const char *item) {
+static double number_of(const NdArray *array, const char *item) {
     uint64_t bits = load_bits(item, array->item_bytes, array->is_big_endian);
     int unused_bits = 64 - 8 * (int)array->item_bytes;
     switch (array->kind) {
@@ -116,7 +116,7 @@ static void append_utf8(Buffer *text, uint64_t point) {
 }
 
 static Span text_at(Items *items, int64_t index) {
-    const Array *array = items->array;
+    const NdArray *array = items->array;
     const char *item = locate(items, index);
     buffer_clear(&items->text);
     if (array->kind == 'S') buffer_append(&items->text, item, strnlen(item, (size_t)array->item_bytes));
@@ -128,48 +128,48 @@ static Span text_at(Items *items, int64_t index) {
 }
 
 /* As text, it keeps the digits that a double would lose. */
-static void put_long_integer(Table *table, const Array *array, const char *item) {
+static void put_long_integer(FrameBuilder *frame, const NdArray *array, const char *item) {
     uint64_t bits = load_bits(item, array->item_bytes, array->is_big_endian);
     bool is_negative = array->kind == 'i' && bits >> 63;
     char digits[24];
     snprintf(digits, sizeof digits, "%s%" PRIu64, is_negative ? "-" : "", is_negative ? -bits : bits);
-    table_put_text(table, 0, span_of(digits));
+    frame_put_text(frame, 0, span_of(digits));
 }
 
-static void put_item(Table *table, Items *items, int64_t row) {
+static void put_item(FrameBuilder *frame, Items *items, int64_t row) {
     if (items->array->kind == 'S' || items->array->kind == 'U') {
-        table_put_text(table, 0, text_at(items, row));
+        frame_put_text(frame, 0, text_at(items, row));
         return;
     }
     double number = number_of(items->array, locate(items, row));
     if (items->array->kind == 'M' && !isnan(number))
-        table_put_text(table, 0, span_of(date_text(number, true).text));
+        frame_put_text(frame, 0, span_of(date_text(number, true).text));
     else if (items->array->kind != 'f' && fabs(number) >= 0x1p53)
-        put_long_integer(table, items->array, locate(items, row));
+        put_long_integer(frame, items->array, locate(items, row));
     else
-        table_put_number(table, 0, number);
+        frame_put_number(frame, 0, number);
 }
 
-static void scan_items(Table *table, void *reader) {
+static void scan_items(FrameBuilder *frame, void *reader) {
     Items *items = reader;
     for (int64_t row = 0; row < items->count; row++) {
-        table_begin_row(table, row + 1);
-        put_item(table, items, row);
+        frame_begin_row(frame, row + 1);
+        put_item(frame, items, row);
         release_before(items, row);
-        if (!table_end_row(table)) return;
+        if (!frame_end_row(frame)) return;
     }
 }
 
 static bool read_cells(Import *import, Items *items, const char *name) {
-    Table *table = table_new(import, "row", false);
-    bool is_read = table_add_column(table, span_of(name)) >= 0 && table_fill(table, scan_items, items);
-    table_free(table);
+    FrameBuilder *frame = frame_builder_new(import, "row", false);
+    bool is_read = frame_add_column(frame, span_of(name)) >= 0 && frame_fill(frame, scan_items, items);
+    frame_builder_free(frame);
     buffer_free(&items->text);
     return is_read;
 }
 
 static ElementType choose_element(Items *items) {
-    const Array *array = items->array;
+    const NdArray *array = items->array;
     if (array->kind == 'f') return array->item_bytes == 8 ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
     if (array->kind == 'u' && array->item_bytes == 1) return ELEMENT_UINT8;
     for (int64_t i = 0; array->item_bytes >= 4 && i < items->count; i++) {
@@ -182,18 +182,18 @@ static ElementType choose_element(Items *items) {
 }
 
 /* Bytes in row-major order are pictures, most often, and need no conversion. */
-static void copy_bytes(Draft *draft, Items *items) {
+static void copy_bytes(ColumnBuilder *builder, Items *items) {
     for (int64_t first = 0; first < items->count; first += BLOCK) {
         int64_t count = size_min(BLOCK, items->count - first);
-        draft_add_bytes(draft, (const uint8_t *)locate(items, first), count);
+        column_builder_add_bytes(builder, (const uint8_t *)locate(items, first), count);
         release_before(items, first);
     }
 }
 
 /* Returns how many items were infinite; those become missing. */
-static int64_t convert_items(Draft *draft, Items *items) {
-    ElementType element = draft->reading.element;
-    int64_t row_items = shape_count(draft->reading.shape), last_missing_row = -1, infinities = 0;
+static int64_t convert_items(ColumnBuilder *builder, Items *items) {
+    ElementType element = builder->schema.element;
+    int64_t row_items = shape_count(builder->schema.shape), last_missing_row = -1, infinities = 0;
     double block[BLOCK];
     for (int64_t first = 0; first < items->count; first += BLOCK) {
         int64_t count = size_min(BLOCK, items->count - first);
@@ -201,20 +201,20 @@ static int64_t convert_items(Draft *draft, Items *items) {
             double number = number_of(items->array, locate(items, first + i));
             element_set(element, block, i, isinf(number) ? NAN : number);
             if (isfinite(number)) {
-                range_add(&draft->range, number);
+                range_add(&builder->range, number);
                 continue;
             }
             infinities += !isnan(number);
-            draft->missing += (first + i) / row_items != last_missing_row;
+            builder->missing += (first + i) / row_items != last_missing_row;
             last_missing_row = (first + i) / row_items;
         }
-        spool_append(&draft->parts[PART_VALUES], block, count * element_bytes(element));
+        spool_append(&builder->parts[PART_VALUES], block, count * element_bytes(element));
         release_before(items, first);
     }
     return infinities;
 }
 
-static Shape shape_from_axis(const Array *array, int first_axis) {
+static Shape shape_from_axis(const NdArray *array, int first_axis) {
     Shape shape = {0};
     for (int axis = first_axis; axis < array->rank && shape.rank < SHAPE_MAX_RANK; axis++)
         shape.sizes[shape.rank++] = array->sizes[axis];
@@ -222,57 +222,58 @@ static Shape shape_from_axis(const Array *array, int first_axis) {
 }
 
 /* An array that is exactly one of a model's rows may come without the axis of rows. */
-static bool choose_shape(Import *import, const Items *items, Draft *draft) {
-    Shape *shape = &draft->reading.shape;
-    Expectation expectation = import_expectation(import, draft->name);
+static bool choose_shape(Import *import, const Items *items, ColumnBuilder *builder) {
+    Shape *shape = &builder->schema.shape;
+    ColumnHint hint = import_column_hint(import, builder->name);
     *shape = shape_from_axis(items->array, 1);
-    if (expectation.has_type && expectation.reading.type != COLUMN_TENSOR)
+    if (hint.has_type && hint.schema.type != COLUMN_TENSOR)
         return import_refuse(import, "wrong_shape", "\"%s\" has rows of the shape %s, so it cannot be a %s column",
-                             draft->name, shape_text(*shape).text, column_type_name(expectation.reading.type));
+                             builder->name, shape_text(*shape).text, column_type_name(hint.schema.type));
     if (shape_count(*shape) > DATA_MAX_ROW_ELEMENTS)
         return import_refuse_size(import, "row_too_large", "a row of \"%s\" has more than %" PRId64 " numbers",
-                                  draft->name, DATA_MAX_ROW_ELEMENTS);
-    if (!expectation.is_trained) return true;
-    Shape wanted = expectation.reading.shape;
+                                  builder->name, DATA_MAX_ROW_ELEMENTS);
+    if (!hint.is_trained) return true;
+    Shape wanted = hint.schema.shape;
     bool is_one_row = shape_count(wanted) == items->count && shape_fits(shape_from_axis(items->array, 0), wanted);
     if (!is_one_row && !shape_fits(*shape, wanted))
         return import_refuse(import, "wrong_shape", "the rows of \"%s\" have the shape %s, but the model takes %s",
-                             draft->name, shape_text(*shape).text, shape_text(wanted).text);
+                             builder->name, shape_text(*shape).text, shape_text(wanted).text);
     *shape = wanted;
     return true;
 }
 
 static bool read_tensor(Import *import, Items *items, const char *name) {
-    const Array *array = items->array;
+    const NdArray *array = items->array;
     if (!strchr("biuf", array->kind))
         return import_refuse(import, "unsupported_array", "\"%s\" holds texts or dates, so it may have only one axis",
                              name);
-    Draft *draft = import_add_column(import, span_of(name));
-    if (!draft) return false;
-    draft->reading.type = COLUMN_TENSOR;
-    if (!choose_shape(import, items, draft)) return false;
-    if (!import_set_rows(import, items->count / shape_count(draft->reading.shape))) return false;
-    draft->reading.element = choose_element(items);
-    if (draft->reading.element == ELEMENT_UINT8 && !array->is_column_major)
-        copy_bytes(draft, items);
-    else if (convert_items(draft, items) > 0)
-        import_warn(import, "unreadable_cells", "in column \"%s\", infinite numbers are read as missing", draft->name);
+    ColumnBuilder *builder = import_add_column(import, span_of(name));
+    if (!builder) return false;
+    builder->schema.type = COLUMN_TENSOR;
+    if (!choose_shape(import, items, builder)) return false;
+    if (!import_set_rows(import, items->count / shape_count(builder->schema.shape))) return false;
+    builder->schema.element = choose_element(items);
+    if (builder->schema.element == ELEMENT_UINT8 && !array->is_column_major)
+        copy_bytes(builder, items);
+    else if (convert_items(builder, items) > 0)
+        import_warn(import, "unreadable_cells", "in column \"%s\", infinite numbers are read as missing",
+                    builder->name);
     return !error_is_set(import->error);
 }
 
 /* A bare array sent to a model is that model's tensor, whatever the request calls it. */
-static const char *choose_name(Import *import, const Array *array) {
+static const char *choose_name(Import *import, const NdArray *array) {
     if (import->field && (import->is_field_a_name || import_find_trained(import, span_of(import->field), 0)))
         return import->field;
-    Reading reading;
-    const char *trained = import_only_trained(import, COLUMN_TENSOR, &reading);
-    import->has_made_up_names = true;
+    ColumnSchema schema;
+    const char *trained = import_only_trained(import, COLUMN_TENSOR, &schema);
+    import->has_generated_names = true;
     bool is_taken = trained && name_index_find(&import->names, span_of(trained)) >= 0;
     if (trained && !is_taken && (array->rank > 1 || !import->field)) return trained;
     return import->field ? import->field : "data";
 }
 
-bool array_read(Import *import, Blob *blob, const Array *array) {
+bool array_read(Import *import, Blob *blob, const NdArray *array) {
     Items items = {.import = import, .array = array, .blob = blob, .count = 1, .text = {.limit = SIZE_HUGE}};
     for (int axis = 0; axis < array->rank; axis++)
         items.count = size_multiply(items.count, array->sizes[axis]);
@@ -286,10 +287,10 @@ bool array_read(Import *import, Blob *blob, const Array *array) {
         return import_refuse(import, "broken_array",
                              "the header of \"%s\" calls for %" PRId64 " bytes of data, but %" PRId64 " follow it",
                              name, size_multiply(items.count, array->item_bytes), array->items.length);
-    Expectation expectation = import_expectation(import, name);
-    bool has_cells = expectation.has_type ? expectation.reading.type != COLUMN_TENSOR && items.count == array->sizes[0]
-                                          : array->rank == 1;
-    if (array->rank == 1 && !expectation.is_trained) has_cells = true;
+    ColumnHint hint = import_column_hint(import, name);
+    bool has_cells =
+        hint.has_type ? hint.schema.type != COLUMN_TENSOR && items.count == array->sizes[0] : array->rank == 1;
+    if (array->rank == 1 && !hint.is_trained) has_cells = true;
     bool is_read = has_cells ? read_cells(import, &items, name) : read_tensor(import, &items, name);
     free(items.band);
     return is_read;

@@ -12,7 +12,7 @@ typedef struct {
     int rank;
     int64_t sizes[SHAPE_MAX_RANK + 1];
     Span items; /* the rest of the blob */
-} Array;
+} NdArray;
 
 /* Checks the array's length, and adds it as a column named after the source's field. */
-bool array_read(Import *import, Blob *blob, const Array *array);
+bool array_read(Import *import, Blob *blob, const NdArray *array);

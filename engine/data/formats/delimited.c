@@ -2,10 +2,10 @@
 
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/data/cells/frame_builder.h"
 #include "engine/data/cells/numeral.h"
-#include "engine/data/cells/table.h"
 #include "engine/data/formats/formats.h"
-#include "engine/data/formats/layout.h"
+#include "engine/data/formats/header_finder.h"
 
 enum { ADVANCE_BYTES = 4096 };
 
@@ -13,31 +13,33 @@ enum { ADVANCE_BYTES = 4096 };
 typedef struct {
     int64_t count, line;
     Excerpt start;
-} Oddity;
+} IrregularRows;
 
 typedef struct {
-    Oddity notes, headers, short_rows, total, empty_rows;
+    IrregularRows notes, headers, short_rows, total, empty_rows;
     int64_t last_line; /* of data */
     bool has_earlier_total;
-} Oddities;
+} Irregularities;
 
 typedef struct {
     Import *import;
     Blob *blob;
     bool is_typed;
     const char *unit;
-    Sample sample;
+    RowSample sample;
     const SampleRow *header; /* may be NULL */
     Span data;
     int64_t data_line;
     int width, named_width;
     Splitter row; /* during a scan */
     const char *next_advance;
-    Oddities oddities;
+    Irregularities irregularities;
 } Reader;
 
-static void note(Oddity *oddity, const Splitter *row) {
-    if (oddity->count++ == 0) *oddity = (Oddity){1, row->line, span_excerpt(row->cells[0].text)};
+/* Returns true. */
+static bool note(IrregularRows *irregular, const Splitter *row) {
+    if (irregular->count++ == 0) *irregular = (IrregularRows){1, row->line, span_excerpt(row->cells[0].text)};
+    return true;
 }
 
 static bool refuse_split(const Reader *reader, SplitResult result, int64_t line) {
@@ -95,28 +97,24 @@ static bool has_more_rows(const Reader *reader, const Splitter *after) {
 
 /* The last row, if it alone starts with "Total". Elsewhere that word is a label like any other. */
 static bool is_total_row(Reader *reader, const Splitter *row) {
-    if (reader->oddities.has_earlier_total || reader->width < 2 || !is_total(row->cells[0].text)) return false;
-    reader->oddities.has_earlier_total = true;
+    if (reader->irregularities.has_earlier_total || reader->width < 2 || !is_total(row->cells[0].text)) return false;
+    reader->irregularities.has_earlier_total = true;
     return row->line > reader->data_line + 1 && !has_more_rows(reader, row);
 }
 
 static bool is_skipped(Reader *reader, const Splitter *row, int extent) {
-    Oddities *oddities = &reader->oddities;
-    if (extent == 0 && row->count >= reader->width) note(&oddities->empty_rows, row);
+    Irregularities *irregularities = &reader->irregularities;
+    if (extent == 0 && row->count >= reader->width) note(&irregularities->empty_rows, row);
     if (extent == 0) return true;
-    Oddity *oddity = is_note(reader, row)                  ? &oddities->notes
-                     : repeats_header(reader, row, extent) ? &oddities->headers
-                     : is_total_row(reader, row)           ? &oddities->total
-                                                           : NULL;
-    if (oddity)
-        note(oddity, row);
-    else
-        oddities->last_line = row->line;
-    return oddity != NULL;
+    if (is_note(reader, row)) return note(&irregularities->notes, row);
+    if (repeats_header(reader, row, extent)) return note(&irregularities->headers, row);
+    if (is_total_row(reader, row)) return note(&irregularities->total, row);
+    irregularities->last_line = row->line;
+    return false;
 }
 
 static bool check_width(Reader *reader, const Splitter *row, int extent) {
-    if (row->count < reader->named_width) note(&reader->oddities.short_rows, row);
+    if (row->count < reader->named_width) note(&reader->irregularities.short_rows, row);
     if (extent <= reader->width) return true;
     return import_refuse(reader->import, "ragged_row",
                          "%s %" PRId64 " has %d cells where the table has %d; put quotes around a cell that holds "
@@ -145,21 +143,21 @@ static int next_row(Reader *reader) {
     return 0;
 }
 
-static bool read_typed(Table *table, Reader *reader) {
+static bool read_typed(FrameBuilder *frame, Reader *reader) {
     const Splitter *row = &reader->row;
     int extent = next_row(reader);
     if (extent == 0) return false;
-    table_begin_row(table, row->line);
+    frame_begin_row(frame, row->line);
     for (int i = 0; i < extent; i++) {
         if (row->cells[i].is_quoted)
-            table_put_text(table, i, row->cells[i].text);
+            frame_put_text(frame, i, row->cells[i].text);
         else
-            table_put_number(table, i, numeral_parse_plain(row->cells[i].text));
+            frame_put_number(frame, i, numeral_parse_plain(row->cells[i].text));
     }
-    return table_end_row(table);
+    return frame_end_row(frame);
 }
 
-static bool read_batched(Table *table, void *context, Batch *batch) {
+static bool read_batched(FrameBuilder *frame, void *context, CellBatch *batch) {
     static const char EMPTY_CELL[CELL_PADDING];
     Reader *reader = context;
     const Splitter *row = &reader->row;
@@ -169,7 +167,7 @@ static bool read_batched(Table *table, void *context, Batch *batch) {
     for (int i = 0; i < extent && is_in_place; i++)
         batch_put(batch, i, row->cells[i].text);
     for (int i = 0; i < extent && !is_in_place; i++) {
-        if (!table_check_cell(table, i, row->line, row->cells[i].text)) return false;
+        if (!frame_check_cell(frame, i, row->line, row->cells[i].text)) return false;
         batch_put(batch, i, batch_keep(batch, row->cells[i].text));
     }
     for (int i = extent; i < batch->width; i++)
@@ -178,56 +176,57 @@ static bool read_batched(Table *table, void *context, Batch *batch) {
     return true;
 }
 
-static void scan(Table *table, void *context) {
+static void scan(FrameBuilder *frame, void *context) {
     Reader *reader = context;
-    reader->oddities = (Oddities){0};
+    reader->irregularities = (Irregularities){0};
     reader->row = splitter_begin(reader->sample.dialect, reader->data, reader->data_line);
     reader->next_advance = reader->data.bytes;
     if (reader->is_typed)
-        while (read_typed(table, reader)) {
+        while (read_typed(frame, reader)) {
         }
     else
-        table_scan_batches(table, read_batched, reader);
+        frame_scan_batches(frame, read_batched, reader);
     splitter_free(&reader->row);
 }
 
 /* R writes row names with no name above them. With bare commas, an extra cell is more likely a split one. */
-static bool has_row_names(const Reader *reader, const Layout *layout) {
-    const Sample *sample = &reader->sample;
-    for (int i = layout->first_data; i < sample->row_count; i++) {
+static bool has_row_names(const Reader *reader, const HeaderPosition *header_position) {
+    const RowSample *sample = &reader->sample;
+    for (int i = header_position->first_data; i < sample->row_count; i++) {
         const SampleRow *row = &sample->rows[i];
         if (row->count != reader->header->count + 1 || (sample->dialect.delimiter == ',' && !row->starts_quoted))
             return false;
     }
-    return layout->first_data < sample->row_count && sample->rows[layout->first_data].extent > reader->header->count;
+    return header_position->first_data < sample->row_count &&
+           sample->rows[header_position->first_data].extent > reader->header->count;
 }
 
-static void add_named_columns(Table *table, Reader *reader, const Layout *layout) {
+static void add_named_columns(FrameBuilder *frame, Reader *reader, const HeaderPosition *header_position) {
     const SampleRow *header = reader->header;
     /* NumPy writes the header over its numbers as a comment. */
     bool is_over_numbers = reader->sample.rows[reader->sample.row_count - 1].values == header->count;
     bool starts_with_hash = reader->sample.dialect.delimiter == DELIMITER_SPACES &&
                             span_equals(header->cells[0], SPAN("#")) && header->count > reader->sample.width;
-    if (has_row_names(reader, layout)) {
+    if (has_row_names(reader, header_position)) {
         import_warn(reader->import, "row_names", "the header is one name short, so the first column has none");
-        reader->width += table_add_column(table, SPAN("")) >= 0;
+        reader->width += frame_add_column(frame, SPAN("")) >= 0;
     }
     for (int i = starts_with_hash; i < header->count; i++) {
         Span name = header->cells[i];
         if (i == 0 && is_over_numbers && !header->starts_quoted) span_take_prefix(&name, SPAN("# "));
-        reader->width += table_add_column(table, name) >= 0;
+        reader->width += frame_add_column(frame, name) >= 0;
     }
     reader->named_width = reader->width - (header->count - header->extent);
 }
 
 /* Marks the places of the targets, if the file has no header, like training's, and is short of just those. */
 static bool find_absent_targets(Reader *reader, int extent, int *width, bool *is_absent) {
-    const json_t *schema = reader->import->schema;
+    const json_t *schema = reader->import->training_schema;
     int targets = 0;
     *width = extent;
     for (size_t i = 0; i < json_array_size(schema); i++) {
-        Reading trained;
-        if (!reading_from_json(json_array_get(schema, i), &trained) || trained.position == 0) continue;
+        ColumnSchema trained;
+        if (!column_schema_from_json(json_array_get(schema, i), &trained) || trained.position == 0) continue;
         *width = trained.width;
         is_absent[trained.position] = json_flag_at(json_array_get(schema, i), "is_target");
         targets += is_absent[trained.position];
@@ -241,27 +240,27 @@ static bool find_absent_targets(Reader *reader, int extent, int *width, bool *is
                          extent, *width);
 }
 
-static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layout) {
+static void add_unnamed_columns(FrameBuilder *frame, Reader *reader, const HeaderPosition *header_position) {
     Import *import = reader->import;
-    const Sample *sample = &reader->sample;
+    const RowSample *sample = &reader->sample;
     int extent = 0, width;
     reader->width = (int)size_max(sample->width, reader->is_typed);
-    for (int i = layout->first_data; i < sample->row_count; i++)
+    for (int i = header_position->first_data; i < sample->row_count; i++)
         extent = (int)size_max(extent, size_min(sample->rows[i].extent, reader->width));
     bool *is_absent = arena_alloc(&import->arena, DATA_MAX_COLUMNS + 1, sizeof *is_absent);
     if (!find_absent_targets(reader, extent, &width, is_absent)) return;
-    for (int i = 0, position = 1, before = import->draft_count; i < reader->width; i++, position++) {
+    for (int i = 0, position = 1, before = import->column_count; i < reader->width; i++, position++) {
         while (position <= DATA_MAX_COLUMNS && is_absent[position])
             position++;
-        if (table_add_column(table, span_of(arena_format(&import->arena, "column_%d", before + position))) < 0) return;
-        table_set_position(table, i, position, width);
+        if (frame_add_column(frame, span_of(arena_format(&import->arena, "column_%d", before + position))) < 0) return;
+        frame_set_position(frame, i, position, width);
         /* A model's feature is kept even if it is empty. */
-        const json_t *trained = import_find_trained(import, span_of(table_draft(table, i)->name), (size_t)i);
+        const json_t *trained = import_find_trained(import, span_of(frame_column_builder(frame, i)->name), (size_t)i);
         if (i >= extent && trained && !json_flag_at(trained, "is_target")) extent = i + 1;
     }
     reader->named_width = extent;
-    import->has_made_up_names = true;
-    if (import->options.header == HEADER_UNKNOWN && !import->schema)
+    import->has_generated_names = true;
+    if (import->options.header == HEADER_UNKNOWN && !import->training_schema)
         import_warn(
             import, "no_header",
             "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a header, "
@@ -269,39 +268,40 @@ static void add_unnamed_columns(Table *table, Reader *reader, const Layout *layo
             sample->row_count == 1 ? "; if curl -d dropped the line breaks, use --data-binary" : "");
 }
 
-static void report(const Reader *reader, const Oddity *oddity, const char *code, const char *what) {
-    if (oddity->count == 0) return;
-    const char *start = oddity->start.text;
+static void report(const Reader *reader, const IrregularRows *irregular, const char *code, const char *what) {
+    if (irregular->count == 0) return;
+    const char *start = irregular->start.text;
     const char *quoted = *start ? arena_format(&reader->import->arena, " (\"%s\")", start) : "";
-    import_warn(reader->import, code, "%s: %" PRId64 " %s%s, from %s %" PRId64 "%s", what, oddity->count, reader->unit,
-                oddity->count == 1 ? "" : "s", reader->unit, oddity->line, quoted);
+    import_warn(reader->import, code, "%s: %" PRId64 " %s%s, from %s %" PRId64 "%s", what, irregular->count,
+                reader->unit, irregular->count == 1 ? "" : "s", reader->unit, irregular->line, quoted);
 }
 
-static void report_oddities(const Reader *reader, const Layout *layout) {
+static void report_irregularities(const Reader *reader, const HeaderPosition *header_position) {
     const SampleRow *rows = reader->sample.rows;
-    int titles = layout->header >= 0 ? layout->header : layout->first_data;
-    Oddity above = {titles, rows[0].line, span_excerpt(rows[0].cells[0])};
+    int titles = header_position->header >= 0 ? header_position->header : header_position->first_data;
+    IrregularRows above = {titles, rows[0].line, span_excerpt(rows[0].cells[0])};
     report(reader, &above, "skipped_rows", "skipped above the table (pass skip=0 to keep it)");
-    if (layout->header >= 0 && layout->first_data > layout->header + 1) {
+    if (header_position->header >= 0 && header_position->first_data > header_position->header + 1) {
         const SampleRow *units = reader->header + 1;
-        Oddity under = {1, units->line, span_excerpt(units->cells[units->extent - 1])};
+        IrregularRows under = {1, units->line, span_excerpt(units->cells[units->extent - 1])};
         report(reader, &under, "skipped_rows", "skipped as units under the header");
     }
-    report(reader, &reader->oddities.notes, "skipped_rows", "skipped as a note");
-    report(reader, &reader->oddities.headers, "skipped_rows", "skipped as a repeat of the header");
-    report(reader, &reader->oddities.total, "skipped_rows", "skipped as a row of totals");
-    report(reader, &reader->oddities.short_rows, "short_rows", "too few cells, so the last columns are missing");
+    report(reader, &reader->irregularities.notes, "skipped_rows", "skipped as a note");
+    report(reader, &reader->irregularities.headers, "skipped_rows", "skipped as a repeat of the header");
+    report(reader, &reader->irregularities.total, "skipped_rows", "skipped as a row of totals");
+    report(reader, &reader->irregularities.short_rows, "short_rows", "too few cells, so the last columns are missing");
     /* Whoever pairs predictions with the rows that they sent must hear that some have none. */
-    if (reader->import->schema && reader->oddities.empty_rows.line < reader->oddities.last_line)
-        report(reader, &reader->oddities.empty_rows, "skipped_rows", "skipped as empty, so the later rows move up");
+    if (reader->import->training_schema && reader->irregularities.empty_rows.line < reader->irregularities.last_line)
+        report(reader, &reader->irregularities.empty_rows, "skipped_rows",
+               "skipped as empty, so the later rows move up");
 }
 
 /* The sample keeps where each row starts, and has no empty ones, so the data is found by passing the row above it. */
-static void find_data(Reader *reader, const Layout *layout) {
-    const Sample *sample = &reader->sample;
-    const SampleRow *row = &sample->rows[size_max(layout->first_data - 1, 0)];
+static void find_data(Reader *reader, const HeaderPosition *header_position) {
+    const RowSample *sample = &reader->sample;
+    const SampleRow *row = &sample->rows[size_max(header_position->first_data - 1, 0)];
     Splitter splitter = splitter_begin(sample->dialect, row->from_here, row->line);
-    if (layout->first_data > 0) splitter_next(&splitter);
+    if (header_position->first_data > 0) splitter_next(&splitter);
     reader->data = splitter.rest;
     reader->data_line = splitter.next_line;
     splitter_free(&splitter);
@@ -309,17 +309,21 @@ static void find_data(Reader *reader, const Layout *layout) {
 
 static bool read_sampled(Reader *reader) {
     Import *import = reader->import;
-    Layout layout = layout_find(import, &reader->sample);
-    find_data(reader, &layout);
-    Table *table = table_new(import, reader->unit, reader->sample.dialect.delimiter == ';');
-    reader->header = layout.header >= 0 ? &reader->sample.rows[layout.header] : NULL;
-    (reader->header ? add_named_columns : add_unnamed_columns)(table, reader, &layout);
-    bool is_read = table_fill(table, scan, reader);
-    table_free(table);
+    HeaderPosition header_position = header_find(import, &reader->sample);
+    find_data(reader, &header_position);
+    FrameBuilder *frame = frame_builder_new(import, reader->unit, reader->sample.dialect.delimiter == ';');
+    reader->header = header_position.header >= 0 ? &reader->sample.rows[header_position.header] : NULL;
+    if (reader->header)
+        add_named_columns(frame, reader, &header_position);
+    else
+        add_unnamed_columns(frame, reader, &header_position);
+    bool is_read = frame_fill(frame, scan, reader);
+    frame_builder_free(frame);
     if (!is_read) return false;
-    for (int i = reader->width - 1; i >= reader->named_width && table_draft(table, i)->missing == import->rows; i--)
+    for (int i = reader->width - 1; i >= reader->named_width && frame_column_builder(frame, i)->missing == import->rows;
+         i--)
         import_drop_last_column(import);
-    report_oddities(reader, &layout);
+    report_irregularities(reader, &header_position);
     return true;
 }
 

@@ -4,5 +4,5 @@
 #include "engine/data/blob.h"
 #include "engine/data/import.h"
 
-/* Reads CSV with commas, in which each line is a row and only numbers are not in quotes. */
+/* Reads CSV that we wrote ourselves: it has commas, and every cell but a number is in quotes. */
 bool delimited_read_typed(Import *import, Blob *blob);

@@ -85,7 +85,7 @@ static const char *guess_encoding(Import *import, Blob *blob, const char *invali
     int64_t start = size_max(invalid - blob->span.bytes - SNIFFED_BYTES, 0);
     const char *name = detect(span_first(span_after(blob->span, start), STEP_BYTES));
     if (name && (text_starts_with(name, "UTF-16") || text_starts_with(name, "UTF-32"))) return name;
-    if (import->schema) name = json_text_at(json_array_get(import->schema, 0), "encoding");
+    if (import->training_schema) name = json_text_at(json_array_get(import->training_schema, 0), "encoding");
     if (text_equals(name, "UTF-8") || text_equals(name, "ISO-8859-1")) name = NULL;
     import->detected_encoding = name;
     if (!name) name = "Windows-1252";

@@ -13,5 +13,5 @@ bool encoding_decode_name(Span name, const char *encoding, Blob *decoded);
 
 /* The number, from 1, of the line that `place` is in, with any kind of line end. */
 int64_t line_number_at(Span text, const char *place);
-/* The same, for a place that may be far into a file. */
+/* The same for a place that may be far into a file, whose pages it releases on the way. */
 int64_t blob_line_number(Blob *blob, const char *place);

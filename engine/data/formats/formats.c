@@ -132,7 +132,8 @@ static bool read_utf8(Import *import, Blob *blob, Span text, Format format) {
     text = without_fence(text);
     if (format == FORMAT_UNKNOWN && !import->options.delimiter) {
         if (!check_not_markup(import, text)) return false;
-        format = json_file_matches(text) ? FORMAT_JSON : libsvm_matches(text) ? FORMAT_LIBSVM : FORMAT_CSV;
+        if (json_file_matches(text)) return json_file_read(import, blob, text);
+        if (libsvm_matches(text)) return libsvm_read(import, blob, text);
     }
     if (format == FORMAT_JSON) return json_file_read(import, blob, text);
     return format == FORMAT_LIBSVM ? libsvm_read(import, blob, text) : delimited_read(import, blob, text);

@@ -1,10 +1,12 @@
-/* The readers. Each adds columns to the import from the bytes of one file. */
+/* The readers. Each NAME_read() adds the columns of one file to the import, and returns false after an error. Each
+ * NAME_matches() tells from its first bytes whether a file is in that format. */
 #pragma once
 
 #include "engine/data/blob.h"
 #include "engine/data/import.h"
 
-/* Finds the format, from the option or else from the content, and reads it. `depth` counts the wrappers around it. */
+/* Finds the format, from the option or else from the content, and reads it. `depth` counts the gzip streams and
+ * archives around it. */
 bool formats_read(Import *import, Blob *blob, int depth);
 
 bool gzip_read(Import *import, Blob *blob, int depth);
@@ -17,7 +19,7 @@ bool npy_read(Import *import, Blob *blob);
 bool idx_matches(Span bytes);
 bool idx_read(Import *import, Blob *blob);
 
-/* These get UTF-8: `text` is the part of the blob to read. */
+/* The readers of text. `text` is the part of the blob to read, and is UTF-8. */
 bool delimited_read(Import *import, Blob *blob, Span text);
 bool json_file_matches(Span text);
 bool json_file_read(Import *import, Blob *blob, Span text);
@@ -25,4 +27,4 @@ bool libsvm_matches(Span text);
 bool libsvm_read(Import *import, Blob *blob, Span text);
 
 /* The rows of a request: JSON text that is known to be well-formed. */
-bool json_rows_read(Import *import, Span rows);
+bool json_request_rows_read(Import *import, Span rows);

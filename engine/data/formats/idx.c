@@ -27,11 +27,11 @@ bool idx_read(Import *import, Blob *blob) {
     if (!type || rank > SHAPE_MAX_RANK + 1 || blob->span.length < 4 + 4 * rank)
         return import_refuse(import, "broken_array", "the IDX header is damaged, or has more than %d axes",
                              SHAPE_MAX_RANK + 1);
-    Array array = {.kind = type->kind,
-                   .item_bytes = (unsigned char)type->item_bytes,
-                   .is_big_endian = true,
-                   .rank = rank,
-                   .items = span_after(blob->span, 4 + 4 * rank)};
+    NdArray array = {.kind = type->kind,
+                     .item_bytes = (unsigned char)type->item_bytes,
+                     .is_big_endian = true,
+                     .rank = rank,
+                     .items = span_after(blob->span, 4 + 4 * rank)};
     for (int axis = 0; axis < rank; axis++) {
         uint32_t size;
         memcpy(&size, blob->span.bytes + 4 + 4 * axis, sizeof size);

@@ -1,10 +1,10 @@
 /* JSON files. Rows come as an array, one to a line, or as an array inside an object: {"data": [...]}. A row is an
  * object, or an array of cells. An object of columns, as pandas writes by default, is read too. */
 #include "engine/base/memory.h"
-#include "engine/data/cells/value.h"
+#include "engine/data/cells/parsed_cell.h"
 #include "engine/data/formats/encoding.h"
 #include "engine/data/formats/formats.h"
-#include "engine/data/formats/records.h"
+#include "engine/data/formats/json_rows.h"
 
 enum { SNIFFED_BYTES = 1 << 20, RELEASE_BYTES = 4 << 20 };
 
@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     Import *import;
     Blob *blob;
-    Records records;
+    JsonRows json_rows;
     Span rows; /* an array with its brackets, or else values one after another */
     bool is_array;
     NameIndex header; /* the names for rows that are arrays; may be empty */
@@ -76,13 +76,13 @@ static bool take_comma(const Reader *reader, Span *text, char closer) {
 static bool take_row(Reader *reader, Span *text, int64_t number) {
     if (number == 1 && reader->has_header) return take_value(reader, text, &(Span){0});
     JsonFault fault;
-    records_begin_row(&reader->records, number);
-    if (!records_take_row(&reader->records, text, &fault)) return refuse_fault(reader, *text, fault);
-    return table_end_row(reader->records.table);
+    json_rows_begin_row(&reader->json_rows, number);
+    if (!json_rows_take_row(&reader->json_rows, text, &fault)) return refuse_fault(reader, *text, fault);
+    return frame_end_row(reader->json_rows.frame);
 }
 
-static void scan_rows(Table *table, void *context) {
-    (void)table;
+static void scan_rows(FrameBuilder *frame, void *context) {
+    (void)frame;
     Reader *reader = context;
     Span text = reader->rows;
     if (reader->is_array) json_take(&text, '[');
@@ -115,7 +115,7 @@ static bool take_row_of_columns(Reader *reader, Span *rests) {
                                  "the columns \"%s\" and \"%s\" do not have the same rows", members[0].name.bytes,
                                  members[i].name.bytes);
         JsonFault fault;
-        if (has_cell && !records_take_cell(&reader->records, members[i].name, &rests[i], &fault))
+        if (has_cell && !json_rows_take_cell(&reader->json_rows, members[i].name, &rests[i], &fault))
             return refuse_fault(reader, rests[i], fault);
         json_take(&rests[i], ',');
     }
@@ -129,7 +129,7 @@ static int64_t count_passed(const Reader *reader, const Span *columns) {
     return bytes;
 }
 
-static void scan_columns(Table *table, void *context) {
+static void scan_columns(FrameBuilder *frame, void *context) {
     Reader *reader = context;
     Span *columns = memory_alloc((size_t)reader->member_count, sizeof *columns);
     for (int i = 0; i < reader->member_count; i++)
@@ -141,8 +141,8 @@ static void scan_columns(Table *table, void *context) {
             blob_release_all(reader->blob);
             released = passed;
         }
-        records_begin_row(&reader->records, ++place);
-    } while (take_row_of_columns(reader, columns) && table_end_row(table));
+        json_rows_begin_row(&reader->json_rows, ++place);
+    } while (take_row_of_columns(reader, columns) && frame_end_row(frame));
     free(columns);
 }
 
@@ -261,8 +261,8 @@ static bool is_object_of_columns(const Reader *reader) {
         Span value = member->value;
         bool is_numbered = json_take(&value, '{') && json_take(&value, '"') && byte_is_digit(json_peek(&value));
         if (!is_numbered && member->value.bytes[0] != '[') return false;
-        Reading trained;
-        if (!reading_from_json(import_find_trained(reader->import, member->name, 0), &trained)) continue;
+        ColumnSchema trained;
+        if (!column_schema_from_json(import_find_trained(reader->import, member->name, 0), &trained)) continue;
         int depth = 0;
         for (value = member->value; json_take(&value, '[');)
             depth++;
@@ -275,9 +275,9 @@ static bool is_object_of_columns(const Reader *reader) {
 static bool header_holds_data(const Reader *reader) {
     for (int i = 0; i < reader->header.count; i++) {
         Span text = name_index_at(&reader->header, i);
-        Value value;
-        value_from_text(&value, text, NULL);
-        if ((value.kind == VALUE_NUMBER || value.kind == VALUE_DATE) &&
+        ParsedCell value;
+        cell_from_text(&value, text, NULL);
+        if ((value.kind == CELL_NUMBER || value.kind == CELL_DATE) &&
             !import_find_trained(reader->import, text, (size_t)i))
             return true;
     }
@@ -292,7 +292,7 @@ static void find_header(Reader *reader) {
     reader->has_header = read_header(reader, text);
     if (reader->has_header && reader->import->options.header == HEADER_UNKNOWN && header_holds_data(reader)) {
         reader->has_header = false;
-        if (!reader->import->schema)
+        if (!reader->import->training_schema)
             import_warn(reader->import, "no_header",
                         "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a "
                         "header, pass header=true");
@@ -317,24 +317,24 @@ bool json_file_read(Import *import, Blob *blob, Span text) {
         reader.is_array = true;
     }
     bool has_columns = is_one_object && !wrapped && is_object_of_columns(&reader);
-    if (is_one_object && !wrapped && !has_columns && !import->schema)
+    if (is_one_object && !wrapped && !has_columns && !import->training_schema)
         import_warn(import, "one_row",
                     "the file is one JSON object, which is read as one row; if it holds several, send them as an array "
                     "of objects, as pandas does with orient=\"records\"");
     find_header(&reader);
     import->format = reader.is_array || is_one_object ? "json" : "jsonl";
-    records_init(&reader.records, import);
-    reader.records.takes_arrays = true;
-    reader.records.header = reader.header.count > 0 ? &reader.header : NULL;
-    bool is_read = records_fill(&reader.records, has_columns ? scan_columns : scan_rows, &reader);
+    json_rows_init(&reader.json_rows, import);
+    reader.json_rows.takes_arrays = true;
+    reader.json_rows.header = reader.header.count > 0 ? &reader.header : NULL;
+    bool is_read = json_rows_fill(&reader.json_rows, has_columns ? scan_columns : scan_rows, &reader);
     name_index_free(&reader.header);
     return is_read;
 }
 
-bool json_rows_read(Import *import, Span rows) {
+bool json_request_rows_read(Import *import, Span rows) {
     if (json_peek(&rows) != '[') return import_refuse(import, "not_a_row", "the rows must be a JSON array of objects");
     Reader reader = {.import = import, .blob = &(Blob){rows}, .rows = rows, .is_array = true};
     import->format = "json";
-    records_init(&reader.records, import);
-    return records_fill(&reader.records, scan_rows, &reader);
+    json_rows_init(&reader.json_rows, import);
+    return json_rows_fill(&reader.json_rows, scan_rows, &reader);
 }

@@ -3,8 +3,8 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/frame_builder.h"
 #include "engine/data/cells/numeral.h"
-#include "engine/data/cells/table.h"
 #include "engine/data/cells/tensor_cell.h"
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/splitter.h"
@@ -141,12 +141,12 @@ static bool is_better_sparse(const Reader *reader) {
 /* A few rows show neither the last index nor whether the first is 0, so training's hold. Returns whether the
  * features are one sparse column. */
 static bool choose_width(Reader *reader) {
-    const json_t *schema = reader->import->schema;
+    const json_t *schema = reader->import->training_schema;
     int64_t trained_width = 0;
     bool is_sparse = false, has_zero = reader->first_index == 0, counts_from_zero = false;
     for (size_t i = 0; i < json_array_size(schema); i++) {
-        Reading trained;
-        if (!reading_from_json(json_array_get(schema, i), &trained)) continue;
+        ColumnSchema trained;
+        if (!column_schema_from_json(json_array_get(schema, i), &trained)) continue;
         Span name = span_of(json_text_at(json_array_get(schema, i), "name"));
         double number = span_take_prefix(&name, SPAN("column_")) ? numeral_parse_plain(name) : NAN;
         if (trained.is_sparse) number = (double)shape_count(trained.shape);
@@ -175,12 +175,12 @@ static int first_known_pair(const Reader *reader, const Lines *lines) {
     return lines->count > 0 && lines->pairs[0].index < reader->first_index;
 }
 
-static void put_label(Table *table, Span label) {
+static void put_label(FrameBuilder *frame, Span label) {
     double number = numeral_parse_plain(label);
     if (isnan(number))
-        table_put_text(table, 0, label);
+        frame_put_text(frame, 0, label);
     else
-        table_put_number(table, 0, number);
+        frame_put_number(frame, 0, number);
 }
 
 typedef struct {
@@ -188,55 +188,55 @@ typedef struct {
     int dense_count;
 } Scan;
 
-static void scan_table(Table *table, void *context) {
+static void scan_frame(FrameBuilder *frame, void *context) {
     const Scan *scan = context;
     const Reader *reader = scan->reader;
     Lines lines = lines_begin(reader->text);
     while (lines_next(&lines)) {
-        table_begin_row(table, lines.splitter.line);
-        if (reader->has_labels) put_label(table, lines.label);
+        frame_begin_row(frame, lines.splitter.line);
+        if (reader->has_labels) put_label(frame, lines.label);
         for (int i = 0, next = first_known_pair(reader, &lines); i < scan->dense_count; i++) {
             bool is_given = next < lines.count && lines.pairs[next].index == i + reader->first_index;
-            table_put_number(table, reader->has_labels + i, is_given ? lines.pairs[next++].value : 0);
+            frame_put_number(frame, reader->has_labels + i, is_given ? lines.pairs[next++].value : 0);
         }
         import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
-        if (!table_end_row(table)) break;
+        if (!frame_end_row(frame)) break;
     }
     lines_free(&lines);
 }
 
-static bool read_table(Reader *reader, int dense_count) {
+static bool read_frame(Reader *reader, int dense_count) {
     Import *import = reader->import;
-    Table *table = table_new(import, "line", false);
-    if (reader->has_labels && table_add_column(table, SPAN("label")) >= 0 && reader->has_label_lists)
-        table_expect_labels(table, 0);
+    FrameBuilder *frame = frame_builder_new(import, "line", false);
+    if (reader->has_labels && frame_add_column(frame, SPAN("label")) >= 0 && reader->has_label_lists)
+        frame_expect_labels(frame, 0);
     for (int i = 1; i <= dense_count; i++)
-        table_add_column(table, span_of(arena_format(&import->arena, "column_%d", i)));
-    bool is_read = table_fill(table, scan_table, &(Scan){reader, dense_count});
+        frame_add_column(frame, span_of(arena_format(&import->arena, "column_%d", i)));
+    bool is_read = frame_fill(frame, scan_frame, &(Scan){reader, dense_count});
     for (int i = 0; is_read && i < dense_count; i++)
-        table_draft(table, reader->has_labels + i)->reading.counts_from_zero = reader->first_index == 0;
-    table_free(table);
+        frame_column_builder(frame, reader->has_labels + i)->schema.counts_from_zero = reader->first_index == 0;
+    frame_builder_free(frame);
     return is_read;
 }
 
 static bool read_sparse(const Reader *reader) {
-    Draft *draft = import_add_column(reader->import, SPAN("features"));
-    if (!draft) return false;
-    draft->reading.type = COLUMN_TENSOR;
-    draft->reading.element = ELEMENT_FLOAT64;
-    draft->reading.shape = SHAPE(reader->width);
-    draft->reading.is_sparse = true;
-    draft->reading.counts_from_zero = reader->first_index == 0;
+    ColumnBuilder *builder = import_add_column(reader->import, SPAN("features"));
+    if (!builder) return false;
+    builder->schema.type = COLUMN_TENSOR;
+    builder->schema.element = ELEMENT_FLOAT64;
+    builder->schema.shape = SHAPE(reader->width);
+    builder->schema.is_sparse = true;
+    builder->schema.counts_from_zero = reader->first_index == 0;
     Lines lines = lines_begin(reader->text);
     while (lines_next(&lines) && !error_is_set(reader->import->error)) {
         bool has_gap = false;
         for (int i = first_known_pair(reader, &lines);
              i < lines.count && lines.pairs[i].index - reader->first_index < reader->width; i++) {
-            sparse_add_entry(draft, (int32_t)(lines.pairs[i].index - reader->first_index), lines.pairs[i].value);
+            sparse_add_entry(builder, (int32_t)(lines.pairs[i].index - reader->first_index), lines.pairs[i].value);
             has_gap |= isnan(lines.pairs[i].value);
         }
-        draft->missing += has_gap;
-        sparse_end_row(draft);
+        builder->missing += has_gap;
+        sparse_end_row(builder);
         import_advance(reader->import, reader->blob, lines.splitter.rest.bytes);
     }
     lines_free(&lines);
@@ -246,11 +246,11 @@ static bool read_sparse(const Reader *reader) {
 bool libsvm_read(Import *import, Blob *blob, Span text) {
     Reader reader = {.import = import, .blob = blob, .text = text};
     import->format = "libsvm";
-    import->has_made_up_names = true;
+    import->has_generated_names = true;
     if (!measure(&reader)) return false;
     bool is_sparse = choose_width(&reader);
-    if (reader.first_index == 0 && !import->schema)
+    if (reader.first_index == 0 && !import->training_schema)
         import_warn(import, "zero_based", "the LIBSVM indices start at 0, so index 0 is the first feature");
-    if (is_sparse) return read_table(&reader, 0) && read_sparse(&reader);
-    return spool_store_has_room(&import->store, dense_bytes(&reader)) && read_table(&reader, (int)reader.width);
+    if (is_sparse) return read_frame(&reader, 0) && read_sparse(&reader);
+    return spool_store_has_room(&import->store, dense_bytes(&reader)) && read_frame(&reader, (int)reader.width);
 }

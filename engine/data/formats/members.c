@@ -34,7 +34,8 @@ static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset
     (void)archive;
     Members *members = context;
     int64_t length = members->blob->span.length;
-    int64_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? members->position : length;
+    int64_t base = whence == SEEK_END ? length : 0;
+    if (whence == SEEK_CUR) base = members->position;
     if (offset < -base || offset > length - base) return ARCHIVE_FAILED;
     return members->position = base + offset;
 }

@@ -1,4 +1,5 @@
-/* The files in a zip or tar archive, one after the other. Their names are only ever texts, never paths to write. */
+/* Goes through the files, or members, of a zip or tar archive. Nothing is ever written to a path that a member names.
+ */
 #pragma once
 
 #include "engine/data/blob.h"
@@ -10,7 +11,7 @@ typedef struct {
     struct archive *archive;
     int64_t position;
     const char *name;     /* of the current member, until the next one: in NFC, and with no "./" before it */
-    bool is_name_guessed; /* it was neither UTF-8 nor in the given encoding */
+    bool is_name_guessed; /* the name was neither UTF-8 nor in the given encoding, and is read as CP437 */
     Blob decoded;
     Buffer normalised;
 } Members;
@@ -25,6 +26,6 @@ void members_close(Members *members);
 /* The name without its folders. */
 const char *member_base_name(const char *name);
 bool member_has_extension(const char *name, const char *extension);
-/* Whether an item of the list, between commas, is the name, the name without folders or extension, or one or
- * more of its folders. */
+/* Whether member= chooses this file. An item of `list`, between commas, may be its whole name, its name without
+ * folders, that without its extension too, or one or more of its folders. */
 bool member_is_listed(const char *name, const char *list);

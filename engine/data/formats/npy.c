@@ -21,7 +21,7 @@ static int64_t take_size(Span *text) {
     return size;
 }
 
-static bool parse_shape(Span text, Array *array) {
+static bool parse_shape(Span text, NdArray *array) {
     if (!span_take_prefix(&text, SPAN("("))) return false;
     for (text = span_trim(text); !span_starts_with(text, SPAN(")")); text = span_trim(text)) {
         int64_t size = take_size(&text);
@@ -45,7 +45,7 @@ static double parse_tick(Span text) {
 }
 
 /* '<f4' */
-static bool parse_type(Span text, Array *array) {
+static bool parse_type(Span text, NdArray *array) {
     if (text.length < 4 || !strchr("<>|=", text.bytes[1])) return false;
     array->is_big_endian = text.bytes[1] == '>';
     array->kind = text.bytes[2];
@@ -96,7 +96,7 @@ static bool split_header(Span bytes, Span *header, Span *items) {
 }
 
 bool npy_read(Import *import, Blob *blob) {
-    Array array = {0};
+    NdArray array = {0};
     Span header;
     if (!split_header(blob->span, &header, &array.items) || !parse_shape(value_of(header, SPAN("shape")), &array))
         return import_refuse(import, "broken_array", "the .npy header is damaged, or has more than %d axes",

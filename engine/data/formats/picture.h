@@ -3,11 +3,11 @@
 
 #include "engine/data/import.h"
 
-/* As it is meant to be seen: upright, and on white where it is transparent. */
+/* A picture as it is meant to be seen: upright, and on white where it is transparent. */
 typedef struct {
     int height, width;
     int channels;    /* 1 for grey, 3 for red, green and blue */
-    uint8_t *pixels; /* row by row, channels last; the caller frees them */
+    uint8_t *pixels; /* row by row, channels last */
 } Picture;
 
 bool picture_matches(Span bytes);

@@ -1,6 +1,6 @@
 /* Pictures as a dataset: one alone, or an archive in which each lies in the folder of its class. */
 #include "engine/base/memory.h"
-#include "engine/data/cells/table.h"
+#include "engine/data/cells/frame_builder.h"
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/members.h"
 #include "engine/data/formats/picture.h"
@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     Import *import;
     Sizes *sizes;
-    Draft *draft;
+    ColumnBuilder *builder;
     Picture resized;
     BlobWriter names; /* of the pictures that were read, each with its NUL */
     int64_t rows, skipped;
@@ -75,31 +75,32 @@ static bool add_column(Reader *reader, const char *name, Shape shape) {
     bool is_picture = (shape.rank == 2 || (shape.rank == 3 && (shape.sizes[2] == 1 || shape.sizes[2] == 3))) &&
                       size_max(shape.sizes[0], shape.sizes[1]) <= DATA_MAX_PICTURE_SIDE;
     if (is_picture)
-        reader->draft = import_add_column(import, span_of(name));
+        reader->builder = import_add_column(import, span_of(name));
     else
         import_refuse(import, "wrong_shape", "the model's column \"%s\" has the shape %s, which no picture has", name,
                       shape_text(shape).text);
-    if (!reader->draft) return false;
-    reader->draft->reading.type = COLUMN_TENSOR;
-    reader->draft->reading.element = ELEMENT_UINT8;
-    reader->draft->reading.shape = shape;
+    if (!reader->builder) return false;
+    reader->builder->schema.type = COLUMN_TENSOR;
+    reader->builder->schema.element = ELEMENT_UINT8;
+    reader->builder->schema.shape = shape;
 
     reader->resized = (Picture){(int)shape.sizes[0], (int)shape.sizes[1], shape.rank == 3 ? (int)shape.sizes[2] : 1,
                                 arena_alloc(&import->arena, (size_t)shape_count(shape), 1)};
     import->format = "images";
-    import->has_made_up_names = import->has_pictures = true;
+    import->has_generated_names = import->has_pictures = true;
     return true;
 }
 
 /* The column that the model takes pictures in. NULL without a schema, and if it has no such column. */
-static const char *find_trained(const Import *import, Reading *trained) {
-    bool is_named = import->field && reading_from_json(import_find_trained(import, span_of(import->field), 0), trained);
+static const char *find_trained(const Import *import, ColumnSchema *trained) {
+    bool is_named =
+        import->field && column_schema_from_json(import_find_trained(import, span_of(import->field), 0), trained);
     if (is_named && trained->type == COLUMN_TENSOR) return import->field;
     return import_only_trained(import, COLUMN_TENSOR, trained);
 }
 
 /* A model that learnt from floats did not see pixels from 0 to 255, or not for certain. */
-static bool add_trained_column(Reader *reader, const char *name, const Reading *trained) {
+static bool add_trained_column(Reader *reader, const char *name, const ColumnSchema *trained) {
     if (trained->element != ELEMENT_UINT8)
         import_warn(reader->import, "picture_scale",
                     "column \"%s\" was %s in training, and pictures are read as numbers from 0 to 255", name,
@@ -112,7 +113,7 @@ static bool decode(Reader *reader, Span bytes, Error *error) {
     if (!picture_measure(bytes, &stored, error)) return false;
     if (!import_count_unpacked(reader->import, (int64_t)stored.height * stored.width)) return false;
     if (!picture_decode(bytes, &reader->resized, error)) return false;
-    draft_add_bytes(reader->draft, reader->resized.pixels, shape_count(reader->draft->reading.shape));
+    column_builder_add_bytes(reader->builder, reader->resized.pixels, shape_count(reader->builder->schema.shape));
     reader->rows++;
     return true;
 }
@@ -126,8 +127,8 @@ static void add_member(Reader *reader, const char *name, Span bytes) {
         return;
     }
     reader->skipped++;
-    error_set(reader->import->schema ? reader->import->error : &reader->first_fault, fault.kind, fault.code, "%s: %s",
-              name, fault.detail);
+    error_set(reader->import->training_schema ? reader->import->error : &reader->first_fault, fault.kind, fault.code,
+              "%s: %s", name, fault.detail);
 }
 
 /* Empty if there is none. */
@@ -157,30 +158,30 @@ typedef struct {
     int label_column, file_column; /* -1 where there is none */
 } Labelling;
 
-static void scan_names(Table *table, void *context) {
+static void scan_names(FrameBuilder *frame, void *context) {
     const Labelling *labelling = context;
     int64_t place = 0;
     for (const char *name = labelling->names.bytes; name < span_end(labelling->names); name += strlen(name) + 1) {
-        table_begin_row(table, ++place);
-        if (labelling->label_column >= 0) table_put_text(table, labelling->label_column, folder_of(name));
-        if (labelling->file_column >= 0) table_put_text(table, labelling->file_column, span_of(name));
-        if (!table_end_row(table)) return;
+        frame_begin_row(frame, ++place);
+        if (labelling->label_column >= 0) frame_put_text(frame, labelling->label_column, folder_of(name));
+        if (labelling->file_column >= 0) frame_put_text(frame, labelling->file_column, span_of(name));
+        if (!frame_end_row(frame)) return;
     }
 }
 
 /* The files' names say which answer is whose; in training they would give the class away. */
 static bool add_labels(const Reader *reader, Span names) {
     Import *import = reader->import;
-    Table *table = table_new(import, "picture", false);
+    FrameBuilder *frame = frame_builder_new(import, "picture", false);
     Labelling labelling = {names, -1, -1};
-    if (reader->has_folders) labelling.label_column = table_add_column(table, SPAN("label"));
-    if (labelling.label_column >= 0) table_expect_labels(table, labelling.label_column);
-    if (import->schema || !reader->has_folders) labelling.file_column = table_add_column(table, SPAN("file"));
-    if (!reader->has_folders && !import->schema)
+    if (reader->has_folders) labelling.label_column = frame_add_column(frame, SPAN("label"));
+    if (labelling.label_column >= 0) frame_expect_labels(frame, labelling.label_column);
+    if (import->training_schema || !reader->has_folders) labelling.file_column = frame_add_column(frame, SPAN("file"));
+    if (!reader->has_folders && !import->training_schema)
         import_warn(import, "no_labels", "the pictures are not in a folder for each class, so they have no label");
-    if (!import->schema) report_mixed_folders(import, names);
-    bool is_read = table_fill(table, scan_names, &labelling);
-    table_free(table);
+    if (!import->training_schema) report_mixed_folders(import, names);
+    bool is_read = frame_fill(frame, scan_names, &labelling);
+    frame_builder_free(frame);
     return is_read;
 }
 
@@ -205,7 +206,7 @@ static Reader begin_reader(Import *import) {
 
 bool pictures_read_archive(Import *import, Blob *archive) {
     Reader reader = begin_reader(import);
-    Reading trained;
+    ColumnSchema trained;
     const char *name = find_trained(import, &trained);
     if (name) return add_trained_column(&reader, name, &trained) && read_members(&reader, archive);
     if (!visit_pictures(&reader, archive, measure)) return false;
@@ -216,9 +217,9 @@ bool pictures_read_archive(Import *import, Blob *archive) {
 
 bool pictures_read_one(Import *import, Blob *blob) {
     Reader reader = begin_reader(import);
-    Reading trained;
+    ColumnSchema trained;
     const char *name = find_trained(import, &trained);
-    if (!name && import->schema)
+    if (!name && import->training_schema)
         return import_refuse(import, "wrong_format", "a picture was sent, but the model does not take one picture");
     if (name && name_index_find(&import->names, span_of(name)) >= 0)
         return import_refuse(import, "several_pictures",

@@ -1,15 +1,15 @@
 #include "engine/data/formats/sample.h"
 
 #include "engine/base/memory.h"
-#include "engine/data/cells/value.h"
+#include "engine/data/cells/parsed_cell.h"
 
 enum { SAMPLE_ROWS = 200, SAMPLE_CELLS = 200000, SAMPLE_BYTES = 1 << 20, FEWEST_ROWS = 4 };
 
-static Look look_of(Span text) {
-    Value value;
-    value_from_text(&value, text, NULL);
-    if (value.kind == VALUE_MISSING || value.kind == VALUE_PLACEHOLDER) return LOOKS_EMPTY;
-    return value.kind == VALUE_WORDS || value.kind == VALUE_BOOLEAN ? LOOKS_LIKE_WORDS : LOOKS_LIKE_VALUE;
+static CellAppearance look_of(Span text) {
+    ParsedCell value;
+    cell_from_text(&value, text, NULL);
+    if (value.kind == CELL_MISSING || value.kind == CELL_PLACEHOLDER) return LOOKS_EMPTY;
+    return value.kind == CELL_WORDS || value.kind == CELL_BOOLEAN ? LOOKS_LIKE_WORDS : LOOKS_LIKE_VALUE;
 }
 
 /* Whether it holds what would be a delimiter in another dialect. A comma in a sentence has a space after it. */
@@ -22,14 +22,14 @@ static bool looks_unsplit(Span text) {
     return span_contains(text, SPAN("  "));
 }
 
-static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, const Import *import) {
+static void keep_row(RowSample *sample, SampleRow *row, const Splitter *splitter, const Import *import) {
     row->count = splitter->count;
     row->line = splitter->line;
     row->starts_quoted = splitter->cells[0].is_quoted;
     row->cells = arena_alloc(&sample->arena, (size_t)row->count, sizeof *row->cells);
     row->looks = arena_alloc(&sample->arena, (size_t)row->count, 1);
     for (int i = 0; i < row->count; i++) {
-        const Cell *cell = &splitter->cells[i];
+        const RawCell *cell = &splitter->cells[i];
         row->cells[i] = cell->has_escapes ? span_copy(cell->text, &sample->arena) : cell->text;
         row->looks[i] = look_of(row->cells[i]);
         row->values += row->looks[i] == LOOKS_LIKE_VALUE;
@@ -40,7 +40,7 @@ static void keep_row(Sample *sample, SampleRow *row, const Splitter *splitter, c
     }
 }
 
-static int commonest_width(const Sample *sample) {
+static int commonest_width(const RowSample *sample) {
     int width = 1, most = 0;
     for (int i = 0; i < sample->row_count; i++) {
         int count = sample->rows[i].count, rows = 0;
@@ -53,8 +53,8 @@ static int commonest_width(const Sample *sample) {
     return width;
 }
 
-static Sample take_as(const Import *import, Dialect dialect, Span text, int64_t line) {
-    Sample sample = {.dialect = dialect};
+static RowSample take_as(const Import *import, Dialect dialect, Span text, int64_t line) {
+    RowSample sample = {.dialect = dialect};
     Splitter splitter = splitter_begin(dialect, text, line);
     bool follows_gap = false;
     for (int64_t cells = 0; sample.row_count < SAMPLE_ROWS;) {
@@ -80,10 +80,10 @@ typedef struct {
     int fitting_rows, later_rows; /* rows of the commonest width, and rows from the first of those on */
     double cells, values, unsplit;
     int trained_names;
-} Tally;
+} SampleTotals;
 
-static Tally tally(const Sample *sample) {
-    Tally sum = {0};
+static SampleTotals tally(const RowSample *sample) {
+    SampleTotals sum = {0};
     for (const SampleRow *row = sample->rows; row != sample->rows + sample->row_count; row++) {
         sum.trained_names = (int)size_max(sum.trained_names, row->trained_names);
         sum.fitting_rows += row->count == sample->width;
@@ -97,7 +97,7 @@ static Tally tally(const Sample *sample) {
 }
 
 /* Whether the rows are a table in this dialect, and not lines of text that happen to hold the delimiter. */
-static bool is_table(const Sample *sample, const Tally *sum) {
+static bool is_table(const RowSample *sample, const SampleTotals *sum) {
     bool is_regular = 10 * sum->fitting_rows >= 9 * sum->later_rows, has_title = sample->rows[0].count == 1;
     /* Under a single word, lines of a few words each are a column of text, unless they are aligned or mostly numbers.
      */
@@ -111,9 +111,9 @@ static bool is_table(const Sample *sample, const Tally *sum) {
 }
 
 /* Higher is better. One column, which every text is, scores 0. */
-static double score(const Sample *sample) {
+static double score(const RowSample *sample) {
     if (sample->row_count == 0) return sample->is_too_wide ? 1 : -1;
-    Tally sum = tally(sample);
+    SampleTotals sum = tally(sample);
     if (sample->dialect.delimiter == DELIMITER_NONE) {
         /* A name over 1,5 and 2,25 is one column with decimal commas, not a title over two. */
         bool is_one_column =
@@ -129,17 +129,17 @@ static double score(const Sample *sample) {
            (sample->dialect.delimiter == DELIMITER_SPACES ? 0.15 : 0);
 }
 
-Sample sample_take(Import *import, Dialect dialect, Span text, int64_t line) {
+RowSample sample_take(Import *import, Dialect dialect, Span text, int64_t line) {
     /* In a tie the earlier wins: a comma is the likeliest of them to be part of a cell. */
     static const char DELIMITERS[] = {'\t', ';', '|', ',', DELIMITER_NONE, DELIMITER_SPACES};
     if (dialect.delimiter) return take_as(import, dialect, text, line);
-    Sample best = {.dialect = {',', dialect.quote}};
+    RowSample best = {.dialect = {',', dialect.quote}};
     double best_score = -1;
     for (size_t i = 0; i < COUNT_OF(DELIMITERS); i++) {
         dialect.delimiter = DELIMITERS[i];
         bool occurs = memchr(text.bytes, dialect.delimiter, (size_t)size_min(text.length, SAMPLE_BYTES));
         if (!occurs && dialect.delimiter != DELIMITER_NONE) continue;
-        Sample candidate = take_as(import, dialect, text, line);
+        RowSample candidate = take_as(import, dialect, text, line);
         double candidate_score = score(&candidate);
         arena_free(candidate_score > best_score ? &best.arena : &candidate.arena);
         if (candidate_score <= best_score) continue;

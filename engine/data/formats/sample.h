@@ -1,19 +1,22 @@
-/* The first rows of delimited text in one dialect, and the search for the dialect that suits them best. */
+/* The first rows of delimited text, from which its delimiter and its header are found. */
 #pragma once
 
 #include "engine/data/formats/splitter.h"
 
-typedef enum { LOOKS_EMPTY, LOOKS_LIKE_WORDS, LOOKS_LIKE_VALUE } Look;
+/* A value is a number or a date. A missing cell looks empty. */
+typedef enum { LOOKS_EMPTY, LOOKS_LIKE_WORDS, LOOKS_LIKE_VALUE } CellAppearance;
 
 typedef struct {
     Span *cells;
-    unsigned char *looks; /* a Look for each cell; a value is a number or a date */
-    int count, extent, values;
-    int unsplit;       /* cells that another delimiter would split */
-    int trained_names; /* cells that name one of the schema's columns */
-    bool follows_gap;  /* an empty row is above it */
+    unsigned char *looks; /* a CellAppearance for each cell */
+    int count;            /* of cells */
+    int extent;           /* the same, without the empty ones at the end */
+    int values;           /* cells that look like values */
+    int unsplit;          /* cells that another delimiter would split, which speaks against this one */
+    int trained_names;    /* cells that name a column of the model */
+    bool follows_gap;     /* an empty row is above it */
     bool starts_quoted;
-    Span from_here; /* the text from this row on */
+    Span from_here; /* the file's text from the start of this row */
     int64_t line;
 } SampleRow;
 
@@ -21,13 +24,14 @@ typedef struct {
     Dialect dialect;
     SampleRow *rows; /* without the empty ones */
     int row_count;
-    int width;        /* the commonest number of cells, not counting rows of one cell unless all are */
-    bool is_too_wide; /* the first row is, so there are no others */
-    Arena arena;
-} Sample;
+    int width;        /* the commonest number of cells; rows of one cell count only if there are no others */
+    bool is_too_wide; /* the first row has more than DATA_MAX_COLUMNS cells, so `rows` is empty */
+    Arena arena;      /* the caller frees it */
+} RowSample;
 
-/* How many of the first rows may be titles and the like. */
+/* The header must be among the first so many rows. */
 enum { SAMPLE_PREAMBLE_ROWS = 40 };
 
-/* With no delimiter in `dialect`, it finds the best. Free the sample's arena. */
-Sample sample_take(Import *import, Dialect dialect, Span text, int64_t line);
+/* Splits the start of `text`, whose first line has the number `line`. If the dialect has no delimiter, it tries the
+ * usual ones and keeps the sample that looks most like a table. */
+RowSample sample_take(Import *import, Dialect dialect, Span text, int64_t line);

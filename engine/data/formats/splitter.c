@@ -19,10 +19,10 @@ static const char *find_cell_end(const char *at, const char *end, char delimiter
 /* A bit for each byte of a window that is a delimiter, and for each that is a quote or a line end. */
 typedef struct {
     uint64_t delimiters, stops;
-} Marks;
+} WindowBits;
 
-static inline Marks mark_window(const char *at, Dialect dialect) {
-    Marks marks = {0};
+static inline WindowBits mark_window(const char *at, Dialect dialect) {
+    WindowBits marks = {0};
 #ifdef __SSE2__
 #pragma GCC unroll 4
     for (int i = 0; i < WINDOW; i += 16) {
@@ -45,17 +45,17 @@ static inline Marks mark_window(const char *at, Dialect dialect) {
  * the next cell starts or, with `is_row_done`, where the row ends.
  * Finding a window's marks all at once spares each cell the wait for the end of the one before. */
 static const char *split_simple_cells(Splitter *splitter, const char *start, const char *end, bool *is_row_done) {
-    Cell *cell = splitter->cells + splitter->count, *room_end = splitter->cells + splitter->capacity;
+    RawCell *cell = splitter->cells + splitter->count, *room_end = splitter->cells + splitter->capacity;
     Dialect dialect = splitter->dialect;
     int quotes = 0; /* in this cell so far */
     for (const char *window = start; end - window >= WINDOW && room_end - cell > WINDOW; window += WINDOW) {
         __builtin_prefetch(window + READ_AHEAD);
-        Marks marks = mark_window(window, dialect);
+        WindowBits marks = mark_window(window, dialect);
         for (uint64_t left = marks.delimiters | marks.stops; left; left &= left - 1) {
             const char *at = window + __builtin_ctzll(left);
             bool is_stop = marks.stops & left & -left;
             if (!is_stop && quotes == 0) {
-                *cell++ = (Cell){.text = span_trim(span_between(start, at))};
+                *cell++ = (RawCell){.text = span_trim(span_between(start, at))};
                 start = at + 1;
                 continue;
             }
@@ -64,8 +64,8 @@ static const char *split_simple_cells(Splitter *splitter, const char *start, con
             if (!is_last && (is_stop || (quotes == 1 && *start == dialect.quote))) continue;
             bool is_simple = quotes == 0 || (quotes == 2 && *start == dialect.quote && at[-1] == dialect.quote);
             if (is_simple)
-                *cell++ = quotes ? (Cell){span_between(start + 1, at - 1), .is_quoted = true}
-                                 : (Cell){.text = span_trim(span_between(start, at))};
+                *cell++ = quotes ? (RawCell){span_between(start + 1, at - 1), .is_quoted = true}
+                                 : (RawCell){.text = span_trim(span_between(start, at))};
             if (!is_simple || is_last) {
                 splitter->count = (int)(cell - splitter->cells);
                 *is_row_done = is_simple;
@@ -94,7 +94,7 @@ static const char *skip_blanks(const char *at, const char *end, char delimiter) 
 }
 
 /* The quote that closes the one at `open`, or NULL. */
-static const char *find_closing_quote(const char *open, const char *end, Cell *cell) {
+static const char *find_closing_quote(const char *open, const char *end, RawCell *cell) {
     for (const char *at = open + 1; (at = memchr(at, *open, (size_t)(end - at))); at++) {
         bool is_escaped = cell->has_backslashes ? at[-1] == '\\' : at + 1 < end && at[1] == *open;
         if (!is_escaped) return at;
@@ -117,10 +117,10 @@ static bool has_line_end(const char *from, const char *to) {
 
 /* Quotes inside are doubled or, failing that, follow a backslash. Returns where the cell ends; `open` itself for a
  * quote that is just a character, as in "Weird Al" Yankovic; and NULL for one that is never closed. */
-static const char *split_quoted(Splitter *splitter, const char *open, Cell *cell) {
+static const char *split_quoted(Splitter *splitter, const char *open, RawCell *cell) {
     const char *end = span_end(splitter->rest), *first_close = NULL;
     for (int attempt = 0; attempt < 2; attempt++) {
-        *cell = (Cell){.is_quoted = true, .has_backslashes = attempt == 1};
+        *cell = (RawCell){.is_quoted = true, .has_backslashes = attempt == 1};
         const char *close = find_closing_quote(open, end, cell);
         const char *after = close ? end_after_quote(close, end, splitter->dialect.delimiter) : NULL;
         if (attempt == 0) first_close = close;
@@ -139,7 +139,7 @@ static void unescape_cells(Splitter *splitter, int64_t row_length) {
         splitter->unescaped = memory_resize(splitter->unescaped, (size_t)splitter->unescaped_capacity, 1);
     }
     char *output = splitter->unescaped, quote = splitter->dialect.quote;
-    for (Cell *cell = splitter->cells; cell < splitter->cells + splitter->count; cell++) {
+    for (RawCell *cell = splitter->cells; cell < splitter->cells + splitter->count; cell++) {
         if (!cell->has_escapes) continue;
         const char *start = output, *end = span_end(cell->text), escape = cell->has_backslashes ? '\\' : quote;
         for (const char *at = cell->text.bytes; at < end; at++) {
@@ -184,7 +184,7 @@ SplitResult splitter_next(Splitter *splitter) {
         bool is_row_done = false;
         if (delimiter != DELIMITER_SPACES) at = split_simple_cells(splitter, at, end, &is_row_done);
         if (is_row_done) return end_row(splitter, at, has_escapes);
-        Cell *cell = &splitter->cells[splitter->count++];
+        RawCell *cell = &splitter->cells[splitter->count++];
         const char *start = at = skip_blanks(at, end, delimiter);
         if (at < end && *at == quote && quote != QUOTE_NONE) at = split_quoted(splitter, start, cell);
         if (!at) {
@@ -193,7 +193,7 @@ SplitResult splitter_next(Splitter *splitter) {
         }
         if (at == start) {
             at = find_cell_end(start, end, delimiter, other);
-            *cell = (Cell){.text = span_trim(span_between(start, at))};
+            *cell = (RawCell){.text = span_trim(span_between(start, at))};
         }
         has_escapes |= cell->has_escapes;
         if (delimiter == DELIMITER_SPACES && is_line_end(skip_blanks(at, end, delimiter), end))

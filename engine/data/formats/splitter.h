@@ -1,4 +1,5 @@
-/* Splits delimited text into rows of cells: RFC 4180, and what real files do besides. */
+/* Splits delimited text into rows of cells. It takes RFC 4180, and also any line ends, spaces around quotes, and quotes
+ * that are escaped with a backslash. */
 #pragma once
 
 #include "engine/data/import.h"
@@ -9,8 +10,10 @@ typedef struct {
 
 typedef struct {
     Span text; /* trimmed unless it was quoted, and without its quotes */
-    bool is_quoted, has_escapes, has_backslashes;
-} Cell;
+    bool is_quoted;
+    bool has_escapes;     /* it had quotes inside, so `text` is a copy without their escapes */
+    bool has_backslashes; /* those were written \", not "" */
+} RawCell;
 
 typedef enum { SPLIT_ROW, SPLIT_END, SPLIT_UNCLOSED_QUOTE, SPLIT_TOO_WIDE, SPLIT_TOO_LONG } SplitResult;
 
@@ -20,11 +23,11 @@ typedef struct {
     int64_t next_line;
 
     /* The last row. Its cells are borrowed from the text or from the splitter, until the next row. */
-    Cell *cells;
+    RawCell *cells;
     int count;
-    int64_t line; /* where it starts, or where its unclosed quote opens */
-    int64_t length;
-    bool has_escapes;
+    int64_t line;     /* where it starts, or where its unclosed quote opens */
+    int64_t length;   /* in bytes */
+    bool has_escapes; /* in any cell */
 
     int capacity;
     char *unescaped;
@@ -35,12 +38,12 @@ static inline Splitter splitter_begin(Dialect dialect, Span text, int64_t line) 
     return (Splitter){.dialect = dialect, .rest = text, .next_line = line};
 }
 
-/* An empty line is a row of one empty cell. */
+/* Splits the next row. An empty line is a row of one empty cell. */
 SplitResult splitter_next(Splitter *splitter);
 void splitter_free(Splitter *splitter);
 
 /* The number of cells up to the last that is not empty. */
-static inline int cells_extent(const Cell *cells, int count) {
+static inline int cells_extent(const RawCell *cells, int count) {
     while (count > 0 && cells[count - 1].text.length == 0)
         count--;
     return count;

@@ -91,7 +91,8 @@ static Style style_of_format(const char *code) {
         if (letter == '\\' || letter == '_' || letter == '*') at++;
     }
     has_clock |= strstr(code, "[h") != NULL;
-    return (Style){has_day || (has_m && !has_clock) ? STYLE_DATE : has_clock ? STYLE_TIME : STYLE_NUMBER, 0};
+    if (has_day || (has_m && !has_clock)) return (Style){STYLE_DATE, 0};
+    return (Style){has_clock ? STYLE_TIME : STYLE_NUMBER, 0};
 }
 
 static void start_in_styles(void *context, const char *name, const char **attributes) {

@@ -15,35 +15,35 @@ typedef struct {
     Import *import;
     Buffer text;
     bool is_inside, is_phonetic;
-} Gatherer;
+} TextCollector;
 
-static void gather_tag(Gatherer *gatherer, const char *name, bool is_start) {
-    if (text_equals(name, "rPh")) gatherer->is_phonetic = is_start;
-    if (text_equals(name, "t") || text_equals(name, "v")) gatherer->is_inside = is_start && !gatherer->is_phonetic;
+static void collect_tag(TextCollector *collector, const char *name, bool is_start) {
+    if (text_equals(name, "rPh")) collector->is_phonetic = is_start;
+    if (text_equals(name, "t") || text_equals(name, "v")) collector->is_inside = is_start && !collector->is_phonetic;
 }
 
-/* The context of either parse starts with its Gatherer. */
-static void gather_text(void *context, Span text) {
-    Gatherer *gatherer = context;
-    if (gatherer->is_inside && !buffer_append(&gatherer->text, text.bytes, (size_t)text.length))
-        import_refuse_size(gatherer->import, "cell_too_long", "a cell is longer than %" PRId64 " bytes",
+/* The context of either parse starts with its TextCollector. */
+static void collect_text(void *context, Span text) {
+    TextCollector *collector = context;
+    if (collector->is_inside && !buffer_append(&collector->text, text.bytes, (size_t)text.length))
+        import_refuse_size(collector->import, "cell_too_long", "a cell is longer than %" PRId64 " bytes",
                            DATA_MAX_CELL_BYTES);
 }
 
 typedef struct {
-    Gatherer gatherer;
+    TextCollector collector;
     BlobWriter bytes, offsets;
 } Strings;
 
 static void start_in_strings(void *context, const char *name, const char **attributes) {
     (void)attributes;
-    gather_tag(context, name, true);
+    collect_tag(context, name, true);
 }
 
 static void end_in_strings(void *context, const char *name) {
     Strings *strings = context;
-    Buffer *text = &strings->gatherer.text;
-    gather_tag(context, name, false);
+    Buffer *text = &strings->collector.text;
+    collect_tag(context, name, false);
     if (!text_equals(name, "si")) return;
     blob_writer_append(&strings->offsets, &strings->bytes.length, sizeof(int64_t));
     blob_writer_append(&strings->bytes, buffer_text(text), (int64_t)text->length + 1);
@@ -54,14 +54,14 @@ bool xlsx_read_strings(Workbook *workbook, Blob *xml) {
     Import *import = workbook->import;
     BlobWriter empty = blob_writer_begin(import->store.folder, import->error);
     Strings strings = {{import, .text = {.limit = DATA_MAX_CELL_BYTES}}, empty, empty};
-    xml_parse(import, xml, &(XmlHandlers){start_in_strings, end_in_strings, gather_text}, &strings);
-    buffer_free(&strings.gatherer.text);
+    xml_parse(import, xml, &(XmlHandlers){start_in_strings, end_in_strings, collect_text}, &strings);
+    buffer_free(&strings.collector.text);
     blob_writer_finish(&strings.bytes, &workbook->strings);
     return blob_writer_finish(&strings.offsets, &workbook->string_offsets);
 }
 
 typedef struct {
-    Gatherer gatherer;
+    TextCollector collector;
     const Workbook *workbook;
     BlobWriter csv;
     int64_t row, written_rows;     /* from 1 */
@@ -75,7 +75,7 @@ typedef struct {
 } Sheet;
 
 static void emit(Sheet *sheet, Span text) {
-    if (import_count_unpacked(sheet->gatherer.import, text.length))
+    if (import_count_unpacked(sheet->collector.import, text.length))
         blob_writer_append(&sheet->csv, text.bytes, text.length);
 }
 
@@ -151,8 +151,10 @@ static void emit_number(Sheet *sheet, Span text) {
     } else if (sheet->style.digits > 0 && number >= 0 && number < 1e15 && number == trunc(number)) {
         snprintf(spelled, sizeof spelled, "%0*.0f", sheet->style.digits, number);
         emit_quoted(sheet, span_of(spelled));
+    } else if (isnan(number)) {
+        emit_quoted(sheet, text);
     } else {
-        (isnan(number) ? emit_quoted : emit)(sheet, text);
+        emit(sheet, text);
     }
 }
 
@@ -176,7 +178,7 @@ static void emit_cell(Sheet *sheet, Span text) {
 }
 
 static void end_cell(Sheet *sheet) {
-    Span text = span_trim(span_of(buffer_text(&sheet->gatherer.text)));
+    Span text = span_trim(span_of(buffer_text(&sheet->collector.text)));
     if (text.length > 0 && text_equals(sheet->type, "s")) text = span_trim(shared_string(sheet, text));
     if (text.length == 0) {
         sheet->empty_formulas += sheet->has_formula && sheet->is_measuring && !text_equals(sheet->type, "str");
@@ -203,7 +205,7 @@ static void start_cell(Sheet *sheet, const char **attributes) {
     sheet->style = style >= 0 && style < sheet->workbook->style_count ? sheet->workbook->styles[style] : (Style){0};
     sheet->has_formula = false;
     snprintf(sheet->type, sizeof sheet->type, "%s", xml_attribute(attributes, "t"));
-    buffer_clear(&sheet->gatherer.text);
+    buffer_clear(&sheet->collector.text);
 }
 
 static void start_in_sheet(void *context, const char *name, const char **attributes) {
@@ -216,22 +218,22 @@ static void start_in_sheet(void *context, const char *name, const char **attribu
         sheet->column = 0;
     } else {
         sheet->has_formula |= text_equals(name, "f");
-        gather_tag(context, name, true);
+        collect_tag(context, name, true);
     }
     if (sheet->row > LAST_ROW || sheet->column > LAST_COLUMN)
         import_refuse(sheet->workbook->import, "broken_workbook", "the .xlsx workbook has a cell outside Excel's grid");
 }
 
 static void end_in_sheet(void *context, const char *name) {
-    gather_tag(context, name, false);
+    collect_tag(context, name, false);
     if (text_equals(name, "c")) end_cell(context);
 }
 
 /* The first parse finds the columns that are used, so that the second can give every row the same width. */
 bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, int fewest_columns, Blob *csv) {
-    static const XmlHandlers HANDLERS = {start_in_sheet, end_in_sheet, gather_text};
+    static const XmlHandlers HANDLERS = {start_in_sheet, end_in_sheet, collect_text};
     Import *import = workbook->import;
-    Sheet sheet = {.gatherer = {import, .text = {.limit = DATA_MAX_CELL_BYTES}},
+    Sheet sheet = {.collector = {import, .text = {.limit = DATA_MAX_CELL_BYTES}},
                    .workbook = workbook,
                    .csv = blob_writer_begin(import->store.folder, import->error),
                    .first_column = LAST_COLUMN,
@@ -246,6 +248,6 @@ bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, int fewest_columns,
                     "%" PRId64 " of the sheet's formulas have no saved result and are read as missing; open the "
                     "workbook in a spreadsheet and save it",
                     sheet.empty_formulas);
-    buffer_free(&sheet.gatherer.text);
+    buffer_free(&sheet.collector.text);
     return blob_writer_finish(&sheet.csv, csv);
 }

@@ -1,5 +1,5 @@
-/* The cells of a worksheet, as CSV for delimited_read_typed(). Titles, headers and types are then found as in any
- * other table. */
+/* Converts the cells of a worksheet to CSV, for delimited_read_typed(). Titles, headers and types are then found as in
+ * any other table. */
 #pragma once
 
 #include "engine/data/blob.h"
@@ -17,8 +17,8 @@ typedef struct {
     Import *import;
     Style *styles;
     int style_count;
-    bool counts_from_1904;
-    Blob strings, string_offsets; /* the shared strings, each with its NUL, and an int64_t for each */
+    bool counts_from_1904;        /* its dates are days since 1904, not since 1900 */
+    Blob strings, string_offsets; /* the shared strings, each with its NUL, and where each starts, as int64_t */
 } Workbook;
 
 bool xlsx_read_strings(Workbook *workbook, Blob *xml);

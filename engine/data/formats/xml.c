@@ -11,7 +11,7 @@ typedef struct {
     void *context;
     int depth;
     int64_t quiet_bytes; /* given to expat since it last called a handler */
-} Parse;
+} XmlParser;
 
 static const char *local_name(const char *name) {
     const char *colon = strchr(name, ':');
@@ -29,38 +29,38 @@ static bool refuse(Import *import, const char *cause) {
 }
 
 /* Every handler calls it. */
-static bool goes_on(Parse *parse) {
+static bool goes_on(XmlParser *parse) {
     parse->quiet_bytes = 0;
     if (error_is_set(parse->import->error)) XML_StopParser(parse->parser, XML_FALSE);
     return !error_is_set(parse->import->error);
 }
 
 static void on_start(void *data, const char *name, const char **attributes) {
-    Parse *parse = data;
+    XmlParser *parse = data;
     if (++parse->depth > DEEPEST) refuse(parse->import, "its elements are nested too deeply");
     if (goes_on(parse)) parse->handlers->start(parse->context, local_name(name), attributes);
 }
 
 static void on_end(void *data, const char *name) {
-    Parse *parse = data;
+    XmlParser *parse = data;
     parse->depth--;
     if (goes_on(parse) && parse->handlers->end) parse->handlers->end(parse->context, local_name(name));
 }
 
 static void on_text(void *data, const char *text, int length) {
-    Parse *parse = data;
+    XmlParser *parse = data;
     if (goes_on(parse) && parse->handlers->text) parse->handlers->text(parse->context, (Span){text, length});
 }
 
 /* A workbook has none, and only a document type can define the entities that make a small file huge. */
 static void on_document_type(void *data, const char *name, const char *system, const char *public, int has_subset) {
     (void)name, (void)system, (void)public, (void)has_subset;
-    refuse(((Parse *)data)->import, "it declares a document type");
+    refuse(((XmlParser *)data)->import, "it declares a document type");
     goes_on(data);
 }
 
 bool xml_parse(Import *import, Blob *blob, const XmlHandlers *handlers, void *context) {
-    Parse parse = {import, XML_ParserCreate(NULL), handlers, context};
+    XmlParser parse = {import, XML_ParserCreate(NULL), handlers, context};
     if (!parse.parser) return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "expat could not start");
     XML_SetUserData(parse.parser, &parse);
     XML_SetElementHandler(parse.parser, on_start, on_end);

@@ -1,0 +1,36 @@
+/* Turns rows of JSON into the cells of a FrameBuilder. An object's members are cells by name, and a nested object's are
+ * named "outer.inner". An array's items are cells by position. */
+#pragma once
+
+#include "engine/data/cells/frame_builder.h"
+#include "engine/data/cells/tensor_cell.h"
+
+typedef struct {
+    Import *import;
+    FrameBuilder *frame;
+    bool takes_arrays;       /* a row may be an array; the caller sets this and the next, if at all */
+    const NameIndex *header; /* names the items of those rows; if it is NULL they are column_1, column_2, ... */
+
+    NameIndex keys;     /* the columns' names as the source spells them */
+    int64_t *last_seen; /* for each column, the `row_serial` of its latest cell */
+    int64_t row_serial; /* counts the rows of all scans */
+    int64_t row_number;
+    int next_column; /* the likeliest, as rows mostly have their keys in the same order */
+
+    bool is_whole_row, is_array_row;
+    int item_count;                     /* of an array row, so far */
+    char name[DATA_MAX_NAME_BYTES + 1]; /* of the cell that comes next */
+    int name_length;
+    short prefix_lengths[JSON_SCAN_MAX_DEPTH + 1]; /* by depth, how much of `name` is the outer objects' */
+    bool is_in_container;
+    TensorCell container;
+} JsonRows;
+
+void json_rows_init(JsonRows *rows, Import *import);
+/* `number` counts rows from 1, for messages. End the row with frame_end_row(). */
+void json_rows_begin_row(JsonRows *rows, int64_t number);
+/* Each reads the next value of `text`, as json_scan() does: all of the row's cells, or else the one of this name. */
+bool json_rows_take_row(JsonRows *rows, Span *text, JsonFault *fault);
+bool json_rows_take_cell(JsonRows *rows, Span name, Span *text, JsonFault *fault);
+/* Calls frame_fill(), and frees everything. */
+bool json_rows_fill(JsonRows *rows, RowScan *scan, void *reader);
