@@ -6,7 +6,10 @@ output=$(cd "$3" && pwd)
 cd "$1"
 
 cp "$here/control" debian/
-cat "$here/copyright" /usr/share/doc/libjs-chart.js/copyright >debian/copyright
+cp "$here/copyright" debian/
+for embedded in libjs-chart.js rapidjson-dev libfast-float-dev uthash-dev; do
+    cat "/usr/share/doc/$embedded/copyright" >>debian/copyright
+done
 cp "$here/default" debian/traind.default
 cp "$here/lintian-overrides" debian/traind.lintian-overrides
 cat >debian/changelog <<END

@@ -285,7 +285,7 @@ static void test_labels_cannot_be_chosen_to_share_a_slot(void **state) {
             words[2 * pair + 1] = words[2 * pair] | words[2 * pair] >> 32;
         }
         dictionary_add(&dictionary, (Span){(const char *)words, sizeof words}, 0);
-        assert_int_equal(((const int32_t *)dictionary.draft->parts[PART_CODES].bytes)[label], label);
+        assert_int_equal(((const int32_t *)dictionary.builder->parts[PART_CODES].bytes)[label], label);
     }
     for (int64_t slot = 0, run = 0; slot < dictionary.slot_count; slot++) {
         run = dictionary.slots[slot] ? run + 1 : 0;

@@ -20,7 +20,7 @@ struct FrameBuilder {
     FrameColumn **columns;
     int column_count;
     int64_t rows, row_limit, place;
-    int64_t row_bytes; /* at most, in the columns that no model asks for */
+    int64_t row_bytes; /* what check_density() counts for each row */
     int cells_in_row;
     RowReader *read;
     void *reader;
@@ -46,9 +46,11 @@ static void write_as_in_training(FrameColumn *column) {
     column->is_written = true;
 }
 
+/* A model's scalar columns are left out, since it may well be sent rows that name only a few of them. */
 static void count_row_bytes(FrameBuilder *frame, const FrameColumn *column) {
-    if (!column->writer.hint.is_trained)
-        frame->row_bytes += shape_count(column->writer.builder->schema.shape) * (int64_t)sizeof(double);
+    const ColumnSchema *schema = &column->writer.builder->schema;
+    if (schema->type == COLUMN_TENSOR ? !schema->is_sparse : !column->writer.hint.is_trained)
+        frame->row_bytes += shape_count(schema->shape) * (int64_t)sizeof(double);
 }
 
 /* An absent cell takes no room in a file, and as much as any other in its column. */
