@@ -6,6 +6,7 @@ import { Poller } from './core/poller.js';
 import { currentSegments, href } from './core/route.js';
 import { isDark, themeEvents, toggleTheme } from './core/theme.js';
 import { closeDialog, dialog } from './parts/dialog.js';
+import { tokenPrompt } from './parts/token_prompt.js';
 import { button, emptyState, problemNotice } from './parts/widgets.js';
 import { compareView } from './views/compare.js';
 import { datasetView, datasetsView } from './views/datasets.js';
@@ -14,7 +15,7 @@ import { jobsView } from './views/jobs.js';
 import { modelView, modelsView } from './views/models.js';
 import { chooseDataView, copyJobView, trainDatasetView } from './views/new_job.js';
 import { sweepView, sweepsView } from './views/sweeps.js';
-import { tokenPrompt } from './views/token.js';
+import { tokensView } from './views/tokens.js';
 
 /** @typedef {import('./core/route.js').View} View */
 
@@ -31,9 +32,11 @@ const ROUTES = new Map(/** @type {[string, (id: string) => View][]} */ ([
   ['datasets/*/train', trainDatasetView],
   ['models', modelsView],
   ['models/*', modelView],
+  ['tokens', tokensView],
 ]));
 const SECTIONS = [
   ['jobs', 'Jobs'], ['sweeps', 'Sweeps'], ['compare', 'Compare'], ['datasets', 'Datasets'], ['models', 'Models'],
+  ['tokens', 'Tokens'],
 ];
 
 /** @type {{key: string, section: string, view: View, poller: Poller}} */

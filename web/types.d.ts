@@ -169,6 +169,15 @@ interface Dataset {
 
 interface Version { name: string; version: number; model: string; is_current: boolean; created_at: string }
 
+interface NameEvent {
+  action: 'publish' | 'rollback' | 'unpublish';
+  version: number | null;
+  previous_version: number | null;
+  created_at: string | null;
+}
+
+interface Token { id: string; name: string; scopes: string[]; created_at: string }
+
 interface Model {
   id: string;
   name: string | null;

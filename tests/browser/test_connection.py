@@ -31,7 +31,37 @@ class Token(PageTest):
         self.assertNotIn(self.token, page.driver.page_source + page.driver.current_url)
 
         page.click("Forget the token")
-        page.wait_for("This service needs its token")
+        page.wait_for("This service needs a token")
+
+    def test_a_scoped_one_is_made_shown_once_and_revoked(self):
+        page, name = self.page, "<b>shop</b>"
+        self.expect_refusal(401)
+        page.open("tokens")
+        page.type("token", self.token + Keys.ENTER)
+        page.type("name", name)
+        page.click("read")
+        page.click("Make the token")
+        secret = page.until(lambda: page.text("pre[aria-label='The new token']"), "the secret")
+        headers = {"Authorization": f"Bearer {secret}"}
+        self.service.get("/v1/jobs", headers=headers)
+
+        page.driver.refresh()
+        [row] = page.rows("Tokens")
+        self.assertEqual((row[0].split()[0], row[1]), (name, "predict, read"))
+        self.assertNotIn(secret, page.driver.page_source)
+        self.assertIn("-X DELETE", page.confirm("Revoke"))
+        page.until(lambda: not page.texts("table"), "the token to go")
+        self.assert_problem(self.service.request("GET", "/v1/jobs", headers=headers), 401)
+
+    def test_one_that_lacks_a_scope_is_told_which(self):
+        self.expect_refusal(401)
+        self.expect_refusal(403)
+        secret = self.service.post("/v1/tokens", {"name": "reader", "scopes": ["read"]})["token"]
+        self.page.open("tokens")
+        self.page.type("token", secret + Keys.ENTER)
+        self.page.wait_for('needs the scope "admin"')
+        self.page.open("jobs")
+        self.page.wait_for("Three steps")
 
 
 class Connection(PageTest):

@@ -174,6 +174,11 @@ class Library(PageTest):
         page.wait_for("Version 1", "h1")
         self.assertEqual([row[-1] for row in page.rows("Versions")], ["Make current", "Current"])
         self.assertEqual(self.service.get("/v1/models/churn")["id"], first["model"])
+        page.wait_for("Rolled back")
+        self.assertEqual(
+            [row[:3] for row in page.rows("History")],
+            [["Rolled back", "2", "1"], ["Published", "1", "2"], ["Published", "", "1"]],
+        )
 
         self.expect_refusal(404)  # a poll may come between the deletion and the change of view
         page.confirm("Unpublish")

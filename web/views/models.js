@@ -1,4 +1,4 @@
-// The published models, and one model with its versions.
+// The published models, and one model with its versions and the history of its name.
 
 import { address, get, getIfPresent } from '../core/api.js';
 import { h } from '../core/dom.js';
@@ -16,6 +16,8 @@ import {
 const PAGE_SIZE = 25;
 /** Each costs two requests, once. */
 const MOST_SCORED_VERSIONS = 20;
+const SHOWN_CHANGES = 10;
+const ACTION_NAMES = { publish: 'Published', rollback: 'Rolled back', unpublish: 'Unpublished' };
 
 /** @param {Model} model */
 function modelPurpose({ can_predict: canPredict, task, type, target }) {
@@ -83,6 +85,22 @@ function versionRow({ name, version, model, is_current: isCurrent, created_at: t
 }
 
 /**
+ * @param {string} name
+ * @param {Page<NameEvent>} history
+ */
+function historyCard(name, history) {
+  const rows = history.data.map(({ action, previous_version: before, version, created_at: time }) => h('tr',
+    h('th', { scope: 'row' }, ACTION_NAMES[action]),
+    h('td.number', before),
+    h('td.number', version),
+    h('td.number.muted', time && timeAgo(time))));
+  return card({ title: 'History' },
+    table('History', ['Change', numberHeadings('From version', 'To version', 'When')], rows),
+    history.next && [h('small', `These are the latest ${SHOWN_CHANGES} changes. For all of them:`),
+      curl({ path: address(['v1', 'models', name, 'history']) })]);
+}
+
+/**
  * @param {string} reference
  * @param {boolean} isName
  */
@@ -109,6 +127,8 @@ export function modelView(reference) {
   let model;
   /** @type {Awaited<ReturnType<typeof createModelTools>>} */
   let modelTools;
+  /** @type {Page<NameEvent> | null} */
+  let history;
 
   /** @param {string} id */
   async function loadJobOf(id) {
@@ -121,6 +141,7 @@ export function modelView(reference) {
     model = await get(['models', reference]);
     const ids = new Set([model.id, ...model.versions.slice(0, MOST_SCORED_VERSIONS).map(version => version.model)]);
     await Promise.all([...ids].map(loadJobOf));
+    history = reference === model.name ? await get(['models', reference, 'history'], { limit: SHOWN_CHANGES }) : null;
     if (!modelTools) modelTools = await createModelTools(reference, jobs.get(model.id) || null);
   }
 
@@ -136,6 +157,7 @@ export function modelView(reference) {
         job && h('a.button', { href: href(['jobs', job.id]) }, 'Its job'), actionButton(removal(reference, isName))),
       versions.length > 0 && card({ title: 'Versions' },
         table('Versions', headings, versions.map(version => versionRow(version, versions, jobs.get(version.model))))),
+      history && historyCard(reference, history),
       trial,
       delivery,
     ];

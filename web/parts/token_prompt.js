@@ -3,7 +3,7 @@
 import { Attempt, get, setToken } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { pollNow } from '../core/poller.js';
-import { checkbox, field, form, submitButton, textInput } from '../parts/widgets.js';
+import { checkbox, field, form, submitButton, textInput } from './widgets.js';
 
 const attempt = new Attempt();
 let typed = '';
@@ -30,8 +30,9 @@ export function tokenPrompt() {
     mounted: (/** @type {HTMLElement} */ element) => element.focus(),
   });
   return h('section.card.token', form(unlock,
-    h('h1', 'This service needs its token'),
-    h('p.muted', 'It is in the file that ', h('code', '--token-file'), ' names.'),
+    h('h1', 'This service needs a token'),
+    h('p.muted', 'Give the one in the file that ', h('code', '--token-file'), ' names, or one with the scope ',
+      h('code', 'read'), '.'),
     h('input', { hidden: true, autocomplete: 'username', value: 'traind' }), // what a password manager files it under
     field('Token', input, isRefused ? ['The service refused this token.'] : []),
     h('label.check', checkbox(isRemembered, on => (isRemembered = on)), 'Remember it on this device'),
