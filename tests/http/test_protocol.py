@@ -151,8 +151,8 @@ class Headers(RawTest):
         head = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
         for start in [
             f"{head}Padding: ",
-            f"{head}Cookie: {''.join(f'c{index}=1; ' for index in range(100))}last=",
-            head + "".join(f"Field-{index}: {'x' * 100}\r\n" for index in range(250)) + "Last: ",
+            f"{head}Cookie: {''.join(f'c{index}=1; ' for index in range(297))}last=",
+            head + "".join(f"Field-{index}: {'x' * 90}\r\n" for index in range(290)) + "Last: ",
             f"GET /healthz?{'x' * 32000} HTTP/1.1\r\nHost: localhost\r\nLast: ",
         ]:
             self.assertEqual([status(start, size) for size in (32768, 32769)], [200, 431], start[:60])
