@@ -18,10 +18,10 @@ typedef enum {
 
 /* For sets of headers. */
 #define HEADER_BIT(header) (1U << (header))
-/* Only an error has these, and it has no others. */
-#define PROBLEM_HEADERS                                                                                \
-    (HEADER_BIT(HEADER_RETRY_AFTER) | HEADER_BIT(HEADER_WWW_AUTHENTICATE) | HEADER_BIT(HEADER_ALLOW) | \
-     HEADER_BIT(HEADER_ACCEPT_ENCODING))
+/* An error has no others. It is a replay if what the first request created has been deleted since. */
+#define PROBLEM_HEADERS                                                                                              \
+    (HEADER_BIT(HEADER_IDEMPOTENT_REPLAYED) | HEADER_BIT(HEADER_RETRY_AFTER) | HEADER_BIT(HEADER_WWW_AUTHENTICATE) | \
+     HEADER_BIT(HEADER_ALLOW) | HEADER_BIT(HEADER_ACCEPT_ENCODING))
 
 typedef struct {
     const char *name, *description;

@@ -128,7 +128,7 @@ enum MHD_Result reply_send(Request *request) {
     struct MHD_Response *response = request->response;
     if (!response) return MHD_NO;
 
-    unsigned allowed = error_is_set(&request->error) ? PROBLEM_HEADERS : ~PROBLEM_HEADERS;
+    unsigned allowed = error_is_set(&request->error) ? PROBLEM_HEADERS : ~0U;
     for (int header = 0; header < HEADER_COUNT; header++)
         if (request->headers[header] && allowed & HEADER_BIT(header))
             MHD_add_response_header(response, REPLY_HEADERS[header].name, request->headers[header]);
