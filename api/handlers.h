@@ -27,7 +27,7 @@ Handler handle_create_token, handle_list_tokens, handle_revoke_token;
 /* system.c */
 Handler handle_get_page, handle_get_health, handle_get_system, handle_get_prometheus, handle_get_openapi;
 
-/* These reply with the job or sweep that `resource_id` names, once it has ended or ?wait= is up. For an I/O thread. */
+/* These reply with the job or sweep that `resource_id` names, once it has ended or ?wait= is up. */
 Handler jobs_reply, sweeps_reply;
 /* Replies with `found`, a job or a sweep, or else waits and then runs `look_again`. It takes `found`, which is NULL
  * after an error. */

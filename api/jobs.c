@@ -30,8 +30,15 @@ void reply_once_ended(Request *request, json_t *found, Handler *look_again) {
     json_decref(found);
 }
 
-void jobs_reply(Request *request) {
+static void read_job(Request *request) {
     reply_once_ended(request, jobs_get(request->store, request->resource_id.text, &request->error), jobs_reply);
+}
+
+/* A small job is read on the I/O thread. So is any during a shutdown, which closes the pools but answers long polls. */
+void jobs_reply(Request *request) {
+    int64_t bytes = jobs_count_bytes(request->store, request->resource_id.text, &request->error);
+    bool is_inline = bytes <= WORK_TINY_BYTES || request->api->is_stopping;
+    request_continue(request, is_inline ? WORK_INLINE : WORK_READ, bytes, read_job);
 }
 
 void handle_get_job(Request *request) {

@@ -11,7 +11,8 @@
 
 typedef enum {
     WORK_INLINE,      /* quick enough for an I/O thread, so it has no pool */
-    WORK_STORE,       /* commits, and reads of one record */
+    WORK_STORE,       /* commits, and reads that are always short */
+    WORK_READ,        /* reads of one record, which may be large */
     WORK_LIST,        /* reads of many records */
     WORK_ROWS,        /* reads of a dataset's rows */
     WORK_UPLOAD,      /* decompressing and parsing an upload */

@@ -3,8 +3,13 @@
 #include "api/request.h"
 #include "engine/base/json.h"
 
-void sweeps_reply(Request *request) {
+static void read_sweep(Request *request) {
     reply_once_ended(request, sweeps_get(request->store, request->resource_id.text, &request->error), sweeps_reply);
+}
+
+/* A shutdown closes the pools, but still answers long polls. */
+void sweeps_reply(Request *request) {
+    request_continue(request, request->api->is_stopping ? WORK_INLINE : WORK_READ, 0, read_sweep);
 }
 
 void handle_get_sweep(Request *request) {

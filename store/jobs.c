@@ -69,6 +69,14 @@ json_t *jobs_get(Store *store, const char *id, Error *error) {
     return jobs_select(store, sql, id);
 }
 
+int64_t jobs_count_bytes(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    return sql_integer(sql,
+                       "SELECT length(CAST(spec AS BLOB)) + ifnull(length(CAST(result AS BLOB)), 0) "
+                       "FROM jobs JOIN job_documents ON job = serial WHERE id = ?",
+                       id);
+}
+
 json_t *jobs_get_status(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
     json_t *status = sql_row(sql, "SELECT state, progress FROM jobs WHERE id = ?", id);

@@ -22,6 +22,8 @@ bool jobs_require_place(Store *store, int64_t queue_limit, Error *error);
 bool jobs_submit(Store *store, const NewJob *job, const RequestKey *key, int64_t queue_limit, Error *error);
 
 json_t *jobs_get(Store *store, const char *id, Error *error);
+/* The length of the texts that jobs_get would parse; 0 if there is no such job. */
+int64_t jobs_count_bytes(Store *store, const char *id, Error *error);
 /* Only {state, progress}. */
 json_t *jobs_get_status(Store *store, const char *id, Error *error);
 json_t *jobs_get_summary(Store *store, const char *id, Error *error);

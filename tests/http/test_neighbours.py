@@ -10,7 +10,19 @@ from pathlib import Path
 from test_faults import LOOKS_FULL, FaultTest
 from test_guards import RawTest
 
-from harness import PATIENCE, SANITIZER, TRAIND, Server, child_environment, eventually, moons, small_job, to_csv
+from harness import (
+    PATIENCE,
+    SANITIZER,
+    TRAIND,
+    Server,
+    child_environment,
+    endless_job,
+    eventually,
+    moons,
+    network,
+    small_job,
+    to_csv,
+)
 
 MEGABYTE = 1 << 20
 
@@ -61,6 +73,16 @@ class Threads(RawTest):
         server.post("/v1/jobs/validate", small_job(small, init={"from": model}))
         server.post("/v1/sweeps", sweep(small))
         server.train(small_job(small))
+
+    def test_a_large_job_is_read_and_its_long_poll_is_answered_at_a_shutdown(self):
+        server = self.start_server()
+        model = {"model": network(10000, 1), "init": {"variables": {"dense_1/bias": [0.123456] * 10000}}}
+        job = server.submit(endless_job(server.upload(moons())["id"], **model))
+        waiting = self.send(server, f"GET /v1/jobs/{job}?wait=999 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        self.await_gauge(server, "traind_http_waiting_requests", 1)
+        self.assertEqual(server.job(job)["spec"]["init"]["variables"], model["init"]["variables"])
+        server.stop()
+        self.assertEqual(self.status_on(waiting), 200)
 
     def test_an_unread_log_hangs_nothing_and_its_gap_is_told(self):
         class Unread(Server):
