@@ -7,7 +7,7 @@
 
 /* With _GNU_SOURCE, glibc would declare bind() with a union of its own in place of the address. */
 #undef _GNU_SOURCE
-#define _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): glibc's own switch, for syscall() */
 
 #include <netinet/in.h>
 #include <string.h>
@@ -22,6 +22,7 @@ typedef union {
     struct sockaddr_storage storage;
 } Address;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved. */
 int bind(int descriptor, const struct sockaddr *requested, socklen_t length) {
     Address address = {.storage = {0}};
     memcpy(&address, requested, length < sizeof address ? length : sizeof address);

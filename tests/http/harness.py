@@ -23,6 +23,7 @@ import random
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -355,6 +356,14 @@ class ServiceTest(unittest.TestCase):
         server = Server(*flags, **options)
         self.addCleanup(server.close)
         return server
+
+    def reserve_port(self):
+        """A port for a server that must come back at the same address. No other test gets it while that one is down."""
+        holder = socket.socket()
+        self.addCleanup(holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def temporary_folder(self):
         folder = tempfile.TemporaryDirectory(prefix="traind-test-")

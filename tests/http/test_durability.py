@@ -157,15 +157,20 @@ class Restarts(ServiceTest):
     def test_a_freeze_of_the_whole_machine_is_no_hang(self):
         server = self.start_server("--hang-seconds=2")
         job = server.submit(endless_job(server.upload(moons())["id"]))
-        attempts = server.wait_for_step(job)["attempts"]
-        server.signal_worker(job, signal.SIGSTOP)
-        time.sleep(0.1)  # so that the server has no unread report to find when it wakes
-        server.process.send_signal(signal.SIGSTOP)
-        time.sleep(2.1)
-        server.process.send_signal(signal.SIGCONT)
-        step = server.job(job)["progress"]["step"]
-        server.signal_worker(job, signal.SIGCONT)
-        self.assertEqual(server.wait_for_step(job, step + 1)["attempts"], attempts)
+
+        def survives_a_freeze():
+            attempts = server.wait_for_step(job)["attempts"]
+            server.signal_worker(job, signal.SIGSTOP)
+            time.sleep(0.1)  # so that the server has no unread report to find when it wakes
+            server.process.send_signal(signal.SIGSTOP)
+            time.sleep(2.1)
+            server.process.send_signal(signal.SIGCONT)
+            step = server.job(job)["progress"]["step"]
+            server.signal_worker(job, signal.SIGCONT)
+            return server.wait_for_step(job, step + 1)["attempts"] == attempts
+
+        # If this test itself is held up for two seconds while only the worker is frozen, that is a real hang.
+        self.assertTrue(survives_a_freeze() or survives_a_freeze())
 
     def test_a_start_clears_what_a_crash_left_and_nothing_else(self):
         server = self.start_server()

@@ -138,7 +138,7 @@ class Webhooks(ServiceTest):
         server, silent, quick = self.start_server(*self.flags), self.receiver(None), self.receiver()
         job = self.train(server, silent)
         _, first, _ = silent.take()
-        self.train(server, quick)
+        self.end_jobs(server, [quick.webhook])
         quick.take()
         self.assertEqual(server.events("webhook_failed"), [])
         server.delete(f"/v1/jobs/{job['id']}")
@@ -236,6 +236,7 @@ class Webhooks(ServiceTest):
 
 class NightlyScript(ServiceTest):
     def start_script(self, server):
+        eventually(lambda: "traind_http_waiting_requests 0\n" in server.request("GET", "/metrics").text)
         environment = child_environment({"TRAIND_URL": server.url})
         command = [ROOT / "docs/examples/nightly.sh", self.export]
         script = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment)
@@ -248,7 +249,7 @@ class NightlyScript(ServiceTest):
         self.export = self.temporary_folder() / "churn.csv"
         rows = [{"signed_up": f"2026-01-{day:02}", "tenure": day % 9, "Churn": day % 9 < 4} for day in range(1, 29)]
         self.export.write_bytes(to_csv(rows))
-        server = self.start_server("--workers=1")
+        server = self.start_server("--workers=1", f"--listen=127.0.0.1:{self.reserve_port()}")
         blocker = server.submit(endless_job(server.upload(moons())["id"]))
         for method, action in [("POST", "/cancel"), ("DELETE", "")]:
             script = self.start_script(server)
@@ -257,7 +258,6 @@ class NightlyScript(ServiceTest):
             self.assertEqual(script.wait(PATIENCE), 1)
         script = self.start_script(server)
         server.kill()
-        server.flags += [f"--listen=127.0.0.1:{server.port}"]
         server.start()
         server.post(f"/v1/jobs/{blocker}/cancel")
         self.assertEqual(json.loads(script.communicate(timeout=PATIENCE)[0])["publish"]["version"], 1)

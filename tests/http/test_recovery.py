@@ -245,7 +245,9 @@ class Backups(RecoveryTest):
         process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=child_environment())
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
-        return process, self.enterContext(pipe.open("wb", buffering=0))
+        writer = pipe.open("wb", buffering=0)
+        self.addCleanup(writer.close)
+        return process, writer
 
     def test_a_backup_that_is_interrupted_or_killed_leaves_no_folder(self):
         server = self.start_server()
