@@ -44,7 +44,7 @@ class Submitting(ServiceTest):
             ("/v1/jobs", {"form": {"data": "moons.csv", "target": "moon"}}, "put an @"),
             ("/v1/jobs", {"form": {"data": File(data), "spec": "job.json"}}, "put an @"),
             ("/v1/jobs", {"body": data}, "-F data=@FILE"),
-            ("/v1/jobs?target=moon", {"body": data}, "it takes "),
+            ("/v1/jobs?target=moon", {"body": data}, "choose from "),
             ("/v1/datasets", {"body": data.replace(b"\n", b"").replace(b"\r", b"")}, "--data-binary"),
         ]:
             self.assertIn(words, self.server.request("POST", path, **request).text)
