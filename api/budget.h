@@ -1,6 +1,7 @@
 /* Limits on the memory that all requests together hold. Any thread may reserve and release. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,7 +19,7 @@ typedef struct {
 /* Never waits: false if the budget has not that much left. */
 static inline bool reservation_add(Reservation *reservation, int64_t bytes) {
     Budget *budget = reservation->budget;
-    if ((budget->used += bytes) > budget->limit) {
+    if (atomic_fetch_add(&budget->used, bytes) + bytes > budget->limit) {
         budget->used -= bytes;
         return false;
     }

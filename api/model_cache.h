@@ -9,7 +9,7 @@ typedef struct ModelCache ModelCache;
 
 typedef struct CachedModel {
     Model *model;
-    _Atomic double seconds_per_row; /* as its users last measured it; infinite until then */
+    _Atomic double seconds_per_row; /* in the latest prediction; infinite before the first */
 
     Id id;
     int64_t bytes;

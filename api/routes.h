@@ -59,15 +59,15 @@ extern const Parameter READER_PARAMETERS[];
 json_t *parameter_parse(const Parameter *parameter, const char *text, Error *error);
 /* Whether its URL names a model, whose handler then checks If-Match against that model. */
 bool route_has_etag(const Route *route);
-/* Counts through both lists; NULL past the last. */
+/* The route's query parameters in order, from both of its lists; NULL past the last. */
 const Parameter *route_parameter(const Route *route, int index);
 const Parameter *route_find_parameter(const Route *route, const char *name);
 
-/* These take the path as it was sent, percent-encoded. */
+/* The router_ functions take the path as it was sent, percent-encoded. */
 
 /* NULL if there is none. */
 const Route *router_find(const char *method, const char *path);
-/* For a request with no route: a 404 or a 405. */
+/* Sets a 404 or a 405, for a request with no route. */
 void router_refuse(Request *request, const char *method, const char *path);
 /* For a request with a route: sets its arguments and query, or its error. */
 bool router_read_url(Request *request, const char *path);

@@ -154,7 +154,7 @@ static bool may_queue(Request *request) {
            jobs_require_place(request->store, request->api->settings.max_queued_jobs, &request->error);
 }
 
-/* Unless the handler is to run again first. */
+/* Does nothing if the handler has been scheduled to run again, to check the spec in a child process. */
 static void reply_with_submission(Request *request, const char *collection, Handler *reply) {
     if (request->next) return;
     request_set_location(request, collection);

@@ -31,7 +31,7 @@ static bool hash_step(UploadHasher *hasher, int64_t *done, int64_t written, char
     return true;
 }
 
-/* Returns how far the file may be read. It is no further than `done` only at the end. */
+/* Waits until more than `done` bytes are written, or the upload has ended. Returns how many are written. */
 static int64_t await_more(UploadHasher *hasher, int64_t done) {
     pthread_mutex_lock(&hasher->lock);
     while (hasher->written <= done && !hasher->is_ending)

@@ -36,8 +36,7 @@ bool watch_begin(Watches *watches, Watch *watch, Error *error);
 
 typedef enum { WATCH_SUSPENDED, WATCH_UPDATED, WATCH_OVER } WatchOutcome;
 
-/* For the connection's I/O thread. Suspends it until there is an update or the watch is over, unless either is so now.
- */
+/* For the I/O thread. Suspends the connection until there is an update or the watch is over, unless that is so now. */
 WatchOutcome watch_suspend(Watches *watches, Watch *watch);
 /* It does nothing to a watch that has not begun. */
 void watch_end(Watches *watches, Watch *watch);

@@ -1,5 +1,6 @@
 """One client must not starve the rest: of threads, of memory, of the disk, or by not reading."""
 
+import contextlib
 import json
 import re
 import socket
@@ -39,6 +40,13 @@ def memory_of(server, field):
 
 def gauge(server, name):
     return int(re.search(rf"^{name} (\d+)", server.request("GET", "/metrics").text, re.MULTILINE)[1])
+
+
+def has_large_task(server):
+    """Whether a child process has been handed a task of over a megabyte."""
+    with contextlib.suppress(FileNotFoundError):
+        return any(path.stat().st_size > MEGABYTE for path in server.data.glob("scratch/task_*"))
+    return False
 
 
 def long_texts(count):
@@ -137,7 +145,7 @@ class Memory(RawTest):
         server.block_dataset(blocked)
         large = small_job(blocked, init={"variables": {"dense_1/kernel": [0] * 900000}})
         holder = self.send(server, post_text("/v1/jobs/validate", large))
-        eventually(server.children, "its check to begin")
+        eventually(lambda: has_large_task(server), "its check to begin")
         response = server.request("POST", "/v1/jobs/validate", {"tags": [{}] * 240000})
         self.assert_problem(response, 429, "too_much_json")
         server.post("/v1/jobs/validate", small_job(server.upload(moons())["id"]))
@@ -199,4 +207,4 @@ class Disk(FaultTest):
         self.plan[LOOKS_FULL] = 0
         for request in large:
             server.expect(*request)
-        self.assertEqual(list(server.data.glob("scratch/*")), [])
+        eventually(lambda: not list(server.data.glob("scratch/*")), "the replies' files to go")
