@@ -15,7 +15,7 @@ enum { LEAST_BUCKET_BYTES = 256 << 10, MOST_BUCKET_BYTES = 8 << 20, MOST_GAP_BYT
 typedef struct {
     int64_t first, end; /* elements of the flat buffer */
     int position;       /* of the last op that writes to it */
-    LongSum *sum;
+    AllReduce *sum;
 } Bucket;
 
 typedef struct {
@@ -89,8 +89,8 @@ static void prepare_buckets(Exchange *exchange, const Lane *lanes, Error *error)
     for (int i = 0; i < exchange->bucket_count; i++) {
         Bucket *bucket = &exchange->buckets[i];
         exchange->ready_before[bucket->position + 1]++;
-        bucket->sum = long_sum_create(exchange->ranks, plan->variables->type, gradient_at(exchange, 0, bucket->first),
-                                      bucket->end - bucket->first, error);
+        bucket->sum = all_reduce_create(exchange->ranks, plan->variables->type, gradient_at(exchange, 0, bucket->first),
+                                        bucket->end - bucket->first, error);
     }
     for (int position = 0; position < plan->op_count; position++)
         exchange->ready_before[position + 1] += exchange->ready_before[position];
@@ -112,7 +112,7 @@ static void sum_lanes(const Exchange *exchange, const Bucket *bucket, int lane) 
 static bool advance(const Exchange *exchange, int count) {
     bool are_done = true;
     for (int i = 0; i < count; i++)
-        are_done &= long_sum_advance(exchange->buckets[i].sum);
+        are_done &= all_reduce_advance(exchange->buckets[i].sum);
     return are_done;
 }
 
@@ -127,7 +127,7 @@ static void reduce_gradient(Communicator *self, int lane, int position) {
     }
     if (lane > 0) return;
     for (int i = first; i < end; i++)
-        long_sum_begin(exchange->buckets[i].sum);
+        all_reduce_begin(exchange->buckets[i].sum);
     while (!advance(exchange, end) && position + 1 == exchange->plan->op_count)
         continue;
 }
@@ -143,7 +143,7 @@ static void all_gather(Communicator *self, void *rows, int64_t count, int64_t ro
 static void free_exchange(Communicator *self) {
     Exchange *exchange = (Exchange *)self;
     for (int i = 0; i < exchange->bucket_count; i++)
-        long_sum_free(exchange->buckets[i].sum);
+        all_reduce_free(exchange->buckets[i].sum);
     arena_free(&exchange->arena);
     free(exchange);
 }

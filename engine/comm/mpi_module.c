@@ -3,7 +3,7 @@
 
 #include <mpi.h>
 
-_Static_assert(sizeof(MPI_Request) == sizeof(Parcel), "Open MPI's requests are pointers");
+_Static_assert(sizeof(MPI_Request) == sizeof(Request), "Open MPI's requests are pointers");
 
 static void join(int *own, int *count) {
     int provided;
@@ -24,26 +24,26 @@ static void gather(void *bytes, const int *lengths, const int *starts) {
     MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, bytes, lengths, starts, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the caller waits, through have_arrived. */
-static Parcel send_parcel(const void *bytes, int length, int to, int tag) {
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the caller waits, through test_all. */
+static Request start_send(const void *bytes, int length, int to, int tag) {
     MPI_Request request;
     MPI_Isend(bytes, length, MPI_BYTE, to, tag, MPI_COMM_WORLD, &request);
     return request;
 }
 
-static Parcel receive_parcel(void *bytes, int length, int from, int tag) {
+static Request start_receive(void *bytes, int length, int from, int tag) {
     MPI_Request request;
     MPI_Irecv(bytes, length, MPI_BYTE, from, tag, MPI_COMM_WORLD, &request);
     return request;
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static bool have_arrived(Parcel *parcels, int count) {
+static bool test_all(Request *requests, int count) {
     int are_done;
-    MPI_Testall(count, (MPI_Request *)parcels, &are_done, MPI_STATUSES_IGNORE);
+    MPI_Testall(count, (MPI_Request *)requests, &are_done, MPI_STATUSES_IGNORE);
     return are_done;
 }
 
 const Transport TRAIND_TRANSPORT = {
-    TRANSPORT_VERSION, join, leave, broadcast, gather, send_parcel, receive_parcel, have_arrived,
+    TRANSPORT_VERSION, join, leave, broadcast, gather, start_send, start_receive, test_all,
 };

@@ -78,7 +78,7 @@ void ranks_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes) {
 }
 
 /* Returns the bytes of all the ranks, one after another. */
-static const void *compare_notes(Ranks *ranks, const void *bytes, int64_t length) {
+static const void *all_gather_copies(Ranks *ranks, const void *bytes, int64_t length) {
     memcpy(ranks->slots + ranks->own * length, bytes, (size_t)length);
     ranks_gather(ranks, ranks->slots, ranks->count, length);
     return ranks->slots;
@@ -87,7 +87,7 @@ static const void *compare_notes(Ranks *ranks, const void *bytes, int64_t length
 bool ranks_agree(Ranks *ranks, Error *error) {
     bool has_failed = error_is_set(error);
     if (!ranks) return !has_failed;
-    const bool *failures = compare_notes(ranks, &has_failed, sizeof has_failed);
+    const bool *failures = all_gather_copies(ranks, &has_failed, sizeof has_failed);
     const bool *first = memchr(failures, true, (size_t)ranks->count);
     if (!first) return true;
     int rank = (int)(first - failures);
@@ -101,7 +101,7 @@ bool ranks_agree(Ranks *ranks, Error *error) {
 void ranks_sum(Ranks *ranks, double *numbers, int64_t count) {
     for (int64_t part; ranks && count > 0; numbers += part, count -= part) {
         part = size_min(count, SLOT_BYTES / sizeof *numbers);
-        const double *terms = compare_notes(ranks, numbers, part * (int64_t)sizeof *numbers);
+        const double *terms = all_gather_copies(ranks, numbers, part * (int64_t)sizeof *numbers);
         memset(numbers, 0, (size_t)part * sizeof *numbers);
         for (int rank = 0; rank < ranks->count; rank++)
             elements_add(ELEMENT_FLOAT64, numbers, terms + rank * part, part);
@@ -111,24 +111,24 @@ void ranks_sum(Ranks *ranks, double *numbers, int64_t count) {
 void ranks_any(Ranks *ranks, bool *flags, int64_t count) {
     for (int64_t part; ranks && count > 0; flags += part, count -= part) {
         part = size_min(count, SLOT_BYTES);
-        const bool *all = compare_notes(ranks, flags, part);
+        const bool *all = all_gather_copies(ranks, flags, part);
         for (int rank = 0; rank < ranks->count; rank++)
             for (int64_t i = 0; i < part; i++)
                 flags[i] |= all[rank * part + i];
     }
 }
 
-typedef enum { SUM_DONE, SUM_COLLECTING, SUM_HANDING_ROUND } SumPhase;
+typedef enum { DONE, REDUCE_SCATTER, ALL_GATHER } Phase;
 
-struct LongSum {
+struct AllReduce {
     Ranks *ranks;
     ElementType type;
     char *elements;
     int64_t count;
     int tag;
-    SumPhase phase;
-    char *terms;     /* each rank's, for this rank's piece */
-    Parcel *parcels; /* to and from each of the others */
+    Phase phase;
+    char *terms;       /* each rank's, for this rank's piece */
+    Request *requests; /* to and from each of the others */
 };
 
 typedef struct {
@@ -136,52 +136,52 @@ typedef struct {
     int length;
 } Piece;
 
-static Piece piece_of(const LongSum *sum, int rank) {
+static Piece piece_of(const AllReduce *sum, int rank) {
     int64_t first = share_start(sum->ranks, sum->count, rank), end = share_start(sum->ranks, sum->count, rank + 1);
     return (Piece){sum->elements + first * element_bytes(sum->type), (int)((end - first) * element_bytes(sum->type))};
 }
 
-static Piece term_of(const LongSum *sum, int rank) {
+static Piece term_of(const AllReduce *sum, int rank) {
     Piece own = piece_of(sum, sum->ranks->own);
     return rank == sum->ranks->own ? own : (Piece){sum->terms + (int64_t)rank * own.length, own.length};
 }
 
-LongSum *long_sum_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error) {
+AllReduce *all_reduce_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error) {
     char *terms = memory_try_alloc(count + ranks->count, (size_t)element_bytes(type), error);
     if (!terms) return NULL;
-    LongSum *sum = memory_alloc(1, sizeof *sum);
-    *sum = (LongSum){ranks, type, elements, count, ranks->tags++, SUM_DONE, terms};
-    sum->parcels = memory_alloc(2 * (size_t)ranks->count, sizeof *sum->parcels);
+    AllReduce *sum = memory_alloc(1, sizeof *sum);
+    *sum = (AllReduce){ranks, type, elements, count, ranks->tags++, DONE, terms};
+    sum->requests = memory_alloc(2 * (size_t)ranks->count, sizeof *sum->requests);
     return sum;
 }
 
-void long_sum_free(LongSum *sum) {
+void all_reduce_free(AllReduce *sum) {
     if (!sum) return;
     free(sum->terms);
-    free(sum->parcels);
+    free(sum->requests);
     free(sum);
 }
 
 /* Each rank starts with its neighbour, so that they do not all send to one at once. */
-static void enter_phase(LongSum *sum, SumPhase phase) {
+static void enter_phase(AllReduce *sum, Phase phase) {
     const Ranks *ranks = sum->ranks;
-    Parcel *parcel = sum->parcels;
+    Request *request = sum->requests;
     sum->phase = phase;
     for (int distance = 1; distance < ranks->count; distance++) {
         int to = (ranks->own + distance) % ranks->count, from = (ranks->own + ranks->count - distance) % ranks->count;
-        Piece coming = phase == SUM_COLLECTING ? term_of(sum, from) : piece_of(sum, from);
-        Piece going = piece_of(sum, phase == SUM_COLLECTING ? to : ranks->own);
-        *parcel++ = ranks->transport->receive(coming.bytes, coming.length, from, sum->tag);
-        *parcel++ = ranks->transport->send(going.bytes, going.length, to, sum->tag);
+        Piece coming = phase == REDUCE_SCATTER ? term_of(sum, from) : piece_of(sum, from);
+        Piece going = piece_of(sum, phase == REDUCE_SCATTER ? to : ranks->own);
+        *request++ = ranks->transport->receive(coming.bytes, coming.length, from, sum->tag);
+        *request++ = ranks->transport->send(going.bytes, going.length, to, sum->tag);
     }
 }
 
-void long_sum_begin(LongSum *sum) {
-    enter_phase(sum, SUM_COLLECTING);
+void all_reduce_begin(AllReduce *sum) {
+    enter_phase(sum, REDUCE_SCATTER);
 }
 
 /* The ranks before this one are summed apart, and adding that to its own term is the same as the other way round. */
-static void add_terms(const LongSum *sum) {
+static void add_terms(const AllReduce *sum) {
     const Ranks *ranks = sum->ranks;
     Piece own = piece_of(sum, ranks->own);
     int64_t count = own.length / element_bytes(sum->type);
@@ -192,14 +192,14 @@ static void add_terms(const LongSum *sum) {
         elements_add(sum->type, own.bytes, term_of(sum, rank).bytes, count);
 }
 
-bool long_sum_advance(LongSum *sum) {
-    if (sum->phase == SUM_DONE) return true;
-    if (!sum->ranks->transport->have_arrived(sum->parcels, 2 * (sum->ranks->count - 1))) return false;
-    if (sum->phase == SUM_COLLECTING) {
+bool all_reduce_advance(AllReduce *sum) {
+    if (sum->phase == DONE) return true;
+    if (!sum->ranks->transport->test_all(sum->requests, 2 * (sum->ranks->count - 1))) return false;
+    if (sum->phase == REDUCE_SCATTER) {
         add_terms(sum);
-        enter_phase(sum, SUM_HANDING_ROUND);
+        enter_phase(sum, ALL_GATHER);
     } else {
-        sum->phase = SUM_DONE;
+        sum->phase = DONE;
     }
-    return sum->phase == SUM_DONE;
+    return sum->phase == DONE;
 }

@@ -44,14 +44,15 @@ void ranks_sum(Ranks *ranks, double *numbers, int64_t count);
 /* Each flag is set if it is in any rank. */
 void ranks_any(Ranks *ranks, bool *flags, int64_t count);
 
-/* A sum of many numbers, in place, that goes on beside other work, and can be taken again and again. Each rank adds
- * up one piece and hands it round, so it sends less than twice the numbers, however many ranks there are. */
-typedef struct LongSum LongSum;
+/* An all-reduce of many numbers, in place, that goes on beside other work and can be taken again and again. Each rank
+ * adds up one piece (a reduce-scatter) and sends it to the others (an all-gather). So it sends less than twice the
+ * numbers, however many ranks there are. */
+typedef struct AllReduce AllReduce;
 
 /* The elements are of a floating type, and take less than 2 GiB. It needs as much memory again. */
-LongSum *long_sum_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error);
-void long_sum_free(LongSum *sum);
+AllReduce *all_reduce_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error);
+void all_reduce_free(AllReduce *sum);
 /* From now until it is done, the elements are not the caller's to touch. */
-void long_sum_begin(LongSum *sum);
+void all_reduce_begin(AllReduce *sum);
 /* Does what needs no waiting, and returns whether it is done. Ranks may call it as often as each likes. */
-bool long_sum_advance(LongSum *sum);
+bool all_reduce_advance(AllReduce *sum);

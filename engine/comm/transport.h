@@ -8,8 +8,8 @@
 
 enum { TRANSPORT_VERSION = 1 };
 
-/* A message on its way. */
-typedef void *Parcel;
+/* An MPI_Request: a message on its way. */
+typedef void *Request;
 
 typedef struct {
     int version;
@@ -18,8 +18,8 @@ typedef struct {
     void (*broadcast)(void *bytes, int length, int from);
     /* Rank r has lengths[r] bytes at starts[r]; afterwards every rank has them all. */
     void (*gather)(void *bytes, const int *lengths, const int *starts);
-    /* These return at once. Messages move only while `have_arrived`, or any other of these functions, is called. */
-    Parcel (*send)(const void *bytes, int length, int to, int tag);
-    Parcel (*receive)(void *bytes, int length, int from, int tag);
-    bool (*have_arrived)(Parcel *parcels, int count);
+    /* These return at once. Messages move only while `test_all`, or any other of these functions, is called. */
+    Request (*send)(const void *bytes, int length, int to, int tag);
+    Request (*receive)(void *bytes, int length, int from, int tag);
+    bool (*test_all)(Request *requests, int count);
 } Transport;

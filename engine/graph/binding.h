@@ -1,4 +1,5 @@
-/* An executor from the inside: a plan bound to memory. It is for the devices and for comm/, and for no other caller. */
+/* Flat buffers and executors from the inside, for the devices and comm/ alone. An executor is a plan bound to memory.
+ */
 #pragma once
 
 #include "engine/graph/call.h"
@@ -9,6 +10,29 @@
 #include <stdalign.h>
 
 enum { MOST_QUEUED_STEPS = 1024 };
+
+typedef enum { BOTH_ARE_CURRENT, HOST_IS_NEWER, DEVICE_IS_NEWER } Freshness;
+
+struct FlatBuffer {
+    const Device *device;
+    const VariableTable *table;
+    Error *error;
+    void *host, *address; /* the host's and the device's, which may be the same; neither ever changes */
+    bool owns_host;
+    Freshness freshness;
+    const LaneOrder *order; /* that the elements are in; NULL for the table's own */
+    int64_t version; /* counts the changes that no executor has made, which put a device's replicas out of date */
+};
+
+typedef enum { DEVICE_READS, DEVICE_WRITES } DeviceAccess;
+
+/* Readies the elements for the device. The order must last until the buffer has been read, or used in another. */
+void flat_use(FlatBuffer *buffer, const LaneOrder *order, DeviceAccess access);
+
+/* NULL for no buffer. */
+static inline void *flat_address(const FlatBuffer *buffer) {
+    return buffer ? buffer->address : NULL;
+}
 
 /* The addresses are the device's. */
 typedef struct {
@@ -36,13 +60,11 @@ struct Executor {
     Team *team;
     Error *error;
     FlatBuffer *variables, *direction;
-    void *variables_address;
     Lane *lanes;
     int lane_count;
-    LaneOrder *lane_order;      /* NULL unless the plan is split */
+    LaneOrder lane_order;       /* zeroed unless the plan is split */
     Communicator *communicator; /* NULL for a process that works alone */
     UpdateRule rule;
-    void *state_addresses[RULE_MAX_STATES], *anchor_address, *gradient_address; /* the last is the first lane's */
     StepOutcome *outcomes;
     void *program; /* the device's own */
     Arena arena;

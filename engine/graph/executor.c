@@ -45,21 +45,16 @@ static bool bind_lane(Executor *executor, int number) {
     return true;
 }
 
-static bool reads_direction(const Plan *plan) {
-    for (int id = 0; id < plan->value_count; id++)
-        if (plan->values[id] && plan->values[id]->role == VALUE_DIRECTION) return true;
-    return false;
-}
-
 static bool bind(Executor *executor) {
     const Plan *plan = executor->plan;
-    if (reads_direction(plan) && !(executor->direction = flat_create(plan->device, plan->variables, executor->error)))
+    if (plan->reads_direction && !(executor->direction = flat_create(plan->device, plan->variables, executor->error)))
         return false;
-    if (plan->lanes && !(executor->lane_order = lane_order_create(plan, executor->error))) return false;
+    if (plan->lanes)
+        executor->lane_order =
+            (LaneOrder){plan, memory_try_alloc(variables_bytes(plan->variables), 1, executor->error)};
     for (int number = 0; number < executor->lane_count; number++)
         if (!bind_lane(executor, number)) return false;
-    executor->variables_address = flat_address(executor->variables);
-    return true;
+    return !plan->lanes || executor->lane_order.room;
 }
 
 static int64_t executor_bytes(int lane_count) {
@@ -84,13 +79,13 @@ void executor_free(Executor *executor) {
     if (executor->communicator) executor->communicator->free(executor->communicator);
     if (executor->program) plan->device->free_program(executor);
     /* The variables outlive the lanes' order, so they go back to their own. */
-    if (executor->lane_order) flat_read(executor->variables);
+    if (plan->lanes) flat_read(executor->variables);
     for (Lane *lane = executor->lanes; lane < executor->lanes + executor->lane_count; lane++) {
         plan->device->release(lane->workspace, plan->workspace_bytes);
         flat_free(lane->gradient);
     }
     flat_free(executor->direction);
-    lane_order_free(executor->lane_order);
+    free(executor->lane_order.room);
     arena_free(&executor->arena);
     memory_unmap(executor, executor_bytes(executor->lane_count));
 }
@@ -100,7 +95,7 @@ void executor_keep(Executor *executor, const Source *feed, int64_t rows) {
 }
 
 static void use(const Executor *executor, FlatBuffer *buffer, DeviceAccess access) {
-    if (buffer) flat_use(buffer, executor->lane_order, access);
+    if (buffer) flat_use(buffer, executor->plan->lanes ? &executor->lane_order : NULL, access);
 }
 
 static void use_gradients(const Executor *executor) {
@@ -130,10 +125,6 @@ double executor_run(Executor *executor, const Pass *pass) {
 
 bool executor_set_rule(Executor *executor, UpdateRule rule) {
     executor->rule = rule;
-    for (int i = 0; i < RULE_MAX_STATES && rule.states[i]; i++)
-        executor->state_addresses[i] = flat_address(rule.states[i]);
-    if (rule.anchor) executor->anchor_address = flat_address(rule.anchor);
-    executor->gradient_address = flat_address(executor->lanes[0].gradient);
     executor->outcomes = arena_alloc(&executor->arena, MOST_QUEUED_STEPS, sizeof *executor->outcomes);
     return executor->plan->device->compile_update(executor);
 }

@@ -1,21 +1,7 @@
 #include "engine/graph/flat_buffer.h"
 
-#include "engine/base/memory.h"
 #include "engine/base/state.h"
-#include "engine/graph/split.h"
-
-typedef enum { BOTH_ARE_CURRENT, HOST_IS_NEWER, DEVICE_IS_NEWER } Freshness;
-
-struct FlatBuffer {
-    const Device *device;
-    const VariableTable *table;
-    Error *error;
-    void *host, *address; /* the same, where the device has the host's memory */
-    bool owns_host;
-    Freshness freshness;
-    LaneOrder *order; /* that the elements are in; NULL for the table's own */
-    int64_t version;
-};
+#include "engine/graph/binding.h"
 
 FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Error *error) {
     void *address = device->has_host_memory ? elements : device->allocate(device, variables_bytes(table), error);
@@ -48,7 +34,7 @@ static void transfer(const FlatBuffer *buffer, void *to, const void *from, CopyK
     if (to != from) buffer->device->copy(buffer->device, to, from, variables_bytes(buffer->table), kind, buffer->error);
 }
 
-static void bring_to_host(FlatBuffer *buffer, LaneOrder *order) {
+static void bring_to_host(FlatBuffer *buffer, const LaneOrder *order) {
     if (buffer->freshness == DEVICE_IS_NEWER) {
         transfer(buffer, buffer->host, buffer->address, DEVICE_TO_HOST);
         buffer->freshness = BOTH_ARE_CURRENT;
@@ -72,7 +58,7 @@ void *flat_write(FlatBuffer *buffer) {
     return buffer->host;
 }
 
-void flat_use(FlatBuffer *buffer, LaneOrder *order, DeviceAccess access) {
+void flat_use(FlatBuffer *buffer, const LaneOrder *order, DeviceAccess access) {
     if (buffer->order != order) bring_to_host(buffer, order);
     if (buffer->freshness == HOST_IS_NEWER) {
         transfer(buffer, buffer->address, buffer->host, HOST_TO_DEVICE);
@@ -101,12 +87,4 @@ void flat_join_state(FlatBuffer *buffer, State *state, const char *name) {
     state_add_reals(state, name, buffer->table->type, buffer->host, buffer->table->size);
     state->entries[state->count - 1].fetch = fetch_for_state;
     state->entries[state->count - 1].owner = buffer;
-}
-
-void *flat_address(const FlatBuffer *buffer) {
-    return buffer->address;
-}
-
-int64_t flat_version(const FlatBuffer *buffer) {
-    return buffer->version;
 }

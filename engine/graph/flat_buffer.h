@@ -25,13 +25,3 @@ void *flat_write(FlatBuffer *buffer);
 void flat_copy(FlatBuffer *to, FlatBuffer *from);
 /* Makes it a part of every checkpoint. A NULL buffer, whose creation has failed, is left out. */
 void flat_join_state(FlatBuffer *buffer, State *state, const char *name);
-
-/* For the executor: readies the elements for the device to use. A split plan wants them in an order of its own, and
- * else `order` is NULL. It must last until the buffer has been read, or used in another order. */
-typedef struct LaneOrder LaneOrder;
-typedef enum { DEVICE_READS, DEVICE_WRITES } DeviceAccess;
-void flat_use(FlatBuffer *buffer, LaneOrder *order, DeviceAccess access);
-/* On the device. It never changes. */
-void *flat_address(const FlatBuffer *buffer);
-/* Counts the changes that no executor has made, so that a device can tell when its own copies are out of date. */
-int64_t flat_version(const FlatBuffer *buffer);

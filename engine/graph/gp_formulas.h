@@ -18,7 +18,7 @@ typedef struct {
 
 FORMULA Correlation correlation_at(CovarianceKind kind, real squared_distance) {
     real squared = real_clamp(squared_distance, LEAST_SQUARED_DISTANCE, MOST_SQUARED_DISTANCE);
-    real order = kind == COVARIANCE_MATERN52 ? 5 : kind == COVARIANCE_MATERN32 ? 3 : 1;
+    real order = (real)(2 * (kind - COVARIANCE_MATERN12) + 1); /* of a Matérn kernel: 2ν */
     real r = kind == COVARIANCE_RBF ? squared / 2 : real_sqrt(order * squared), decay = real_exp(-r);
     real falling = squared_distance > LEAST_SQUARED_DISTANCE && squared_distance < MOST_SQUARED_DISTANCE ? -decay : 0;
     switch (kind) {
@@ -28,6 +28,11 @@ FORMULA Correlation correlation_at(CovarianceKind kind, real squared_distance) {
         return (Correlation){(1 + r + r * r * REAL(1.0 / 3)) * decay, REAL(5.0 / 6) * (1 + r) * falling};
     default: return (Correlation){decay, falling / 2};
     }
+}
+
+/* Where a row starts in a lower triangle that is packed row by row. */
+FORMULA int64_t packed_start(int64_t row) {
+    return row * (row + 1) / 2;
 }
 
 #define FIRST_JITTER 1e-6
@@ -93,23 +98,23 @@ FORMULA Expectation probit_expectation(real sign, real mean, real variance) {
     return sum;
 }
 
-/* log E[exp(f_rival − f_truth)] */
-FORMULA real rival_lead(const real *marginals, int64_t classes, int64_t truth, int64_t rival) {
+/* log E[exp(f_other − f_truth)] */
+FORMULA real other_lead(const real *marginals, int64_t classes, int64_t truth, int64_t other) {
     const real *variances = marginals + classes;
-    return rival == truth ? 0 : marginals[rival] - marginals[truth] + (variances[rival] + variances[truth]) / 2;
+    return other == truth ? 0 : marginals[other] - marginals[truth] + (variances[other] + variances[truth]) / 2;
 }
 
-/* The expectation has no closed form, so this is Jensen's bound on it: log Σ E[exp(f_rival − f_truth)]. */
+/* The expectation has no closed form, so this is Jensen's bound on it: log Σ E[exp(f_other − f_truth)]. */
 FORMULA real softmax_expectation(const real *marginals, int64_t classes, int64_t truth, real *slopes) {
     real top = 0, sum = 0;
     for (int64_t k = 0; k < classes; k++) {
-        real lead = rival_lead(marginals, classes, truth, k);
+        real lead = other_lead(marginals, classes, truth, k);
         top = lead > top ? lead : top;
     }
     for (int64_t k = 0; k < classes; k++)
-        sum += real_exp(rival_lead(marginals, classes, truth, k) - top);
+        sum += real_exp(other_lead(marginals, classes, truth, k) - top);
     for (int64_t k = 0; slopes && k < classes; k++) {
-        real share = real_exp(rival_lead(marginals, classes, truth, k) - top) / sum;
+        real share = real_exp(other_lead(marginals, classes, truth, k) - top) / sum;
         slopes[k] = k == truth ? share - 1 : share;
         slopes[classes + k] = real_abs(slopes[k]) / 2;
     }
@@ -124,10 +129,12 @@ FORMULA real expected_loss(Likelihood likelihood, const real *marginals, int64_t
     real loss = 0, by_noise = 0, positive_class = likelihood == LIKELIHOOD_PROBIT_OF_FIRST ? 0 : 1;
     for (int64_t k = 0; k < latents; k++) {
         real y = label[k], mean = marginals[k] + offset, variance = marginals[latents + k];
-        Expectation term =
-            likelihood == LIKELIHOOD_GAUSSIAN  ? gaussian_expectation(y, mean, variance, marginals[width - 1])
-            : likelihood == LIKELIHOOD_POISSON ? poisson_expectation(y, mean, variance)
-                                               : probit_expectation(y == positive_class ? 1 : -1, mean, variance);
+        Expectation term;
+        switch (likelihood) {
+        case LIKELIHOOD_GAUSSIAN: term = gaussian_expectation(y, mean, variance, marginals[width - 1]); break;
+        case LIKELIHOOD_POISSON: term = poisson_expectation(y, mean, variance); break;
+        default: term = probit_expectation(y == positive_class ? 1 : -1, mean, variance); break;
+        }
         loss += term.loss;
         by_noise += term.by_noise;
         if (!slopes) continue;

@@ -21,34 +21,13 @@ Value *op_covariance(Graph *graph, Value *x, Covariance covariance) {
                                   .outputs = {matrix}, .attributes.covariance = covariance.kind});
 }
 
-/* The rows are data, so they get no gradient. */
-void covariance_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    for (int i = 1; i < 4; i++)
-        dinputs[i] = graph_like(graph, op->inputs[i]);
-    graph_emit(graph,
-               (Op){OP_COVARIANCE_GRAD, .inputs = {op->inputs[0], op->inputs[1], op->inputs[2], op->inputs[3], dy},
-                    .outputs = {dinputs[1], dinputs[2], dinputs[3]}, .attributes = op->attributes});
-}
-
 Value *op_cholesky(Graph *graph, Value *matrix) {
     return graph_emit(graph, (Op){OP_CHOLESKY, .inputs = {matrix},
                                   .outputs = {graph_like(graph, matrix), graph_sums(graph, SHAPE(1))}});
 }
 
-void cholesky_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] =
-        graph_emit(graph, (Op){OP_CHOLESKY_GRAD, .inputs = {dy, op->outputs[0]}, .outputs = {graph_like(graph, dy)}});
-}
-
 Value *op_triangular_solve(Graph *graph, Value *x, Value *factor) {
     return graph_emit(graph, (Op){OP_TRIANGULAR_SOLVE, .inputs = {x, factor}, .outputs = {graph_like(graph, x)}});
-}
-
-void triangular_solve_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    for (int i = 0; i < 2; i++)
-        dinputs[i] = graph_like(graph, op->inputs[i]);
-    graph_emit(graph, (Op){OP_TRIANGULAR_SOLVE_GRAD, .inputs = {dy, op->inputs[1], op->outputs[0]},
-                           .outputs = {dinputs[0], dinputs[1]}});
 }
 
 Value *op_marginals(Graph *graph, Value *whitened, Posterior posterior, Value *variance, Value *noise) {
@@ -59,27 +38,11 @@ Value *op_marginals(Graph *graph, Value *whitened, Posterior posterior, Value *v
                                   .outputs = {marginals, projections}});
 }
 
-void marginals_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    Value *const *inputs = op->inputs;
-    for (int i = 0; i < 4; i++)
-        dinputs[i] = graph_like(graph, inputs[i]);
-    graph_emit(graph,
-               (Op){OP_MARGINALS_GRAD, .inputs = {inputs[0], inputs[1], inputs[2], inputs[3], op->outputs[1], dy},
-                    .outputs = {dinputs[0], dinputs[1], dinputs[2], dinputs[3]}});
-    if (inputs[4]) dinputs[4] = op_column_sum(graph, op_slice(graph, dy, 0, shape_last(dy->shape) - 1, 1));
-}
-
 Value *op_divergence(Graph *graph, Posterior posterior, double factor) {
     return graph_emit(graph, (Op){OP_DIVERGENCE, .inputs = {posterior.mean, posterior.root},
                                   .outputs = {graph_sums(graph, SHAPE(1)), graph_like(graph, posterior.mean),
                                               graph_like(graph, posterior.root)},
                                   .attributes.factor = factor});
-}
-
-void divergence_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    (void)graph, (void)dy;
-    dinputs[0] = op->outputs[1];
-    dinputs[1] = op->outputs[2];
 }
 
 Value *op_expected_loss(Graph *graph, Likelihood likelihood, Value *marginals, Value *target, Value *weight,

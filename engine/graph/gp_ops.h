@@ -1,7 +1,7 @@
-/* The building blocks of a sparse variational Gaussian process; op_kinds.h says what each computes. */
+/* The building blocks of a sparse variational Gaussian process; ops.def says what each computes. */
 #pragma once
 
-#include "engine/graph/op_traits.h"
+#include "engine/graph/graph.h"
 
 /* What a positive variable stands for. */
 Value *op_positive(Graph *graph, Value *x);
@@ -30,6 +30,3 @@ Value *op_marginals(Graph *graph, Value *whitened, Posterior posterior, Value *v
 Value *op_divergence(Graph *graph, Posterior posterior, double factor);
 Value *op_expected_loss(Graph *graph, Likelihood likelihood, Value *marginals, Value *target, Value *weight,
                         Value *offset);
-
-/* For OP_TRAITS. */
-GradientRule covariance_gradient, cholesky_gradient, triangular_solve_gradient, marginals_gradient, divergence_gradient;

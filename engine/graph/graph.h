@@ -1,7 +1,7 @@
 /* A graph: ops in the order in which they run, and the values between them. It holds no data but its constants.
  *
- * A graph describes the work of one lane, a thread that takes its own share of a batch's rows from the inputs to the
- * gradients. Lanes meet only at the ops that join them; see `joins_lanes` in op_traits.h. */
+ * A graph describes the work of one lane: a CPU thread, or a whole GPU, that takes its own share of a batch's rows from
+ * the inputs to the gradients. Lanes meet only at the ops that join them; see `joins_lanes` in op_traits.h. */
 #pragma once
 
 #include "engine/graph/op_kinds.h"

@@ -1,7 +1,6 @@
 /* The gradient rules, and the table of ops. */
 #include "engine/graph/op_traits.h"
 
-#include "engine/graph/gp_ops.h"
 #include "engine/graph/ops.h"
 
 /* Emits an op with the attributes of the forward one, whose result has the shape of `like`. */
@@ -9,12 +8,17 @@
     graph_emit(graph, (Op){kind, .inputs = {__VA_ARGS__}, .outputs = {graph_like(graph, like)}, \
                            .attributes = op->attributes})
 
-static void view_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = op_view(graph, dy, op->inputs[0]->per_row, op->inputs[0]->shape);
+/* Emits an op with the attributes of the forward one, whose outputs are the gradients of `count` inputs from `first`.
+ */
+static void emit_gradients(Graph *graph, const Op *op, Op backward, int first, int count, Value **dinputs) {
+    for (int i = 0; i < count; i++)
+        backward.outputs[i] = dinputs[first + i] = graph_like(graph, op->inputs[first + i]);
+    backward.attributes = op->attributes;
+    graph_emit(graph, backward);
 }
 
-static void all_gather_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_REDUCE_SCATTER, dy);
+static void view_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    dinputs[0] = op_view(graph, dy, op->inputs[0]->per_row, op->inputs[0]->shape);
 }
 
 static void reduce_scatter_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
@@ -49,13 +53,9 @@ static void multiply_gradient(Graph *graph, const Op *op, Value *dy, Value **din
     dinputs[1] = op_multiply(graph, dy, op->inputs[0]);
 }
 
-/* For an op that multiplies each element by a factor of its own. */
-static void self_adjoint_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(dy, op->kind, dy);
-}
-
-static void augment_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(dy, OP_AUGMENT_GRAD, dy);
+/* For an op that is linear in its first input. Any second one, such as a mask, is passed on. */
+static void adjoint_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_TRAITS[op->kind].adjoint, dy, op->inputs[1]);
 }
 
 static void concatenate_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
@@ -63,14 +63,6 @@ static void concatenate_gradient(Graph *graph, const Op *op, Value *dy, Value **
     int64_t first_size = op->inputs[0]->shape.sizes[axis];
     dinputs[0] = op_slice(graph, dy, axis, 0, first_size);
     dinputs[1] = op_slice(graph, dy, axis, first_size, op->inputs[1]->shape.sizes[axis]);
-}
-
-static void slice_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_SLICE_GRAD, dy);
-}
-
-static void broadcast_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_BROADCAST_GRAD, dy);
 }
 
 static void convolve_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
@@ -91,10 +83,6 @@ static void max_pool_gradient(Graph *graph, const Op *op, Value *dy, Value **din
     dinputs[0] = EMIT_LIKE(op->inputs[0], OP_MAX_POOL_GRAD, dy, op->inputs[0], op->outputs[0]);
 }
 
-static void average_pool_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_AVERAGE_POOL_GRAD, dy, op->inputs[1]);
-}
-
 /* It covers the path through the moments too, which is why OP_MOMENTS has no rule. */
 static void batch_norm_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
     Value *x = op->inputs[0], *moments = op->inputs[1], *gamma = op->inputs[2];
@@ -113,10 +101,7 @@ static void normalize_gradient(Graph *graph, const Op *op, Value *dy, Value **di
 }
 
 static void layer_norm_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
-    for (int i = 0; i < 3; i++)
-        dinputs[i] = graph_like(graph, op->inputs[i]);
-    graph_emit(graph, (Op){OP_LAYER_NORM_GRAD, .inputs = {dy, op->inputs[0], op->inputs[1]},
-                           .outputs = {dinputs[0], dinputs[1], dinputs[2]}, .attributes = op->attributes});
+    emit_gradients(graph, op, (Op){OP_LAYER_NORM_GRAD, .inputs = {dy, op->inputs[0], op->inputs[1]}}, 0, 3, dinputs);
 }
 
 /* The op only carries the gradient back through time. The kernel's is then one product over all the steps. */
@@ -131,15 +116,39 @@ static void recurrent_gradient(Graph *graph, const Op *op, Value *dy, Value **di
     dinputs[2] = op_column_sum(graph, dproduct);
 }
 
+/* A loss has already worked out its gradients, as its further outputs. */
 static void loss_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
     (void)graph, (void)dy;
     dinputs[0] = op->outputs[1];
+    dinputs[1] = op->outputs[2];
+}
+
+/* The rows are data, so they get no gradient. */
+static void covariance_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    Value *const *in = op->inputs;
+    emit_gradients(graph, op, (Op){OP_COVARIANCE_GRAD, .inputs = {in[0], in[1], in[2], in[3], dy}}, 1, 3, dinputs);
+}
+
+static void cholesky_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    dinputs[0] = EMIT_LIKE(dy, OP_CHOLESKY_GRAD, dy, op->outputs[0]);
+}
+
+static void triangular_solve_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    Op backward = {OP_TRIANGULAR_SOLVE_GRAD, .inputs = {dy, op->inputs[1], op->outputs[0]}};
+    emit_gradients(graph, op, backward, 0, 2, dinputs);
+}
+
+static void marginals_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    Value *const *in = op->inputs;
+    Op backward = {OP_MARGINALS_GRAD, .inputs = {in[0], in[1], in[2], in[3], op->outputs[1], dy}};
+    emit_gradients(graph, op, backward, 0, 4, dinputs);
+    if (in[4]) dinputs[4] = op_column_sum(graph, op_slice(graph, dy, 0, shape_last(dy->shape) - 1, 1));
 }
 
 const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_VIEW] = {"view", view_gradient},
     [OP_ALL_REDUCE] = {"all_reduce", .joins_lanes = true},
-    [OP_ALL_GATHER] = {"all_gather", all_gather_gradient, .joins_lanes = true},
+    [OP_ALL_GATHER] = {"all_gather", adjoint_gradient, OP_REDUCE_SCATTER, .joins_lanes = true},
     [OP_REDUCE_SCATTER] = {"reduce_scatter", reduce_scatter_gradient, .fuses_activation = true, .joins_lanes = true},
     [OP_ACCUMULATE] = {"accumulate", .can_add = true},
 
@@ -155,15 +164,15 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_ACTIVATION_GRAD] = {"activation_grad", .in_place_output = 1},
     [OP_ADD] = {"add", add_gradient, .fuses_activation = true, .in_place_output = 1},
     [OP_MULTIPLY] = {"multiply", multiply_gradient, .in_place_output = 1},
-    [OP_SCALE] = {"scale", self_adjoint_gradient, .in_place_output = 1},
-    [OP_DROPOUT] = {"dropout", self_adjoint_gradient, .in_place_output = 1},
-    [OP_AUGMENT] = {"augment", augment_gradient},
+    [OP_SCALE] = {"scale", adjoint_gradient, OP_SCALE, .in_place_output = 1},
+    [OP_DROPOUT] = {"dropout", adjoint_gradient, OP_DROPOUT, .in_place_output = 1},
+    [OP_AUGMENT] = {"augment", adjoint_gradient, OP_AUGMENT_GRAD},
     [OP_AUGMENT_GRAD] = {"augment_grad"},
 
     [OP_CONCATENATE] = {"concatenate", concatenate_gradient},
-    [OP_SLICE] = {"slice", slice_gradient},
+    [OP_SLICE] = {"slice", adjoint_gradient, OP_SLICE_GRAD},
     [OP_SLICE_GRAD] = {"slice_grad"},
-    [OP_BROADCAST] = {"broadcast", broadcast_gradient},
+    [OP_BROADCAST] = {"broadcast", adjoint_gradient, OP_BROADCAST_GRAD},
     [OP_BROADCAST_GRAD] = {"broadcast_grad"},
 
     [OP_CONVOLVE] = {"convolve", convolve_gradient, .fuses_activation = true},
@@ -171,7 +180,7 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_CONVOLVE_KERNEL_GRAD] = {"convolve_kernel_grad", .can_add = true},
     [OP_MAX_POOL] = {"max_pool", max_pool_gradient},
     [OP_MAX_POOL_GRAD] = {"max_pool_grad"},
-    [OP_AVERAGE_POOL] = {"average_pool", average_pool_gradient},
+    [OP_AVERAGE_POOL] = {"average_pool", adjoint_gradient, OP_AVERAGE_POOL_GRAD},
     [OP_AVERAGE_POOL_GRAD] = {"average_pool_grad"},
 
     [OP_MOMENTS] = {"moments"},
@@ -197,6 +206,6 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_TRIANGULAR_SOLVE_GRAD] = {"triangular_solve_grad", .in_place_output = 1},
     [OP_MARGINALS] = {"marginals", marginals_gradient},
     [OP_MARGINALS_GRAD] = {"marginals_grad", .can_add = true},
-    [OP_DIVERGENCE] = {"divergence", divergence_gradient, .is_loss = true},
+    [OP_DIVERGENCE] = {"divergence", loss_gradient, .is_loss = true},
     [OP_EXPECTED_LOSS] = {"expected_loss", loss_gradient, .is_loss = true},
 };

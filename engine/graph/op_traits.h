@@ -10,6 +10,7 @@ typedef void GradientRule(Graph *graph, const Op *op, Value *dy, Value **dinputs
 typedef struct {
     const char *name;
     GradientRule *gradient; /* NULL: no gradient flows through it */
+    OpKind adjoint;         /* of an op that is linear in its first input, if the rule is just to emit it */
     bool is_loss;           /* its first output is a term of the loss */
     bool fuses_activation;  /* it applies `attributes.activation` to its first output */
     bool can_add;           /* asked to, it adds to an output that has no rows instead of replacing it */

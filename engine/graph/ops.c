@@ -161,9 +161,9 @@ Value *op_recurrent(Graph *graph, Value *projected, Value *kernel, Value *bias, 
     Shape sequence = shape_with_last(projected->shape, units);
     Value *y = graph_rows(graph, projected, recurrence.returns_sequences ? sequence : SHAPE(units));
     Value *gates = graph_like(graph, projected), *before = graph_rows(graph, projected, sequence);
-    Value *memo = recurrence.cell == CELL_SIMPLE ? NULL : graph_rows(graph, projected, sequence);
+    Value *saved = recurrence.cell == CELL_SIMPLE ? NULL : graph_rows(graph, projected, sequence);
     return graph_emit(graph, (Op){OP_RECURRENT, .inputs = {projected, kernel, bias, mask},
-                                  .outputs = {y, gates, before, memo}, .attributes.recurrence = recurrence});
+                                  .outputs = {y, gates, before, saved}, .attributes.recurrence = recurrence});
 }
 
 static Value *emit_loss(Graph *graph, Op op, LossKind loss) {

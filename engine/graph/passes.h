@@ -7,5 +7,6 @@
  * the caller will read; it may be NULL. */
 void graph_fuse_activations(Graph *graph, const Value *kept);
 
-/* Appends the ops that put the gradient of the losses, by each trainable variable, in the lane's flat gradient. */
+/* Reverse-mode autodiff: appends the ops that put the losses' gradient, by each trainable variable, in the lane's flat
+ * gradient. */
 void graph_differentiate(Graph *graph);

@@ -40,6 +40,7 @@ static void select_ops(Plan *plan, const Graph *graph) {
 static void note_value(Plan *plan, Arena *arena, const Value *value) {
     if (!value || plan->values[value->id]) return;
     plan->values[value->id] = value;
+    plan->reads_direction |= value->role == VALUE_DIRECTION;
     if (value->role == VALUE_VARIABLE) plan->cuts[value->slot] = value->cut;
     if (value->role == VALUE_INPUT) *ARENA_PUSH(arena, plan->inputs, plan->input_count) = value;
 }
@@ -96,45 +97,46 @@ typedef struct {
     int64_t offset, bytes;
 } Gap;
 
-/* Hands out places in a workspace that does not exist yet. */
+/* Hands out places in a workspace that does not exist yet. The ops are walked in order: an output takes the smallest
+ * gap that fits it, and a value leaves a gap after the last op that reads it. */
 typedef struct {
     Gap *gaps; /* by offset */
     int gap_count;
     int64_t end;
-} Allotter;
+} Allocator;
 
-static void remove_gap(Allotter *allotter, int index) {
-    allotter->gap_count--;
-    memmove(&allotter->gaps[index], &allotter->gaps[index + 1], (size_t)(allotter->gap_count - index) * sizeof(Gap));
+static void remove_gap(Allocator *allocator, int index) {
+    allocator->gap_count--;
+    memmove(&allocator->gaps[index], &allocator->gaps[index + 1], (size_t)(allocator->gap_count - index) * sizeof(Gap));
 }
 
-static int64_t allot(Allotter *allotter, int64_t bytes) {
+static int64_t allocate(Allocator *allocator, int64_t bytes) {
     int best = -1;
-    for (int i = 0; i < allotter->gap_count; i++)
-        if (allotter->gaps[i].bytes >= bytes && (best < 0 || allotter->gaps[i].bytes < allotter->gaps[best].bytes))
+    for (int i = 0; i < allocator->gap_count; i++)
+        if (allocator->gaps[i].bytes >= bytes && (best < 0 || allocator->gaps[i].bytes < allocator->gaps[best].bytes))
             best = i;
     if (best < 0) {
-        int64_t offset = allotter->end;
-        allotter->end = size_add(offset, bytes);
+        int64_t offset = allocator->end;
+        allocator->end = size_add(offset, bytes);
         return offset;
     }
-    Gap gap = allotter->gaps[best];
-    allotter->gaps[best] = (Gap){gap.offset + bytes, gap.bytes - bytes};
-    if (gap.bytes == bytes) remove_gap(allotter, best);
+    Gap gap = allocator->gaps[best];
+    allocator->gaps[best] = (Gap){gap.offset + bytes, gap.bytes - bytes};
+    if (gap.bytes == bytes) remove_gap(allocator, best);
     return gap.offset;
 }
 
-static void give_back(Allotter *allotter, int64_t offset, int64_t bytes) {
-    if (allotter->end == SIZE_HUGE) return; /* the plan will be refused, and its sums no longer hold */
-    Gap *gaps = allotter->gaps;
-    int at = allotter->gap_count++;
+static void deallocate(Allocator *allocator, int64_t offset, int64_t bytes) {
+    if (allocator->end == SIZE_HUGE) return; /* the plan will be refused, and its sums no longer hold */
+    Gap *gaps = allocator->gaps;
+    int at = allocator->gap_count++;
     for (; at > 0 && gaps[at - 1].offset > offset; at--)
         gaps[at] = gaps[at - 1];
     gaps[at] = (Gap){offset, bytes};
     for (int left = at; left >= 0 && left >= at - 1; left--) {
-        if (left + 1 == allotter->gap_count || gaps[left].offset + gaps[left].bytes != gaps[left + 1].offset) continue;
+        if (left + 1 == allocator->gap_count || gaps[left].offset + gaps[left].bytes != gaps[left + 1].offset) continue;
         gaps[left].bytes += gaps[left + 1].bytes;
-        remove_gap(allotter, left + 1);
+        remove_gap(allocator, left + 1);
     }
 }
 
@@ -147,7 +149,7 @@ static int64_t bytes_of(const Plan *plan, const Value *value) {
     return size_round_up(size_multiply(count, element_bytes(value->type)), CACHE_LINE);
 }
 
-/* It may be written before the lane has run any op. */
+/* Such a value may be written before the lane has run any op, so it cannot share its place with an earlier one. */
 static bool is_placed_first(const Value *value) {
     if (value->role == VALUE_COMPUTED) return value->producer->kind == OP_ALL_GATHER;
     return value->role == VALUE_CONSTANT || (value->role == VALUE_INPUT && !value->is_sparse);
@@ -157,21 +159,21 @@ static bool dies_at(const Value *owner, const int *last_use, int position) {
     return owner->role == VALUE_COMPUTED && last_use[owner->id] == position;
 }
 
-static void place_op(Plan *plan, Allotter *allotter, int *last_use, int position) {
+static void place_op(Plan *plan, Allocator *allocator, int *last_use, int position) {
     const Op *op = plan->ops[position];
     for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
         const Value *output = op->outputs[i];
         if (!output || output->role != VALUE_COMPUTED || is_placed_first(output)) continue;
         const Value *first = OP_TRAITS[op->kind].in_place_output == i + 1 ? plan->values[op->inputs[0]->id] : NULL;
         bool takes_over = first && dies_at(first, last_use, position);
-        plan->offsets[output->id] = takes_over ? plan->offsets[first->id] : allot(allotter, bytes_of(plan, output));
+        plan->offsets[output->id] = takes_over ? plan->offsets[first->id] : allocate(allocator, bytes_of(plan, output));
         if (takes_over) last_use[first->id] = FOREVER;
     }
     for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
         const Value *operand = i < OP_MAX_INPUTS ? op->inputs[i] : op->outputs[i - OP_MAX_INPUTS];
         const Value *owner = operand ? plan->values[operand->id] : NULL;
         if (!owner || !dies_at(owner, last_use, position)) continue;
-        give_back(allotter, plan->offsets[owner->id], bytes_of(plan, owner));
+        deallocate(allocator, plan->offsets[owner->id], bytes_of(plan, owner));
         last_use[owner->id] = FOREVER;
     }
 }
@@ -179,20 +181,20 @@ static void place_op(Plan *plan, Allotter *allotter, int *last_use, int position
 static void place_values(Plan *plan, int64_t capacity) {
     plan->capacity = capacity;
     int *last_use = find_last_uses(plan);
-    Allotter allotter = {.gaps = memory_alloc((size_t)plan->value_count + 1, sizeof(Gap))};
+    Allocator allocator = {.gaps = memory_alloc((size_t)plan->value_count + 1, sizeof(Gap))};
     for (int id = 0; id < plan->value_count; id++) {
         const Value *value = plan_owner(plan, id);
-        if (value && is_placed_first(value)) plan->offsets[id] = allot(&allotter, bytes_of(plan, value));
+        if (value && is_placed_first(value)) plan->offsets[id] = allocate(&allocator, bytes_of(plan, value));
     }
     int64_t scratch_bytes = 0;
     for (int i = 0; i < plan->op_count; i++) {
-        place_op(plan, &allotter, last_use, i);
-        if (plan->device->scratch_bytes && allotter.end < SIZE_HUGE)
+        place_op(plan, &allocator, last_use, i);
+        if (plan->device->scratch_bytes && allocator.end < SIZE_HUGE)
             scratch_bytes = size_max(scratch_bytes, plan->device->scratch_bytes(plan->device, plan->ops[i], capacity));
     }
-    plan->scratch_offset = allotter.end;
-    plan->workspace_bytes = size_add(allotter.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
-    free(allotter.gaps);
+    plan->scratch_offset = allocator.end;
+    plan->workspace_bytes = size_add(allocator.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
+    free(allocator.gaps);
     free(last_use);
 }
 

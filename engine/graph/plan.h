@@ -17,8 +17,9 @@ typedef struct {
     int input_count;
     FeedNeeds needs;
     bool spans_rows; /* an op looks across rows, so a batch cannot be cut into chunks */
-    int lanes;       /* that must run it; 0 for any number */
-    Cut *cuts;       /* by variable */
+    bool reads_direction;
+    int lanes; /* that must run it; 0 for any number */
+    Cut *cuts; /* by variable */
     int64_t capacity;
     int64_t scratch_offset, workspace_bytes;
     double flops_per_row; /* a rough count */

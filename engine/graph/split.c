@@ -23,21 +23,6 @@ Value value_in_lane(const Value *value, int lane, int lanes) {
     return part;
 }
 
-struct LaneOrder {
-    const Plan *plan;
-    char room[]; /* for any one variable */
-};
-
-LaneOrder *lane_order_create(const Plan *plan, Error *error) {
-    LaneOrder *order = memory_try_alloc((int64_t)sizeof *order + variables_bytes(plan->variables), 1, error);
-    if (order) order->plan = plan;
-    return order;
-}
-
-void lane_order_free(LaneOrder *order) {
-    free(order);
-}
-
 static void reorder_kernel(const Plan *plan, const Variable *kernel, ElementOrder wanted, void *buffer, char *room) {
     int64_t size = element_bytes(plan->variables->type), rows = kernel->shape.sizes[0],
             units = shape_last(kernel->shape);
@@ -52,7 +37,7 @@ static void reorder_kernel(const Plan *plan, const Variable *kernel, ElementOrde
     }
 }
 
-void split_reorder(LaneOrder *order, ElementOrder wanted, void *buffer) {
+void split_reorder(const LaneOrder *order, ElementOrder wanted, void *buffer) {
     const Plan *plan = order->plan;
     for (int i = 0; i < plan->variables->count; i++)
         if (plan->cuts[i] == CUT_LAST_AXIS && plan->variables->items[i].shape.rank == 2)

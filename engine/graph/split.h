@@ -19,10 +19,11 @@ const Op **ops_in_lane(const Op *const *ops, int count, int lane, int lanes, Are
 
 /* A split plan wants each lane's columns of a kernel to lie together: were they interleaved with another's, each core
  * would prefetch the other's cache lines. */
-typedef struct LaneOrder LaneOrder;
+typedef struct {
+    const Plan *plan;
+    char *room; /* for any one variable */
+} LaneOrder;
 typedef enum { AS_DECLARED, BY_LANE } ElementOrder;
 
-LaneOrder *lane_order_create(const Plan *plan, Error *error);
-void lane_order_free(LaneOrder *order);
 /* Turns a flat buffer, in place, from the other order into the wanted one. */
-void split_reorder(LaneOrder *order, ElementOrder wanted, void *buffer);
+void split_reorder(const LaneOrder *order, ElementOrder wanted, void *buffer);

@@ -22,26 +22,28 @@ FORMULA real step_gradient(Step step, real gradient, real weight) {
     return real_clamp(gradient, -step.clip_value, step.clip_value) * step.gradient_scale;
 }
 
-/* Moves as many of the three states as the formula keeps, and returns what the weight loses. */
-FORMULA real rule_delta(RuleFormula formula, Step step, real gradient, real *first, real *second, real *third) {
+/* Moves as many of the element's states as the formula keeps, and returns what the weight loses. `moment` is the first
+ * state: a velocity, Adam's m, or the squares of RMSprop and Adagrad. The others are Adam's v and AMSGrad's largest v.
+ */
+FORMULA real rule_delta(RuleFormula formula, Step step, real gradient, real *moment, real *variance, real *largest) {
     switch (formula) {
     case FORMULA_MOMENTUM:
     case FORMULA_NESTEROV:
-        *first = step.momentum * *first - step.rate * gradient;
-        return formula == FORMULA_NESTEROV ? step.rate * gradient - step.momentum * *first : -*first;
+        *moment = step.momentum * *moment - step.rate * gradient;
+        return formula == FORMULA_NESTEROV ? step.rate * gradient - step.momentum * *moment : -*moment;
     case FORMULA_RMSPROP:
-        *first = step.second_decay * *first + step.second_gain * gradient * gradient;
-        return step.rate * gradient / real_sqrt(*first + step.epsilon);
+        *moment = step.second_decay * *moment + step.second_gain * gradient * gradient;
+        return step.rate * gradient / real_sqrt(*moment + step.epsilon);
     case FORMULA_ADAGRAD:
-        *first += gradient * gradient;
-        return step.rate * gradient / (real_sqrt(*first) + step.epsilon);
+        *moment += gradient * gradient;
+        return step.rate * gradient / (real_sqrt(*moment) + step.epsilon);
     case FORMULA_ADAM:
     case FORMULA_AMSGRAD:
-        *first = step.momentum * *first + step.first_gain * gradient;
-        *second = step.second_decay * *second + step.second_gain * gradient * gradient;
-        *third = formula == FORMULA_AMSGRAD && *third > *second ? *third : *second;
-        return step.rate * (step.gradient_share * gradient + step.moment_share * *first) /
-               (real_sqrt(step.variance_scale * *third) + step.epsilon);
+        *moment = step.momentum * *moment + step.first_gain * gradient;
+        *variance = step.second_decay * *variance + step.second_gain * gradient * gradient;
+        *largest = formula == FORMULA_AMSGRAD && *largest > *variance ? *largest : *variance;
+        return step.rate * (step.gradient_share * gradient + step.moment_share * *moment) /
+               (real_sqrt(step.variance_scale * *largest) + step.epsilon);
     default: return step.rate * gradient;
     }
 }

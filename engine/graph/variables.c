@@ -9,15 +9,14 @@ int variables_add(VariableTable *table, Arena *arena, Variable variable) {
     variable.count = shape_count(variable.shape);
     variable.offset = table->size;
     table->size = size_add(table->size, size_round_up(variable.count, CACHE_LINE / element_bytes(table->type)));
-    if (!table->index_by_name) table->index_by_name = json_object();
-    json_object_set_new(table->index_by_name, variable.name, json_integer(table->count));
+    *name_map_slot(&table->index_by_name, arena, variable.name) = table->count;
     *ARENA_PUSH(arena, table->items, table->count) = variable;
     return table->count - 1;
 }
 
 const Variable *variables_find(const VariableTable *table, const char *name) {
-    const json_t *index = json_object_get(table->index_by_name, name);
-    return index ? &table->items[json_integer_value(index)] : NULL;
+    int64_t index = name_map_find(&table->index_by_name, name);
+    return index >= 0 ? &table->items[index] : NULL;
 }
 
 const char *variables_nearest(const VariableTable *table, const char *name) {
@@ -36,11 +35,6 @@ int64_t variables_trainable_count(const VariableTable *table) {
     for (int i = 0; i < table->count; i++)
         if (table->items[i].is_trainable) count = size_add(count, table->items[i].count);
     return count;
-}
-
-void variables_free(VariableTable *table) {
-    json_decref(table->index_by_name);
-    *table = (VariableTable){0};
 }
 
 double variable_get(const VariableTable *table, const Variable *variable, const void *buffer, int64_t index) {

@@ -1,8 +1,8 @@
 /* The table that names the parts of a flat buffer. Values, gradients and rule state all share this one layout. */
 #pragma once
 
-#include "engine/base/arena.h"
 #include "engine/base/element.h"
+#include "engine/base/name_map.h"
 #include "engine/base/shape.h"
 
 typedef enum {
@@ -36,7 +36,7 @@ typedef struct {
     Variable *items;
     int count;
     int64_t size; /* of the flat buffer, in elements */
-    json_t *index_by_name;
+    NameMap index_by_name;
 } VariableTable;
 
 /* Takes all but `count` and `offset` from `variable`, and returns its index. */
@@ -47,7 +47,6 @@ const Variable *variables_find(const VariableTable *table, const char *name);
 const char *variables_nearest(const VariableTable *table, const char *name);
 int64_t variables_bytes(const VariableTable *table);
 int64_t variables_trainable_count(const VariableTable *table);
-void variables_free(VariableTable *table);
 
 static inline void *variable_in(const VariableTable *table, const Variable *variable, const void *buffer) {
     return (char *)buffer + variable->offset * element_bytes(table->type);

@@ -53,7 +53,6 @@ bool design_open(Design *design, json_t *record, json_t *mistakes, json_t *warni
 
 void design_close(Design *design) {
     features_close(&design->features);
-    variables_free(&design->variables);
     json_decref(design->record);
     arena_free(&design->arena);
     *design = (Design){0};

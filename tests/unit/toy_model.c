@@ -42,7 +42,6 @@ void toy_close(ToyModel *toy) {
     json_decref(toy->spec);
     json_decref(toy->mistakes);
     json_decref(toy->warnings);
-    variables_free(&toy->table);
     arena_free(&toy->arena);
 }
 

@@ -17,3 +17,10 @@ typedef struct {
 
 /* NULL if it is not installed, or is the serial build, which gives wrong results when two threads call it. */
 const Blas *blas_get(void);
+
+/* Calls it in a kernel's own type. */
+#if REAL_BITS == 32
+#define BLAS(name, ...) blas_get()->s##name(__VA_ARGS__)
+#else
+#define BLAS(name, ...) blas_get()->d##name(__VA_ARGS__)
+#endif

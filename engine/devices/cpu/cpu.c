@@ -8,10 +8,7 @@
 #include <string.h>
 
 static int64_t scratch_bytes(const Device *device, const Op *op, int64_t rows) {
-    const KernelSet *set = kernels_for(device, op_float_type(op));
-    Call sizing = {op, &(Chunk){.rows.count = rows}};
-    if (set->takes_scratch[op->kind]) set->kernels[op->kind](&sizing);
-    return sizing.scratch_used;
+    return kernels_for(device, op_float_type(op))->scratch_bytes(op, rows);
 }
 
 static void *allocate(const Device *device, int64_t bytes, Error *error) {
@@ -25,31 +22,19 @@ static bool copy(const Device *device, void *to, const void *from, int64_t bytes
     return true;
 }
 
-/* A chunk should stay in a core's own cache. */
-#define DEFINE_DEVICE(set)                                                                             \
-    extern const KernelSet kernels_##set##_32, kernels_##set##_64;                                     \
-    static const KernelSet *set##_by_type[] = {                                                        \
-        [ELEMENT_FLOAT32] = &kernels_##set##_32, [ELEMENT_FLOAT64] = &kernels_##set##_64};             \
-    static const Device set##_device = {                                                               \
-        .name = "cpu",                                                                                 \
-        .kernels = #set,                                                                               \
-        .context = set##_by_type,                                                                      \
+/* A chunk should stay in a core's own cache. The context is the kernels, by floating type. */
+/* clang-format off */
+#define DEFINE_DEVICE(set) \
+    extern const KernelSet kernels_##set##_32, kernels_##set##_64; \
+    static const KernelSet *set##_by_type[] = {&kernels_##set##_32, &kernels_##set##_64}; \
+    static const Device set##_device = { \
+        .name = "cpu", .kernels = #set, .context = set##_by_type, \
         .speed = {.flops_per_second = 1e11, .seconds_per_pass = 1e-6, .seconds_per_watched_op = 1e-7}, \
-        .most_lanes = INT_MAX,                                                                         \
-        .most_chunk_rows = 256,                                                                        \
-        .most_chunk_bytes = 1 << 20,                                                                   \
-        .scratch_bytes = scratch_bytes,                                                                \
-        .has_host_memory = true,                                                                       \
-        .allocate = allocate,                                                                          \
-        .release = memory_unmap,                                                                       \
-        .copy = copy,                                                                                  \
-        .compile = pass_compile,                                                                       \
-        .compile_update = updater_compile,                                                             \
-        .free_program = pass_free_program,                                                             \
-        .queue = pass_run,                                                                             \
-        .settle = updater_settle,                                                                      \
-        .update = updater_update,                                                                      \
-    }
+        .most_lanes = INT_MAX, .most_chunk_rows = 256, .most_chunk_bytes = 1 << 20, .scratch_bytes = scratch_bytes, \
+        .has_host_memory = true, .allocate = allocate, .release = memory_unmap, .copy = copy, \
+        .compile = pass_compile, .compile_update = updater_compile, .free_program = pass_free_program, \
+        .queue = pass_run, .settle = updater_settle, .update = updater_update}
+/* clang-format on */
 
 DEFINE_DEVICE(portable);
 #if defined(__x86_64__)

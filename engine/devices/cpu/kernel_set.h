@@ -30,9 +30,8 @@ typedef struct {
 typedef void SpanKernel(const UpdateSpan *span, UpdateSums *sums);
 
 typedef struct {
-    /* For any number of rows, 0 too. OP_VIEW and the ops that join lanes have none. */
-    Kernel *kernels[OP_KIND_COUNT];
-    bool takes_scratch[OP_KIND_COUNT];
+    Kernel *const *kernels; /* by kind of op; each takes any number of rows, 0 too */
+    int64_t (*scratch_bytes)(const Op *op, int64_t rows);
     /* The arithmetic of OP_REDUCE_SCATTER, given each lane's term for these rows. */
     void (*sum_terms)(const Call *call, const void *const *terms, int count);
     /* Copies rows of a dense source to `batch`, [rows, width]. */

@@ -23,7 +23,8 @@ typedef struct {
 struct Updater {
     const Executor *executor;
     const KernelSet *kernels;
-    Team *solo;       /* for a small model, in place of the executor's team */
+    Team *solo; /* for a small model, in place of the executor's team */
+    void *weights, *states[RULE_MAX_STATES], *anchor;
     void **gradients; /* by lane */
     void **replicas;  /* by lane, the first being the variables themselves; NULL if there are none */
     int64_t replicated_version;
@@ -93,7 +94,7 @@ static bool make_replicas(Updater *updater, Executor *executor) {
     const Plan *plan = executor->plan;
     const VariableTable *table = plan->variables;
     updater->replicas = arena_alloc(&executor->arena, (size_t)executor->lane_count, sizeof(void *));
-    updater->replicas[0] = executor->variables_address;
+    updater->replicas[0] = updater->weights;
     updater->replicated_version = -1;
     for (int lane = 1; lane < executor->lane_count; lane++) {
         if (!(updater->replicas[lane] = memory_map(variables_bytes(table), executor->error))) return false;
@@ -112,7 +113,10 @@ bool updater_compile(Executor *executor) {
     Updater *updater = memory_map(updater_bytes(executor), executor->error);
     if (!updater) return false;
     ((CpuProgram *)executor->program)->updater = updater;
-    *updater = (Updater){executor, kernels_for(plan->device, plan->variables->type)};
+    *updater = (Updater){executor, kernels_for(plan->device, plan->variables->type),
+                         .weights = flat_address(executor->variables), .anchor = flat_address(executor->rule.anchor)};
+    for (int i = 0; i < RULE_MAX_STATES; i++)
+        updater->states[i] = flat_address(executor->rule.states[i]);
     updater->gradients = arena_alloc(&executor->arena, (size_t)executor->lane_count, sizeof(void *));
     for (int lane = 0; lane < executor->lane_count; lane++)
         updater->gradients[lane] = flat_address(executor->lanes[lane].gradient);
@@ -134,10 +138,10 @@ void updater_free(Updater *updater) {
 
 void updater_refresh_replicas(Updater *updater) {
     const Executor *executor = updater->executor;
-    if (!updater->replicas || updater->replicated_version == flat_version(executor->variables)) return;
+    if (!updater->replicas || updater->replicated_version == executor->variables->version) return;
     for (int lane = 1; lane < executor->lane_count; lane++)
         memcpy(updater->replicas[lane], updater->replicas[0], (size_t)variables_bytes(executor->plan->variables));
-    updater->replicated_version = flat_version(executor->variables);
+    updater->replicated_version = executor->variables->version;
 }
 
 static UpdateSpan span_of(const Updater *updater, const Share *share) {
@@ -147,13 +151,13 @@ static UpdateSpan span_of(const Updater *updater, const Share *share) {
     UpdateSpan span = {
         .offset = share->offset,
         .count = share->count,
-        .weights = is_replicated ? updater->replicas[share->lane] : executor->variables_address,
+        .weights = is_replicated ? updater->replicas[share->lane] : updater->weights,
         .replicas = updater->replicas,
         .replica_count = is_replicated ? lanes : 0,
         .gradients = updater->gradients + (share->is_private ? share->lane : 0),
         .gradient_count = updater->settings.is_settled ? 1 : lanes,
-        .states = executor->state_addresses,
-        .anchor = executor->anchor_address,
+        .states = updater->states,
+        .anchor = updater->anchor,
         .formula = updater->settings.formula,
         .coefficients = variable_coefficients(&updater->settings, share->options),
     };

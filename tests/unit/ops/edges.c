@@ -27,7 +27,6 @@ void check_edge_case(const EdgeCase *edge_case, const Device *device, ElementTyp
     bench.x = graph_input(&bench.graph, 0, edge_case->input, false);
     bench.variable = graph_variable(&bench.graph, 0);
     edge_case->check(&bench);
-    variables_free(&bench.table);
     arena_free(&bench.arena);
 }
 

@@ -86,6 +86,5 @@ void trial_build(Trial *trial, const OpCase *op_case, TrialSeed seed, ElementTyp
 }
 
 void trial_free(Trial *trial) {
-    variables_free(&trial->table);
     arena_free(&trial->arena);
 }

@@ -121,9 +121,9 @@ INLINE real correlate_backward(CovarianceKind kind, real variance, const real *d
     return dvariance;
 }
 
-/* With g the gradient by a squared distance, and gap = point − row in one feature: adds g·gap to the pulls, which are
- * laid out as the panels, and g·gap² to the stretches, a vector for each feature. */
-static void add_gaps(const Geometry *geometry, real *restrict pulls, real *restrict stretches) {
+/* With g the gradient by a squared distance, and gap = point − row in one feature: adds g·gap to the by_points, which
+ * are laid out as the panels, and g·gap² to the by_scales, a vector for each feature. */
+static void add_gaps(const Geometry *geometry, real *restrict by_points, real *restrict by_scales) {
     const real *panel = geometry->panels;
     for (int64_t point = 0; point < geometry->points; point += VECTOR_WIDTH) {
         Vector slopes[BAND_ROWS];
@@ -131,16 +131,16 @@ static void add_gaps(const Geometry *geometry, real *restrict pulls, real *restr
         for (int row = 0; row < BAND_ROWS; row++)
             slopes[row] = vector_load(geometry->distances + row * geometry->stride + point);
         for (int64_t feature = 0; feature < geometry->features;
-             feature++, panel += VECTOR_WIDTH, pulls += VECTOR_WIDTH) {
-            Vector pull = vector_load(pulls), stretch = vector_load(stretches + feature * VECTOR_WIDTH);
+             feature++, panel += VECTOR_WIDTH, by_points += VECTOR_WIDTH) {
+            Vector pull = vector_load(by_points), stretch = vector_load(by_scales + feature * VECTOR_WIDTH);
             UNROLL
             for (int row = 0; row < BAND_ROWS; row++) {
                 Vector gap = vector_load(panel) - geometry->band[feature * BAND_ROWS + row];
                 pull += slopes[row] * gap;
                 stretch += slopes[row] * (gap * gap);
             }
-            vector_store(pulls, pull);
-            vector_store(stretches + feature * VECTOR_WIDTH, stretch);
+            vector_store(by_points, pull);
+            vector_store(by_scales + feature * VECTOR_WIDTH, stretch);
         }
     }
 }
@@ -148,12 +148,12 @@ static void add_gaps(const Geometry *geometry, real *restrict pulls, real *restr
 KERNEL(covariance_grad) {
     Geometry geometry = take_geometry(call);
     int64_t features = geometry.features, band_count = BAND_ROWS * geometry.stride;
-    real *pulls = take_scratch(call, features * geometry.stride, sizeof(real));
-    real *stretches = take_scratch(call, features * VECTOR_WIDTH, sizeof(real));
+    real *by_points = take_scratch(call, features * geometry.stride, sizeof(real));
+    real *by_scales = take_scratch(call, features * VECTOR_WIDTH, sizeof(real));
     real *dy = take_scratch(call, band_count, sizeof(real));
     if (is_sizing(call)) return;
-    zero_reals(pulls, features * geometry.stride);
-    zero_reals(stretches, features * VECTOR_WIDTH);
+    zero_reals(by_points, features * geometry.stride);
+    zero_reals(by_scales, features * VECTOR_WIDTH);
     real variance = *(const real *)call->inputs[3];
     real *dpoints = begin_sum(call, 0), *dlengthscales = begin_sum(call, 1), *dvariance = begin_sum(call, 2);
     for (int64_t first = 0; first < geometry.rows; first += BAND_ROWS) {
@@ -165,13 +165,13 @@ KERNEL(covariance_grad) {
             EACH_COVARIANCE(AS_CASE)
 #undef AS_CASE
         }
-        add_gaps(&geometry, pulls, stretches);
+        add_gaps(&geometry, by_points, by_scales);
     }
     for (int64_t i = 0; i < features * VECTOR_WIDTH; i++)
-        dlengthscales[i / VECTOR_WIDTH] -= 2 * geometry.scales[i / VECTOR_WIDTH] * stretches[i];
+        dlengthscales[i / VECTOR_WIDTH] -= 2 * geometry.scales[i / VECTOR_WIDTH] * by_scales[i];
     /* In a triangle each point is a row too, and is pulled as much again. */
     real factor = geometry.is_triangle ? 4 : 2;
     for (int64_t point = 0; point < geometry.points; point++)
         for (int64_t feature = 0; feature < features; feature++)
-            *dpoints++ += factor * geometry.scales[feature] * pulls[panel_place(&geometry, point, feature)];
+            *dpoints++ += factor * geometry.scales[feature] * by_points[panel_place(&geometry, point, feature)];
 }

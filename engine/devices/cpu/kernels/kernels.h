@@ -5,63 +5,11 @@
 #include "engine/devices/cpu/kernel_set.h"
 #include "engine/devices/cpu/kernels/vector.h"
 
-/* PLAIN(kind, name), or SCRATCH(kind, name) for a kernel that needs memory of its own. As in LAPACK, that one is
- * first called with none, to learn how much: it takes what it needs, and returns if is_sizing(). */
-#define EACH_KERNEL(PLAIN, SCRATCH)                        \
-    PLAIN(OP_ACCUMULATE, accumulate)                       \
-    PLAIN(OP_MATMUL, matmul)                               \
-    PLAIN(OP_MATMUL_INPUT_GRAD, matmul_input_grad)         \
-    PLAIN(OP_MATMUL_KERNEL_GRAD, matmul_kernel_grad)       \
-    PLAIN(OP_COLUMN_SUM, column_sum)                       \
-    PLAIN(OP_DENSIFY, densify)                             \
-    PLAIN(OP_EMBED, embed)                                 \
-    PLAIN(OP_EMBED_GRAD, embed_grad)                       \
-    PLAIN(OP_ACTIVATION, activation)                       \
-    PLAIN(OP_ACTIVATION_GRAD, activation_grad)             \
-    PLAIN(OP_ADD, add)                                     \
-    PLAIN(OP_MULTIPLY, multiply)                           \
-    PLAIN(OP_SCALE, scale)                                 \
-    PLAIN(OP_DROPOUT, dropout)                             \
-    SCRATCH(OP_AUGMENT, augment)                           \
-    SCRATCH(OP_AUGMENT_GRAD, augment_grad)                 \
-    PLAIN(OP_CONCATENATE, concatenate)                     \
-    PLAIN(OP_SLICE, slice)                                 \
-    PLAIN(OP_SLICE_GRAD, slice_grad)                       \
-    PLAIN(OP_BROADCAST, broadcast)                         \
-    PLAIN(OP_BROADCAST_GRAD, broadcast_grad)               \
-    SCRATCH(OP_CONVOLVE, convolve)                         \
-    SCRATCH(OP_CONVOLVE_TRANSPOSE, convolve_transpose)     \
-    SCRATCH(OP_CONVOLVE_KERNEL_GRAD, convolve_kernel_grad) \
-    SCRATCH(OP_MAX_POOL, max_pool)                         \
-    SCRATCH(OP_MAX_POOL_GRAD, max_pool_grad)               \
-    SCRATCH(OP_AVERAGE_POOL, average_pool)                 \
-    SCRATCH(OP_AVERAGE_POOL_GRAD, average_pool_grad)       \
-    PLAIN(OP_MOMENTS, moments)                             \
-    PLAIN(OP_TRACK_MOMENTS, track_moments)                 \
-    SCRATCH(OP_BATCH_NORM, batch_norm)                     \
-    SCRATCH(OP_BATCH_NORM_SUMS, batch_norm_sums)           \
-    SCRATCH(OP_BATCH_NORM_GRAD, batch_norm_grad)           \
-    SCRATCH(OP_NORMALIZE, normalize)                       \
-    PLAIN(OP_LAYER_NORM, layer_norm)                       \
-    PLAIN(OP_LAYER_NORM_GRAD, layer_norm_grad)             \
-    SCRATCH(OP_RECURRENT, recurrent)                       \
-    SCRATCH(OP_RECURRENT_GRAD, recurrent_grad)             \
-    SCRATCH(OP_COVARIANCE, covariance)                     \
-    SCRATCH(OP_COVARIANCE_GRAD, covariance_grad)           \
-    PLAIN(OP_CHOLESKY, cholesky)                           \
-    PLAIN(OP_CHOLESKY_GRAD, cholesky_grad)                 \
-    PLAIN(OP_TRIANGULAR_SOLVE, triangular_solve)           \
-    PLAIN(OP_TRIANGULAR_SOLVE_GRAD, triangular_solve_grad) \
-    SCRATCH(OP_MARGINALS, marginals)                       \
-    SCRATCH(OP_MARGINALS_GRAD, marginals_grad)             \
-    PLAIN(OP_DIVERGENCE, divergence)                       \
-    PLAIN(OP_EXPECTED_LOSS, expected_loss)                 \
-    SCRATCH(OP_LOSS, loss)                                 \
-    SCRATCH(OP_LOSS_CURVATURE, loss_curvature)
-
+/* A kernel that needs memory of its own is listed in table.c. As in LAPACK, it is first called with none, to learn how
+ * much: it takes what it needs, and returns if is_sizing(). */
 #define KERNEL(name) void VARIANT(kernel_##name)(Call * call)
-#define DECLARE_KERNEL(kind, name) KERNEL(name);
-EACH_KERNEL(DECLARE_KERNEL, DECLARE_KERNEL)
+#define OP(kind, name) KERNEL(name);
+#include "engine/graph/ops.def"
 
 #define gather_rows VARIANT(gather_rows)
 #define reduce_terms VARIANT(reduce_terms)

@@ -74,7 +74,7 @@ KERNEL(loss) {
     }
 }
 
-KERNEL(loss_curvature) {
+KERNEL(curvature) {
     Terms terms = take_terms(call);
     if (is_sizing(call)) return;
     const real *u = call->inputs[3];

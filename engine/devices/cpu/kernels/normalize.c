@@ -1,6 +1,8 @@
 /* Batch and layer normalisation. Sums over rows are kept in float64, from short runs in the kernel's own type. */
 #include "engine/devices/cpu/kernels/kernels.h"
 
+#include "engine/graph/norm_formulas.h"
+
 typedef struct {
     double mean, variance;
 } Moments;
@@ -11,11 +13,12 @@ static double batch_places(const Call *call, const Value *x) {
 }
 
 static Moments channel_moments(const double *sums, int64_t channels, int64_t channel, double places) {
-    double mean = sums[channel] / places, variance = sums[channels + channel] / places - mean * mean;
-    return (Moments){mean, variance < 0 ? 0 : variance};
+    double mean = sums[channel] / places;
+    return (Moments){mean, batch_variance(mean, sums[channels + channel] / places)};
 }
 
 typedef double WideVector __attribute__((vector_size(VECTOR_WIDTH * sizeof(double))));
+#define WIDEN(vector) __builtin_convertvector(vector, WideVector)
 
 INLINE void add_wide(double *sums, const WideVector *terms, int64_t part) {
     VECTORISE
@@ -23,7 +26,7 @@ INLINE void add_wide(double *sums, const WideVector *terms, int64_t part) {
         if (i < part) sums[i] += (*terms)[i];
 }
 
-/* Each strip is measured from its own first row, so a large mean cannot swamp a small variance. */
+/* Each strip's origin is its own first row. */
 KERNEL(moments) {
     const real *x = call->inputs[0];
     int64_t channels = width_of(call->op->inputs[0]);
@@ -36,10 +39,9 @@ KERNEL(moments) {
             sum += distance;
             squares += distance * distance;
         }
-        WideVector shift = __builtin_convertvector(origin, WideVector),
-                   moved = __builtin_convertvector(sum, WideVector);
-        WideVector total = moved + count * shift;
-        WideVector total_squares = __builtin_convertvector(squares, WideVector) + shift * (moved + total);
+        WideVector shift = WIDEN(origin), moved = WIDEN(sum);
+        WideVector total = SUM_FROM_ORIGIN(shift, count, moved);
+        WideVector total_squares = SQUARES_FROM_ORIGIN(shift, moved, WIDEN(squares), total);
         add_wide(sums + strip.column, &total, strip.part);
         add_wide(sums + channels + strip.column, &total_squares, strip.part);
     }
@@ -49,11 +51,11 @@ KERNEL(track_moments) {
     if (!call->chunk->moves_statistics) return;
     const Value *x = call->op->inputs[0];
     real *means = (real *)call->inputs[2], *variances = (real *)call->inputs[3];
-    double kept = call->op->attributes.momentum, places = batch_places(call, x);
+    double momentum = call->op->attributes.momentum, places = batch_places(call, x);
     for (int64_t channel = 0; channel < width_of(x); channel++) {
         Moments batch = channel_moments(call->inputs[1], width_of(x), channel, places);
-        means[channel] = (real)(kept * means[channel] + (1 - kept) * batch.mean);
-        variances[channel] = (real)(kept * variances[channel] + (1 - kept) * batch.variance);
+        means[channel] = (real)moving_average(means[channel], batch.mean, momentum);
+        variances[channel] = (real)moving_average(variances[channel], batch.variance, momentum);
     }
 }
 
@@ -88,9 +90,10 @@ static void standardise(const Call *call, Standard standard, const real *gamma, 
         Vector scale = vector_load_part(standard.scales + strip.column, strip.part);
         if (gamma) scale *= vector_load_part(gamma + strip.column, strip.part);
         Vector shift = beta ? vector_load_part(beta + strip.column, strip.part) : vector_of(0);
-        for (int64_t at = strip.first; at < strip.end; at += strip.width)
-            vector_store_part(y + at, vector_max(least, (vector_load_part(x + at, strip.part) - mean) * scale + shift),
-                              strip.part);
+        for (int64_t at = strip.first; at < strip.end; at += strip.width) {
+            Vector output = BATCH_NORM_OUTPUT(vector_load_part(x + at, strip.part), mean, scale, shift);
+            vector_store_part(y + at, vector_max(least, output), strip.part);
+        }
     }
     finish_activation(call);
 }
@@ -128,8 +131,7 @@ KERNEL(batch_norm_sums) {
             along += gradient * (vector_load_part(x + at, strip.part) - mean);
         }
         along *= vector_load_part(standard.scales + strip.column, strip.part);
-        WideVector wide_sum = __builtin_convertvector(sum, WideVector),
-                   wide_along = __builtin_convertvector(along, WideVector);
+        WideVector wide_sum = WIDEN(sum), wide_along = WIDEN(along);
         add_wide(sums + strip.column, &wide_sum, strip.part);
         add_wide(sums + channels + strip.column, &wide_along, strip.part);
     }
@@ -140,7 +142,6 @@ KERNEL(batch_norm_sums) {
     }
 }
 
-/* dx = gamma·scale·(dy − mean(dy) − x̂·mean(dy·x̂)) */
 KERNEL(batch_norm_grad) {
     const Value *input = call->op->inputs[1];
     int64_t channels = width_of(input);
@@ -161,8 +162,8 @@ KERNEL(batch_norm_grad) {
         Vector level = vector_load_part(drift.means + strip.column, strip.part);
         Vector slope = vector_load_part(drift.scales + strip.column, strip.part);
         for (int64_t at = strip.first; at < strip.end; at += channels) {
-            Vector explained = level + slope * (vector_load_part(x + at, strip.part) - mean);
-            vector_store_part(dx + at, scale * (vector_load_part(dy + at, strip.part) - explained), strip.part);
+            Vector own_x = vector_load_part(x + at, strip.part), own_dy = vector_load_part(dy + at, strip.part);
+            vector_store_part(dx + at, BATCH_NORM_INPUT_GRAD(own_dy, own_x, mean, scale, level, slope), strip.part);
         }
     }
 }

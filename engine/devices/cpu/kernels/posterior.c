@@ -11,10 +11,6 @@ INLINE real dot(const real *a, const real *b, int64_t count) {
     return sum;
 }
 
-INLINE int64_t packed_start(int64_t row) {
-    return row * (row + 1) / 2;
-}
-
 /* What OP_MARGINALS and its gradient share. */
 typedef struct {
     int64_t rows, points, latents, root_width;

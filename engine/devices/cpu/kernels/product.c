@@ -59,7 +59,10 @@ static Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {
 }
 
 static void pack_panel(Matrix b, int64_t depth, int64_t width, real *panel) {
-    (b.column_stride == 1 ? pack_rows : pack_columns)(b, depth, width, panel);
+    if (b.column_stride == 1)
+        pack_rows(b, depth, width, panel);
+    else
+        pack_columns(b, depth, width, panel);
 }
 
 const real *product_pack(Matrix b, int64_t depth, int64_t columns, real *room) {
@@ -174,14 +177,9 @@ static bool suits_blas(const Product *product) {
     return least_side > FEW_ROWS && product->rows * product->columns * product->depth >= BLAS_LEAST_WORK;
 }
 
-static void multiply_by_blas(const Blas *blas, const Product *product, Matrix b) {
+static void multiply_by_blas(const Product *product, Matrix b) {
     bool is_a_plain = product->a_step == 1, is_b_plain = b.column_stride == 1;
-#if REAL_BITS == 32
-    __typeof__(blas->sgemm) gemm = blas->sgemm;
-#else
-    __typeof__(blas->dgemm) gemm = blas->dgemm;
-#endif
-    gemm(CblasRowMajor, is_a_plain ? CblasNoTrans : CblasTrans, is_b_plain ? CblasNoTrans : CblasTrans,
+    BLAS(gemm, CblasRowMajor, is_a_plain ? CblasNoTrans : CblasTrans, is_b_plain ? CblasNoTrans : CblasTrans,
          (int)product->rows, (int)product->columns, (int)product->depth, 1, product->a,
          (int)(is_a_plain ? product->a_row_stride : product->a_step), b.data,
          (int)(is_b_plain ? b.row_stride : b.column_stride), product->adds, product->c, (int)product->c_row_stride);
@@ -198,9 +196,8 @@ static int64_t block_size(int64_t total, int64_t most) {
 }
 
 void product_run(const Product *product, Matrix b) {
-    const Blas *blas = suits_blas(product) ? blas_get() : NULL;
-    if (blas) {
-        multiply_by_blas(blas, product, b);
+    if (suits_blas(product) && blas_get()) {
+        multiply_by_blas(product, b);
         return;
     }
     int64_t rows = block_size(product->rows, BLOCK_ROWS), depth = block_size(product->depth, BLOCK_DEPTH);

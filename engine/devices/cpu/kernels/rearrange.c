@@ -6,9 +6,7 @@ enum { ROWS_AHEAD = 4, BYTES_AHEAD = 1024 };
 INLINE void convert_row(ElementType type, const void *from, real scale, bool has_gaps, real *to, int64_t width) {
     VECTORISE
     for (int64_t i = 0; i < width; i++) {
-        real value = type == ELEMENT_UINT8     ? (real)((const uint8_t *)from)[i]
-                     : type == ELEMENT_FLOAT32 ? (real)((const float *)from)[i]
-                                               : (real)element_get(type, from, i);
+        real value = (real)element_get(type, from, i);
         to[i] = has_gaps && !(real_abs(value) < INFINITY) ? 0 : scale * value;
     }
 }

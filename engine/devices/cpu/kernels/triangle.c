@@ -4,12 +4,6 @@
 #include "engine/devices/cpu/blas.h"
 #include "engine/graph/gp_formulas.h"
 
-#if REAL_BITS == 32
-#define BLAS(name, ...) blas_get()->s##name(__VA_ARGS__)
-#else
-#define BLAS(name, ...) blas_get()->d##name(__VA_ARGS__)
-#endif
-
 /* Triangles are halved down to this order, so that nearly all the work is in general products, which are fastest. */
 enum { LEAF_ORDER = 32 };
 

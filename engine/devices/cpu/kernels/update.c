@@ -52,22 +52,22 @@ INLINE RealBits update_block(RuleFormula formula, int states, bool is_plain, con
                              int64_t count, BlockGradient gradient, UpdateSums *sums) {
     Step step = step_in_real(&span->coefficients);
     real *weights = (real *)span->weights + offset;
-    real *first = states > 0 ? (real *)span->states[0] + offset : NULL;
-    real *second = states > 1 ? (real *)span->states[1] + offset : NULL;
-    real *third = states > 2 ? (real *)span->states[2] + offset : NULL;
+    real *moments = states > 0 ? (real *)span->states[0] + offset : NULL;
+    real *variances = states > 1 ? (real *)span->states[1] + offset : NULL;
+    real *maxima = states > 2 ? (real *)span->states[2] + offset : NULL;
     const real *anchors = span->anchor ? (const real *)span->anchor + offset : weights;
     real magnitudes = 0, squares = 0, anchor_squares = 0;
     RealBits largest = 0;
 #pragma omp simd reduction(+ : magnitudes, squares, anchor_squares) reduction(max : largest)
     for (int64_t i = 0; i < count; i++) {
         real weight = weights[i], total = gradient.first[i] + gradient.second[i];
-        real moved_first = states > 0 ? first[i] : 0, moved_second = states > 1 ? second[i] : 0;
-        real moved_third = states > 2 ? third[i] : 0;
-        real delta = rule_delta(formula, step, is_plain ? total : step_gradient(step, total, weight), &moved_first,
-                                &moved_second, &moved_third);
-        if (states > 0) first[i] = moved_first;
-        if (states > 1) second[i] = moved_second;
-        if (states > 2) third[i] = moved_third;
+        real moment = states > 0 ? moments[i] : 0, variance = states > 1 ? variances[i] : 0;
+        real maximum = states > 2 ? maxima[i] : 0;
+        real delta = rule_delta(formula, step, is_plain ? total : step_gradient(step, total, weight), &moment,
+                                &variance, &maximum);
+        if (states > 0) moments[i] = moment;
+        if (states > 1) variances[i] = variance;
+        if (states > 2) maxima[i] = maximum;
         if (!is_plain) {
             magnitudes += real_abs(weight);
             squares += weight * weight;

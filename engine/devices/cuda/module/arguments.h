@@ -47,9 +47,8 @@ struct UpdateSpan {
 
 /* The buffers are flat ones; those that the rule does not keep are NULL. */
 struct GpuUpdate {
-    void *weights, *gradient, *states[RULE_MAX_STATES];
-    const void *anchor;
     const UpdateSpan *spans;
     int span_count;
     double clip_norm;
+    void *weights, *gradient, *anchor, *states[RULE_MAX_STATES];
 };

@@ -2,30 +2,32 @@
 
 #include "engine/devices/cuda/module/convolver.h"
 
+#include <algorithm>
 #include <cassert>
 #include <climits>
+#include <cstdarg>
 #include <cstdio>
+#include <utility>
 
 enum { SCRATCH_ALIGNMENT = 256, LEAST_SCRATCH_BYTES = 1 << 20 };
 
-bool report(Error *error, ErrorKind kind, const char *code, const char *detail) {
+bool report(Error *error, ErrorKind kind, const char *code, const char *format, ...) {
     if (error->kind != ERROR_NONE) return false;
     error->kind = kind;
     snprintf(error->code, sizeof error->code, "%s", code);
-    snprintf(error->detail, sizeof error->detail, "%s", detail);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->detail, sizeof error->detail, format, arguments);
+    va_end(arguments);
     return false;
 }
 
 bool fail(GpuContext &context, bool is_out_of_memory, const char *doing, const char *cause) {
-    char detail[sizeof context.fault.detail];
-    if (!is_out_of_memory) {
-        snprintf(detail, sizeof detail, "the GPU failed while %s: %s", doing, cause);
-        return report(&context.fault, ERROR_INTERNAL, "gpu_fault", detail);
-    }
-    snprintf(detail, sizeof detail,
-             "the GPU ran out of memory while %s; use a smaller batch or model, or end what else is using the GPU",
-             doing);
-    return report(&context.fault, ERROR_TOO_LARGE, "gpu_out_of_memory", detail);
+    if (!is_out_of_memory)
+        return report(&context.fault, ERROR_INTERNAL, "gpu_fault", "the GPU failed while %s: %s", doing, cause);
+    return report(&context.fault, ERROR_TOO_LARGE, "gpu_out_of_memory",
+                  "the GPU ran out of memory while %s; use a smaller batch or model, or end what else is using the GPU",
+                  doing);
 }
 
 bool check(GpuContext &context, cudaError_t status, const char *doing) {
@@ -65,34 +67,16 @@ void *allocate(GpuContext &context, int64_t bytes) {
     return memory;
 }
 
-void release(void *memory) {
-    if (memory) cudaFree(memory);
-}
-
-void *allocate_pinned(GpuContext &context, int64_t bytes) {
+PinnedMemory allocate_pinned(GpuContext &context, int64_t bytes) {
     void *memory = nullptr;
-    if (has_failed(context)) return nullptr;
-    cudaError_t status = cudaMallocHost(&memory, (size_t)size_max(bytes, 1));
-    if (status == cudaSuccess) return memory;
-    fail(context, false, "pinning the host's memory", cudaGetErrorString(status));
-    return nullptr;
-}
-
-void release_pinned(void *memory) {
-    if (memory) cudaFreeHost(memory);
+    cudaError_t status = has_failed(context) ? cudaSuccess : cudaMallocHost(&memory, (size_t)size_max(bytes, 1));
+    if (status != cudaSuccess) fail(context, false, "pinning the host's memory", cudaGetErrorString(status));
+    return PinnedMemory(has_failed(context) ? nullptr : (char *)memory);
 }
 
 int64_t free_bytes(GpuContext &context) {
     size_t unused = 0, bytes = 0;
     return check(context, cudaMemGetInfo(&unused, &bytes), "measuring its memory") ? (int64_t)unused : 0;
-}
-
-bool staging_resize(GpuContext &context, int64_t bytes) {
-    release_pinned(context.staging.host);
-    release(context.staging.device);
-    context.staging = {(char *)allocate_pinned(context, bytes), (char *)allocate(context, bytes)};
-    if (!has_failed(context)) context.staging.capacity = bytes;
-    return !has_failed(context);
 }
 
 void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, cudaMemcpyKind kind) {
@@ -103,27 +87,25 @@ void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, 
 /* After a fault too, since copies that were queued before it may still touch the host's memory. */
 bool synchronize(GpuContext &context, Error *error) {
     if (context.stream) check(context, cudaStreamSynchronize(context.stream), "running its kernels");
-    return !has_failed(context) || report(error, context.fault.kind, context.fault.code, context.fault.detail);
+    return !has_failed(context) || report(error, context.fault.kind, context.fault.code, "%s", context.fault.detail);
 }
 
 void *scratch_take(GpuContext &context, int64_t bytes) {
     bytes = size_round_up(size_max(bytes, 1), SCRATCH_ALIGNMENT);
-    ScratchBlock **block = &context.scratch;
-    while (*block && (*block)->bytes - (*block)->used < bytes)
-        block = &(*block)->next;
-    if (!*block) {
+    auto has_room = [=](const ScratchBlock &block) { return block.bytes - block.used >= bytes; };
+    auto block = std::find_if(context.scratch.begin(), context.scratch.end(), has_room);
+    if (block == context.scratch.end()) {
         int64_t block_bytes = size_max(bytes, LEAST_SCRATCH_BYTES);
-        char *memory = (char *)allocate_raw(context, block_bytes);
+        GpuMemory<char> memory((char *)allocate_raw(context, block_bytes));
         if (!memory) return nullptr;
-        *block = new ScratchBlock{memory, block_bytes, 0, nullptr};
+        block = context.scratch.insert(block, {std::move(memory), block_bytes});
     }
-    (*block)->used += bytes;
-    return (*block)->memory + (*block)->used - bytes;
+    return block->memory.get() + std::exchange(block->used, block->used + bytes);
 }
 
 void scratch_reset(GpuContext &context) {
-    for (ScratchBlock *block = context.scratch; block; block = block->next)
-        block->used = 0;
+    for (ScratchBlock &block : context.scratch)
+        block.used = 0;
 }
 
 /* With a workspace of ours, cuBLAS allocates nothing while it is captured, and picks the same kernels every time.
@@ -135,11 +117,11 @@ cublasHandle_t blas_of(GpuContext &context) {
     int major = 0;
     check(context, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), DOING);
     int64_t bytes = (major >= 9 ? 32 : 4) << 20;
-    context.blas_workspace = allocate_raw(context, bytes);
+    void *workspace = context.owned.emplace_back(allocate_raw(context, bytes)).get();
     cublasMath_t math = context.allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
     bool is_ready = !has_failed(context) && check(context, cublasCreate(&context.blas), DOING) &&
                     check(context, cublasSetStream(context.blas, context.stream), DOING) &&
-                    check(context, cublasSetWorkspace(context.blas, context.blas_workspace, (size_t)bytes), DOING) &&
+                    check(context, cublasSetWorkspace(context.blas, workspace, (size_t)bytes), DOING) &&
                     check(context, cublasSetMathMode(context.blas, math), DOING);
     return is_ready ? context.blas : nullptr;
 }
@@ -156,26 +138,18 @@ void context_close(GpuContext *context) {
     convolver_free(context->convolver);
     if (context->solver) cusolverDnDestroy(context->solver);
     if (context->blas) cublasDestroy(context->blas);
-    while (ScratchBlock *block = context->scratch) {
-        context->scratch = block->next;
-        release(block->memory);
-        delete block;
-    }
-    release_pinned(context->staging.host);
-    release(context->staging.device);
-    release(context->blas_workspace);
-    release(context->arrivals);
-    release(context->state);
-    if (context->stream) cudaStreamDestroy(context->stream);
+    cudaStream_t stream = context->stream;
     delete context;
+    if (stream) cudaStreamDestroy(stream);
 }
 
 GpuContext *context_open(bool allows_tf32, Error *error) {
     GpuContext *context = new GpuContext{allows_tf32};
     if (check(*context, cudaSetDevice(0), "starting"))
         check(*context, cudaStreamCreateWithFlags(&context->stream, cudaStreamNonBlocking), "starting");
-    context->state = (StreamState *)allocate(*context, sizeof(StreamState));
-    context->arrivals = (unsigned *)allocate(*context, MOST_SUM_TILES * sizeof(unsigned));
+    context->state = (StreamState *)context->owned.emplace_back(allocate(*context, sizeof(StreamState))).get();
+    context->arrivals =
+        (unsigned *)context->owned.emplace_back(allocate(*context, MOST_SUM_TILES * sizeof(unsigned))).get();
     if (synchronize(*context, error)) return context;
     context_close(context);
     return nullptr;

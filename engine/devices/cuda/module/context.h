@@ -20,9 +20,7 @@ enum { MOST_SUM_TILES = 1024 };
 struct GpuContext;
 
 /* The launches, for one floating type. A chunk is `gather`, `run` for each op, and then `update` or `next_chunk`,
- * either of which moves on to the next chunk's arguments. Losses and jitter go to the StreamState as well as to their
- * outputs.
- */
+ * which move on to the next chunk's arguments. Losses and jitter go to the StreamState as well as to their outputs. */
 struct Kernels {
     void (*gather)(GpuContext &context, int input_count, int64_t most_elements);
     void (*run)(GpuContext &context, const Call &call);
@@ -39,28 +37,38 @@ inline const Kernels &kernels_for(ElementType type) {
     return type == ELEMENT_FLOAT32 ? kernels_32() : kernels_64();
 }
 
+/* Memory that frees itself: the GPU's own, and pinned memory, which is the host's and quick to copy. */
+template <cudaError_t (*free_memory)(void *)> struct Freeing {
+    void operator()(void *memory) const {
+        free_memory(memory);
+    }
+};
+template <class Element> using GpuMemory = std::unique_ptr<Element, Freeing<cudaFree>>;
+using PinnedMemory = std::unique_ptr<char, Freeing<cudaFreeHost>>;
+
 /* The same part of the staging buffer, as each side addresses it. */
 template <class Element> struct Staged { Element *host, *device; };
 
 /* Chunks' arguments and rows on their way to the GPU: a pinned buffer that the host fills, and its twin there. */
-struct Staging {
-    char *host, *device;
+struct StagingBuffer {
+    PinnedMemory host;
+    GpuMemory<char> device;
     int64_t capacity, used, sent;
+    const char *first; /* the twin's address, where a copy can read it later */
 
     static int64_t room_for(int64_t bytes) {
         return size_round_up(bytes, 16);
     }
     template <class Element> Staged<Element> take(int64_t count) {
-        Staged<Element> part = {(Element *)(host + used), (Element *)(device + used)};
+        Staged<Element> part = {(Element *)(host.get() + used), (Element *)(device.get() + used)};
         used += room_for(count * (int64_t)sizeof(Element));
         return part;
     }
 };
 
 struct ScratchBlock {
-    char *memory;
+    GpuMemory<char> memory;
     int64_t bytes, used;
-    ScratchBlock *next;
 };
 
 struct GpuContext {
@@ -70,14 +78,14 @@ struct GpuContext {
     bool is_capturing;
     StreamState *state;
     unsigned *arrivals; /* MOST_SUM_TILES counts, all 0 between kernels */
-    ScratchBlock *scratch;
-    Staging staging;
+    std::vector<ScratchBlock> scratch;
+    StagingBuffer staging;
     std::vector<std::weak_ptr<struct ResidentArray>> residents;
     struct Program *running; /* the one that has work on the stream; NULL once it has waited */
     GpuTally tally;
+    std::vector<GpuMemory<void>> owned; /* the state, the arrivals and cuBLAS's workspace */
     /* Each is made at its first use, since it loads much that many models never need. */
     cublasHandle_t blas;
-    void *blas_workspace;
     cusolverDnHandle_t solver;
     struct Convolver *convolver;
 };
@@ -91,7 +99,8 @@ GpuContext *context_open(bool allows_tf32, Error *error);
 void context_close(GpuContext *context);
 
 /* Like error_set, which the module cannot reach. */
-bool report(Error *error, ErrorKind kind, const char *code, const char *detail);
+bool report(Error *error, ErrorKind kind, const char *code, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 /* Each returns false if there is a fault, now or from before. `doing` goes on from "while". */
 bool fail(GpuContext &context, bool is_out_of_memory, const char *doing, const char *cause);
 bool check(GpuContext &context, cudaError_t status, const char *doing);
@@ -100,14 +109,10 @@ bool check(GpuContext &context, cusolverStatus_t status, const char *doing);
 /* The libraries count in 32 bits. */
 bool check_side(GpuContext &context, int64_t length);
 
-/* Memory is NULL after a fault. The GPU's own is zeroed; pinned memory is the host's, and quick to copy. */
+/* Both are NULL after a fault. The GPU's memory is zeroed. */
 void *allocate(GpuContext &context, int64_t bytes);
-void release(void *memory);
-void *allocate_pinned(GpuContext &context, int64_t bytes);
-void release_pinned(void *memory);
+PinnedMemory allocate_pinned(GpuContext &context, int64_t bytes);
 int64_t free_bytes(GpuContext &context);
-/* Only while the stream is idle. */
-bool staging_resize(GpuContext &context, int64_t bytes);
 
 /* The source must stay as it is, and the destination is not written, until the next `synchronize`. */
 void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
@@ -126,3 +131,8 @@ cusolverDnHandle_t solver_of(GpuContext &context);
  * same requests in the same order allocate nothing the second time. */
 void *scratch_take(GpuContext &context, int64_t bytes);
 void scratch_reset(GpuContext &context);
+
+/* In program.cpp. The first sets the table's functions that take an executor. The second launches all that is queued
+ * before it synchronizes. */
+void program_fill_table(Device &device);
+bool program_synchronize(GpuContext &context, Error *error);

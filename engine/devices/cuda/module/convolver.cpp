@@ -69,18 +69,18 @@ static int first_axis(const Window &window) {
     return axis.input == 1 && axis.output == 1 && axis.size == 1 && axis.before == 0 ? 1 : 0;
 }
 
-static Arrangement arrange(const Window &window, bool has_channels_first) {
-    Arrangement arrangement = {has_channels_first};
+static CudnnLayout lay_out(const Window &window, bool has_channels_first) {
+    CudnnLayout layout = {has_channels_first};
     for (const WindowAxis &axis : window.axes) {
         int64_t room = axis.input + 2 * axis.before - reach_of(axis);
-        arrangement.is_padded |=
+        layout.is_padded |=
             axis.before < 0 || axis.before >= reach_of(axis) || room < 0 || room / axis.stride + 1 != axis.output;
     }
     for (int i = 0; i < WINDOW_AXES; i++) {
         const WindowAxis &axis = window.axes[i];
-        arrangement.lengths[i] = arrangement.is_padded ? (axis.output - 1) * axis.stride + reach_of(axis) : axis.input;
+        layout.lengths[i] = layout.is_padded ? (axis.output - 1) * axis.stride + reach_of(axis) : axis.input;
     }
-    return arrangement;
+    return layout;
 }
 
 /* Sizes are given as pictures, channels, lengths…, however they lie. */
@@ -89,7 +89,8 @@ static bool describe_tensor(cudnnTensorDescriptor_t *tensor, cudnnDataType_t typ
     int short_sizes[MOST_RANK], strides[MOST_RANK];
     int64_t stride = 1;
     for (int turn = 0; turn < rank; turn++) {
-        int axis = has_channels_first || turn == rank - 1 ? rank - 1 - turn : turn == 0 ? 1 : rank - turn;
+        int axis = rank - 1 - turn;
+        if (!has_channels_first && turn < rank - 1) axis = turn == 0 ? 1 : rank - turn;
         short_sizes[axis] = (int)sizes[axis];
         strides[axis] = (int)stride;
         if ((stride = size_multiply(stride, sizes[axis])) > INT_MAX) return false;
@@ -98,7 +99,7 @@ static bool describe_tensor(cudnnTensorDescriptor_t *tensor, cudnnDataType_t typ
            is_ok(cudnnSetTensorNdDescriptor(*tensor, type, rank, short_sizes, strides));
 }
 
-static bool describe(const GpuContext &context, const Convolution &convolution, const Arrangement &arrangement,
+static bool describe(const GpuContext &context, const Convolution &convolution, const CudnnLayout &layout,
                      Descriptors &made) {
     const Window &window = convolution.window;
     int first = first_axis(window), axes = WINDOW_AXES - first;
@@ -108,14 +109,14 @@ static bool describe(const GpuContext &context, const Convolution &convolution, 
     int paddings[WINDOW_AXES], strides[WINDOW_AXES], dilations[WINDOW_AXES];
     for (int i = 0; i < axes; i++) {
         const WindowAxis &axis = window.axes[first + i];
-        x[2 + i] = arrangement.lengths[first + i];
+        x[2 + i] = layout.lengths[first + i];
         y[2 + i] = axis.output;
         kernel[2 + i] = (int)axis.size;
-        paddings[i] = arrangement.is_padded ? 0 : (int)axis.before;
+        paddings[i] = layout.is_padded ? 0 : (int)axis.before;
         strides[i] = (int)axis.stride;
         dilations[i] = axis.size > 1 ? (int)axis.dilation : 1;
     }
-    bool is_float = convolution.type == ELEMENT_FLOAT32, is_first = arrangement.has_channels_first;
+    bool is_float = convolution.type == ELEMENT_FLOAT32, is_first = layout.has_channels_first;
     cudnnDataType_t type = is_float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
     /* cuDNN's default is to round floats to TF32. */
     cudnnMathType_t math = is_float && !context.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
@@ -170,8 +171,8 @@ static void add_offers(GpuContext &context, List list, Measure measure, A a, B b
 
 static void add_methods(GpuContext &context, Choice &choice, bool has_channels_first, std::vector<Method> &methods) {
     Descriptors &of = choice.descriptors.emplace_back();
-    Method method = {arrange(choice.convolution.window, has_channels_first), &of};
-    if (!describe(context, choice.convolution, method.arrangement, of)) return;
+    Method method = {lay_out(choice.convolution.window, has_channels_first), &of};
+    if (!describe(context, choice.convolution, method.layout, of)) return;
     switch (choice.convolution.wanted) {
     case Wanted::Y:
         return add_offers<cudnnConvolutionFwdAlgoPerf_t>(context, cudnnGetConvolutionForwardAlgorithm_v7,

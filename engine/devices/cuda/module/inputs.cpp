@@ -23,12 +23,12 @@ static std::shared_ptr<ResidentArray> find_resident(const GpuContext &context, c
 static void *make_resident(GpuContext &context, InputBinding &input, const void *original, int64_t bytes) {
     auto array = find_resident(context, original, bytes);
     if (!array) {
-        array.reset(new ResidentArray{original, bytes, allocate(context, bytes)});
-        copy_async(context, array->memory, original, bytes, cudaMemcpyHostToDevice);
+        array.reset(new ResidentArray{original, bytes, GpuMemory<void>(allocate(context, bytes))});
+        copy_async(context, array->memory.get(), original, bytes, cudaMemcpyHostToDevice);
         context.residents.push_back(array);
     }
     input.arrays.push_back(array);
-    return array->memory;
+    return array->memory.get();
 }
 
 void input_keep(GpuContext &context, InputBinding &input, const Source *feed, int64_t rows, int64_t spare_bytes) {
@@ -57,19 +57,19 @@ static Extent extent_of_rows(const Source &source, int64_t width, RowSet rows) {
 }
 
 int64_t inputs_staged_bytes(const std::vector<InputBinding> &inputs, const Source *feed, RowSet rows) {
-    int64_t bytes = Staging::room_for((int64_t)(inputs.size() * sizeof(GpuInput)));
-    if (rows.list) bytes += Staging::room_for(rows.count * (int64_t)sizeof *rows.list);
+    int64_t bytes = StagingBuffer::room_for((int64_t)(inputs.size() * sizeof(GpuInput)));
+    if (rows.list) bytes += StagingBuffer::room_for(rows.count * (int64_t)sizeof *rows.list);
     for (const InputBinding &input : inputs) {
         const Source &source = feed[input.value->slot];
         if (input.kept == &source) continue;
         Extent extent = extent_of_rows(source, value_run_length(input.value, 0), rows);
         for (int64_t part : {extent.elements, extent.starts, extent.indices})
-            bytes += Staging::room_for(part);
+            bytes += StagingBuffer::room_for(part);
     }
     return bytes;
 }
 
-static Source stage_dense(Staging &staging, const Source &source, int64_t width, RowSet rows) {
+static Source stage_dense(StagingBuffer &staging, const Source &source, int64_t width, RowSet rows) {
     int64_t size = element_bytes(source.type), stride = source_stride(&source, width) * size;
     Staged<char> elements = staging.take<char>(rows.count * width * size);
     for (int64_t i = 0; i < rows.count; i++)
@@ -78,7 +78,7 @@ static Source stage_dense(Staging &staging, const Source &source, int64_t width,
     return {source.type, elements.device, source.scale, source.has_gaps};
 }
 
-static Source stage_sparse(Staging &staging, const Source &source, RowSet rows) {
+static Source stage_sparse(StagingBuffer &staging, const Source &source, RowSet rows) {
     int64_t size = element_bytes(source.type), entries = extent_of_rows(source, 0, rows).elements / size;
     Staged<char> elements = staging.take<char>(entries * size);
     Staged<int64_t> starts = staging.take<int64_t>(rows.count + 1);
@@ -93,7 +93,7 @@ static Source stage_sparse(Staging &staging, const Source &source, RowSet rows) 
     return {source.type, elements.device, 0, false, starts.device, indices.device};
 }
 
-static RowSet stage_list(Staging &staging, RowSet rows) {
+static RowSet stage_list(StagingBuffer &staging, RowSet rows) {
     if (!rows.list) return rows;
     Staged<int32_t> list = staging.take<int32_t>(rows.count);
     std::copy_n(rows.list + rows.first, rows.count, list.host);
@@ -102,7 +102,7 @@ static RowSet stage_list(Staging &staging, RowSet rows) {
 
 const GpuInput *inputs_stage(GpuContext &context, const std::vector<InputBinding> &inputs, const Source *feed,
                              RowSet rows) {
-    Staging &staging = context.staging;
+    StagingBuffer &staging = context.staging;
     Staged<GpuInput> descriptions = staging.take<GpuInput>((int64_t)inputs.size());
     RowSet listed = stage_list(staging, rows);
     bool is_streamed = false;

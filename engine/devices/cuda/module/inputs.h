@@ -4,17 +4,11 @@
 
 #include "engine/devices/cuda/module/context.h"
 
-#include <memory>
-
 /* The GPU's copy of one of the host's arrays. Executors that read the same array share it. */
 struct ResidentArray {
     const void *original;
     int64_t bytes;
-    void *memory;
-
-    ~ResidentArray() {
-        release(memory);
-    }
+    GpuMemory<void> memory;
 };
 
 /* One of a plan's inputs. */

@@ -1,5 +1,7 @@
-#include "engine/devices/cuda/module/program.h"
-
+/* What a GPU makes of an executor: a CUDA graph for each size of chunk, and a queue of the chunks to launch.
+ *
+ * The host stays well ahead of the GPU. It writes each chunk's arguments into the staging buffer, sends many at once,
+ * and launches their graphs. It waits only when that buffer is full, or it needs an answer. */
 #include "engine/base/clock.h"
 #include "engine/devices/cuda/module/inputs.h"
 
@@ -46,12 +48,11 @@ struct Program {
     int64_t widest_input;
     std::map<ChunkKind, CapturedGraph> graphs;
     GpuUpdate update;
-    /* The GPU's: */
-    GpuInput *sparse_inputs;
-    double *magnitudes;
-    StepOutcome *outcomes;
-
-    void *pinned_results;           /* a chunk's, or an op's magnitudes */
+    GpuMemory<UpdateSpan> spans;
+    GpuMemory<GpuInput> sparse_inputs;
+    GpuMemory<double> magnitudes;
+    GpuMemory<StepOutcome> outcomes;
+    PinnedMemory pinned_results;    /* a chunk's, or an op's magnitudes */
     std::vector<ChunkKind> queued;  /* staged, but neither sent nor launched */
     ChunkArguments *last_arguments; /* of the last of those, in the host's half of the staging buffer */
     double began;                   /* when the first work since the executor's last wait was queued */
@@ -73,9 +74,9 @@ static int64_t row_elements(const Value *value) {
 static void show_output(const Program &program, const Pass &pass, const Call &call) {
     GpuContext &context = program.context;
     const Value *value = call.op->outputs[0];
-    OpOutput output = {call.op, ELEMENT_FLOAT64, program.pinned_results, value ? shape_last(value->shape) : 0};
-    if (value) kernels_for(op_float_type(call.op)).sum_magnitudes(context, call, program.magnitudes);
-    copy_async(context, program.pinned_results, program.magnitudes, output.count * (int64_t)sizeof(double),
+    OpOutput output = {call.op, ELEMENT_FLOAT64, program.pinned_results.get(), value ? shape_last(value->shape) : 0};
+    if (value) kernels_for(op_float_type(call.op)).sum_magnitudes(context, call, program.magnitudes.get());
+    copy_async(context, program.pinned_results.get(), program.magnitudes.get(), output.count * (int64_t)sizeof(double),
                cudaMemcpyDeviceToHost);
     if (synchronize(context, program.executor.error)) pass.watcher(pass.watcher_context, 0, &output);
 }
@@ -89,7 +90,7 @@ static void launch_ops(const Program &program, ChunkKind kind, const Pass *watch
     Chunk chunk = {{nullptr, 0, kind.rows}};
     for (const Op *const *op = plan.ops; op < plan.ops + plan.op_count; op++) {
         Call call = lane_call(&plan, program.executor.lanes, *op, &chunk, kind.is_first);
-        if (call.op->kind != OP_ALL_REDUCE) kernels_for(op_float_type(call.op)).run(context, call);
+        kernels_for(op_float_type(call.op)).run(context, call);
         if (watched) show_output(program, *watched, call);
     }
 }
@@ -126,9 +127,9 @@ static void launch_or_replay(Program &program, ChunkKind kind) {
 }
 
 static void launch_queued(Program &program) {
-    Staging &staging = program.context.staging;
-    copy_async(program.context, staging.device + staging.sent, staging.host + staging.sent, staging.used - staging.sent,
-               cudaMemcpyHostToDevice);
+    StagingBuffer &staging = program.context.staging;
+    copy_async(program.context, staging.device.get() + staging.sent, staging.host.get() + staging.sent,
+               staging.used - staging.sent, cudaMemcpyHostToDevice);
     staging.sent = staging.used;
     for (ChunkKind kind : program.queued)
         launch_or_replay(program, kind);
@@ -143,15 +144,21 @@ bool program_synchronize(GpuContext &context, Error *error) {
 
 static bool make_staging_room(Program &program, int64_t bytes) {
     GpuContext &context = program.context;
-    Staging &staging = context.staging;
+    StagingBuffer &staging = context.staging;
     int64_t wanted = size_max(bytes, size_min(CHUNKS_TO_STAGE * bytes, AMPLE_STAGING_BYTES));
     bool is_short = bytes > staging.capacity || wanted > 2 * staging.capacity;
     if ((is_short || staging.used + bytes > staging.capacity) && !program_synchronize(context, program.executor.error))
         return false;
-    if (is_short && !staging_resize(context, size_max(wanted, LEAST_STAGING_BYTES))) return false;
+    if (is_short) {
+        wanted = size_max(wanted, LEAST_STAGING_BYTES);
+        staging = {};
+        staging = {allocate_pinned(context, wanted), GpuMemory<char>((char *)allocate(context, wanted)), wanted};
+    }
+    if (has_failed(context)) return false;
+    staging.first = staging.device.get();
     /* Each chunk's arguments lead to the next one's, so only the first in the buffer need be pointed out. */
     if (staging.used == 0)
-        copy_async(context, &context.state->arguments, &staging.device, sizeof staging.device, cudaMemcpyHostToDevice);
+        copy_async(context, &context.state->arguments, &staging.first, sizeof staging.first, cudaMemcpyHostToDevice);
     return true;
 }
 
@@ -170,13 +177,13 @@ static void take_stream(Program &program) {
 /* Returns the chunk's arguments, which the host may change until they are sent; NULL after a fault. A chunk with no
  * rows needs no feed. */
 static ChunkArguments *stage_chunk(Program &program, const Source *feed, Chunk chunk) {
-    Staging &staging = program.context.staging;
+    StagingBuffer &staging = program.context.staging;
     RowSet rows = chunk.rows;
     take_stream(program);
     if (program.queued.size() == MOST_QUEUED_CHUNKS || staging.used - staging.sent >= MOST_UNSENT_BYTES)
         launch_queued(program);
     int64_t input_bytes = feed ? inputs_staged_bytes(program.inputs, feed, rows) : 0;
-    if (!make_staging_room(program, Staging::room_for(sizeof(ChunkArguments)) + input_bytes)) return nullptr;
+    if (!make_staging_room(program, StagingBuffer::room_for(sizeof(ChunkArguments)) + input_bytes)) return nullptr;
     ChunkArguments *arguments = staging.take<ChunkArguments>(1).host;
     chunk.rows = {nullptr, 0, rows.count};
     *arguments = {nullptr, chunk, feed ? inputs_stage(program.context, program.inputs, feed, rows) : nullptr};
@@ -188,11 +195,11 @@ static void fetch_results(Program &program, double *results, int64_t rows) {
     const Value *result = program.plan.result;
     int64_t count = rows * row_elements(result);
     launch_queued(program);
-    copy_async(program.context, program.pinned_results, address_of(program, result),
+    copy_async(program.context, program.pinned_results.get(), address_of(program, result),
                count * element_bytes(result->type), cudaMemcpyDeviceToHost);
     bool is_sound = program_synchronize(program.context, program.executor.error);
     for (int64_t i = 0; i < count; i++)
-        results[i] = is_sound ? element_get(result->type, program.pinned_results, i) : NAN;
+        results[i] = is_sound ? element_get(result->type, program.pinned_results.get(), i) : NAN;
 }
 
 static void queue_pass(Executor *executor, const Pass *pass) {
@@ -220,7 +227,7 @@ static void queue_ending(Program &program, Ending ending, const StepSettings &se
     }
     program.queued.back().ending = ending;
     program.last_arguments->settings = settings;
-    program.last_arguments->outcome = program.outcomes + program.executor.step_count;
+    program.last_arguments->outcome = program.outcomes.get() + program.executor.step_count;
 }
 
 static void queue_settle(Executor *executor, const StepSettings *settings) {
@@ -246,7 +253,7 @@ static bool wait(Executor *executor) {
     take_stream(program);
     launch_queued(program);
     copy_async(context, &state, context.state, sizeof state, cudaMemcpyDeviceToHost);
-    copy_async(context, executor->outcomes, program.outcomes, executor->step_count * (int64_t)sizeof(StepOutcome),
+    copy_async(context, executor->outcomes, program.outcomes.get(), executor->step_count * (int64_t)sizeof(StepOutcome),
                cudaMemcpyDeviceToHost);
     bool is_sound = program_synchronize(context, executor->error);
     context.running = nullptr;
@@ -279,14 +286,14 @@ static bool compile(Executor *executor) {
     Program &program = *new Program{context, *executor, plan, {}, 1};
     executor->program = &program;
     int64_t widest = widest_output(plan), results = plan.result ? plan.capacity * row_elements(plan.result) : 0;
-    program.sparse_inputs = (GpuInput *)allocate(context, plan.input_count * (int64_t)sizeof(GpuInput));
-    program.magnitudes = (double *)allocate(context, widest * (int64_t)sizeof(double));
+    program.sparse_inputs.reset((GpuInput *)allocate(context, plan.input_count * (int64_t)sizeof(GpuInput)));
+    program.magnitudes.reset((double *)allocate(context, widest * (int64_t)sizeof(double)));
     program.pinned_results = allocate_pinned(context, size_max(widest, results) * (int64_t)sizeof(double));
     if (!synchronize(context, executor->error)) return false;
     void **addresses = executor->lanes->addresses;
     for (int i = 0; i < plan.input_count; i++) {
         const Value *input = plan.inputs[i];
-        if (input->is_sparse) addresses[input->id] = &program.sparse_inputs[i];
+        if (input->is_sparse) addresses[input->id] = program.sparse_inputs.get() + i;
         if (!input->is_sparse) program.widest_input = size_max(program.widest_input, value_run_length(input, 0));
         program.inputs.push_back({input, addresses[input->id]});
     }
@@ -316,12 +323,16 @@ static bool compile_update(Executor *executor) {
     GpuContext &context = program.context;
     std::vector<UpdateSpan> spans = cut_into_spans(*program.plan.variables, executor->rule);
     int64_t bytes = (int64_t)(spans.size() * sizeof(UpdateSpan));
-    UpdateSpan *copy = (UpdateSpan *)allocate(context, bytes);
-    copy_async(context, copy, spans.data(), bytes, cudaMemcpyHostToDevice);
-    program.update = {executor->variables_address, executor->gradient_address, {}, executor->anchor_address, copy,
-                      (int)spans.size(),           executor->rule.clip_norm};
-    std::copy_n(executor->state_addresses, RULE_MAX_STATES, program.update.states);
-    program.outcomes = (StepOutcome *)allocate(context, MOST_QUEUED_STEPS * sizeof(StepOutcome));
+    program.spans.reset((UpdateSpan *)allocate(context, bytes));
+    copy_async(context, program.spans.get(), spans.data(), bytes, cudaMemcpyHostToDevice);
+    program.update = {program.spans.get(),
+                      (int)spans.size(),
+                      executor->rule.clip_norm,
+                      flat_address(executor->variables),
+                      flat_address(executor->lanes->gradient),
+                      flat_address(executor->rule.anchor)};
+    std::transform(executor->rule.states, executor->rule.states + RULE_MAX_STATES, program.update.states, flat_address);
+    program.outcomes.reset((StepOutcome *)allocate(context, MOST_QUEUED_STEPS * sizeof(StepOutcome)));
     return synchronize(context, executor->error);
 }
 
@@ -330,11 +341,6 @@ static void free_program(Executor *executor) {
     assert(program.context.running != &program);
     for (const auto &[kind, captured] : program.graphs)
         if (captured.graph) cudaGraphExecDestroy(captured.graph);
-    release(program.sparse_inputs);
-    release(program.magnitudes);
-    release(program.outcomes);
-    release((void *)program.update.spans);
-    release_pinned(program.pinned_results);
     delete &program;
 }
 

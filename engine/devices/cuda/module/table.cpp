@@ -1,5 +1,5 @@
 /* What the module exports: the survey of the GPUs, and the device table. */
-#include "engine/devices/cuda/module/program.h"
+#include "engine/devices/cuda/module/context.h"
 
 #include <cstdio>
 
@@ -9,16 +9,15 @@ static int count_gpus(Error *error) {
     int count = 0, driver = 0;
     cudaError_t status = cudaGetDeviceCount(&count);
     if (status == cudaSuccess && count > 0) return count;
-    char detail[200];
     if (status == cudaSuccess || status == cudaErrorNoDevice)
-        snprintf(detail, sizeof detail, "the NVIDIA driver shows no GPU%s",
-                 getenv("CUDA_VISIBLE_DEVICES") ? " among those of CUDA_VISIBLE_DEVICES" : "");
+        report(error, ERROR_INVALID, "no_gpu", "the NVIDIA driver shows no GPU%s",
+               getenv("CUDA_VISIBLE_DEVICES") ? " among those of CUDA_VISIBLE_DEVICES" : "");
     else if (status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess && driver > 0)
-        snprintf(detail, sizeof detail, "the NVIDIA driver runs CUDA %d.%d at most, and traind was built with CUDA %d",
-                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+        report(error, ERROR_INVALID, "no_gpu",
+               "the NVIDIA driver runs CUDA %d.%d at most, and traind was built with CUDA %d", driver / 1000,
+               driver % 1000 / 10, CUDART_VERSION / 1000);
     else
-        snprintf(detail, sizeof detail, "CUDA cannot start: %s", cudaGetErrorString(status));
-    report(error, ERROR_INVALID, "no_gpu", detail);
+        report(error, ERROR_INVALID, "no_gpu", "CUDA cannot start: %s", cudaGetErrorString(status));
     return 0;
 }
 
@@ -33,21 +32,16 @@ static void write_uuid(const cudaUUID_t &uuid, char *text) {
 static bool describe_gpu(int number, GpuFacts *facts, Error *error) {
     cudaDeviceProp properties;
     size_t free_bytes = 0, bytes = 0;
-    char detail[400];
     cudaError_t status = cudaGetDeviceProperties(&properties, number);
-    if (status == cudaSuccess && 10 * properties.major + properties.minor < OLDEST_CAPABILITY) {
-        snprintf(detail, sizeof detail, "%s has compute capability %d.%d, and the least is 7.5", properties.name,
-                 properties.major, properties.minor);
-        return report(error, ERROR_INVALID, "no_gpu", detail);
-    }
+    if (status == cudaSuccess && 10 * properties.major + properties.minor < OLDEST_CAPABILITY)
+        return report(error, ERROR_INVALID, "no_gpu", "%s has compute capability %d.%d, and the least is 7.5",
+                      properties.name, properties.major, properties.minor);
     if (status == cudaSuccess && (status = cudaSetDevice(number)) == cudaSuccess) {
         status = cudaMemGetInfo(&free_bytes, &bytes);
         cudaDeviceReset();
     }
-    if (status != cudaSuccess) {
-        snprintf(detail, sizeof detail, "GPU %d cannot be used: %s", number, cudaGetErrorString(status));
-        return report(error, ERROR_INVALID, "no_gpu", detail);
-    }
+    if (status != cudaSuccess)
+        return report(error, ERROR_INVALID, "no_gpu", "GPU %d cannot be used: %s", number, cudaGetErrorString(status));
     *facts = {"", "", properties.major, properties.minor, (int64_t)bytes, (int64_t)free_bytes};
     snprintf(facts->name, sizeof facts->name, "%s", properties.name);
     write_uuid(properties.uuid, facts->uuid);
@@ -73,28 +67,20 @@ static bool copy_buffer(const Device *device, void *to, const void *from, int64_
     return synchronize(context, error);
 }
 
-static bool has_room(GpuContext &context, int64_t needed_bytes, Error *error) {
-    int64_t unused = free_bytes(context);
-    if (!synchronize(context, error)) return false;
-    if (needed_bytes <= unused) return true;
-    char detail[200];
-    snprintf(
-        detail, sizeof detail,
-        "the job needs %.3g GB of the GPU's memory, and %.3g GB is free; use a smaller batch or model, or end what "
-        "else is using the GPU",
-        (double)needed_bytes / 1e9, (double)unused / 1e9);
-    return report(error, ERROR_TOO_LARGE, "gpu_out_of_memory", detail);
-}
-
 static bool open_device(Device *device, bool allows_tf32, int64_t needed_bytes, Error *error) {
     GpuContext *context = count_gpus(error) > 0 ? context_open(allows_tf32, error) : nullptr;
     if (!context) return false;
     device->context = context;
     device->allocate = allocate_buffer;
-    device->release = [](void *memory, int64_t) { release(memory); };
+    device->release = [](void *memory, int64_t) { GpuMemory<void>{memory}.reset(); };
     device->copy = copy_buffer;
     program_fill_table(*device);
-    return has_room(*context, needed_bytes, error);
+    int64_t unused = free_bytes(*context);
+    if (!synchronize(*context, error)) return false;
+    return needed_bytes <= unused || report(error, ERROR_TOO_LARGE, "gpu_out_of_memory",
+                                            "the job needs %.3g GB of the GPU's memory, and %.3g GB is free; use a "
+                                            "smaller batch or model, or end what else is using the GPU",
+                                            (double)needed_bytes / 1e9, (double)unused / 1e9);
 }
 
 extern "C" __attribute__((visibility("default"))) const CudaModule traind_cuda_module = {

@@ -43,7 +43,8 @@ const Shift *draw_shifts(const Task &task) {
     return shifts;
 }
 
-void resample(const Task &task, bool is_gradient) {
+void augment(const Task &task) {
+    bool is_gradient = task.op.kind == OP_AUGMENT_GRAD;
     const Value *pictures = task.op.inputs[0];
     const Shift *shifts = draw_shifts(task);
     const real *from = task.input(0);
@@ -70,5 +71,7 @@ void resample(const Task &task, bool is_gradient) {
         to[at] = sum;
     });
 }
+
+constexpr auto augment_grad = augment;
 
 } // namespace

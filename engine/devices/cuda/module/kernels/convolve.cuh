@@ -15,29 +15,28 @@ struct Operands {
 };
 
 /* Lays each picture's places into a frame of other lengths, `before` from its start. It is a window of one tap. */
-Lattice framing(const Window &window, const Arrangement &arrangement, bool is_x) {
+WindowGeometry framing(const Window &window, const CudnnLayout &layout, bool is_x) {
     Window frame = {};
     for (int i = 0; i < WINDOW_AXES; i++) {
         const WindowAxis &axis = window.axes[i];
-        frame.axes[i] =
-            is_x ? WindowAxis{axis.input, arrangement.lengths[i], 1, 1, 1, arrangement.is_padded ? axis.before : 0}
-                 : WindowAxis{axis.output, axis.output, 1, 1, 1, 0};
+        frame.axes[i] = is_x ? WindowAxis{axis.input, layout.lengths[i], 1, 1, 1, layout.is_padded ? axis.before : 0}
+                             : WindowAxis{axis.output, axis.output, 1, 1, 1, 0};
     }
-    return Lattice(frame);
+    return WindowGeometry(frame);
 }
 
 /* x or y, as the engine has it and as cuDNN does. */
-struct Staging {
-    Lattice frame;
+struct CudnnTensor {
+    WindowGeometry frame;
     int64_t pictures, channels;
     bool is_padded, has_channels_first;
     real *ours, *theirs;
 
-    Staging(GpuContext &context, const Convolution &convolution, const Arrangement &arrangement, bool is_x,
-            real *elements)
-        : frame(framing(convolution.window, arrangement, is_x)), pictures(convolution.pictures),
-          channels(is_x ? convolution.channels : convolution.filters), is_padded(is_x && arrangement.is_padded),
-          has_channels_first(arrangement.has_channels_first && channels > 1), ours(elements),
+    CudnnTensor(GpuContext &context, const Convolution &convolution, const CudnnLayout &layout, bool is_x,
+                real *elements)
+        : frame(framing(convolution.window, layout, is_x)), pictures(convolution.pictures),
+          channels(is_x ? convolution.channels : convolution.filters), is_padded(is_x && layout.is_padded),
+          has_channels_first(layout.has_channels_first && channels > 1), ours(elements),
           theirs(is_padded || has_channels_first ? take(context, pictures * frame.pixels * channels) : elements) {
     }
 
@@ -54,52 +53,52 @@ struct Staging {
     }
 };
 
-void stage(GpuContext &context, Staging staging) {
-    Divisor channels = staging.channels;
-    int64_t places = staging.frame.pixels;
+void to_cudnn(GpuContext &context, CudnnTensor tensor) {
+    Divisor channels = tensor.channels;
+    int64_t places = tensor.frame.pixels;
     auto read = [=] __device__(int64_t picture, int64_t place, int64_t channel) {
-        return staging.read_ours(picture * places + place, channel);
+        return tensor.read_ours(picture * places + place, channel);
     };
-    real *theirs = staging.theirs;
+    real *theirs = tensor.theirs;
     auto write = [=] __device__(int64_t picture, int64_t place, int64_t channel, real value) {
         theirs[(picture * channels.size + channel) * places + place] = value;
     };
-    if (staging.has_channels_first) return transpose(context, staging.pictures, places, channels.size, read, write);
-    if (!staging.is_padded) return;
-    for_each(context, staging.pictures * places * channels.size, [=] __device__(int64_t at) {
+    if (tensor.has_channels_first) return transpose(context, tensor.pictures, places, channels.size, read, write);
+    if (!tensor.is_padded) return;
+    for_each(context, tensor.pictures * places * channels.size, [=] __device__(int64_t at) {
         int64_t place = at, channel = channels.peel(place);
-        theirs[at] = staging.read_ours(place, channel);
+        theirs[at] = tensor.read_ours(place, channel);
     });
 }
 
-void unstage(const Task &task, Staging staging, const real *bias, Activation activation) {
-    if (staging.theirs == staging.ours) return add_bias_and_activate(task, bias, activation);
-    Divisor channels = staging.channels, cells = staging.frame.cells;
-    real *ours = staging.ours;
+void from_cudnn(const Task &task, CudnnTensor tensor, const real *bias, Activation activation) {
+    if (tensor.theirs == tensor.ours) return add_bias_and_activate(task, bias, activation);
+    Divisor channels = tensor.channels, cells = tensor.frame.cells;
+    real *ours = tensor.ours;
     auto read = [=] __device__(int64_t picture, int64_t channel, int64_t cell) {
-        return staging.read_theirs(picture, cell, channel);
+        return tensor.read_theirs(picture, cell, channel);
     };
     auto write = [=] __device__(int64_t picture, int64_t channel, int64_t cell, real value) {
         ours[(picture * cells.size + cell) * channels.size + channel] =
             activate(activation, bias ? value + bias[channel] : value);
     };
-    if (staging.has_channels_first) return transpose(task, staging.pictures, channels.size, cells.size, read, write);
-    for_each(task, staging.pictures * cells.size * channels.size, [=] __device__(int64_t picture) {
+    if (tensor.has_channels_first) return transpose(task, tensor.pictures, channels.size, cells.size, read, write);
+    for_each(task, tensor.pictures * cells.size * channels.size, [=] __device__(int64_t picture) {
         int64_t channel = channels.peel(picture), cell = cells.peel(picture);
         write(picture, channel, cell, read(picture, channel, cell));
     });
 }
 
 /* The kernel, which cuDNN wants filter by filter. */
-struct Filters {
+struct CudnnFilters {
     Divisor taps;
     int64_t channels, count, size; /* the first of one group, and the last of one filter */
     bool has_channels_first;
     real *theirs;
 
-    Filters(GpuContext &context, const Convolution &convolution, const Arrangement &arrangement)
-        : taps(Lattice(convolution.window).taps), channels(convolution.channels / convolution.window.groups),
-          count(convolution.filters), size(taps.size * channels), has_channels_first(arrangement.has_channels_first),
+    CudnnFilters(GpuContext &context, const Convolution &convolution, const CudnnLayout &layout)
+        : taps(WindowGeometry(convolution.window).taps), channels(convolution.channels / convolution.window.groups),
+          count(convolution.filters), size(taps.size * channels), has_channels_first(layout.has_channels_first),
           theirs(take(context, count * size)) {
     }
 
@@ -110,7 +109,7 @@ struct Filters {
     }
 };
 
-void stage(GpuContext &context, Filters filters, const real *kernel) {
+void to_cudnn(GpuContext &context, CudnnFilters filters, const real *kernel) {
     auto read = [=] __device__(int64_t, int64_t element, int64_t filter) {
         return kernel[filters.in_ours(filter, element)];
     };
@@ -120,7 +119,7 @@ void stage(GpuContext &context, Filters filters, const real *kernel) {
     transpose(context, 1, filters.size, filters.count, read, write);
 }
 
-void unstage(GpuContext &context, Filters filters, Total dkernel) {
+void from_cudnn(GpuContext &context, CudnnFilters filters, Accumulator dkernel) {
     auto read = [=] __device__(int64_t, int64_t filter, int64_t element) {
         return filters.theirs[filter * filters.size + element];
     };
@@ -133,22 +132,22 @@ void unstage(GpuContext &context, Filters filters, Total dkernel) {
 void convolve_by_method(const Task &task, const Convolution &convolution, Method &method, Operands operands) {
     Wanted wanted = convolution.wanted;
     scratch_reset(task);
-    Staging x(task, convolution, method.arrangement, true, operands.x);
-    Staging y(task, convolution, method.arrangement, false, operands.y);
-    Filters filters(task, convolution, method.arrangement);
-    if (wanted != Wanted::X) stage(task, x);
-    if (wanted != Wanted::Y) stage(task, y);
-    if (wanted != Wanted::KERNEL) stage(task, filters, operands.kernel);
+    CudnnTensor x(task, convolution, method.layout, true, operands.x);
+    CudnnTensor y(task, convolution, method.layout, false, operands.y);
+    CudnnFilters filters(task, convolution, method.layout);
+    if (wanted != Wanted::X) to_cudnn(task, x);
+    if (wanted != Wanted::Y) to_cudnn(task, y);
+    if (wanted != Wanted::KERNEL) to_cudnn(task, filters, operands.kernel);
     convolver_run(task, convolution, method, x.theirs, filters.theirs, y.theirs);
     if (method.was_refused) return;
-    if (wanted == Wanted::KERNEL) return unstage(task, filters, Total(task, 0));
-    unstage(task, wanted == Wanted::X ? x : y, operands.bias, operands.activation);
+    if (wanted == Wanted::KERNEL) return from_cudnn(task, filters, Accumulator(task, 0));
+    from_cudnn(task, wanted == Wanted::X ? x : y, operands.bias, operands.activation);
 }
 
 /* Each element of the kernel joins a cell's channel to a pixel's filter. A convolution carries values that way, and its
  * transpose the other. */
 void carry_plainly(const Task &task, const Convolution &convolution, Operands operands) {
-    Lattice lattice(convolution.window);
+    WindowGeometry geometry(convolution.window);
     bool is_transpose = convolution.wanted == Wanted::X;
     int64_t groups = convolution.window.groups, filters = convolution.filters,
             group_channels = convolution.channels / groups;
@@ -160,8 +159,8 @@ void carry_plainly(const Task &task, const Convolution &convolution, Operands op
         int64_t place = at, own = to_width.peel(place), group = own, in_group = to_group.peel(group);
         const real *weights = operands.kernel + (is_transpose ? in_group * filters + group * from_group : own);
         real sum = operands.bias ? operands.bias[own] : 0;
-        for (int64_t tap = 0; tap < lattice.taps; tap++, weights += group_channels * filters) {
-            int64_t other = is_transpose ? lattice.pixel_over(place, tap) : lattice.cell_under(place, tap);
+        for (int64_t tap = 0; tap < geometry.taps; tap++, weights += group_channels * filters) {
+            int64_t other = is_transpose ? geometry.pixel_over(place, tap) : geometry.cell_under(place, tap);
             for (int64_t i = 0; other != NOWHERE && i < from_group; i++)
                 sum += weights[is_transpose ? i : i * filters] * from[other * from_width + group * from_group + i];
         }
@@ -170,37 +169,38 @@ void carry_plainly(const Task &task, const Convolution &convolution, Operands op
 }
 
 void correlate_plainly(const Task &task, const Convolution &convolution, Operands operands) {
-    Lattice lattice(convolution.window);
+    WindowGeometry geometry(convolution.window);
     int64_t channels = convolution.channels;
     Divisor filters = convolution.filters, group_filters = filters.size / convolution.window.groups,
             group_channels = channels / convolution.window.groups;
-    Total dkernel(task, 0);
+    Accumulator dkernel(task, 0);
     auto terms = [=] __device__(int64_t element) {
         int64_t tap = element, filter = filters.peel(tap);
         int64_t channel = group_filters.quotient(filter) * group_channels.size + group_channels.peel(tap);
         return [=](int64_t pixel) {
-            int64_t cell = lattice.cell_under(pixel, tap);
+            int64_t cell = geometry.cell_under(pixel, tap);
             return Pair<real>{
                 cell == NOWHERE ? 0 : operands.x[cell * channels + channel] * operands.y[pixel * filters.size + filter],
                 0};
         };
     };
-    sum_columns(task, convolution.pictures * lattice.pixels, task.count(task.op.outputs[0]), terms,
+    sum_columns(task, convolution.pictures * geometry.pixels, task.count(task.op.outputs[0]), terms,
                 [=] __device__(int64_t element, Pair<double> sums) { dkernel.put(element, (real)sums.first); });
 }
 
 /* A first layer's kernel has few elements, each a sum over very many pixels. That is a sum down columns, which needs no
  * product to fill the GPU; and copying out the patches spares each term its search for a cell. */
 void correlate_patches(const Task &task, const Convolution &convolution, Operands operands) {
-    Lattice lattice(convolution.window);
-    Divisor channels = convolution.channels, filters = convolution.filters, size = lattice.taps * channels.size;
-    int64_t pixels = convolution.pictures * lattice.pixels;
+    WindowGeometry geometry(convolution.window);
+    Divisor channels = convolution.channels, filters = convolution.filters, size = geometry.taps * channels.size;
+    int64_t pixels = convolution.pictures * geometry.pixels;
     real *patches = take(task, pixels * size.size);
     for_each(task, pixels * size.size, [=] __device__(int64_t at) {
-        int64_t pixel = at, tap = size.peel(pixel), channel = channels.peel(tap), cell = lattice.cell_under(pixel, tap);
+        int64_t pixel = at, tap = size.peel(pixel), channel = channels.peel(tap),
+                cell = geometry.cell_under(pixel, tap);
         patches[at] = cell == NOWHERE ? 0 : operands.x[cell * channels.size + channel];
     });
-    Total dkernel(task, 0);
+    Accumulator dkernel(task, 0);
     auto terms = [=] __device__(int64_t element) {
         int64_t filter = filters.peel(element);
         return [=](int64_t pixel) {
@@ -214,20 +214,23 @@ void correlate_patches(const Task &task, const Convolution &convolution, Operand
 bool has_small_patches(const Convolution &convolution) {
     enum { MOST_PATCH_ELEMENTS = 32 };
     return convolution.window.groups == 1 &&
-           Lattice(convolution.window).taps * convolution.channels <= MOST_PATCH_ELEMENTS;
+           WindowGeometry(convolution.window).taps * convolution.channels <= MOST_PATCH_ELEMENTS;
 }
 
-void convolve(const Task &task, Wanted wanted) {
-    /* Where x, the kernel and y are among the first two inputs and the output. */
-    static const int PLACES[][3] = {{0, 1, 2}, {2, 1, 0}, {0, 2, 1}};
-    const int *place = PLACES[(int)wanted];
-    const Value *values[] = {task.op.inputs[0], task.op.inputs[1], task.op.outputs[0]};
-    real *elements[] = {(real *)task.input(0), (real *)task.input(1), task.output(0)};
-    Operands operands = {elements[place[0]], elements[place[1]], elements[place[2]], task.input(2),
-                         wanted == Wanted::Y ? task.op.attributes.activation : ACTIVATION_LINEAR};
-    Convolution convolution = {op_float_type(&task.op),    wanted,
-                               task.op.attributes.window,  task.tensors(values[0]),
-                               width_of(values[place[0]]), width_of(values[place[2]])};
+void convolve(const Task &task) {
+    Wanted wanted = Wanted(task.op.kind);
+    const Op &op = task.op;
+    real *first = (real *)task.input(0), *second = (real *)task.input(1), *result = task.output(0);
+    Operands operands = {first, second, result, task.input(2), op.attributes.activation};
+    const Value *x = op.inputs[0], *y = op.outputs[0];
+    if (wanted == Wanted::X) {
+        operands = {result, second, first, task.input(2), ACTIVATION_LINEAR};
+        std::swap(x, y);
+    } else if (wanted == Wanted::KERNEL) {
+        operands = {first, result, second, nullptr, ACTIVATION_LINEAR};
+        y = op.inputs[1];
+    }
+    Convolution convolution = {x->type, wanted, op.attributes.window, task.tensors(x), width_of(x), width_of(y)};
     if (wanted == Wanted::KERNEL && has_small_patches(convolution))
         return correlate_patches(task, convolution, operands);
     bool is_done = false;
@@ -235,8 +238,11 @@ void convolve(const Task &task, Wanted wanted) {
         if (!method.was_refused) convolve_by_method(task, convolution, method, operands);
         if ((is_done = !method.was_refused)) break;
     }
-    if (!is_done) (wanted == Wanted::KERNEL ? correlate_plainly : carry_plainly)(task, convolution, operands);
+    if (!is_done && wanted == Wanted::KERNEL) correlate_plainly(task, convolution, operands);
+    if (!is_done && wanted != Wanted::KERNEL) carry_plainly(task, convolution, operands);
     if (wanted == Wanted::Y) finish_activation(task);
 }
+
+constexpr auto convolve_transpose = convolve, convolve_kernel_grad = convolve;
 
 } // namespace

@@ -66,7 +66,7 @@ const real *differentiate_distances(const Task &task, Geometry geometry) {
     const real *dy = task.input(4);
     int64_t points = geometry.points.size;
     real *slopes = take(task, geometry.rows * points);
-    Total dvariance(task, 2);
+    Accumulator dvariance(task, 2);
     auto term = [=] __device__(int64_t at) {
         int64_t row = at, point = geometry.points.peel(row);
         real gradient =
@@ -83,27 +83,27 @@ void covariance_grad(const Task &task) {
     Geometry geometry = take_geometry(task);
     const real *slopes = differentiate_distances(task, geometry);
     int64_t points = geometry.points.size;
-    real *stretches = take(task, geometry.features * points);
-    Total dpoints(task, 0), dlengthscales(task, 1);
-    auto pulls = [=] __device__(int64_t column) {
+    real *by_scales = take(task, geometry.features * points);
+    Accumulator dpoints(task, 0), dlengthscales(task, 1);
+    auto terms = [=] __device__(int64_t column) {
         int64_t feature = column, point = geometry.points.peel(feature);
         return [=](int64_t row) {
             real gap = geometry.gap(row, point, feature), pull = slopes[row * points + point] * gap;
             return Pair<real>{pull, pull * gap};
         };
     };
-    sum_columns(task, geometry.rows, geometry.features * points, pulls,
+    sum_columns(task, geometry.rows, geometry.features * points, terms,
                 [=] __device__(int64_t column, Pair<double> sums) {
                     int64_t feature = column, point = geometry.points.peel(feature);
                     /* In a triangle each point is a row too, and is pulled as much again. */
                     real factor = (geometry.is_triangle ? 4 : 2) * geometry.scales[feature];
                     dpoints.put(point * geometry.features + feature, factor * (real)sums.first);
-                    stretches[column] = (real)sums.second;
+                    by_scales[column] = (real)sums.second;
                 });
     for_each_row(task, geometry.features, [=] __device__(int64_t feature, int thread) {
         real sum = 0;
         for (int64_t point = thread; point < points; point += WARP)
-            sum += stretches[feature * points + point];
+            sum += by_scales[feature * points + point];
         sum = warp_sum(sum);
         if (thread == 0) dlengthscales.put(feature, -2 * geometry.scales[feature] * sum);
     });

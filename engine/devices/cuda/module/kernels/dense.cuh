@@ -62,7 +62,7 @@ template <class Entries, class Describe> struct ScatterWork {
 };
 
 /* With only a few rows, a thread for each column is the better cut. */
-void add_rows(GpuContext &context, Total total, const real *x, int64_t height, int64_t width) {
+void add_rows(GpuContext &context, Accumulator total, const real *x, int64_t height, int64_t width) {
     auto terms = [=] __device__(int64_t column) {
         return [=](int64_t row) { return Pair<real>{x[row * width + column], 0}; };
     };
@@ -79,7 +79,7 @@ void add_rows(GpuContext &context, Total total, const real *x, int64_t height, i
 /* Atomics would add in any order. Here each element has one writer, and the copies keep a row that nearly every
  * transfer names, such as a common category's, from making one warp do all the work. */
 template <class Entries, class Describe>
-void scatter(GpuContext &context, Total table, Scatter all, Entries entries_of, Describe describe) {
+void scatter(GpuContext &context, Accumulator table, Scatter all, Entries entries_of, Describe describe) {
     enum { LEAST_RUN_GROUPS = 8, MOST_COPIED_ELEMENTS = 4 << 20, WARPS_TO_FILL_A_GPU = 2048 };
     int64_t size = all.table_rows * all.width;
     all.runs = size_min(size_divide_up(all.groups, LEAST_RUN_GROUPS), WARPS_TO_FILL_A_GPU);
@@ -133,7 +133,7 @@ void matmul_input_grad(const Task &task) {
 
 void matmul_kernel_grad(const Task &task) {
     int64_t width = dense_width(task), units = width_of(task.op.inputs[1]), rows = task.height(task.op.inputs[1]);
-    Total dkernel(task, 0);
+    Accumulator dkernel(task, 0);
     if (width)
         multiply_matrices(task, {dkernel.elements, width, units, units, dkernel.adds}, transposed(task.input(0), width),
                           {task.input(1), units}, rows);
@@ -148,7 +148,7 @@ void matmul_kernel_grad(const Task &task) {
 }
 
 void column_sum(const Task &task) {
-    add_rows(task, Total(task, 0), task.input(0), task.height(task.op.inputs[0]), width_of(task.op.inputs[0]));
+    add_rows(task, Accumulator(task, 0), task.input(0), task.height(task.op.inputs[0]), width_of(task.op.inputs[0]));
 }
 
 void densify(const Task &task) {
@@ -191,7 +191,7 @@ void embed_grad(const Task &task) {
     int64_t count = task.count(task.op.inputs[0]), rows = table->shape.sizes[0];
     auto entries = [=] __device__(int64_t group) { return Range{group * WARP, lesser((group + 1) * WARP, count)}; };
     auto transfer = [=] __device__(int64_t, int64_t i) { return Transfer{table_row(ids[i], rows), i, 1}; };
-    scatter(task, Total(task, 0), {size_divide_up(count, WARP), rows, width_of(table), task.input(1)}, entries,
+    scatter(task, Accumulator(task, 0), {size_divide_up(count, WARP), rows, width_of(table), task.input(1)}, entries,
             transfer);
 }
 

@@ -86,7 +86,7 @@ void activation_grad(const Task &task) {
 
 void accumulate(const Task &task) {
     const real *x = task.input(0);
-    Total total(task, 0);
+    Accumulator total(task, 0);
     for_each(task, task.count(task.op.inputs[0]), [=] __device__(int64_t i) { total.put(i, x[i]); });
 }
 

@@ -82,11 +82,11 @@ template <class Element = real> Element *take(GpuContext &context, int64_t count
 }
 
 /* An output that is replaced or, if the call says so, added to. */
-struct Total {
+struct Accumulator {
     real *elements;
     bool adds;
 
-    Total(const Task &task, int number) : elements(task.output(number)), adds(task.call.adds[number]) {
+    Accumulator(const Task &task, int number) : elements(task.output(number)), adds(task.call.adds[number]) {
     }
     __device__ void put(int64_t at, real value) const {
         elements[at] = adds ? elements[at] + value : value;

@@ -53,17 +53,15 @@ void softmax_loss(const Task &task, LossOperands of, int64_t width) {
     sum_each_row(task, task.tensors(task.op.inputs[0]), term, LossTerm(task));
 }
 
-void loss(const Task &task, bool is_curvature) {
-    LossOperands operands = {task.input(0),
-                             task.input(1),
-                             task.input(2),
-                             task.input<int32_t>(1),
-                             is_curvature ? task.input(3) : nullptr,
-                             task.output(1),
-                             task.context.state};
+void loss(const Task &task) {
+    LossOperands operands = {task.input(0), task.input(1),  task.input(2),     task.input<int32_t>(1),
+                             task.input(3), task.output(1), task.context.state};
     int64_t width = value_run_length(task.op.inputs[0], 0);
     if (task.op.attributes.loss == LOSS_SOFTMAX) return softmax_loss(task, operands, width);
     pointwise_loss(task, operands, width);
 }
+
+/* It differs by having a direction. */
+constexpr auto curvature = loss;
 
 } // namespace

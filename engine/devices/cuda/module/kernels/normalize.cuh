@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/devices/cuda/module/kernels/elementwise.cuh"
+#include "engine/graph/norm_formulas.h"
 
 namespace {
 
@@ -24,8 +25,7 @@ struct BatchMoments {
         return sums[channel] * per_place;
     }
     __device__ double variance(int64_t channel) const {
-        double excess = sums[channels + channel] * per_place - mean(channel) * mean(channel);
-        return excess < 0 ? 0 : excess;
+        return batch_variance(mean(channel), sums[channels + channel] * per_place);
     }
     /* Every thread asks, and most GPUs are slow at float64's roots. */
     __device__ Standard standard(int64_t channel) const {
@@ -33,7 +33,7 @@ struct BatchMoments {
     }
 };
 
-/* A channel is measured from its first element, so a large mean cannot swamp a small variance. */
+/* A channel's origin is its first element. */
 void moments(const Task &task) {
     const real *x = task.input(0);
     double *sums = task.output<double>(0);
@@ -46,9 +46,9 @@ void moments(const Task &task) {
         };
     };
     sum_columns(task, places, channels, distances, [=] __device__(int64_t channel, Pair<double> moved) {
-        double origin = x[channel], total = moved.first + (double)places * origin;
+        double origin = x[channel], total = SUM_FROM_ORIGIN(origin, (double)places, moved.first);
         sums[channel] = total;
-        sums[channels + channel] = moved.second + origin * (moved.first + total);
+        sums[channels + channel] = SQUARES_FROM_ORIGIN(origin, moved.first, moved.second, total);
     });
 }
 
@@ -56,11 +56,11 @@ void track_moments(const Task &task) {
     BatchMoments batch(task, task.op.inputs[0], 1);
     real *means = (real *)task.input(2), *variances = (real *)task.input(3);
     const StreamState *state = task.context.state;
-    double kept = task.op.attributes.momentum;
+    double momentum = task.op.attributes.momentum;
     for_each(task, batch.channels, [=] __device__(int64_t channel) {
         if (!state->arguments->chunk.moves_statistics || state->has_diverged) return;
-        means[channel] = (real)(kept * means[channel] + (1 - kept) * batch.mean(channel));
-        variances[channel] = (real)(kept * variances[channel] + (1 - kept) * batch.variance(channel));
+        means[channel] = (real)moving_average(means[channel], batch.mean(channel), momentum);
+        variances[channel] = (real)moving_average(variances[channel], batch.variance(channel), momentum);
     });
 }
 
@@ -77,7 +77,7 @@ struct Standardise {
           activation(kind) {
     }
     __device__ real operator()(int64_t at) const {
-        return activate(activation, (x[at] - standard.mean) * standard.scale + shift);
+        return activate(activation, BATCH_NORM_OUTPUT(x[at], standard.mean, standard.scale, shift));
     }
 };
 
@@ -108,7 +108,7 @@ void batch_norm_sums(const Task &task) {
     const real *dy = task.input(0), *x = task.input(1);
     BatchMoments batch(task, task.op.inputs[1], 2);
     double *sums = task.output<double>(0);
-    Total dgamma(task, 1), dbeta(task, 2);
+    Accumulator dgamma(task, 1), dbeta(task, 2);
     auto terms = [=] __device__(int64_t channel) {
         real mean = (real)batch.mean(channel);
         return [=](int64_t place) {
@@ -125,7 +125,6 @@ void batch_norm_sums(const Task &task) {
     });
 }
 
-/* dx = gamma·scale·(dy − mean(dy) − x̂·mean(dy·x̂)) */
 void batch_norm_grad(const Task &task) {
     const real *dy = task.input(0), *x = task.input(1), *gamma = task.input(4);
     const double *sums = task.input<double>(3);
@@ -134,7 +133,7 @@ void batch_norm_grad(const Task &task) {
         Standard standard = batch.standard(channel);
         real level = (real)(sums[channel] * batch.per_place), gain = gamma[channel] * standard.scale;
         real slope = (real)(sums[batch.channels + channel] * batch.per_place) * standard.scale;
-        return [=](int64_t at) { return gain * (dy[at] - (level + slope * (x[at] - standard.mean))); };
+        return [=](int64_t at) { return BATCH_NORM_INPUT_GRAD(dy[at], x[at], standard.mean, gain, level, slope); };
     });
 }
 
@@ -170,7 +169,7 @@ void layer_norm_grad(const Task &task) {
         Standard standard = measure_row(x + row * width, width, epsilon, thread);
         if (thread == 0) standards[row] = standard;
     });
-    Total dgamma(task, 1), dbeta(task, 2);
+    Accumulator dgamma(task, 1), dbeta(task, 2);
     auto terms = [=] __device__(int64_t column) {
         return [=](int64_t row) {
             int64_t at = row * width + column;

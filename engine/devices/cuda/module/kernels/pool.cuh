@@ -26,41 +26,41 @@ struct Box {
     }
 };
 
-__device__ Box cells_under(const Lattice &lattice, int64_t pixel) {
+__device__ Box cells_under(const WindowGeometry &geometry, int64_t pixel) {
     Box box;
 #pragma unroll
     for (int i = WINDOW_AXES - 1; i >= 0; i--) {
-        const Lattice::Axis &axis = lattice.axes[i];
+        const WindowGeometry::Axis &axis = geometry.axes[i];
         int64_t first = axis.output.peel(pixel) * axis.stride.size - axis.before;
         box.low[i] = first < 0 ? 0 : (int)first;
         box.high[i] = (int)lesser(first + axis.size.size, axis.input.size);
         box.lengths[i] = (int)axis.input.size;
     }
-    box.origin = pixel * lattice.cells;
+    box.origin = pixel * geometry.cells;
     return box;
 }
 
-__device__ Box pixels_over(const Lattice &lattice, int64_t cell) {
+__device__ Box pixels_over(const WindowGeometry &geometry, int64_t cell) {
     Box box;
 #pragma unroll
     for (int i = WINDOW_AXES - 1; i >= 0; i--) {
-        const Lattice::Axis &axis = lattice.axes[i];
+        const WindowGeometry::Axis &axis = geometry.axes[i];
         int64_t along = axis.input.peel(cell) + axis.before;
         box.low[i] = along < axis.size.size ? 0 : (int)axis.stride.quotient(along - axis.size.size) + 1;
         box.high[i] = (int)lesser(axis.stride.quotient(along) + 1, axis.output.size);
         box.lengths[i] = (int)axis.output.size;
     }
-    box.origin = cell * lattice.pixels;
+    box.origin = cell * geometry.pixels;
     return box;
 }
 
 /* A thread has a few channels of one place, which share the cost of finding its window. Its neighbours have the
  * channels next to those. */
-struct Bundles {
+struct ChannelGroups {
     int64_t channels, count;
     Divisor per_place;
 
-    Bundles(const Task &task, const Value *value)
+    ChannelGroups(const Task &task, const Value *value)
         : channels(width_of(value)), per_place(size_divide_up(channels, ITEMS_PER_THREAD)) {
         count = task.height(value) * per_place.size;
     }
@@ -75,69 +75,70 @@ struct Bundles {
 void max_pool(const Task &task) {
     const real *x = task.input(0);
     real *y = task.output(0);
-    Lattice lattice(task.op.attributes.window);
-    Bundles bundles(task, task.op.outputs[0]);
-    for_each(task, bundles.count, [=] __device__(int64_t pixel) {
-        int64_t first = bundles.per_place.peel(pixel);
+    WindowGeometry geometry(task.op.attributes.window);
+    ChannelGroups groups(task, task.op.outputs[0]);
+    for_each(task, groups.count, [=] __device__(int64_t pixel) {
+        int64_t first = groups.per_place.peel(pixel);
         real tops[ITEMS_PER_THREAD];
-        bundles.for_each_channel(first, [&](int item, int64_t) { tops[item] = -REAL(INFINITY); });
-        cells_under(lattice, pixel).visit([&](int64_t cell) {
-            bundles.for_each_channel(first, [&](int item, int64_t channel) {
-                real value = x[cell * bundles.channels + channel];
+        groups.for_each_channel(first, [&](int item, int64_t) { tops[item] = -REAL(INFINITY); });
+        cells_under(geometry, pixel).visit([&](int64_t cell) {
+            groups.for_each_channel(first, [&](int item, int64_t channel) {
+                real value = x[cell * groups.channels + channel];
                 if (value > tops[item] || value != value) tops[item] = value;
             });
             return true;
         });
-        bundles.for_each_channel(
-            first, [&](int item, int64_t channel) { y[pixel * bundles.channels + channel] = tops[item]; });
+        groups.for_each_channel(first,
+                                [&](int item, int64_t channel) { y[pixel * groups.channels + channel] = tops[item]; });
     });
 }
 
 void max_pool_grad(const Task &task) {
     const real *dy = task.input(0), *x = task.input(1), *y = task.input(2);
     real *dx = task.output(0);
-    Lattice lattice(task.op.attributes.window);
-    Bundles bundles(task, task.op.outputs[0]);
-    for_each(task, bundles.count, [=] __device__(int64_t cell) {
-        int64_t first = bundles.per_place.peel(cell), channels = bundles.channels;
+    WindowGeometry geometry(task.op.attributes.window);
+    ChannelGroups groups(task, task.op.outputs[0]);
+    for_each(task, groups.count, [=] __device__(int64_t cell) {
+        int64_t first = groups.per_place.peel(cell), channels = groups.channels;
         real sums[ITEMS_PER_THREAD] = {};
-        pixels_over(lattice, cell).visit([&](int64_t pixel) {
-            Box window = cells_under(lattice, pixel);
-            bundles.for_each_channel(first, [&](int item, int64_t channel) {
+        pixels_over(geometry, cell).visit([&](int64_t pixel) {
+            Box window = cells_under(geometry, pixel);
+            groups.for_each_channel(first, [&](int item, int64_t channel) {
                 real top = y[pixel * channels + channel];
                 bool wins = x[cell * channels + channel] == top;
                 if (wins)
-                    window.visit(
-                        [&](int64_t rival) { return rival < cell && (wins = x[rival * channels + channel] != top); });
+                    window.visit([&](int64_t earlier) {
+                        return earlier < cell && (wins = x[earlier * channels + channel] != top);
+                    });
                 if (wins) sums[item] += dy[pixel * channels + channel];
             });
             return true;
         });
-        bundles.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
+        groups.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
     });
 }
 
 /* The cells that count in each window, of which there may be none. */
-struct Census {
+struct CellCounts {
     const real *mask;
     const real *counts; /* by pixel, if there is a mask */
 
     __device__ bool counts_cell(int64_t cell) const {
         return !mask || mask[cell] != 0;
     }
-    __device__ real share(const Lattice &lattice, int64_t pixel) const {
-        real count = mask ? counts[pixel] : (real)cells_under(lattice, pixel).volume();
+    __device__ real share(const WindowGeometry &geometry, int64_t pixel) const {
+        real count = mask ? counts[pixel] : (real)cells_under(geometry, pixel).volume();
         return count > 0 ? 1 / count : 0;
     }
 };
 
-Census take_census(const Task &task, Lattice lattice, const Value *pooled) {
+CellCounts count_cells(const Task &task, WindowGeometry geometry, const Value *pooled) {
     const real *mask = task.input(1);
     if (!mask) return {};
     real *counts = take(task, task.height(pooled));
     for_each(task, task.height(pooled), [=] __device__(int64_t pixel) {
         int count = 0;
-        cells_under(lattice, pixel).visit([&](int64_t cell) {
+        cells_under(geometry, pixel).visit([&](int64_t cell) {
             count += mask[cell] != 0;
             return true;
         });
@@ -149,37 +150,37 @@ Census take_census(const Task &task, Lattice lattice, const Value *pooled) {
 void average_pool(const Task &task) {
     const real *x = task.input(0);
     real *y = task.output(0);
-    Lattice lattice(task.op.attributes.window);
-    Census census = take_census(task, lattice, task.op.outputs[0]);
+    WindowGeometry geometry(task.op.attributes.window);
+    CellCounts cells = count_cells(task, geometry, task.op.outputs[0]);
     Divisor channels = width_of(task.op.outputs[0]);
     for_each(task, task.count(task.op.outputs[0]), [=] __device__(int64_t at) {
         int64_t pixel = at, channel = channels.peel(pixel);
         real sum = 0;
-        cells_under(lattice, pixel).visit([&](int64_t cell) {
-            if (census.counts_cell(cell)) sum += x[cell * channels.size + channel];
+        cells_under(geometry, pixel).visit([&](int64_t cell) {
+            if (cells.counts_cell(cell)) sum += x[cell * channels.size + channel];
             return true;
         });
-        y[at] = sum * census.share(lattice, pixel);
+        y[at] = sum * cells.share(geometry, pixel);
     });
 }
 
 void average_pool_grad(const Task &task) {
     const real *dy = task.input(0);
     real *dx = task.output(0);
-    Lattice lattice(task.op.attributes.window);
-    Census census = take_census(task, lattice, task.op.inputs[0]);
-    Bundles bundles(task, task.op.outputs[0]);
-    for_each(task, bundles.count, [=] __device__(int64_t cell) {
-        int64_t first = bundles.per_place.peel(cell), channels = bundles.channels;
+    WindowGeometry geometry(task.op.attributes.window);
+    CellCounts cells = count_cells(task, geometry, task.op.inputs[0]);
+    ChannelGroups groups(task, task.op.outputs[0]);
+    for_each(task, groups.count, [=] __device__(int64_t cell) {
+        int64_t first = groups.per_place.peel(cell), channels = groups.channels;
         real sums[ITEMS_PER_THREAD] = {};
-        pixels_over(lattice, cell).visit([&](int64_t pixel) {
-            if (!census.counts_cell(cell)) return false;
-            real share = census.share(lattice, pixel);
-            bundles.for_each_channel(
+        pixels_over(geometry, cell).visit([&](int64_t pixel) {
+            if (!cells.counts_cell(cell)) return false;
+            real share = cells.share(geometry, pixel);
+            groups.for_each_channel(
                 first, [&](int item, int64_t channel) { sums[item] += share * dy[pixel * channels + channel]; });
             return true;
         });
-        bundles.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
+        groups.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
     });
 }
 

@@ -7,10 +7,6 @@
 
 namespace {
 
-__device__ int64_t packed_start(int64_t row) {
-    return row * (row + 1) / 2;
-}
-
 /* For a whole warp. */
 __device__ real squared_norm(const real *x, int64_t count, int thread) {
     real sum = 0;
@@ -85,7 +81,7 @@ void marginals(const Task &task) {
 
 void differentiate_diagonal_roots(const Task &task, Posterior of, const real *dprojections) {
     real *dwhitened = task.output(0);
-    Total droots(task, 2);
+    Accumulator droots(task, 2);
     int64_t points = of.points.size, projected = of.projected.size;
     auto terms = [=] __device__(int64_t column) {
         int64_t latent = column, point = of.points.peel(latent);
@@ -107,7 +103,7 @@ void differentiate_diagonal_roots(const Task &task, Posterior of, const real *dp
 void differentiate_full_roots(const Task &task, Posterior of, const real *dprojections) {
     int64_t points = of.points.size, projected = of.projected.size;
     real *unpacked = take(task, points * projected);
-    Total droots(task, 2);
+    Accumulator droots(task, 2);
     multiply_matrices(task, {unpacked, points, projected, projected}, transposed(of.whitened, points),
                       {dprojections, projected}, of.rows);
     for_each(task, points * projected, [=] __device__(int64_t at) {
@@ -123,7 +119,7 @@ void marginals_grad(const Task &task) {
     const real *projections = task.input(4), *dy = task.input(5);
     int64_t points = of.points.size, latents = of.latents.size, width = width_of(task.op.inputs[5]);
     real *dwhitened = task.output(0), *dprojections = take(task, of.rows * of.projected.size);
-    Total dmeans(task, 1), dvariance(task, 3);
+    Accumulator dmeans(task, 1), dvariance(task, 3);
     auto by_residual = [=] __device__(int64_t row, int thread) {
         real dresidual = 0;
         bool counts = !(of.residual_variance(row, thread) < 0);
@@ -142,7 +138,8 @@ void marginals_grad(const Task &task) {
         int64_t row = of.points.quotient(at), latent = of.latents.peel(row);
         return 2 * dy[row * width + latents + latent] * projections[at];
     });
-    (of.is_diagonal ? differentiate_diagonal_roots : differentiate_full_roots)(task, of, dprojections);
+    if (of.is_diagonal) return differentiate_diagonal_roots(task, of, dprojections);
+    differentiate_full_roots(task, of, dprojections);
 }
 
 __device__ bool is_on_packed_diagonal(int64_t place) {
@@ -169,7 +166,7 @@ void divergence(const Task &task) {
     sum_each(task, mean_count + task.count(task.op.inputs[1]), term, LossTerm(task));
 }
 
-void expected_losses(const Task &task) {
+void expected_loss(const Task &task) {
     const real *x = task.input(0), *weights = task.input(2), *offsets = task.input(3);
     const void *targets = task.input<void>(1);
     real *slopes = task.output(1);

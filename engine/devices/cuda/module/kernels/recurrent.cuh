@@ -5,161 +5,107 @@
 #pragma once
 
 #include "engine/devices/cuda/module/kernels/product.cuh"
+#include "engine/graph/cell_formulas.h"
 
 namespace {
 
 /* A block's rows of one element are 16 bytes, which it reads from shared memory at once. */
 enum { BLOCK_ROWS = 16 / sizeof(real), SEQUENCE_THREADS = 512, MOST_NARROW_WIDTH = 1024 };
 
-/* An LSTM's memo is its cell state; a GRU's is the recurrent half of its candidate. */
-struct Sequences {
-    Recurrence how;
-    int64_t rows, steps, units, width;
-    const real *mask;
+/* What is `saved` is an LSTM's cell state, or the part of a GRU's candidate that comes from h. */
+__device__ real saved_before(const Sequences *all, const real *saved, int64_t row, int64_t step, int64_t unit) {
+    return step > 0 ? saved[step_place(all, row, step - 1) * all->units + unit] : 0;
+}
 
-    Sequences(const Task &task, int mask_input)
-        : how(task.op.attributes.recurrence), rows(task.tensors(task.op.inputs[0])),
-          steps(task.op.inputs[0]->shape.sizes[0]), units(width_of(task.op.inputs[0]) / cell_gate_count(how.cell)),
-          width(width_of(task.op.inputs[0])), mask(task.input(mask_input)) {
-    }
-
-    __host__ __device__ int64_t place(int64_t row, int64_t step) const {
-        return row * steps + (how.runs_backwards ? steps - 1 - step : step);
-    }
-    __device__ bool is_masked(int64_t row, int64_t step) const {
-        return mask && mask[place(row, step)] == 0;
-    }
-    /* Where a step's h is in the output; -1 if it is not there. */
-    __device__ int64_t output_offset(int64_t row, int64_t step) const {
-        if (!how.returns_sequences) return step == steps - 1 ? row * units : -1;
-        return (how.keeps_time_order ? place(row, step) : row * steps + step) * units;
-    }
-    __device__ bool is_zeroed(int64_t row, int64_t step) const {
-        return how.returns_sequences && how.zeroes_masked && is_masked(row, step);
-    }
-    __device__ real memo_before(const real *memo, int64_t row, int64_t step, int64_t unit) const {
-        return memo && step > 0 ? memo[place(row, step - 1) * units + unit] : 0;
-    }
-};
-
-/* Both directions have this form. Turn t first multiplies what turn t − 1 left at `operand` by a matrix, and then each
- * unit of each row is advanced, given its row of that product, which is NULL in the first turn. */
+/* Both directions have this form. Turn t first multiplies what turn t − 1 left at `operand` by a matrix, [depth,
+ * product_width]. Then each unit of each row is advanced, given its row of that product, which is NULL in turn 0. */
 struct Forward : Sequences {
+    int64_t depth = units, product_width = width;
     const real *projected, *bias;
-    real *y, *gates, *before, *memo;
+    real *y, *gates, *before, *saved;
 
     explicit Forward(const Task &task)
-        : Sequences(task, 3), projected(task.input(0)), bias(task.input(2)), y(task.output(0)), gates(task.output(1)),
-          before(task.output(2)), memo(task.output(3)) {
+        : Sequences(sequences_of(&task.op, task.tensors(task.op.inputs[0]), task.input(3))), projected(task.input(0)),
+          bias(task.input(2)), y(task.output(0)), gates(task.output(1)), before(task.output(2)), saved(task.output(3)) {
     }
 
-    __host__ __device__ int64_t depth() const {
-        return units;
-    }
-    __host__ __device__ int64_t product_width() const {
-        return width;
-    }
     __host__ __device__ const real *operand(int64_t row, int64_t turn) const {
-        return before + place(row, turn) * units;
+        return before + step_place(this, row, turn) * units;
     }
 
     __device__ real run_cell(int64_t row, int64_t step, int64_t unit, const real *product, real h) const {
-        const real *x = projected + place(row, step) * width + unit;
-        real *gate = gates + place(row, step) * width + unit;
-        auto recurrent = [&](int number) {
-            return (product ? product[number * units + unit] : 0) + (bias ? bias[number * units + unit] : 0);
+        int64_t place = step_place(this, row, step);
+        const real *x = projected + place * width + unit;
+        real *own = gates + place * width + unit;
+        auto from_h = [&](int gate) {
+            return (product ? product[gate * units + unit] : 0) + (bias ? bias[gate * units + unit] : 0);
         };
-        if (how.cell == CELL_SIMPLE) return gate[0] = real_tanh(x[0] + recurrent(0));
-        real first = real_sigmoid(x[0] + recurrent(0)), second = real_sigmoid(x[units] + recurrent(1));
-        real &kept = memo[place(row, step) * units + unit], third = recurrent(2);
-        real candidate = real_tanh(x[2 * units] + (how.cell == CELL_GRU ? second * third : third));
-        real out = how.cell == CELL_GRU ? 0 : real_sigmoid(x[3 * units] + recurrent(3));
-        gate[0] = first;
-        gate[units] = second;
-        gate[2 * units] = candidate;
-        if (how.cell == CELL_GRU) {
-            kept = third;
-            return candidate + first * (h - candidate);
+        auto sum = [&](int gate) { return x[gate * units] + from_h(gate); };
+        if (how.cell == CELL_SIMPLE) return own[0] = real_tanh(sum(0));
+        real &kept = saved[place * units + unit];
+        if (how.cell == CELL_LSTM) {
+            real cell_before = saved_before(this, saved, row, step, unit);
+            LstmGates active = lstm_activate({sum(0), sum(1), sum(2), sum(3)}, own, units);
+            return lstm_hidden(active, kept = lstm_cell(active, cell_before));
         }
-        real cell = second * memo_before(memo, row, step, unit) + first * candidate;
-        gate[3 * units] = out;
-        kept = cell;
-        return out * real_tanh(cell);
+        real update = real_sigmoid(sum(0)), reset = real_sigmoid(sum(1)), recurrent = from_h(2);
+        h = gru_forward(update, reset, x[2 * units], recurrent, h, own + 2 * units);
+        own[0] = update;
+        own[units] = reset;
+        kept = recurrent;
+        return h;
     }
 
     __device__ void advance(int64_t row, int64_t step, int64_t unit, const real *product) const {
-        int64_t at = place(row, step) * units + unit, offset = output_offset(row, step);
+        int64_t at = step_place(this, row, step) * units + unit, offset = step_output_offset(this, row, step);
         if (step == 0) before[at] = 0;
         real h = before[at];
-        if (!is_masked(row, step))
+        if (!step_is_masked(this, row, step))
             h = run_cell(row, step, unit, product, h);
-        else if (memo)
-            memo[at] = memo_before(memo, row, step, unit);
-        if (step + 1 < steps) before[place(row, step + 1) * units + unit] = h;
-        if (offset >= 0) y[offset + unit] = is_zeroed(row, step) ? 0 : h;
+        else if (saved)
+            saved[at] = saved_before(this, saved, row, step, unit);
+        if (step + 1 < steps) before[step_place(this, row, step + 1) * units + unit] = h;
+        if (offset >= 0) y[offset + unit] = step_is_zeroed(this, row, step) ? 0 : h;
     }
 };
 
 /* The gates' gradient may take their place. */
 struct Backward : Sequences {
-    const real *gates, *dy, *before, *memo;
+    int64_t depth = width, product_width = units;
+    const real *gates, *dy, *before, *saved;
     real *dgates, *dproduct; /* the same, but for a GRU */
     real *carried;           /* for each unit, what bypasses the product: the gradients of h and of the cell state */
 
     explicit Backward(const Task &task)
-        : Sequences(task, 5), gates(task.input(0)), dy(task.input(2)), before(task.input(3)), memo(task.input(4)),
-          dgates(task.output(0)), dproduct(task.output(task.op.outputs[1] ? 1 : 0)),
-          carried(take(task, 2 * rows * units)) {
+        : Sequences(sequences_of(&task.op, task.tensors(task.op.inputs[0]), task.input(5))), gates(task.input(0)),
+          dy(task.input(2)), before(task.input(3)), saved(task.input(4)), dgates(task.output(0)),
+          dproduct(task.output(task.op.outputs[1] ? 1 : 0)), carried(take(task, 2 * rows * units)) {
     }
 
-    __host__ __device__ int64_t depth() const {
-        return width;
-    }
-    __host__ __device__ int64_t product_width() const {
-        return units;
-    }
     __host__ __device__ const real *operand(int64_t row, int64_t turn) const {
-        return dproduct + place(row, steps - turn) * width;
-    }
-
-    __device__ void reverse_cell(int64_t row, int64_t step, int64_t unit, real &dh, real &dcell) const {
-        int64_t at = place(row, step) * width + unit, own = place(row, step) * units + unit;
-        real first = gates[at], incoming = dh;
-        dh = 0;
-        if (how.cell == CELL_SIMPLE) {
-            dgates[at] = incoming * (1 - first * first);
-            return;
-        }
-        real second = gates[at + units], candidate = gates[at + 2 * units];
-        if (how.cell == CELL_GRU) {
-            real dcandidate = incoming * (1 - first) * (1 - candidate * candidate);
-            dproduct[at] = dgates[at] = incoming * (before[own] - candidate) * first * (1 - first);
-            dproduct[at + units] = dgates[at + units] = dcandidate * memo[own] * second * (1 - second);
-            dproduct[at + 2 * units] = dcandidate * second;
-            dgates[at + 2 * units] = dcandidate;
-            dh = incoming * first;
-            return;
-        }
-        real out = gates[at + 3 * units], squashed = real_tanh(memo[own]), earlier = memo_before(memo, row, step, unit);
-        dcell += incoming * out * (1 - squashed * squashed);
-        dgates[at] = dcell * candidate * first * (1 - first);
-        dgates[at + units] = dcell * earlier * second * (1 - second);
-        dgates[at + 2 * units] = dcell * first * (1 - candidate * candidate);
-        dgates[at + 3 * units] = incoming * squashed * out * (1 - out);
-        dcell *= second;
+        return dproduct + step_place(this, row, steps - turn) * width;
     }
 
     __device__ void advance(int64_t row, int64_t turn, int64_t unit, const real *product) const {
-        int64_t step = steps - 1 - turn, offset = output_offset(row, step);
+        int64_t step = steps - 1 - turn, offset = step_output_offset(this, row, step),
+                place = step_place(this, row, step);
+        int64_t gate = place * width + unit, at = place * units + unit;
         real *own = carried + 2 * (row * units + unit);
-        real dh = product ? own[0] + product[unit] : 0, dcell = product ? own[1] : 0;
-        if (offset >= 0 && !is_zeroed(row, step)) dh += dy[offset + unit];
-        if (!is_masked(row, step))
-            reverse_cell(row, step, unit, dh, dcell);
-        else
-            for (int64_t at = place(row, step) * width + unit; at < (place(row, step) + 1) * width; at += units)
-                dproduct[at] = dgates[at] = 0;
-        own[0] = dh;
+        real dh = product ? own[0] + product[unit] : 0, dcell = product ? own[1] : 0, bypass = 0;
+        if (offset >= 0 && !step_is_zeroed(this, row, step)) dh += dy[offset + unit];
+        if (step_is_masked(this, row, step)) {
+            for (; gate < (place + 1) * width; gate += units)
+                dproduct[gate] = dgates[gate] = 0;
+            bypass = dh;
+        } else if (how.cell == CELL_LSTM) {
+            real cell_before = saved_before(this, saved, row, step, unit);
+            dcell = lstm_backward(gates + gate, units, cell_before, saved[at], dh, dcell, dgates + gate);
+        } else if (how.cell == CELL_GRU) {
+            bypass = gru_backward(gates + gate, units, saved[at], before[at], dh, dgates + gate, dproduct + gate);
+        } else {
+            dgates[gate] = simple_backward(gates[gate], dh);
+        }
+        own[0] = bypass;
         own[1] = dcell;
     }
 };
@@ -198,7 +144,7 @@ __global__ void __launch_bounds__(SEQUENCE_THREADS) sequence_kernel(Direction al
     __shared__ BlockColumn operands[MOST_NARROW_WIDTH];
     __shared__ real products[BLOCK_ROWS][MOST_NARROW_WIDTH];
     int64_t first = (int64_t)blockIdx.x * BLOCK_ROWS;
-    int rows = (int)lesser(BLOCK_ROWS, all.rows - first), depth = (int)all.depth(), units = (int)all.units;
+    int rows = (int)lesser(BLOCK_ROWS, all.rows - first), depth = (int)all.depth, units = (int)all.units;
     for (int64_t turn = 0; turn < all.steps; turn++) {
         if (turn > 0) {
             __syncthreads();
@@ -207,7 +153,7 @@ __global__ void __launch_bounds__(SEQUENCE_THREADS) sequence_kernel(Direction al
                 operands[k].rows[row] = row < rows ? all.operand(first + row, turn)[k] : 0;
             }
             __syncthreads();
-            multiply_in_block(operands, matrix, depth, (int)all.product_width(), products);
+            multiply_in_block(operands, matrix, depth, (int)all.product_width, products);
         }
         for (int item = threadIdx.x; item < rows * units; item += SEQUENCE_THREADS)
             all.advance(first + item / units, turn, item % units, turn > 0 ? products[item / units] : nullptr);
@@ -220,13 +166,13 @@ template <class Direction> void run_narrow(const Task &task, Direction all, cons
 }
 
 template <class Direction> void run_wide(const Task &task, Direction all, Matrix matrix) {
-    int64_t width = all.product_width();
+    int64_t width = all.product_width;
     real *products = take(task, all.rows * width);
     Divisor units = all.units;
     for (int64_t turn = 0; turn < all.steps; turn++) {
         if (turn > 0)
-            multiply_matrices(task, {products, all.rows, width, width}, {all.operand(0, turn), all.steps * all.depth()},
-                              matrix, all.depth());
+            multiply_matrices(task, {products, all.rows, width, width}, {all.operand(0, turn), all.steps * all.depth},
+                              matrix, all.depth);
         for_each(task, all.rows * all.units, [=] __device__(int64_t row) {
             int64_t unit = units.peel(row);
             all.advance(row, turn, unit, turn > 0 ? products + row * width : nullptr);

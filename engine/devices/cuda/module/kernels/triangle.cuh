@@ -6,11 +6,11 @@
 
 namespace {
 
-/* A recorded step cannot ask the host whether to try again with more jitter. So cuSOLVER always has this many tries,
+/* A captured step cannot ask the host whether to try again with more jitter. So cuSOLVER always has this many tries,
  * of which float32 often needs the second, and one block goes on from there in the rare case that they all fail. */
 enum { SOLVER_TRIES = REAL_BITS == 32 ? 2 : 1 };
 
-struct Verdict {
+struct FactorStatus {
     double jitter;
     int failed_pivot; /* cuSOLVER's */
     bool is_factored;
@@ -21,10 +21,11 @@ struct Factoring {
     const real *matrix;
     real *factor;
     int64_t order;
-    Verdict *verdict;
+    FactorStatus *status;
 
     __device__ real jittered(int64_t row, int64_t column, double jitter) const {
-        return column > row ? 0 : matrix[row * order + column] + (row == column ? (real)jitter : 0);
+        if (column > row) return 0;
+        return matrix[row * order + column] + (row == column ? (real)jitter : 0);
     }
 };
 
@@ -54,9 +55,9 @@ __device__ bool factor_in_block(Factoring of, double jitter) {
 }
 
 /* The jitter follows from the matrix alone, by the same steps as on the CPU. */
-__global__ void __launch_bounds__(THREADS) judge_factor_kernel(Factoring of, int tries) {
-    double jitter = tries == 1 ? FIRST_JITTER : of.verdict->jitter;
-    bool has_flaw = of.verdict->failed_pivot != 0;
+__global__ void __launch_bounds__(THREADS) check_factor_kernel(Factoring of, int tries) {
+    double jitter = tries == 1 ? FIRST_JITTER : of.status->jitter;
+    bool has_flaw = of.status->failed_pivot != 0;
     for (int64_t i = threadIdx.x; i < of.order; i += THREADS)
         has_flaw |= !is_sound_pivot(of.factor[i * of.order + i], jitter);
     bool is_factored = !__syncthreads_or(has_flaw);
@@ -68,14 +69,14 @@ __global__ void __launch_bounds__(THREADS) judge_factor_kernel(Factoring of, int
         if (tries < SOLVER_TRIES) break;
         is_factored = factor_in_block(of, jitter);
     }
-    if (threadIdx.x == 0) *of.verdict = {jitter, 0, is_factored};
+    if (threadIdx.x == 0) *of.status = {jitter, 0, is_factored};
 }
 
 void try_solver(GpuContext &context, Factoring of, int tries) {
     cusolverDnHandle_t solver = solver_of(context);
     int order = (int)of.order, room = 0;
     auto read = [=] __device__(int64_t, int64_t row, int64_t column) {
-        return of.jittered(row, column, tries == 1 ? FIRST_JITTER : of.verdict->jitter);
+        return of.jittered(row, column, tries == 1 ? FIRST_JITTER : of.status->jitter);
     };
     auto write = [=] __device__(int64_t, int64_t row, int64_t column, real value) {
         of.factor[column * of.order + row] = value;
@@ -88,14 +89,14 @@ void try_solver(GpuContext &context, Factoring of, int tries) {
     if (has_failed(context)) return;
     check(context,
           CUSOLVER(potrf)(solver, CUBLAS_FILL_MODE_LOWER, order, of.factor, order, workspace, room,
-                          &of.verdict->failed_pivot),
+                          &of.status->failed_pivot),
           "factoring a matrix");
-    launch(context, judge_factor_kernel, 1, THREADS, of, tries);
+    launch(context, check_factor_kernel, 1, THREADS, of, tries);
 }
 
 void cholesky(const Task &task) {
     int64_t order = width_of(task.op.inputs[0]);
-    Factoring of = {task.input(0), take(task, order * order), order, take<Verdict>(task, 1)};
+    Factoring of = {task.input(0), take(task, order * order), order, take<FactorStatus>(task, 1)};
     if (has_failed(task)) return;
     for (int tries = 1; tries <= SOLVER_TRIES; tries++)
         try_solver(task, of, tries);
@@ -104,12 +105,13 @@ void cholesky(const Task &task) {
     StreamState *state = task.context.state;
     /* With so much jitter, only a matrix that is not finite fails. */
     auto read = [=] __device__(int64_t, int64_t column, int64_t row) {
-        return column > row ? 0 : of.verdict->is_factored ? of.factor[column * order + row] : REAL(NAN);
+        if (column > row) return REAL(0);
+        return of.status->is_factored ? of.factor[column * order + row] : REAL(NAN);
     };
     auto write = [=] __device__(int64_t, int64_t column, int64_t row, real value) {
         factor[row * order + column] = value;
         if (row > 0 || column > 0) return;
-        *raised = of.verdict->jitter > FIRST_JITTER ? of.verdict->jitter : 0;
+        *raised = of.status->jitter > FIRST_JITTER ? of.status->jitter : 0;
         state->raised_jitter = fmax(state->raised_jitter, *raised);
     };
     transpose(task, 1, order, order, read, write);
@@ -119,7 +121,8 @@ void cholesky(const Task &task) {
 void keep_triangle(GpuContext &context, real *matrix, Divisor order, real diagonal_factor) {
     fill(context, matrix, order.size * order.size, [=] __device__(int64_t at) {
         int64_t row = at, column = order.peel(row);
-        return column > row ? 0 : column < row ? matrix[at] : diagonal_factor * matrix[at];
+        if (column > row) return REAL(0);
+        return column < row ? matrix[at] : diagonal_factor * matrix[at];
     });
 }
 
@@ -135,7 +138,8 @@ void cholesky_grad(const Task &task) {
     solve(task, whole, order, order, Side::BEFORE, transposed(factor, order));
     fill(task, task.output(0), order * order, [=] __device__(int64_t at) {
         int64_t row = at, column = divisor.peel(row);
-        return column > row ? 0 : column < row ? whole[at] + whole[column * order + row] : whole[at];
+        if (column > row) return REAL(0);
+        return column < row ? whole[at] + whole[column * order + row] : whole[at];
     });
 }
 

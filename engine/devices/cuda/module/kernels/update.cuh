@@ -28,17 +28,17 @@ __global__ void __launch_bounds__(THREADS)
 
 /* Returns this thread's share of the penalty, and how many of its elements end beyond the limit. */
 __device__ Pair<double> update_span(const GpuUpdate &of, const UpdateSpan span, RuleFormula formula, Step step) {
-    real *weights = (real *)of.weights, *first = (real *)of.states[0], *second = (real *)of.states[1],
-         *third = (real *)of.states[2];
+    real *weights = (real *)of.weights, *moments = (real *)of.states[0], *variances = (real *)of.states[1],
+         *maxima = (real *)of.states[2];
     real magnitudes = 0, squares = 0, anchor_squares = 0, largest = 0;
     for (int64_t at = span.offset + threadIdx.x; at < span.offset + span.count; at += THREADS) {
         real weight = weights[at], anchor = of.anchor ? ((const real *)of.anchor)[at] : weight;
-        real states[] = {first ? first[at] : 0, second ? second[at] : 0, third ? third[at] : 0};
+        real states[] = {moments ? moments[at] : 0, variances ? variances[at] : 0, maxima ? maxima[at] : 0};
         real gradient = step_gradient(step, ((const real *)of.gradient)[at], weight);
         real delta = rule_delta(formula, step, gradient, &states[0], &states[1], &states[2]);
-        if (first) first[at] = states[0];
-        if (second) second[at] = states[1];
-        if (third) third[at] = states[2];
+        if (moments) moments[at] = states[0];
+        if (variances) variances[at] = states[1];
+        if (maxima) maxima[at] = states[2];
         magnitudes += real_abs(weight);
         squares += weight * weight;
         anchor_squares += (weight - anchor) * (weight - anchor);

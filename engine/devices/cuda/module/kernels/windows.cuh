@@ -8,14 +8,14 @@ namespace {
 
 enum { NOWHERE = -1 };
 
-struct Lattice {
+struct WindowGeometry {
     struct Axis {
         Divisor input, output, size, stride;
         int64_t dilation, before;
     } axes[WINDOW_AXES];
     int64_t cells = 1, pixels = 1, taps = 1; /* of one picture */
 
-    explicit Lattice(const Window &window) {
+    explicit WindowGeometry(const Window &window) {
         for (int i = 0; i < WINDOW_AXES; i++) {
             const WindowAxis &axis = window.axes[i];
             axes[i] = {axis.input, axis.output, axis.size, axis.stride, axis.dilation, axis.before};
