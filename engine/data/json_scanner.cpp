@@ -33,11 +33,11 @@ struct Handler : rapidjson::BaseReaderHandler<> {
     /* RapidJSON's own check would pass an escape that is the second half of a surrogate pair. */
     bool emit_text(JsonTokenKind kind, const char *text, size_t length) {
         return text_valid_utf8_length(text, length) == length ? emit(kind, {text, (int64_t)length})
-                                                              : refuse("a string is not valid Unicode");
+                                                              : refuse("A string is not valid Unicode.");
     }
 
     bool open(JsonTokenKind kind) {
-        if (depth == JSON_SCAN_MAX_DEPTH) return refuse("it is nested too deeply");
+        if (depth == JSON_SCAN_MAX_DEPTH) return refuse("It is nested too deeply.");
         bool goes_on = emit(kind, {stream.src_ - 1, 1});
         depth++;
         return goes_on;

@@ -18,9 +18,11 @@ build/fuzz/objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(LANGUAGE) -w $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
+# The check of function types needs the sanitizer's C++ runtime, which a C link leaves out.
 build/fuzz/objects/%.o: %.cpp
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(WRAPPER_LANGUAGE) -w $(FUZZ_FLAGS) $(WRAPPER_SANITIZER) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	$(FUZZ_CC) $(WRAPPER_LANGUAGE) -w $(FUZZ_FLAGS) $(WRAPPER_SANITIZER) -fno-sanitize=function \
+	    -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
 build/fuzz/libfuzzed.a: $(FUZZ_SHARED:%.c=build/fuzz/objects/%.o) $(WRAPPER_SOURCES:%.cpp=build/fuzz/objects/%.o)
 	@rm -f $@

@@ -23,7 +23,7 @@ static void test_forms_of_json(void **state) {
         {"[{\"t\": [[1], [null]]}, {\"t\": null}]", .table = "['t'], [[[1], [null]]], [[[null], [null]]]"},
         {"[{\"t\": [1, 2]}, {\"t\": [1]}]",
          .error = "row 2, column \"t\" has the shape [1], but its first value has [2]"},
-        {"{\"a\": 1}\n{\"a\": ,}\n", .error = "line 2"},
+        {"{\"a\": 1}\n{\"a\": ,}\n", .error = "line 2: Invalid value. It goes on with: ,}"},
         {"[{\"a\": 1},\n{\"a\": 2}", .error = "cut short"},
         {"[{\"a\": 1}] x", .error = "more follows"},
         {"{\"a\": [1, 2], \"b\": [3]}", .error = "same rows"},

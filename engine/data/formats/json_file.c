@@ -38,14 +38,18 @@ bool json_file_matches(Span text) {
 }
 
 static bool refuse(const Reader *reader, const char *place, const char *cause) {
-    if (error_is_set(reader->import->error)) return false;
     return import_refuse(reader->import, "invalid_json", "not valid JSON in line %" PRId64 ": %s",
                          blob_line_number(reader->blob, place), cause);
 }
 
 /* For a scan that stopped at `rest`. With no fault, its visitor has set the error. */
 static bool refuse_fault(const Reader *reader, Span rest, JsonFault fault) {
-    if (!fault.is_too_long) return refuse(reader, rest.bytes, fault.cause);
+    if (error_is_set(reader->import->error)) return false;
+    if (rest.length == 0) return refuse(reader, rest.bytes, fault.cause);
+    if (!fault.is_too_long)
+        return refuse(
+            reader, rest.bytes,
+            arena_format(&reader->import->arena, "%s It goes on with: %s", fault.cause, span_excerpt(rest).text));
     return import_refuse_size(reader->import, "cell_too_long",
                               "the JSON value that starts in line %" PRId64 " is not closed within %" PRId64 " bytes",
                               blob_line_number(reader->blob, rest.bytes - DATA_MAX_ROW_BYTES), DATA_MAX_ROW_BYTES);
