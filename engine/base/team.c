@@ -160,6 +160,12 @@ void team_run(Team *team, TeamWork *work, void *context) {
     restore_float_mode(mode);
 }
 
+void team_run_alone(TeamWork *work, void *context) {
+    uint64_t mode = flush_denormals();
+    work(context, 0);
+    restore_float_mode(mode);
+}
+
 Team *team_create(int size, Error *error) {
     assert(size <= 1 << MOST_ROUNDS);
     int64_t bytes = (int64_t)(sizeof(Team) + (size_t)size * sizeof(Member));

@@ -13,6 +13,8 @@ int team_size(const Team *team);
 
 /* Returns when every member has. The work runs with denormals flushed to zero, as they are many times slower. */
 void team_run(Team *team, TeamWork *work, void *context);
+/* Only member 0's part, on the calling thread, for work too small to wake the others. */
+void team_run_alone(TeamWork *work, void *context);
 /* For memory that another member has written and will write again. Read alone, a cache line becomes shared, and that
  * member's next store must wait until the sharers are told: five times as long, on AMD's Zen, as fetching a line that
  * has moved here whole. Storing to it moves it. Nobody else may be using these bytes. */

@@ -20,11 +20,10 @@ typedef struct {
 
 typedef struct {
     Communicator communicator; /* first, so that its address is the exchange's */
-    Ranks *ranks;
     const Plan *plan;
     Team *team;
-    void **gradients; /* by lane */
-    Arena arena;
+    const Lane *lanes;
+    Arena *arena;
     Bucket *buckets; /* in the order in which they are ready */
     int bucket_count;
     int *ready_before; /* by position, and one past the last: the buckets that earlier ops have finished */
@@ -47,7 +46,7 @@ static int *find_last_writers(const Plan *plan) {
 static void close_bucket(Exchange *exchange, Bucket *open) {
     int64_t most = MOST_BUCKET_BYTES / element_bytes(exchange->plan->variables->type);
     for (int64_t first = open->first; first < open->end; first += most)
-        *ARENA_PUSH(&exchange->arena, exchange->buckets, exchange->bucket_count) =
+        *ARENA_PUSH(exchange->arena, exchange->buckets, exchange->bucket_count) =
             (Bucket){first, size_min(first + most, open->end), open->position};
     *open = (Bucket){0};
 }
@@ -76,21 +75,18 @@ static void fill_buckets(Exchange *exchange) {
 }
 
 static void *gradient_at(const Exchange *exchange, int lane, int64_t element) {
-    return (char *)exchange->gradients[lane] + element * element_bytes(exchange->plan->variables->type);
+    return (char *)exchange->lanes[lane].gradient->address + element * element_bytes(exchange->plan->variables->type);
 }
 
-static void prepare_buckets(Exchange *exchange, const Lane *lanes, Error *error) {
+static void prepare_buckets(Exchange *exchange, Error *error) {
     const Plan *plan = exchange->plan;
-    exchange->gradients = arena_alloc(&exchange->arena, (size_t)team_size(exchange->team), sizeof(void *));
-    for (int lane = 0; lane < team_size(exchange->team); lane++)
-        exchange->gradients[lane] = flat_address(lanes[lane].gradient);
     fill_buckets(exchange);
-    exchange->ready_before = arena_alloc(&exchange->arena, (size_t)plan->op_count + 1, sizeof(int));
+    exchange->ready_before = arena_alloc(exchange->arena, (size_t)plan->op_count + 1, sizeof(int));
     for (int i = 0; i < exchange->bucket_count; i++) {
         Bucket *bucket = &exchange->buckets[i];
         exchange->ready_before[bucket->position + 1]++;
-        bucket->sum = all_reduce_create(exchange->ranks, plan->variables->type, gradient_at(exchange, 0, bucket->first),
-                                        bucket->end - bucket->first, error);
+        bucket->sum = all_reduce_create(exchange->communicator.ranks, exchange->arena, plan->variables->type,
+                                        gradient_at(exchange, 0, bucket->first), bucket->end - bucket->first, error);
     }
     for (int position = 0; position < plan->op_count; position++)
         exchange->ready_before[position + 1] += exchange->ready_before[position];
@@ -132,32 +128,15 @@ static void reduce_gradient(Communicator *self, int lane, int position) {
         continue;
 }
 
-static void sum(Communicator *self, double *numbers, int64_t count) {
-    ranks_sum(((Exchange *)self)->ranks, numbers, count);
-}
-
-static void all_gather(Communicator *self, void *rows, int64_t count, int64_t row_bytes) {
-    ranks_gather(((Exchange *)self)->ranks, rows, count, row_bytes);
-}
-
-static void free_exchange(Communicator *self) {
-    Exchange *exchange = (Exchange *)self;
-    for (int i = 0; i < exchange->bucket_count; i++)
-        all_reduce_free(exchange->buckets[i].sum);
-    arena_free(&exchange->arena);
-    free(exchange);
-}
-
 bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
     const Plan *plan = executor->plan;
-    if (executor->communicator) executor->communicator->free(executor->communicator);
     executor->communicator = NULL;
     if (!ranks) return true;
     assert(plan->device->has_host_memory && !plan->lanes);
-    Exchange *exchange = memory_alloc(1, sizeof *exchange);
-    Communicator communicator = {ranks_own(ranks), ranks_count(ranks), sum, all_gather, reduce_gradient, free_exchange};
-    *exchange = (Exchange){communicator, ranks, plan, executor->team};
+    Exchange *exchange = ARENA_NEW(&executor->arena, Exchange);
+    Communicator communicator = {ranks, ranks_own(ranks), ranks_count(ranks), ranks_sum, ranks_gather, reduce_gradient};
+    *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, &executor->arena};
     executor->communicator = &exchange->communicator;
-    if (!plan->result) prepare_buckets(exchange, executor->lanes, error);
+    if (!plan->result) prepare_buckets(exchange, error);
     return !error_is_set(error);
 }

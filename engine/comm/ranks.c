@@ -146,20 +146,12 @@ static Piece term_of(const AllReduce *sum, int rank) {
     return rank == sum->ranks->own ? own : (Piece){sum->terms + (int64_t)rank * own.length, own.length};
 }
 
-AllReduce *all_reduce_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error) {
-    char *terms = memory_try_alloc(count + ranks->count, (size_t)element_bytes(type), error);
-    if (!terms) return NULL;
-    AllReduce *sum = memory_alloc(1, sizeof *sum);
-    *sum = (AllReduce){ranks, type, elements, count, ranks->tags++, DONE, terms};
-    sum->requests = memory_alloc(2 * (size_t)ranks->count, sizeof *sum->requests);
-    return sum;
-}
-
-void all_reduce_free(AllReduce *sum) {
-    if (!sum) return;
-    free(sum->terms);
-    free(sum->requests);
-    free(sum);
+AllReduce *all_reduce_create(Ranks *ranks, Arena *arena, ElementType type, void *elements, int64_t count,
+                             Error *error) {
+    char *terms = arena_try_alloc(arena, count + ranks->count, (size_t)element_bytes(type), error);
+    Request *requests = arena_alloc(arena, 2 * (size_t)ranks->count, sizeof *requests);
+    AllReduce sum = {ranks, type, elements, count, ranks->tags++, DONE, terms, requests};
+    return terms ? ARENA_COPY(arena, &sum) : NULL;
 }
 
 /* Each rank starts with its neighbour, so that they do not all send to one at once. */

@@ -5,8 +5,8 @@
  * nor on how MPI is tuned, as those of MPI_Allreduce may. */
 #pragma once
 
+#include "engine/base/arena.h"
 #include "engine/base/element.h"
-#include "engine/base/error.h"
 
 typedef struct Ranks Ranks;
 
@@ -50,8 +50,7 @@ void ranks_any(Ranks *ranks, bool *flags, int64_t count);
 typedef struct AllReduce AllReduce;
 
 /* The elements are of a floating type, and take less than 2 GiB. It needs as much memory again. */
-AllReduce *all_reduce_create(Ranks *ranks, ElementType type, void *elements, int64_t count, Error *error);
-void all_reduce_free(AllReduce *sum);
+AllReduce *all_reduce_create(Ranks *ranks, Arena *arena, ElementType type, void *elements, int64_t count, Error *error);
 /* From now until it is done, the elements are not the caller's to touch. */
 void all_reduce_begin(AllReduce *sum);
 /* Does what needs no waiting, and returns whether it is done. Ranks may call it as often as each likes. */

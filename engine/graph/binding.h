@@ -45,14 +45,14 @@ typedef struct {
 /* The other processes that share each pass, as a device sees them. All call the same functions in the same order. */
 typedef struct Communicator Communicator;
 struct Communicator {
+    struct Ranks *ranks;
     int rank, rank_count;
-    /* Only the first lane may call these two; see ranks_sum and ranks_gather in comm/ranks.h. */
-    void (*sum)(Communicator *self, double *numbers, int64_t count);
-    void (*all_gather)(Communicator *self, void *rows, int64_t count, int64_t row_bytes);
+    /* Only the first lane may call these two, which comm/ranks.h describes. */
+    void (*sum)(struct Ranks *ranks, double *numbers, int64_t count);
+    void (*all_gather)(struct Ranks *ranks, void *rows, int64_t count, int64_t row_bytes);
     /* Every lane calls this after each op of its last chunk, so that finished parts of the gradient travel during the
      * ops that remain. After the last op the first lane's gradient is the sum over all, and the others' are zero. */
     void (*reduce_gradient)(Communicator *self, int lane, int position);
-    void (*free)(Communicator *self);
 };
 
 struct Executor {
@@ -62,7 +62,7 @@ struct Executor {
     FlatBuffer *variables, *direction;
     Lane *lanes;
     int lane_count;
-    LaneOrder lane_order;       /* zeroed unless the plan is split */
+    LaneOrder lane_order;       /* used only if the plan is split */
     Communicator *communicator; /* NULL for a process that works alone */
     UpdateRule rule;
     StepOutcome *outcomes;

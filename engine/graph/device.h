@@ -44,7 +44,7 @@ struct Device {
      * fuse or reorder ops as it likes. compile_update adds the executor's rule to the program. */
     bool (*compile)(Executor *executor);
     bool (*compile_update)(Executor *executor);
-    void (*free_program)(Executor *executor);
+    void (*free_program)(Executor *executor); /* optional: for what is not in the executor's arena */
 
     /* Each does the work of the function in executor.h with that name, at once or by the end of the next `wait`.
      * `queue` includes the all-reduces over lanes and ranks. */

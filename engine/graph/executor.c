@@ -49,12 +49,11 @@ static bool bind(Executor *executor) {
     const Plan *plan = executor->plan;
     if (plan->reads_direction && !(executor->direction = flat_create(plan->device, plan->variables, executor->error)))
         return false;
-    if (plan->lanes)
-        executor->lane_order =
-            (LaneOrder){plan, memory_try_alloc(variables_bytes(plan->variables), 1, executor->error)};
+    int64_t room_bytes = plan->lanes ? variables_bytes(plan->variables) : 0;
+    executor->lane_order = (LaneOrder){plan, arena_try_alloc(&executor->arena, room_bytes, 1, executor->error)};
     for (int number = 0; number < executor->lane_count; number++)
         if (!bind_lane(executor, number)) return false;
-    return !plan->lanes || executor->lane_order.room;
+    return executor->lane_order.room != NULL;
 }
 
 static int64_t executor_bytes(int lane_count) {
@@ -76,8 +75,7 @@ Executor *executor_create(const Plan *plan, Team *team, FlatBuffer *variables, E
 void executor_free(Executor *executor) {
     if (!executor) return;
     const Plan *plan = executor->plan;
-    if (executor->communicator) executor->communicator->free(executor->communicator);
-    if (executor->program) plan->device->free_program(executor);
+    if (executor->program && plan->device->free_program) plan->device->free_program(executor);
     /* The variables outlive the lanes' order, so they go back to their own. */
     if (plan->lanes) flat_read(executor->variables);
     for (Lane *lane = executor->lanes; lane < executor->lanes + executor->lane_count; lane++) {
@@ -85,7 +83,6 @@ void executor_free(Executor *executor) {
         flat_free(lane->gradient);
     }
     flat_free(executor->direction);
-    free(executor->lane_order.room);
     arena_free(&executor->arena);
     memory_unmap(executor, executor_bytes(executor->lane_count));
 }

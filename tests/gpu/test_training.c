@@ -68,7 +68,7 @@ static void test_each_kind_of_model_trains_as_on_the_cpu(void **state) {
         "'target': 'label', 'validation': {'folds': 2}, " NETWORK(HIDDEN, 1) ", " BATCHES(2, ", 'early_stopping': {}"));
 }
 
-/* Each sitting takes two bursts, and the devices take turns. */
+/* The job is suspended after every second wait for its steps, and the devices take turns. */
 static void check_sittings(const char *members, const char *first, const char *second, double tolerance) {
     const char *dtype = tolerance > 0 ? "float64" : "float32";
     Job straight = job_run_on("cuda", dtype, members), job = job_on(first, dtype, members);
@@ -107,7 +107,7 @@ static void check_divergence(const char *members, const char *words) {
     job_free(&gpu);
 }
 
-static void test_divergence_within_a_burst_is_told_as_on_the_cpu(void **state) {
+static void test_divergence_among_queued_steps_is_told_as_on_the_cpu(void **state) {
     (void)state;
     check_divergence("'target': 'amount', 'optimizer': {'type': 'sgd', 'learning_rate': 300}, " LINEAR
                      ", " BATCHES(2, ""),
@@ -214,7 +214,7 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(test_each_kind_of_model_trains_as_on_the_cpu),
         cmocka_unit_test(test_a_job_resumes_to_the_same_bits),
         cmocka_unit_test(test_a_checkpoint_goes_on_on_the_other_device),
-        cmocka_unit_test(test_divergence_within_a_burst_is_told_as_on_the_cpu),
+        cmocka_unit_test(test_divergence_among_queued_steps_is_told_as_on_the_cpu),
         cmocka_unit_test(test_jitter_is_raised_as_on_the_cpu),
         cmocka_unit_test(test_steps_are_replayed_from_graphs_on_rows_that_stay_on_the_gpu),
         cmocka_unit_test(test_the_variables_stay_on_the_gpu_for_validation_and_the_best_epoch),

@@ -32,7 +32,7 @@ static bool copy(const Device *device, void *to, const void *from, int64_t bytes
         .speed = {.flops_per_second = 1e11, .seconds_per_pass = 1e-6, .seconds_per_watched_op = 1e-7}, \
         .most_lanes = INT_MAX, .most_chunk_rows = 256, .most_chunk_bytes = 1 << 20, .scratch_bytes = scratch_bytes, \
         .has_host_memory = true, .allocate = allocate, .release = memory_unmap, .copy = copy, \
-        .compile = pass_compile, .compile_update = updater_compile, .free_program = pass_free_program, \
+        .compile = pass_compile, .compile_update = updater_compile, \
         .queue = pass_run, .settle = updater_settle, .update = updater_update}
 /* clang-format on */
 

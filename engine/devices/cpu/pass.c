@@ -7,29 +7,12 @@
 #include <assert.h>
 #include <string.h>
 
-static int64_t program_bytes(const Executor *executor) {
-    return (int64_t)(sizeof(CpuProgram) + (size_t)executor->lane_count * sizeof(LaneState));
-}
-
 bool pass_compile(Executor *executor) {
-    const Plan *plan = executor->plan;
-    CpuProgram *program = executor->program = memory_map(program_bytes(executor), executor->error);
-    if (!program) return false;
-    program->kernels = arena_alloc(&executor->arena, (size_t)plan->op_count, sizeof *program->kernels);
-    for (int position = 0; position < plan->op_count; position++) {
-        const Op *op = plan->ops[position];
-        program->kernels[position] = kernels_for(plan->device, op_float_type(op))->kernels[op->kind];
-    }
-    size_t padded_count = (size_t)executor->lane_count + CACHE_LINE;
-    for (int lane = 0; lane < executor->lane_count; lane++)
-        program->lanes[lane].terms = arena_alloc(&executor->arena, padded_count, sizeof(void *));
-    return true;
-}
-
-void pass_free_program(Executor *executor) {
-    CpuProgram *program = executor->program;
-    updater_free(program->updater);
-    memory_unmap(program, program_bytes(executor));
+    size_t lanes = (size_t)executor->lane_count;
+    CpuProgram *program = executor->program = allocate_lines(executor, sizeof *program + lanes * sizeof(LaneState));
+    for (size_t lane = 0; program && lane < lanes; lane++)
+        program->lanes[lane].terms = arena_alloc(&executor->arena, lanes + CACHE_LINE, sizeof(void *));
+    return program != NULL;
 }
 
 static void gather_indices(Source source, int64_t width, RowSet rows, int32_t *batch) {
@@ -66,7 +49,7 @@ static void *address_in(const Executor *executor, int lane, const Value *value) 
 static void sum_over_ranks(const Executor *executor, int lane, const Value *totals) {
     int64_t count = shape_count(totals->shape);
     double *own = address_in(executor, lane, totals);
-    if (lane == 0) executor->communicator->sum(executor->communicator, own, count);
+    if (lane == 0) executor->communicator->sum(executor->communicator->ranks, own, count);
     team_barrier(executor->team, lane);
     for (int other = 1; lane == 0 && other < executor->lane_count; other++)
         memcpy(address_in(executor, other, totals), own, (size_t)count * sizeof *own);
@@ -109,13 +92,13 @@ static void reduce_scatter(const Executor *executor, int lane, const Call *call)
     kernels_for(executor->plan->device, term->type)->sum_terms(call, terms, executor->lane_count);
 }
 
-static void run_op(const Executor *executor, int lane, int position, Call *call) {
+static void run_op(const Executor *executor, int lane, Call *call) {
     CpuProgram *program = executor->program;
     switch (call->op->kind) {
     case OP_ALL_REDUCE: all_reduce(executor, lane, call); break;
     case OP_ALL_GATHER: all_gather(executor, lane, call); break;
     case OP_REDUCE_SCATTER: reduce_scatter(executor, lane, call); break;
-    default: program->kernels[position](call); break;
+    default: kernels_for(executor->plan->device, op_float_type(call->op))->kernels[call->op->kind](call); break;
     }
     const OpTraits *traits = &OP_TRAITS[call->op->kind];
     LaneState *state = &program->lanes[lane];
@@ -148,7 +131,7 @@ static void run_chunk(const Executor *executor, int number, const Chunk *chunk, 
     for (int position = 0; position < plan->op_count; position++) {
         const Op *op = lane->ops[position];
         Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
-        run_op(executor, number, position, &call);
+        run_op(executor, number, &call);
         if (pass->watcher) show_output(pass, number, &call);
         if (reducer) reducer->reduce_gradient(reducer, number, position);
     }
@@ -165,11 +148,11 @@ static void copy_results(const Executor *executor, int lane, const Chunk *chunk,
 /* A lane with no rows still runs one chunk, to zero its gradient and to meet the others. */
 static void run_lane(void *context, int lane) {
     const Executor *executor = context;
-    const Communicator *ranks = executor->communicator;
+    const Communicator *peers = executor->communicator;
     CpuProgram *program = executor->program;
     const Pass *pass = &program->pass;
-    int64_t shares = (int64_t)(ranks ? ranks->rank_count : 1) * executor->lane_count;
-    int64_t share = (int64_t)(ranks ? ranks->rank : 0) * executor->lane_count + lane;
+    int64_t shares = (int64_t)(peers ? peers->rank_count : 1) * executor->lane_count;
+    int64_t share = (int64_t)(peers ? peers->rank : 0) * executor->lane_count + lane;
     int64_t first = pass->rows.count * share / shares, count = pass->rows.count * (share + 1) / shares - first;
     int64_t chunks = size_max(1, size_divide_up(count, executor->plan->capacity));
     assert(chunks == 1 || !executor->plan->spans_rows);
@@ -185,7 +168,7 @@ static void run_lane(void *context, int lane) {
 
 void pass_run(Executor *executor, const Pass *pass) {
     CpuProgram *program = executor->program;
-    Communicator *ranks = executor->communicator;
+    Communicator *peers = executor->communicator;
     if (program->updater) updater_refresh_replicas(program->updater);
     program->pass = *pass;
     team_run(executor->team, run_lane, executor);
@@ -193,10 +176,10 @@ void pass_run(Executor *executor, const Pass *pass) {
     executor->loss = 0;
     for (int lane = 0; lane < executor->lane_count; lane++)
         executor->loss += program->lanes[lane].loss;
-    if (!ranks) return;
+    if (!peers) return;
     if (pass->results)
-        ranks->all_gather(ranks, pass->results, pass->rows.count,
+        peers->all_gather(peers->ranks, pass->results, pass->rows.count,
                           value_count(executor->plan->result, 1) * (int64_t)sizeof *pass->results);
     else
-        ranks->sum(ranks, &executor->loss, 1);
+        peers->sum(peers->ranks, &executor->loss, 1);
 }

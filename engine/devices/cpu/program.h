@@ -14,7 +14,6 @@ typedef struct {
 } LaneState;
 
 typedef struct {
-    Kernel **kernels; /* by position in the plan; NULL for an op that joins lanes */
     Updater *updater;
     alignas(CACHE_LINE) Pass pass; /* the one at hand */
     LaneState lanes[];
@@ -24,13 +23,17 @@ static inline const KernelSet *kernels_for(const Device *device, ElementType typ
     return ((const KernelSet *const *)device->context)[type];
 }
 
+/* Zeroed cache lines that nothing else shares, in the executor's arena. NULL sets its error. */
+static inline void *allocate_lines(Executor *executor, size_t bytes) {
+    char *memory = arena_try_alloc(&executor->arena, (int64_t)bytes + 2 * CACHE_LINE, 1, executor->error);
+    return memory ? memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE : NULL;
+}
+
 void pass_gather(const Device *device, const Source *source, int64_t width, RowSet rows, ElementType type, void *batch);
 bool pass_compile(Executor *executor);
-void pass_free_program(Executor *executor);
 void pass_run(Executor *executor, const Pass *pass);
 
 bool updater_compile(Executor *executor);
-void updater_free(Updater *updater);
 /* Copies the variables to the lanes' replicas, if anything but an update has changed them. */
 void updater_refresh_replicas(Updater *updater);
 void updater_settle(Executor *executor, const StepSettings *settings);

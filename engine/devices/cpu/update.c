@@ -23,7 +23,6 @@ typedef struct {
 struct Updater {
     const Executor *executor;
     const KernelSet *kernels;
-    Team *solo; /* for a small model, in place of the executor's team */
     void *weights, *states[RULE_MAX_STATES], *anchor;
     void **gradients; /* by lane */
     void **replicas;  /* by lane, the first being the variables themselves; NULL if there are none */
@@ -38,11 +37,6 @@ struct Updater {
 
 bool cpu_replicates(const VariableTable *variables) {
     return variables_bytes(variables) <= MOST_REPLICATED_BYTES;
-}
-
-static int64_t updater_bytes(const Executor *executor) {
-    size_t most_shares = (size_t)(executor->plan->variables->count + 1) * (size_t)executor->lane_count;
-    return (int64_t)(sizeof(Updater) + most_shares * sizeof(Share));
 }
 
 static Share *add_share(Updater *updater, int lane, int index, int64_t first, int64_t count) {
@@ -97,7 +91,7 @@ static bool make_replicas(Updater *updater, Executor *executor) {
     updater->replicas[0] = updater->weights;
     updater->replicated_version = -1;
     for (int lane = 1; lane < executor->lane_count; lane++) {
-        if (!(updater->replicas[lane] = memory_map(variables_bytes(table), executor->error))) return false;
+        if (!(updater->replicas[lane] = allocate_lines(executor, (size_t)variables_bytes(table)))) return false;
         for (int id = 0; id < plan->value_count; id++) {
             const Value *value = plan_owner(plan, id);
             if (value && value->role == VALUE_VARIABLE && value->cut == CUT_NONE)
@@ -110,7 +104,8 @@ static bool make_replicas(Updater *updater, Executor *executor) {
 
 bool updater_compile(Executor *executor) {
     const Plan *plan = executor->plan;
-    Updater *updater = memory_map(updater_bytes(executor), executor->error);
+    size_t most_shares = (size_t)(plan->variables->count + 1) * (size_t)executor->lane_count;
+    Updater *updater = allocate_lines(executor, sizeof *updater + most_shares * sizeof(Share));
     if (!updater) return false;
     ((CpuProgram *)executor->program)->updater = updater;
     *updater = (Updater){executor, kernels_for(plan->device, plan->variables->type),
@@ -123,17 +118,7 @@ bool updater_compile(Executor *executor) {
     if (executor->lane_count > 1 && cpu_replicates(plan->variables) && !make_replicas(updater, executor)) return false;
     share_common_variables(updater);
     share_split_variables(updater);
-    bool needs_team = updater->share_count > 0 && updater->shares[updater->share_count - 1].lane > 0;
-    return needs_team || (updater->solo = team_create(1, executor->error));
-}
-
-void updater_free(Updater *updater) {
-    if (!updater) return;
-    const Executor *executor = updater->executor;
-    for (int lane = 1; updater->replicas && lane < executor->lane_count; lane++)
-        memory_unmap(updater->replicas[lane], variables_bytes(executor->plan->variables));
-    team_free(updater->solo);
-    memory_unmap(updater, updater_bytes(executor));
+    return true;
 }
 
 void updater_refresh_replicas(Updater *updater) {
@@ -192,7 +177,10 @@ static void update_in_lane(void *context, int lane) {
 
 static void run_lanes(Updater *updater, TeamWork *work) {
     updater_refresh_replicas(updater);
-    team_run(updater->solo ? updater->solo : updater->executor->team, work, updater);
+    if (updater->share_count > 0 && updater->shares[updater->share_count - 1].lane > 0)
+        team_run(updater->executor->team, work, updater);
+    else
+        team_run_alone(work, updater);
 }
 
 void updater_settle(Executor *executor, const StepSettings *settings) {

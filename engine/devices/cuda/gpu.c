@@ -12,12 +12,11 @@
 struct Gpu {
     Device device;
     bool allows_tf32;
+    const CudaModule *module;
 };
 
 const Speed GPU_SPEED = {.flops_per_second = 5e12, .seconds_per_op = 4e-6, .seconds_per_watched_op = 3e-5};
 
-static const CudaModule *loaded;
-static Error absence;
 static json_t *survey;
 
 /* With no driver, there is no need to load the module and its large libraries. */
@@ -32,18 +31,6 @@ static const CudaModule *load_module(Error *error) {
     return NULL;
 }
 
-static void load_once(void) {
-    loaded = load_module(&absence);
-}
-
-/* NULL, with the reason, if the module or the driver is missing. */
-static const CudaModule *gpu_module(Error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    if (!loaded) error_set(error, absence.kind, absence.code, "%s", absence.detail);
-    return loaded;
-}
-
 /* A chunk should fill the largest GPU, and fit the smallest: its size decides the bits, so it cannot follow the GPU. */
 Gpu *gpu_create(bool allows_tf32) {
     Gpu *gpu = memory_alloc(1, sizeof *gpu);
@@ -55,12 +42,12 @@ Gpu *gpu_create(bool allows_tf32) {
 
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
     if (gpu->device.context) return true;
-    const CudaModule *module = gpu_module(error);
-    return module && module->open(&gpu->device, gpu->allows_tf32, needed_bytes, error);
+    gpu->module = load_module(error);
+    return gpu->module && gpu->module->open(&gpu->device, gpu->allows_tf32, needed_bytes, error);
 }
 
 void gpu_free(Gpu *gpu) {
-    if (gpu && gpu->device.context) loaded->close(&gpu->device);
+    if (gpu && gpu->device.context) gpu->module->close(&gpu->device);
     free(gpu);
 }
 
@@ -69,14 +56,14 @@ const Device *gpu_device(const Gpu *gpu) {
 }
 
 GpuTally gpu_tally(const Gpu *gpu) {
-    return loaded->tally(&gpu->device);
+    return gpu->module->tally(&gpu->device);
 }
 
 /* Only once, since describing a GPU ends all work on it. */
 static void survey_once(void) {
     Error error = {0};
     json_t *gpus = json_array();
-    const CudaModule *module = gpu_module(&error);
+    const CudaModule *module = load_module(&error);
     for (int number = 0, count = module ? module->count(&error) : 0; number < count; number++) {
         GpuFacts facts;
         if (!module->describe(number, &facts, &error)) continue;

@@ -12,13 +12,9 @@ typedef struct {
 } GpuFacts;
 
 /* It changes with nearly any change to what the two sides share, so that a module of another build is refused. */
-#define CUDA_MODULE_STAMP                                                                       \
-    (OP_KIND_COUNT +                                                                            \
-     31 * (sizeof(Op) +                                                                         \
-           31 * (sizeof(Value) +                                                                \
-                 31 * (sizeof(Plan) +                                                           \
-                       31 * (sizeof(Pass) + 31 * (sizeof(Device) + 31 * (sizeof(StepSettings) + \
-                                                                         31 * offsetof(Executor, step_count))))))))
+#define CUDA_MODULE_STAMP                                                                                              \
+    (OP_KIND_COUNT + 3 * sizeof(Op) + 5 * sizeof(Value) + 7 * sizeof(Plan) + 11 * sizeof(Pass) + 13 * sizeof(Device) + \
+     17 * sizeof(StepSettings) + 19 * sizeof(FlatBuffer) + 23 * offsetof(Executor, step_count))
 
 typedef struct {
     size_t stamp;

@@ -115,9 +115,9 @@ static void launch_or_replay(Program &program, ChunkKind kind) {
         launch_kernels(program, kind);
         captured.graph = end_capture(context);
     }
+    if (has_failed(context)) return;
     if (captured.graph) {
-        if (!has_failed(context))
-            check(context, cudaGraphLaunch(captured.graph, context.stream), "running its kernels");
+        check(context, cudaGraphLaunch(captured.graph, context.stream), "running its kernels");
         context.tally.replayed++;
         return;
     }
@@ -238,7 +238,7 @@ static void queue_update(Executor *executor, const StepSettings *settings) {
     queue_ending(program_of(executor), settings->is_settled ? Ending::SETTLED_UPDATE : Ending::UPDATE, *settings);
 }
 
-/* From how long the last steps took, with care for the first ones, which are slow. */
+/* It follows how long the last steps took, and grows by degrees, since a few steps are a rough guide. */
 static void adapt_queue_length(Program &program) {
     Executor &executor = program.executor;
     double fitting = SECONDS_BETWEEN_WAITS * executor.step_count / (clock_seconds() - program.began);
@@ -325,13 +325,11 @@ static bool compile_update(Executor *executor) {
     int64_t bytes = (int64_t)(spans.size() * sizeof(UpdateSpan));
     program.spans.reset((UpdateSpan *)allocate(context, bytes));
     copy_async(context, program.spans.get(), spans.data(), bytes, cudaMemcpyHostToDevice);
-    program.update = {program.spans.get(),
-                      (int)spans.size(),
-                      executor->rule.clip_norm,
-                      flat_address(executor->variables),
-                      flat_address(executor->lanes->gradient),
-                      flat_address(executor->rule.anchor)};
-    std::transform(executor->rule.states, executor->rule.states + RULE_MAX_STATES, program.update.states, flat_address);
+    GpuUpdate &update = program.update = {program.spans.get(), (int)spans.size(), executor->rule.clip_norm};
+    update.weights = executor->variables->address;
+    update.gradient = executor->lanes->gradient->address;
+    update.anchor = flat_address(executor->rule.anchor);
+    std::transform(executor->rule.states, executor->rule.states + RULE_MAX_STATES, update.states, flat_address);
     program.outcomes.reset((StepOutcome *)allocate(context, MOST_QUEUED_STEPS * sizeof(StepOutcome)));
     return synchronize(context, executor->error);
 }

@@ -69,8 +69,8 @@ const real *differentiate_distances(const Task &task, Geometry geometry) {
     Accumulator dvariance(task, 2);
     auto term = [=] __device__(int64_t at) {
         int64_t row = at, point = geometry.points.peel(row);
-        real gradient =
-            !geometry.is_triangle || point == row ? dy[at] : dy[point < row ? at : point * points + row] / 2;
+        real gradient = dy[geometry.is_triangle && point > row ? point * points + row : at];
+        if (geometry.is_triangle && point != row) gradient /= 2;
         Correlation correlation = correlation_at(kind, geometry.squared_distance(row, point));
         slopes[at] = gradient * *geometry.variance * correlation.slope;
         return gradient * correlation.value;
