@@ -7,8 +7,7 @@
 #include "engine/data/dataset.h"
 #include "engine/data/span.h"
 
-/* "1,234" and "01/02/2024" can each be parsed in two ways. A parser gives both results, in an array that these index.
- */
+/* "1,234" and "01/02/2024" can each be parsed in two ways. These index the array of both results. */
 typedef enum { MARK_UNKNOWN = -1, MARK_POINT, MARK_COMMA } DecimalMark;
 typedef enum { ORDER_UNKNOWN = -1, ORDER_MONTH_FIRST, ORDER_DAY_FIRST } DateOrder;
 

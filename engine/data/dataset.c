@@ -112,8 +112,7 @@ static Dataset *dataset_of(Import *import) {
     return NULL;
 }
 
-/* Reads the uploaded files in a dataset's folder with the options of their upload. Free the import after an error too.
- */
+/* Reads a dataset's uploaded files with the options of their upload. Free the import after an error too. */
 static Import *import_again(const char *folder, const json_t *origin, const json_t *schema, const char *scratch_folder,
                             char sha256[SHA256_TEXT_SIZE], Error *error) {
     const json_t *fields = json_object_get(origin, "fields");

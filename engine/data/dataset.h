@@ -73,8 +73,7 @@ typedef struct {
 
 /* Parses the sources into `folder`, which must exist on their file system, moves them there, and syncs it all. Returns
  * the description: {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder.
- * A caller that hashes the sources itself adds "is_hashed": true to the options, and later calls dataset_save_sha256().
- */
+ * A caller that hashes the sources itself adds "is_hashed": true to the options, and calls dataset_save_sha256(). */
 json_t *dataset_create(const char *folder, const DataSource *sources, int source_count, const json_t *options,
                        Error *error);
 bool dataset_save_sha256(const char *folder, const char *sha256, Error *error);

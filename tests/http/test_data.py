@@ -119,6 +119,13 @@ class Predictions(DataTest):
         response = self.server.request("POST", f"/v1/models/{model}/predict", b'{"rows": [{"a": 1}\n{"a": 2}]}')
         self.assert_problem(response, 400, "invalid_json")
 
+    def test_odd_cells_in_unused_columns_do_not_fail_a_prediction(self):
+        model = self.train(("a,y\n" + "".join(f"{i},{i % 7}\n" for i in range(40))).encode(), "y", network(1))
+        expected = self.predictions(model, {"rows": [{"a": 2}]})
+        for cell in ["18446744073709551615", "9" * 400, "1e999", '"a\\u0000b"', '{"\\u0000": [NaN]}']:
+            with self.subTest(cell):
+                self.assertEqual(self.predictions(model, f'{{"rows": [{{"a": 2, "x": {cell}}}]}}'.encode()), expected)
+
     def test_a_model_keeps_the_encoding_that_was_detected(self):
         lines = "".join(f"{['東京の', '大阪は'][i % 2]},{i % 2 + i / 100}\n" for i in range(60))
         model = self.train(f"city,y\n{lines}".encode("shift_jis"), "y", network(1))

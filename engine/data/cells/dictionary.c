@@ -49,8 +49,7 @@ static void draw_secret(void) {
     if (getentropy(secret, sizeof secret) != 0) abort();
 }
 
-/* With only the low half of the product, a change in a top bit could be undone by the next word, whatever the secret.
- */
+/* Both halves of the product count. With only the low one, the next word could undo a change in a top bit. */
 static inline uint64_t absorb(uint64_t hash, uint64_t word) {
     unsigned __int128 product = (unsigned __int128)(hash ^ secret[0]) * (word ^ secret[1]);
     return (uint64_t)product ^ (uint64_t)(product >> 64);

@@ -23,8 +23,7 @@ typedef struct {
     bool is_full;
 } Dictionary;
 
-/* Appends a row; an empty text is missing. A `tag` other than 0 marks the level as one that dictionary_repeat() takes.
- */
+/* Appends a row; an empty text is missing. A `tag` other than 0 lets dictionary_repeat() take this level. */
 void dictionary_add(Dictionary *dictionary, Span text, int tag);
 /* The fast path: appends cells for as long as each equals a tagged level, and adds one to tag_counts[tag] for each.
  * Returns how many it appended. */

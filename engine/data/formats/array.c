@@ -9,6 +9,8 @@
 #include <endian.h>
 #include <stdio.h>
 
+#include <unicode/utf8.h>
+
 enum { BLOCK = 4096, BAND_BYTES = 16 << 20 };
 
 typedef struct {
@@ -43,17 +45,15 @@ static double from_half(uint64_t bits) {
 
 static double from_float_bits(uint64_t bits, int64_t size) {
     if (size == 2) return from_half(bits);
-    if (size == 4)
-        return (double)(union {
-                   uint32_t bits;
-                   float value;
-               }){(uint32_t)bits}
-            .value;
-    return (union {
-               uint64_t bits;
-               double value;
-           }){bits}
-        .value;
+    union {
+        uint64_t bits;
+        double value;
+    } wide = {bits};
+    union {
+        uint32_t bits;
+        float value;
+    } narrow = {(uint32_t)bits};
+    return size == 4 ? narrow.value : wide.value;
 }
 
 static void copy_band(Items *items, int64_t index) {
@@ -107,12 +107,10 @@ static void release_before(Items *items, int64_t index) {
 }
 
 static void append_utf8(Buffer *text, uint64_t point) {
-    static const unsigned char LEADS[] = {0, 0xC0, 0xE0, 0xF0};
-    int extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    unsigned char bytes[4] = {(unsigned char)(LEADS[extra] | point >> (6 * extra))};
-    for (int i = 1; i <= extra; i++)
-        bytes[i] = 0x80 | (point >> (6 * (extra - i)) & 0x3F);
-    buffer_append(text, bytes, (size_t)extra + 1);
+    uint8_t bytes[U8_MAX_LENGTH];
+    int length = 0;
+    U8_APPEND_UNSAFE(bytes, length, (uint32_t)point);
+    buffer_append(text, bytes, (size_t)length);
 }
 
 static Span text_at(Items *items, int64_t index) {

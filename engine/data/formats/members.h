@@ -1,5 +1,4 @@
-/* Goes through the files, or members, of a zip or tar archive. Nothing is ever written to a path that a member names.
- */
+/* Goes through the files, or members, of a zip or tar archive. Their names are never used as paths. */
 #pragma once
 
 #include "engine/data/blob.h"
