@@ -17,7 +17,10 @@ bool pass_compile(Executor *executor) {
 
 static void gather_indices(Source source, int64_t width, RowSet rows, int32_t *batch) {
     int64_t stride = source_stride(&source, width);
-    for (int64_t row = 0; row < rows.count; row++)
+    /* Classes are one to a row, and would pay more for the inner loop than for themselves. */
+    for (int64_t row = 0; width == 1 && row < rows.count; row++)
+        batch[row] = source_index_at(&source, row_set_at(rows, row) * stride);
+    for (int64_t row = 0; width > 1 && row < rows.count; row++)
         for (int64_t at = row_set_at(rows, row) * stride, end = at + width; at < end; at++)
             *batch++ = source_index_at(&source, at);
 }
