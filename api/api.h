@@ -11,22 +11,23 @@
 typedef struct {
     void *context;
     json_t *(*answer)(void *context, const json_t *question);
-} Informant;
+} ServerLookup;
 
 /* What the server needs of the rest of the service. These are called on any thread. */
 typedef struct {
     void *context;
     /* Runs one of the tasks of task.h in a child process, and waits for its result. The task is ended if the peer of
-     * `client_socket`, which may be -1, hangs up. `informant` is NULL for a task that asks nothing. */
-    json_t *(*run_task)(void *context, const json_t *task, int client_socket, const Informant *informant, Error *error);
+     * `client_socket`, which may be -1, hangs up. `server_lookup` is NULL for a task that asks nothing. */
+    json_t *(*run_task)(void *context, const json_t *task, int client_socket, const ServerLookup *server_lookup,
+                        Error *error);
     /* ERROR_INVALID unless the "url" or the "secret" of a webhook can be used. */
     bool (*check_webhook_url)(void *context, const char *url, Error *error);
     bool (*check_webhook_secret)(const char *secret, Error *error);
     /* {limit, busy, cores, busy_cores, memory_bytes, busy_memory_bytes} */
     json_t *(*describe_workers)(void *context);
-    /* As engine_survey_gpus, with `busy` for each; NULL where jobs run on other machines. With `is_for_job`,
+    /* As engine_list_gpus, with `busy` for each; NULL where jobs run on other machines. With `is_for_job`,
      * a stale survey may be repeated first. */
-    json_t *(*survey_gpus)(void *context, bool is_for_job);
+    json_t *(*list_gpus)(void *context, bool is_for_job);
 } ApiCallbacks;
 
 /* The texts must outlive the server. */

@@ -44,7 +44,7 @@ static json_t *answer(void *context, const json_t *question) {
     const ApiCallbacks *callbacks = &lookup->api->callbacks;
     const char *dataset = json_text_at(question, "dataset"), *model = json_text_at(question, "model");
     if (dataset) return find_dataset(lookup, dataset);
-    return model ? find_model(lookup, model) : callbacks->survey_gpus(callbacks->context, true);
+    return model ? find_model(lookup, model) : callbacks->list_gpus(callbacks->context, true);
 }
 
 static json_t *answer_while_small(void *context, const json_t *question) {
@@ -73,7 +73,7 @@ json_t *references_resolve(Request *request, References references, const json_t
     StoreLookup lookup = {api, references};
     json_auto_t *task = resolution_task(&api->settings, api->store, given, is_sweep, references.prepared_file);
     if (!request->needs_child_check) {
-        json_auto_t *outcome = resolution_run(task, &(Informant){&lookup, answer_while_small}, error);
+        json_auto_t *outcome = resolution_run(task, &(ServerLookup){&lookup, answer_while_small}, error);
         if (!lookup.is_too_large) return json_incref(outcome);
         *error = (Error){0};
         json_array_clear(references.needs);
@@ -84,5 +84,5 @@ json_t *references_resolve(Request *request, References references, const json_t
         }
     }
     return api->callbacks.run_task(api->callbacks.context, task, request_watched_socket(request),
-                                   &(Informant){&lookup, answer}, error);
+                                   &(ServerLookup){&lookup, answer}, error);
 }

@@ -16,39 +16,39 @@ json_t *resolution_task(const ApiSettings *settings, const Store *store, const j
 }
 
 /* Asks {key: value}, and frees the value. */
-static json_t *ask(const Informant *informant, const char *key, json_t *value) {
+static json_t *ask(const ServerLookup *server_lookup, const char *key, json_t *value) {
     json_auto_t *question = json_pack("{s:o}", key, value);
-    return informant->answer(informant->context, question);
+    return server_lookup->answer(server_lookup->context, question);
 }
 
-static bool find_dataset(void *informant, const char *id, Path *folder) {
-    json_auto_t *answer = ask(informant, "dataset", json_from_text(id));
+static bool find_dataset(void *server_lookup, const char *id, Path *folder) {
+    json_auto_t *answer = ask(server_lookup, "dataset", json_from_text(id));
     if (answer) *folder = path_format("%s", json_text_at(answer, "path"));
     return answer != NULL;
 }
 
-static bool find_model(void *informant, const char *reference, char id[JOB_ID_SIZE], Path *file) {
-    json_auto_t *answer = ask(informant, "model", json_from_text(reference));
+static bool find_model(void *server_lookup, const char *reference, char id[JOB_ID_SIZE], Path *file) {
+    json_auto_t *answer = ask(server_lookup, "model", json_from_text(reference));
     if (!answer) return false;
     snprintf(id, JOB_ID_SIZE, "%s", json_text_at(answer, "id"));
     *file = path_format("%s", json_text_at(answer, "path"));
     return true;
 }
 
-static json_t *survey_gpus(void *informant) {
-    return ask(informant, "gpus", json_true());
+static json_t *list_gpus(void *server_lookup) {
+    return ask(server_lookup, "gpus", json_true());
 }
 
-static JobEnvironment environment_of(const json_t *task, const Informant *informant) {
+static JobEnvironment environment_of(const json_t *task, const ServerLookup *server_lookup) {
     const json_t *offer = json_object_get(task, "rank_offer");
-    return (JobEnvironment){.context = (void *)informant,
+    return (JobEnvironment){.context = (void *)server_lookup,
                             .find_dataset = find_dataset,
                             .find_model = find_model,
                             .scratch_folder = json_text_at(task, "scratch"),
                             .prepared_file = json_text_at(task, "prepared_file"),
                             .default_threads = (int)json_integer_at(task, "job_threads"),
                             .memory_limit = json_integer_at(task, "memory_limit"),
-                            .gpus = {(void *)informant, survey_gpus},
+                            .gpus = {(void *)server_lookup, list_gpus},
                             .rank_offer = {json_text_at(offer, "obstacle"), json_integer_at(offer, "slots"),
                                            json_integer_at(offer, "per_machine")}};
 }
@@ -73,9 +73,9 @@ static bool may_go_on(void *context, int64_t checked, int64_t count, Error *erro
                (long long)count, expected, timer->limit);
 }
 
-json_t *resolution_run(const json_t *task, const Informant *informant, Error *error) {
+json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Error *error) {
     const json_t *given = json_object_get(task, "given");
-    JobEnvironment environment = environment_of(task, informant);
+    JobEnvironment environment = environment_of(task, server_lookup);
     SweepPatience patience = {&(TimeLimit){.limit = json_number_at(task, "seconds")}, may_go_on};
     Error fault = {0};
     json_auto_t *mistakes = json_array();

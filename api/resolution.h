@@ -1,5 +1,5 @@
 /* Checking a job or a sweep against its data. The same code runs in the server, for a small one, and as the task
- * "resolve" (task.h), so all that it knows of the store it asks an Informant:
+ * "resolve" (task.h), so all that it knows of the store it asks an ServerLookup:
  *
  *   {dataset: id}        gives {path}
  *   {model: reference}   gives {id, path}
@@ -12,4 +12,4 @@
 json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep,
                         const char *prepared_file);
 /* {resolved}, as by job_resolve or sweep_resolve, or else {mistakes}. */
-json_t *resolution_run(const json_t *task, const Informant *informant, Error *error);
+json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Error *error);

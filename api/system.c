@@ -85,7 +85,7 @@ static json_t *describe_devices(const Api *api) {
     json_t *devices = json_array(), *cpu = engine_describe_cpu();
     json_object_set_new(cpu, "available", json_true());
     json_array_append_new(devices, cpu);
-    json_auto_t *survey = api->callbacks.survey_gpus(api->callbacks.context, false);
+    json_auto_t *survey = api->callbacks.list_gpus(api->callbacks.context, false);
     const json_t *gpus = json_object_get(survey, "gpus");
     const char *reason = json_text_at(survey, "reason");
     if (reason)

@@ -2,7 +2,7 @@
 
 #include "engine/devices/cpu/cpu.h"
 #include "engine/devices/cuda/gpu.h"
-#include "engine/setup/job_fields.h"
+#include "engine/job/resolved.h"
 #include "engine/spec/limits.h"
 
 void engine_start(void) {
@@ -14,7 +14,7 @@ json_t *engine_describe_cpu(void) {
     return json_pack("{s:s, s:s}", "name", cpu->name, "kernels", cpu->kernels);
 }
 
-json_t *engine_survey_gpus(void) {
+json_t *engine_list_gpus(void) {
     return gpu_survey();
 }
 

@@ -13,7 +13,7 @@ json_t *engine_describe_cpu(void);
 /* {gpus: [{number, uuid, model, compute_capability, memory_bytes, free_bytes}], reason}, where the reason is null or
  * says why there are none. It loads CUDA for good, so it is not for a server's own process. Its first call must come
  * before any job runs. */
-json_t *engine_survey_gpus(void);
+json_t *engine_list_gpus(void);
 /* Leaves this process only the GPU with that number in a survey. Call it before CUDA loads or a thread starts. */
 void engine_keep_to_gpu(int number);
 

@@ -1,4 +1,4 @@
-/* A job: a spec that is checked and resolved at submission, and trained later, maybe in several sittings. */
+/* A job: a spec that is checked and resolved at submission, and trained later, maybe by several workers in turn. */
 #pragma once
 
 #include "engine/base/buffer.h"
@@ -9,12 +9,18 @@
 
 enum { JOB_ID_SIZE = 64 };
 
-/* `survey` gives a new reference to what engine_survey_gpus does, and is called only for a job that may use a GPU. With
+/* `survey` gives a new reference to what engine_list_gpus does, and is called only for a job that may use a GPU. With
  * no function, or no survey, the GPUs are not known here: "cuda" is then taken on trust, and "auto" is the CPU. */
 typedef struct {
     void *context;
     json_t *(*survey)(void *context);
 } GpuSurveyor;
+
+static inline json_t *gpu_surveyor_ask(GpuSurveyor surveyor) {
+    return surveyor.survey ? surveyor.survey(surveyor.context) : NULL;
+}
+
+typedef struct Coordinator Coordinator; /* see fit.h */
 
 /* Where a spec's references lead, and what the machine offers. */
 typedef struct {
@@ -28,8 +34,9 @@ typedef struct {
     RankOffer rank_offer;
     Ranks *ranks; /* for job_run, of a spec that has several: each calls it, and the leader's outcome counts */
     GpuSurveyor gpus;
-    const char *prepared_file;  /* where job_resolve may leave JOB_PREPARED_FILE; NULL for nowhere */
-    const char *ranking_metric; /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
+    const Coordinator *coordinator; /* for job_run, of a federated spec */
+    const char *prepared_file;      /* a JOB_PREPARED_FILE, for job_resolve to write or a comparison to read; or NULL */
+    const char *ranking_metric;     /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
 } JobEnvironment;
 
 /* Checks all that can be known before training, and returns {spec, summary, memory_bytes, gpu_memory_bytes, warnings},
@@ -48,20 +55,19 @@ typedef enum {
 
 /* Both functions are called on the thread that called job_run. An event is an object whose "event" is one of:
  *
- *   start     {}: forget the epochs and steps of earlier sittings; those that still count follow.
+ *   start     {}: forget the epochs and steps of earlier workers; those that still count follow.
  *   progress  {progress: {fraction, epoch, epochs, step, samples_per_second, eta_seconds, loss}}, ten a second.
  *   epoch     {epoch: {epoch, step, seconds, learning_rate, train, validation}}, and `parties` if it is federated.
  *   steps     {steps: [{step, loss, learning_rate}]}
  *   summary   {summary}, which replaces the one before.
  *   warnings  {warnings}: all that training has found so far, beyond those of job_resolve.
- *   result    {result, spec}, last, once the model file is safely on disk.
  *
- * In a job of several rounds, progress, epochs and steps also name their `candidate` and `fold`. Each round counts its
+ * In a job of several fits, progress, epochs and steps also name their `candidate` and `fold`. Each fit counts its
  * own epochs, while the steps count on. */
 typedef struct {
     void *context;
     void (*report)(void *context, const json_t *event);
-    JobCommand (*command)(void *context); /* asked between steps, so it must be cheap */
+    JobCommand (*command)(void *context, int64_t finished_epochs); /* asked between steps, so it must be cheap */
 } JobObserver;
 
 typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
@@ -72,9 +78,10 @@ typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
 #define JOB_PREPARED_FILE "prepared"
 
 /* Trains a resolved spec in `folder`, from the checkpoint there if there is one, and leaves JOB_MODEL_FILE in it.
- * The process may be killed at any instant: the next call ends with the same bits. */
+ * Once that is safely on disk, it adds "result" and the finished job's "spec" to the object `finished`. The process may
+ * be killed at any instant: the next call ends with the same bits. */
 JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
-                   const JobObserver *observer, Error *error);
+                   const JobObserver *observer, json_t *finished, Error *error);
 
 /* The metrics of another model on the validation rows of a resolved spec that has publish.if_better. With folds those
  * are the rows of the first `finished_folds`, which are the ones in the job's result. It is an error if that metric
@@ -83,9 +90,8 @@ json_t *job_evaluate_on_validation(const json_t *spec, int finished_folds, const
                                    const char *model_file, Error *error);
 bool job_metric_is_better(const char *metric, double score, double than);
 
-/* A job with folds or candidates trains in rounds, counted from 1. Each has a folder like a job's, in which
- * JOB_MODEL_FILE and then JOB_RECORD_FILE are written when it ends. */
-Path job_round_folder(const char *folder, int round);
+/* A job with folds or candidates has a subfolder like its own for each fit, where JOB_MODEL_FILE and then
+ * JOB_RECORD_FILE are written when that ends. */
 /* Verifies the checkpoints in a job's folder: the files `checkpoint` and `checkpoint.previous`, and `history`, which
  * only grows, and so must be copied after them. */
 bool job_check_folder(const char *folder, Error *error);

@@ -83,7 +83,7 @@ static void reset_backoff(Allocation *allocation, double next_query_at) {
     allocation->next_query_at = next_query_at;
 }
 
-void allocation_note_start(Allocation *allocation, const json_t *status) {
+void allocation_set_started(Allocation *allocation, const json_t *status) {
     allocation->has_started = true;
     update(allocation, status);
 }
@@ -119,7 +119,7 @@ static void start_query(Allocation *allocation, const Child *worker) {
         handle_answer(allocation, worker, &error);
 }
 
-void allocation_watch(Allocation *allocation, const Child *worker) {
+void allocation_poll(Allocation *allocation, const Child *worker) {
     if (!worker->pid && !allocation->has_worker_ended) {
         allocation->has_worker_ended = true;
         reset_backoff(allocation, 0);
@@ -140,7 +140,7 @@ double allocation_due(const Allocation *allocation) {
     return allocation->query.pid ? clock_seconds() + QUERY_POLL_SECONDS : allocation->next_query_at;
 }
 
-bool allocation_holds_worker(const Allocation *allocation) {
+bool allocation_is_waiting(const Allocation *allocation) {
     if (allocation->has_started) return is_in_state(allocation, "suspended") || is_in_state(allocation, "stopped");
     return !is_in_state(allocation, "running") && !has_ended(allocation);
 }
@@ -161,7 +161,7 @@ Ending allocation_ending(Allocation *allocation, const Child *worker, bool was_r
     return is_interrupted ? ENDING_INTERRUPTED : ENDING_AS_REPORTED;
 }
 
-json_t *allocation_take_news(Allocation *allocation) {
+json_t *allocation_take_changes(Allocation *allocation) {
     if (!allocation->has_changed) return NULL;
     allocation->has_changed = false;
     json_t *listed = json_copy(allocation->history);

@@ -16,15 +16,15 @@ void allocation_free(Allocation *allocation);
 const char *allocation_name(const Allocation *allocation);
 
 /* Records that the worker has started, with the status from its "ready" event. */
-void allocation_note_start(Allocation *allocation, const json_t *status);
+void allocation_set_started(Allocation *allocation, const json_t *status);
 /* Starts a query, or reads its answer. Call it after each read from the worker, and at allocation_due. */
-void allocation_watch(Allocation *allocation, const Child *worker);
-/* The time, by clock_seconds(), at which allocation_watch next has work to do. */
+void allocation_poll(Allocation *allocation, const Child *worker);
+/* The time, by clock_seconds(), at which allocation_poll next has work to do. */
 double allocation_due(const Allocation *allocation);
 /* Whether Slurm keeps the worker pending or suspended, so that its silence does not mean that it hangs. */
-bool allocation_holds_worker(const Allocation *allocation);
+bool allocation_is_waiting(const Allocation *allocation);
 /* Why a worker has exited. `was_requested` is whether the server had told it to. */
 Ending allocation_ending(Allocation *allocation, const Child *worker, bool was_requested);
 
 /* The job's `allocations` to store, with this one last, or NULL if they have not changed since the last call. */
-json_t *allocation_take_news(Allocation *allocation);
+json_t *allocation_take_changes(Allocation *allocation);

@@ -92,7 +92,7 @@ void attempt_set_gpu(Attempt *attempt, int gpu) {
 }
 
 static bool awaits_gpu(const Attempt *attempt) {
-    return attempt->gpu == GPU_AWAITED && attempt->client_command != CLIENT_CANCEL && !attempt->is_suspending;
+    return attempt->gpu == GPU_PENDING && attempt->client_command != CLIENT_CANCEL && !attempt->is_suspending;
 }
 
 /* While the store refuses updates, the worker is made to wait on its pipe, so that memory stays bounded. */
@@ -124,7 +124,7 @@ static void replace(json_t **member, json_t *value) {
 static void on_ready(Attempt *attempt, const json_t *event) {
     if (attempt->client_command == CLIENT_STOP) child_command(&attempt->child, JOB_STOP);
     if (!attempt->allocation) return;
-    allocation_note_start(attempt->allocation, json_object_get(event, "allocation"));
+    allocation_set_started(attempt->allocation, json_object_get(event, "allocation"));
     attempt->update.has_started = true;
 }
 
@@ -200,7 +200,7 @@ static void start_training(Attempt *attempt, Error *error) {
         "must_stop", json_integer_at(claim, "must_stop") != 0, "pause_epoch", json_integer_at(claim, "pause_epoch"));
     if (attempt->gpu != NO_GPU) json_object_set_new(task, "gpu", json_integer(attempt->gpu));
     if (!start_child(attempt, task, json_object_get(claim, "spec"), wrapper, error)) return;
-    if (attempt->allocation) allocation_watch(attempt->allocation, &attempt->child);
+    if (attempt->allocation) allocation_poll(attempt->allocation, &attempt->child);
     attempt->child_role = CHILD_TRAINING;
     telemetry_count(COUNTER_WORKERS_STARTED);
     log_event(LOG_INFO, "job_started", "{s:s, s:O, s:O, s:i}", "job", attempt->job, "attempt",
@@ -210,7 +210,8 @@ static void start_training(Attempt *attempt, Error *error) {
 
 static void start_comparing(Attempt *attempt, Error *error) {
     const json_t *folds = json_object_get(json_object_get(attempt->trained, "result"), "folds");
-    json_t *task = json_pack("{s:s, s:s, s:i}", "kind", "compare", "model",
+    Path prepared = path_format("%s/" JOB_PREPARED_FILE, store_job_folder(attempt->store, attempt->job).text);
+    json_t *task = json_pack("{s:s, s:s, s:s, s:i}", "kind", "compare", "prepared_file", prepared.text, "model",
                              store_model_file(attempt->store, attempt->comparison.model.text).text, "finished_folds",
                              (int)json_array_size(folds));
     if (start_child(attempt, task, json_object_get(attempt->trained, "spec"), NULL, error))
@@ -342,11 +343,11 @@ static bool take_next_step(Attempt *attempt, Error *error) {
 static Ending watch_allocation(Attempt *attempt) {
     Allocation *allocation = attempt->allocation;
     const Child *child = &attempt->child;
-    if (allocation_holds_worker(allocation)) attempt->silence = timeout_start(attempt->hang_seconds);
-    allocation_watch(allocation, child);
+    if (allocation_is_waiting(allocation)) attempt->silence = timeout_start(attempt->hang_seconds);
+    allocation_poll(allocation, child);
     bool was_told = attempt->client_command == CLIENT_CANCEL || attempt->is_suspending || attempt->is_hung;
     Ending ending = child->pid ? ENDING_UNKNOWN : allocation_ending(allocation, child, was_told);
-    json_auto_t *allocations = allocation_take_news(allocation);
+    json_auto_t *allocations = allocation_take_changes(allocation);
     replace(&attempt->update.allocations, allocations);
     attempt->has_update |= allocations != NULL;
     return ending;

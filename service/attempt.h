@@ -9,7 +9,7 @@
 
 typedef struct Attempt Attempt;
 
-/* Takes ownership of the result of queue_claim. `gpu` is NO_GPU, or GPU_AWAITED to start no worker until
+/* Takes ownership of the result of queue_claim. `gpu` is NO_GPU, or GPU_PENDING to start no worker until
  * attempt_set_gpu. */
 Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds);
 /* Kills its worker if that is still running. */

@@ -11,10 +11,10 @@ typedef struct {
 
 static void on_event(void *context, json_t *event) {
     const RunningTask *run = context;
-    const Informant *informant = run->options.informant;
+    const ServerLookup *server_lookup = run->options.server_lookup;
     const json_t *question = json_object_get(event, "question");
-    if (!informant || !question) return;
-    json_auto_t *answer = informant->answer(informant->context, question);
+    if (!server_lookup || !question) return;
+    json_auto_t *answer = server_lookup->answer(server_lookup->context, question);
     child_answer(&run->child, answer);
 }
 
@@ -45,7 +45,7 @@ static void await_end(RunningTask *run, Error *error) {
 
 json_t *child_task_run(const Store *store, json_t *task, TaskOptions options, Error *error) {
     RunningTask run = {options};
-    json_object_set_new(task, "asks", json_boolean(options.informant));
+    json_object_set_new(task, "asks", json_boolean(options.server_lookup));
     if (child_start(&run.child, store, task, NULL, NULL, error)) await_end(&run, error);
     json_t *value = error_is_set(error) ? NULL : json_incref(run.child.value);
     child_free(&run.child);

@@ -4,10 +4,10 @@
 #include "api/api.h"
 
 typedef struct {
-    double seconds;             /* the child is killed after so long, */
-    int stop_event;             /* or once this descriptor is readable, */
-    int client_socket;          /* or once the peer of this one hangs up; it may be -1 */
-    const Informant *informant; /* answers the child's questions; NULL for a task that asks none */
+    double seconds;                    /* the child is killed after so long, */
+    int stop_event;                    /* or once this descriptor is readable, */
+    int client_socket;                 /* or once the peer of this one hangs up; it may be -1 */
+    const ServerLookup *server_lookup; /* answers the child's questions; NULL for a task that asks none */
 } TaskOptions;
 
 /* Returns the task's value. It adds fields to `task`, as child_start does. */

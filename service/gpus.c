@@ -83,7 +83,7 @@ json_t *gpus_describe(Gpus *gpus, bool is_for_job) {
     return inventory;
 }
 
-int64_t gpus_room(Gpus *gpus) {
+int64_t gpus_memory_limit(Gpus *gpus) {
     pthread_mutex_lock(&gpus->mutex);
     const json_t *idle = most_free(gpus, true), *any = most_free(gpus, false);
     int64_t limit = json_integer_at(idle, "free_bytes");
@@ -92,11 +92,11 @@ int64_t gpus_room(Gpus *gpus) {
     return limit;
 }
 
-int gpus_take(Gpus *gpus) {
+int gpus_acquire(Gpus *gpus) {
     pthread_mutex_lock(&gpus->mutex);
     probe_if_stale(gpus);
     const json_t *best = most_free(gpus, true);
-    int number = gpus->is_probing ? GPU_AWAITED : NO_GPU;
+    int number = gpus->is_probing ? GPU_PENDING : NO_GPU;
     if (best && !gpus->is_probing) {
         number = (int)json_integer_at(best, "number");
         gpus->is_busy[number] = true;
@@ -106,7 +106,7 @@ int gpus_take(Gpus *gpus) {
     return number;
 }
 
-void gpus_give_back(Gpus *gpus, int number) {
+void gpus_release(Gpus *gpus, int number) {
     if (number < 0) return;
     pthread_mutex_lock(&gpus->mutex);
     gpus->is_busy[number] = false;

@@ -9,13 +9,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { NO_GPU = -1, GPU_AWAITED = -2 /* a probe is under way */ };
+enum { NO_GPU = -1, GPU_PENDING = -2 /* a probe is under way */ };
 
 typedef struct Gpus Gpus;
 
 typedef struct {
     void *context;
-    /* Returns the inventory, as engine_survey_gpus does. It uses a child process, since the server never loads CUDA. */
+    /* Returns the inventory, as engine_list_gpus does. It uses a child process, since the server never loads CUDA. */
     json_t *(*list)(void *context);
     void (*on_done)(void *context); /* called on the probing thread, once the new inventory is in place */
     double (*clock)(void);          /* clock_seconds, outside tests */
@@ -33,9 +33,9 @@ json_t *gpus_describe(Gpus *gpus, bool is_for_job);
 
 /* The most GPU memory that a job may need if it is to start now. It is INT64_MAX if the GPU with the most free memory
  * is idle, or if there is no GPU: waiting would not help then, so the job starts, and fails with the reason. */
-int64_t gpus_room(Gpus *gpus);
-/* Reserves the idle GPU with the most free memory, and returns its number, or NO_GPU. After GPU_AWAITED, call it again
+int64_t gpus_memory_limit(Gpus *gpus);
+/* Reserves the idle GPU with the most free memory, and returns its number, or NO_GPU. After GPU_PENDING, call it again
  * once `on_done` has been called. */
-int gpus_take(Gpus *gpus);
-/* Takes any result of gpus_take, and ignores those that are not a GPU's number. */
-void gpus_give_back(Gpus *gpus, int number);
+int gpus_acquire(Gpus *gpus);
+/* Takes any result of gpus_acquire, and ignores those that are not a GPU's number. */
+void gpus_release(Gpus *gpus, int number);

@@ -9,6 +9,7 @@
 #include "service/commands.h"
 #include "service/console.h"
 #include "service/document.h"
+#include "service/federation.h"
 #include "service/worker.h"
 
 #include <sys/stat.h>
@@ -140,21 +141,27 @@ static json_t *resolve(LocalJob *job, json_t *spec, const Config *config, const 
     return resolved;
 }
 
+static JobCommand next_command(void *context, int64_t finished_epochs) {
+    (void)context, (void)finished_epochs;
+    return worker_command();
+}
+
 /* This process is the worker, so it may load CUDA itself. */
-static json_t *survey_gpus(void *context) {
+static json_t *list_gpus(void *context) {
     (void)context;
-    return engine_survey_gpus();
+    return engine_list_gpus();
 }
 
 static bool interrupted(Error *error) {
     return error_set(error, ERROR_CONFLICT, "interrupted", "interrupted: no model was written");
 }
 
-/* A process that nothing has started as a rank joins as the only one. */
+/* Joining with no launcher would start one, which listens on every address. */
 static void join_ranks(LocalJob *job, const json_t *spec, Error *error) {
     int count = job_rank_count(spec);
-    if (count == 1 || !ranks_are_built() || !(job->ranks = ranks_join(error)) || ranks_count(job->ranks) == count)
-        return;
+    if (count == 1 || !ranks_are_built()) return;
+    bool is_launched = getenv("PMIX_RANK") || getenv("PMI_RANK");
+    if (is_launched && (!(job->ranks = ranks_join(error)) || ranks_count(job->ranks) == count)) return;
     error_set(error, ERROR_INVALID, "usage", "the job has %d ranks, so start it with: mpirun -n %d traind train", count,
               count);
 }
@@ -179,24 +186,29 @@ static json_t *read_spec(const Config *config, Error *error) {
 static bool train(LocalJob *job, const Config *config, Error *error) {
     json_auto_t *spec = read_spec(config, error);
     join_ranks(job, spec, error);
-    JobEnvironment environment = {job,
-                                  find_dataset,
-                                  find_model,
-                                  job->folder.text,
-                                  (int)config->threads,
-                                  config->api.job_memory_bytes,
-                                  {.per_machine = ranks_count(job->ranks)},
-                                  job->ranks,
-                                  .gpus.survey = survey_gpus};
+    Path prepared = path_format("%s/" JOB_PREPARED_FILE, job->folder.text);
+    JobEnvironment environment = {.context = job,
+                                  .find_dataset = find_dataset,
+                                  .find_model = find_model,
+                                  .scratch_folder = job->folder.text,
+                                  .default_threads = (int)config->threads,
+                                  .memory_limit = config->api.job_memory_bytes,
+                                  .rank_offer = {.per_machine = ranks_count(job->ranks)},
+                                  .ranks = job->ranks,
+                                  .gpus.survey = list_gpus,
+                                  .coordinator = &FEDERATION,
+                                  .prepared_file = prepared.text};
     json_auto_t *resolved = error_is_set(error) ? NULL : resolve(job, spec, config, &environment, error);
-    if (worker_command(NULL) != JOB_GO_ON) interrupted(error); /* there is no model so far */
+    if (worker_command() != JOB_GO_ON) interrupted(error); /* there is no model so far */
     json_auto_t *printed = json_array();
     if (ranks_lead(job->ranks)) console_warn(job->reading_warnings, printed); /* they may explain a mistake */
     if (!ranks_agree(job->ranks, error)) return false;
     if (ranks_lead(job->ranks)) console_warn(json_object_get(resolved, "warnings"), printed);
 
-    JobObserver observer = {job, report, worker_command};
-    JobOutcome outcome = job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, error);
+    JobObserver observer = {job, report, next_command};
+    json_auto_t *finished = json_object();
+    JobOutcome outcome =
+        job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, finished, error);
     if (!ranks_lead(job->ranks)) return true;
     draw(job, outcome == JOB_SUCCEEDED ? BAR_DONE : BAR_HALTED);
     if (outcome != JOB_SUCCEEDED) return interrupted(error);
@@ -204,7 +216,7 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
         return error_from_errno(error, "cannot write %s", config->out);
 
     console_warn(json_object_get(job->reported, "warnings"), printed);
-    console_conclude(json_object_get(job->reported, "result"), config->out);
+    console_conclude(json_object_get(finished, "result"), config->out);
     return true;
 }
 

@@ -28,9 +28,9 @@ typedef struct {
     json_t *hosts;
 } Service;
 
-static json_t *run_task(void *service, const json_t *task, int client_socket, const Informant *informant,
+static json_t *run_task(void *service, const json_t *task, int client_socket, const ServerLookup *server_lookup,
                         Error *error) {
-    return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, informant, error);
+    return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, server_lookup, error);
 }
 
 static bool check_webhook_url(void *service, const char *url, Error *error) {
@@ -41,8 +41,8 @@ static json_t *describe_workers(void *service) {
     return supervisor_describe(((Service *)service)->supervisor);
 }
 
-static json_t *survey_gpus(void *service, bool is_for_job) {
-    return supervisor_survey_gpus(((Service *)service)->supervisor, is_for_job);
+static json_t *list_gpus(void *service, bool is_for_job) {
+    return supervisor_list_gpus(((Service *)service)->supervisor, is_for_job);
 }
 
 /* A file's text without the white space around it; NULL for a NULL path. It may be a pipe, as in --token-file <(…). */
@@ -127,8 +127,8 @@ static bool assemble(Service *service, const Config *config, Error *error) {
     if (!launcher_prepare(&supervising.launcher, config->launcher, error)) return false;
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);
     if (config->database_dir && !store_keep_database_in(config->data_dir, config->database_dir, error)) return false;
-    ApiCallbacks callbacks = {service,          run_task,   check_webhook_url, signature_check_secret,
-                              describe_workers, survey_gpus};
+    ApiCallbacks callbacks = {service,          run_task, check_webhook_url, signature_check_secret,
+                              describe_workers, list_gpus};
     return (service->store = store_open(config->data_dir, log_store_event, error)) &&
            (service->supervisor = supervisor_create(service->store, supervising, error)) &&
            (service->webhooks = webhooks_create(service->store, config->webhook_hosts, error)) &&

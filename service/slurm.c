@@ -97,7 +97,7 @@ static json_t *parse_status(char *line) {
     return make_status(id, state ? state : "unknown", nodes, line);
 }
 
-json_t *slurm_ask(const char *name, Error *error) {
+json_t *slurm_query(const char *name, Error *error) {
     json_auto_t *command = json_pack("[s, s, s, s, s+, s]", "squeue", "--noheader", "--all", "--states=all",
                                      "--name=", name, "--format=" STATUS_MARK "%i|%T|%N|%r");
     Buffer output = {.limit = OUTPUT_LIMIT_BYTES};
@@ -118,7 +118,7 @@ bool slurm_cancel(const char *name, Error *error) {
     return is_cancelled;
 }
 
-json_t *slurm_own_status(void) {
+json_t *slurm_current_status(void) {
     const char *id = getenv("SLURM_JOB_ID");
     return id ? make_status(id, "running", getenv("SLURM_JOB_NODELIST"), NULL) : NULL;
 }

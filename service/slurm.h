@@ -30,8 +30,8 @@ json_t *slurm_wrapper(SlurmRequest request, const json_t *options);
 
 /* These two block until Slurm's controller answers, so the server runs them in a child process. The status is {} if
  * Slurm knows no such job. */
-json_t *slurm_ask(const char *name, Error *error);
+json_t *slurm_query(const char *name, Error *error);
 bool slurm_cancel(const char *name, Error *error);
 
 /* For a worker: the status of the allocation that it runs in, or NULL outside Slurm. */
-json_t *slurm_own_status(void);
+json_t *slurm_current_status(void);

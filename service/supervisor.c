@@ -96,8 +96,8 @@ static Capacity free_room(const Supervisor *supervisor) {
 static bool hand_out_gpu(Supervisor *supervisor) {
     for (int64_t i = 0; i < supervisor->attempt_count; i++) {
         Attempt *attempt = supervisor->attempts[i];
-        if (attempt_gpu(attempt) == GPU_AWAITED) attempt_set_gpu(attempt, gpus_take(supervisor->gpus));
-        if (attempt_gpu(attempt) == GPU_AWAITED) return false;
+        if (attempt_gpu(attempt) == GPU_PENDING) attempt_set_gpu(attempt, gpus_acquire(supervisor->gpus));
+        if (attempt_gpu(attempt) == GPU_PENDING) return false;
     }
     return true;
 }
@@ -113,10 +113,10 @@ static void claim_jobs(Supervisor *supervisor) {
     while (!error_is_set(&error) && supervisor->attempt_count < supervisor->settings.workers &&
            store_require_writable(supervisor->store, &error)) {
         Capacity room = free_room(supervisor);
-        room.gpu_bytes = are_gpus_known ? gpus_room(supervisor->gpus) : 0;
+        room.gpu_bytes = are_gpus_known ? gpus_memory_limit(supervisor->gpus) : 0;
         json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, is_local, &error) : NULL;
         if (!claim) break;
-        int gpu = is_local && json_integer_at(claim, "gpu_bytes") > 0 ? GPU_AWAITED : NO_GPU;
+        int gpu = is_local && json_integer_at(claim, "gpu_bytes") > 0 ? GPU_PENDING : NO_GPU;
         Attempt *attempt = attempt_create(supervisor->store, claim, launcher, gpu, supervisor->settings.hang_seconds);
         supervisor->attempts[supervisor->attempt_count++] = attempt;
         supervisor->job_threads += attempt_capacity(attempt).threads;
@@ -133,7 +133,7 @@ static void drop_attempt(Supervisor *supervisor, int64_t index) {
     Capacity held = attempt_capacity(supervisor->attempts[index]);
     supervisor->job_threads -= held.threads;
     supervisor->job_bytes -= held.memory_bytes;
-    gpus_give_back(supervisor->gpus, attempt_gpu(supervisor->attempts[index]));
+    gpus_release(supervisor->gpus, attempt_gpu(supervisor->attempts[index]));
     attempt_free(supervisor->attempts[index]);
     supervisor->attempts[index] = supervisor->attempts[--supervisor->attempt_count];
     supervisor->claim_at = 0;
@@ -190,13 +190,13 @@ void supervisor_join(Supervisor *supervisor) {
     pthread_join(supervisor->thread, NULL);
 }
 
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, const Informant *informant,
-                            Error *error) {
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket,
+                            const ServerLookup *server_lookup, Error *error) {
     int64_t idle_cores = supervisor->settings.cores - supervisor->job_threads - supervisor->task_threads;
     int64_t threads = text_equals(json_text_at(task, "kind"), "infer") ? size_max(idle_cores, 1) : 1;
     json_auto_t *given = json_copy((json_t *)task);
     json_object_set_new(given, "threads", json_integer(threads));
-    TaskOptions options = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, informant};
+    TaskOptions options = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, server_lookup};
     supervisor->task_threads += threads;
     json_t *value = child_task_run(supervisor->store, given, options, error);
     supervisor->task_threads -= threads;
@@ -210,6 +210,6 @@ json_t *supervisor_describe(const Supervisor *supervisor) {
                      "busy_memory_bytes", (json_int_t)supervisor->job_bytes);
 }
 
-json_t *supervisor_survey_gpus(Supervisor *supervisor, bool is_for_job) {
+json_t *supervisor_list_gpus(Supervisor *supervisor, bool is_for_job) {
     return supervisor->settings.launcher.kind == LAUNCHER_LOCAL ? gpus_describe(supervisor->gpus, is_for_job) : NULL;
 }

@@ -26,9 +26,9 @@ void supervisor_free(Supervisor *supervisor);
 /* The rest are for any thread. */
 
 /* Runs a task in a child process now, never behind a job: see Backend. */
-json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket, const Informant *informant,
-                            Error *error);
+json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket,
+                            const ServerLookup *server_lookup, Error *error);
 /* {limit, busy, cores, busy_cores, memory_bytes, busy_memory_bytes} */
 json_t *supervisor_describe(const Supervisor *supervisor);
 /* See gpus_describe. NULL where jobs run on a cluster. */
-json_t *supervisor_survey_gpus(Supervisor *supervisor, bool is_for_job);
+json_t *supervisor_list_gpus(Supervisor *supervisor, bool is_for_job);

@@ -7,6 +7,7 @@
 #include "engine/base/text.h"
 #include "engine/engine.h"
 #include "service/document.h"
+#include "service/federation.h"
 #include "service/program.h"
 #include "service/slurm.h"
 
@@ -35,8 +36,7 @@ void worker_obey(int signal_number, JobCommand command) {
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
-JobCommand worker_command(void *context) {
-    (void)context;
+JobCommand worker_command(void) {
     return (JobCommand)atomic_load_explicit(&command_given, memory_order_relaxed);
 }
 
@@ -46,30 +46,24 @@ static void send_event(const json_t *event) {
     fputc('\n', events);
 }
 
-typedef struct {
-    json_t *outcome; /* the engine's result waits here for the last event */
-    int64_t epoch, pause_epoch;
-} Training;
-
 /* Progress comes often enough to carry the rest along. */
 static void report(void *context, const json_t *event) {
-    Training *training = context;
-    const char *kind = json_text_at(event, "event");
-    if (text_equals(kind, "result"))
-        json_object_update(training->outcome, (json_t *)event);
-    else
-        send_event(event);
-    if (text_equals(kind, "epoch")) training->epoch = json_integer_at(json_object_get(event, "epoch"), "epoch");
-    if (text_equals(kind, "progress")) fflush(events);
+    (void)context;
+    send_event(event);
+    if (text_equals(json_text_at(event, "event"), "progress")) fflush(events);
 }
 
-static bool is_at_pause(const Training *training) {
-    return training->pause_epoch > 0 && training->epoch >= training->pause_epoch;
-}
+/* Where a sweep's trial waits to be compared with the others. */
+typedef struct {
+    int64_t epoch; /* 0 for never */
+    bool is_reached;
+} Pause;
 
-static JobCommand next_command(void *training) {
-    JobCommand command = worker_command(NULL);
-    return command == JOB_GO_ON && is_at_pause(training) ? JOB_SUSPEND : command;
+static JobCommand next_command(void *context, int64_t finished_epochs) {
+    Pause *pause = context;
+    pause->is_reached = pause->epoch > 0 && finished_epochs >= pause->epoch;
+    JobCommand command = worker_command();
+    return command == JOB_GO_ON && pause->is_reached ? JOB_SUSPEND : command;
 }
 
 static bool find_dataset(void *paths, const char *id, Path *folder) {
@@ -88,7 +82,9 @@ static JobEnvironment environment_of(const json_t *task) {
                             .find_dataset = find_dataset,
                             .find_model = find_model,
                             .scratch_folder = json_text_at(task, "scratch"),
-                            .default_threads = 1};
+                            .default_threads = 1,
+                            .coordinator = &FEDERATION,
+                            .prepared_file = json_text_at(task, "prepared_file")};
 }
 
 static json_t *describe_file(const char *path, Error *error) {
@@ -121,21 +117,21 @@ static json_t *train(const json_t *task, Ranks *ranks, Error *error) {
     if (json_object_get(task, "gpu")) engine_keep_to_gpu((int)json_integer_at(task, "gpu"));
     take_commands(task);
     if (!ranks_agree(ranks, error)) return NULL;
-    json_auto_t *ready = json_pack("{s:s, s:o*}", "event", "ready", "allocation", slurm_own_status());
+    json_auto_t *ready = json_pack("{s:s, s:o*}", "event", "ready", "allocation", slurm_current_status());
     send_event(ready);
     fflush(events);
 
-    Training training = {json_object(), .pause_epoch = json_integer_at(task, "pause_epoch")};
+    Pause pause = {.epoch = json_integer_at(task, "pause_epoch")};
     JobEnvironment environment = environment_of(task);
     environment.ranks = ranks;
-    JobObserver observer = {&training, report, next_command};
-    JobOutcome outcome = job_run(json_object_get(task, "spec"), &environment, folder, &observer, error);
+    JobObserver observer = {&pause, report, next_command};
+    json_t *finished = json_object();
+    JobOutcome outcome = job_run(json_object_get(task, "spec"), &environment, folder, &observer, finished, error);
     if (outcome == JOB_SUCCEEDED && ranks_lead(ranks))
-        json_object_set_new(training.outcome, "description",
+        json_object_set_new(finished, "description",
                             describe_file(path_format("%s/" JOB_MODEL_FILE, folder).text, error));
-    if (outcome == JOB_SUSPENDED && is_at_pause(&training))
-        json_object_set_new(training.outcome, "is_paused", json_true());
-    return training.outcome;
+    if (outcome == JOB_SUSPENDED && pause.is_reached) json_object_set_new(finished, "is_paused", json_true());
+    return finished;
 }
 
 static json_t *run_train(const json_t *task, Error *error) {
@@ -149,12 +145,12 @@ static json_t *run_train(const json_t *task, Error *error) {
 
 static json_t *run_slurm(const json_t *task, Error *error) {
     const char *name = json_text_at(task, "name");
-    return json_flag_at(task, "cancels") && !slurm_cancel(name, error) ? NULL : slurm_ask(name, error);
+    return json_flag_at(task, "cancels") && !slurm_cancel(name, error) ? NULL : slurm_query(name, error);
 }
 
 static json_t *run_gpus(const json_t *task, Error *error) {
     (void)task, (void)error;
-    return engine_survey_gpus();
+    return engine_list_gpus();
 }
 
 static json_t *run_compare(const json_t *task, Error *error) {
@@ -175,7 +171,7 @@ static json_t *ask_server(void *context, const json_t *question) {
 }
 
 static json_t *run_resolve(const json_t *task, Error *error) {
-    return resolution_run(task, &(Informant){.answer = ask_server}, error);
+    return resolution_run(task, &(ServerLookup){.answer = ask_server}, error);
 }
 
 static json_t *run_describe(const json_t *task, Error *error) {

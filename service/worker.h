@@ -8,7 +8,7 @@
  *   which is 0 for none; or {} if it was suspended. `gpu` is the number of the one that it is to use.
  * - compare {spec, paths, model} gives that model's metrics on the spec's validation rows.
  * - slurm {name, cancels} gives the status of that allocation (slurm.h).
- * - gpus {} gives what engine_survey_gpus does.
+ * - gpus {} gives what engine_list_gpus does.
  *
  * It reports on standard output, an event a line. The last is {"event": "done", value} or {"event": "error", kind,
  * code, detail}. A task that "asks" may send {"event": "question", question}, and then reads a line of JSON on standard
@@ -31,4 +31,4 @@ bool worker_launch(const char *task_file, Error *error);
 
 /* From then on, that signal sets what worker_command returns. */
 void worker_obey(int signal_number, JobCommand command);
-JobCommand worker_command(void *context);
+JobCommand worker_command(void);

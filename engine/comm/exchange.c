@@ -134,7 +134,8 @@ bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
     if (!ranks) return true;
     assert(plan->device->has_host_memory && !plan->lanes);
     Exchange *exchange = ARENA_NEW(&executor->arena, Exchange);
-    Communicator communicator = {ranks, ranks_own(ranks), ranks_count(ranks), ranks_sum, ranks_gather, reduce_gradient};
+    Communicator communicator = {ranks,     ranks_own(ranks), ranks_count(ranks),
+                                 ranks_sum, ranks_all_gather, reduce_gradient};
     *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, &executor->arena};
     executor->communicator = &exchange->communicator;
     if (!plan->result) prepare_buckets(exchange, error);

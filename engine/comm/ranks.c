@@ -59,7 +59,7 @@ int ranks_own(const Ranks *ranks) {
     return ranks ? ranks->own : 0;
 }
 
-void ranks_follow(Ranks *ranks, void *bytes, int64_t length) {
+void ranks_broadcast(Ranks *ranks, void *bytes, int64_t length) {
     for (int64_t done = 0; ranks && done < length; done += MOST_MESSAGE_BYTES)
         ranks->transport->broadcast((char *)bytes + done, (int)size_min(length - done, MOST_MESSAGE_BYTES), 0);
 }
@@ -68,7 +68,7 @@ static int64_t share_start(const Ranks *ranks, int64_t count, int rank) {
     return count * rank / ranks->count;
 }
 
-void ranks_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes) {
+void ranks_all_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes) {
     if (!ranks) return;
     for (int rank = 0; rank < ranks->count; rank++) {
         ranks->starts[rank] = (int)(share_start(ranks, count, rank) * row_bytes);
@@ -80,7 +80,7 @@ void ranks_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes) {
 /* Returns the bytes of all the ranks, one after another. */
 static const void *all_gather_copies(Ranks *ranks, const void *bytes, int64_t length) {
     memcpy(ranks->slots + ranks->own * length, bytes, (size_t)length);
-    ranks_gather(ranks, ranks->slots, ranks->count, length);
+    ranks_all_gather(ranks, ranks->slots, ranks->count, length);
     return ranks->slots;
 }
 

@@ -34,11 +34,11 @@ static inline bool ranks_lead(const Ranks *ranks) {
 }
 
 /* All get the leader's bytes. */
-void ranks_follow(Ranks *ranks, void *bytes, int64_t length);
+void ranks_broadcast(Ranks *ranks, void *bytes, int64_t length);
 /* If any rank has an error, all get that of the first, and false. */
 bool ranks_agree(Ranks *ranks, Error *error);
 /* Rank r brings the rows from count·r/ranks up to the next rank's, and all get all. They take less than 2 GiB. */
-void ranks_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes);
+void ranks_all_gather(Ranks *ranks, void *rows, int64_t count, int64_t row_bytes);
 /* For a few numbers, where only the latency counts. */
 void ranks_sum(Ranks *ranks, double *numbers, int64_t count);
 /* Each flag is set if it is in any rank. */

@@ -27,8 +27,8 @@ typedef struct {
     bool is_trainable;
     bool is_positive; /* rules move x, while the model uses and shows softplus(x) + POSITIVE_FLOOR */
     Penalty regularizer;
-    const json_t *initializer;      /* NULL for zeros */
-    int64_t ones_first, ones_count; /* elements that start at 1 whatever the initializer */
+    const struct InitializerSpec *initializer; /* NULL for zeros */
+    int64_t ones_first, ones_count;            /* elements that start at 1 whatever the initializer */
 } Variable;
 
 typedef struct {

@@ -16,6 +16,9 @@ static OnnxValue *add_value(OnnxGraph *graph, OnnxValue value) {
 }
 
 OnnxValue *onnx_input(OnnxGraph *graph, const char *name, OnnxType type, Shape shape) {
+    int64_t known = name_map_find(&graph->input_by_name, name);
+    if (known >= 0 && graph->values[known]->type == type) return graph->values[known];
+    name_map_add(&graph->input_by_name, graph->arena, name, graph->value_count);
     return add_value(graph, (OnnxValue){.role = ONNX_INPUT, .name = name, .type = type, .shape = shape});
 }
 

@@ -4,8 +4,8 @@
  * dropped, only when the graph is encoded. A fault goes to the graph's sticky error, and building carries on. */
 #pragma once
 
-#include "engine/base/arena.h"
 #include "engine/base/element.h"
+#include "engine/base/name_map.h"
 #include "engine/base/shape.h"
 
 #include <stdio.h>
@@ -57,8 +57,10 @@ typedef struct OnnxGraph {
     const char *scope;  /* the layer or column in hand, for names and errors */
     OnnxValue **values; /* each after those that it reads */
     int value_count;
+    NameMap input_by_name;
 } OnnxGraph;
 
+/* The members of an ensemble share the input of a column. */
 OnnxValue *onnx_input(OnnxGraph *graph, const char *name, OnnxType type, Shape shape);
 /* The graph's last value, as rows of floats. */
 OnnxValue *onnx_output(OnnxValue *x, const char *name, Shape shape);

@@ -32,18 +32,15 @@ static void mark_needed(OnnxGraph *graph) {
 }
 
 /* `taken` holds each name, with the last number that was put after it. */
-static const char *unique_name(Arena *arena, json_t *taken, const char *wanted) {
+static const char *unique_name(Arena *arena, NameMap *taken, const char *wanted) {
     const char *name = wanted;
-    json_int_t number = json_integer_at(taken, wanted);
-    while (json_object_get(taken, name))
-        name = arena_format(arena, "%s_%lld", wanted, (long long)++number);
-    json_object_set_new(taken, name, json_integer(0));
-    json_object_set_new(taken, wanted, json_integer(number));
+    while (!name_map_add(taken, arena, name, 0))
+        name = arena_format(arena, "%s_%lld", wanted, (long long)++*name_map_slot(taken, arena, wanted));
     return name;
 }
 
 /* A column may be called anything, so the inputs choose first. */
-static void name_values(OnnxGraph *graph, json_t *taken) {
+static void name_values(OnnxGraph *graph, NameMap *taken) {
     for (int pass = 0; pass < 2; pass++)
         for (OnnxValue **value = graph->values; value < graph->values + graph->value_count; value++)
             if ((*value)->is_needed && ((*value)->role == ONNX_INPUT) == (pass == 0))
@@ -121,7 +118,7 @@ static Onnx__AttributeProto *encode_attribute(Arena *arena, const OnnxAttribute 
     return message;
 }
 
-static Onnx__NodeProto *encode_node(Arena *arena, const OnnxValue *value, json_t *taken) {
+static Onnx__NodeProto *encode_node(Arena *arena, const OnnxValue *value, NameMap *taken) {
     Onnx__NodeProto *node = NEW(arena, node_proto);
     node->name = (char *)value->name;
     node->op_type = (char *)value->op_type;
@@ -137,7 +134,7 @@ static Onnx__NodeProto *encode_node(Arena *arena, const OnnxValue *value, json_t
 
 static Onnx__GraphProto *encode_graph(OnnxGraph *graph) {
     Arena *arena = graph->arena;
-    json_auto_t *taken = json_object();
+    NameMap *taken = ARENA_NEW(graph->arena, NameMap);
     mark_needed(graph);
     name_values(graph, taken);
     Onnx__GraphProto *message = NEW(arena, graph_proto);

@@ -1,7 +1,7 @@
 /* The robust encoding of a number, and the encoding of a date. */
 #include "engine/data/cells/date.h"
-#include "engine/features/calendar.h"
-#include "engine/onnx/translation.h"
+#include "engine/onnx/encoders.h"
+#include "engine/prepare/encoders/calendar.h"
 
 #include <math.h>
 
@@ -71,8 +71,8 @@ static void add_robust(const Robust *robust, OnnxValue *x, OnnxValue *is_missing
         add_part(sparse, zero_where(is_missing, knot_shares(robust, grid, among_edges)));
 }
 
-Encoded onnx_translate_robust(const Translation *translation, const Encoder *encoder) {
-    OnnxValue *x = onnx_column_input(translation, encoder, ONNX_FLOAT, SHAPE(1));
+Encoded onnx_translate_robust(const OnnxEncoders *encoders, const Encoder *encoder) {
+    OnnxValue *x = onnx_column_input(encoders, encoder, ONNX_FLOAT, SHAPE(1));
     Parts dense = {0}, sparse = {0};
     add_robust(encoder->state, x, ONNX("IsNaN", x), &dense, &sparse);
     return (Encoded){joined(dense), .sparse = joined(sparse)};
@@ -116,9 +116,9 @@ static Moment moment_of(OnnxValue *seconds, OnnxValue *is_missing) {
 }
 
 /* The input is a float64, since a float32 holds today's seconds only to two minutes. */
-Encoded onnx_translate_date(const Translation *translation, const Encoder *encoder) {
+Encoded onnx_translate_date(const OnnxEncoders *encoders, const Encoder *encoder) {
     const Calendar *calendar = encoder->state;
-    OnnxValue *seconds = onnx_column_input(translation, encoder, ONNX_DOUBLE, SHAPE(1));
+    OnnxValue *seconds = onnx_column_input(encoders, encoder, ONNX_DOUBLE, SHAPE(1));
     OnnxValue *rounded = onnx_cast(seconds, ONNX_FLOAT), *is_missing = ONNX("IsNaN", rounded);
     Parts dense = {0}, sparse = {0};
     if (calendar->has_trend) add_robust(&calendar->trend, rounded, is_missing, &dense, &sparse);

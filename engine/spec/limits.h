@@ -25,3 +25,7 @@
 #define MOST_RANKS 1024
 #define MOST_PARTIES 100
 #define MOST_LOCAL_EPOCHS 10000
+
+/* Bounds for the rows of field tables. */
+#define SHORT_NAME BETWEEN(1, MOST_NAME_BYTES)
+#define COLUMN_NAME BETWEEN(1, MOST_COLUMN_NAME_BYTES)

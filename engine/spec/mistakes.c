@@ -21,7 +21,7 @@ Pointer pointer_to_item(const char *parent, size_t index) {
 }
 
 bool mistake_add(json_t *mistakes, const char *pointer, const char *format, ...) {
-    if (json_array_size(mistakes) >= MOST_MISTAKES) return false;
+    if (mistakes_are_full(mistakes)) return false;
     char detail[1024];
     va_list arguments;
     va_start(arguments, format);
@@ -42,10 +42,16 @@ bool mistake_add_unknown(json_t *mistakes, const char *pointer, const char *kind
 }
 
 bool mistakes_under(const json_t *mistakes, const char *pointer) {
-    if (json_array_size(mistakes) >= MOST_MISTAKES) return true; /* it may be among those that were dropped */
+    if (mistakes_are_full(mistakes)) return true; /* it may be among those that were dropped */
     for (size_t i = 0; i < json_array_size(mistakes); i++) {
         const char *at = json_text_at(json_array_get(mistakes, i), "pointer");
         if (text_is_under(at, pointer)) return true;
     }
     return false;
+}
+
+bool findings_blame(Findings findings, const char *pointer, const Error *error) {
+    if (error->kind == ERROR_INVALID || error->kind == ERROR_TOO_LARGE)
+        return mistake_add(findings.mistakes, pointer, "%s", error->detail);
+    return error_set(findings.error, error->kind, error->code, "%s", error->detail);
 }

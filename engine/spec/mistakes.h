@@ -19,5 +19,20 @@ bool mistake_add(json_t *mistakes, const char *pointer, const char *format, ...)
 /* `there is no column "shpo"; did you mean "shop"?`, or the choices if none is near and they are few. */
 bool mistake_add_unknown(json_t *mistakes, const char *pointer, const char *kind, Suggestion suggestion);
 
+/* No more are kept, so a costly check may be skipped. */
+static inline bool mistakes_are_full(const json_t *mistakes) {
+    return json_array_size(mistakes) >= MOST_MISTAKES;
+}
+
 /* Whether there is one at this pointer or below it. */
 bool mistakes_under(const json_t *mistakes, const char *pointer);
+
+/* Where the checks of a spec put what they find. */
+typedef struct {
+    json_t *mistakes;
+    json_t *warnings; /* an array of {code, detail}, or NULL to drop them */
+    Error *error;     /* for what is not the spec's fault */
+} Findings;
+
+/* An error of the user's making becomes a mistake at `pointer`, and any other is passed on. Returns false. */
+bool findings_blame(Findings findings, const char *pointer, const Error *error);

@@ -3,7 +3,7 @@
 
 #include "engine/engine.h"
 #include "engine/model.h"
-#include "engine/models/safetensors.h"
+#include "engine/base/safetensors.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "tests/gpu/jobs.h"
 
-#include "engine/train/trainer.h"
+#include "engine/job/trainer.h"
 #include "tests/unit/unit.h"
 
 Job job_on(const char *device, const char *dtype, const char *members) {

@@ -76,7 +76,7 @@ class Layers(ModellingTest):
 
     def test_every_type_of_layer_has_a_case(self):
         """But for those that must come first, which have tests of their own."""
-        registry = (ROOT / "engine/layers/registry.h").read_text()
+        registry = (ROOT / "engine/families/network/layers/registry.h").read_text()
         types = {name.lower() for name in re.findall(r"X\((\w+)_LAYER\)", registry)}
         self.assertEqual(types - {config["type"] for config, *_ in CASES}, {"input", "embedding"})
 

@@ -1,7 +1,7 @@
 /* Initializers against Keras's moments and bounds, and the random numbers behind them. */
 #include "engine/base/random.h"
-#include "engine/layers/initializers.h"
-#include "engine/layers/layer.h"
+#include "engine/families/network/layers/initializers.h"
+#include "engine/families/network/layers/layer.h"
 #include "tests/unit/data_support.h"
 
 /* The caller frees the elements. */

@@ -1,6 +1,6 @@
 /* L-BFGS ends where the conditions of Karush, Kuhn and Tucker hold, and never lets the loss rise on the way. */
 #include "engine/devices/cpu/cpu.h"
-#include "engine/optim/lbfgs.h"
+#include "engine/families/network/optim/lbfgs.h"
 #include "tests/unit/toy_model.h"
 
 enum { KERNEL = 21, BIAS = 3, LENGTH = KERNEL + BIAS + 6, ROWS = 80, MOST_ITERATIONS = 1000 };

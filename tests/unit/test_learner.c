@@ -1,5 +1,5 @@
 /* What the quasi-Newton rules see of a real model: a gradient that is its loss's, and its Hessian's products. */
-#include "engine/train/learner.h"
+#include "engine/families/network/learner.h"
 #include "tests/unit/draw.h"
 #include "tests/unit/job_support.h"
 

@@ -1,6 +1,6 @@
 /* Every rule with every stage of the step, on every set of kernels, against the plain reference. */
 #include "engine/devices/cpu/cpu.h"
-#include "engine/optim/optimizer.h"
+#include "engine/families/network/optim/optimizer.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/reference/step.h"
 #include "tests/unit/rule_settings.h"

@@ -1,6 +1,6 @@
 /* A job that is suspended, or that loses a checkpoint, ends with the same model and the same history. */
 #include "engine/base/text.h"
-#include "engine/models/safetensors.h"
+#include "engine/base/safetensors.h"
 #include "engine/setup/setup.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/job_support.h"

@@ -1,5 +1,5 @@
 /* The safetensors format: round trips, other writers' files, and each way in which one can be wrong. */
-#include "engine/models/safetensors.h"
+#include "engine/base/safetensors.h"
 #include "tests/unit/assert_json.h"
 
 static const float KERNEL[] = {1, -2.5f, 3e-40f, INFINITY, 0, 6};

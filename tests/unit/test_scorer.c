@@ -1,5 +1,5 @@
 /* Metrics against values worked out from their definitions, and the best constant that they are compared with. */
-#include "engine/models/scorer.h"
+#include "engine/model/metrics.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/draw.h"
 

@@ -122,12 +122,12 @@ static double scene_clock(void) {
 }
 
 static int take_after_survey(Gpus *gpus, int first_free, int second_free) {
-    assert_int_equal(gpus_take(gpus), GPU_AWAITED);
+    assert_int_equal(gpus_acquire(gpus), GPU_PENDING);
     scene.free_bytes[0] = first_free;
     scene.free_bytes[1] = second_free;
     sem_post(&scene.may_end);
     sem_wait(&scene.has_ended);
-    return gpus_take(gpus);
+    return gpus_acquire(gpus);
 }
 
 static void test_gpus_go_by_size_and_are_surveyed_again_only_while_idle(void **state) {
@@ -135,16 +135,16 @@ static void test_gpus_go_by_size_and_are_surveyed_again_only_while_idle(void **s
     sem_init(&scene.may_end, 0, 0);
     sem_init(&scene.has_ended, 0, 0);
     Gpus *gpus = gpus_create((GpuProbe){NULL, survey_scene, announce_survey, scene_clock});
-    assert_int_equal(gpus_room(gpus), INT64_MAX);
+    assert_int_equal(gpus_memory_limit(gpus), INT64_MAX);
     assert_int_equal(take_after_survey(gpus, 8, 80), 1);
-    assert_int_equal(gpus_room(gpus), 8);
+    assert_int_equal(gpus_memory_limit(gpus), 8);
 
     scene.now = 100;
-    assert_int_equal(gpus_take(gpus), 0);
-    assert_int_equal(gpus_room(gpus), 0);
-    gpus_give_back(gpus, 1);
-    assert_int_equal(gpus_room(gpus), INT64_MAX);
-    gpus_give_back(gpus, 0);
+    assert_int_equal(gpus_acquire(gpus), 0);
+    assert_int_equal(gpus_memory_limit(gpus), 0);
+    gpus_release(gpus, 1);
+    assert_int_equal(gpus_memory_limit(gpus), INT64_MAX);
+    gpus_release(gpus, 0);
 
     assert_int_equal(take_after_survey(gpus, 8, 3), 0);
     json_auto_t *survey = gpus_describe(gpus, true);

@@ -1,5 +1,5 @@
 /* A step's pass and update allocate nothing. The linker sends the engine's allocations through here (see unit.mk). */
-#include "engine/train/trainer.h"
+#include "engine/job/trainer.h"
 #include "tests/unit/job_support.h"
 
 #include <stdatomic.h>

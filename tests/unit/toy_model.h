@@ -1,7 +1,7 @@
 /* For the tests of engine/optim: variables of every kind and a recipe for them, with no graph behind them. */
 #pragma once
 
-#include "engine/optim/recipe.h"
+#include "engine/families/network/optim/recipe.h"
 #include "tests/unit/data_support.h"
 #include "tests/unit/draw.h"
 

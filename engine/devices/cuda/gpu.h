@@ -29,6 +29,6 @@ typedef struct {
 
 GpuTally gpu_tally(const Gpu *gpu);
 
-/* See engine_survey_gpus and engine_keep_to_gpu. */
+/* See engine_list_gpus and engine_keep_to_gpu. */
 json_t *gpu_survey(void);
 void gpu_keep_to(int number);

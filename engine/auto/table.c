@@ -1,0 +1,139 @@
+/* The auto model for a table: a few candidates, each a network that bets on another kind of data. */
+#include "engine/auto/draft.h"
+#include "engine/base/memory.h"
+
+enum { LEAST_COMPARED_ROWS = 25, MOST_COMPARED_ROWS = 1000000 };
+enum { MOST_HIDDEN_LAYERS = 3, USUAL_ROWS = 30000, MOST_TABLE_EPOCHS = 150, LEAST_TOPICS = 8 };
+enum { MOST_DETAILED_NUMBERS = 64, LEAST_SPARSE_NUMBERS = 25, MOST_GATED_LEVELS = 256 };
+enum { LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
+
+/* The work of one model on a table of up to the usual rows: a few seconds of a core. */
+static const double USUAL_MODEL_FLOPS = 3.5e11;
+/* An operation on a sparse input, which waits for memory, in those of a dense product. */
+static const double SPARSE_FLOPS = 4;
+
+typedef struct {
+    EncodingStyle style;
+    int units[MOST_HIDDEN_LAYERS];
+    double dropout, learning_rate, decay;
+    double l1; /* on the first kernel, times the root of the rows */
+    int64_t epochs, least_steps;
+    double gate_decay; /* the L1 decay of a scale for each input; 0 for no gate */
+} TableNetwork;
+
+static const TableNetwork NETWORKS[] = {
+    /* For noisy targets and useless columns: the penalty keeps only the inputs and the bends that earn their place. */
+    [CANDIDATE_SELECTIVE] = {{.has_bins = true}, {64, 256, 128}, 0.1, 0.005, 0.02, 0.025, 40, 1200},
+    /* For measurements that count together, as pixels and sensors do. */
+    [CANDIDATE_SMOOTH] = {{.has_bins = false}, {128, 256, 128}, 0.1, 0.01, 0.1, 0, 60, 1200},
+    /* For tables in which exact values recur and matter. */
+    [CANDIDATE_DETAILED] = {{.has_bins = true}, {256, 128}, 0.25, 0.005, 0.05, 0, 50, 2000},
+    /* For many columns of which few matter. */
+    [CANDIDATE_SPARSE] = {{.has_bins = false}, {32, 256}, 0.1, 0.005, 0.02, 0.2, 40, 2500},
+    /* For those too, where the few matter only together. A penalty on single weights then lets every column keep some,
+     * while one on a column's gate shuts it out of all the units at once. */
+    [CANDIDATE_GATED] = {{.has_bins = false}, {64, 128}, 0.1, 0.015, 0.1, 0.05, 40, 2500, .gate_decay = 0.3},
+    /* Narrow and brief, since there is an input for each term, and those are soon learnt by heart. */
+    [CANDIDATE_TEXT] = {{.is_for_text = true}, {32}, 0.1, 0.003, 0.05, 0, 8, 400},
+    /* For texts of many classes, which take more units to tell apart and longer steps to reach. */
+    [CANDIDATE_TOPICS] = {{.is_for_text = true}, {96}, 0.6, 0.01, 0.05, 0, 8, 400},
+};
+
+/* A gate makes every input dense, and does nothing without the decay that the service would choose. */
+static bool suits_gate(const Spec *spec, TableStats stats) {
+    return stats.numbers >= LEAST_SPARSE_NUMBERS && stats.levels <= MOST_GATED_LEVELS && stats.texts == 0 &&
+           !spec->regularization;
+}
+
+static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
+    TableStats stats = table_stats(prepared);
+    bool is_all_text = stats.texts == stats.features;
+    Candidate for_text = prepared->target.class_count >= LEAST_TOPICS ? CANDIDATE_TOPICS : CANDIDATE_TEXT;
+    candidates_add(suited, arena, is_all_text ? for_text : CANDIDATE_SELECTIVE);
+    if (is_all_text || !spec_allows_many_fits(&prepared->spec) || prepared->first.validation.count == 0 ||
+        stats.rows < LEAST_COMPARED_ROWS || stats.rows > MOST_COMPARED_ROWS)
+        return;
+    candidates_add(suited, arena, CANDIDATE_SMOOTH);
+    if (table_bins(stats) > 0 && stats.numbers <= MOST_DETAILED_NUMBERS)
+        candidates_add(suited, arena, CANDIDATE_DETAILED);
+    if (stats.numbers >= LEAST_SPARSE_NUMBERS) candidates_add(suited, arena, CANDIDATE_SPARSE);
+    if (suits_gate(&prepared->spec, stats)) candidates_add(suited, arena, CANDIDATE_GATED);
+    if (stats.texts > 0) candidates_add(suited, arena, for_text);
+}
+
+/* A job that names its optimizer or its regularization gets no penalty that it did not ask for. Two digits are enough
+ * for people to read in the resolved spec. */
+static const PenaltySpec *first_penalty(Draft *draft, const TableNetwork *network) {
+    if (network->l1 == 0 || draft->spec->optimizer || draft->spec->regularization) return NULL;
+    double l1 = network->l1 / sqrt((double)draft->prepared->first.training.count);
+    PenaltySpec penalty = {strtod(arena_format(draft->arena, "%.2g", l1), NULL)};
+    return ARENA_COPY(draft->arena, &penalty);
+}
+
+static void write_network(Draft *draft, Candidate candidate) {
+    const TableNetwork *network = &NETWORKS[candidate];
+    const Prepared *prepared = draft->prepared;
+    draft_encode_all(draft, network->style);
+    if (draft->features.count == 1 && prepared_feature(prepared, 0)->type == COLUMN_TENSOR) draft_add(draft, "flatten");
+    if (network->gate_decay > 0) {
+        LayerSpec *gate = draft_add(draft, "batch_normalization");
+        gate->name = "gate";
+        gate->momentum = 0.9;
+    }
+    int widening = prepared->first.examples->rows.count > MOST_COMPARED_ROWS ? 2 : 1;
+    for (int i = 0; i < MOST_HIDDEN_LAYERS && network->units[i]; i++) {
+        LayerSpec *dense = draft_add_dense(draft, network->units[i] * widening);
+        if (i == 0) dense->kernel_regularizer = first_penalty(draft, network);
+        draft_add_dropout(draft, network->dropout);
+    }
+    draft_add_output(draft);
+}
+
+/* A guess at how many of an encoder's sparse inputs a row sets. */
+static double usual_entries(const Encoder *encoder) {
+    enum { OF_NUMBER = 8, OF_TEXT = 150 };
+    if (encoder->encoding == &ONE_HOT_ENCODING) return 1;
+    bool is_number = encoder->encoding == &ROBUST_ENCODING || encoder->encoding == &DATE_ENCODING;
+    return fmin((double)encoder->sparse_width / 2, is_number ? OF_NUMBER : OF_TEXT);
+}
+
+/* A weight of a dense product takes six operations a row. One that a sparse input reaches takes four, and others none.
+ */
+static double sparse_flops(const Features *features, const TableNetwork *network) {
+    double flops = 0;
+    for (const Encoder *encoder = features->encoders; encoder < features->encoders + features->encoder_count; encoder++)
+        flops += network->units[0] * (4 * SPARSE_FLOPS * usual_entries(encoder) - 6 * (double)encoder->sparse_width);
+    return network->gate_decay > 0 ? 0 : flops;
+}
+
+static const RegularizationSpec *choose_decay(const TableNetwork *network, Arena *arena) {
+    WeightDecaySpec *decay = weight_decay_by_rate(network->decay, arena);
+    decay->variables.items = arena_alloc(arena, 1, sizeof *decay->variables.items);
+    if (network->gate_decay > 0) {
+        name_map_add(&decay->variables.keys, arena, "gate/gamma", 0);
+        decay->variables.items[0] = ARENA_COPY(arena, (&(PenaltySpec){.l1 = network->gate_decay}));
+    }
+    return ARENA_COPY(arena, (&(RegularizationSpec){.weight_decay = decay, .decouple = some_flag(false)}));
+}
+
+/* A longer table gets more work, though not in proportion; and one too long for folds, that of several. */
+static void adapt_training(const Prepared *prepared, Candidate candidate, const Features *features,
+                           TrainingDefaults *defaults, Arena *arena) {
+    if (candidate == NO_CANDIDATE) return;
+    const TableNetwork *network = &NETWORKS[candidate];
+    int64_t rows = prepared->first.examples->rows.count;
+    defaults->learning_rate = network->learning_rate;
+    defaults->regularization = choose_decay(network, arena);
+    defaults->epochs = network->epochs;
+    defaults->least_steps = network->least_steps;
+    defaults->most_epochs = MOST_TABLE_EPOCHS;
+    defaults->patience = 0.5;
+    while (defaults->largest_batch < LARGEST_BATCH && rows >= 2 * defaults->largest_batch * LEAST_BATCHES)
+        defaults->largest_batch *= 2;
+    defaults->most_flops =
+        USUAL_MODEL_FLOPS * sqrt(fmax(1, (double)rows / USUAL_ROWS)) * (rows > MOST_FOLDED_ROWS ? 3 : 1);
+    defaults->counts_weights = true;
+    defaults->sparse_flops = sparse_flops(features, network);
+}
+
+const AutoRules TABLE_RULES = {CANDIDATE_SELECTIVE, CANDIDATE_TOPICS, suggest, write_network, adapt_training};

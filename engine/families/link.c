@@ -1,0 +1,77 @@
+#include "engine/families/link.h"
+
+#define REAL_BITS 64
+#include "engine/graph/formulas.h"
+
+/* Keeps the log of a class that the rows lack finite. */
+static const double LEAST_SHARE = 1e-15;
+
+Link link_of_task(const Target *target, NamedLoss loss, int64_t width) {
+    Link link = {target, LOSS_SQUARED, width};
+    if (target->classes) link.loss = width == 1 ? LOSS_LOGISTIC : LOSS_SOFTMAX;
+    if (target->task == TASK_COUNT) link.loss = LOSS_POISSON;
+    if (target->task == TASK_REGRESSION && loss == NAMED_ABSOLUTE_ERROR) link.loss = LOSS_ABSOLUTE;
+    if (target->task == TASK_REGRESSION && loss == NAMED_HUBER) link.loss = LOSS_HUBER;
+    return link;
+}
+
+static double log_sum_exp(const double *outputs, int64_t width) {
+    double top = outputs[likeliest_class(outputs, width)], sum = 0;
+    for (int64_t i = 0; i < width; i++)
+        sum += exp(outputs[i] - top);
+    return top + log(sum);
+}
+
+static void softmax_in_place(double *logits, int64_t width) {
+    double top = logits[likeliest_class(logits, width)], sum = 0;
+    for (int64_t i = 0; i < width; i++) {
+        logits[i] = exp(logits[i] - top);
+        sum += logits[i];
+    }
+    for (int64_t i = 0; i < width; i++)
+        logits[i] /= sum;
+}
+
+void link_predict(const Link *link, const double *outputs, double offset, double *prediction) {
+    if (link->methods) {
+        link->methods->predict(link, outputs, offset, prediction);
+    } else if (link->loss == LOSS_LOGISTIC) {
+        double odds = exp(-fabs(outputs[0]));
+        prediction[outputs[0] >= 0] = 1 / (1 + odds);
+        prediction[!(outputs[0] >= 0)] = odds / (1 + odds);
+    } else if (link->target->classes) {
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = link->loss == LOSS_ONE_VS_REST ? -real_softplus(-outputs[i]) : outputs[i];
+        softmax_in_place(prediction, link->width);
+    } else if (link->loss == LOSS_POISSON) {
+        prediction[0] = exp(outputs[0] + offset);
+    } else {
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = outputs[i] * link->target->spreads[i] + link->target->centers[i];
+    }
+}
+
+double link_loss(const Link *link, const double *outputs, double offset, const double *label) {
+    if (link->methods) return link->methods->loss(link, outputs, offset, label);
+    if (link->loss == LOSS_SOFTMAX) return log_sum_exp(outputs, link->width) - outputs[(int64_t)label[0]];
+    double sum = 0;
+    for (int64_t i = 0; i < link->width; i++)
+        sum += link->loss == LOSS_ONE_VS_REST
+                   ? loss_value(LOSS_LOGISTIC, outputs[i], (double)i == label[0])
+                   : loss_value(link->loss, outputs[i] + offset, label[i]) / (double)link->width;
+    return sum;
+}
+
+void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs) {
+    if (link->methods) {
+        link->methods->fit_constant(link, labels, rows, outputs);
+        return;
+    }
+    labels_average(labels, link->target, rows, link->loss == LOSS_SOFTMAX || link->loss == LOSS_ONE_VS_REST, outputs);
+    for (int64_t k = 0; k < link->width; k++) {
+        double mean = outputs[k];
+        outputs[k] = link->target->task == TASK_REGRESSION ? mean : log(fmax(mean, LEAST_SHARE));
+        if (link->loss == LOSS_LOGISTIC || link->loss == LOSS_ONE_VS_REST)
+            outputs[k] -= log(fmax(1 - mean, LEAST_SHARE));
+    }
+}

@@ -1,0 +1,5 @@
+#include "engine/families/family.h"
+
+extern const Family NETWORK_FAMILY, LINEAR_FAMILY, GP_FAMILY;
+
+const Family *const FAMILIES[] = {&NETWORK_FAMILY, &LINEAR_FAMILY, &GP_FAMILY, NULL};

@@ -1,0 +1,173 @@
+#include "engine/job/baseline.h"
+
+#include "engine/base/memory.h"
+
+#include <math.h>
+
+/* Picking the best of many epochs gains a little by luck: about this share of the loss, times the rows. */
+static const double LUCKY_ROWS = 5, MOST_LUCKY_SHARE = 0.05;
+/* The last class stays the likeliest. */
+static const double MOST_DOUBT = 0.49;
+
+/* To a constant, rows of one class are all alike, so each class is scored once, with its whole weight. */
+static void score_constant(Scorer *scorer, const Target *target, const double *outputs, const Labels *labels,
+                           RowSet rows) {
+    size_t classes = (size_t)target->class_count;
+    Labels totals = {.values = memory_alloc(classes, sizeof(double)), .weights = memory_alloc(classes, sizeof(double))};
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t row = row_set_at(rows, i);
+        if (target->classes)
+            totals.weights[(int64_t)labels->values[row]] += labels_weight(labels, row);
+        else
+            scorer_add(scorer, outputs, labels, row);
+    }
+    for (int64_t index = 0; index < target->class_count; index++) {
+        totals.values[index] = (double)index;
+        if (totals.weights[index] > 0) scorer_add(scorer, outputs, &totals, index);
+    }
+    free(totals.values);
+    free(totals.weights);
+}
+
+/* How far the next label is from the last: the root of the mean square, or the share of classes that change. */
+static double measure_change(const Examples *examples, RowSet rows, double *last) {
+    const Target *target = examples->series->target;
+    double sum = 0;
+    for (int64_t i = 0; i < rows.count; i++) {
+        const double *label = examples->labels.values + row_set_at(rows, i) * target->width;
+        series_last_values(examples->series, row_set_at(rows, i), last);
+        for (int64_t k = 0; k < target->width; k++)
+            sum += target->classes ? label[k] != last[k] : (label[k] - last[k]) * (label[k] - last[k]);
+    }
+    double mean = sum / (double)(rows.count * target->width);
+    return target->classes ? mean : sqrt(mean);
+}
+
+/* Made-up rows whose constant is the last value, with the doubt that its misses call for. A link that has
+ * probabilities or deviations can then say it in its own outputs. Returns their number. */
+static int64_t make_up_rows(const Target *target, const double *last, double change, Labels *labels) {
+    for (int64_t index = 0; index < target->class_count; index++) {
+        double doubt = fmin(change, MOST_DOUBT);
+        labels->values[index] = (double)index;
+        labels->weights[index] = (double)index == last[0] ? 1 - doubt : doubt / (double)(target->class_count - 1);
+    }
+    if (target->classes) return target->class_count;
+    for (int64_t k = 0; k < target->width; k++) {
+        double reach = target->task == TASK_REGRESSION ? change : 0;
+        labels->values[k] = last[k] - reach;
+        labels->values[target->width + k] = last[k] + reach;
+    }
+    labels->weights[0] = labels->weights[1] = 1;
+    return 2;
+}
+
+static void score_last_values(Scorer *scorer, const Link *link, const Fold *fold, const Examples *examples, RowSet rows,
+                              double *outputs) {
+    size_t room = 2 * (size_t)target_prediction_width(link->target);
+    double *last = memory_alloc(3 * room, sizeof *last);
+    Labels made_up = {last + room, last + 2 * room};
+    double change = measure_change(fold->examples, fold->training, last);
+    for (int64_t i = 0; i < rows.count; i++) {
+        series_last_values(examples->series, row_set_at(rows, i), last);
+        RowSet all = {.count = make_up_rows(link->target, last, change, &made_up)};
+        link_fit_constant(link, &made_up, all, outputs);
+        scorer_add(scorer, outputs, &examples->labels, row_set_at(rows, i));
+    }
+    free(last);
+}
+
+/* `constant` has the outputs that are scored, and a forecast overwrites it. */
+static bool score_fold(const Link *link, const Fold *fold, bool validates, double *constant, Metrics *metrics,
+                       Error *error) {
+    const Examples *examples = validates ? fold->validation_examples : fold->examples;
+    RowSet rows = validates ? fold->validation : fold->training;
+    Arena arena = {0};
+    Scorer *scorer = scorer_create(link, rows.count, &arena, error);
+    if (scorer && examples->series) score_last_values(scorer, link, fold, examples, rows, constant);
+    if (scorer && !examples->series) score_constant(scorer, link->target, constant, &examples->labels, rows);
+    if (scorer) *metrics = scorer_metrics(scorer);
+    arena_free(&arena);
+    return scorer != NULL;
+}
+
+/* Adds a shard's share of each class, or its mean label and exposure, to rows that stand for all the shards'. */
+static void add_label_totals(const Target *target, const Fold *shard, int64_t place, Labels *totals) {
+    const Labels *labels = &shard->examples->labels;
+    RowSet rows = shard->training;
+    double weight = 0, exposure = 0;
+    for (int64_t i = 0; i < rows.count; i++)
+        weight += labels_weight(labels, row_set_at(rows, i));
+    for (int64_t i = 0; weight > 0 && i < rows.count; i++) {
+        int64_t row = row_set_at(rows, i);
+        double share = labels_weight(labels, row) / weight;
+        totals->weights[target->classes ? (int64_t)labels->values[row] : place] += share * (double)rows.count;
+        for (int64_t k = 0; !target->classes && k < target->width; k++)
+            totals->values[place * target->width + k] += share * labels->values[row * target->width + k];
+        if (labels->offsets) exposure += share * exp(labels->offsets[row]);
+    }
+    if (exposure > 0) totals->offsets[place] = log(exposure);
+}
+
+static void fit_to_shards(const Prepared *prepared, const Link *link, double *constant, Arena *arena) {
+    const Target *target = link->target;
+    RowSet all = {.count = target->classes ? target->class_count : prepared->shard_count};
+    Labels totals = {arena_alloc(arena, (size_t)(all.count * target->width), sizeof(double)),
+                     arena_alloc(arena, (size_t)all.count, sizeof(double)),
+                     arena_alloc(arena, (size_t)all.count, sizeof(double))};
+    for (int64_t index = 0; index < target->class_count; index++)
+        totals.values[index] = (double)index;
+    for (int i = 0; i < prepared->shard_count; i++)
+        add_label_totals(target, &prepared->shard_folds[i], i, &totals);
+    link_fit_constant(link, &totals, all, constant);
+}
+
+static bool score_shards(const Prepared *prepared, const Link *link, bool validates, double *constant, Metrics *metrics,
+                         Error *error) {
+    MetricsMean mean = {0};
+    for (const Fold *shard = prepared->shard_folds; shard < prepared->shard_folds + prepared->shard_count; shard++) {
+        if (!score_fold(link, shard, validates, constant, metrics, error)) return false;
+        metrics_mean_add(&mean, metrics, (double)(validates ? shard->validation : shard->training).count);
+    }
+    *metrics = metrics_mean(&mean);
+    return true;
+}
+
+bool baseline_of_fold(const Choice *choice, const Fold *fold, Metrics *baseline, Error *error) {
+    const Prepared *prepared = choice->prepared;
+    const Link *link = &choice->design.link;
+    bool validates = fold->validation.count > 0;
+    Arena arena = {0};
+    double *constant = arena_alloc(&arena, (size_t)link->width, sizeof *constant);
+    if (prepared->is_sharded)
+        fit_to_shards(prepared, link, constant, &arena);
+    else if (!fold->examples->series)
+        link_fit_constant(link, &fold->examples->labels, fold->training, constant);
+    bool is_scored = prepared->is_sharded && fold->validation_examples == fold->examples
+                         ? score_shards(prepared, link, validates, constant, baseline, error)
+                         : score_fold(link, fold, validates, constant, baseline, error);
+    arena_free(&arena);
+    return is_scored;
+}
+
+/* Class weights skew the probabilities on purpose, so such a job goes by another metric. */
+static Metric deciding_metric(const Prepared *prepared) {
+    if (prepared->class_weights) return prepared->target.task == TASK_BINARY ? METRIC_AUC : METRIC_F1;
+    return prepared_plain_metric(prepared);
+}
+
+static double shortfall(const Metrics *metrics, Metric metric) {
+    return metric_is_higher_better(metric) ? 1 - metrics_get(metrics, metric) : metrics_get(metrics, metric);
+}
+
+void baseline_compare(const Choice *choice, const Metrics *metrics, const Metrics *baseline, int64_t rows,
+                      json_t *warnings) {
+    Metric metric = deciding_metric(choice->prepared);
+    double luck = fmin(MOST_LUCKY_SHARE, LUCKY_ROWS / (double)rows);
+    bool has_trained = choice->spec.training->epochs.value > 0;
+    if (!has_trained || !(shortfall(metrics, metric) >= (1 - luck) * shortfall(baseline, metric))) return;
+    warning_add(
+        warnings, "no_better_than_baseline",
+        "the model does not clearly beat the baseline: its validation %s is %.4g, against %.4g; the features may "
+        "say nothing of the target, or the model may have too few rows or epochs, or overfit",
+        METRIC_NAMES[metric], metrics_get(metrics, metric), metrics_get(baseline, metric));
+}

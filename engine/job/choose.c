@@ -1,0 +1,142 @@
+/* From prepared data to a choice: a candidate's model, its encoders and its design, checked by its family. */
+#include "engine/base/memory.h"
+#include "engine/job/resolved.h"
+#include "engine/prepare/fitting.h"
+
+/* What a worker takes with no job, and what it keeps of each feature and each saved tensor, mostly as JSON. */
+enum { WORKER_BASE_BYTES = 16 << 20, BYTES_PER_FEATURE = 8000, BYTES_PER_TENSOR = 2500 };
+
+static void check_metric(const Choice *choice, Metric metric, const char *pointer, json_t *mistakes) {
+    const Prepared *prepared = choice->prepared;
+    if (metric == METRIC_NLPD && !link_has_deviations(&choice->design.link))
+        mistake_add(mistakes, pointer, "only a gp regression has the metric \"nlpd\"");
+    else if (!metric_suits(metric, prepared->target.task))
+        mistake_add(mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[prepared->target.task],
+                    METRIC_NAMES[metric]);
+    if (prepared->first.validation.count == 0)
+        mistake_add(mistakes, pointer, "needs validation rows, and this job has none");
+    else if (metric == METRIC_AUC && prepared_validates_one_class(prepared))
+        mistake_add(mistakes, pointer, "auc needs both classes among the validation rows, which have one");
+}
+
+static void check_metrics(const Job *job, const Choice *choice, json_t *mistakes) {
+    const TrainingSpec *training = choice->spec.training;
+    const PublishSpec *publish = choice->spec.publish;
+    const char *ranking = job->environment->ranking_metric;
+    if (training && training->early_stopping)
+        check_metric(choice, training->early_stopping->metric, "/training/early_stopping/metric", mistakes);
+    if (publish && publish->if_better.is_set)
+        check_metric(choice, publish->if_better.value, "/publish/if_better", mistakes);
+    if (ranking) check_metric(choice, choice_index(METRIC_NAMES, ranking), "/metric", mistakes);
+    const ConvergeSpec *converge = training ? training->converge : NULL;
+    if (converge && converge->tol < 0 && converge->type != CONVERGE_ABS)
+        mistake_add(mistakes, "/training/converge/tol", "would do nothing: no change is smaller than 0");
+}
+
+/* A loss depends on the model's link and on its target's scale, which the published model need not share. */
+static void choose_shared_metric(Choice *choice, Arena *arena) {
+    const PublishSpec *given = choice->spec.publish;
+    if (!given || !given->if_better.is_set || given->if_better.value != METRIC_LOSS) return;
+    choice->spec.publish =
+        ARENA_COPY(arena, (&(PublishSpec){given->name, some_choice(prepared_plain_metric(choice->prepared))}));
+}
+
+/* Beyond its fit, a job has the order of its rows and its records; and at the end, the models of all its folds. */
+static void check_memory(const Job *job, Choice *choice, json_t *mistakes) {
+    const Prepared *prepared = choice->prepared;
+    const VariableTable *variables = &choice->design.variables;
+    int64_t for_fit = choice->memory_bytes;
+    for (int i = 0; i < prepared->shard_count; i++)
+        for_fit = size_add(for_fit, prepared->shard_folds[i].training.count * (int64_t)sizeof(int32_t));
+    int64_t for_model =
+        size_add(size_multiply(variables_bytes(variables), 2), (int64_t)BYTES_PER_TENSOR * variables->count);
+    choice->memory_bytes = size_add(size_max(for_fit, size_multiply(for_model, prepared->fold_count)),
+                                    WORKER_BASE_BYTES + (int64_t)BYTES_PER_FEATURE * choice->spec.features.count);
+    int64_t limit = job->environment->memory_limit ? job->environment->memory_limit : SIZE_HUGE - 1;
+    int64_t needed = size_multiply(choice->memory_bytes, choice->resources.ranks_on_machine);
+    if (needed > limit)
+        mistake_add(mistakes, choice->is_batch_bound ? "/training/batch_size" : "/model",
+                    "the job needs %.3g GB of memory, and there is %.3g GB; use a smaller %s", (double)needed / 1e9,
+                    (double)limit / 1e9, choice->is_batch_bound ? "batch" : "model");
+}
+
+/* Each fold goes on from one of the origin's, as far as there are any. */
+static void warn_of_unused_folds(const Choice *choice, json_t *warnings) {
+    int ours = (int)size_max(1, choice->prepared->fold_count), theirs = choice->origin ? choice->origin->fold_count : 0;
+    if (theirs > ours)
+        warning_add(warnings, "members_left_out",
+                    "init.from is the mean of %d models, and this job goes on from only %d of them; for all, set "
+                    "validation.folds to %d",
+                    theirs, ours, theirs);
+}
+
+static void choose_model(const Job *job, Candidate candidate, Choice *choice, Arena *arena) {
+    choice->spec = job->prepared.spec;
+    if (choice->spec.model->type != &AUTO_MODEL) return;
+    choice->inherits_model = job->inherited != NULL;
+    if (choice->inherits_model)
+        choice->spec.model = job->origin_model->members->design->model;
+    else
+        choice->spec = auto_choose(&job->prepared, candidate, arena);
+}
+
+static bool open_design(const Job *job, Choice *choice, Arena *arena, Findings findings) {
+    Spec *spec = &choice->spec;
+    const Family *family = family_of(spec->model);
+    if (choice->inherits_model && !sharing_check_family(spec, family, findings.mistakes)) return false;
+    ModelNeeds needs = {0};
+    if (family->find_needs) family->find_needs(spec->model, &needs, arena);
+    if (!spec->dtype.is_set) spec->dtype = some_choice(family->usual_dtype);
+    Design *design = &choice->design;
+    *design =
+        (Design){spec->name, spec->model, spec->dtype.value, spec->loss.value, spec->frozen, &job->prepared.target};
+    return features_fit(&design->features, &job->prepared, spec, &needs, job->fitted, arena, findings) &&
+           !mistakes_under(findings.mistakes, "/model") && design_open(design, arena, findings);
+}
+
+bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings) {
+    const JobEnvironment *environment = job->environment;
+    const Prepared *prepared = &job->prepared;
+    Candidate candidate = job->candidates.items[index];
+    Findings findings = {job->findings.mistakes, warnings, job->findings.error};
+    int ranks_on_machine = (int)size_max(1, size_min(spec_ranks(&prepared->spec), environment->rank_offer.per_machine));
+    *choice = (Choice){prepared, job->candidates.count > 1 ? CANDIDATE_NAMES[candidate] : NULL, job->origin,
+                       .resources = {environment->default_threads, ranks_on_machine, environment->gpus}};
+    choose_model(job, candidate, choice, arena);
+    if (!open_design(job, choice, arena, findings)) {
+        job_check_rest(job, choice, arena, findings.mistakes);
+        return job_is_right(job);
+    }
+    choice->defaults = auto_training_defaults(prepared, candidate, &choice->design.features, arena);
+    warn_of_unused_folds(choice, warnings);
+    choice->design.family->check(choice, &prepared->first, arena, findings);
+    choice->spec.model = choice->design.model;
+    choose_shared_metric(choice, arena);
+    check_metrics(job, choice, findings.mistakes);
+    if (prepared->is_sharded && json_array_size(findings.mistakes) == 0 && !error_is_set(findings.error))
+        sharing_check_shards(choice, findings);
+    if (choice->summary) check_memory(job, choice, findings.mistakes);
+    return job_is_right(job);
+}
+
+void job_check_rest(const Job *job, Choice *choice, Arena *arena, json_t *mistakes) {
+    const Spec *spec = &choice->spec;
+    Findings findings = {mistakes, .error = job->findings.error};
+    const Family *family = spec->model->type == &AUTO_MODEL ? NULL : family_of(spec->model);
+    if (family && family->check_rest) family->check_rest(choice, arena, findings);
+    if (choice->prepared) check_metrics(job, choice, mistakes);
+    if (spec->schedule) schedule_resolve(spec->schedule, (int64_t)MOST_STEPS, arena, findings);
+}
+
+bool job_is_right(const Job *job) {
+    Error *error = job->findings.error;
+    size_t count = json_array_size(job->findings.mistakes);
+    const json_t *first = json_array_get(job->findings.mistakes, 0);
+    if (count == 1)
+        error_set(error, ERROR_INVALID, "invalid_spec", "%s: %s", json_text_at(first, "pointer"),
+                  json_text_at(first, "detail"));
+    if (count > 1)
+        error_set(error, ERROR_INVALID, "invalid_spec", "the spec has %zu mistakes; the first is at %s: %s", count,
+                  json_text_at(first, "pointer"), json_text_at(first, "detail"));
+    return !error_is_set(error);
+}

@@ -1,0 +1,103 @@
+/* What a trainer tells of its fit: progress, the live summary, and at last its model and its result. */
+#include "engine/base/clock.h"
+#include "engine/base/memory.h"
+#include "engine/job/baseline.h"
+#include "engine/job/trainer.h"
+
+/* Of the epoch under way, or else of the last. */
+static double current_loss(const Position *position) {
+    return position->rows > 0 ? position->loss_sum / position->rows : position->train_loss;
+}
+
+Progress trainer_progress(const Trainer *trainer, double now) {
+    const Fit *fit = &trainer->fit;
+    const Position *position = &fit->position;
+    double steps = (double)trainer->epochs * (double)fit->steps_per_epoch, step = (double)position->step;
+    double steps_per_second =
+        position->step > trainer->first_step ? (step - (double)trainer->first_step) / (now - trainer->began) : 0;
+    double time_left = trainer->reporter->time_limit - (position->runtime + now - trainer->last_checkpoint);
+    return (Progress){fit->stop_reason ? 1 : step / steps,
+                      size_divide_up(position->step, fit->steps_per_epoch),
+                      trainer->epochs,
+                      position->step,
+                      steps_per_second * (double)trainer->epoch_rows / (double)fit->steps_per_epoch,
+                      fit->stop_reason ? 0 : fmin((steps - step) / steps_per_second, time_left),
+                      current_loss(position)};
+}
+
+json_t *trainer_summarise(const Trainer *trainer, json_t **warnings) {
+    const Choice *choice = trainer->fit.choice;
+    const Family *family = choice->design.family;
+    *warnings = json_copy(trainer->warnings);
+    json_t *summary =
+        family->summarise ? family->summarise(trainer->summarised, *warnings) : json_copy(choice->summary);
+    stopping_warn_of_overfitting(&trainer->stopping, *warnings);
+    json_object_set_new(summary, "baseline", metrics_to_json(&trainer->baseline));
+    return summary;
+}
+
+/* The scores of the weights as they are. `details` gets what a summary shows of them. */
+static bool score(Trainer *trainer, void *held_out, Metrics *metrics, json_t *details) {
+    if (trainer_validates_at_shards(trainer)) return trainer->coordinator->validate(trainer->coordination, metrics);
+    Arena arena = {0};
+    Scorer *scorer = fit_score(&trainer->fit, held_out, &arena);
+    if (scorer) {
+        *metrics = scorer_metrics(scorer);
+        json_object_set_new(details, "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES));
+    }
+    arena_free(&arena);
+    return scorer != NULL;
+}
+
+/* Leaves the weights as the model's, which may be the best epoch's, and scores those. */
+static bool settle_weights(Trainer *trainer, FitResult *result, json_t *details) {
+    Fit *fit = &trainer->fit;
+    if (fit->fold.validation.count == 0) return true;
+    void *held_out = trainer->reporter->planned > 0 ? held_out_allocate(fit) : NULL;
+    if (!score(trainer, held_out, &result->validation, details)) return false;
+    if (stopping_restore_best(&trainer->stopping, &result->validation)) {
+        result->train_loss = trainer->stopping.best.train_loss;
+        if (!score(trainer, held_out, &result->validation, details)) return false;
+    }
+    if (!fit->choice->prepared->fold_count)
+        baseline_compare(fit->choice, &result->validation, &trainer->baseline, fit->fold.validation.count,
+                         trainer->warnings);
+    return !held_out || held_out_save(fit, held_out, trainer->folder);
+}
+
+static bool save_model(Trainer *trainer, json_t *details) {
+    const Fit *fit = &trainer->fit;
+    const Design *design = &fit->choice->design;
+    const void *weights = flat_read(fit->weights);
+    if (error_is_set(fit->error)) return false;
+    if (design->family->explain) design->family->explain(design, weights, details);
+    TensorFile tensors = design->family->save(design, weights, &trainer->arena);
+    return model_save(&(Member){design, 1, 1, &tensors}, 1, fit->choice->prepared->schema, trainer->encoded->profiles,
+                      path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, fit->error);
+}
+
+bool trainer_finish(Trainer *trainer, FitResult *result, Arena *arena) {
+    Fit *fit = &trainer->fit;
+    const Coordinator *coordinator = trainer->coordinator;
+    *result = (FitResult){fit->stop_reason, fit->position.epoch, trainer->stopping.best.epoch,
+                          current_loss(&fit->position), .baseline = trainer->baseline};
+    json_auto_t *details = json_object();
+    if (!settle_weights(trainer, result, details) || !save_model(trainer, details)) return false;
+    history_flush(&trainer->history);
+    result->progress = trainer_progress(trainer, clock_seconds());
+    report_progress(trainer->reporter, result->progress);
+    result->summary = arena_keep_json(arena, trainer_summarise(trainer, &result->warnings));
+    arena_keep_json(arena, result->warnings);
+    json_object_update(result->summary, details);
+    report_event(trainer->reporter, "summary", json_incref(result->summary));
+    report_event(trainer->reporter, "warnings", json_incref(result->warnings));
+    result->parties = arena_keep_json(arena, coordinator ? coordinator->describe(trainer->coordination) : NULL);
+    result->importance = arena_keep_json(arena, trainer_validates_at_shards(trainer)
+                                                    ? coordinator->measure_importance(trainer->coordination)
+                                                    : fit_measure_importance(fit));
+    if (trainer->reporter->planned == 0 || error_is_set(fit->error)) return !error_is_set(fit->error);
+    if (!history_sync(&trainer->history, fit->error)) return false;
+    result->history_length = trainer->history.length;
+    result->runtime = clock_seconds() - trainer->reporter->began;
+    return record_save(result, trainer->subject, trainer->folder, fit->error);
+}

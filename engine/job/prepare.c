@@ -1,0 +1,136 @@
+/* From a spec's JSON to its prepared data, and the file that saves the worker from doing it all again. */
+#include "engine/base/memory.h"
+#include "engine/job/resolved.h"
+
+static const char FORMAT_KEY[] = "traind_prepared", FORMAT[] = "1", ENCODERS_KEY[] = "encoders", PARTS[] = "parts";
+
+/* Fewer take less time to prepare than a file takes to sync. */
+enum { LEAST_SAVED_CELLS = 200000 };
+
+static void release_dataset(void *dataset) {
+    dataset_close(dataset);
+}
+
+static const Dataset *open_dataset(void *context, const char *id, const json_t *schema, const char *pointer) {
+    Job *job = context;
+    const JobEnvironment *environment = job->environment;
+    Path folder;
+    if (!environment->find_dataset(environment->context, id, &folder)) {
+        mistake_add(job->findings.mistakes, pointer, "there is no dataset \"%s\"", id);
+        return NULL;
+    }
+    Error error = {0};
+    Dataset *dataset = dataset_open_as(folder.text, schema, environment->scratch_folder, &error);
+    arena_defer(&job->arena, release_dataset, dataset);
+    if (!dataset) findings_blame(job->findings, pointer, &error);
+    return dataset;
+}
+
+static void release_model(void *model) {
+    model_free(model);
+}
+
+static bool take_origin(Job *job, const Model *model, bool inherits) {
+    const Member *member = model->members;
+    if (model->member_count > 1)
+        return mistake_add(job->findings.mistakes, "/init/from", "mixes several models, and a job goes on from one");
+    Origin origin = model->is_ours ? (Origin){member->tensors, member->fold_count, true} : (Origin){model->file, 1};
+    job->origin_model = model;
+    job->origin = ARENA_COPY(&job->arena, &origin);
+    if (!model->is_ours || !inherits) return true;
+    Inherited inherited = {&model->target, &member->design->features, model->schema, member->fold_count};
+    job->inherited = ARENA_COPY(&job->arena, &inherited);
+    return true;
+}
+
+/* The spec gets the model's id in place of a name, whose meaning may change. */
+static bool open_origin(Job *job, Spec *spec) {
+    const JobEnvironment *environment = job->environment;
+    json_t *mistakes = job->findings.mistakes;
+    if (!spec->init) return true;
+    if (!spec->init->from && spec->init->rename.keys.count + spec->init->skip.count > 0)
+        mistake_add(mistakes, "/init/from", "is needed, as \"rename\" and \"skip\" would do nothing without it");
+    if (!spec->init->from) return true;
+    char *id = arena_alloc(&job->arena, JOB_ID_SIZE, 1);
+    Path file;
+    if (!environment->find_model(environment->context, spec->init->from, id, &file))
+        return mistake_add(mistakes, "/init/from", "there is no model \"%s\"", spec->init->from);
+    InitSpec *init = ARENA_COPY(&job->arena, spec->init);
+    init->from = id;
+    spec->init = init;
+    Error error = {0};
+    Model *model = model_load(file.text, &error);
+    arena_defer(&job->arena, release_model, model);
+    if (!model) return findings_blame(job->findings, "/init/from", &error);
+    return take_origin(job, model, init->preprocessing == PREPROCESSING_KEEP);
+}
+
+static void check_device(const Job *job, const Spec *spec) {
+    json_auto_t *survey = spec->device == DEVICE_CUDA ? gpu_surveyor_ask(job->environment->gpus) : NULL;
+    if (json_text_at(survey, "reason"))
+        mistake_add(job->findings.mistakes, "/device", "no GPU can be used, as %s; use \"cpu\" or \"auto\"",
+                    json_text_at(survey, "reason"));
+}
+
+/* The auto model takes that of init.from, whose last layer may tell the task. */
+static ModelNeeds find_needs(Job *job, const ModelSpec *model) {
+    bool is_auto = model->type == &AUTO_MODEL;
+    if (is_auto) model = job->inherited ? job->origin_model->members->design->model : NULL;
+    ModelNeeds needs = {0};
+    if (model && family_of(model)->find_needs) family_of(model)->find_needs(model, &needs, &job->arena);
+    return is_auto ? (ModelNeeds){.is_auto = true, .output_width = needs.output_width} : needs;
+}
+
+static void read_saved(Job *job, const char *path, PrepareRequest *request) {
+    const TensorFile *file = safetensors_open_in(&job->arena, path, &(Error){0});
+    if (!file || !file->is_verified || !text_equals(json_text_at(file->metadata, FORMAT_KEY), FORMAT)) return;
+    json_object_update_new(job->fitted, json_loads(json_text_at(file->metadata, ENCODERS_KEY), 0, NULL));
+    const Tensor *parts = safetensors_find(file, PARTS);
+    request->saved_parts = parts ? (const uint8_t *)parts->bytes : NULL;
+    request->saved_rows = parts ? tensor_bytes(parts) : 0;
+}
+
+void job_save_prepared(const Job *job, const char *path) {
+    const Examples *examples = job->prepared.first.examples;
+    if (examples->dataset->rows * job->prepared.spec.features.count < LEAST_SAVED_CELLS) return;
+    char *encoders = json_to_text(job->fitted);
+    json_auto_t *metadata = json_pack("{s:s, s:s}", FORMAT_KEY, FORMAT, ENCODERS_KEY, encoders);
+    free(encoders);
+    Tensor parts = {PARTS, TENSOR_UINT8, SHAPE(examples->dataset->rows), (const char *)examples->parts};
+    safetensors_save(path, metadata, &parts, job->prepared.is_sharded ? 0 : 1, &(Error){0});
+}
+
+static bool prepare_data(Job *job, Spec *spec, const char *saved) {
+    bool has_origin = open_origin(job, spec);
+    PrepareRequest request = {spec,           find_needs(job, spec->model),
+                              job->inherited, spec->federated ? spec->federated->parties : (Names){0},
+                              SHARDS_POINTER, job->environment->scratch_folder,
+                              open_dataset,   job};
+    if (saved) read_saved(job, saved, &request);
+    return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin;
+}
+
+static void list_candidates(Job *job) {
+    static Candidate only = NO_CANDIDATE;
+    bool is_auto = job->prepared.spec.model->type == &AUTO_MODEL;
+    job->candidates =
+        is_auto ? auto_candidates(&job->prepared, &job->arena, job->findings.mistakes) : (Candidates){&only, 1};
+}
+
+bool job_prepare(Job *job, const json_t *given, const JobEnvironment *environment, const char *saved, json_t *mistakes,
+                 Error *error) {
+    *job = (Job){.environment = environment};
+    job->findings = (Findings){mistakes, arena_keep_json(&job->arena, json_array()), error};
+    job->fitted = arena_keep_json(&job->arena, json_object());
+    Spec *spec = spec_decode(given, &job->arena, mistakes);
+    if (!spec) return job_is_right(job);
+    bool has_data = sharing_check_spec(spec, environment, mistakes);
+    check_device(job, spec);
+    if (has_data && prepare_data(job, spec, saved)) {
+        list_candidates(job);
+        return true;
+    }
+    job_check_rest(job, &(Choice){.spec = *spec}, &job->arena, mistakes);
+    job_is_right(job);
+    return false;
+}

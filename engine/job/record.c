@@ -1,0 +1,114 @@
+#include "engine/job/record.h"
+
+#include "engine/base/memory.h"
+#include "engine/model/model.h"
+
+enum { RECORD_FORMAT = 1, MOST_HELD_OUT_BYTES = 256 << 20 };
+
+static const char HELD_OUT_FILE[] = "held_out", OUTPUTS[] = "outputs";
+static const char *const STOP_REASONS[] = {[STOP_NONE] = "",
+                                           [STOP_EPOCHS] = "epochs",
+                                           [STOP_CONVERGED] = "converged",
+                                           [STOP_EARLY_STOPPING] = "early_stopping",
+                                           [STOP_REQUESTED] = "stopped",
+                                           [STOP_TIME_LIMIT] = "time_limit",
+                                           NULL};
+
+static Path path_in(const char *folder, const char *name) {
+    return path_format("%s/%s", folder, name);
+}
+
+json_t *fit_result_to_json(const FitResult *result) {
+    return json_pack(
+        "{s:s, s:I, s:o, s:{s:o}, s:o, s:o, s:O*, s:O*}", "stop_reason", STOP_REASONS[result->stop_reason], "epochs",
+        (json_int_t)result->epochs, "best_epoch", result->best_epoch ? json_integer(result->best_epoch) : json_null(),
+        "train", "loss", json_from_double(result->train_loss), "validation", metrics_to_json(&result->validation),
+        "baseline", metrics_to_json(&result->baseline), "parties", result->parties, "importance", result->importance);
+}
+
+bool record_save(const FitResult *result, const json_t *subject, const char *folder, Error *error) {
+    json_auto_t *record = json_pack("{s:i, s:O, s:o, s:O, s:O, s:o, s:I, s:f}", "format", RECORD_FORMAT, "subject",
+                                    subject, "result", fit_result_to_json(result), "summary", result->summary,
+                                    "warnings", result->warnings, "progress", progress_to_json(result->progress),
+                                    "history_length", (json_int_t)result->history_length, "runtime", result->runtime);
+    char *text = json_to_text(record);
+    bool is_saved = file_save(path_in(folder, JOB_RECORD_FILE).text, text, strlen(text), error);
+    free(text);
+    return is_saved;
+}
+
+static bool has_sound_model(const char *folder) {
+    TensorFile model;
+    bool is_sound = safetensors_open(&model, path_in(folder, JOB_MODEL_FILE).text, &(Error){0}) && model.is_verified;
+    safetensors_close(&model);
+    return is_sound;
+}
+
+bool record_load(FitResult *result, const json_t *subject, const char *folder, Arena *arena, Error *error) {
+    const json_t *record = arena_keep_json(arena, json_load_file(path_in(folder, JOB_RECORD_FILE).text, 0, NULL));
+    const json_t *stored = json_object_get(record, "result");
+    json_int_t format = json_integer_at(record, "format");
+    if (format > RECORD_FORMAT)
+        return error_set(error, ERROR_CONFLICT, "newer_format",
+                         "a fold's record has format %lld, and this traind reads up to %d; upgrade it",
+                         (long long)format, RECORD_FORMAT);
+    *result =
+        (FitResult){(StopReason)size_max(STOP_NONE, choice_index(STOP_REASONS, json_text_at(stored, "stop_reason"))),
+                    json_integer_at(stored, "epochs"),
+                    json_integer_at(stored, "best_epoch"),
+                    json_number_at(json_object_get(stored, "train"), "loss"),
+                    metrics_from_json(json_object_get(stored, "validation")),
+                    metrics_from_json(json_object_get(stored, "baseline")),
+                    json_object_get(stored, "importance"),
+                    NULL,
+                    json_object_get(record, "summary"),
+                    json_object_get(record, "warnings"),
+                    progress_from_json(json_object_get(record, "progress")),
+                    json_integer_at(record, "history_length"),
+                    json_number_at(record, "runtime")};
+    return format == RECORD_FORMAT && result->stop_reason && json_is_object(result->summary) &&
+           json_equal(json_object_get(record, "subject"), subject) && has_sound_model(folder);
+}
+
+static Shape outputs_shape(const Design *design, const Fold *fold) {
+    return SHAPE(fold->validation.count, design->link.width);
+}
+
+void *held_out_allocate(const Fit *fit) {
+    const Design *design = &fit->choice->design;
+    int64_t bytes = size_multiply(shape_count(outputs_shape(design, &fit->fold)), element_bytes(design->dtype));
+    if (bytes > MOST_HELD_OUT_BYTES) return NULL;
+    return arena_scratch(fit->arena, fit->choice->prepared->scratch_folder, bytes, 1, fit->error);
+}
+
+bool held_out_save(const Fit *fit, const void *outputs, const char *folder) {
+    const Design *design = &fit->choice->design;
+    Tensor tensor = {OUTPUTS, tensor_type_of(design->dtype), outputs_shape(design, &fit->fold), outputs};
+    return safetensors_save(path_in(folder, HELD_OUT_FILE).text, NULL, &tensor, 1, fit->error);
+}
+
+static bool score_by_model(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error) {
+    const Examples *examples = fold->validation_examples;
+    Model *model = model_load(path_in(folder, JOB_MODEL_FILE).text, error);
+    bool is_scored = model && model_require_ours(model, error) &&
+                     model_score_rows(model, examples->dataset, &examples->labels, fold->validation,
+                                      (int)choice->spec.threads.value, scorer, NULL, error) >= 0;
+    model_free(model);
+    return is_scored;
+}
+
+bool held_out_score(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error) {
+    Arena arena = {0};
+    const TensorFile *file = safetensors_open_in(&arena, path_in(folder, HELD_OUT_FILE).text, &(Error){0});
+    const Tensor *kept = file && file->is_verified ? safetensors_find(file, OUTPUTS) : NULL;
+    bool is_kept = kept && shape_equals(kept->shape, outputs_shape(&choice->design, fold));
+    int64_t width = choice->design.link.width;
+    double *outputs = arena_alloc(&arena, (size_t)width, sizeof *outputs);
+    for (int64_t i = 0; is_kept && i < fold->validation.count; i++) {
+        for (int64_t k = 0; k < width; k++)
+            outputs[k] = tensor_get(kept, i * width + k);
+        scorer_add(scorer, outputs, &fold->validation_examples->labels, row_set_at(fold->validation, i));
+    }
+    arena_free(&arena);
+    return is_kept || score_by_model(choice, fold, folder, scorer, error);
+}

@@ -1,0 +1,32 @@
+/* What a finished fit leaves. In a job of several fits that is also stored, so that a resumed job need not train it
+ * again: its model, its held-out predictions, and last a record that marks it as whole. */
+#pragma once
+
+#include "engine/job/reporter.h"
+#include "engine/model/scorer.h"
+
+typedef struct {
+    StopReason stop_reason;
+    int64_t epochs, best_epoch; /* the second is 0 if none was watched */
+    double train_loss;
+    Metrics validation, baseline;
+    json_t *importance, *parties; /* may be NULL */
+    json_t *summary, *warnings;
+    Progress progress;
+    int64_t history_length;
+    double runtime; /* of the job until then */
+} FitResult;
+
+/* As a job's `result`. */
+json_t *fit_result_to_json(const FitResult *result);
+
+bool record_save(const FitResult *result, const json_t *subject, const char *folder, Error *error);
+/* False unless the folder has a finished fit of this subject, with a sound model. Only a record of a newer release is
+ * an error, since any other can be trained again. */
+bool record_load(FitResult *result, const json_t *subject, const char *folder, Arena *arena, Error *error);
+
+/* Room for a fit's outputs on its validation rows; NULL, with no error, if they are too many to keep. */
+void *held_out_allocate(const Fit *fit);
+bool held_out_save(const Fit *fit, const void *outputs, const char *folder);
+/* Adds a finished fold's validation rows to a scorer. Where their outputs were not kept, its model makes them. */
+bool held_out_score(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error);

@@ -1,0 +1,66 @@
+/* A job's way through its stages, up to its choices:
+ *
+ *     JSON ─► Spec ─► Prepared ─► a Choice for each candidate
+ *
+ * Submission goes all the way, and so finds every mistake. The worker does it on the resolved spec, with nothing left
+ * to choose, and takes what was fitted from the file that submission saved. */
+#pragma once
+
+#include "engine/auto/auto.h"
+#include "engine/model/model.h"
+
+/* fields.c. The spec is NULL unless it is an object. */
+extern const Field JOB_FIELD;
+Spec *spec_decode(const json_t *given, Arena *arena, json_t *mistakes);
+
+typedef struct {
+    Arena arena;
+    const JobEnvironment *environment;
+    Findings findings;
+    const Model *origin_model; /* init.from; these three may be NULL */
+    const Origin *origin;
+    const Inherited *inherited;
+    Prepared prepared;
+    json_t *fitted;        /* the encoders' records; see features_fit */
+    Candidates candidates; /* at least one */
+} Job;
+
+/* Takes it as far as `prepared`, with the help of `saved`, a JOB_PREPARED_FILE, which may be missing or NULL. False,
+ * with the error set, if it cannot go on. Free its arena in any case; it must not move. */
+bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment, const char *saved, json_t *mistakes,
+                 Error *error);
+/* For a dataset that is large enough to be worth it, once each candidate has been chosen. It may fail unnoticed. */
+void job_save_prepared(const Job *job, const char *path);
+
+/* choose.c. False, with the error set, if the job has any mistake by then. The choice must not move. */
+bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings);
+/* All that can be checked though a mistake has stopped the job, so that the user hears of it at once. */
+void job_check_rest(const Job *job, Choice *choice, Arena *arena, json_t *mistakes);
+/* Sets the error from the job's mistakes, and returns whether there was neither. */
+bool job_is_right(const Job *job);
+
+/* resolve.c: as job_resolve. What it learns of the first candidate goes in `facts`, which a sweep compares. */
+typedef struct {
+    bool has_folds, has_candidates;
+    bool shuffles, has_validation_dataset;
+    struct LossUnit {
+        const LinkMethods *link;
+        NamedLoss loss;
+        bool is_scaled, is_one_vs_rest;
+    } loss;
+} JobFacts;
+
+json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environment, JobFacts *facts, json_t *mistakes,
+                               Error *error);
+
+/* sharing.c: what a job may be when it is shared out, among ranks or among shards. */
+#define SHARDS_POINTER "/federated/parties"
+
+/* First of all. It puts such a job on the CPU. False if the job has no data to open. */
+bool sharing_check_spec(Spec *spec, const JobEnvironment *environment, json_t *mistakes);
+/* The same for its family, which init.from may give. */
+bool sharing_check_family(const Spec *spec, const Family *family, json_t *mistakes);
+/* Checks the fit on each shard, and adds its memory to the choice's. */
+void sharing_check_shards(Choice *choice, Findings findings);
+/* That of a shard's fit, which lasts all the job's local epochs and leaves stopping to the job. */
+Choice sharing_shard_choice(const Choice *choice, Arena *arena);

@@ -1,0 +1,21 @@
+/* Drift: columns whose values at prediction are far from those of training.
+ *
+ * A model's record keeps a profile of each feature: its range, and how a sample of training rows fell into a few
+ * cells. The cells are a number's deciles or a category's commonest levels. A text goes by its length, and a tensor by
+ * its mean. A date has no profile, since it is bound to move on. */
+#pragma once
+
+#include "engine/prepare/feed.h"
+#include "engine/prepare/target.h"
+
+typedef struct {
+    const struct Profile *by_encoder;
+    bool is_forecast;
+} Profiles;
+
+/* {column: profile}, for a model's record. */
+json_t *drift_make_profiles(const Features *features, const Target *target, const Dataset *dataset, RowSet rows);
+/* They borrow from the records. One that makes no sense is left out. */
+Profiles drift_read_profiles(const json_t *records, const Features *features, const Target *target, Arena *arena);
+/* One warning names all that have drifted among the columns that an open feed reads. */
+void drift_report(const Profiles *profiles, const Feed *feed, int64_t rows, json_t *warnings);

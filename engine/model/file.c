@@ -1,0 +1,218 @@
+/* A model's file: safetensors, with one JSON record as the metadata "traind". docs/releases.md has the format.
+ *
+ * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. */
+#include "engine/base/memory.h"
+#include "engine/model/model.h"
+
+static const char RECORD_KEY[] = "traind";
+
+enum { LONE_MEMBER_FORMAT = 1, LATEST_FORMAT = 2, MOST_MEMBERS = 100, JSON_TREE_BYTES_PER_TEXT_BYTE = 16 };
+
+typedef struct {
+    OptionalNumber weight;
+    const char *name;
+    ElementType dtype;
+    const ModelSpec *model;
+    Names frozen;
+    NamedLoss loss;
+    OptionalInteger members; /* its folds, if it has several */
+    json_t *encoders;
+} MemberRecord;
+
+/* The file may come from anyone, so its layers go through the same tables as a spec's. */
+static const Field MEMBER_RECORD = {
+    SECTION_ITEM(MemberRecord),
+    .fields = TABLE({FIELD(MemberRecord, weight), POSITIVE}, {FIELD(MemberRecord, name), NOT_NEGATIVE},
+                    {FIELD(MemberRecord, dtype), "\"float32\"", .choices = DTYPE_NAMES},
+                    {VARIANT(MemberRecord, model), REQUIRED, .variants = family_at, .tag = "type"},
+                    {LIST(MemberRecord, frozen), NOT_NEGATIVE, .fields = NAME_ITEM},
+                    {FIELD(MemberRecord, loss), "\"squared_error\"", .choices = LOSS_NAMES},
+                    {FIELD(MemberRecord, members), BETWEEN(1, MOST_FOLDS)}, {FIELD(MemberRecord, encoders), REQUIRED}),
+    .ignores_unknown_keys = true,
+};
+
+const char *model_tensor_prefix(const Member *members, int count, int member, int fold, Arena *arena) {
+    const char *of_member = count > 1 ? arena_format(arena, "member_%d/", member + 1) : "";
+    return members[member].fold_count > 1 ? arena_format(arena, "%sfold_%d/", of_member, fold + 1) : of_member;
+}
+
+static json_t *member_record(const Member *member, bool is_alone) {
+    const Design *design = member->design;
+    MemberRecord record = {{member->weight, !is_alone},
+                           design->name,
+                           design->dtype,
+                           design->model,
+                           design->frozen,
+                           design->loss,
+                           {member->fold_count, member->fold_count > 1},
+                           design->features.records};
+    return field_encode(&MEMBER_RECORD, &record);
+}
+
+static char *record_text(const Member *members, int count, const json_t *schema, const json_t *profiles) {
+    json_auto_t *listed = json_array();
+    json_auto_t *record =
+        json_pack("{s:i, s:o, s:O, s:O*}", "format", count > 1 ? LATEST_FORMAT : LONE_MEMBER_FORMAT, "target",
+                  target_to_record(members->design->target), "schema", schema, "profiles", profiles);
+    for (int i = 0; i < count; i++)
+        json_array_append_new(listed, member_record(&members[i], count == 1));
+    if (count > 1)
+        json_object_set(record, "ensemble", listed);
+    else
+        json_object_update(record, json_array_get(listed, 0));
+    return json_to_text(record);
+}
+
+bool model_save(const Member *members, int count, const json_t *schema, const json_t *profiles, const char *path,
+                Error *error) {
+    Arena arena = {0};
+    TensorFile all = {0};
+    for (int member = 0; member < count; member++) {
+        for (int fold = 0; fold < members[member].fold_count; fold++) {
+            const char *prefix = model_tensor_prefix(members, count, member, fold, &arena);
+            const TensorFile *own = &members[member].tensors[fold];
+            for (const Tensor *tensor = own->tensors; tensor < own->tensors + own->count; tensor++)
+                *ARENA_PUSH(&arena, all.tensors, all.count) = (Tensor){
+                    arena_format(&arena, "%s%s", prefix, tensor->name), tensor->type, tensor->shape, tensor->bytes};
+        }
+    }
+    char *record = record_text(members, count, schema, profiles);
+    json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, record);
+    free(record);
+    bool is_saved = safetensors_save(path, metadata, all.tensors, all.count, error);
+    arena_free(&arena);
+    return is_saved;
+}
+
+static bool refuse(Error *error, const char *where, const char *cause) {
+    return error_set(error, ERROR_INVALID, "invalid_model", "the model file is damaged: %.300s: %s", where, cause);
+}
+
+static bool open_member(Model *model, const json_t *stored, Member *member, json_t *mistakes) {
+    const MemberRecord *record = field_decode(&MEMBER_RECORD, stored, "", &model->arena, mistakes);
+    if (json_array_size(mistakes) > 0) return false;
+    Design *design = ARENA_NEW(&model->arena, Design);
+    *design = (Design){record->name, record->model, record->dtype, record->loss, record->frozen, &model->target};
+    *member =
+        (Member){design, record->weight.is_set ? record->weight.value : 1, (int)size_max(1, record->members.value)};
+    if (!features_open(&design->features, &model->arena, record->encoders))
+        return mistake_add(mistakes, "/preprocessing", "a column cannot be encoded: it is empty or too large");
+    return design_open(design, &model->arena, (Findings){mistakes});
+}
+
+static bool open_members(Model *model, const json_t *record, json_t *mistakes) {
+    const json_t *listed =
+        json_integer_at(record, "format") > LONE_MEMBER_FORMAT ? json_object_get(record, "ensemble") : NULL;
+    if (listed && (json_array_size(listed) < 1 || json_array_size(listed) > MOST_MEMBERS))
+        return mistake_add(mistakes, "/ensemble", "must have from 1 to %d members", MOST_MEMBERS);
+    if (!target_from_record(&model->target, json_object_get(record, "target"), &model->arena))
+        return mistake_add(mistakes, "/target", "its record makes no sense");
+    model->member_count = listed ? (int)json_array_size(listed) : 1;
+    model->members = arena_alloc(&model->arena, (size_t)model->member_count, sizeof *model->members);
+    for (int i = 0; i < model->member_count; i++)
+        if (!open_member(model, listed ? json_array_get(listed, (size_t)i) : record, &model->members[i], mistakes))
+            return false;
+    const Design *first = model->members->design;
+    model->link = model->member_count > 1
+                      ? link_of_task(&model->target, first->loss, target_prediction_width(&model->target))
+                      : first->link;
+    return true;
+}
+
+static const json_t *read_record(Model *model, const char *text, Error *error) {
+    const json_t *record = arena_keep_json(&model->arena, json_loads(text, 0, NULL));
+    json_auto_t *mistakes = json_array();
+    json_int_t format = json_integer_at(record, "format");
+    if (format > LATEST_FORMAT)
+        error_set(error, ERROR_INVALID, "newer_format",
+                  "the model file has format %lld, and this traind reads up to %d; upgrade it", (long long)format,
+                  LATEST_FORMAT);
+    else if (format < 1)
+        refuse(error, "its metadata", "is not a model's record");
+    else if (open_members(model, record, mistakes))
+        return record;
+    /* Its checksum holds, so it was written this way. */
+    const json_t *mistake = json_array_get(mistakes, 0);
+    if (mistake)
+        error_set(error, ERROR_INVALID, "invalid_model",
+                  "the model file was edited, or needs a newer traind: %.300s: %s", json_text_at(mistake, "pointer"),
+                  json_text_at(mistake, "detail"));
+    return NULL;
+}
+
+static TensorFile tensors_under(Model *model, const char *prefix, const Design *design) {
+    const TensorFile *file = model->file;
+    TensorFile own = {.metadata = file->metadata};
+    for (int i = 0; i < file->count; i++) {
+        Tensor tensor = file->tensors[i];
+        if (!text_starts_with(tensor.name, prefix)) continue;
+        tensor.name += strlen(prefix);
+        *ARENA_PUSH(&model->arena, own.tensors, own.count) = tensor;
+        model->variables[i] = variables_find(&design->variables, tensor.name);
+    }
+    return own;
+}
+
+static bool load_weights(Model *model, Error *error) {
+    Arena *arena = &model->arena;
+    int taken = 0;
+    for (Member *member = model->members; member < model->members + model->member_count; member++) {
+        TensorFile *tensors = arena_alloc(arena, (size_t)member->fold_count, sizeof *tensors);
+        member->tensors = tensors;
+        member->weights = arena_alloc(arena, (size_t)member->fold_count, sizeof *member->weights);
+        for (int fold = 0; fold < member->fold_count; fold++) {
+            const char *prefix =
+                model_tensor_prefix(model->members, model->member_count, (int)(member - model->members), fold, arena);
+            tensors[fold] = tensors_under(model, prefix, member->design);
+            member->weights[fold] = member->design->family->load(member->design, &tensors[fold], arena, error);
+            if (!member->weights[fold]) return false;
+            taken += tensors[fold].count;
+        }
+    }
+    return taken == model->file->count || refuse(error, "its tensors", "are not those of its layers");
+}
+
+static bool open_ours(Model *model, const char *text, Error *error) {
+    if (!model->file->is_verified) return refuse(error, "its checksum", "is missing");
+    const json_t *record = read_record(model, text, error);
+    if (!record || !load_weights(model, error)) return false;
+    model->schema = json_object_get(record, "schema");
+    model->profiles = drift_read_profiles(json_object_get(record, "profiles"), &model->members->design->features,
+                                          &model->target, &model->arena);
+    model->is_ours = true;
+    model->memory_bytes += model->file->mapping.length + inference_pool_create(model, error);
+    return !error_is_set(error);
+}
+
+Model *model_load(const char *path, Error *error) {
+    Model *model = memory_alloc(1, sizeof *model);
+    const TensorFile *file = model->file = safetensors_open_in(&model->arena, path, error);
+    if (file) {
+        int64_t header_bytes = file->count ? file->tensors[0].bytes - file->mapping.bytes : file->mapping.length;
+        model->memory_bytes = JSON_TREE_BYTES_PER_TEXT_BYTE * header_bytes;
+        model->variables = arena_alloc(&model->arena, (size_t)file->count, sizeof *model->variables);
+        const char *record = json_text_at(file->metadata, RECORD_KEY);
+        if (!record || open_ours(model, record, error)) return model;
+    }
+    model_free(model);
+    return NULL;
+}
+
+void model_free(Model *model) {
+    if (model) arena_free(&model->arena);
+    free(model);
+}
+
+int64_t model_memory_bytes(const Model *model) {
+    return model->memory_bytes;
+}
+
+bool model_require_ours(const Model *model, Error *error) {
+    return model->is_ours ||
+           error_set(error, ERROR_INVALID, "weights_only",
+                     "this file has weights but no layers or preprocessing; name it in a job's init.from");
+}
+
+const json_t *model_schema(const Model *model) {
+    return model->schema;
+}

@@ -1,0 +1,205 @@
+/* Running a model: each member's encoders once, a predictor for each of its folds, and then the means. */
+#include "engine/base/memory.h"
+#include "engine/model/model.h"
+
+#include <pthread.h>
+
+enum { POOLED_ROWS = 64 };
+#define MOST_PREDICTOR_BYTES (INT64_C(16) << 30)
+
+typedef struct {
+    const Member *member;
+    Predictor **predictors; /* by fold */
+    int predictor_count;
+    Feed feed;
+} MemberRun;
+
+struct Inference {
+    Arena arena;
+    const Model *model;
+    Team *team;
+    MemberRun *runs;
+    int run_count;
+    Shape shape;
+    int64_t block_rows, memory_bytes;
+    double *mixture, *prediction; /* for several members: a block of rows, and one */
+    bool is_pooled;
+    Inference *next_idle;
+};
+
+typedef struct InferencePool {
+    pthread_mutex_t mutex;
+    Inference *first_idle;
+} InferencePool;
+
+static void free_inference(Inference *inference) {
+    arena_free(&inference->arena);
+    free(inference);
+}
+
+/* The folds' hidden units have nothing to do with each other, so those are the first fold's. */
+static bool open_run(Inference *inference, MemberRun *run, PredictorRequest request, Error *error) {
+    const Member *member = run->member;
+    run->predictors = arena_alloc(&inference->arena, (size_t)member->fold_count, sizeof *run->predictors);
+    for (int fold = 0; fold < member->fold_count && !(fold > 0 && run->predictors[0]->is_hidden); fold++) {
+        Predictor *predictor =
+            predictor_open_loaded(member->design, member->weights[fold], request, &inference->arena, error);
+        if (!predictor) return false;
+        run->predictors[run->predictor_count++] = predictor;
+        inference->shape = predictor->shape;
+        inference->block_rows = size_min(inference->block_rows, predictor->block_rows);
+        inference->memory_bytes += predictor->memory_bytes;
+    }
+    return true;
+}
+
+static Inference *create_inference(const Model *model, PredictorRequest request, int threads, Error *error) {
+    Inference *inference = memory_alloc(1, sizeof *inference);
+    Arena *arena = &inference->arena;
+    *inference =
+        (Inference){.model = model, .run_count = request.layer ? 1 : model->member_count, .block_rows = INT64_MAX};
+    inference->runs = arena_alloc(arena, (size_t)inference->run_count, sizeof *inference->runs);
+    request.team = inference->team = team_create_in(arena, threads, error);
+    bool is_open = request.team != NULL;
+    for (int i = 0; is_open && i < inference->run_count; i++) {
+        inference->runs[i].member = &model->members[i];
+        is_open = open_run(inference, &inference->runs[i], request, error);
+    }
+    if (is_open && inference->run_count > 1) {
+        inference->shape = SHAPE(model->link.width);
+        inference->prediction = arena_alloc(arena, (size_t)model->link.width, sizeof(double));
+        inference->mixture = arena_try_alloc(arena, inference->block_rows * model->link.width, sizeof(double), error);
+        is_open = inference->mixture != NULL;
+    }
+    if (is_open) return inference;
+    free_inference(inference);
+    return NULL;
+}
+
+static Inference *take_from_pool(const Model *model, Error *error) {
+    InferencePool *pool = model->pool;
+    pthread_mutex_lock(&pool->mutex);
+    Inference *inference = pool->first_idle;
+    if (inference) pool->first_idle = inference->next_idle;
+    pthread_mutex_unlock(&pool->mutex);
+    if (!inference)
+        inference = create_inference(model, (PredictorRequest){.rows = POOLED_ROWS, .most_bytes = MOST_PREDICTOR_BYTES},
+                                     1, error);
+    if (inference) inference->is_pooled = true;
+    return inference;
+}
+
+void inference_close(Inference *inference) {
+    if (!inference) return;
+    for (int i = 0; i < inference->run_count; i++)
+        feed_close(&inference->runs[i].feed);
+    if (!inference->is_pooled) {
+        free_inference(inference);
+        return;
+    }
+    InferencePool *pool = inference->model->pool;
+    pthread_mutex_lock(&pool->mutex);
+    inference->next_idle = pool->first_idle;
+    pool->first_idle = inference;
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+static void release_pool(void *resource) {
+    InferencePool *pool = resource;
+    for (Inference *next; pool->first_idle; pool->first_idle = next) {
+        next = pool->first_idle->next_idle;
+        free_inference(pool->first_idle);
+    }
+    pthread_mutex_destroy(&pool->mutex);
+}
+
+int64_t inference_pool_create(Model *model, Error *error) {
+    model->pool = ARENA_NEW(&model->arena, InferencePool);
+    pthread_mutex_init(&model->pool->mutex, NULL);
+    arena_defer(&model->arena, release_pool, model->pool);
+    Inference *first = take_from_pool(model, error);
+    int64_t bytes = first ? first->memory_bytes : 0;
+    inference_close(first);
+    return bytes;
+}
+
+Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error) {
+    Inference *inference = !options.layer && options.rows <= POOLED_ROWS
+                               ? take_from_pool(model, error)
+                               : create_inference(model, (PredictorRequest){options.layer, options.rows},
+                                                  (int)size_max(1, options.threads), error);
+    for (int i = 0; inference && i < inference->run_count; i++) {
+        MemberRun *run = &inference->runs[i];
+        if (feed_open(&run->feed, &run->member->design->features, run->predictors[0]->needs, dataset, options.warnings,
+                      error))
+            continue;
+        inference_close(inference);
+        return NULL;
+    }
+    return inference;
+}
+
+int64_t inference_block_rows(const Inference *inference) {
+    return inference->block_rows;
+}
+
+Shape inference_shape(const Inference *inference) {
+    return inference->shape;
+}
+
+Team *inference_team(const Inference *inference) {
+    return inference->team;
+}
+
+const Feed *inference_feed(const Inference *inference) {
+    return &inference->runs->feed;
+}
+
+static double rounded_to(ElementType type, double value) {
+    return type == ELEMENT_FLOAT32 ? (float)value : value;
+}
+
+/* The mean of the folds' outputs, in the member's own precision, as its ONNX file has it too. */
+static const double *run_member(const MemberRun *run, RowSet rows) {
+    ElementType type = run->member->design->dtype;
+    int64_t count = rows.count * shape_count(run->predictors[0]->shape);
+    double *sums = run->predictors[0]->outputs, share = rounded_to(type, 1.0 / run->predictor_count);
+    predictor_run(run->predictors[0], run->feed.sources, rows);
+    for (int fold = 1; fold < run->predictor_count; fold++) {
+        const double *outputs = predictor_run(run->predictors[fold], run->feed.sources, rows);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] = rounded_to(type, sums[i] + outputs[i]);
+    }
+    for (int64_t i = 0; run->predictor_count > 1 && i < count; i++)
+        sums[i] = rounded_to(type, sums[i] * share);
+    return sums;
+}
+
+/* The members' links differ, so their predictions are averaged. The result is put as the input of the model's link. */
+static const double *mix_members(const Inference *inference, RowSet rows) {
+    const Target *target = &inference->model->target;
+    int64_t width = inference->model->link.width;
+    double *mixture = memset(inference->mixture, 0, (size_t)(rows.count * width) * sizeof *mixture), total = 0;
+    for (const MemberRun *run = inference->runs; run < inference->runs + inference->run_count; run++) {
+        const Link *link = &run->member->design->link;
+        const double *outputs = run_member(run, rows);
+        total += run->member->weight;
+        for (int64_t row = 0; row < rows.count; row++) {
+            link_predict(link, outputs + row * link->width, 0, inference->prediction);
+            for (int64_t k = 0; k < width; k++)
+                mixture[row * width + k] += run->member->weight * inference->prediction[k];
+        }
+    }
+    for (int64_t i = 0; i < rows.count * width; i++) {
+        double mean = mixture[i] / total;
+        bool is_value = target->task == TASK_REGRESSION;
+        mixture[i] = is_value ? (mean - target->centers[i % width]) / target->spreads[i % width] : log(mean);
+    }
+    return mixture;
+}
+
+const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error) {
+    for (int i = 0; i < inference->run_count; i++)
+        if (!feed_encode(&inference->runs[i].feed, first, count, NULL, error)) return NULL;
+    return inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
+}

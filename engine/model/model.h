@@ -1,0 +1,73 @@
+/* The inside of a Model (see engine/model.h): a weighted list of members, which may be of any families.
+ *
+ * A member is one design with the weights of one fit, or of several folds. Its outputs are the mean of theirs, taken
+ * before the link. The model's prediction is the weighted mean of its members' predictions. */
+#pragma once
+
+#include "engine/model.h"
+#include "engine/model/drift.h"
+#include "engine/model/scorer.h"
+
+typedef struct {
+    const Design *design;
+    double weight;
+    int fold_count;
+    const TensorFile *tensors; /* by fold, under the names that the family gave them */
+    void **weights;            /* by fold, once they are loaded */
+} Member;
+
+struct Model {
+    Arena arena;
+    const TensorFile *file;
+    bool is_ours; /* else it has only the file */
+    const json_t *schema;
+    Target target;
+    Link link;
+    Member *members;
+    int member_count;
+    const Variable **variables; /* by tensor of the file; NULL for one that is no variable of a design */
+    Profiles profiles;          /* of the first member's features */
+    int64_t memory_bytes;
+    struct InferencePool *pool;
+};
+
+/* The members must have one target. `schema` covers all their columns, and `profiles` may be NULL. */
+bool model_save(const Member *members, int count, const json_t *schema, const json_t *profiles, const char *path,
+                Error *error);
+/* False, with an error, for someone else's file. */
+bool model_require_ours(const Model *model, Error *error);
+/* What the names of a fold's tensors start with in the model's file. */
+const char *model_tensor_prefix(const Member *members, int count, int member, int fold, Arena *arena);
+
+/* inference.c: the model at work on one dataset. */
+typedef struct Inference Inference;
+
+typedef struct {
+    const char *layer; /* of the first member, whose output is wanted; NULL for the link's input */
+    int64_t rows;      /* about so many in all */
+    int threads;
+    json_t *warnings;
+} InferenceOptions;
+
+/* Gives the model a pool, with one inference ready, which small requests then share. Returns the bytes that it takes.
+ */
+int64_t inference_pool_create(Model *model, Error *error);
+Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error);
+void inference_close(Inference *inference);
+/* The most rows that one run takes, and what it gives for each. */
+int64_t inference_block_rows(const Inference *inference);
+Shape inference_shape(const Inference *inference);
+Team *inference_team(const Inference *inference);
+/* The first member's. */
+const Feed *inference_feed(const Inference *inference);
+/* Encodes `count` rows from `first` on, and gives the outputs of `rows`, which count from there; NULL on error. */
+const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error);
+
+/* evaluate.c. Adds to the scorer those of the rows, in ascending order, that have a usable label. Returns how many, or
+ * −1. */
+int64_t model_score_rows(const Model *model, const Dataset *dataset, const Labels *labels, RowSet rows, int threads,
+                         Scorer *scorer, json_t *warnings, Error *error);
+/* As model_evaluate, on just these rows, which are in ascending order, and which this column weighs unless it is NULL.
+ * A forecast is scored on the windows that end at them, in any order. */
+json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet rows, const char *weight_column,
+                            int threads, Error *error);

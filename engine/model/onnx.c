@@ -1,0 +1,88 @@
+/* A whole model as ONNX: for each member its encoders, its family's nodes and its link, and then their mean. */
+#include "engine/model/model.h"
+
+/* Every link for classes is a softmax of something, which keeps a small probability's digits. */
+static OnnxValue *probabilities(const Link *link, OnnxValue *z) {
+    if (link->loss == LOSS_LOGISTIC) z = onnx_pad(z, INTEGERS(0, 1, 0, 0));
+    if (link->loss == LOSS_ONE_VS_REST) z = ONNX("Neg", ONNX("Softplus", ONNX("Neg", z)));
+    return ONNX("Softmax", z);
+}
+
+static OnnxValue *expected_count(const Target *target, OnnxValue *z) {
+    OnnxValue *rate = ONNX("Exp", z);
+    if (!target->exposure_column) return rate;
+    OnnxValue *exposure = onnx_input(z->graph, target->exposure_column, ONNX_FLOAT, SHAPE(1));
+    OnnxValue *is_missing = ONNX("IsNaN", exposure);
+    return ONNX("Where", is_missing, rate, ONNX("Mul", rate, exposure));
+}
+
+static OnnxValue *in_own_units(const Target *target, OnnxValue *z) {
+    z = ONNX("Mul", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->spreads));
+    return ONNX("Add", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->centers));
+}
+
+static OnnxValue *prediction_of(const Link *link, OnnxValue *z) {
+    const Target *target = link->target;
+    z->graph->scope = target->columns.items[0];
+    if (target->classes) return probabilities(link, z);
+    return target->task == TASK_COUNT ? expected_count(target, z) : in_own_units(target, z);
+}
+
+static OnnxValue *translate_member(const Model *model, const Member *member, OnnxGraph *graph) {
+    const Design *design = member->design;
+    OnnxEncoders encoders = {graph, &design->features, model->schema, model->target.sequence.window,
+                             arena_alloc(graph->arena, (size_t)design->features.encoder_count, sizeof(Encoded))};
+    if (!design->family->export_onnx)
+        error_set(graph->error, ERROR_INVALID, "not_in_onnx", "a %s model cannot be written as ONNX",
+                  design->family->variant.name);
+    if (error_is_set(graph->error) || !onnx_translate_encoders(&encoders)) return NULL;
+    OnnxValue *sum = NULL;
+    for (int fold = 0; fold < member->fold_count; fold++) {
+        OnnxValue *z = design->family->export_onnx(design, member->weights[fold], &encoders);
+        if (!z) return NULL;
+        sum = sum ? ONNX("Add", sum, z) : z;
+    }
+    return prediction_of(&design->link, onnx_scale(sum, 1.0 / member->fold_count));
+}
+
+static bool translate(const Model *model, OnnxGraph *graph) {
+    double total = 0;
+    for (int i = 0; i < model->member_count; i++)
+        total += model->members[i].weight;
+    OnnxValue *mean = NULL;
+    for (const Member *member = model->members; member < model->members + model->member_count; member++) {
+        OnnxValue *term = translate_member(model, member, graph);
+        if (!term) return false;
+        term = onnx_scale(term, member->weight / total);
+        mean = mean ? ONNX("Add", mean, term) : term;
+    }
+    onnx_output(mean, model->target.classes ? "probabilities" : "value",
+                SHAPE(target_prediction_width(&model->target)));
+    return true;
+}
+
+static void set_as_json(json_t *metadata, const char *key, const json_t *value) {
+    if (!value) return;
+    char *text = json_to_text(value);
+    json_object_set_new(metadata, key, json_string(text));
+    free(text);
+}
+
+bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
+    if (!model_require_ours(model, error)) return false;
+    const Target *target = &model->target;
+    int64_t count = 0;
+    for (int i = 0; i < model->file->count; i++)
+        count += shape_count(model->file->tensors[i].shape);
+    if (count > ONNX_MOST_BYTES / (int64_t)sizeof(float))
+        return error_set(error, ERROR_INVALID, "not_in_onnx", "the variables alone are more than an ONNX file's 2 GiB");
+    json_auto_t *metadata = json_pack("{s:s}", "task", TASK_NAMES[target->task]);
+    json_auto_t *columns = names_to_json(target->columns);
+    set_as_json(metadata, "target", columns);
+    set_as_json(metadata, "classes", target->classes);
+    Arena arena = {0};
+    OnnxGraph graph = {&arena, error};
+    bool is_written = translate(model, &graph) && onnx_encode(&graph, metadata, stream);
+    arena_free(&arena);
+    return is_written;
+}

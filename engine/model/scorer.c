@@ -1,0 +1,258 @@
+#include "engine/model/scorer.h"
+
+#include "engine/base/memory.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, DIGIT_BITS = 11, ROW_SCORE_BYTES = 128 << 10 };
+
+typedef struct {
+    double actual, predicted, correct; /* weights */
+} ClassSums;
+
+typedef struct {
+    double mean, variation; /* of the actual values so far, as Welford keeps them */
+    double squared_error, absolute_error;
+} ValueSums;
+
+typedef struct {
+    uint32_t odds; /* of the second class: a float's bits, which order as it does */
+    float weight;  /* negative for the first class */
+} Ranked;
+
+/* The part of a row's score that needs logarithms, and no other row. */
+typedef struct {
+    double loss;
+    double log_loss; /* the negative log of the predicted probability or density of the label, where there is one */
+    double prediction[];
+} RowScore;
+
+struct Scorer {
+    const Link *link;
+    int64_t rows, capacity;
+    double weight, loss, log_loss, deviance;
+    char *scores;
+    int64_t score_bytes, score_count;
+    ClassSums *classes;
+    ValueSums *values;
+    int64_t *confusion;
+    Ranked *ranked; /* twice the capacity, for sorting */
+    int sampled;
+    double sample[SAMPLE_ROWS][2];
+};
+
+Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error) {
+    const Target *target = link->target;
+    Ranked *ranked = NULL;
+    if (target->task == TASK_BINARY && !(ranked = arena_try_alloc(arena, 2 * rows, sizeof *ranked, error))) return NULL;
+    Scorer *scorer = arena_alloc(arena, 1, sizeof *scorer);
+    *scorer = (Scorer){.link = link, .capacity = rows, .ranked = ranked};
+    scorer->score_bytes = (int64_t)(sizeof(RowScore) + (size_t)target_prediction_width(target) * sizeof(double));
+    scorer->score_count = size_max(1, size_min(rows, ROW_SCORE_BYTES / scorer->score_bytes));
+    scorer->scores = arena_alloc(arena, (size_t)scorer->score_count, (size_t)scorer->score_bytes);
+    scorer->classes = arena_alloc(arena, (size_t)target->class_count, sizeof(ClassSums));
+    scorer->values = arena_alloc(arena, (size_t)target->width, sizeof(ValueSums));
+    if (target->classes && target->class_count <= MOST_CONFUSED_CLASSES)
+        scorer->confusion = arena_alloc(arena, (size_t)(target->class_count * target->class_count), sizeof(int64_t));
+    return scorer;
+}
+
+static void add_class(Scorer *scorer, const double *probabilities, int64_t actual, double weight) {
+    int64_t count = scorer->link->target->class_count, predicted = likeliest_class(probabilities, count);
+    scorer->classes[actual].actual += weight;
+    scorer->classes[predicted].predicted += weight;
+    scorer->classes[actual].correct += weight * (actual == predicted);
+    if (scorer->confusion) scorer->confusion[actual * count + predicted]++;
+    if (!scorer->ranked) return;
+    Ranked *ranked = &scorer->ranked[scorer->rows];
+    float odds = (float)fmin(probabilities[1] / probabilities[0], FLT_MAX);
+    memcpy(&ranked->odds, &odds, sizeof odds);
+    ranked->weight = (float)(weight * (double)(2 * actual - 1));
+}
+
+static void add_values(Scorer *scorer, const double *prediction, const double *label, double weight) {
+    const Target *target = scorer->link->target;
+    for (int64_t i = 0; i < target->width; i++) {
+        ValueSums *sums = &scorer->values[i];
+        double actual = label[i] * target->spreads[i] + target->centers[i], predicted = prediction[i];
+        double from_mean = actual - sums->mean;
+        if (weight > 0) sums->mean += from_mean * weight / scorer->weight;
+        sums->variation += weight * from_mean * (actual - sums->mean);
+        sums->squared_error += weight * (actual - predicted) * (actual - predicted);
+        sums->absolute_error += weight * fabs(actual - predicted);
+        if (target->task == TASK_COUNT)
+            scorer->deviance += 2 * weight * ((actual > 0 ? actual * log(actual / predicted) : 0) - actual + predicted);
+        if (i == 0 && scorer->rows * SAMPLE_ROWS >= scorer->sampled * scorer->capacity) {
+            scorer->sample[scorer->sampled][0] = actual;
+            scorer->sample[scorer->sampled++][1] = predicted;
+        }
+    }
+}
+
+/* For values it is that of a normal density, as a mean over the targets. */
+static double row_log_loss(const Link *link, const double *outputs, const double *prediction, const double *label) {
+    const Target *target = link->target;
+    if (target->classes)
+        return -log(prediction[(int64_t)label[0]] < DBL_EPSILON ? DBL_EPSILON : prediction[(int64_t)label[0]]);
+    double sum = 0;
+    for (int64_t i = 0; link_has_deviations(link) && i < target->width; i++) {
+        double deviation = link->methods->deviation(link, outputs, i);
+        double miss = (label[i] * target->spreads[i] + target->centers[i] - prediction[i]) / deviation;
+        sum += log(sqrt(2 * M_PI) * deviation) + miss * miss / 2;
+    }
+    return sum / (double)target->width;
+}
+
+static RowScore *score_at(const Scorer *scorer, int64_t index) {
+    return (RowScore *)(scorer->scores + index * scorer->score_bytes);
+}
+
+static void score_row(const Link *link, const double *outputs, const Labels *labels, int64_t row, RowScore *score) {
+    const double *label = labels->values + row * link->target->width;
+    double offset = labels_offset(labels, row);
+    score->loss = link_loss(link, outputs, offset, label);
+    link_predict(link, outputs, offset, score->prediction);
+    score->log_loss = row_log_loss(link, outputs, score->prediction, label);
+}
+
+static void tally_row(Scorer *scorer, const RowScore *score, const Labels *labels, int64_t row) {
+    const double *label = labels->values + row * scorer->link->target->width;
+    double weight = labels_weight(labels, row);
+    scorer->weight += weight;
+    scorer->loss += weight * score->loss;
+    scorer->log_loss += weight * score->log_loss;
+    if (scorer->link->target->classes)
+        add_class(scorer, score->prediction, (int64_t)label[0], weight);
+    else
+        add_values(scorer, score->prediction, label, weight);
+    scorer->rows++;
+}
+
+void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row) {
+    score_row(scorer->link, outputs, labels, row, score_at(scorer, 0));
+    tally_row(scorer, score_at(scorer, 0), labels, row);
+}
+
+typedef struct {
+    const Scorer *scorer;
+    int members;
+    ScoredRows rows;
+} Scoring;
+
+static void score_share(void *context, int member) {
+    const Scoring *scoring = context;
+    const Link *link = scoring->scorer->link;
+    ScoredRows scored = scoring->rows;
+    int64_t end = scored.rows.count * (member + 1) / scoring->members;
+    for (int64_t i = scored.rows.count * member / scoring->members; i < end; i++)
+        score_row(link, scored.outputs + i * link->width, scored.labels,
+                  scored.first_label + row_set_at(scored.rows, i), score_at(scoring->scorer, i));
+}
+
+void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored) {
+    for (int64_t first = 0; first < scored.rows.count; first += scorer->score_count) {
+        Scoring scoring = {scorer, team_size(team), scored};
+        scoring.rows.outputs += first * scorer->link->width;
+        scoring.rows.rows = row_set_part(scored.rows, first, size_min(scorer->score_count, scored.rows.count - first));
+        team_run(team, score_share, &scoring);
+        for (int64_t i = 0; i < scoring.rows.rows.count; i++)
+            tally_row(scorer, score_at(scorer, i), scored.labels,
+                      scored.first_label + row_set_at(scored.rows, first + i));
+    }
+}
+
+/* By radix, since a comparison sort would cost more than a small model's predictions. Returns `from` or `to`. */
+static const Ranked *sort_ranked(Ranked *from, Ranked *to, int64_t count) {
+    enum { DIGITS = 1 << DIGIT_BITS };
+    for (int shift = 0; shift < 32; shift += DIGIT_BITS) {
+        uint32_t starts[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < count; i++)
+            starts[(from[i].odds >> shift) % DIGITS + 1]++;
+        for (int digit = 0; digit < DIGITS; digit++)
+            starts[digit + 1] += starts[digit];
+        for (int64_t i = 0; i < count; i++)
+            to[starts[(from[i].odds >> shift) % DIGITS]++] = from[i];
+        Ranked *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    return from;
+}
+
+/* The chance that a row of the second class outranks one of the first, with ties counting half. */
+static double area_under_curve(Scorer *scorer) {
+    const Ranked *ranked = sort_ranked(scorer->ranked, scorer->ranked + scorer->capacity, scorer->rows);
+    double firsts = 0, seconds = 0, area = 0;
+    for (int64_t i = 0; i < scorer->rows;) {
+        double tied_firsts = 0, tied_seconds = 0;
+        for (uint32_t odds = ranked[i].odds; i < scorer->rows && ranked[i].odds == odds; i++) {
+            double weight = ranked[i].weight; /* with no branch, which would be a coin toss */
+            tied_firsts += (fabs(weight) - weight) / 2;
+            tied_seconds += (fabs(weight) + weight) / 2;
+        }
+        area += tied_seconds * (firsts + tied_firsts / 2);
+        firsts += tied_firsts;
+        seconds += tied_seconds;
+    }
+    return area / (firsts * seconds);
+}
+
+/* F1 is the positive class's or, for several classes, the mean over those that occur. */
+static void set_class_metrics(Scorer *scorer, Metrics *metrics) {
+    const Target *target = scorer->link->target;
+    double correct = 0, f1_sum = 0, f1_count = 0;
+    for (int64_t i = 0; i < target->class_count; i++) {
+        const ClassSums *sums = &scorer->classes[i];
+        correct += sums->correct;
+        if (sums->actual + sums->predicted == 0 || (target->task == TASK_BINARY && i != target->positive)) continue;
+        f1_sum += 2 * sums->correct / (sums->actual + sums->predicted);
+        f1_count++;
+    }
+    metrics_set(metrics, METRIC_ACCURACY, correct / scorer->weight);
+    metrics_set(metrics, METRIC_LOG_LOSS, scorer->log_loss / scorer->weight);
+    metrics_set(metrics, METRIC_F1, f1_sum / f1_count);
+    if (scorer->ranked) metrics_set(metrics, METRIC_AUC, area_under_curve(scorer));
+}
+
+static void set_value_metrics(const Scorer *scorer, Metrics *metrics) {
+    const Target *target = scorer->link->target;
+    double squared = 0, absolute = 0, explained = 0, width = (double)target->width;
+    for (const ValueSums *sums = scorer->values; sums < scorer->values + target->width; sums++) {
+        squared += sums->squared_error;
+        absolute += sums->absolute_error;
+        explained += 1 - sums->squared_error / sums->variation;
+    }
+    metrics_set(metrics, METRIC_RMSE, sqrt(squared / width / scorer->weight));
+    metrics_set(metrics, METRIC_MAE, absolute / width / scorer->weight);
+    metrics_set(metrics, METRIC_R2, explained / width);
+    if (target->task == TASK_COUNT) metrics_set(metrics, METRIC_DEVIANCE, scorer->deviance / scorer->weight);
+    if (link_has_deviations(scorer->link)) metrics_set(metrics, METRIC_NLPD, scorer->log_loss / scorer->weight);
+}
+
+Metrics scorer_metrics(Scorer *scorer) {
+    Metrics metrics = {0};
+    metrics_set(&metrics, METRIC_LOSS, scorer->loss / scorer->weight);
+    if (scorer->link->target->classes)
+        set_class_metrics(scorer, &metrics);
+    else
+        set_value_metrics(scorer, &metrics);
+    return metrics;
+}
+
+json_t *scorer_details(const Scorer *scorer, int64_t most_classes) {
+    const Target *target = scorer->link->target;
+    json_auto_t *rows = json_array();
+    for (int i = 0; i < scorer->sampled; i++)
+        json_array_append_new(rows, json_pack("[o, o]", json_from_float((float)scorer->sample[i][0]),
+                                              json_from_float((float)scorer->sample[i][1])));
+    if (!target->classes) return json_pack("{s:O}", "sample", rows);
+    if (!scorer->confusion || target->class_count > most_classes) return json_object();
+    for (int64_t actual = 0; actual < target->class_count; actual++) {
+        json_t *counts = json_array();
+        for (int64_t predicted = 0; predicted < target->class_count; predicted++)
+            json_array_append_new(counts, json_integer(scorer->confusion[actual * target->class_count + predicted]));
+        json_array_append_new(rows, counts);
+    }
+    return json_pack("{s:o, s:O}", "classes", json_deep_copy(target->classes), "confusion_matrix", rows);
+}

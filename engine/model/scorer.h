@@ -1,0 +1,26 @@
+/* The metrics of predictions against labels, weighted by the rows' sample weights. */
+#pragma once
+
+#include "engine/families/family.h"
+
+typedef struct Scorer Scorer;
+
+enum { MOST_SUMMARISED_CLASSES = 100 };
+
+/* For up to so many rows. */
+Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error);
+void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row);
+
+typedef struct {
+    const double *outputs; /* one row of them for each of `rows` */
+    const Labels *labels;
+    int64_t first_label; /* is added to each of `rows` */
+    RowSet rows;
+} ScoredRows;
+
+/* The same for many rows, with the team's help. */
+void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored);
+
+Metrics scorer_metrics(Scorer *scorer);
+/* {classes, confusion_matrix} with a row for each true class, or {sample: [[actual, predicted]]} for values. */
+json_t *scorer_details(const Scorer *scorer, int64_t most_classes);

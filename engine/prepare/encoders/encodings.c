@@ -1,0 +1,26 @@
+/* The registry of encodings. The first that suits a column is its default, but a text is hashed. */
+#include "engine/prepare/encoders/encoder.h"
+
+#include "engine/base/memory.h"
+
+static const Encoding *const ENCODINGS[] = {
+    &NUMBER_ENCODING, &ONE_HOT_ENCODING, &TENSOR_ENCODING, &HASHED_ENCODING,
+    &TOKENS_ENCODING, &ROBUST_ENCODING,  &DATE_ENCODING,
+};
+
+static const Variant *encoding_at(int index) {
+    return index < (int)COUNT_OF(ENCODINGS) ? &ENCODINGS[index]->variant : NULL;
+}
+
+const Field ENCODING_FIELD[] = {{VARIANT_ITEM(EncodingSpec), .variants = encoding_at, .tag = "encoding"}, {0}};
+
+EncodingSpec *encoding_defaults(const Encoding *encoding, Arena *arena) {
+    return field_defaults(ENCODING_FIELD, &encoding->variant, arena);
+}
+
+const Encoding *encoding_for(const Column *column) {
+    if (column->type == COLUMN_TEXT) return &HASHED_ENCODING;
+    for (size_t i = 0; i < COUNT_OF(ENCODINGS); i++)
+        if (ENCODINGS[i]->suits(column)) return ENCODINGS[i];
+    return NULL;
+}

@@ -1,0 +1,177 @@
+#include "engine/prepare/feed.h"
+
+#include "engine/base/memory.h"
+
+/* Columns are encoded a block of rows at a time, so that both they and the rows are walked in order. */
+enum { BLOCK_ELEMENTS = 32 << 10 };
+
+static Binding *binding_of(const Feed *feed, const Encoder *encoder) {
+    return &feed->bindings[encoder - feed->features->encoders];
+}
+
+static bool bind_encoder(Feed *feed, const Encoder *encoder, const Dataset *dataset, json_t *warnings, Error *error) {
+    Binding *binding = binding_of(feed, encoder);
+    const Column *column = dataset_match_column(dataset, encoder->column);
+    *binding = (Binding){encoder, column, NULL};
+    if (!column) return true;
+    if (!encoder->encoding->suits(column))
+        return error_set(error, ERROR_INVALID, "wrong_column_type",
+                         "\"%.100s\" is a %s, which the model's %s encoding cannot take", column->name,
+                         column_type_name(column->type), encoder->encoding->variant.name);
+    return !encoder->encoding->bind || encoder->encoding->bind(binding, &feed->arena, warnings, error);
+}
+
+static bool report_absent(const Feed *feed, json_t *warnings, Error *error) {
+    Buffer names = {.limit = 500};
+    int absent = 0, present = 0;
+    for (const Binding *binding = feed->bindings; binding < feed->bindings + feed->features->encoder_count; binding++) {
+        present += binding->column != NULL;
+        if (binding->encoder && !binding->column)
+            buffer_format(&names, "%s\"%.100s\"", absent++ ? ", " : "", binding->encoder->column);
+    }
+    const char *more = names.overflowed ? " and more" : "";
+    if (absent && present)
+        warning_add(warnings, "absent_column", "absent, and so read as missing: %s%s", buffer_text(&names), more);
+    if (absent && !present)
+        error_set(error, ERROR_INVALID, "no_known_columns", "the rows have none of the model's columns: %s%s",
+                  buffer_text(&names), more);
+    buffer_free(&names);
+    return !error_is_set(error);
+}
+
+bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Dataset *dataset, json_t *warnings,
+               Error *error) {
+    *feed = (Feed){.features = features, .needs = needs};
+    size_t slots = (size_t)dense_slot(features->group_count);
+    feed->bindings = arena_alloc(&feed->arena, (size_t)features->encoder_count, sizeof *feed->bindings);
+    feed->sources = arena_alloc(&feed->arena, slots, sizeof *feed->sources);
+    feed->rooms = arena_alloc(&feed->arena, slots, sizeof *feed->rooms);
+    for (int index = 0; index < features->group_count; index++) {
+        const FeatureGroup *group = &features->groups[index];
+        if (!feed_needs_slot(needs, dense_slot(index)) && !feed_needs_slot(needs, sparse_slot(index))) continue;
+        for (int i = 0; i < group->encoder_count; i++)
+            if (!binding_of(feed, group->encoders[i])->encoder &&
+                !bind_encoder(feed, group->encoders[i], dataset, warnings, error))
+                return false;
+    }
+    return report_absent(feed, warnings, error);
+}
+
+static ElementType dense_type(const Feed *feed, const FeatureGroup *group) {
+    bool holds_ids = group->encoder_count == 1 && group->encoders[0]->encoding == &TOKENS_ENCODING;
+    return holds_ids ? ELEMENT_INT32 : feed->needs.type;
+}
+
+static void encode_block(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count, double *inputs,
+                         void *rows) {
+    ElementType type = dense_type(feed, group);
+    int64_t offset = 0, step_width = group_step_width(group);
+    for (int i = 0; i < group->encoder_count; i++) {
+        const Encoder *encoder = group->encoders[i];
+        int64_t width = encoder->dense_width;
+        if (width == 0) continue;
+        memset(inputs, 0, (size_t)(count * width) * sizeof *inputs);
+        encoder->encoding->write_dense(binding_of(feed, encoder), first, count, inputs);
+        for (int64_t row = 0; row < count; row++)
+            for (int64_t k = 0; k < width; k++)
+                element_set(type, rows, row * step_width + offset + k, inputs[row * width + k]);
+        offset += width;
+    }
+    for (int i = 0; group->window && i < group->encoder_count; i++) {
+        const Encoder *encoder = group->encoders[i];
+        for (int64_t row = 0; encoder->sparse_width && row < count; row++)
+            encoder->encoding->write_sparse(binding_of(feed, encoder), first + row,
+                                            &(SparseWriter){type, .values = rows, .base = row * step_width + offset});
+        offset += encoder->sparse_width;
+    }
+}
+
+/* The first windows reach back before `first`, and where the table has no such rows they read zeros. */
+static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
+    const FeatureGroup *group = &feed->features->groups[index];
+    const Encoder *lone = group->encoder_count == 1 && !group->window ? group->encoders[0] : NULL;
+    Source *source = &feed->sources[dense_slot(index)];
+    if (lone && lone->encoding->read_in_place && lone->encoding->read_in_place(binding_of(feed, lone), first, source))
+        return true;
+    Mapping *room = &feed->rooms[dense_slot(index)];
+    ElementType type = dense_type(feed, group);
+    int64_t width = group_step_width(group), row_bytes = width * element_bytes(type);
+    int64_t origin = first + 1 - group_steps(group), end = first + count;
+    int64_t block = size_max(1, size_min(end - origin, BLOCK_ELEMENTS / width));
+    if (!mapping_create_scratch(room, folder, size_multiply(end - origin, row_bytes), error)) return false;
+    double *inputs = memory_try_alloc(block * width, sizeof *inputs, error);
+    if (!inputs) return false;
+    for (int64_t row = size_max(0, origin); row < end; row += block)
+        encode_block(feed, group, row, size_min(block, end - row), inputs, room->bytes + (row - origin) * row_bytes);
+    free(inputs);
+    *source = (Source){.type = type, .elements = room->bytes, .scale = 1, .stride = group->window ? width : 0};
+    return true;
+}
+
+static void write_sparse_rows(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count,
+                              SparseWriter *writer, int64_t *starts) {
+    for (int64_t row = 0; row < count; row++) {
+        writer->base = 0;
+        for (int i = 0; i < group->encoder_count; i++) {
+            const Encoder *encoder = group->encoders[i];
+            if (encoder->sparse_width) encoder->encoding->write_sparse(binding_of(feed, encoder), first + row, writer);
+            writer->base += encoder->sparse_width;
+        }
+        if (starts) starts[row + 1] = writer->count;
+    }
+}
+
+/* Once to count the entries, and once to write them. */
+static bool encode_sparse(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
+    const FeatureGroup *group = &feed->features->groups[index];
+    Mapping *room = &feed->rooms[sparse_slot(index)];
+    SparseWriter writer = {.type = feed->needs.type};
+    write_sparse_rows(feed, group, first, count, &writer, NULL);
+    int64_t values_at = (count + 1) * (int64_t)sizeof(int64_t);
+    int64_t indices_at = values_at + writer.count * element_bytes(writer.type);
+    if (!mapping_create_scratch(room, folder, indices_at + writer.count * (int64_t)sizeof(int32_t), error))
+        return false;
+    int64_t *starts = (int64_t *)room->bytes;
+    writer = (SparseWriter){writer.type, (int32_t *)(room->bytes + indices_at), room->bytes + values_at, .count = 0};
+    write_sparse_rows(feed, group, first, count, &writer, starts);
+    feed->sources[sparse_slot(index)] =
+        (Source){.type = writer.type, .elements = writer.values, .starts = starts, .indices = writer.indices};
+    return true;
+}
+
+static void release_rooms(Feed *feed) {
+    for (int slot = 0; feed->rooms && slot < dense_slot(feed->features->group_count); slot++)
+        mapping_close(&feed->rooms[slot]);
+}
+
+bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error) {
+    release_rooms(feed);
+    for (int index = 0; index < feed->features->group_count; index++) {
+        if (feed_needs_slot(feed->needs, dense_slot(index)) &&
+            !encode_dense(feed, index, first, count, scratch_folder, error))
+            return false;
+        if (feed_needs_slot(feed->needs, sparse_slot(index)) &&
+            !encode_sparse(feed, index, first, count, scratch_folder, error))
+            return false;
+    }
+    return true;
+}
+
+void feed_close(Feed *feed) {
+    release_rooms(feed);
+    arena_free(&feed->arena);
+    *feed = (Feed){0};
+}
+
+static void release_feed(void *feed) {
+    feed_close(feed);
+}
+
+const Source *feed_encode_first(const Features *features, FeedNeeds needs, const Dataset *dataset, int64_t count,
+                                Arena *arena, const char *scratch_folder, Error *error) {
+    Feed *feed = ARENA_NEW(arena, Feed);
+    arena_defer(arena, release_feed, feed);
+    bool is_encoded =
+        feed_open(feed, features, needs, dataset, NULL, error) && feed_encode(feed, 0, count, scratch_folder, error);
+    return is_encoded ? feed->sources : NULL;
+}

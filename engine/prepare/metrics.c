@@ -1,0 +1,60 @@
+#include "engine/prepare/metrics.h"
+
+#include <math.h>
+
+bool metric_suits(Metric metric, Task task) {
+    bool has_classes = task == TASK_BINARY || task == TASK_MULTICLASS;
+    switch (metric) {
+    case METRIC_LOSS: return true;
+    case METRIC_AUC: return task == TASK_BINARY;
+    case METRIC_DEVIANCE: return task == TASK_COUNT;
+    case METRIC_ACCURACY:
+    case METRIC_LOG_LOSS:
+    case METRIC_F1: return has_classes;
+    default: return !has_classes;
+    }
+}
+
+bool metric_is_higher_better(Metric metric) {
+    return metric == METRIC_ACCURACY || metric == METRIC_F1 || metric == METRIC_AUC || metric == METRIC_R2;
+}
+
+double metrics_get(const Metrics *metrics, Metric metric) {
+    return metrics->has[metric] && isfinite(metrics->values[metric]) ? metrics->values[metric] : NAN;
+}
+
+json_t *metrics_to_json(const Metrics *metrics) {
+    if (!metrics->has[METRIC_LOSS]) return json_null();
+    json_t *object = json_object();
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (metrics->has[metric])
+            json_object_set_new(object, METRIC_NAMES[metric], json_from_double(metrics->values[metric]));
+    return object;
+}
+
+Metrics metrics_from_json(const json_t *object) {
+    Metrics metrics = {0};
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (json_object_get(object, METRIC_NAMES[metric]))
+            metrics_set(&metrics, metric, json_number_at(object, METRIC_NAMES[metric]));
+    return metrics;
+}
+
+/* The RMSE goes through its square, which makes it that of all the rows. */
+void metrics_mean_add(MetricsMean *mean, const Metrics *metrics, double rows) {
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
+        double value = metrics_get(metrics, metric);
+        mean->sums.has[metric] |= metrics->has[metric];
+        if (isnan(value)) continue;
+        mean->sums.values[metric] += rows * (metric == METRIC_RMSE ? value * value : value);
+        mean->rows[metric] += rows;
+    }
+}
+
+Metrics metrics_mean(const MetricsMean *mean) {
+    Metrics metrics = mean->sums;
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        metrics.values[metric] /= mean->rows[metric];
+    metrics.values[METRIC_RMSE] = sqrt(metrics.values[METRIC_RMSE]);
+    return metrics;
+}

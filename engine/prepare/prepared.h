@@ -1,0 +1,129 @@
+/* The stage after a spec: its data, made ready for any model. It settles the task, the features and the split, and all
+ * of a job's candidates and folds share it. */
+#pragma once
+
+#include "engine/prepare/features.h"
+#include "engine/prepare/series.h"
+
+/* A dataset with its labels. */
+typedef struct {
+    const Dataset *dataset; /* in a forecast this is the series', and its rows stand for windows */
+    const Dataset *as_uploaded;
+    const Series *series; /* NULL unless it is a forecast's */
+    Labels labels;
+    RowSet rows;    /* those that have a label */
+    uint8_t *parts; /* by row: the fold in which it is held out, or else HELD_PART, TRAINED_PART or UNUSED_PART */
+} Examples;
+
+/* A longer table has a holdout by default, which is large enough and takes a fifth of the time. */
+enum { MOST_FOLDED_ROWS = 100000 };
+
+enum { HELD_PART, TRAINED_PART, UNUSED_PART = UINT8_MAX };
+
+/* The rows that one fit trains on, and those that judge it. A holdout is a job's only fold. */
+typedef struct {
+    int index;
+    const Examples *examples, *validation_examples; /* they differ if the spec has validation.dataset */
+    RowSet training, validation;                    /* in file order */
+} Fold;
+
+/* What a job inherits from init.from, when it keeps that model's preprocessing. */
+typedef struct {
+    const Target *target;
+    const Features *features;
+    const json_t *schema;
+    int fold_count;
+} Inherited;
+
+/* What the data's stage must know of the model, which is built only later. */
+typedef struct {
+    bool is_auto;
+    int64_t output_width; /* of a last layer that the spec gives; else 0 */
+    Names columns;        /* that it names itself as its inputs; left out if it takes any */
+    NameMap id_counts;    /* by each column that it reads as ids, how many it takes */
+    int64_t id_count;     /* the same, if it reads every feature so; else 0 */
+    int64_t most_inputs;  /* that a category or a text gets by default; 0 for no limit */
+} ModelNeeds;
+
+typedef enum {
+    DATA_TABLE,
+    DATA_SERIES,
+    DATA_STRUCTURED, /* some feature is a picture, readings over time, or a text as tokens */
+} DataKind;
+
+typedef struct {
+    Spec spec; /* with its task, loss, features and validation settled */
+    const char *scratch_folder;
+    const Inherited *inherited; /* may be NULL */
+    Target target;
+    DataKind kind;
+    json_t *schema;              /* how each column that the job uses was read; see dataset.h */
+    const double *class_weights; /* NULL if there are none */
+
+    /* The training data is one dataset, or several shards whose rows must not be pooled. What is learnt from shards
+     * comes from summaries that each makes alone, and other choices follow the largest. */
+    bool is_sharded;
+    int shard_count;
+    Examples *shards;
+    Fold *shard_folds; /* by shard: its own rows in the first fold */
+    int fold_count;    /* 0 for a holdout */
+    Fold first;        /* the first fold of the largest shard, with any validation dataset */
+} Prepared;
+
+typedef struct {
+    const Spec *spec;
+    ModelNeeds model;
+    const Inherited *inherited;
+    Names shard_ids; /* in place of the spec's dataset; left out if it has no shards */
+    const char *shards_pointer;
+    const char *scratch_folder;
+    /* The dataset with an id, read by a schema unless that is NULL. Else it adds a mistake at `pointer`. */
+    const Dataset *(*open_dataset)(void *context, const char *id, const json_t *schema, const char *pointer);
+    void *context;
+    /* Examples.parts from an earlier run on the same spec, for so many rows. It spares the dealing. */
+    const uint8_t *saved_parts;
+    int64_t saved_rows;
+} PrepareRequest;
+
+/* False if a mistake stopped it; it goes on past those that it can. It is made in the arena, and must not move. */
+bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Findings findings);
+
+bool prepared_fold(const Prepared *prepared, int index, Fold *fold, Arena *arena, Error *error);
+int64_t prepared_count_held(const Prepared *prepared, int fold);
+/* The rows that the first folds hold out. */
+bool prepared_held_rows(const Prepared *prepared, int fold_count, RowSet *rows, Arena *arena, Error *error);
+/* Whether some fold's validation rows are all of one class, so that it has no AUC. With shards: whether each one's
+ * are. */
+bool prepared_validates_one_class(const Prepared *prepared);
+
+/* Warns of what would make the scores mislead. `start` is the target of init.from, or NULL. */
+void prepared_warn_of_pitfalls(const Prepared *prepared, const Target *start, json_t *warnings);
+
+/* A column that the spec names at `pointer`; NULL, with a mistake, if there is none. */
+const Column *prepared_find_column(const Prepared *prepared, const char *name, const char *pointer, json_t *mistakes);
+/* Passes on what was found of one shard, which the spec has at `pointer`, under its number. False after a mistake. */
+bool findings_add_of_shard(Findings findings, Findings own, const char *pointer, int shard);
+
+static inline const Dataset *prepared_dataset(const Prepared *prepared) {
+    return prepared->first.examples->dataset;
+}
+
+static inline const Column *prepared_feature(const Prepared *prepared, int64_t index) {
+    return dataset_column(prepared_dataset(prepared), prepared->spec.features.items[index]);
+}
+
+/* What the encoders and the target's scale are fitted on. All folds share those, and every row trains some fold. */
+static inline RowSet prepared_fitting_rows(const Prepared *prepared, const Fold *fold) {
+    return prepared->fold_count ? fold->examples->rows : fold->training;
+}
+
+static inline bool prepared_has_weights(const Prepared *prepared) {
+    return prepared->class_weights || prepared->first.examples->labels.weights;
+}
+
+/* The metric that is nearest to the job's loss, and means the same for every model of the target. */
+static inline Metric prepared_plain_metric(const Prepared *prepared) {
+    if (prepared->target.classes) return METRIC_LOG_LOSS;
+    if (prepared->target.task == TASK_COUNT) return METRIC_DEVIANCE;
+    return prepared->spec.loss.value == NAMED_SQUARED_ERROR ? METRIC_RMSE : METRIC_MAE;
+}

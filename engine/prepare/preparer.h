@@ -1,0 +1,66 @@
+/* The steps of `prepare`. One that returns false has said why, and leaves nothing for the next to go on. */
+#pragma once
+
+#include "engine/prepare/prepared.h"
+
+typedef struct {
+    const PrepareRequest *request;
+    Prepared *prepared;
+    Spec *spec;         /* the copy in `prepared` */
+    Examples *examples; /* the largest shard's */
+    Examples *held;     /* validation.dataset's, or NULL */
+    Arena *arena;
+    Findings findings;
+} Preparer;
+
+/* shards.c. The second is asked again once the features are chosen, as an input layer may name an ignored column. */
+bool prepare_open_shards(Preparer *preparer);
+bool prepare_check_shards(Preparer *preparer);
+/* Does a step for each shard, whose findings then name it. */
+bool prepare_each_shard(Preparer *preparer, bool (*step)(Preparer *preparer, Examples *shard, Findings findings));
+
+/* task.c */
+bool prepare_target(Preparer *preparer);
+bool prepare_labels(Preparer *preparer, Examples *examples, json_t *warnings, Error *error);
+void prepare_scale(Preparer *preparer);
+/* −1, with a mistake, if there is none. */
+int64_t prepare_find_class(Preparer *preparer, const NameMap *classes, const char *text, const char *pointer);
+
+/* columns.c */
+bool prepare_features(Preparer *preparer);
+
+/* weights.c */
+void prepare_weights(Preparer *preparer);
+
+/* split.c, which has the rows dealt by one of the next three. Those fill examples->parts. */
+bool prepare_split(Preparer *preparer);
+
+typedef struct {
+    int folds;       /* 0 for a holdout */
+    double fraction; /* of a holdout */
+    bool shuffles, is_stratified;
+    const Column *groups, *times; /* either may be NULL */
+    int64_t class_count;
+    uint64_t key;
+} Split;
+
+bool split_single_rows(Examples *examples, Split split, Findings findings);
+bool split_groups(Examples *examples, Split split, Findings findings);
+bool split_windows(Examples *examples, double fraction, Findings findings);
+
+/* forecast.c. The first checks `sequence`, or takes it from init.from; the second settles `validation`. */
+bool prepare_sequence(Preparer *preparer, const Target *inherited);
+const ValidationSpec *prepare_forecast_validation(Preparer *preparer);
+
+static inline const Column *prepare_find_column(const Preparer *preparer, const char *name, const char *pointer) {
+    return prepared_find_column(preparer->prepared, name, pointer, preparer->findings.mistakes);
+}
+
+/* The share that is held out by default. */
+#define USUAL_VALIDATION_FRACTION 0.2
+
+/* Less is held out where more rows would tell nothing new. */
+static inline double usual_validation_fraction(double rows) {
+    enum { ENOUGH_VALIDATION_ROWS = 50000 };
+    return fmin(USUAL_VALIDATION_FRACTION, ceil(1000 * ENOUGH_VALIDATION_ROWS / rows) / 1000);
+}

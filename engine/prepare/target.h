@@ -1,0 +1,54 @@
+/* What a model predicts. */
+#pragma once
+
+#include "engine/data/dataset.h"
+#include "engine/spec/spec.h"
+
+typedef struct {
+    Task task;
+    Names columns;
+    int64_t width;   /* numbers in a row's label: for each column, one for each step of the horizon */
+    json_t *classes; /* labels as the data had them; NULL if the task has none */
+    int64_t class_count, positive;
+    double *centers, *spreads; /* a regression learns (value − center)/spread */
+    const char *weight_column, *exposure_column;
+    /* In a forecast, the last `window` rows of a group predict its next `horizon` targets. Any other model has no time
+     * column, a window of 0 and a horizon of 1. */
+    SequenceSpec sequence;
+    double time_step; /* the usual time between a forecast's training rows; 0 if that is not known */
+} Target;
+
+/* Works out the width and the number of classes from the other members, and leaves the values unscaled. */
+void target_complete(Target *target, Arena *arena);
+
+/* As a model file keeps it: {task, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence,
+ * time_step}. The record must outlive a target that is read from it, which is false if it makes no sense. */
+json_t *target_to_record(const Target *target);
+bool target_from_record(Target *target, const json_t *record, Arena *arena);
+
+static inline bool target_is_forecast(const Target *target) {
+    return target->sequence.time != NULL;
+}
+
+/* NULL unless it is a forecast. */
+json_t *target_sequence_json(const Target *target);
+
+/* What each row of a forecast's data says itself: its own targets, in their own units. */
+Target target_of_one_row(const Target *target, Arena *arena);
+
+/* The numbers in one prediction: a probability for each class, or a value for each column. */
+static inline int64_t target_prediction_width(const Target *target) {
+    return target->classes ? target->class_count : target->width;
+}
+
+/* The outputs that a model needs for it. A binary task also takes two. */
+static inline int64_t target_output_width(const Target *target) {
+    return target->task == TASK_BINARY ? 1 : target_prediction_width(target);
+}
+
+/* A class's label as a text, such as a key of "probabilities". The room is for a number's digits. */
+const char *class_text(const json_t *label, NumberText *room);
+/* From each class's text to its place. */
+NameMap classes_index(const json_t *classes, Arena *arena);
+/* Sorts distinct labels: as numbers if all are, and else as texts. It lives in the arena. */
+json_t *classes_sort(const json_t *labels, Arena *arena);

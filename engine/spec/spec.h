@@ -1,0 +1,254 @@
+/* A job's spec, as C types. docs/jobs.md and the field tables say what each member means.
+ *
+ * A spec is never edited. A stage that settles what was left out makes a copy with its own sections in their places,
+ * so the last stage's copy is the resolved spec, which trains the same model again. */
+#pragma once
+
+#include "engine/base/element.h"
+#include "engine/spec/fields.h"
+#include "engine/spec/limits.h"
+#include "engine/spec/schedule.h"
+
+typedef enum { TASK_BINARY, TASK_MULTICLASS, TASK_REGRESSION, TASK_COUNT } Task;
+typedef enum { NAMED_SQUARED_ERROR, NAMED_ABSOLUTE_ERROR, NAMED_HUBER, NAMED_POISSON, NAMED_CROSS_ENTROPY } NamedLoss;
+typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceChoice;
+typedef enum { LAYOUT_KERAS, LAYOUT_TORCH, LAYOUT_THEANO } LayoutKind;
+typedef enum {
+    METRIC_LOSS,
+    METRIC_ACCURACY,
+    METRIC_LOG_LOSS,
+    METRIC_F1,
+    METRIC_AUC,
+    METRIC_RMSE,
+    METRIC_MAE,
+    METRIC_R2,
+    METRIC_DEVIANCE,
+    METRIC_NLPD,
+    METRIC_COUNT
+} Metric;
+
+extern const char *const TASK_NAMES[], *const LOSS_NAMES[], *const LAYOUT_NAMES[], *const METRIC_NAMES[];
+extern const char *const DTYPE_NAMES[];
+
+typedef struct {
+    const char *one;
+    Names several;
+} TargetSpec;
+
+typedef struct {
+    const char *text;
+    OptionalNumber number;
+    OptionalFlag flag;
+} ClassLabel;
+
+typedef struct {
+    OptionalChoice balanced;
+    NumberMap by_class;
+} ClassWeightSpec;
+
+typedef struct {
+    OptionalNumber fraction;
+    OptionalInteger folds;
+    OptionalFlag shuffle;
+    const char *time_column, *group_column, *dataset;
+} ValidationSpec;
+
+typedef struct {
+    const char *time, *group;
+    int64_t window, horizon;
+} SequenceSpec;
+
+/* It has the fields of all the encodings, and each one's table names its own. */
+typedef struct {
+    const struct Encoding *encoding;
+    int64_t min_count, max_terms, bins;
+    OptionalInteger max_levels, length, characters;
+    OptionalNumber divisor;
+    bool word_pairs, trend, parts;
+    LIST_OF(unsigned) cycles;
+} EncodingSpec;
+
+typedef MAP_OF(const EncodingSpec *) EncodingMap;
+
+typedef struct {
+    enum { SCALE_AUTO, SCALE_NONE } scale;
+    EncodingMap columns;
+} PreprocessingSpec;
+
+/* The first member of each family's own settings, and of the auto model's. */
+typedef struct {
+    const Variant *type;
+} ModelSpec;
+
+typedef struct {
+    NumberMap by_part;
+    LIST_OF(JsonList) pairs;
+} MultiplierSpec;
+
+/* It has the fields of all the optimizers, and each one's table names its own. */
+typedef struct {
+    const Variant *type;
+    double learning_rate, momentum, rho, beta_1, beta_2, epsilon;
+    bool nesterov, amsgrad;
+    int64_t memory, update_interval, sample_size;
+    MultiplierSpec lr_multipliers;
+    OptionalNumber clip_value, clip_norm;
+} OptimizerSpec;
+
+typedef struct {
+    double l1, l2;
+} PenaltySpec;
+
+typedef struct {
+    double l1, l2;
+    MAP_OF(const PenaltySpec *) variables;
+    OptionalInteger iterations;
+    enum { DECAY_NORMALIZED, DECAY_BY_LEARNING_RATE } scale;
+} WeightDecaySpec;
+
+typedef struct {
+    double mu;
+    int64_t every_epochs;
+} ProximalSpec;
+
+typedef struct {
+    double l1, l2;
+    const WeightDecaySpec *weight_decay;
+    OptionalFlag decouple;
+    const ProximalSpec *proximal;
+} RegularizationSpec;
+
+typedef struct {
+    OptionalInteger rows;
+    OptionalChoice full;
+} BatchSize;
+
+typedef struct {
+    enum { CONVERGE_DIFF, CONVERGE_ABS, CONVERGE_WEIGHT_DIFF } type;
+    double tol;
+} ConvergeSpec;
+
+typedef struct {
+    Metric metric;
+    int64_t patience;
+    double min_delta;
+    bool restore_best;
+} EarlyStoppingSpec;
+
+typedef struct {
+    OptionalInteger epochs;
+    BatchSize batch_size;
+    bool shuffle;
+    const ConvergeSpec *converge;
+    const EarlyStoppingSpec *early_stopping;
+    double checkpoint_seconds;
+} TrainingSpec;
+
+typedef struct {
+    const char *from;
+    LayoutKind layout;
+    TextMap rename;
+    Names skip;
+    enum { PREPROCESSING_KEEP, PREPROCESSING_REFIT } preprocessing;
+    JsonMap variables;
+} InitSpec;
+
+typedef struct {
+    int64_t ranks;
+} DistributedSpec;
+
+typedef struct {
+    Names parties;
+    int64_t local_epochs;
+} FederatedSpec;
+
+typedef struct {
+    const char *name;
+    OptionalChoice if_better; /* a Metric */
+} PublishSpec;
+
+typedef struct {
+    const char *url, *secret;
+} WebhookSpec;
+
+typedef struct {
+    const char *name;
+    Names tags;
+    int64_t priority;
+    const char *dataset;
+    TargetSpec target;
+    OptionalChoice task; /* a Task */
+    ClassLabel positive_class;
+    ClassWeightSpec class_weight;
+    Names features, ignore;
+    const char *sample_weight, *exposure;
+    const ValidationSpec *validation;
+    const SequenceSpec *sequence;
+    const PreprocessingSpec *preprocessing;
+    const ModelSpec *model;
+    OptionalChoice loss; /* a NamedLoss */
+    const OptimizerSpec *optimizer;
+    const ScheduleSpec *schedule;
+    const RegularizationSpec *regularization;
+    const TrainingSpec *training;
+    const InitSpec *init;
+    Names frozen;
+    DeviceChoice device;
+    OptionalFlag tf32;
+    OptionalChoice dtype; /* an ElementType */
+    int64_t seed;
+    OptionalInteger threads;
+    const DistributedSpec *distributed;
+    const FederatedSpec *federated;
+    OptionalNumber max_runtime_seconds;
+    const PublishSpec *publish;
+    const WebhookSpec *webhook;
+} Spec;
+
+/* The sections' tables, in sections.c. job/fields.c puts them together with those of the registries. */
+extern const Field COLUMN_ITEM[], NAME_ITEM[], PENALTY_FIELDS[], SEQUENCE_FIELDS[], VALIDATION_FIELDS[], INIT_FIELDS[];
+extern const Field REGULARIZATION_FIELDS[], WEIGHT_DECAY_FIELDS[], TRAINING_FIELDS[], EARLY_STOPPING_FIELDS[];
+
+/* A section with nothing but its defaults. */
+#define SECTION_DEFAULTS(Struct, table, arena) \
+    ((Struct *)field_defaults(&(Field){SECTION_ITEM(Struct), .fields = (table)}, NULL, arena))
+
+/* The columns to predict, as one list. It borrows from the spec. */
+static inline Names spec_targets(const Spec *spec) {
+    return spec->target.one ? (Names){(const char **)&spec->target.one, 1} : spec->target.several;
+}
+
+/* NULL if preprocessing.columns does not name the column. */
+static inline const EncodingSpec *spec_encoding(const Spec *spec, const char *column) {
+    int64_t index = name_map_find(&spec->preprocessing->columns.keys, column);
+    return index >= 0 ? spec->preprocessing->columns.items[index] : NULL;
+}
+
+static inline bool spec_scales(const Spec *spec) {
+    return spec->preprocessing->scale == SCALE_AUTO;
+}
+
+/* That optimizer needs the same loss every time, so nothing in its model may be random. */
+static inline bool spec_names_lbfgs(const Spec *spec) {
+    return spec->optimizer && text_equals(spec->optimizer->type->name, "lbfgs");
+}
+
+static inline int spec_ranks(const Spec *spec) {
+    return spec->distributed ? (int)spec->distributed->ranks : 1;
+}
+
+/* The passes over each shard's rows in one of the job's epochs. */
+static inline int64_t spec_local_epochs(const Spec *spec) {
+    return spec->federated ? spec->federated->local_epochs : 1;
+}
+
+/* Whether the auto model is free to train folds and candidates. A spec that steers the training gets one model. */
+static inline bool spec_allows_many_fits(const Spec *spec) {
+    return !spec->training && !spec->optimizer && !spec->init && !spec->distributed && !spec->federated &&
+           spec->frozen.count == 0;
+}
+
+/* Each fold has a seed of its own, which no nearby seed shares. */
+static inline uint64_t spec_seed(const Spec *spec, int fold) {
+    return (uint64_t)spec->seed + ((uint64_t)fold << 48);
+}
