@@ -61,6 +61,6 @@ test-conformance: $(BUILD)/traind $(if $(PYTHON_WITH_TOOLS),,build/conformance/b
 
 # These two fuzz targets reach far into the engine. What judges a spec or a model file is instrumented, and the rest,
 # with the kernels, comes from the plain build.
-JUDGING_SOURCES := $(call sources,$(addprefix engine/,job.c spec setup features layers models graph/graph.c))
+JUDGING_SOURCES := $(call sources,$(addprefix engine/,spec prepare auto families model job graph/graph.c))
 build/fuzz/libfuzzed.a: $(JUDGING_SOURCES:%.c=build/fuzz/objects/%.o)
 build/fuzz/spec build/fuzz/safetensors: build/libengine.a

@@ -3,21 +3,21 @@
 #include "engine/job/trainer.h"
 #include "tests/unit/unit.h"
 
-Job job_on(const char *device, const char *dtype, const char *members) {
+TestJob job_on(const char *device, const char *dtype, const char *members) {
     json_auto_t *all = json_sprintf("'device': '%s', 'dtype': '%s', %s", device, dtype, members);
-    Job job = {job_resolve_members(json_string_value(all)), job_folder()};
+    TestJob job = {job_resolve_members(json_string_value(all)), job_folder()};
     assert_string_equal(json_text_at(job.spec, "device"), device);
     return job;
 }
 
-Job job_run_on(const char *device, const char *dtype, const char *members) {
-    Job job = job_on(device, dtype, members);
-    job.sitting = sitting_run(job.spec, job.folder.text, -1, JOB_GO_ON);
+TestJob job_run_on(const char *device, const char *dtype, const char *members) {
+    TestJob job = job_on(device, dtype, members);
+    job.trace = job_run_steps(job.spec, job.folder.text, -1, JOB_GO_ON);
     return job;
 }
 
-void job_free(Job *job) {
-    sitting_free(&job->sitting);
+void job_free(TestJob *job) {
+    job_trace_free(&job->trace);
     json_decref(job->spec);
 }
 
@@ -41,20 +41,20 @@ static void assert_json_near(json_t *got, json_t *expected, double tolerance) {
     if (!is_near(got, expected, tolerance)) fail_msg("%s\nis not near\n%s", json_to_text(got), json_to_text(expected));
 }
 
-static Mapping map_model(const Job *job) {
+static Mapping map_model(const TestJob *job) {
     Mapping file;
     assert_true(mapping_open(&file, path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, &(Error){0}));
     return file;
 }
 
-void assert_jobs_agree(const Job *job, const Job *expected, double tolerance) {
-    assert_no_error(&expected->sitting.error);
-    assert_no_error(&job->sitting.error);
-    assert_int_equal(job->sitting.outcome, JOB_SUCCEEDED);
-    assert_in_range(json_array_size(job->sitting.steps), 3, 1000);
-    assert_json_near(job->sitting.steps, expected->sitting.steps, tolerance);
-    assert_json_near(job->sitting.epochs, expected->sitting.epochs, tolerance);
-    assert_json_near(job->sitting.result, expected->sitting.result, tolerance);
+void assert_jobs_agree(const TestJob *job, const TestJob *expected, double tolerance) {
+    assert_no_error(&expected->trace.error);
+    assert_no_error(&job->trace.error);
+    assert_int_equal(job->trace.outcome, JOB_SUCCEEDED);
+    assert_in_range(json_array_size(job->trace.steps), 3, 1000);
+    assert_json_near(job->trace.steps, expected->trace.steps, tolerance);
+    assert_json_near(job->trace.epochs, expected->trace.epochs, tolerance);
+    assert_json_near(job->trace.result, expected->trace.result, tolerance);
     if (tolerance > 0) return;
     Mapping model = map_model(job), other = map_model(expected);
     assert_int_equal(model.length, other.length);
@@ -64,33 +64,30 @@ void assert_jobs_agree(const Job *job, const Job *expected, double tolerance) {
 }
 
 typedef struct {
-    const Setup *setup;
+    Gpu *gpu;
     GpuTally tally;
-} Teller;
+} TallyWatch;
 
 static void note_tally(void *context, const json_t *event) {
-    Teller *teller = context;
-    if (json_object_get(event, "epoch")) teller->tally = gpu_tally(teller->setup->gpu);
+    TallyWatch *watch = context;
+    if (json_object_get(event, "epoch")) watch->tally = gpu_tally(watch->gpu);
 }
 
-static JobCommand go_on(void *context) {
-    (void)context;
+static JobCommand go_on(void *context, int64_t finished_epochs) {
+    (void)context, (void)finished_epochs;
     return JOB_GO_ON;
 }
 
 GpuTally job_tally(const char *members) {
-    Job job = job_on("cuda", "float32", members);
-    json_auto_t *mistakes = json_array();
+    TestJob job = job_on("cuda", "float32", members);
+    Arena arena = {0};
+    const EncodedChoice *encoded = job_encode(job.spec, &arena);
+    TallyWatch watch = {encoded->choice->gpu};
+    Reporter reporter = {&(JobObserver){&watch, note_tally, go_on}, .time_limit = NAN};
     Error error = {0};
-    Setup setup;
-    Trainer trainer;
-    Teller teller = {&setup};
-    JobObserver observer = {&teller, note_tally, go_on};
-    assert_true(setup_open(&setup, job.spec, &TEST_ENVIRONMENT, mistakes, &error));
-    if (trainer_open(&trainer, &setup, job.folder.text, &observer, &error)) trainer_run(&trainer);
+    train_fold(encoded, 0, &TEST_ENVIRONMENT, job.folder.text, &reporter, &(FitResult){0}, &arena, &error);
     assert_no_error(&error);
-    trainer_close(&trainer);
-    setup_close(&setup);
+    arena_free(&arena);
     job_free(&job);
-    return teller.tally;
+    return watch.tally;
 }

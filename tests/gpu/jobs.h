@@ -22,18 +22,18 @@
 typedef struct {
     json_t *spec;
     Path folder;
-    Sitting sitting;
-} Job;
+    JobTrace trace;
+} TestJob;
 
 /* It is resolved, and has not run. */
-Job job_on(const char *device, const char *dtype, const char *members);
+TestJob job_on(const char *device, const char *dtype, const char *members);
 /* To its end, which may be a failure. */
-Job job_run_on(const char *device, const char *dtype, const char *members);
-void job_free(Job *job);
+TestJob job_run_on(const char *device, const char *dtype, const char *members);
+void job_free(TestJob *job);
 
 /* Both have succeeded with the same history and result, their numbers within the tolerance. With 0, the models' files
  * are the same too. */
-void assert_jobs_agree(const Job *job, const Job *expected, double tolerance);
+void assert_jobs_agree(const TestJob *job, const TestJob *expected, double tolerance);
 
 /* Of the job on the GPU in float32, at the end of its last epoch. */
 GpuTally job_tally(const char *members);

@@ -2,9 +2,9 @@
 #include "tests/gpu/jobs.h"
 #include "tests/unit/unit.h"
 
-static Job run_with(const char *setting, const char *value, const char *members) {
+static TestJob run_with(const char *setting, const char *value, const char *members) {
     setenv(setting, value, true);
-    Job job = job_run_on("cuda", "float32", members);
+    TestJob job = job_run_on("cuda", "float32", members);
     unsetenv(setting);
     return job;
 }
@@ -17,7 +17,7 @@ static GpuTally tally_with(const char *setting, const char *value, const char *m
 }
 
 static void check_same_end(const char *setting, const char *value, const char *members, double tolerance) {
-    Job usual = job_run_on("cuda", "float32", members), hindered = run_with(setting, value, members);
+    TestJob usual = job_run_on("cuda", "float32", members), hindered = run_with(setting, value, members);
     assert_jobs_agree(&hindered, &usual, tolerance);
     job_free(&usual);
     job_free(&hindered);
@@ -42,51 +42,52 @@ static void test_a_convolution_that_cudnn_refuses_is_done_without_it(void **stat
 
 static void test_a_cudnn_that_is_broken_fails_the_job_with_its_words(void **state) {
     (void)state;
-    Job job = run_with("STANDIN_REFUSES", "loading", PICTURE_JOB);
-    assert_string_equal(job.sitting.error.code, "gpu_fault");
-    assert_non_null(strstr(job.sitting.error.detail, "SUBLIBRARY_LOADING_FAILED"));
+    TestJob job = run_with("STANDIN_REFUSES", "loading", PICTURE_JOB);
+    assert_string_equal(job.trace.error.code, "gpu_fault");
+    assert_non_null(strstr(job.trace.error.detail, "SUBLIBRARY_LOADING_FAILED"));
     job_free(&job);
 }
 
 static void test_tf32_reaches_the_libraries_only_when_it_is_asked_for(void **state) {
     (void)state;
-    Job exact = job_run_on("cuda", "float32", "'tf32': false, " NOISY_JOB),
-        fast = job_run_on("cuda", "float32", "'tf32': true, " NOISY_JOB);
-    assert_no_error(&fast.sitting.error);
-    assert_false(json_equal(exact.sitting.steps, fast.sitting.steps));
+    TestJob exact = job_run_on("cuda", "float32", "'tf32': false, " NOISY_JOB),
+            fast = job_run_on("cuda", "float32", "'tf32': true, " NOISY_JOB);
+    assert_no_error(&fast.trace.error);
+    assert_false(json_equal(exact.trace.steps, fast.trace.steps));
     job_free(&exact);
     job_free(&fast);
 }
 
 static void test_tf32_never_reaches_a_gaussian_process(void **state) {
     (void)state;
-    Job exact = job_run_on("cuda", "float32", GP_JOB), asked = job_run_on("cuda", "float32", "'tf32': true, " GP_JOB);
-    assert_no_error(&asked.sitting.error);
-    assert_true(json_equal(exact.sitting.steps, asked.sitting.steps));
+    TestJob exact = job_run_on("cuda", "float32", GP_JOB),
+            asked = job_run_on("cuda", "float32", "'tf32': true, " GP_JOB);
+    assert_no_error(&asked.trace.error);
+    assert_true(json_equal(exact.trace.steps, asked.trace.steps));
     job_free(&exact);
     job_free(&asked);
 }
 
 static void test_a_plan_beyond_the_free_memory_fails_before_it_starts(void **state) {
     (void)state;
-    Job job = run_with("STANDIN_MEMORY", "1e8", NOISY_JOB);
-    assert_string_equal(job.sitting.error.code, "gpu_out_of_memory");
-    assert_non_null(strstr(job.sitting.error.detail, "and 0.1 GB is free"));
+    TestJob job = run_with("STANDIN_MEMORY", "1e8", NOISY_JOB);
+    assert_string_equal(job.trace.error.code, "gpu_out_of_memory");
+    assert_non_null(strstr(job.trace.error.detail, "and 0.1 GB is free"));
     job_free(&job);
 }
 
 /* Until the job gets through. What it has reported before a failure is true, and it leaks nothing. */
 static void fail_in_turn(const char *setting, int stride, const char *words, int least_failures) {
-    Job whole = job_run_on("cuda", "float32", PICTURE_JOB);
+    TestJob whole = job_run_on("cuda", "float32", PICTURE_JOB);
     for (int failures = 0;; failures++) {
         json_auto_t *last = json_sprintf("%d", failures * stride);
-        Job job = run_with(setting, json_string_value(last), PICTURE_JOB);
-        bool has_succeeded = job.sitting.outcome == JOB_SUCCEEDED;
-        for (size_t i = 0; i < json_array_size(job.sitting.steps); i++)
-            assert_true(json_equal(json_array_get(job.sitting.steps, i), json_array_get(whole.sitting.steps, i)));
+        TestJob job = run_with(setting, json_string_value(last), PICTURE_JOB);
+        bool has_succeeded = job.trace.outcome == JOB_SUCCEEDED;
+        for (size_t i = 0; i < json_array_size(job.trace.steps); i++)
+            assert_true(json_equal(json_array_get(job.trace.steps, i), json_array_get(whole.trace.steps, i)));
         if (has_succeeded) assert_jobs_agree(&job, &whole, 0);
-        if (!has_succeeded && (!strstr(job.sitting.error.detail, words) || json_object_size(job.sitting.result) > 0))
-            fail_msg("with %s=%d: %s", setting, failures * stride, job.sitting.error.detail);
+        if (!has_succeeded && (!strstr(job.trace.error.detail, words) || json_object_size(job.trace.result) > 0))
+            fail_msg("with %s=%d: %s", setting, failures * stride, job.trace.error.detail);
         job_free(&job);
         if (!has_succeeded) continue;
         assert_in_range(failures, least_failures, 1000);

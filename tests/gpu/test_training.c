@@ -9,7 +9,7 @@
 static const double FLOAT64_TOLERANCE = 1e-6, FLOAT32_TOLERANCE = 1e-3;
 
 static void check_parity_in(const char *dtype, double tolerance, const char *members) {
-    Job cpu = job_run_on("cpu", dtype, members), gpu = job_run_on("cuda", dtype, members);
+    TestJob cpu = job_run_on("cpu", dtype, members), gpu = job_run_on("cuda", dtype, members);
     assert_jobs_agree(&gpu, &cpu, tolerance);
     job_free(&cpu);
     job_free(&gpu);
@@ -69,13 +69,13 @@ static void test_each_kind_of_model_trains_as_on_the_cpu(void **state) {
 }
 
 /* The job is suspended after every second wait for its steps, and the devices take turns. */
-static void check_sittings(const char *members, const char *first, const char *second, double tolerance) {
+static void check_suspending(const char *members, const char *first, const char *second, double tolerance) {
     const char *dtype = tolerance > 0 ? "float64" : "float32";
-    Job straight = job_run_on("cuda", dtype, members), job = job_on(first, dtype, members);
+    TestJob straight = job_run_on("cuda", dtype, members), job = job_on(first, dtype, members);
     int sittings = 1;
-    for (; (job.sitting = sitting_run(job.spec, job.folder.text, 2, JOB_SUSPEND)).outcome == JOB_SUSPENDED;
+    for (; (job.trace = job_run_steps(job.spec, job.folder.text, 2, JOB_SUSPEND)).outcome == JOB_SUSPENDED;
          sittings++) {
-        sitting_free(&job.sitting);
+        job_trace_free(&job.trace);
         json_object_set_new(job.spec, "device", json_string(sittings % 2 ? second : first));
     }
     assert_in_range(sittings, 4, 100);
@@ -86,23 +86,23 @@ static void check_sittings(const char *members, const char *first, const char *s
 
 static void test_a_job_resumes_to_the_same_bits(void **state) {
     (void)state;
-    check_sittings(NOISY_JOB, "cuda", "cuda", 0);
-    check_sittings(EVERY_STAGE, "cuda", "cuda", 0);
-    check_sittings(PICTURE_JOB, "cuda", "cuda", 0);
-    check_sittings(GP_JOB, "cuda", "cuda", 0);
+    check_suspending(NOISY_JOB, "cuda", "cuda", 0);
+    check_suspending(EVERY_STAGE, "cuda", "cuda", 0);
+    check_suspending(PICTURE_JOB, "cuda", "cuda", 0);
+    check_suspending(GP_JOB, "cuda", "cuda", 0);
 }
 
 static void test_a_checkpoint_goes_on_on_the_other_device(void **state) {
     (void)state;
-    check_sittings(EVERY_STAGE, "cpu", "cuda", FLOAT64_TOLERANCE);
+    check_suspending(EVERY_STAGE, "cpu", "cuda", FLOAT64_TOLERANCE);
 }
 
 static void check_divergence(const char *members, const char *words) {
-    Job cpu = job_run_on("cpu", "float32", members), gpu = job_run_on("cuda", "float32", members);
-    assert_string_equal(gpu.sitting.error.code, "diverged");
-    assert_non_null(strstr(gpu.sitting.error.detail, words));
-    assert_string_equal(gpu.sitting.error.detail, cpu.sitting.error.detail);
-    assert_int_equal(json_array_size(gpu.sitting.steps), json_array_size(cpu.sitting.steps));
+    TestJob cpu = job_run_on("cpu", "float32", members), gpu = job_run_on("cuda", "float32", members);
+    assert_string_equal(gpu.trace.error.code, "diverged");
+    assert_non_null(strstr(gpu.trace.error.detail, words));
+    assert_string_equal(gpu.trace.error.detail, cpu.trace.error.detail);
+    assert_int_equal(json_array_size(gpu.trace.steps), json_array_size(cpu.trace.steps));
     job_free(&cpu);
     job_free(&gpu);
 }
@@ -128,13 +128,13 @@ static void test_jitter_is_raised_as_on_the_cpu(void **state) {
     static const char *const CASES[][2] = {{"float32", "1024"}, {"float64", "1.099511627776e12"}};
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         json_auto_t *members = json_sprintf(MEMBERS, CASES[i][1]);
-        Job cpu = job_run_on("cpu", CASES[i][0], json_string_value(members));
-        Job gpu = job_run_on("cuda", CASES[i][0], json_string_value(members));
+        TestJob cpu = job_run_on("cpu", CASES[i][0], json_string_value(members));
+        TestJob gpu = job_run_on("cuda", CASES[i][0], json_string_value(members));
         assert_jobs_agree(&gpu, &cpu, FLOAT32_TOLERANCE);
-        const json_t *last = json_array_get(gpu.sitting.warnings, json_array_size(gpu.sitting.warnings) - 1);
+        const json_t *last = json_array_get(gpu.trace.warnings, json_array_size(gpu.trace.warnings) - 1);
         assert_non_null(last);
         assert_string_equal(json_text_at(last, "code"), "raised_jitter");
-        assert_true(json_equal(gpu.sitting.warnings, cpu.sitting.warnings));
+        assert_true(json_equal(gpu.trace.warnings, cpu.trace.warnings));
         job_free(&cpu);
         job_free(&gpu);
     }
@@ -196,11 +196,11 @@ static void test_a_pass_may_fill_the_staging_buffer_many_times(void **state) {
 
 static void test_tf32_is_close_to_float32(void **state) {
     (void)state;
-    Job exact = job_run_on("cuda", "float32", PICTURE_JOB),
-        fast = job_run_on("cuda", "float32", "'tf32': true, " PICTURE_JOB);
-    assert_no_error(&fast.sitting.error);
-    assert_near(json_number_at(json_object_get(fast.sitting.result, "train"), "loss"),
-                json_number_at(json_object_get(exact.sitting.result, "train"), "loss"), 0.02);
+    TestJob exact = job_run_on("cuda", "float32", PICTURE_JOB),
+            fast = job_run_on("cuda", "float32", "'tf32': true, " PICTURE_JOB);
+    assert_no_error(&fast.trace.error);
+    assert_near(json_number_at(json_object_get(fast.trace.result, "train"), "loss"),
+                json_number_at(json_object_get(exact.trace.result, "train"), "loss"), 0.02);
     job_free(&exact);
     job_free(&fast);
 }

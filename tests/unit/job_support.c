@@ -51,37 +51,81 @@ Path job_folder(void) {
     return folder;
 }
 
-/* Events are kept as they read once written out, which is how a replayed one comes. */
-static void note_event(void *context, const json_t *event) {
-    Sitting *sitting = context;
-    const char *kind = json_text_at(event, "event");
-    char *text = json_to_text(json_object_get(event, kind));
-    json_auto_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+static void release_job(void *job) {
+    arena_free(&((Job *)job)->arena);
+}
+
+const EncodedChoice *job_encode(const json_t *spec, Arena *arena) {
+    Job *job = ARENA_NEW(arena, Job);
+    Choice *choice = ARENA_NEW(arena, Choice);
+    EncodedChoice *encoded = ARENA_NEW(arena, EncodedChoice);
+    Error *error = ARENA_NEW(arena, Error);
+    arena_defer(arena, release_job, job);
+    assert_true(job_prepare(job, spec, &TEST_ENVIRONMENT, NULL, arena_keep_json(arena, json_array()), error));
+    assert_true(job_choose(job, 0, choice, arena, NULL));
+    assert_true(choice_encode(encoded, choice, arena, error));
+    return encoded;
+}
+
+static void release_state(void *state) {
+    arena_free(&((State *)state)->arena);
+}
+
+Fit *job_open_fit(const json_t *spec, Arena *arena) {
+    const EncodedChoice *encoded = job_encode(spec, arena);
+    Fit *fit = ARENA_NEW(arena, Fit);
+    *fit =
+        (Fit){encoded->choice, encoded->choice->prepared->first, .takes_steps = true, .state = ARENA_NEW(arena, State),
+              arena,           ARENA_NEW(arena, Error)};
+    arena_defer(arena, release_state, fit->state);
+    assert_true(fit_open(fit, encoded));
+    return fit;
+}
+
+Learner *job_open_learner(const json_t *spec, Arena *arena) {
+    Learner *learner = ARENA_NEW(arena, Learner);
+    assert_true(learner_open(learner, job_open_fit(spec, arena)));
+    return learner;
+}
+
+/* As it reads once written out, which is how a replayed event comes. */
+static json_t *as_written(const json_t *value) {
+    char *text = json_to_text(value);
+    json_t *read = json_loads(text, JSON_DECODE_ANY, NULL);
     free(text);
+    return read;
+}
+
+static void note_event(void *context, const json_t *event) {
+    JobTrace *trace = context;
+    const char *kind = json_text_at(event, "event");
+    json_auto_t *value = as_written(json_object_get(event, kind));
     json_object_del(value, "seconds");
-    if (text_equals(kind, "epoch")) json_array_append(sitting->epochs, value);
-    if (text_equals(kind, "steps")) json_array_extend(sitting->steps, value);
-    if (text_equals(kind, "result")) json_object_update(sitting->result, value);
+    if (text_equals(kind, "epoch")) json_array_append(trace->epochs, value);
+    if (text_equals(kind, "steps")) json_array_extend(trace->steps, value);
     if (!text_equals(kind, "warnings")) return;
-    json_array_clear(sitting->warnings);
-    json_array_extend(sitting->warnings, value);
+    json_array_clear(trace->warnings);
+    json_array_extend(trace->warnings, value);
 }
 
-static JobCommand give_command(void *context) {
-    Sitting *sitting = context;
-    return sitting->steps_left-- == 0 ? sitting->command : JOB_GO_ON;
+static JobCommand give_command(void *context, int64_t finished_epochs) {
+    (void)finished_epochs;
+    JobTrace *trace = context;
+    return trace->steps_left-- == 0 ? trace->command : JOB_GO_ON;
 }
 
-Sitting sitting_run(const json_t *spec, const char *folder, int64_t steps, JobCommand command) {
-    Sitting sitting = {steps, command, .epochs = json_array(), json_array(), json_array(), json_object()};
-    JobObserver observer = {&sitting, note_event, give_command};
-    sitting.outcome = job_run(spec, &TEST_ENVIRONMENT, folder, &observer, &sitting.error);
-    return sitting;
+JobTrace job_run_steps(const json_t *spec, const char *folder, int64_t steps, JobCommand command) {
+    JobTrace trace = {steps, command, .epochs = json_array(), json_array(), json_array(), json_object()};
+    JobObserver observer = {&trace, note_event, give_command};
+    json_auto_t *finished = json_object();
+    trace.outcome = job_run(spec, &TEST_ENVIRONMENT, folder, &observer, finished, &trace.error);
+    json_object_update_new(trace.result, as_written(json_object_get(finished, "result")));
+    return trace;
 }
 
-void sitting_free(Sitting *sitting) {
-    json_decref(sitting->epochs);
-    json_decref(sitting->steps);
-    json_decref(sitting->warnings);
-    json_decref(sitting->result);
+void job_trace_free(JobTrace *trace) {
+    json_decref(trace->epochs);
+    json_decref(trace->steps);
+    json_decref(trace->warnings);
+    json_decref(trace->result);
 }

@@ -1,7 +1,8 @@
 /* Jobs on a made-up table, run in this process. A group needs job_setup and data_teardown. */
 #pragma once
 
-#include "engine/job.h"
+#include "engine/families/network/learner.h"
+#include "engine/job/fit.h"
 #include "tests/unit/data_support.h"
 
 /* The table has the numbers a, b and c and the category kind, and the targets label (two classes), size (three) and
@@ -15,6 +16,11 @@ json_t *job_resolve_members(const char *members);
 /* A new, empty one. */
 Path job_folder(void);
 
+/* These take a resolved spec as far as its first fit, which lives in the arena. */
+const EncodedChoice *job_encode(const json_t *spec, Arena *arena);
+Fit *job_open_fit(const json_t *spec, Arena *arena);
+Learner *job_open_learner(const json_t *spec, Arena *arena);
+
 /* One call of job_run, and what it reported. */
 typedef struct {
     int64_t steps_left; /* until it gives `command`; negative for never */
@@ -23,7 +29,7 @@ typedef struct {
     Error error;
     json_t *epochs, *steps; /* without the seconds that they took */
     json_t *warnings, *result;
-} Sitting;
+} JobTrace;
 
-Sitting sitting_run(const json_t *spec, const char *folder, int64_t steps, JobCommand command);
-void sitting_free(Sitting *sitting);
+JobTrace job_run_steps(const json_t *spec, const char *folder, int64_t steps, JobCommand command);
+void job_trace_free(JobTrace *trace);

@@ -1,32 +1,79 @@
 /* Field tables: decoding, the pointers and words of mistakes, and the JSON Schema. */
 #include "engine/engine.h"
-#include "engine/setup/job_fields.h"
+#include "engine/job/resolved.h"
 #include "tests/unit/assert_json.h"
 
+typedef struct {
+    const Variant *type;
+    double radius;
+    int64_t sides;
+} Figure;
+
+typedef struct {
+    OptionalInteger points;
+    OptionalChoice word;
+} Size;
+
+typedef struct {
+    const char *name;
+    OptionalFlag filled;
+    double share;
+    OptionalChoice colour;
+    IntegerList digits;
+    MAP_OF(int64_t) marks;
+    Size size;
+    const Figure *shape;
+    json_t *note;
+} Drawing;
+
 static const Variant *shape_at(int index) {
-    static const Field CIRCLE[] = {{"radius", FIELD_NUMBER, "1", POSITIVE}, {0}};
-    static const Field POLYGON[] = {{"sides", FIELD_INTEGER, REQUIRED, BETWEEN(3, 9)}, {0}};
+    static const Field CIRCLE[] = {{FIELD(Figure, radius), "1", POSITIVE}, {0}};
+    static const Field POLYGON[] = {{FIELD(Figure, sides), REQUIRED, BETWEEN(3, 9)}, {0}};
     static const Variant SHAPES[] = {{"circle", CIRCLE}, {"polygon", POLYGON}};
     return index < (int)COUNT_OF(SHAPES) ? &SHAPES[index] : NULL;
 }
 
-static const Field SHARED[] = {{"share", FIELD_NUMBER, "0.5", "A share.", FRACTION}, {0}};
-static const Field DIGIT[] = {{.type = FIELD_INTEGER, BETWEEN(0, 9)}, {0}};
+static const Field SHARED[] = {{FIELD(Drawing, share), "0.5", "A share.", FRACTION}, {0}};
+static const Field DIGIT[] = {{ITEM(int64_t), BETWEEN(0, 9)}, {0}};
 
 static const Field DRAWING = {
-    .type = FIELD_SECTION,
-    .fields = TABLE({"name", FIELD_TEXT, BETWEEN(1, 4)}, {"filled", FIELD_FLAG}, INCLUDE(SHARED),
-                    {"colour", FIELD_CHOICE, CHOICES("red", "green")},
-                    {"digits", FIELD_LIST, BETWEEN(1, 3), .fields = DIGIT}, {"marks", FIELD_MAP, .fields = DIGIT},
-                    {"size", FIELD_EITHER,
-                     .fields = TABLE({.type = FIELD_INTEGER, BETWEEN(1, 5)}, {.type = FIELD_CHOICE, CHOICES("full")})},
-                    {"shape", FIELD_VARIANT, .variants = shape_at, .tag = "type", .default_variant = "circle"},
-                    {"note", FIELD_ANY}),
+    SECTION_ITEM(Drawing),
+    .fields = TABLE({FIELD(Drawing, name), BETWEEN(1, 4)}, {FIELD(Drawing, filled)}, INCLUDE(SHARED),
+                    {FIELD(Drawing, colour), CHOICES("red", "green")},
+                    {LIST(Drawing, digits), BETWEEN(1, 3), .fields = DIGIT}, {MAP(Drawing, marks), .fields = DIGIT},
+                    {EITHER(Drawing, size),
+                     .fields = TABLE({FIELD(Size, points), BETWEEN(1, 5)}, {FIELD(Size, word), CHOICES("full")})},
+                    {VARIANT(Drawing, shape), .variants = shape_at, .tag = "type", .default_variant = "circle"},
+                    {FIELD(Drawing, note)}),
 };
+
+/* Into the struct, and back. */
+static json_t *round_trip(const json_t *given, json_t *mistakes) {
+    Arena arena = {0};
+    json_t *encoded = field_encode(&DRAWING, field_decode(&DRAWING, given, "", &arena, mistakes));
+    arena_free(&arena);
+    return encoded;
+}
 
 static json_t *decode(const char *text, json_t *mistakes) {
     json_auto_t *given = data_json(text);
-    return field_decode(&DRAWING, given, "", mistakes);
+    return round_trip(given, mistakes);
+}
+
+static void test_each_value_lands_in_its_member(void **state) {
+    (void)state;
+    json_auto_t *mistakes = json_array();
+    json_auto_t *given = data_json("{'name': 'ok', 'colour': 'green', 'digits': [4, 2], 'marks': {'b': 1, 'a': 2}, "
+                                   "'size': 3, 'shape': {'type': 'polygon', 'sides': 5}}");
+    Arena arena = {0};
+    const Drawing *drawing = field_decode(&DRAWING, given, "", &arena, mistakes);
+    assert_string_equal(drawing->name, "ok");
+    assert_true(!drawing->filled.is_set && drawing->share == 0.5 && drawing->colour.value == 1);
+    assert_true(drawing->digits.count == 2 && drawing->digits.items[1] == 2);
+    assert_true(text_equals(key_at(drawing->marks.keys, 1), "a") && drawing->marks.items[1] == 2);
+    assert_true(drawing->size.points.value == 3 && !drawing->size.word.is_set);
+    assert_true(drawing->shape->type == shape_at(1) && drawing->shape->sides == 5);
+    arena_free(&arena);
 }
 
 static void test_what_is_right_comes_back_in_order_with_its_defaults(void **state) {
@@ -45,7 +92,7 @@ static void test_what_is_right_comes_back_in_order_with_its_defaults(void **stat
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         json_auto_t *mistakes = json_array(), *decoded = decode(CASES[i][0], mistakes);
-        json_auto_t *again = field_decode(&DRAWING, decoded, "", mistakes);
+        json_auto_t *again = round_trip(decoded, mistakes);
         assert_json(mistakes, "[]");
         assert_json(decoded, CASES[i][1]);
         assert_true(json_equal(again, decoded));
@@ -99,7 +146,7 @@ static void test_mistakes_and_their_pointers_are_bounded(void **state) {
         json_auto_t *key = json_sprintf("%*sé/~%1000d", 400 + i, "", i);
         json_object_set_new(given, json_string_value(key), json_true());
     }
-    assert_json_new(field_decode(&DRAWING, given, "", mistakes), "{'share': 0.5}");
+    assert_json_new(round_trip(given, mistakes), "{'share': 0.5}");
     assert_int_equal(json_array_size(mistakes), MOST_MISTAKES);
     for (size_t i = 0; i < MOST_MISTAKES; i++)
         assert_in_range(strlen(json_text_at(json_array_get(mistakes, i), "pointer")), 400, sizeof(Pointer) - 1);
@@ -128,13 +175,23 @@ static void test_the_schema_of_each_type(void **state) {
         assert_json(json_object_get(json_object_get(schema, "properties"), CASES[i][0]), CASES[i][1]);
 }
 
+static void check_default(const Field *field) {
+    Field alone = {NULL, FIELD_SECTION, 0, field->offset + 64, .fields = TABLE(*field)};
+    json_auto_t *mistakes = json_array();
+    json_auto_t *given = json_pack("{s:o}", field->name, json_loads(field->fallback, JSON_DECODE_ANY, NULL));
+    Arena arena = {0};
+    assert_non_null(field_decode(&alone, given, "", &arena, mistakes));
+    assert_json(mistakes, "[]");
+    arena_free(&arena);
+}
+
 /* Wrappers hold layers, so the tables lead round in a circle; `depth` ends the walk. */
 static void check_rows(const Field *table, int depth) {
     for_each_field (field, depth > 0 ? table : NULL) {
         if (field->name && (!field->description || field_find(table, field->name) != field))
             fail_msg("the field %s has no description, or is there twice", field->name);
-        if (field->fallback && field->fallback != REQUIRED) json_decref(field_decode_own(field, "%s", field->fallback));
-        check_rows(field->fields, depth - 1);
+        if (field->fallback && field->fallback != REQUIRED) check_default(field);
+        check_rows(field->fields, field->type == FIELD_EITHER ? 0 : depth - 1);
         for (int i = 0; field->variants && field->variants(i); i++)
             check_rows(field->variants(i)->fields, depth - 1);
     }
@@ -149,6 +206,7 @@ static void test_every_field_of_a_job_is_described_and_takes_its_own_default(voi
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_value_lands_in_its_member),
         cmocka_unit_test(test_what_is_right_comes_back_in_order_with_its_defaults),
         cmocka_unit_test(test_each_kind_of_mistake),
         cmocka_unit_test(test_all_mistakes_are_named_and_the_rest_is_kept),

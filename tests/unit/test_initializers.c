@@ -6,14 +6,15 @@
 
 /* The caller frees the elements. */
 static double *initialize(const char *config, Variable variable, uint64_t key) {
-    static const Field FIELD = {.type = FIELD_VARIANT, .variants = initializer_at, .tag = "type"};
+    static const Field FIELD = {VARIANT_ITEM(InitializerSpec), .variants = initializer_at, .tag = "type"};
     json_auto_t *given = data_json(config), *mistakes = json_array();
-    json_auto_t *decoded = field_decode(&FIELD, given, "", mistakes);
+    Arena arena = {0};
+    variable.initializer = field_decode(&FIELD, given, "", &arena, mistakes);
     assert_int_equal(json_array_size(mistakes), 0);
-    variable.initializer = decoded;
     variable.count = shape_count(variable.shape);
     double *elements = memory_alloc((size_t)variable.count, sizeof *elements);
     assert_true(variable_initialize(&(VariableTable){ELEMENT_FLOAT64}, &variable, key, elements, &(Error){0}));
+    arena_free(&arena);
     return elements;
 }
 

@@ -1,5 +1,4 @@
 /* What the quasi-Newton rules see of a real model: a gradient that is its loss's, and its Hessian's products. */
-#include "engine/families/network/learner.h"
 #include "tests/unit/draw.h"
 #include "tests/unit/job_support.h"
 
@@ -51,16 +50,10 @@ static void test_gradients_and_hessian_products_match_differences(void **state) 
     };
     for (size_t i = 0; i < COUNT_OF(JOBS); i++) {
         json_auto_t *members = json_sprintf("%s, 'optimizer': 'sqn', 'training': {'batch_size': 32}", JOBS[i]);
-        json_auto_t *spec = job_resolve_members(json_string_value(members)), *mistakes = json_array();
-        Error error = {0};
-        Setup setup;
-        Learner learner;
-        const int64_t step = 1;
-        assert_true(setup_open(&setup, spec, &TEST_ENVIRONMENT, mistakes, &error));
-        assert_true(learner_open(&learner, &setup, &step, &error));
-        check_objective(&learner);
-        learner_close(&learner);
-        setup_close(&setup);
+        json_auto_t *spec = job_resolve_members(json_string_value(members));
+        Arena arena = {0};
+        check_objective(job_open_learner(spec, &arena));
+        arena_free(&arena);
     }
 }
 

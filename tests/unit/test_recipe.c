@@ -1,4 +1,5 @@
 /* What a recipe makes of a spec: defaults, worked schedules, and the settings that it refuses or warns of. */
+#include "engine/job/resolved.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/toy_model.h"
 
@@ -21,7 +22,7 @@ static void test_the_defaults_of_each_rule(void **state) {
         json_auto_t *sections = json_sprintf("'optimizer': '%s'", rule_at(i)->name);
         ToyModel toy;
         toy_open(&toy, json_string_value(sections), ELEMENT_FLOAT32, 1);
-        assert_json(toy.recipe.settings, DEFAULTS[i]);
+        assert_json_new(field_encode(field_find(JOB_FIELD.fields, "optimizer"), toy.recipe.settings), DEFAULTS[i]);
         toy_close(&toy);
     }
 }
@@ -30,20 +31,20 @@ static void test_restarts_step_by_step(void **state) {
     (void)state;
     static const double ANNEALING[] = {
         0.5, 0, 1, 0.904508497187474, 0.654508497187474, 0.345491502812526, 0.095491502812526, 0, 1};
-    Schedule schedule = {.period = 3, .start = 1, .period_multiplier = 2, .eta_max = 1, .restarts = true};
+    CosineSpec cosine = {some_integer(3), .eta_max = 1, .t_cur = 1, .period_multiplier = 2, .autorestart = true};
     for (int step = 1; step <= (int)COUNT_OF(ANNEALING); step++) {
-        Pace pace = schedule_pace(&schedule, step, 0);
-        assert_near(pace.annealing, ANNEALING[step - 1], 1e-14);
-        assert_int_equal(pace.is_at_restart, ANNEALING[step - 1] == 0 || ANNEALING[step - 1] == 1);
+        RateFactors factors = schedule_factors(&(ScheduleSpec){.cosine = &cosine}, step, 0);
+        assert_near(factors.annealing, ANNEALING[step - 1], 1e-14);
+        assert_int_equal(factors.is_at_restart, ANNEALING[step - 1] == 0 || ANNEALING[step - 1] == 1);
     }
 }
 
 static void test_the_last_step_that_a_job_may_have(void **state) {
     (void)state;
     for (int64_t multiplier = 1; multiplier <= 1000; multiplier *= 10) {
-        Schedule schedule = {
-            .period = 2, .period_multiplier = multiplier, .eta_min = 1, .eta_max = 2, .restarts = true};
-        assert_near(schedule_pace(&schedule, 1000000000000000, 0).annealing, 1.5, 1.0 / 3);
+        CosineSpec cosine = {some_integer(2), .eta_min = 1, .eta_max = 2, .period_multiplier = multiplier,
+                             .autorestart = true};
+        assert_near(schedule_factors(&(ScheduleSpec){.cosine = &cosine}, 1000000000000000, 0).annealing, 1.5, 1.0 / 3);
     }
 }
 

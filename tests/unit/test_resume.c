@@ -1,7 +1,7 @@
 /* A job that is suspended, or that loses a checkpoint, ends with the same model and the same history. */
-#include "engine/base/text.h"
 #include "engine/base/safetensors.h"
-#include "engine/setup/setup.h"
+#include "engine/base/text.h"
+#include "engine/job/checkpoint.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/job_support.h"
 #include "tests/unit/rule_settings.h"
@@ -20,20 +20,20 @@
 typedef struct {
     json_t *spec;
     Path folder;
-    Sitting sitting;
+    JobTrace trace;
 } Baseline;
 
 static Baseline run_straight(const char *members) {
     Baseline straight = {job_resolve_members(members), job_folder()};
-    straight.sitting = sitting_run(straight.spec, straight.folder.text, -1, JOB_GO_ON);
-    assert_no_error(&straight.sitting.error);
-    assert_int_equal(straight.sitting.outcome, JOB_SUCCEEDED);
-    assert_in_range(json_array_size(straight.sitting.steps), 5, 1000);
+    straight.trace = job_run_steps(straight.spec, straight.folder.text, -1, JOB_GO_ON);
+    assert_no_error(&straight.trace.error);
+    assert_int_equal(straight.trace.outcome, JOB_SUCCEEDED);
+    assert_in_range(json_array_size(straight.trace.steps), 5, 1000);
     return straight;
 }
 
 static void baseline_free(Baseline *straight) {
-    sitting_free(&straight->sitting);
+    job_trace_free(&straight->trace);
     json_decref(straight->spec);
 }
 
@@ -43,38 +43,38 @@ static Mapping map_file(const char *folder, const char *name) {
     return file;
 }
 
-/* Takes the sitting. */
-static void assert_same_end(const Baseline *straight, const char *folder, Sitting last) {
+/* Takes the trace. */
+static void assert_same_end(const Baseline *straight, const char *folder, JobTrace last) {
     assert_no_error(&last.error);
     assert_int_equal(last.outcome, JOB_SUCCEEDED);
-    assert_true(json_equal(last.steps, straight->sitting.steps));
-    assert_true(json_equal(last.epochs, straight->sitting.epochs));
-    assert_true(json_equal(last.result, straight->sitting.result));
+    assert_true(json_equal(last.steps, straight->trace.steps));
+    assert_true(json_equal(last.epochs, straight->trace.epochs));
+    assert_true(json_equal(last.result, straight->trace.result));
     Mapping model = map_file(folder, JOB_MODEL_FILE), expected = map_file(straight->folder.text, JOB_MODEL_FILE);
     assert_int_equal(model.length, expected.length);
     assert_memory_equal(model.bytes, expected.bytes, (size_t)model.length);
     mapping_close(&model);
     mapping_close(&expected);
-    sitting_free(&last);
+    job_trace_free(&last);
 }
 
 /* Suspends the job after every `stride` steps. */
-static void check_sittings(const Baseline *straight, int64_t stride) {
+static void check_suspending(const Baseline *straight, int64_t stride) {
     Path folder = job_folder();
     int64_t suspensions = 0;
-    Sitting sitting;
-    for (; (sitting = sitting_run(straight->spec, folder.text, stride, JOB_SUSPEND)).outcome == JOB_SUSPENDED;
+    JobTrace trace;
+    for (; (trace = job_run_steps(straight->spec, folder.text, stride, JOB_SUSPEND)).outcome == JOB_SUSPENDED;
          suspensions++)
-        sitting_free(&sitting);
-    assert_same_end(straight, folder.text, sitting);
-    assert_int_equal(suspensions, ((int64_t)json_array_size(straight->sitting.steps) - 1) / stride);
+        job_trace_free(&trace);
+    assert_same_end(straight, folder.text, trace);
+    assert_int_equal(suspensions, ((int64_t)json_array_size(straight->trace.steps) - 1) / stride);
 }
 
 static void check_resuming(const char *members, const char *stop_reason) {
     Baseline straight = run_straight(members);
-    assert_string_equal(json_text_at(straight.sitting.result, "stop_reason"), stop_reason);
-    check_sittings(&straight, 1);
-    check_sittings(&straight, 4);
+    assert_string_equal(json_text_at(straight.trace.result, "stop_reason"), stop_reason);
+    check_suspending(&straight, 1);
+    check_suspending(&straight, 4);
     baseline_free(&straight);
 }
 
@@ -143,11 +143,10 @@ static void test_two_lanes(void **state) {
     static const char MEMBERS[] =
         "'target': 'label', 'threads': 2, 'optimizer': {'type': 'adam', 'clip_norm': 1}, " BATCHES(2, "") ", " NETWORK(
             "{'type': 'dense', 'units': 64}, {'type': 'dense', 'units': 64, 'activation': 'relu'}, " NOISY, 1);
-    json_auto_t *spec = job_resolve_members(MEMBERS), *mistakes = json_array();
-    Setup setup;
-    assert_true(setup_open(&setup, spec, &TEST_ENVIRONMENT, mistakes, &(Error){0}));
-    assert_int_equal(setup.lanes, 2);
-    setup_close(&setup);
+    json_auto_t *spec = job_resolve_members(MEMBERS);
+    Arena arena = {0};
+    assert_int_equal(job_open_learner(spec, &arena)->steps.lanes, 2);
+    arena_free(&arena);
     check_resuming(MEMBERS, "epochs");
 }
 
@@ -160,16 +159,14 @@ static void test_two_lanes(void **state) {
 static void test_split_layers_resume_and_train_as_whole_ones_do(void **state) {
     (void)state;
     Baseline split = run_straight(SPLIT_JOB(2)), whole = run_straight(SPLIT_JOB(1));
-    json_auto_t *mistakes = json_array();
-    Setup setup;
-    assert_true(setup_open(&setup, split.spec, &TEST_ENVIRONMENT, mistakes, &(Error){0}));
-    assert_int_equal(setup.plan->lanes, 2);
-    setup_close(&setup);
+    Arena arena = {0};
+    assert_int_equal(job_open_learner(split.spec, &arena)->steps.plan->lanes, 2);
+    arena_free(&arena);
     static const char *const PARTS[] = {"train", "validation"};
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
-        assert_near(json_number_at(json_object_get(split.sitting.result, PARTS[i]), "loss"),
-                    json_number_at(json_object_get(whole.sitting.result, PARTS[i]), "loss"), 1e-10);
-    check_sittings(&split, 3);
+        assert_near(json_number_at(json_object_get(split.trace.result, PARTS[i]), "loss"),
+                    json_number_at(json_object_get(whole.trace.result, PARTS[i]), "loss"), 1e-10);
+    check_suspending(&split, 3);
     baseline_free(&split);
     baseline_free(&whole);
 }
@@ -178,9 +175,9 @@ static void test_split_layers_resume_and_train_as_whole_ones_do(void **state) {
 static Path folder_with_checkpoints(const Baseline *straight) {
     Path folder = job_folder();
     for (int steps = 2; steps <= 4; steps += 2) {
-        Sitting sitting = sitting_run(straight->spec, folder.text, steps, JOB_SUSPEND);
-        assert_int_equal(sitting.outcome, JOB_SUSPENDED);
-        sitting_free(&sitting);
+        JobTrace trace = job_run_steps(straight->spec, folder.text, steps, JOB_SUSPEND);
+        assert_int_equal(trace.outcome, JOB_SUSPENDED);
+        job_trace_free(&trace);
     }
     assert_true(job_check_folder(folder.text, &(Error){0}));
     return folder;
@@ -217,7 +214,7 @@ static void test_a_damaged_checkpoint_gives_way_to_the_one_before(void **state) 
         damage_file(folder.text, "checkpoint", CASES[i].newest);
         damage_file(folder.text, "checkpoint.previous", CASES[i].previous);
         assert_int_equal(job_check_folder(folder.text, &(Error){0}), CASES[i].newest == GONE);
-        Sitting last = sitting_run(straight.spec, folder.text, 100, JOB_SUSPEND);
+        JobTrace last = job_run_steps(straight.spec, folder.text, 100, JOB_SUSPEND);
         assert_int_equal(100 - last.steps_left, CASES[i].steps_to_go);
         assert_int_equal(text_equals(json_text_at(json_array_get(last.warnings, 0), "code"), "damaged_checkpoint"),
                          CASES[i].warns);
@@ -231,11 +228,11 @@ static void test_a_fold_with_a_damaged_file_is_trained_again(void **state) {
     static const char *const FILES[] = {"round_1/" JOB_MODEL_FILE, "round_2/" JOB_RECORD_FILE};
     Baseline straight = run_straight(FOLDS);
     Path folder = job_folder();
-    assert_same_end(&straight, folder.text, sitting_run(straight.spec, folder.text, -1, JOB_GO_ON));
+    assert_same_end(&straight, folder.text, job_run_steps(straight.spec, folder.text, -1, JOB_GO_ON));
     for (size_t i = 0; i < COUNT_OF(FILES); i++) {
         damage_file(folder.text, FILES[i], CUT);
-        Sitting last = sitting_run(straight.spec, folder.text, 100, JOB_SUSPEND);
-        assert_int_equal(100 - last.steps_left, json_array_size(straight.sitting.steps) / 3);
+        JobTrace last = job_run_steps(straight.spec, folder.text, 100, JOB_SUSPEND);
+        assert_int_equal(100 - last.steps_left, json_array_size(straight.trace.steps) / 3);
         assert_same_end(&straight, folder.text, last);
     }
     baseline_free(&straight);
@@ -256,10 +253,10 @@ static void test_work_on_another_subject_is_done_again(void **state) {
         Baseline straight = run_straight(PAIRS[i][0]);
         json_auto_t *other = job_resolve_members(PAIRS[i][1]);
         Path folder = job_folder();
-        Sitting first = sitting_run(other, folder.text, 8 + 3 * (int64_t)i, JOB_SUSPEND);
+        JobTrace first = job_run_steps(other, folder.text, 8 + 3 * (int64_t)i, JOB_SUSPEND);
         assert_int_equal(first.outcome, JOB_SUSPENDED);
-        sitting_free(&first);
-        assert_same_end(&straight, folder.text, sitting_run(straight.spec, folder.text, -1, JOB_GO_ON));
+        job_trace_free(&first);
+        assert_same_end(&straight, folder.text, job_run_steps(straight.spec, folder.text, -1, JOB_GO_ON));
         baseline_free(&straight);
     }
 }
@@ -267,13 +264,13 @@ static void test_work_on_another_subject_is_done_again(void **state) {
 static void test_a_stop_keeps_only_the_finished_folds(void **state) {
     (void)state;
     Baseline straight = run_straight(FOLDS);
-    int64_t steps = (int64_t)json_array_size(straight.sitting.steps);
-    Sitting stopped = sitting_run(straight.spec, job_folder().text, steps - 1, JOB_STOP);
+    int64_t steps = (int64_t)json_array_size(straight.trace.steps);
+    JobTrace stopped = job_run_steps(straight.spec, job_folder().text, steps - 1, JOB_STOP);
     assert_string_equal(json_text_at(stopped.result, "stop_reason"), "stopped");
-    json_t *folds = json_object_get(straight.sitting.result, "folds");
+    json_t *folds = json_object_get(straight.trace.result, "folds");
     json_array_remove(folds, 2);
     assert_true(json_equal(json_object_get(stopped.result, "folds"), folds));
-    sitting_free(&stopped);
+    job_trace_free(&stopped);
     baseline_free(&straight);
 }
 
@@ -283,7 +280,7 @@ static void test_work_after_the_last_checkpoint_is_not_counted_twice(void **stat
     Baseline straight = run_straight(PLAIN_JOB);
     Path folder = folder_with_checkpoints(&straight);
     for (int again = 0; again < 2; again++)
-        assert_same_end(&straight, folder.text, sitting_run(straight.spec, folder.text, -1, JOB_GO_ON));
+        assert_same_end(&straight, folder.text, job_run_steps(straight.spec, folder.text, -1, JOB_GO_ON));
     baseline_free(&straight);
 }
 
@@ -293,24 +290,24 @@ static void test_a_checkpoint_of_a_newer_release_is_refused_and_kept(void **stat
     Path folder = job_folder(), path = path_format("%s/checkpoint", folder.text);
     assert_true(
         safetensors_save(path.text, metadata, &(Tensor){"step", TENSOR_INT64, .bytes = (char[8]){0}}, 1, &(Error){0}));
-    Sitting sitting = sitting_run(spec, folder.text, -1, JOB_GO_ON);
-    assert_int_equal(sitting.outcome, JOB_FAILED);
-    assert_string_equal(sitting.error.code, "newer_format");
+    JobTrace trace = job_run_steps(spec, folder.text, -1, JOB_GO_ON);
+    assert_int_equal(trace.outcome, JOB_FAILED);
+    assert_string_equal(trace.error.code, "newer_format");
     assert_int_equal(access(path.text, F_OK), 0);
-    sitting_free(&sitting);
+    job_trace_free(&trace);
 }
 
 static void test_a_record_of_a_newer_release_is_refused(void **state) {
     (void)state;
     static const char RECORD[] = "{\"format\": 1000}";
     json_auto_t *spec = job_resolve_members(FOLDS);
-    Path folder = job_folder(), round = job_round_folder(folder.text, 1);
-    assert_true(folder_create(round.text, &(Error){0}));
-    assert_true(file_save(path_format("%s/" JOB_RECORD_FILE, round.text).text, RECORD, strlen(RECORD), &(Error){0}));
-    Sitting sitting = sitting_run(spec, folder.text, -1, JOB_GO_ON);
-    assert_int_equal(sitting.outcome, JOB_FAILED);
-    assert_string_equal(sitting.error.code, "newer_format");
-    sitting_free(&sitting);
+    Path folder = job_folder(), first = fit_folder(folder.text, 1);
+    assert_true(folder_create(first.text, &(Error){0}));
+    assert_true(file_save(path_format("%s/" JOB_RECORD_FILE, first.text).text, RECORD, strlen(RECORD), &(Error){0}));
+    JobTrace trace = job_run_steps(spec, folder.text, -1, JOB_GO_ON);
+    assert_int_equal(trace.outcome, JOB_FAILED);
+    assert_string_equal(trace.error.code, "newer_format");
+    job_trace_free(&trace);
 }
 
 static void test_a_stopped_job_succeeds_with_what_it_has(void **state) {
@@ -318,7 +315,7 @@ static void test_a_stopped_job_succeeds_with_what_it_has(void **state) {
     Baseline straight = run_straight("'target': 'label', " NETWORK(NOISY, 1) ", 'optimizer': 'adam', " BATCHES(2, ""));
     json_auto_t *longer = job_resolve_members(PLAIN_JOB);
     Path folder = job_folder();
-    Sitting stopped = sitting_run(longer, folder.text, 6, JOB_STOP);
+    JobTrace stopped = job_run_steps(longer, folder.text, 6, JOB_STOP);
     assert_json(json_object_get(stopped.result, "stop_reason"), "'stopped'");
     json_object_set_new(stopped.result, "stop_reason", json_string("epochs"));
     assert_same_end(&straight, folder.text, stopped);

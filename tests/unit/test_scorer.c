@@ -1,5 +1,5 @@
 /* Metrics against values worked out from their definitions, and the best constant that they are compared with. */
-#include "engine/model/metrics.h"
+#include "engine/model/scorer.h"
 #include "tests/unit/assert_json.h"
 #include "tests/unit/draw.h"
 
@@ -8,16 +8,18 @@
 
 /* The metrics, with the details among them. */
 static json_t *score(Link link, const double *outputs, Labels labels, int64_t rows) {
-    Scorer *scorer = scorer_create(&link, rows, &(Error){0});
+    Arena arena = {0};
+    Scorer *scorer = scorer_create(&link, rows, &arena, &(Error){0});
     for (int64_t row = 0; row < rows; row++)
         scorer_add(scorer, outputs + row * link.width, &labels, row);
-    json_t *metrics = scorer_metrics(scorer);
+    Metrics scores = scorer_metrics(scorer);
+    json_t *metrics = metrics_to_json(&scores);
     json_object_update_new(metrics, scorer_details(scorer, 10));
-    scorer_free(scorer);
+    arena_free(&arena);
     return metrics;
 }
 
-static Target classes_target(const json_t *classes) {
+static Target classes_target(json_t *classes) {
     int64_t count = (int64_t)json_array_size(classes);
     return (Target){.task = count == 2 ? TASK_BINARY : TASK_MULTICLASS,
                     .width = 1,
@@ -155,8 +157,8 @@ static void test_no_constant_near_the_fitted_one_is_better(void **state) {
         {&(Target){.task = TASK_REGRESSION, .width = 1}, LOSS_SQUARED, 1},
         {&(Target){.task = TASK_COUNT, .width = 1}, LOSS_POISSON, 1},
         {&(Target){.task = TASK_BINARY, .width = 1}, LOSS_LOGISTIC, 1},
-        {&(Target){.task = TASK_MULTICLASS, .width = 1}, LOSS_SOFTMAX, 3},
-        {&(Target){.task = TASK_MULTICLASS, .width = 1}, LOSS_ONE_VS_REST, 3},
+        {&(Target){.task = TASK_MULTICLASS, .width = 1, .class_count = 3}, LOSS_SOFTMAX, 3},
+        {&(Target){.task = TASK_MULTICLASS, .width = 1, .class_count = 3}, LOSS_ONE_VS_REST, 3},
     };
     for (const Link *link = links; link < links + COUNT_OF(links); link++) {
         Labels labels = {NUMBERS(0, 1, 1, 0, link->loss == LOSS_LOGISTIC ? 1 : 2), NUMBERS(1, 2, 3, 0.5, 1),

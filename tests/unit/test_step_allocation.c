@@ -1,5 +1,5 @@
 /* A step's pass and update allocate nothing. The linker sends the engine's allocations through here (see unit.mk). */
-#include "engine/job/trainer.h"
+#include "engine/families/network/optim/optimizer.h"
 #include "tests/unit/job_support.h"
 
 #include <stdatomic.h>
@@ -21,31 +21,26 @@ COUNTED(mmap, (void *at, size_t size, int protection, int flags, int file, off_t
         (at, size, protection, flags, file, offset))
 /* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
 
-static void ignore_event(void *context, const json_t *event) {
-    (void)context, (void)event;
-}
-
 static void check_steps(const char *members) {
-    json_auto_t *spec = job_resolve_members(members), *mistakes = json_array();
-    Error error = {0};
-    Setup setup;
-    Trainer trainer;
-    Path folder = job_folder();
-    JobObserver observer = {.report = ignore_event};
-    assert_true(setup_open(&setup, spec, &TEST_ENVIRONMENT, mistakes, &error));
+    json_auto_t *spec = job_resolve_members(members);
+    Arena arena = {0};
+    Learner *learner = job_open_learner(spec, &arena);
+    Fit *fit = learner->fit;
+    OptimizerParts parts = {&learner->recipe, learner->steps.plan,        learner->executor,
+                            fit->weights,     learner_objective(learner), INFINITY};
     allocations = 0;
-    assert_true(trainer_open(&trainer, &setup, folder.text, &observer, &error));
+    Optimizer *optimizer = optimizer_create(parts, fit->state, fit->error);
     assert_true(allocations > 0);
     allocations = 0;
     for (int64_t step = 1; step <= 10; step++) {
-        Pass pass = learner_pass(&trainer.learner, row_set_part(setup.training_rows, step, setup.batch_rows), step);
-        assert_true(executor_run(trainer.learner.executor, &pass) > 0);
-        optimizer_step(trainer.optimizer, step, 0);
-        assert_false(optimizer_wait(trainer.optimizer)->exceeds_limit);
+        Pass pass = learner_pass(learner, row_set_part(fit->fold.training, step, learner->steps.batch_rows), step);
+        assert_true(executor_run(learner->executor, &pass) > 0);
+        optimizer_step(optimizer, step, 0);
+        assert_false(optimizer_wait(optimizer)->exceeds_limit);
     }
     assert_int_equal(allocations, 0);
-    trainer_close(&trainer);
-    setup_close(&setup);
+    optimizer_free(optimizer);
+    arena_free(&arena);
 }
 
 static void test_a_network_of_every_family_of_layers(void **state) {

@@ -1,19 +1,12 @@
 #include "tests/unit/toy_model.h"
 
-#include "engine/setup/job_fields.h"
+#include "engine/job/resolved.h"
 
-static json_t *decode_sections(const char *sections, json_t *mistakes) {
-    static const char *const KEYS[] = {"optimizer", "schedule", "regularization"};
+static const Spec *decode_sections(ToyModel *toy, const char *sections) {
     json_auto_t *text = json_sprintf("{%s}", sections), *given = data_json(json_string_value(text));
-    json_auto_t *empty = json_object();
-    json_t *spec = json_object();
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
-        const json_t *section = json_object_get(given, KEYS[i]);
-        json_object_set_new(spec, KEYS[i],
-                            field_decode(field_find(JOB_FIELD.fields, KEYS[i]), section ? section : empty,
-                                         pointer_to_member("", KEYS[i]).text, mistakes));
-    }
-    return spec;
+    json_auto_t *rest = data_json("{'target': 'y', 'optimizer': {}, 'schedule': {}, 'regularization': {}}");
+    json_object_update_missing(given, rest);
+    return spec_decode(given, &toy->arena, toy->mistakes);
 }
 
 void toy_open(ToyModel *toy, const char *sections, ElementType type, int64_t kernel_size) {
@@ -32,14 +25,15 @@ void toy_open(ToyModel *toy, const char *sections, ElementType type, int64_t ker
     for (const Variable *variable = toy->table.items; variable < toy->table.items + toy->table.count; variable++)
         for (int64_t i = 0; i < variable->count; i++)
             element_set(type, toy->variables, variable->offset + i, i % 5 == 1 ? 0 : draw_number(&draws, 0.5));
-    toy->spec = decode_sections(sections, toy->mistakes);
-    toy->given = json_deep_copy(toy->spec);
-    toy->recipe = recipe_read(toy->spec, &toy->table, TOY_STEPS, &toy->arena, toy->mistakes, toy->warnings);
+    const Spec *spec = decode_sections(toy, sections);
+    toy->given = field_encode(&JOB_FIELD, spec);
+    if (spec->optimizer)
+        toy->recipe =
+            recipe_create(spec, &toy->table, TOY_STEPS, &toy->arena, (Findings){toy->mistakes, toy->warnings});
 }
 
 void toy_close(ToyModel *toy) {
     json_decref(toy->given);
-    json_decref(toy->spec);
     json_decref(toy->mistakes);
     json_decref(toy->warnings);
     arena_free(&toy->arena);

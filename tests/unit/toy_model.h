@@ -1,4 +1,4 @@
-/* For the tests of engine/optim: variables of every kind and a recipe for them, with no graph behind them. */
+/* For the tests of the optimizers: variables of every kind and a recipe for them, with no graph behind them. */
 #pragma once
 
 #include "engine/families/network/optim/recipe.h"
@@ -10,8 +10,8 @@ enum { TOY_STEPS = 12, TOY_STEPS_PER_EPOCH = 2 };
 typedef struct {
     Arena arena;
     VariableTable table;
-    json_t *given; /* the spec before the recipe wrote into it */
-    json_t *spec, *mistakes, *warnings;
+    json_t *given; /* the spec's sections with their defaults */
+    json_t *mistakes, *warnings;
     Recipe recipe;
     void *variables;
 } ToyModel;
