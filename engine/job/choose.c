@@ -3,8 +3,9 @@
 #include "engine/job/resolved.h"
 #include "engine/prepare/fitting.h"
 
-/* What a worker takes with no job, and what it keeps of each feature and each saved tensor, mostly as JSON. */
-enum { WORKER_BASE_BYTES = 16 << 20, BYTES_PER_FEATURE = 8000, BYTES_PER_TENSOR = 2500 };
+/* What a worker takes with no job, and what it keeps of each feature, level or word, and saved tensor, mostly as JSON.
+ */
+enum { WORKER_BASE_BYTES = 16 << 20, BYTES_PER_FEATURE = 9000, BYTES_PER_LEVEL = 600, BYTES_PER_TENSOR = 2500 };
 
 static void check_metric(const Choice *choice, Metric metric, const char *pointer, json_t *mistakes) {
     const Prepared *prepared = choice->prepared;
@@ -41,6 +42,13 @@ static void choose_shared_metric(Choice *choice, Arena *arena) {
         ARENA_COPY(arena, (&(PublishSpec){given->name, some_choice(prepared_plain_metric(choice->prepared))}));
 }
 
+static int64_t bytes_for_features(const Features *features) {
+    int64_t bytes = 0;
+    for (int i = 0; i < features->encoder_count; i++)
+        bytes += BYTES_PER_FEATURE + BYTES_PER_LEVEL * features->encoders[i].vocabulary.count;
+    return bytes;
+}
+
 /* Beyond its fit, a job has the order of its rows and its records; and at the end, the models of all its folds. */
 static void check_memory(const Job *job, Choice *choice, json_t *mistakes) {
     const Prepared *prepared = choice->prepared;
@@ -51,7 +59,7 @@ static void check_memory(const Job *job, Choice *choice, json_t *mistakes) {
     int64_t for_model =
         size_add(size_multiply(variables_bytes(variables), 2), (int64_t)BYTES_PER_TENSOR * variables->count);
     choice->memory_bytes = size_add(size_max(for_fit, size_multiply(for_model, prepared->fold_count)),
-                                    WORKER_BASE_BYTES + (int64_t)BYTES_PER_FEATURE * choice->spec.features.count);
+                                    WORKER_BASE_BYTES + bytes_for_features(&choice->design.features));
     int64_t limit = job->environment->memory_limit ? job->environment->memory_limit : SIZE_HUGE - 1;
     int64_t needed = size_multiply(choice->memory_bytes, choice->resources.ranks_on_machine);
     if (needed > limit)
