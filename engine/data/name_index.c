@@ -25,7 +25,7 @@ static int take_significant_byte(Span *name) {
     while (name->length > 0) {
         unsigned char byte = (unsigned char)name->bytes[0];
         *name = span_after(*name, 1);
-        if (byte != ' ' && byte != '_') return tolower(byte);
+        if (byte > ' ' && byte != '_') return tolower(byte);
     }
     return -1;
 }

@@ -18,6 +18,7 @@ typedef struct {
     const Column **kept_columns;
     const Column *exposures;
     double *prediction;
+    int64_t overflows, first_overflow; /* answers with a number that is not finite, and the row of the first */
 } Request;
 
 static bool order_rows(Request *request, Error *error) {
@@ -211,8 +212,18 @@ static json_t *with_origin(const Series *series, int64_t row, json_t *prediction
     return whole;
 }
 
-static void write_prediction(const Request *request, const double *outputs, int64_t row, bool is_first) {
+/* JSON has no infinity and no NaN, so those have become null. */
+static bool holds_null(json_t *value) {
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (holds_null(json_array_get(value, i))) return true;
+    for (void *member = json_object_iter(value); member; member = json_object_iter_next(value, member))
+        if (holds_null(json_object_iter_value(member))) return true;
+    return json_is_null(value);
+}
+
+static void write_prediction(Request *request, const double *outputs, int64_t row, bool is_first) {
     json_auto_t *prediction = prediction_json(request, outputs, row), *kept = json_object();
+    if (holds_null(prediction) && request->overflows++ == 0) request->first_overflow = row;
     if (request->series) prediction = with_origin(request->series, row, prediction);
     for (size_t i = 0; i < json_array_size(request->kept_names); i++)
         json_object_set_new(kept, json_string_value(json_array_get(request->kept_names, i)),
@@ -232,7 +243,7 @@ static int64_t rows_per_answer(const Request *request) {
     return size_max(1, request->model->target.sequence.window);
 }
 
-static bool write_blocks(const Request *request, Error *error) {
+static bool write_blocks(Request *request, Error *error) {
     int64_t block_rows = inference_block_rows(request->inference),
             width = shape_count(inference_shape(request->inference));
     int64_t stride = rows_per_answer(request), answers = request->dataset->rows / stride;
@@ -251,17 +262,36 @@ static bool write_blocks(const Request *request, Error *error) {
     return !error_is_set(error);
 }
 
-static bool write_predictions(const Request *request, Error *error) {
+/* It goes first, since the header of a CSV reply may have no room for all the warnings. */
+static void report_overflows(const Request *request) {
+    if (request->overflows == 0) return;
+    int64_t row = request->first_overflow;
+    json_auto_t *own = json_array();
+    warning_add(own, "overflow",
+                "%lld prediction(s) have a null in place of a number that overflowed. The first is of row %lld%s",
+                (long long)request->overflows,
+                (long long)(request->series ? series_origin_of(request->series, row) : row) + 1,
+                feed_name_extreme(inference_feed(request->inference), row).text);
+    json_array_insert(request->warnings, 0, json_array_get(own, 0));
+}
+
+/* The warnings come last, as only then are all of them known. */
+static bool write_predictions(Request *request, Error *error) {
     drift_report(&request->model->profiles, inference_feed(request->inference), request->dataset->rows,
                  request->warnings);
     if (!request->options->as_csv) {
-        json_auto_t *head = json_pack("{s:s?, s:o?, s:O}", "model", request->options->model_id, "classes",
-                                      json_deep_copy(request->model->target.classes), "warnings", request->warnings);
+        json_auto_t *head = json_pack("{s:s?, s:o?}", "model", request->options->model_id, "classes",
+                                      json_deep_copy(request->model->target.classes));
         json_write_unclosed(request->stream, head);
         fputs(",\"predictions\":[", request->stream);
     }
     if (!write_blocks(request, error)) return false;
-    if (!request->options->as_csv) fputs("]}", request->stream);
+    report_overflows(request);
+    if (!request->options->as_csv) {
+        fputs("],\"warnings\":", request->stream);
+        json_write(request->stream, request->warnings);
+        putc('}', request->stream);
+    }
     return stream_finish(request->stream, error);
 }
 

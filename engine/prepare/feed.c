@@ -163,6 +163,19 @@ void feed_close(Feed *feed) {
     *feed = (Feed){0};
 }
 
+Advice feed_name_extreme(const Feed *feed, int64_t row) {
+    Advice clause = {""};
+    double largest = 0;
+    for (const Binding *binding = feed->bindings; binding < feed->bindings + feed->features->encoder_count; binding++) {
+        const Column *column = binding->column;
+        if (!column || column->type != COLUMN_NUMBER || !(fabs(column->numbers[row]) > largest)) continue;
+        largest = fabs(column->numbers[row]);
+        snprintf(clause.text, sizeof clause.text, ", whose largest number is %s in \"%.200s\"",
+                 text_from_double(column->numbers[row]).text, column->name);
+    }
+    return clause;
+}
+
 static void release_feed(void *feed) {
     feed_close(feed);
 }

@@ -21,6 +21,8 @@ bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Data
 /* Makes the sources hold these rows of the dataset, numbered from 0. The folder may be NULL; see files.h. */
 bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error);
 void feed_close(Feed *feed);
+/* `, whose largest number is 1e+300 in "age"`, to end a sentence about a row. Empty if the row has no number. */
+Advice feed_name_extreme(const Feed *feed, int64_t row);
 
 /* All three in one, for training: the sources of a dataset's first rows, which last as long as the arena. It warns of
  * nothing, since levels that only validation rows have are expected. */

@@ -1,5 +1,9 @@
 #include "engine/data/formats/json_rows.h"
 
+#include "engine/base/json.h"
+#include "engine/base/memory.h"
+#include "engine/data/cells/unicode.h"
+
 #include <stdio.h>
 
 void json_rows_init(JsonRows *rows, Import *import) {
@@ -27,36 +31,67 @@ static bool name_next_item(JsonRows *rows) {
     return true;
 }
 
-static int add_column(JsonRows *rows) {
+static int add_column(JsonRows *rows, Span name, bool is_loose) {
     Arena *arena = &rows->import->arena;
-    int column = frame_add_column(rows->frame, cell_name(rows)), count = rows->keys.count;
+    int column = frame_add_column(rows->frame, name), count = rows->keys.count;
     if (column < 0) return -1;
-    *ARENA_PUSH(arena, rows->last_seen, count) = 0;
-    name_index_add(&rows->keys, arena, span_copy(cell_name(rows), arena));
+    ARENA_PUSH(arena, rows->columns, count)->is_loose = is_loose;
+    name_index_add(&rows->keys, arena, span_copy(name, arena));
     return column;
 }
 
-/* The column of the cell that comes next, which may be a new one. -1 after an error. */
+/* -1 if the name is new. */
+static int find_column(JsonRows *rows, Span name) {
+    int column = rows->next_column;
+    if (column >= rows->keys.count || !span_equals(name_index_at(&rows->keys, column), name))
+        column = name_index_find(&rows->keys, name);
+    rows->next_column = (column < 0 ? rows->keys.count : column) + 1;
+    return column;
+}
+
+/* The name of the model's column that the next cell's key matches, if it does so only loosely; else NULL. */
+static const char *loose_match(const JsonRows *rows) {
+    if (!rows->import->training_schema || !rows->is_whole_row || rows->is_array_row) return NULL;
+    Buffer scratch = {.limit = SIZE_HUGE};
+    Span key = unicode_normalise(cell_name(rows), &scratch);
+    const char *name = json_text_at(import_find_trained(rows->import, key, (size_t)rows->keys.count), "name");
+    buffer_free(&scratch);
+    return name && !span_equals(span_of(name), cell_name(rows)) ? name : NULL;
+}
+
+/* The model's column, unless the row had its exact key too; the cell then stays under its own key. */
+static int column_for_loose_key(JsonRows *rows, const char *trained, int own) {
+    int column = name_index_find(&rows->keys, span_of(trained));
+    if (column < 0) return add_column(rows, span_of(trained), false);
+    if (rows->columns[column].last_seen != rows->row_serial - 1) return column;
+    return own >= 0 ? own : add_column(rows, cell_name(rows), true);
+}
+
+/* The column of the cell that comes next, which may be a new one. -1 if it is for the other scan, or after an error. */
 static int claim_column(JsonRows *rows) {
-    int column = rows->next_column++;
-    if (column >= rows->keys.count || !span_equals(name_index_at(&rows->keys, column), cell_name(rows))) {
-        column = name_index_find(&rows->keys, cell_name(rows));
-        if (column < 0 && (column = add_column(rows)) < 0) return -1;
-        rows->next_column = column + 1;
-    }
-    if (rows->last_seen[column] == rows->row_serial) {
-        import_refuse(rows->import, "invalid_json", "row %" PRId64 " has the key \"%s\" twice", rows->row_number,
-                      span_excerpt(cell_name(rows)).text);
+    int column = find_column(rows, cell_name(rows));
+    const char *trained = column < 0 || rows->columns[column].is_loose ? loose_match(rows) : NULL;
+    rows->has_loose_keys |= trained != NULL;
+    if ((trained != NULL) != rows->takes_loose_keys) return -1;
+    if (trained)
+        column = column_for_loose_key(rows, trained, column);
+    else if (column < 0)
+        column = add_column(rows, cell_name(rows), false);
+    if (column < 0) return -1;
+    if (rows->columns[column].last_seen == rows->row_serial) {
+        import_refuse(rows->import, "invalid_json", "row %" PRId64 " has the key \"%s\" twice%s", rows->row_number,
+                      span_excerpt(name_index_at(&rows->keys, column)).text,
+                      trained ? ", if case, spaces and underscores are ignored" : "");
         return -1;
     }
-    rows->last_seen[column] = rows->row_serial;
+    rows->columns[column].last_seen = rows->row_serial;
     return column;
 }
 
 /* `token` is the cell or, for an array or an object, its last token. */
 static bool put_cell(JsonRows *rows, const JsonToken *token) {
     int column = claim_column(rows);
-    if (column < 0) return false;
+    if (column < 0) return !error_is_set(rows->import->error);
     if (token->kind == TOKEN_END)
         frame_put_container(rows->frame, column, &rows->container);
     else
@@ -104,11 +139,18 @@ void json_rows_begin_row(JsonRows *rows, int64_t number) {
     rows->row_number = number;
     rows->row_serial++;
     rows->next_column = rows->item_count = 0;
+    rows->has_loose_keys = rows->takes_loose_keys = false;
 }
 
 bool json_rows_take_row(JsonRows *rows, Span *text, JsonFault *fault) {
     rows->is_whole_row = true;
+    Span again = *text;
     if (!json_scan(text, DATA_MAX_ROW_BYTES, put_token, rows, fault)) return false;
+    if (rows->has_loose_keys) {
+        rows->takes_loose_keys = true;
+        rows->row_serial++;
+        return json_scan(&again, DATA_MAX_ROW_BYTES, put_token, rows, fault);
+    }
     return !rows->is_array_row || !rows->header || rows->item_count == rows->header->count ||
            import_refuse(rows->import, "ragged_row", "row %" PRId64 " has %d cells where there are %d names",
                          rows->row_number, rows->item_count, rows->header->count);

@@ -1,9 +1,17 @@
 /* Turns rows of JSON into the cells of a FrameBuilder. An object's members are cells by name, and a nested object's are
- * named "outer.inner". An array's items are cells by position. */
+ * named "outer.inner". An array's items are cells by position.
+ *
+ * For a model, each row's keys are matched to its columns on their own. A key that matches only loosely stands in where
+ * its row lacks the exact one, so a row that has such keys is scanned a second time for them. */
 #pragma once
 
 #include "engine/data/cells/frame_builder.h"
 #include "engine/data/cells/tensor_cell.h"
+
+typedef struct {
+    int64_t last_seen; /* the `row_serial` of its latest cell */
+    bool is_loose;     /* its key matches one of the model's columns, but not exactly */
+} JsonColumn;
 
 typedef struct {
     Import *import;
@@ -11,13 +19,14 @@ typedef struct {
     bool takes_arrays;       /* a row may be an array; the caller sets this and the next, if at all */
     const NameIndex *header; /* names the items of those rows; if it is NULL they are column_1, column_2, ... */
 
-    NameIndex keys;     /* the columns' names as the source spells them */
-    int64_t *last_seen; /* for each column, the `row_serial` of its latest cell */
-    int64_t row_serial; /* counts the rows of all scans */
+    NameIndex keys; /* the columns' names as the source spells them */
+    JsonColumn *columns;
+    int64_t row_serial; /* counts each scan of each row */
     int64_t row_number;
     int next_column; /* the likeliest, as rows mostly have their keys in the same order */
 
     bool is_whole_row, is_array_row;
+    bool has_loose_keys, takes_loose_keys; /* the first scan of a row finds them, and the second takes only them */
     int item_count;                     /* of an array row, so far */
     char name[DATA_MAX_NAME_BYTES + 1]; /* of the cell that comes next */
     int name_length;
