@@ -57,7 +57,9 @@ Spec auto_choose(const Prepared *prepared, Candidate candidate, Arena *arena) {
         draft_encode(&draft, key_at(given.keys, i), given.items[i]);
     RULES[prepared->kind]->write(&draft, candidate);
     spec.features = draft.features;
-    spec.preprocessing = ARENA_COPY(arena, (&(PreprocessingSpec){spec.preprocessing->scale, draft.encodings}));
+    PreprocessingSpec *preprocessing = ARENA_COPY(arena, spec.preprocessing);
+    preprocessing->columns = draft.encodings;
+    spec.preprocessing = preprocessing;
     spec.model = network_spec_new(draft.layers, arena);
     return spec;
 }

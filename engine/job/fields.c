@@ -13,6 +13,10 @@ static const Field PREPROCESSING_FIELDS[] = {
     {FIELD(PreprocessingSpec, scale), "\"auto\"",
      "Standardises numbers and a regression's target, and divides byte tensors by 255.", CHOICES("auto", "none")},
     {MAP(PreprocessingSpec, columns), "{}", "How a feature is encoded, by its name.", .fields = ENCODING_FIELD},
+    {FIELD(PreprocessingSpec, spellings), NULL,
+     "By default, classes and levels that differ only in case or spaces are merged.", CHOICES("exact", "merge")},
+    {FIELD(PreprocessingSpec, wild_targets), NULL,
+     "By default, a lone target that is far beyond all others is dropped.", CHOICES("keep", "drop")},
     {0},
 };
 

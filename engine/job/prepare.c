@@ -117,13 +117,22 @@ static void list_candidates(Job *job) {
         is_auto ? auto_candidates(&job->prepared, &job->arena, job->findings.mistakes) : (Candidates){&only, 1};
 }
 
-bool job_prepare(Job *job, const json_t *given, const JobEnvironment *environment, const char *saved, json_t *mistakes,
-                 Error *error) {
+/* These are no defaults of their fields, since the worker of a job that release 1.0.0 queued must not take them. */
+static void fill_in_preprocessing(Spec *spec, Arena *arena) {
+    PreprocessingSpec *section = ARENA_COPY(arena, spec->preprocessing);
+    if (!section->spellings.is_set) section->spellings = some_choice(SPELLINGS_MERGE);
+    if (!section->wild_targets.is_set) section->wild_targets = some_choice(WILD_TARGETS_DROP);
+    spec->preprocessing = section;
+}
+
+static bool prepare_spec(Job *job, const json_t *given, bool is_submitted, const JobEnvironment *environment,
+                         const char *saved, json_t *mistakes, Error *error) {
     *job = (Job){.environment = environment};
     job->findings = (Findings){mistakes, arena_keep_json(&job->arena, json_array()), error};
     job->fitted = arena_keep_json(&job->arena, json_object());
     Spec *spec = spec_decode(given, &job->arena, mistakes);
     if (!spec) return job_is_right(job);
+    if (is_submitted) fill_in_preprocessing(spec, &job->arena);
     bool has_data = sharing_check_spec(spec, environment, mistakes);
     check_device(job, spec);
     if (has_data && prepare_data(job, spec, saved)) {
@@ -133,4 +142,14 @@ bool job_prepare(Job *job, const json_t *given, const JobEnvironment *environmen
     job_check_rest(job, &(Choice){.spec = *spec}, &job->arena, mistakes);
     job_is_right(job);
     return false;
+}
+
+bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *environment, json_t *mistakes,
+                           Error *error) {
+    return prepare_spec(job, spec, true, environment, NULL, mistakes, error);
+}
+
+bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment, const char *saved, json_t *mistakes,
+                 Error *error) {
+    return prepare_spec(job, spec, false, environment, saved, mistakes, error);
 }

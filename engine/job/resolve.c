@@ -49,7 +49,7 @@ json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environ
     Job job;
     Choice first;
     json_t *resolved = NULL;
-    if (job_prepare(&job, spec, environment, NULL, mistakes, error) &&
+    if (job_prepare_submitted(&job, spec, environment, mistakes, error) &&
         job_choose(&job, 0, &first, &job.arena, job.findings.warnings) && check_other_candidates(&job, &first)) {
         bool starts_from_ours = job.origin && job.origin->is_ours;
         prepared_warn_of_pitfalls(&job.prepared, starts_from_ours ? &job.origin_model->target : NULL,

@@ -29,6 +29,9 @@ typedef struct {
  * with the error set, if it cannot go on. Free its arena in any case; it must not move. */
 bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment, const char *saved, json_t *mistakes,
                  Error *error);
+/* The same for a spec that has not been resolved yet. */
+bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *environment, json_t *mistakes,
+                           Error *error);
 /* For a dataset that is large enough to be worth it, once each candidate has been chosen. It may fail unnoticed. */
 void job_save_prepared(const Job *job, const char *path);
 

@@ -22,6 +22,7 @@ typedef struct Profile {
     double edges[MOST_BOUNDS];       /* a cell holds the values up to its edge, and the next all that are above; or */
     const char *levels[MOST_BOUNDS]; /* a cell holds one level, and the next all the others */
     double counts[CELLS], rows;      /* with no rows, there is no profile */
+    const Encoder *encoder;
 } Profile;
 
 static int64_t sampled_row(RowSet rows, int64_t index) {
@@ -49,7 +50,8 @@ static double measure(const Column *column, int64_t row) {
 static int cell_of(const Profile *profile, const Column *column, int64_t row) {
     int cell = 0;
     if (column->type == COLUMN_CATEGORY) {
-        while (cell < profile->bound_count && !text_equals(profile->levels[cell], column_text_at(column, row)))
+        const char *level = one_hot_respell(profile->encoder, column_text_at(column, row));
+        while (cell < profile->bound_count && !text_equals(profile->levels[cell], level))
             cell++;
         return column->codes[row] < 0 ? VALUE_CELLS : cell;
     }
@@ -95,15 +97,16 @@ static json_t *choose_levels(Profile *profile, const Column *column, RowSet rows
             if (counts[code] > counts[commonest]) commonest = code;
         if (counts[commonest] == 0) break;
         counts[commonest] = 0;
-        profile->levels[profile->bound_count] = text_list_at(&column->texts, commonest);
+        profile->levels[profile->bound_count] =
+            one_hot_respell(profile->encoder, text_list_at(&column->texts, commonest));
         json_array_append_new(levels, json_string(profile->levels[profile->bound_count++]));
     }
     free(counts);
     return levels;
 }
 
-static json_t *profile_column(const Column *column, RowSet rows) {
-    Profile profile = {0};
+static json_t *profile_column(const Encoder *encoder, const Column *column, RowSet rows) {
+    Profile profile = {.encoder = encoder};
     json_t *bounds =
         column->type == COLUMN_CATEGORY ? choose_levels(&profile, column, rows) : choose_edges(&profile, column, rows);
     count_cells(&profile, column, rows, profile.counts);
@@ -122,7 +125,7 @@ json_t *drift_make_profiles(const Features *features, const Target *target, cons
         const Column *column = dataset_column(dataset, features->encoders[i].column);
         bool is_sparse = column->type == COLUMN_TENSOR && !column->elements;
         if (column->type != COLUMN_DATETIME && !is_sparse && !text_equals(column->name, target->sequence.time))
-            json_object_set_new(profiles, column->name, profile_column(column, rows));
+            json_object_set_new(profiles, column->name, profile_column(&features->encoders[i], column, rows));
     }
     return profiles;
 }
@@ -145,8 +148,10 @@ static Profile read_profile(const json_t *record) {
 Profiles drift_read_profiles(const json_t *records, const Features *features, const Target *target, Arena *arena) {
     int64_t count = size_min(features->encoder_count, MOST_PROFILES);
     Profile *profiles = arena_alloc(arena, (size_t)count, sizeof *profiles);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         profiles[i] = read_profile(json_object_get(records, features->encoders[i].column));
+        profiles[i].encoder = &features->encoders[i];
+    }
     return (Profiles){profiles, target_is_forecast(target)};
 }
 

@@ -2,10 +2,7 @@
 #include "engine/base/memory.h"
 #include "engine/prepare/preparer.h"
 
-#include <ctype.h>
-
-/* Fewer rows than the least cannot show that a column is an id, and the most are enough to. */
-enum { LEAST_ID_ROWS = 20, MOST_ID_ROWS = 2000, MOST_NAMED_COLUMNS = 50, MOST_WINDOWED_LEVELS = 100 };
+enum { MOST_NAMED_COLUMNS = 50, MOST_WINDOWED_LEVELS = 100 };
 
 static const char LOOKS_LIKE_ID[] = "it looks like an id";
 
@@ -18,52 +15,9 @@ static bool is_constant(const Column *column, int64_t rows) {
     return column->missing == 0;
 }
 
-/* "id", "order_id" and "PassengerId", but not "paid". */
-static bool is_named_id(const char *name) {
-    size_t length = strlen(name);
-    if (length < 2 || strcasecmp(name + length - 2, "id") != 0) return false;
-    return length == 2 || !isalpha((unsigned char)name[length - 3]) ||
-           (name[length - 2] == 'I' && islower((unsigned char)name[length - 3]));
-}
-
-/* Sentences are all different too, but have words in common; and some scripts put no spaces between those. */
-static bool may_be_prose(const char *text) {
-    while (*text && *text != ' ' && isascii(*text))
-        text++;
-    return *text != '\0';
-}
-
-static bool are_distinct(const Column *column, int64_t rows) {
-    Arena arena = {0};
-    NameMap seen = {0};
-    bool are_new = true;
-    for (int64_t row = 0; are_new && row < rows; row++) {
-        NumberText digits = column->numbers ? text_from_double(column->numbers[row]) : (NumberText){""};
-        const char *text = column->numbers ? digits.text : text_list_at(&column->texts, column->codes[row]);
-        are_new = name_map_add(&seen, &arena, text, 0) && !(column->type == COLUMN_TEXT && may_be_prose(text));
-    }
-    arena_free(&arena);
-    return are_new;
-}
-
-static bool counts_rows(const Column *column, int64_t rows) {
-    for (int64_t row = 1; row < rows; row++)
-        if (column->numbers[row] <= column->numbers[row - 1]) return false;
-    return column->maximum - column->minimum < 1.5 * (double)rows;
-}
-
-static bool is_id(const Column *column, int64_t rows) {
-    if (rows < LEAST_ID_ROWS || column->missing > 0) return false;
-    if (column->type == COLUMN_CATEGORY) return column->texts.count == rows;
-    if (column->type == COLUMN_TEXT) return are_distinct(column, size_min(rows, MOST_ID_ROWS));
-    if (column->type != COLUMN_NUMBER || !column->is_whole) return false;
-    return counts_rows(column, rows) ||
-           (is_named_id(column->name) && are_distinct(column, size_min(rows, MOST_ID_ROWS)));
-}
-
 static bool is_id_anywhere(const Prepared *prepared, const Column *column) {
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
-        if (is_id(dataset_column(shard->dataset, column->name), shard->dataset->rows)) return true;
+        if (column_is_id(dataset_column(shard->dataset, column->name), shard->dataset->rows)) return true;
     return false;
 }
 

@@ -39,6 +39,21 @@ static bool report_absent(const Feed *feed, json_t *warnings, Error *error) {
     return !error_is_set(error);
 }
 
+/* The model has learnt nothing of what such a gap means, and it is often a key that was misspelt. */
+static void report_new_gaps(const Feed *feed, int64_t rows, json_t *warnings) {
+    Buffer names = {.limit = 700};
+    for (const Binding *binding = feed->bindings; binding < feed->bindings + feed->features->encoder_count; binding++) {
+        int64_t gaps = binding->column ? column_count_gaps((ColumnRows){binding->column, {.count = rows}}) : 0;
+        if (gaps > 0 && json_flag_at(binding->encoder->record, "had_no_gaps"))
+            buffer_format(&names, "%s\"%.100s\" in %lld row(s)", names.length ? ", " : "", binding->encoder->column,
+                          (long long)gaps);
+    }
+    if (names.length)
+        warning_add(warnings, "missing_values", "missing here, but never in training: %s%s", buffer_text(&names),
+                    names.overflowed ? " and more" : "");
+    buffer_free(&names);
+}
+
 bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Dataset *dataset, json_t *warnings,
                Error *error) {
     *feed = (Feed){.features = features, .needs = needs};
@@ -54,6 +69,7 @@ bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Data
                 !bind_encoder(feed, group->encoders[i], dataset, warnings, error))
                 return false;
     }
+    if (warnings) report_new_gaps(feed, dataset->rows, warnings);
     return report_absent(feed, warnings, error);
 }
 

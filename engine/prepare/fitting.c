@@ -47,6 +47,10 @@ static void summarise_and_finish(const Prepared *prepared, Fitting fitting, cons
         arena_free(&arena);
     }
     encoding->finish(fitting, summary, record);
+    int64_t gaps = 0;
+    for (int shard = 0; shard < prepared->shard_count; shard++)
+        gaps += column_count_gaps(training_rows(prepared, &prepared->shard_folds[shard], column));
+    if (gaps == 0) json_object_set_new(record, "had_no_gaps", json_true());
 }
 
 static EncodingSpec *usual_settings(const Fitter *fitter, const Column *column, bool holds_ids, Arena *arena) {
@@ -66,7 +70,8 @@ static json_t *fit_record(const Fitter *fitter, const Column *column, const Enco
     int64_t id_count = model_id_count(fitter->model, column->name);
     EncodingSpec *settings = given ? ARENA_COPY(arena, given) : usual_settings(fitter, column, id_count > 0, arena);
     if (!check_encoding(fitter, column, settings->encoding)) return NULL;
-    Fitting fitting = {settings, spec_scales(fitter->spec) && !id_count, id_count, arena};
+    Fitting fitting = {settings, spec_scales(fitter->spec) && !id_count, id_count, arena,
+                       spec_merges_spellings(fitter->spec)};
     if (settings->encoding->settle)
         settings->encoding->settle(settings, training_rows(prepared, &prepared->first, column->name), fitting.scales,
                                    arena);
@@ -119,8 +124,9 @@ static const PreprocessingSpec *resolved_section(const Spec *spec, const Feature
     const EncodingSpec **settings = arena_alloc(arena, (size_t)features->encoder_count, sizeof *settings);
     for (int i = 0; i < features->encoder_count; i++)
         settings[i] = features->encoders[i].settings;
-    PreprocessingSpec section = {spec->preprocessing->scale, {settings, features->index_by_column}};
-    return ARENA_COPY(arena, &section);
+    PreprocessingSpec *section = ARENA_COPY(arena, spec->preprocessing);
+    section->columns = (EncodingMap){settings, features->index_by_column};
+    return section;
 }
 
 bool features_fit(Features *features, const Prepared *prepared, Spec *spec, const ModelNeeds *model, json_t *fitted,

@@ -49,7 +49,7 @@ void labels_collect(const Dataset *dataset, const Column *column, int64_t most, 
 
 static void read_classes(Labels *labels, const Target *target, const Dataset *dataset, const Column *column) {
     ValueMemo numbers = memo_for(column); /* of classes, from 1; −1 for an unknown one */
-    NameMap index_by_text = classes_index(target->classes, &numbers.arena);
+    LabelIndex classes = target_index_classes(target, &numbers.arena);
     for (int64_t row = 0; row < dataset->rows; row++) {
         labels->values[row] = NAN;
         labels->missing += is_missing(column, row);
@@ -58,7 +58,7 @@ static void read_classes(Labels *labels, const Target *target, const Dataset *da
         if (*number == 0) {
             NumberText room;
             json_auto_t *label = dataset_cell_json(dataset, column, row);
-            int64_t index = name_map_find(&index_by_text, class_text(label, &room));
+            int64_t index = label_index_find(&classes, class_text(label, &room));
             *number = index < 0 ? -1 : index + 1;
         }
         labels->unknown += *number < 0;

@@ -31,10 +31,8 @@ static bool open_validation_dataset(Preparer *preparer) {
     Examples *held = preparer->held = ARENA_NEW(preparer->arena, Examples);
     held->dataset = held->as_uploaded = dataset;
     Error error = {0};
-    if (!prepare_labels(preparer, held, preparer->findings.warnings, &error))
-        return findings_blame(preparer->findings, POINTER, &error);
-    labels_report_unusable(&held->labels, "validation ", preparer->findings.warnings);
-    return true;
+    return prepare_labels(preparer, held, "validation ", preparer->findings.warnings, &error) ||
+           findings_blame(preparer->findings, POINTER, &error);
 }
 
 static DataKind kind_of_data(const Prepared *prepared) {

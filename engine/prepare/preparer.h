@@ -21,13 +21,27 @@ bool prepare_each_shard(Preparer *preparer, bool (*step)(Preparer *preparer, Exa
 
 /* task.c */
 bool prepare_target(Preparer *preparer);
-bool prepare_labels(Preparer *preparer, Examples *examples, json_t *warnings, Error *error);
+/* Reads them, and warns of the rows that are left out. `whose` is "" or, say, "validation ". */
+bool prepare_labels(Preparer *preparer, Examples *examples, const char *whose, json_t *warnings, Error *error);
 void prepare_scale(Preparer *preparer);
+
+/* wild.c. Where a dataset has wild targets, it puts in its place a copy in which those cells are missing. */
+bool prepare_drop_wild_targets(const Preparer *preparer, const Dataset **dataset, const char *whose, json_t *warnings,
+                               Error *error);
+
+/* classes.c. `inherited` is the target of init.from, or NULL. */
+bool prepare_classes(Preparer *preparer, const Column *column, const Target *inherited);
+void prepare_positive_class(Preparer *preparer, const Target *inherited);
+/* A column's distinct values in all the shards, sorted; NULL if there are more than `most`. */
+json_t *prepare_distinct_values(const Preparer *preparer, const Column *column, int64_t most);
 /* −1, with a mistake, if there is none. */
-int64_t prepare_find_class(Preparer *preparer, const NameMap *classes, const char *text, const char *pointer);
+int64_t prepare_find_class(Preparer *preparer, const LabelIndex *classes, const char *text, const char *pointer);
 
 /* columns.c */
 bool prepare_features(Preparer *preparer);
+
+/* ids.c */
+bool column_is_id(const Column *column, int64_t rows);
 
 /* weights.c */
 void prepare_weights(Preparer *preparer);

@@ -34,6 +34,7 @@ json_t *target_to_record(const Target *target) {
                   names_to_json(target->columns), "classes", target->classes, "sample_weight", target->weight_column,
                   "exposure", target->exposure_column, "sequence", target_sequence_json(target));
     if (target->task == TASK_BINARY) json_object_set_new(record, "positive", json_integer(target->positive));
+    if (target->match != MATCH_EXACT) json_object_set_new(record, "match", json_string(MATCH_NAMES[target->match]));
     if (target_is_forecast(target)) json_object_set_new(record, "time_step", json_from_double(target->time_step));
     if (target->task != TASK_REGRESSION) return record;
     json_object_set_new(record, "centers", numbers_json(target->centers, target->width));
@@ -73,6 +74,7 @@ bool target_from_record(Target *target, const json_t *record, Arena *arena) {
         .weight_column = json_text_at(record, "sample_weight"),
         .exposure_column = task == TASK_COUNT ? json_text_at(record, "exposure") : NULL,
         .time_step = json_number_value(json_object_get(record, "time_step")),
+        .match = (Match)size_max(MATCH_EXACT, choice_index(MATCH_NAMES, json_text_at(record, "match"))),
     };
     if (!read_columns_and_sequence(target, record, arena)) return false;
     target_complete(target, arena);

@@ -1,8 +1,7 @@
 /* What a model predicts. */
 #pragma once
 
-#include "engine/data/dataset.h"
-#include "engine/spec/spec.h"
+#include "engine/prepare/spelling.h"
 
 typedef struct {
     Task task;
@@ -16,13 +15,14 @@ typedef struct {
      * column, a window of 0 and a horizon of 1. */
     SequenceSpec sequence;
     double time_step; /* the usual time between a forecast's training rows; 0 if that is not known */
+    Match match;      /* of a row's label to the classes */
 } Target;
 
 /* Works out the width and the number of classes from the other members, and leaves the values unscaled. */
 void target_complete(Target *target, Arena *arena);
 
 /* As a model file keeps it: {task, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence,
- * time_step}. The record must outlive a target that is read from it, which is false if it makes no sense. */
+ * time_step, match}. The record must outlive a target that is read from it, which is false if it makes no sense. */
 json_t *target_to_record(const Target *target);
 bool target_from_record(Target *target, const json_t *record, Arena *arena);
 
@@ -50,5 +50,9 @@ static inline int64_t target_output_width(const Target *target) {
 const char *class_text(const json_t *label, NumberText *room);
 /* From each class's text to its place. */
 NameMap classes_index(const json_t *classes, Arena *arena);
+/* The same, from any spelling that the target takes. */
+static inline LabelIndex target_index_classes(const Target *target, Arena *arena) {
+    return label_index_of(classes_index(target->classes, arena), target->match, arena);
+}
 /* Sorts distinct labels: as numbers if all are, and else as texts. It lives in the arena. */
 json_t *classes_sort(const json_t *labels, Arena *arena);

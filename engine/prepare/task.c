@@ -7,17 +7,6 @@
 /* A whole-number target with no more values than this may have been meant as classes. */
 enum { FEW_VALUES = 20 };
 
-/* A column's distinct values in all the shards, sorted; NULL if there are more than `most`. */
-static json_t *distinct_values(const Preparer *preparer, const Column *column, int64_t most) {
-    const Prepared *prepared = preparer->prepared;
-    json_auto_t *labels = json_array();
-    NameMap seen = {0};
-    for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
-        labels_collect(shard->dataset, dataset_column(shard->dataset, column->name), most, &seen, preparer->arena,
-                       labels);
-    return seen.count <= most ? classes_sort(labels, preparer->arena) : NULL;
-}
-
 /* The features are chosen after the task, but none leaves out a tensor unasked. */
 static bool may_be_feature(const Spec *spec, const Column *column) {
     return spec->features.items ? names_have(spec->features, column->name) : !names_have(spec->ignore, column->name);
@@ -39,7 +28,7 @@ static bool chooses_network_for_tensors(const Preparer *preparer) {
 static bool numbers_classes(const Preparer *preparer, const Column *column) {
     if (!column->is_whole) return false;
     bool is_named_so = !strcasecmp(column->name, "label") || !strcasecmp(column->name, "class");
-    const json_t *values = distinct_values(preparer, column, is_named_so ? MOST_CLASSES : FEW_VALUES);
+    const json_t *values = prepare_distinct_values(preparer, column, is_named_so ? MOST_CLASSES : FEW_VALUES);
     size_t count = json_array_size(values);
     double least = json_number_value(json_array_get(values, 0));
     double most = json_number_value(json_array_get(values, count - 1));
@@ -59,7 +48,7 @@ static Task infer_task(const Preparer *preparer, const Column *column) {
     if (column->numbers && spec->sequence && spec->sequence->horizon > 1) return TASK_REGRESSION;
     int64_t width = preparer->request->model.output_width;
     int64_t count = (int64_t)json_array_size(
-        distinct_values(preparer, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES))));
+        prepare_distinct_values(preparer, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES))));
     if (count == 2) return TASK_BINARY;
     if (column->type != COLUMN_NUMBER || spec->loss.is_set || (column->is_whole && count > 2 && count == width))
         return TASK_MULTICLASS;
@@ -86,75 +75,6 @@ static Task choose_task(const Preparer *preparer, const Column *column, const Ta
 static const Target *inherited_target(const Prepared *prepared) {
     const Target *target = prepared->inherited ? prepared->inherited->target : NULL;
     return target && names_equal(target->columns, prepared->target.columns) ? target : NULL;
-}
-
-/* Inherited classes keep their places, and new ones follow; but not where the job brings a head for its own. */
-static json_t *merge_classes(const Preparer *preparer, const Target *inherited, json_t *own) {
-    json_t *merged = arena_keep_json(preparer->arena, json_deep_copy(inherited->classes));
-    NameMap known = classes_index(inherited->classes, preparer->arena);
-    NumberText room;
-    for (size_t i = 0; i < json_array_size(own); i++)
-        if (!name_map_has(&known, class_text(json_array_get(own, i), &room)))
-            json_array_append(merged, json_array_get(own, i));
-    size_t count = json_array_size(merged), own_count = json_array_size(own);
-    ModelNeeds model = preparer->request->model;
-    bool fits_own = model.output_width == 1 ? own_count == 2 : model.output_width == (int64_t)own_count;
-    bool has_own_head = !model.is_auto && count != own_count && fits_own;
-    bool shares_none = count == own_count + (size_t)inherited->class_count;
-    return shares_none || has_own_head ? own : merged;
-}
-
-static bool choose_classes(Preparer *preparer, const Column *column, const Target *inherited) {
-    Target *target = &preparer->prepared->target;
-    json_t *mistakes = preparer->findings.mistakes, *own = distinct_values(preparer, column, MOST_CLASSES);
-    if (!own)
-        return mistake_add(mistakes, "/target", "\"%.200s\" has more than %d different values, too many for classes",
-                           column->name, MOST_CLASSES);
-    target->classes = inherited && inherited->classes ? merge_classes(preparer, inherited, own) : own;
-    size_t count = json_array_size(target->classes);
-    if (count < 2)
-        return mistake_add(mistakes, "/target", "\"%.200s\" has %s, so there is nothing to tell apart", column->name,
-                           count ? "only one value" : "no values");
-    if (!preparer->spec->task.is_set) target->task = count == 2 ? TASK_BINARY : TASK_MULTICLASS;
-    if (target->task == TASK_BINARY && count > 2)
-        return mistake_add(mistakes, "/task", "a binary task has two classes, but \"%.200s\" has %zu", column->name,
-                           count);
-    return true;
-}
-
-int64_t prepare_find_class(Preparer *preparer, const NameMap *classes, const char *text, const char *pointer) {
-    if (name_map_has(classes, text) || mistakes_are_full(preparer->findings.mistakes))
-        return name_map_find(classes, text);
-    Suggestion suggestion = {.word = text};
-    for (int64_t i = 0; i < classes->count; i++)
-        suggestion_offer(&suggestion, key_at(*classes, i));
-    mistake_add_unknown(preparer->findings.mistakes, pointer, "class", suggestion);
-    return -1;
-}
-
-/* As class_text has it; NULL if it is left out. */
-static const char *label_text(ClassLabel label, NumberText *room) {
-    if (label.flag.is_set) return label.flag.value ? "true" : "false";
-    *room = text_from_double(label.number.value);
-    return label.number.is_set ? room->text : label.text;
-}
-
-static void choose_positive_class(Preparer *preparer, const Target *inherited) {
-    Target *target = &preparer->prepared->target;
-    NumberText room;
-    const char *given = label_text(preparer->spec->positive_class, &room);
-    if (given && target->task != TASK_BINARY)
-        mistake_add(preparer->findings.mistakes, "/positive_class", "would do nothing in a %s task",
-                    TASK_NAMES[target->task]);
-    if (target->task != TASK_BINARY) return;
-    bool inherits = inherited && inherited->task == TASK_BINARY && json_equal(inherited->classes, target->classes);
-    NameMap classes = classes_index(target->classes, preparer->arena);
-    target->positive = inherits ? inherited->positive : 1;
-    if (given) target->positive = size_max(0, prepare_find_class(preparer, &classes, given, "/positive_class"));
-    const json_t *label = json_array_get(target->classes, (size_t)target->positive);
-    preparer->spec->positive_class = (ClassLabel){json_string_value(label),
-                                                  {json_number_value(label), json_is_number(label)},
-                                                  {json_is_true(label), json_is_boolean(label)}};
 }
 
 static void choose_loss(Preparer *preparer, Task task) {
@@ -209,11 +129,15 @@ static const Column *find_target_columns(Preparer *preparer) {
     return are_right ? dataset_column(preparer->examples->dataset, target->columns.items[0]) : NULL;
 }
 
-bool prepare_labels(Preparer *preparer, Examples *examples, json_t *warnings, Error *error) {
+bool prepare_labels(Preparer *preparer, Examples *examples, const char *whose, json_t *warnings, Error *error) {
     const Target *target = &preparer->prepared->target;
     const char *folder = preparer->request->scratch_folder;
-    if (!target_is_forecast(target))
-        return labels_read(&examples->labels, target, examples->dataset, preparer->arena, folder, error);
+    if (!prepare_drop_wild_targets(preparer, &examples->dataset, whose, warnings, error)) return false;
+    if (!target_is_forecast(target)) {
+        if (!labels_read(&examples->labels, target, examples->dataset, preparer->arena, folder, error)) return false;
+        labels_report_unusable(&examples->labels, whose, warnings);
+        return true;
+    }
     examples->series = series_open(examples->dataset, target, SERIES_WHOLE, preparer->arena, folder, warnings, error);
     if (!examples->series) return false;
     examples->dataset = &examples->series->ordered;
@@ -226,10 +150,7 @@ static bool label_shard(Preparer *preparer, Examples *shard, Findings findings) 
         {"invalid_group", "/sequence/group"}, {"repeated_times", "/sequence"},      {"too_few_rows", "/sequence"},
     };
     Error error = {0};
-    if (prepare_labels(preparer, shard, findings.warnings, &error)) {
-        labels_report_unusable(&shard->labels, "", findings.warnings);
-        return true;
-    }
+    if (prepare_labels(preparer, shard, "", findings.warnings, &error)) return true;
     for (size_t i = 0; i < COUNT_OF(POINTER_BY_CODE); i++)
         if (text_equals(error.code, POINTER_BY_CODE[i][0]))
             return findings_blame(findings, POINTER_BY_CODE[i][1], &error);
@@ -253,10 +174,10 @@ bool prepare_target(Preparer *preparer) {
                            "only a regression predicts more than one step, and this is a %s task",
                            TASK_NAMES[target->task]);
     bool has_classes = target->task == TASK_BINARY || target->task == TASK_MULTICLASS;
-    if (has_classes && !choose_classes(preparer, column, inherited)) return false;
+    if (has_classes && !prepare_classes(preparer, column, inherited)) return false;
     if (target->task != TASK_COUNT) target->exposure_column = NULL;
     preparer->spec->task = some_choice(target->task);
-    choose_positive_class(preparer, inherited);
+    prepare_positive_class(preparer, inherited);
     choose_loss(preparer, target->task);
     target_complete(target, preparer->arena);
     return prepare_each_shard(preparer, label_shard);

@@ -28,7 +28,7 @@ static void weigh_classes(Preparer *preparer) {
     if (given.balanced.is_set) balance(preparer->prepared, weights);
     for (int64_t i = 0; given.by_class.items && i < target->class_count; i++)
         weights[i] = 1;
-    NameMap classes = classes_index(target->classes, preparer->arena);
+    LabelIndex classes = target_index_classes(target, preparer->arena);
     for (int64_t i = 0; i < given.by_class.keys.count; i++) {
         const char *text = key_at(given.by_class.keys, i);
         int64_t index = prepare_find_class(preparer, &classes, text, pointer_to_member("/class_weight", text).text);

@@ -64,15 +64,21 @@ typedef struct {
     int64_t min_count, max_terms, bins;
     OptionalInteger max_levels, length, characters;
     OptionalNumber divisor;
+    OptionalChoice match;
     bool word_pairs, trend, parts;
     LIST_OF(unsigned) cycles;
 } EncodingSpec;
 
 typedef MAP_OF(const EncodingSpec *) EncodingMap;
 
+enum { SPELLINGS_EXACT, SPELLINGS_MERGE };
+enum { WILD_TARGETS_KEEP, WILD_TARGETS_DROP };
+
 typedef struct {
     enum { SCALE_AUTO, SCALE_NONE } scale;
     EncodingMap columns;
+    /* Submission sets both. A job that release 1.0.0 queued has neither, and so goes on with their first values. */
+    OptionalChoice spellings, wild_targets;
 } PreprocessingSpec;
 
 /* The first member of each family's own settings, and of the auto model's. */
@@ -222,6 +228,10 @@ static inline Names spec_targets(const Spec *spec) {
 static inline const EncodingSpec *spec_encoding(const Spec *spec, const char *column) {
     int64_t index = name_map_find(&spec->preprocessing->columns.keys, column);
     return index >= 0 ? spec->preprocessing->columns.items[index] : NULL;
+}
+
+static inline bool spec_merges_spellings(const Spec *spec) {
+    return spec->preprocessing->spellings.value == SPELLINGS_MERGE;
 }
 
 static inline bool spec_scales(const Spec *spec) {

@@ -210,8 +210,8 @@ void dictionary_report_lookalikes(const Dictionary *dictionary) {
         int32_t earlier = look_up(&folded, unicode_fold(text, &scratch));
         if (earlier < 0) continue;
         import_warn(dictionary->import, "similar_labels",
-                    "column \"%s\" has labels that differ only in case or spaces, such as \"%s\" and \"%s\"; they are "
-                    "kept apart",
+                    "column \"%s\" has labels that differ only in case or spaces, such as \"%s\" and \"%s\"; a job "
+                    "reads them as one, unless case tells short codes apart",
                     dictionary->builder->name, span_excerpt(level_text(dictionary, &dictionary->levels[earlier])).text,
                     span_excerpt(text).text);
         break;

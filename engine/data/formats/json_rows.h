@@ -27,8 +27,8 @@ typedef struct {
 
     bool is_whole_row, is_array_row;
     bool has_loose_keys, takes_loose_keys; /* the first scan of a row finds them, and the second takes only them */
-    int item_count;                     /* of an array row, so far */
-    char name[DATA_MAX_NAME_BYTES + 1]; /* of the cell that comes next */
+    int item_count;                        /* of an array row, so far */
+    char name[DATA_MAX_NAME_BYTES + 1];    /* of the cell that comes next */
     int name_length;
     short prefix_lengths[JSON_SCAN_MAX_DEPTH + 1]; /* by depth, how much of `name` is the outer objects' */
     bool is_in_container;

@@ -31,11 +31,15 @@ typedef struct {
     RowSet rows;
 } ColumnRows;
 
+/* The rows that have no value. For a tensor, those of the whole column that hold a NaN. */
+int64_t column_count_gaps(ColumnRows part);
+
 typedef struct {
     const EncodingSpec *settings;
     bool scales;      /* preprocessing.scale is "auto" */
     int64_t id_count; /* the input_dim of an embedding that reads the column; 0 if none does */
     Arena *arena;     /* for the summary */
+    bool merges_spellings;
 } Fitting;
 
 /* An encoder at work on one dataset. */
@@ -104,6 +108,8 @@ NameEntry *encoding_rank_counts(const NameMap *counts, int (*compare_names)(cons
 /* Fills the vocabulary from a record's list of texts. False unless they are all different. */
 bool encoder_read_vocabulary(Encoder *encoder, const json_t *texts, Arena *arena);
 
+/* The level that an encoder reads a text as. It is the text itself if there is none, or the encoding is not one_hot. */
+const char *one_hot_respell(const Encoder *encoder, const char *text);
 /* One more than the largest id that a `tokens` encoder gives. */
 int64_t tokens_id_count(const Encoder *encoder);
 

@@ -24,3 +24,14 @@ const Encoding *encoding_for(const Column *column) {
         if (ENCODINGS[i]->suits(column)) return ENCODINGS[i];
     return NULL;
 }
+
+int64_t column_count_gaps(ColumnRows part) {
+    const Column *column = part.column;
+    if (column->missing == 0 || column->type == COLUMN_TENSOR) return column->missing;
+    int64_t gaps = 0;
+    for (int64_t i = 0; i < part.rows.count; i++) {
+        int64_t row = row_set_at(part.rows, i);
+        gaps += column->numbers ? isnan(column->numbers[row]) != 0 : column->codes[row] < 0;
+    }
+    return gaps;
+}

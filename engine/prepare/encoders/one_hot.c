@@ -3,12 +3,16 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/vectors.h"
+#include "engine/prepare/spelling.h"
 
 #include <math.h>
 
 static const Field FIELDS[] = {
     {FIELD(EncodingSpec, min_count), "1", "A level gets an input if so many training rows have it.", BETWEEN(1, 1e9)},
     {FIELD(EncodingSpec, max_levels), NULL, "The most inputs; the commonest levels get them.", BETWEEN(1, 1e9)},
+    {FIELD(EncodingSpec, match), NULL,
+     "Which spellings are one level. By default case and spaces are ignored, unless case tells short codes apart.",
+     .choices = MATCH_NAMES},
     {0},
 };
 
@@ -31,21 +35,12 @@ static void count_numbers(const Column *column, RowSet rows, NameMap *counts, Ar
     free(numbers);
 }
 
-static void count_texts(const Column *column, RowSet rows, NameMap *counts, Arena *arena) {
-    int64_t *by_code = memory_alloc((size_t)column->texts.count, sizeof *by_code);
-    for (int64_t i = 0; i < rows.count; i++)
-        if (column->codes[row_set_at(rows, i)] >= 0) by_code[column->codes[row_set_at(rows, i)]]++;
-    for (int64_t code = 0; code < column->texts.count; code++)
-        if (by_code[code]) *name_map_slot(counts, arena, text_list_at(&column->texts, code)) += by_code[code];
-    free(by_code);
-}
-
 static void *summarise(Fitting fitting, ColumnRows training) {
     NameMap *counts = ARENA_NEW(fitting.arena, NameMap);
     if (training.column->type == COLUMN_NUMBER)
         count_numbers(training.column, training.rows, counts, fitting.arena);
     else
-        count_texts(training.column, training.rows, counts, fitting.arena);
+        spellings_count(training.column, training.rows, counts, fitting.arena);
     return counts;
 }
 
@@ -55,10 +50,15 @@ static int by_name(const void *left, const void *right) {
 
 /* The levels are sorted, so that the inputs do not depend on the order of the rows. */
 static void finish(Fitting fitting, void *summary, json_t *record) {
-    const NameMap *counts = summary;
     const EncodingSpec *settings = fitting.settings;
-    NameEntry *ranking = encoding_rank_counts(counts, strverscmp, fitting.arena);
-    int64_t kept = settings->max_levels.is_set ? size_min(counts->count, settings->max_levels.value) : counts->count;
+    Match match = (Match)settings->match.value;
+    if (!settings->match.is_set && fitting.merges_spellings) {
+        match = spellings_choose_match(summary);
+        json_object_set_new(record, "match", json_string(MATCH_NAMES[match]));
+    }
+    NameMap counts = spellings_merge(summary, match, fitting.arena);
+    NameEntry *ranking = encoding_rank_counts(&counts, strverscmp, fitting.arena);
+    int64_t kept = settings->max_levels.is_set ? size_min(counts.count, settings->max_levels.value) : counts.count;
     while (kept > 0 && ranking[kept - 1].value < settings->min_count)
         kept--;
     qsort(ranking, (size_t)kept, sizeof *ranking, by_name);
@@ -90,29 +90,43 @@ static const NumberLevels *find_number_levels(NameMap levels, Arena *arena) {
     return numbers;
 }
 
+typedef struct {
+    LabelIndex texts;
+    const NumberLevels *numbers;
+} Levels;
+
 static bool open_record(Encoder *encoder, Arena *arena) {
     if (!encoder_read_vocabulary(encoder, json_object_get(encoder->record, "levels"), arena)) return false;
     encoder->sparse_width = encoder->vocabulary.count;
-    encoder->state = find_number_levels(encoder->vocabulary, arena);
+    Levels levels = {label_index_of(encoder->vocabulary, (Match)encoder->settings->match.value, arena),
+                     find_number_levels(encoder->vocabulary, arena)};
+    encoder->state = ARENA_COPY(arena, &levels);
     return true;
 }
 
 static int32_t index_of_number(const Encoder *encoder, double number) {
-    const NumberLevels *levels = encoder->state;
+    const NumberLevels *levels = ((const Levels *)encoder->state)->numbers;
     if (isnan(number)) return -1;
     const struct NumberLevel *found =
         bsearch(&number, levels->items, (size_t)levels->count, sizeof *levels->items, compare_doubles);
     return found ? found->index : -1;
 }
 
+const char *one_hot_respell(const Encoder *encoder, const char *text) {
+    if (encoder->encoding != &ONE_HOT_ENCODING) return text;
+    int64_t index = label_index_find(&((const Levels *)encoder->state)->texts, text);
+    return index >= 0 ? key_at(encoder->vocabulary, index) : text;
+}
+
 static bool bind(Binding *binding, Arena *arena, json_t *warnings, Error *error) {
     (void)error;
+    const Levels *levels = binding->encoder->state;
     const TextList *texts = &binding->column->texts;
     int32_t *index_by_code = arena_alloc(arena, (size_t)texts->count, sizeof *index_by_code);
     const char *example = NULL;
     int64_t unseen = 0;
     for (int64_t code = 0; code < texts->count; code++) {
-        index_by_code[code] = (int32_t)name_map_find(&binding->encoder->vocabulary, text_list_at(texts, code));
+        index_by_code[code] = (int32_t)label_index_find(&levels->texts, text_list_at(texts, code));
         if (index_by_code[code] < 0 && unseen++ == 0) example = text_list_at(texts, code);
     }
     binding->index_by_code = index_by_code;

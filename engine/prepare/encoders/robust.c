@@ -26,18 +26,12 @@ typedef struct {
     bool has_gaps; /* in all the training rows */
 } Sorted;
 
-static bool has_gaps(ColumnRows training) {
-    for (int64_t i = 0; training.column->missing > 0 && i < training.rows.count; i++)
-        if (isnan(training.column->numbers[row_set_at(training.rows, i)])) return true;
-    return false;
-}
-
 /* The summary is a sorted sample of the values. */
 void *robust_summarise(Fitting fitting, ColumnRows training) {
     int64_t rows = training.rows.count;
     int64_t sampled = size_min(rows, size_max(LEAST_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * fitting.settings->bins));
     uint64_t key = random_key(0, RANDOM_SAMPLE, 0);
-    Sorted sorted = {arena_alloc(fitting.arena, (size_t)sampled, sizeof(double)), 0, has_gaps(training)};
+    Sorted sorted = {arena_alloc(fitting.arena, (size_t)sampled, sizeof(double)), 0, column_count_gaps(training) > 0};
     for (int64_t i = 0; i < sampled; i++) {
         double value = training.column->numbers[row_set_at(training.rows, random_of_stretch(key, i, sampled, rows))];
         if (!isnan(value)) sorted.values[sorted.count++] = value;

@@ -1,0 +1,96 @@
+/* Columns that name their rows and measure nothing. A model would learn from them only the order of the past. */
+#include "engine/base/memory.h"
+#include "engine/base/vectors.h"
+#include "engine/prepare/preparer.h"
+
+#include <ctype.h>
+
+/* Fewer rows than the least cannot show that a column is an id, and the most are enough to. */
+enum { LEAST_ID_ROWS = 20, MOST_ID_ROWS = 2000 };
+/* Serial numbers take at least one in so many of the numbers around them, and have so many neighbours to a repeat. */
+enum { MOST_SERIAL_SPACING = 4, NEIGHBOURS_PER_REPEAT = 20, SAMPLE_ROWS_PER_ROOT = 20 };
+
+/* As "id" ends "order_id" and "PassengerId", but not "paid". */
+static bool ends_in_word(const char *name, const char *word) {
+    if (strlen(name) < strlen(word)) return false;
+    const unsigned char *last = (const unsigned char *)name + strlen(name) - strlen(word);
+    if (strcasecmp((const char *)last, word) != 0) return false;
+    return strlen(name) == strlen(word) || !isalpha(last[-1]) || (isupper(last[0]) && islower(last[-1]));
+}
+
+static bool is_named_like_serial(const char *name) {
+    static const char *const WORDS[] = {"number", "no", "no.", "nr", "num", "#", "serial", "key", "ref", "code"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (ends_in_word(name, WORDS[i])) return true;
+    return false;
+}
+
+/* Sentences are all different too, but have words in common; and some scripts put no spaces between those. */
+static bool may_be_prose(const char *text) {
+    while (*text && *text != ' ' && isascii(*text))
+        text++;
+    return *text != '\0';
+}
+
+static bool are_distinct_codes(const Column *column, int64_t rows) {
+    Arena arena = {0};
+    NameMap seen = {0};
+    bool are_new = true;
+    for (int64_t row = 0; are_new && row < rows; row++) {
+        const char *text = text_list_at(&column->texts, column->codes[row]);
+        are_new = name_map_add(&seen, &arena, text, 0) && !may_be_prose(text);
+    }
+    arena_free(&arena);
+    return are_new;
+}
+
+static bool counts_rows(const Column *column, int64_t rows) {
+    for (int64_t row = 1; row < rows; row++)
+        if (!(column->numbers[row] > column->numbers[row - 1])) return false;
+    return column->maximum - column->minimum < 1.5 * (double)rows;
+}
+
+/* Of the first rows' numbers, once they are sorted. */
+typedef struct {
+    int64_t count;
+    int64_t repeats, neighbours; /* those that equal the one before, and those that are 1 more */
+} Spacing;
+
+static Spacing measure_spacing(const Column *column, int64_t rows) {
+    double *values = memory_alloc((size_t)rows, sizeof *values);
+    Spacing spacing = {0};
+    for (int64_t row = 0; row < rows; row++)
+        if (!isnan(column->numbers[row])) values[spacing.count++] = column->numbers[row];
+    qsort(values, (size_t)spacing.count, sizeof *values, compare_doubles);
+    for (int64_t i = 1; i < spacing.count; i++) {
+        spacing.repeats += values[i] == values[i - 1];
+        spacing.neighbours += values[i] == values[i - 1] + 1;
+    }
+    free(values);
+    return spacing;
+}
+
+/* Measurements, of any distribution, repeat about half as often as they are neighbours. So numbers that lie close and
+ * yet hardly ever repeat were handed out. Where they lie far apart, only their name can tell. */
+static bool is_serial(const Column *column, int64_t rows) {
+    int64_t known = rows - column->missing;
+    if (2 * known < rows || 2 * (column->maximum - column->minimum) < (double)known) return false;
+    int64_t sampled = size_min(rows, size_max(MOST_ID_ROWS, (int64_t)(SAMPLE_ROWS_PER_ROOT * sqrt((double)rows))));
+    Spacing spacing = measure_spacing(column, sampled);
+    if (spacing.count < LEAST_ID_ROWS || spacing.repeats > spacing.neighbours / NEIGHBOURS_PER_REPEAT) return false;
+    bool has_one_length = column->minimum > 0 && floor(log10(column->minimum)) == floor(log10(column->maximum));
+    bool is_unlike_chance = spacing.neighbours >= LEAST_ID_ROWS - 1;
+    if (ends_in_word(column->name, "id")) return true;
+    if (is_named_like_serial(column->name)) return has_one_length || is_unlike_chance;
+    double neighbours_if_all_taken = (double)spacing.count * (double)spacing.count / (double)known;
+    return is_unlike_chance && MOST_SERIAL_SPACING * (double)spacing.neighbours >= neighbours_if_all_taken;
+}
+
+bool column_is_id(const Column *column, int64_t rows) {
+    if (rows < LEAST_ID_ROWS) return false;
+    if (column->type == COLUMN_NUMBER)
+        return column->is_whole && (counts_rows(column, rows) || is_serial(column, rows));
+    if (column->missing > 0) return false;
+    if (column->type == COLUMN_CATEGORY) return column->texts.count == rows;
+    return column->type == COLUMN_TEXT && are_distinct_codes(column, size_min(rows, MOST_ID_ROWS));
+}
