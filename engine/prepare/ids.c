@@ -10,18 +10,17 @@ enum { LEAST_ID_ROWS = 20, MOST_ID_ROWS = 2000 };
 /* Serial numbers take at least one in so many of the numbers around them, and have so many neighbours to a repeat. */
 enum { MOST_SERIAL_SPACING = 4, NEIGHBOURS_PER_REPEAT = 20, SAMPLE_ROWS_PER_ROOT = 20 };
 
-/* As "id" ends "order_id" and "PassengerId", but not "paid". */
-static bool ends_in_word(const char *name, const char *word) {
-    if (strlen(name) < strlen(word)) return false;
-    const unsigned char *last = (const unsigned char *)name + strlen(name) - strlen(word);
-    if (strcasecmp((const char *)last, word) != 0) return false;
-    return strlen(name) == strlen(word) || !isalpha(last[-1]) || (isupper(last[0]) && islower(last[-1]));
-}
+static const char *const ID_WORDS[] = {"id", NULL};
+static const char *const SERIAL_WORDS[] = {"number", "no",  "no.", "nr",   "num", "#",
+                                           "serial", "key", "ref", "code", NULL};
 
-static bool is_named_like_serial(const char *name) {
-    static const char *const WORDS[] = {"number", "no", "no.", "nr", "num", "#", "serial", "key", "ref", "code"};
-    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
-        if (ends_in_word(name, WORDS[i])) return true;
+bool column_name_ends_in(const Column *column, const char *const *words) {
+    for (size_t length = strlen(column->name); *words; words++) {
+        if (length < strlen(*words)) continue;
+        const unsigned char *last = (const unsigned char *)column->name + length - strlen(*words);
+        if (strcasecmp((const char *)last, *words) != 0) continue;
+        if (length == strlen(*words) || !isalpha(last[-1]) || (isupper(last[0]) && islower(last[-1]))) return true;
+    }
     return false;
 }
 
@@ -80,8 +79,8 @@ static bool is_serial(const Column *column, int64_t rows) {
     if (spacing.count < LEAST_ID_ROWS || spacing.repeats > spacing.neighbours / NEIGHBOURS_PER_REPEAT) return false;
     bool has_one_length = column->minimum > 0 && floor(log10(column->minimum)) == floor(log10(column->maximum));
     bool is_unlike_chance = spacing.neighbours >= LEAST_ID_ROWS - 1;
-    if (ends_in_word(column->name, "id")) return true;
-    if (is_named_like_serial(column->name)) return has_one_length || is_unlike_chance;
+    if (column_name_ends_in(column, ID_WORDS)) return true;
+    if (column_name_ends_in(column, SERIAL_WORDS)) return has_one_length || is_unlike_chance;
     double neighbours_if_all_taken = (double)spacing.count * (double)spacing.count / (double)known;
     return is_unlike_chance && MOST_SERIAL_SPACING * (double)spacing.neighbours >= neighbours_if_all_taken;
 }

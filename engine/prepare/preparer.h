@@ -42,6 +42,8 @@ bool prepare_features(Preparer *preparer);
 
 /* ids.c */
 bool column_is_id(const Column *column, int64_t rows);
+/* In one of the words, which end with NULL: "order_id" and "PassengerId" end in "id", and "paid" does not. */
+bool column_name_ends_in(const Column *column, const char *const *words);
 
 /* weights.c */
 void prepare_weights(Preparer *preparer);

@@ -24,11 +24,15 @@ static bool chooses_network_for_tensors(const Preparer *preparer) {
     return false;
 }
 
-/* Whole numbers that count up from 0 or 1: a few of them, or any number under the usual name. */
+/* Whole numbers that count up from 0 or 1: a few of them for such a network, or any number under a name that says so.
+ */
 static bool numbers_classes(const Preparer *preparer, const Column *column) {
+    static const char *const CLASS_WORDS[] = {"label", "class", "category", "type", "cluster", "id", "code", NULL};
     if (!column->is_whole) return false;
-    bool is_named_so = !strcasecmp(column->name, "label") || !strcasecmp(column->name, "class");
-    const json_t *values = prepare_distinct_values(preparer, column, is_named_so ? MOST_CLASSES : FEW_VALUES);
+    bool is_named_so = column_name_ends_in(column, CLASS_WORDS) && preparer->request->model.output_width == 0;
+    if (!is_named_so && !chooses_network_for_tensors(preparer)) return false;
+    int64_t most_named = size_min(MOST_CLASSES, size_max(FEW_VALUES, preparer->examples->dataset->rows / 2));
+    const json_t *values = prepare_distinct_values(preparer, column, is_named_so ? most_named : FEW_VALUES);
     size_t count = json_array_size(values);
     double least = json_number_value(json_array_get(values, 0));
     double most = json_number_value(json_array_get(values, count - 1));
@@ -52,7 +56,7 @@ static Task infer_task(const Preparer *preparer, const Column *column) {
     if (count == 2) return TASK_BINARY;
     if (column->type != COLUMN_NUMBER || spec->loss.is_set || (column->is_whole && count > 2 && count == width))
         return TASK_MULTICLASS;
-    if (chooses_network_for_tensors(preparer) && numbers_classes(preparer, column)) {
+    if (count != 1 && numbers_classes(preparer, column)) {
         warning_add(warnings, "taken_as_classes",
                     "the numbers in \"%.200s\" are taken as classes; if they are amounts, set \"task\": \"regression\"",
                     column->name);

@@ -136,6 +136,16 @@ class Classes(ColumnsTest):
         self.assertEqual(self.classes(["FAR", "NEAR"] * 10, init={"from": job["id"]}), ["Near", "far"])
         self.assertEqual(len(self.classes(labels, preprocessing={"spellings": "exact"})), 4)
 
+    def test_numbers_are_classes_if_the_column_is_named_so(self):
+        def task(name, values, **changes):
+            return self.check({name: list(values) * 10}, target=name, **changes)["spec"]["task"]
+
+        for name in ["label", "Class", "Cover_Type", "categoryId"]:
+            self.assertEqual(task(name, range(1, 27)), "multiclass")
+        one_output = {"type": "network", "layers": [{"type": "dense", "units": 1}]}
+        others = [task("rating", range(5)), task("label", [0, 3, 4, 9]), task("label", range(5), model=one_output)]
+        self.assertEqual(others, ["regression"] * 3)
+
     def test_case_tells_short_codes_apart(self):
         self.assertEqual(self.classes(["AA", "Aa", "aa", "AA"] * 10), ["AA", "Aa", "aa"])
         self.assertEqual(self.classes(["NY", "CA"] * 20 + ["ny"]), ["CA", "NY"])
@@ -190,7 +200,7 @@ class Rows(ColumnsTest):
 
     def test_two_loose_keys_for_one_column_are_refused(self):
         response = self.server.request("POST", self.path, {"rows": [{"Floor": 1, "FLOOR": 2}]})
-        self.assert_problem(response, 400, mentions=['"floor" twice'])
+        self.assert_problem(response, 400, "invalid_json", ["floor", "twice"])
 
     def test_a_gap_is_named_where_training_had_none(self):
         rows = [{"noise": 0, "room count": 2, "floor": None}, {"noise": 0, "rom count": 2, "floor": 1}]

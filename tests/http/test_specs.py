@@ -13,7 +13,7 @@ class Mistakes(ModellingTest):
             ("/target", "below 0", {"target": "a", "features": ["b"], "task": "count"}),
             ("/task", "has 3", {"target": "size", "task": "binary"}),
             ("/loss", "cross_entropy", {"task": "binary", "loss": "huber"}),
-            ("/positive_class", 'did you mean "yes"', {"positive_class": "Yes"}),
+            ("/positive_class", 'did you mean "yes"', {"positive_class": "yess"}),
             ("/positive_class", "would do nothing", {"target": "size", "positive_class": "small"}),
             ("/class_weight", "would do nothing", {"target": "sales", "class_weight": "balanced"}),
             ("/class_weight", "weight of 0", {"class_weight": {"yes": 0, "no": 0}}),

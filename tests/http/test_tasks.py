@@ -180,7 +180,7 @@ class OddData(ModellingTest):
 
     def test_ids_are_known_by_their_names_too(self):
         names = ["order_id", "PassengerId", "paid"]
-        rows = [{**dict.fromkeys(names, 7 * i % 41), "open": row["open"]} for i, row in enumerate(self.rows[:41])]
+        rows = [{**dict.fromkeys(names, 7 * i % 41 * 9), "open": row["open"]} for i, row in enumerate(self.rows[:41])]
         self.assertEqual(self.validate(dataset=self.upload(rows), features=None)["spec"]["features"], ["paid"])
 
     def test_rows_that_a_model_can_use_only_in_part(self):
