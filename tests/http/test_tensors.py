@@ -55,10 +55,10 @@ class Pictures(TensorTest):
         self.assertEqual((chosen["spec"]["task"], codes(chosen)), ("multiclass", []))
 
     def test_pictures_that_are_no_feature_say_nothing_of_the_task(self):
-        numbers = {"label": npy((30,), [0, 1, 2] * 10), "x": npy((30,), [0.5, 2] * 15)}
+        numbers = {"y": npy((30,), [0, 1, 2] * 10), "x": npy((30,), [0.5, 2] * 15)}
         dataset = self.upload_arrays(image=npy((30, 8, 8), [0] * 30 * 64, "B"), **numbers)
         for changes in [{"ignore": ["image"]}, {"features": ["x"]}]:
-            self.assertEqual(self.validate(dataset=dataset, **changes)["spec"]["task"], "regression")
+            self.assertEqual(self.validate(dataset=dataset, target="y", **changes)["spec"]["task"], "regression")
 
 
 class Readings(TensorTest):
