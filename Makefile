@@ -14,6 +14,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) 
 
 LIBRARIES := jansson zlib
 LIBRARIES += libarchive expat libpng libjpeg libexif icu-uc icu-i18n
+LIBRARIES += libwebpdemux
 LIBRARIES += libprotobuf-c
 LIBRARIES += libmicrohttpd sqlite3 gnutls nettle
 
@@ -23,8 +24,9 @@ WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wstrict-prot
 SANITIZER_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1
 SANITIZER_coverage := --coverage -fprofile-update=atomic -O1 -g1
 SANITIZER_thread := -fsanitize=thread -O1 -g1
-# OpenBLAS is loaded at run time, so only its headers are needed here.
-INCLUDES := -I. -I$(BUILD)/generated $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(LIBRARIES) openblas))
+# These are loaded at run time, so only their headers are needed here.
+LOADED_LIBRARIES := openblas libheif libtiff-4 libgsf-1
+INCLUDES := -I. -I$(BUILD)/generated $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(LIBRARIES) $(LOADED_LIBRARIES)))
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -fopenmp-simd $(INCLUDES) $(WARNINGS)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) $(SANITIZER_$(SANITIZE)) $(if $(WERROR),-Werror) -MMD -MP
 LINK = $(CC) -pthread $(LDFLAGS) $(SANITIZER_$(SANITIZE)) -Wl,--as-needed

@@ -58,6 +58,8 @@ json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
     set_flag(entry, "point_nil", schema->ends_in_point_zero);
     set_flag(entry, "keeps_numerals", schema->keeps_numerals);
     set_flag(entry, "sparse", schema->is_sparse);
+    set_count(entry, "white_level", schema->white_level);
+    set_count(entry, "revision", !schema->is_legacy);
     return entry;
 }
 
@@ -87,6 +89,7 @@ static bool read_tensor(const json_t *entry, ColumnSchema *schema) {
     for (int element = ELEMENT_FLOAT32; element <= ELEMENT_INT32; element++)
         if (text_equals(json_text_at(entry, "element"), element_name(element))) schema->element = element;
     schema->is_sparse = json_flag_at(entry, "sparse");
+    schema->white_level = count_at(entry, "white_level", INT32_MAX);
     if (!shape_from_json(json_object_get(entry, "shape"), &schema->shape)) return false;
     int64_t count = shape_count(schema->shape);
     return count > 0 && count <= DATA_MAX_ROW_ELEMENTS;
@@ -101,6 +104,7 @@ bool column_schema_from_json(const json_t *entry, ColumnSchema *schema) {
     schema->position = count_at(entry, "position", DATA_MAX_COLUMNS);
     schema->width = count_at(entry, "width", DATA_MAX_COLUMNS);
     schema->counts_from_zero = json_flag_at(entry, "from_zero");
+    schema->is_legacy = json_integer_at(entry, "revision") == 0;
     if (schema->type == COLUMN_TENSOR) return read_tensor(entry, schema);
     if (schema->type == COLUMN_CATEGORY) read_category(entry, schema);
     schema->decimal = choice_at(entry, "decimal", MARK_NAMES);
@@ -120,6 +124,7 @@ static bool spell_levels_alike(const ColumnSchema *a, const ColumnSchema *b) {
 bool column_schema_agrees(const ColumnSchema *stored, const ColumnSchema *wanted) {
     if (stored->type != wanted->type || !shape_equals(stored->shape, wanted->shape)) return false;
     if ((wanted->missing && !stored->missing) || wanted->counts_from_zero != stored->counts_from_zero) return false;
+    if (stored->white_level != wanted->white_level) return false;
     if (wanted->is_year_first && !stored->is_year_first) return false;
     if (stored->width && wanted->width && stored->width != wanted->width) return false;
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))

@@ -17,6 +17,7 @@ typedef struct {
     const char *encoding;  /* of its file, if that was detected and is neither Unicode nor Windows-1252; borrowed */
     int position, width;   /* in a file with no header, it was column `position`, from 1, of `width`; otherwise 0 */
     bool counts_from_zero; /* its LIBSVM file numbered the features from 0, not from 1 */
+    bool is_legacy;        /* release 1.0.0 read it, which saw less in a workbook and labelled pictures otherwise */
 
     /* number and datetime */
     DecimalMark decimal;
@@ -35,6 +36,7 @@ typedef struct {
     Shape shape;
     ElementType element;
     bool is_sparse;
+    int white_level; /* of pictures with more than 8 bits: the sample that became 255; 0 if there were none */
 } ColumnSchema;
 
 static inline ColumnSchema column_schema_of_type(ColumnType type) {

@@ -11,10 +11,11 @@
 #define DATA_MAX_ROW_ELEMENTS (INT64_C(1) << 27)
 #define DATA_MAX_LEVELS 10000000
 #define DATA_MAX_PICTURE_PIXELS INT64_C(100000000)
-#define DATA_MAX_PICTURE_SIDE 2048 /* after resizing */
-#define DATA_MAX_NESTING 3         /* of gzip and archives */
+#define DATA_MAX_PICTURE_SIDE 2048     /* after resizing */
+#define DATA_MAX_MERGED_RANGES 4000000 /* in a sheet */
+#define DATA_MAX_NESTING 3             /* of gzip and archives */
 
-/* A progressive JPEG is decoded whole, in at most this memory plus DATA_MAX_UNPACKED_RATIO times its bytes. */
+/* A picture that must be decoded whole may take this memory plus DATA_MAX_UNPACKED_RATIO times its bytes. */
 #define DATA_FREE_PICTURE_BYTES (INT64_C(64) << 20)
 
 /* The columns of a prediction that runs in the server, with no scratch folder. */

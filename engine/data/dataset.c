@@ -44,8 +44,8 @@ static json_t *describe_origin(const Import *import, const DataSource *sources, 
         json_array_append_new(fields, json_from_text(sources[i].field));
     json_t *overrides = json_deep_copy(options);
     json_object_del(overrides, "is_hashed");
-    return json_pack("{s:o, s:o?, s:b}", "fields", fields, "options", overrides, "made_up_names",
-                     import->has_generated_names);
+    return json_pack("{s:o, s:o?, s:b, s:b}", "fields", fields, "options", overrides, "made_up_names",
+                     import->has_generated_names, "revised_reader", import->has_workbook || import->has_pictures);
 }
 
 static const json_t *origin_of(const Dataset *stored) {
@@ -97,6 +97,7 @@ static bool agrees_with_schema(const Dataset *dataset, const json_t *schema) {
         const json_t *entry = json_array_get(schema, i);
         ColumnSchema wanted;
         if (!column_schema_from_json(entry, &wanted)) continue;
+        if (wanted.is_legacy && json_flag_at(origin_of(dataset), "revised_reader")) return false;
         const Column *column = dataset_match_column(dataset, json_text_at(entry, "name"));
         if (!column && (names_may_change || wanted.position)) return false;
         if (column && !column_schema_agrees(&dataset->storage->schemas[column - dataset->columns], &wanted))

@@ -108,6 +108,7 @@ json_t *dataset_describe_limits(void) {
         {"category_levels", DATA_MAX_LEVELS},
         {"picture_pixels", DATA_MAX_PICTURE_PIXELS},
         {"resized_picture_side", DATA_MAX_PICTURE_SIDE},
+        {"merged_ranges", DATA_MAX_MERGED_RANGES},
         {"json_file_depth", JSON_SCAN_MAX_DEPTH},
         {"archive_nesting", DATA_MAX_NESTING},
         {"decompressed_bytes", DATA_MAX_UNPACKED_BYTES},

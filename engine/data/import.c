@@ -56,7 +56,7 @@ bool import_finish(Import *import) {
     for (int i = 0; i < import->column_count && !import->training_schema; i++)
         import->builders[i]->schema.encoding = import->detected_encoding;
     if (import->options.picture_height && !import->has_pictures)
-        import_warn(import, "unused_option", "image_size= is ignored, as only PNG and JPEG pictures are resized");
+        import_warn(import, "unused_option", "image_size= is ignored, as only pictures are resized");
     if (import->options.sheet && !import->has_workbook)
         import_warn(import, "unused_option", "sheet= is ignored, as the file is not a workbook");
     return true;
@@ -171,6 +171,11 @@ const char *import_only_trained(const Import *import, ColumnType type, ColumnSch
         *schema = candidate;
     }
     return name;
+}
+
+bool import_is_legacy(const Import *import) {
+    ColumnSchema first;
+    return column_schema_from_json(json_array_get(import->training_schema, 0), &first) && first.is_legacy;
 }
 
 bool import_set_rows(Import *import, int64_t rows) {

@@ -97,6 +97,8 @@ const json_t *import_find_trained(const Import *import, Span name, size_t likeli
 ColumnHint import_column_hint(Import *import, const char *name);
 /* The name of the model's one column of this type, whose schema it also gives. NULL if it has none, or several. */
 const char *import_only_trained(const Import *import, ColumnType type, ColumnSchema *schema);
+/* Whether the data is for a model that learnt from what release 1.0.0 had read. */
+bool import_is_legacy(const Import *import);
 /* Fails if there are too many, or if the columns of an earlier file have another number. */
 bool import_set_rows(Import *import, int64_t rows);
 

@@ -1,4 +1,4 @@
-/* PNG and JPEG pictures. */
+/* Pictures of every format. */
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {

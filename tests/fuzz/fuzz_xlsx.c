@@ -8,7 +8,8 @@
 
 enum { HEADER_ROOM = 16 << 10 };
 
-static const char *const PARTS[] = {"xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/a", "xl/b", "xl/c"};
+static const char *const PARTS[] = {"xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/a", "xl/b", "xl/c",
+                                    "xl/_rels/a.rels"};
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     char *packed = memory_alloc(length + HEADER_ROOM, 1);

@@ -32,7 +32,7 @@ static Exif make_exif(unsigned char orientation) {
         {'E', 'x', 'i', 'f', 0, 0, 'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, orientation}};
 }
 
-/* Grey, of 16 bits, interlaced, with a gamma of 1, and lying on its side. Its pixels count up from 0 in tens. */
+/* Grey, of 16 bits, interlaced, with a gamma of 1, and lying on its side. Its pixels count up from 0 in forties. */
 static Buffer make_unusual_png(void) {
     enum { HEIGHT = 3, WIDTH = 2 };
     Buffer file = {.limit = SIZE_HUGE};
@@ -44,7 +44,7 @@ static Buffer make_unusual_png(void) {
     png_set_gAMA(png, info, 1);
     png_set_eXIf_1(png, info, sizeof exif.bytes - EXIF_PREFIX, exif.bytes + EXIF_PREFIX);
     png_write_info(png, info);
-    png_byte rows[HEIGHT][2 * WIDTH] = {{0, 0, 10, 10}, {20, 20, 30, 30}, {40, 40, 50, 50}};
+    png_byte rows[HEIGHT][2 * WIDTH] = {{0, 0, 40, 40}, {80, 80, 120, 120}, {160, 160, 200, 200}};
     png_write_image(png, (png_bytep[]){rows[0], rows[1], rows[2]});
     png_write_end(png, NULL);
     png_destroy_write_struct(&png, &info);
@@ -88,7 +88,7 @@ static void test_colour_modes_of_png(void **state) {
                         (DataCase){.table = "['image'], [[[[1, 2, 3], [255, 255, 255]]]]"});
     data_check_and_free(make_png(1, 1, PNG_FORMAT_GA, "\0\x80"), (DataCase){.table = "['image'], [[[[127]]]]"});
     data_check_and_free(make_unusual_png(),
-                        (DataCase){.table = "['image'], [[[[40], [20], [0]], [[50], [30], [10]]]]"});
+                        (DataCase){.table = "['image'], [[[[160], [80], [0]], [[200], [120], [40]]]]"});
 }
 
 /* One bit a pixel, interlaced and lying on its side. As it is stored, its left half is white. */
@@ -244,13 +244,25 @@ static void test_one_picture_takes_the_shape_of_training(void **state) {
     data_check_and_free(red, (DataCase){.training = "a\n1\n", .error = "does not take one picture"});
 }
 
+static void test_a_model_of_release_1_gets_pictures_as_it_did(void **state) {
+    (void)state;
+    Buffer deep = make_png(1, 1, PNG_FORMAT_LINEAR_Y, &(uint16_t){1000});
+    Buffer file = data_pack(PACK_ZIP, (DataMember[]){{"cat/2023/1.png", buffer_span(&deep)}, {0}});
+    json_auto_t *schema = data_json("[{'name': 'image', 'type': 'tensor', 'shape': [1, 1, 1], 'element': 'uint8'}]");
+    data_check_result(data_must_read(buffer_span(&file), NULL, schema), NULL,
+                      (DataCase){.table = "['image', 'label', 'file'], [[[[4]]], '2023', 'cat/2023/1.png']",
+                                 .warning = "nearly black"});
+    data_check_and_free(file, (DataCase){.table = "['image', 'label'], [[[[249]]], 'cat']", .warning = "own folder"});
+    buffer_free(&deep);
+}
+
 static void test_a_table_among_pictures(void **state) {
     (void)state;
     Buffer grey = make_png(1, 1, PNG_FORMAT_GRAY, "\11");
     DataMember members[] = {
         {"a/1.png", buffer_span(&grey)}, {"labels.csv", SPAN("n\n1\n")}, {"b/2.png", buffer_span(&grey)}, {0}};
     data_check_and_free(data_pack(PACK_ZIP, (DataMember[]){{"a/1.gif", SPAN("GIF89a")}, {0}}),
-                        (DataCase){.error = "a/1.gif: the picture is neither PNG nor JPEG"});
+                        (DataCase){.error = "a/1.gif: the picture is not PNG, JPEG,"});
     data_check_and_free(data_pack(PACK_ZIP, members), (DataCase){.warning = "\"labels.csv\", are left out"});
     data_check_and_free(data_pack(PACK_ZIP, members),
                         (DataCase){.options = "{'member': 'labels.csv'}", .table = "['n'], [1]"});
@@ -269,6 +281,7 @@ int main(void) {
         cmocka_unit_test(test_folders_of_classes),
         cmocka_unit_test(test_the_names_of_folders),
         cmocka_unit_test(test_one_picture_takes_the_shape_of_training),
+        cmocka_unit_test(test_a_model_of_release_1_gets_pictures_as_it_did),
         cmocka_unit_test(test_a_table_among_pictures),
     };
     return cmocka_run_group_tests(tests, data_setup, data_teardown);

@@ -1,6 +1,8 @@
 /* .xlsx workbooks, written here part by part. */
 #include "tests/unit/data_support.h"
 
+#include "engine/data/formats/number_format.h"
+
 #define RELATION(id, type, target) "<Relationship Id='" id "' Type='http://x/" type "' Target='" target "'/>"
 #define TEXT(text) "<c t='inlineStr'><is><t>" text "</t></is></c>"
 #define NUMBER(style, number) "<c s='" #style "'><v>" #number "</v></c>"
@@ -17,7 +19,7 @@ static const char STRINGS[] =
     "<sst><si><t>name</t></si><si><r><t>a \"b\"</t></r><r><t>_x000A_c &amp; d</t></r><rPh><t>no</t></rPh></si></sst>";
 static const char NOTES[] = "<w><row>" TEXT("Notes") "</row><row>" TEXT("draft") "</row></w>";
 
-static void check_sheet(const char *properties, const char *rows, DataCase expected) {
+static Buffer make_workbook(const char *properties, const char *rows) {
     Buffer workbook = {.limit = SIZE_HUGE}, sheet = {.limit = SIZE_HUGE};
     buffer_format(&workbook, "<w><workbookPr %s/><sheet name='Notes' r:id='r1'/><sheet name='Data' r:id='r2'/></w>",
                   properties);
@@ -29,12 +31,15 @@ static void check_sheet(const char *properties, const char *rows, DataCase expec
                                                      {"xl/styles.xml", span_of(STYLES)},
                                                      {"xl/strings.xml", span_of(STRINGS)},
                                                      {0}});
-    expected.content = rows;
-    if (!expected.options) expected.options = "{'sheet': 'data'}";
-    data_check_bytes(buffer_span(&file), expected);
-    buffer_free(&file);
     buffer_free(&sheet);
     buffer_free(&workbook);
+    return file;
+}
+
+static void check_sheet(const char *properties, const char *rows, DataCase expected) {
+    expected.content = rows;
+    if (!expected.options) expected.options = "{'sheet': 'data'}";
+    data_check_and_free(make_workbook(properties, rows), expected);
 }
 
 static void test_kinds_of_cell(void **state) {
@@ -63,6 +68,42 @@ static void test_styles_tell_dates_from_numbers(void **state) {
                 (DataCase){.table = "['day'], ['2024-01-31']"});
 }
 
+static void test_formats_of_dates_and_times(void **state) {
+    (void)state;
+    static const struct {
+        const char *code;
+        double number;
+        const char *shown;
+    } CASES[] = {
+        {"[mm]", 1.5, "36:00:00"},
+        {"[H]:MM;-[H]:MM", -0.25, "-06:00:00"},
+        {"mm:ss.0", 65.3 / 86400, "00:01:05.300"},
+        {"[ss].00", 65.3 / 86400, "00:01:05.300"},
+        {"[$-409]h:mm AM/PM;@", 0.5, "12:00:00"},
+        {"yyyy-mm-dd 00:00", 45322, "2024-01-31"},
+        {"d-mmm;0;0", 45322, "2024-01-31"},
+        {"[Magenta]0.00E+00", 45322, ""},
+        {"Standard", 45322, ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_string_equal(number_format_apply(number_format_parse(CASES[i].code, false), CASES[i].number, false).text,
+                            CASES[i].shown);
+    assert_int_equal(number_format_parse("0.0 km", true).kind, SHOWN_AS_DATE);
+}
+
+static void test_a_model_of_release_1_gets_cells_as_it_did(void **state) {
+    (void)state;
+    static const char ROWS[] = "<row>" TEXT("a")
+        TEXT("b") "</row>"
+                  "<row><c t='inlineStr'><v>12</v><is><t>12</t></is></c><c><f>A2</f><v>0</v></c></row>"
+                  "<row><c r='B3'><v>5</v></c></row><mergeCell ref='A2:A3'/>";
+    Buffer file = make_workbook("fullCalcOnLoad='1'", ROWS);
+    json_auto_t *schema = data_json("[{'name': 'a', 'type': 'number'}, {'name': 'b', 'type': 'number'}]");
+    data_check_result(data_must_read(buffer_span(&file), "{'sheet': 'data'}", schema), NULL,
+                      (DataCase){.table = "['a', 'b'], [1212, 0], [null, 5]"});
+    data_check_and_free(file, (DataCase){.table = "['a', 'b'], [12, null], [12, 5]", .warning = "no saved result"});
+}
+
 static void test_a_table_away_from_the_corner(void **state) {
     (void)state;
     check_sheet(
@@ -88,7 +129,8 @@ static void test_damaged_workbooks(void **state) {
     (void)state;
     check_sheet("", "<row><c t='s'><v>2</v></c></row>", (DataCase){.error = "the text of a cell in row 1"});
     check_sheet("", "<row><c r='ZZZZ1'><v>2</v></c></row>", (DataCase){.error = "outside Excel's grid"});
-    check_sheet("", "<row><c r='B1'><v>2</v></c><c r='A1'><v>2</v></c></row>", (DataCase){.error = "out of order"});
+    check_sheet("", "<row r='2'>" NUMBER(0, 1) "</row><row r='1'>" NUMBER(0, 1) "</row>",
+                (DataCase){.error = "out of order"});
     check_sheet("", "<row>", (DataCase){.error = "mismatched tag"});
     Buffer rows = {.limit = SIZE_HUGE};
     buffer_format(&rows, "<row><c><v>%*s", 5 << 20, "");
@@ -106,6 +148,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kinds_of_cell),
         cmocka_unit_test(test_styles_tell_dates_from_numbers),
+        cmocka_unit_test(test_formats_of_dates_and_times),
+        cmocka_unit_test(test_a_model_of_release_1_gets_cells_as_it_did),
         cmocka_unit_test(test_a_table_away_from_the_corner),
         cmocka_unit_test(test_the_choice_of_sheet),
         cmocka_unit_test(test_damaged_workbooks),

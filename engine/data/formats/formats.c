@@ -12,6 +12,7 @@ typedef enum {
     FORMAT_LIBSVM,
     FORMAT_NPY,
     FORMAT_IDX,
+    FORMAT_XLS,
     FORMAT_ARCHIVE,
     FORMAT_PICTURES
 } Format;
@@ -22,7 +23,7 @@ static const struct {
 } FORMAT_NAMES[] = {
     {"csv", FORMAT_CSV},       {"tsv", FORMAT_CSV},         {"json", FORMAT_JSON}, {"jsonl", FORMAT_JSON},
     {"libsvm", FORMAT_LIBSVM}, {"npy", FORMAT_NPY},         {"idx", FORMAT_IDX},   {"npz", FORMAT_ARCHIVE},
-    {"xlsx", FORMAT_ARCHIVE},  {"images", FORMAT_PICTURES},
+    {"xlsx", FORMAT_ARCHIVE},  {"images", FORMAT_PICTURES}, {"xls", FORMAT_XLS},
 };
 
 typedef struct {
@@ -37,7 +38,7 @@ typedef struct {
         }                                \
     }
 
-static const Signature GZIP = AT(0, "\x1F\x8B"), NPY = AT(0, "\x93NUMPY");
+static const Signature GZIP = AT(0, "\x1F\x8B"), NPY = AT(0, "\x93NUMPY"), XLS = AT(0, "\xD0\xCF\x11\xE0");
 static const Signature ARCHIVES[] = {AT(0, "PK\3\4"), AT(0, "PK\5\6"), AT(257, "ustar\0"), AT(257, "ustar  \0")};
 
 #define AS_CSV "save it as CSV"
@@ -49,7 +50,6 @@ static const struct {
     Signature signature;
     const char *name, *cure;
 } FOREIGN_FORMATS[] = {
-    {AT(0, "\xD0\xCF\x11\xE0"), "an old Excel workbook (.xls), or one with a password", "save it as .xlsx or CSV"},
     {AT(0, "ARROW1"), "in Arrow or Feather format", AS_CSV},
     {AT(0, "Obj\1"), "in Avro format", AS_CSV},
     {AT(0, "SQLite format 3"), "an SQLite database", "export a table as CSV"},
@@ -67,11 +67,6 @@ static const struct {
     {AT(0, "Rar!\x1A"), "a RAR archive", AS_GZIP},
     {AT(0, "GIF87a"), "a GIF picture", AS_PNG},
     {AT(0, "GIF89a"), "a GIF picture", AS_PNG},
-    {AT(8, "WEBPVP8"), "a WebP picture", AS_PNG},
-    {AT(4, "ftyphei"), "a HEIC picture", AS_PNG},
-    {AT(4, "ftypavif"), "an AVIF picture", AS_PNG},
-    {AT(0, "II*\0"), "a TIFF picture", AS_PNG},
-    {AT(0, "MM\0*"), "a TIFF picture", AS_PNG},
 };
 
 static bool has_signature(Span bytes, Signature signature) {
@@ -154,7 +149,7 @@ static Format given_format(Import *import) {
     for (size_t i = 0; i < COUNT_OF(FORMAT_NAMES); i++)
         if (strcasecmp(name, FORMAT_NAMES[i].name) == 0) return FORMAT_NAMES[i].format;
     import_refuse(import, "invalid_option",
-                  "format=%s is not read: it takes csv, tsv, json, jsonl, libsvm, xlsx, npy, npz, idx or images",
+                  "format=%s is not read: it takes csv, tsv, json, jsonl, libsvm, xlsx, xls, npy, npz, idx or images",
                   span_excerpt(span_of(name)).text);
     return FORMAT_UNKNOWN;
 }
@@ -169,6 +164,7 @@ bool formats_read(Import *import, Blob *blob, int depth) {
     if (has_signature(bytes, GZIP)) return gzip_read(import, blob, depth);
     if (is_archive(bytes)) return archive_read(import, blob, depth);
     if (has_signature(bytes, NPY) || format == FORMAT_NPY) return npy_read(import, blob);
+    if (has_signature(bytes, XLS) || format == FORMAT_XLS) return xls_read(import, blob);
     if (picture_matches(bytes)) return pictures_read_one(import, blob);
     if (idx_matches(bytes) || format == FORMAT_IDX) return idx_read(import, blob);
     if (format != FORMAT_CSV && !check_not_foreign(import, bytes)) return false;

@@ -13,6 +13,7 @@ bool gzip_read(Import *import, Blob *blob, int depth);
 /* A zip or tar: a workbook, an .npz, folders of pictures, or a wrapper around one file. */
 bool archive_read(Import *import, Blob *blob, int depth);
 bool xlsx_read(Import *import, Blob *archive);
+bool xls_read(Import *import, Blob *blob);
 bool pictures_read_archive(Import *import, Blob *archive);
 bool pictures_read_one(Import *import, Blob *blob);
 bool npy_read(Import *import, Blob *blob);

@@ -4,6 +4,7 @@
 #include "engine/base/text.h"
 #include "engine/data/cells/unicode.h"
 #include "engine/data/formats/encoding.h"
+#include "engine/data/formats/links.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -11,7 +12,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { STEP_BYTES = 64 << 10, MEMBER_COST = 512 };
+enum { TAR_BLOCK_BYTES = 512 };
 
 /* libarchive gives names in the calling thread's locale, and none at all for those that it cannot spell there. */
 static locale_t utf8_locale;
@@ -23,7 +24,7 @@ static void make_utf8_locale(void) {
 static la_ssize_t read_step(struct archive *archive, void *context, const void **bytes) {
     (void)archive;
     Members *members = context;
-    Span step = span_first(span_after(members->blob->span, members->position), STEP_BYTES);
+    Span step = span_first(span_after(members->blob->span, members->position), MEMBER_STEP_BYTES);
     blob_release(members->blob, step.bytes);
     members->position += step.length;
     *bytes = step.bytes;
@@ -79,21 +80,56 @@ static bool lies_under(const char *name, Span folders) {
     return false;
 }
 
+/* Takes the next item of a list, which is NULL after the last. */
+static Span take_item(const char **list) {
+    const char *end = strchrnul(*list, ',');
+    Span item = span_between(*list, end);
+    span_take_prefix(&item, SPAN("./"));
+    span_take_suffix(&item, SPAN("/"));
+    *list = *end ? end + 1 : NULL;
+    return item;
+}
+
 bool member_is_listed(const char *name, const char *list) {
     const char *base = member_base_name(name);
     Span path = span_of(name), stem = span_between(base, strchrnul(base, '.'));
-    for (const char *item = list, *end;; item = end + 1) {
-        end = strchrnul(item, ',');
-        Span wanted = span_between(item, end);
-        span_take_prefix(&wanted, SPAN("./"));
-        span_take_suffix(&wanted, SPAN("/"));
+    while (list) {
+        Span wanted = take_item(&list);
         if (span_equals(wanted, path) || span_equals(wanted, span_of(base)) || span_equals(wanted, stem)) return true;
         if (lies_under(name, wanted)) return true;
-        if (!*end) return false;
     }
+    return false;
 }
 
-static bool is_hidden(const char *name) {
+bool member_list_has(const char *list, Span folder) {
+    while (list) {
+        Span item = take_item(&list);
+        if (span_take_suffix(&item, folder) && (item.length == 0 || span_ends_with(item, SPAN("/")))) return true;
+    }
+    return false;
+}
+
+const char *member_resolve(const char *from, Span path, Arena *arena) {
+    int folder_length = span_starts_with(path, SPAN("/")) ? 0 : (int)(member_base_name(from) - from);
+    char *name = arena_format(arena, "%.*s%.*s", folder_length, from, (int)path.length, path.bytes), *end = name;
+    for (const char *part = name, *next; *part; part = next + (*next == '/')) {
+        next = strchrnul(part, '/');
+        Span step = span_between(part, next);
+        if (span_equals(step, SPAN("..")) && end == name) return "..";
+        if (span_equals(step, SPAN(".."))) {
+            char *slash = memrchr(name, '/', (size_t)(end - name));
+            end = slash ? slash : name;
+        } else if (step.length > 0 && !span_equals(step, SPAN("."))) {
+            if (end > name) *end++ = '/';
+            end = (char *)memmove(end, step.bytes, (size_t)step.length) + step.length;
+        }
+    }
+    *end = '\0';
+    return name;
+}
+
+bool member_is_hidden(const char *name) {
+    if (text_equals(name, MEMBER_OF_OFFICE_FILES)) return false;
     /* What Windows and macOS keep of a folder's looks, and Office's mark on a file that is open. */
     const char *base = member_base_name(name);
     if (strcasecmp(base, "Thumbs.db") == 0 || strcasecmp(base, "desktop.ini") == 0) return true;
@@ -119,37 +155,83 @@ static void set_name(Members *members, Span name) {
     members->name = unicode_normalise(name, &members->normalised).bytes;
 }
 
-bool members_next(Members *members) {
+/* A tar ends in zeros, and libarchive does not miss them. */
+static bool check_end(const Members *members) {
+    static const char ZEROS[TAR_BLOCK_BYTES];
+    if ((archive_format(members->archive) & ARCHIVE_FORMAT_BASE_MASK) != ARCHIVE_FORMAT_TAR) return true;
+    Span whole = members->blob->span;
+    Span end = span_after(whole, size_min(archive_read_header_position(members->archive), whole.length));
+    return span_starts_with(end, (Span){ZEROS, sizeof ZEROS}) ||
+           import_refuse(members->import, "broken_archive", "the tar archive has been cut short: its end is missing");
+}
+
+bool members_next_entry(Members *members) {
     while (import_count_unpacked(members->import, MEMBER_COST) && !error_is_set(members->import->error)) {
-        struct archive_entry *entry;
         locale_t previous = uselocale(utf8_locale);
-        int status = archive_read_next_header(members->archive, &entry);
-        const char *name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? archive_entry_pathname(entry) : NULL;
+        int status = archive_read_next_header(members->archive, &members->entry);
+        bool has_entry = status == ARCHIVE_OK || status == ARCHIVE_WARN;
+        const char *name = has_entry ? archive_entry_pathname(members->entry) : NULL;
+        members->is_link =
+            name && (archive_entry_hardlink(members->entry) || archive_entry_filetype(members->entry) == AE_IFLNK);
         uselocale(previous);
-        if (status == ARCHIVE_EOF) return false;
+        if (status == ARCHIVE_EOF) {
+            check_end(members);
+            return false;
+        }
         if (!name) return refuse(members);
         set_name(members, span_of(name));
-        if (archive_entry_is_encrypted(entry))
+        if (archive_entry_is_encrypted(members->entry))
             return import_refuse(members->import, "encrypted_archive", "the zip archive is protected by a password");
-        if (archive_entry_filetype(entry) == AE_IFREG && !is_hidden(members->name)) return true;
+        members->entry_count++;
+        if (members->is_link || archive_entry_filetype(members->entry) == AE_IFREG) return true;
     }
     return false;
 }
 
-bool members_extract(Members *members, Blob *content) {
-    Import *import = members->import;
-    BlobWriter writer = blob_writer_begin(import->store.folder, import->error);
-    char step[STEP_BYTES];
+const char *members_link_target(Members *members, Arena *arena) {
+    locale_t previous = uselocale(utf8_locale);
+    const char *hard = archive_entry_hardlink(members->entry), *soft = archive_entry_symlink(members->entry);
+    uselocale(previous);
+    if (!hard && (!soft || soft[0] == '/')) return ".."; /* a path on the machine that packed it */
+    const char *from = hard ? "" : arena_format(arena, "%s", members->name);
+    set_name(members, span_of(hard ? hard : soft));
+    return hard ? arena_format(arena, "%s", members->name) : member_resolve(from, span_of(members->name), arena);
+}
+
+bool members_next(Members *members) {
+    for (;;) {
+        const char *alias = members->is_link ? links_next(members->links, members->entry_count) : NULL;
+        if (alias)
+            members->name = alias;
+        else if (!members_next_entry(members))
+            return false;
+        if (members->is_link && !members->links) members->links = links_find(members->import, members->blob);
+        if (error_is_set(members->import->error)) return false;
+        if ((alias || !members->is_link) && !member_is_hidden(members->name)) return true;
+    }
+}
+
+void members_unpack(Members *members, BlobWriter *writer) {
+    char step[MEMBER_STEP_BYTES];
     la_ssize_t length;
     while ((length = archive_read_data(members->archive, step, sizeof step)) > 0)
-        if (!import_count_unpacked(import, length) || !blob_writer_append(&writer, step, length)) break;
+        if (!import_count_unpacked(members->import, length) || !blob_writer_append(writer, step, length)) break;
     if (length < 0) refuse(members);
+}
+
+bool members_extract(Members *members, Blob *content) {
+    BlobWriter writer = blob_writer_begin(members->import->store.folder, members->import->error);
+    if (members->is_link)
+        links_unpack(members->links, &writer);
+    else
+        members_unpack(members, &writer);
     return blob_writer_finish(&writer, content);
 }
 
 void members_close(Members *members) {
     archive_read_free(members->archive);
     members->archive = NULL;
+    links_free(members->links);
     blob_close(&members->decoded);
     buffer_free(&members->normalised);
 }

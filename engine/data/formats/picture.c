@@ -6,28 +6,65 @@
 
 #include <libexif/exif-data.h>
 
-enum { FIRST_SIDEWAYS_ORIENTATION = 5, LAST_ORIENTATION = 8 };
+enum { FIRST_SIDEWAYS_ORIENTATION = 5, LAST_ORIENTATION = 8, BYTES_PER_PIXEL = 4, LARGEST_WHITE_LEVEL = (1 << 30) - 1 };
 
-static bool is_png(Span bytes) {
-    return span_starts_with(bytes, SPAN("\x89PNG"));
+typedef bool Codec(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error);
+
+/* NULL if the bytes are no picture that we read. */
+static Codec *find_codec(Span bytes) {
+    static const struct {
+        int offset, length;
+        const char *magic;
+        Codec *codec;
+    } SIGNATURES[] = {
+        {0, 4, "\x89PNG", picture_read_png},   {0, 3, "\xFF\xD8\xFF", picture_read_jpeg},
+        {8, 7, "WEBPVP8", picture_read_webp},  {4, 7, "ftyphei", picture_read_heif},
+        {4, 8, "ftypmif1", picture_read_heif}, {4, 8, "ftypavif", picture_read_heif},
+        {0, 4, "II*\0", picture_read_tiff},    {0, 4, "MM\0*", picture_read_tiff},
+        {0, 4, "II+\0", picture_read_tiff},    {0, 4, "MM\0+", picture_read_tiff},
+    };
+    for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++) {
+        Span rest = span_after(bytes, size_min(SIGNATURES[i].offset, bytes.length));
+        if (span_starts_with(rest, (Span){SIGNATURES[i].magic, SIGNATURES[i].length})) return SIGNATURES[i].codec;
+    }
+    return NULL;
 }
 
 bool picture_matches(Span bytes) {
-    return is_png(bytes) || span_starts_with(bytes, SPAN("\xFF\xD8\xFF"));
+    return find_codec(bytes) != NULL;
 }
 
 bool picture_name_matches(const char *name) {
-    static const char *const EXTENSIONS[] = {"png", "jpg",  "jpeg", "jpe",  "jfif", "gif",
-                                             "bmp", "webp", "tif",  "tiff", "heic", "avif"};
+    static const char *const EXTENSIONS[] = {"png",  "jpg", "jpeg", "jpe",  "jfif", "gif", "bmp",
+                                             "webp", "tif", "tiff", "heic", "heif", "hif", "avif"};
     for (size_t i = 0; i < COUNT_OF(EXTENSIONS); i++)
         if (member_has_extension(name, EXTENSIONS[i])) return true;
     return false;
+}
+
+bool picture_refuse_damage(Error *error, const char *format_name, const char *cause) {
+    int first_line = (int)strcspn(cause, "\n");
+    return error_set(error, ERROR_INVALID, "broken_picture", "the %s picture is damaged: %.*s", format_name, first_line,
+                     cause);
+}
+
+int64_t picture_memory_limit(Span file) {
+    return DATA_FREE_PICTURE_BYTES + DATA_MAX_UNPACKED_RATIO * file.length;
+}
+
+bool picture_check_memory(const StoredPicture *picture, Span file, Error *error) {
+    if ((int64_t)picture->height * picture->width * BYTES_PER_PIXEL <= picture_memory_limit(file)) return true;
+    return error_set(error, ERROR_TOO_LARGE, "picture_too_large",
+                     "the picture needs more than %.0f MB to decode, which is the limit for its size; make it smaller, "
+                     "or save it as PNG or a baseline JPEG",
+                     (double)picture_memory_limit(file) / 1e6);
 }
 
 bool picture_set_size(StoredPicture *picture, int height, int width, int channels, Error *error) {
     picture->height = height;
     picture->width = width;
     picture->channels = channels;
+    if (height < 1 || width < 1) return error_set(error, ERROR_INVALID, "broken_picture", "the picture has no pixels");
     if ((int64_t)height * width <= DATA_MAX_PICTURE_PIXELS) return true;
     return error_set(error, ERROR_TOO_LARGE, "picture_too_large",
                      "the picture is %d by %d pixels, more than the limit of %" PRId64 " in all", width, height,
@@ -47,11 +84,29 @@ void picture_set_orientation(StoredPicture *picture, Span exif) {
     buffer_free(&block);
 }
 
+void picture_put_on_white(const StoredPicture *picture, bool is_premultiplied) {
+    const uint8_t *from = picture->pixels;
+    uint8_t *to = picture->pixels;
+    for (int64_t i = 0; i < (int64_t)picture->height * picture->width; i++, from++) {
+        int alpha = from[picture->channels];
+        for (int channel = 0; channel < picture->channels; channel++)
+            *to++ = picture_blend_with_white(*from++, alpha, is_premultiplied);
+    }
+}
+
+int picture_white_level_for(double brightest) {
+    if (brightest > 0 && brightest <= 1) return 1;
+    int level = UINT8_MAX;
+    while (level < brightest && level < LARGEST_WHITE_LEVEL)
+        level = 4 * level + 3;
+    return level;
+}
+
 static bool read_stored(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
-    *picture = (StoredPicture){.orientation = 1, .divisor = 1};
-    if (is_png(bytes)) return picture_read_png(bytes, wanted, picture, error);
-    if (picture_matches(bytes)) return picture_read_jpeg(bytes, wanted, picture, error);
-    error_set(error, ERROR_INVALID, "broken_picture", "the picture is neither PNG nor JPEG");
+    *picture = (StoredPicture){.orientation = 1, .divisor = 1, .white_level = wanted ? wanted->white_level : 0};
+    Codec *codec = find_codec(bytes);
+    if (codec) return codec(bytes, wanted, picture, error);
+    error_set(error, ERROR_INVALID, "broken_picture", "the picture is not PNG, JPEG, WebP, HEIC, AVIF or TIFF");
     return false;
 }
 
@@ -64,6 +119,8 @@ bool picture_measure(Span bytes, Picture *picture, Error *error) {
     if (!read_stored(bytes, NULL, &stored, error)) return false;
     *picture = is_sideways(&stored) ? (Picture){stored.width, stored.height, stored.channels}
                                     : (Picture){stored.height, stored.width, stored.channels};
+    picture->is_deep = stored.is_deep;
+    picture->has_more_frames = stored.has_more_frames;
     return true;
 }
 
@@ -211,13 +268,14 @@ void row_resizer_finish(const RowResizer *resizer) {
     picture->width = resizer->width;
 }
 
-bool picture_decode(Span bytes, const Picture *resized, Error *error) {
+bool picture_decode(Span bytes, Picture *resized, Error *error) {
     StoredPicture stored;
     bool is_decoded = read_stored(bytes, resized, &stored, error);
     if (is_decoded) {
         View view = view_upright(&stored);
         is_decoded = resize(&view, resized, error);
     }
+    resized->brightest = stored.brightest;
     arena_free(&stored.arena);
     return is_decoded;
 }

@@ -1,4 +1,4 @@
-/* Decoding and resizing one PNG or JPEG picture. */
+/* Decoding and resizing one picture. */
 #pragma once
 
 #include "engine/data/import.h"
@@ -8,6 +8,13 @@ typedef struct {
     int height, width;
     int channels;    /* 1 for grey, 3 for red, green and blue */
     uint8_t *pixels; /* row by row, channels last */
+
+    /* A deep picture has samples of more than 8 bits, and often fills only the low ones. */
+    bool is_deep;
+    int white_level;  /* the sample that becomes 255 */
+    double brightest; /* of its samples, apart from saturated ones */
+
+    bool has_more_frames; /* or pages, which are not read */
 } Picture;
 
 bool picture_matches(Span bytes);
@@ -16,5 +23,8 @@ bool picture_name_matches(const char *name);
 
 /* Reads the header only, and leaves `pixels` NULL. */
 bool picture_measure(Span bytes, Picture *picture, Error *error);
-/* Fills the pixels of `resized`, whose sizes and memory the caller has set. The whole picture is stretched to fit. */
-bool picture_decode(Span bytes, const Picture *resized, Error *error);
+/* Fills the pixels of `resized`, whose sizes, memory and white level the caller has set, and finds `brightest`. The
+ * whole picture is stretched to fit. */
+bool picture_decode(Span bytes, Picture *resized, Error *error);
+/* The white level of a camera that gave this sample: 1 for fractions, or else that of 8, 10, 12, 14 or 16 bits. */
+int picture_white_level_for(double brightest);

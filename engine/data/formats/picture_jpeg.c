@@ -19,7 +19,7 @@ typedef struct {
 } Decoder;
 
 static _Noreturn void give_up(Decoder *decoder, const char *cause) {
-    error_set(decoder->error, ERROR_INVALID, "broken_picture", "the JPEG picture is damaged: %s", cause);
+    picture_refuse_damage(decoder->error, "JPEG", cause);
     longjmp(decoder->escape, 1);
 }
 
@@ -89,7 +89,7 @@ static bool decode(Decoder *decoder, Span bytes, const Picture *wanted, StoredPi
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     if (setjmp(decoder->escape)) return false;
     jpeg_create_decompress(jpeg);
-    jpeg->mem->max_memory_to_use = DATA_FREE_PICTURE_BYTES + DATA_MAX_UNPACKED_RATIO * bytes.length;
+    jpeg->mem->max_memory_to_use = picture_memory_limit(bytes);
     jpeg->progress = &decoder->progress;
     jpeg_mem_src(jpeg, (const unsigned char *)bytes.bytes, (unsigned long)bytes.length);
     jpeg_save_markers(jpeg, EXIF_MARKER, 0xFFFF);

@@ -9,7 +9,7 @@
 enum { MOST_WHOLE_PIXELS = 16 << 20 };
 
 static void on_error(png_structp png, png_const_charp cause) {
-    error_set(png_get_error_ptr(png), ERROR_INVALID, "broken_picture", "the PNG picture is damaged: %s", cause);
+    picture_refuse_damage(png_get_error_ptr(png), "PNG", cause);
     png_longjmp(png, 1);
 }
 
@@ -24,19 +24,16 @@ static void on_read(png_structp png, png_bytep bytes, size_t length) {
     *rest = span_after(*rest, (int64_t)length);
 }
 
-/* libpng would blend in linear light, which is not what browsers and Pillow show. */
-static uint8_t blend_with_white(int level, int alpha) {
-    return (uint8_t)((level * alpha + UINT8_MAX * (UINT8_MAX - alpha) + UINT8_MAX / 2) / UINT8_MAX);
-}
-
-/* In place. */
-static void put_on_white(const StoredPicture *picture) {
-    const uint8_t *from = picture->pixels;
-    uint8_t *to = picture->pixels;
-    for (int64_t i = 0; i < (int64_t)picture->height * picture->width; i++, from++) {
-        int alpha = from[picture->channels];
-        for (int channel = 0; channel < picture->channels; channel++)
-            *to++ = blend_with_white(*from++, alpha);
+/* From 16 bits to 8, in place. */
+static void scale_row(png_structp png, png_row_infop row, png_bytep bytes) {
+    StoredPicture *picture = png_get_user_transform_ptr(png);
+    const uint8_t *from = bytes;
+    for (png_uint_32 x = 0; x < row->width; x++) {
+        for (int channel = 0; channel < row->channels; channel++, from += 2) {
+            int sample = from[0] << 8 | from[1];
+            *bytes++ =
+                channel < picture->channels ? picture_level_of(picture, sample) : picture_scale(sample, UINT16_MAX);
+        }
     }
 }
 
@@ -48,6 +45,7 @@ static bool read_header(png_structp png, png_infop info, StoredPicture *picture,
     png_bytep exif;
     png_uint_32 length;
     if (png_get_eXIf_1(png, info, &length, &exif)) picture_set_orientation(picture, (Span){(const char *)exif, length});
+    picture->is_deep = png_get_bit_depth(png, info) == 16;
     return picture_set_size(picture, (int)png_get_image_height(png, info), (int)png_get_image_width(png, info),
                             png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR ? 3 : 1, error);
 }
@@ -60,7 +58,7 @@ static bool read_whole(png_structp png, png_infop info, int passes, StoredPictur
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < picture->height; y++)
             png_read_row(png, picture->pixels + (size_t)y * row_bytes, NULL);
-    if (png_get_channels(png, info) > picture->channels) put_on_white(picture);
+    if (png_get_channels(png, info) > picture->channels) picture_put_on_white(picture, false);
     return true;
 }
 
@@ -71,13 +69,13 @@ static void take_row(const RowResizer *resizer, const uint8_t *pixel, int pass, 
     for (int x = 0; x < resizer->picture->width; x++, pixel += channels + 1) {
         bool is_given = !is_interlaced || PNG_COL_IN_INTERLACE_PASS(x, pass);
         for (int channel = 0; channel < channels; channel++)
-            *level++ = is_given ? blend_with_white(pixel[channel], pixel[channels]) : 0;
+            *level++ = is_given ? picture_blend_with_white(pixel[channel], pixel[channels], false) : 0;
     }
 }
 
 static bool read_resizing(png_structp png, png_infop info, int passes, const Picture *wanted, StoredPicture *picture,
                           Error *error) {
-    png_set_add_alpha(png, UINT8_MAX, PNG_FILLER_AFTER);
+    png_set_add_alpha(png, UINT16_MAX, PNG_FILLER_AFTER);
     png_read_update_info(png, info);
     RowResizer resizer;
     uint8_t *row = arena_try_alloc(&picture->arena, 1, png_get_rowbytes(png, info), error);
@@ -96,7 +94,10 @@ static bool read_resizing(png_structp png, png_infop info, int passes, const Pic
 
 static bool read_pixels(png_structp png, png_infop info, const Picture *wanted, StoredPicture *picture, Error *error) {
     png_set_expand(png);
-    png_set_scale_16(png);
+    if (picture->is_deep) {
+        png_set_read_user_transform_fn(png, scale_row);
+        png_set_user_transform_info(png, picture, 8, 0);
+    }
     int passes = png_set_interlace_handling(png);
     if ((int64_t)picture->height * picture->width <= MOST_WHOLE_PIXELS)
         return read_whole(png, info, passes, picture, error);

@@ -1,16 +1,17 @@
 /* Pictures as a dataset: one alone, or an archive in which each lies in the folder of its class. */
 #include "engine/base/memory.h"
-#include "engine/data/cells/frame_builder.h"
 #include "engine/data/formats/formats.h"
 #include "engine/data/formats/members.h"
 #include "engine/data/formats/picture.h"
+#include "engine/data/formats/picture_labels.h"
 
-enum { USUAL_LONGER_SIDE = 64, LONGEST_KEPT_SIDE = 128, MEASURED_SIDE = 8192 };
+enum { USUAL_LONGER_SIDE = 64, LONGEST_KEPT_SIDE = 128, MEASURED_SIDE = 8192, DARK_LEVEL = 16 };
 
 /* How many pictures have each height and each width. */
 typedef struct {
     int64_t heights[MEASURED_SIDE + 1], widths[MEASURED_SIDE + 1], count;
-    bool has_colour;
+    bool has_colour, has_deep;
+    double brightest; /* of the deep pictures' samples */
 } Sizes;
 
 typedef struct {
@@ -20,7 +21,7 @@ typedef struct {
     Picture resized;
     BlobWriter names; /* of the pictures that were read, each with its NUL */
     int64_t rows, skipped;
-    bool has_folders;
+    int64_t with_more_frames, clipped, dark;
     Error first_fault;
 } Reader;
 
@@ -49,6 +50,11 @@ static void measure(Reader *reader, const char *name, Span bytes) {
     reader->sizes->widths[size_min(picture.width, MEASURED_SIDE)]++;
     reader->sizes->count++;
     reader->sizes->has_colour |= picture.channels > 1;
+    if (!picture.is_deep || !import_count_unpacked(reader->import, (int64_t)picture.height * picture.width)) return;
+    Picture dot = {1, 1, 1, (uint8_t[1]){0}, .white_level = UINT16_MAX};
+    if (!picture_decode(bytes, &dot, &(Error){0})) return;
+    reader->sizes->has_deep = true;
+    reader->sizes->brightest = fmax(reader->sizes->brightest, dot.brightest);
 }
 
 static int median_side(const int64_t *counts, int64_t total) {
@@ -70,7 +76,7 @@ static Shape choose_shape(const Import *import, const Sizes *sizes) {
     return SHAPE(size_max(lround(height * scale), 1), size_max(lround(width * scale), 1), channels);
 }
 
-static bool add_column(Reader *reader, const char *name, Shape shape) {
+static bool add_column(Reader *reader, const char *name, Shape shape, int white_level) {
     Import *import = reader->import;
     bool is_picture = (shape.rank == 2 || (shape.rank == 3 && (shape.sizes[2] == 1 || shape.sizes[2] == 3))) &&
                       size_max(shape.sizes[0], shape.sizes[1]) <= DATA_MAX_PICTURE_SIDE;
@@ -83,12 +89,20 @@ static bool add_column(Reader *reader, const char *name, Shape shape) {
     reader->builder->schema.type = COLUMN_TENSOR;
     reader->builder->schema.element = ELEMENT_UINT8;
     reader->builder->schema.shape = shape;
+    reader->builder->schema.white_level = white_level;
 
     reader->resized = (Picture){(int)shape.sizes[0], (int)shape.sizes[1], shape.rank == 3 ? (int)shape.sizes[2] : 1,
-                                arena_alloc(&import->arena, (size_t)shape_count(shape), 1)};
+                                arena_alloc(&import->arena, (size_t)shape_count(shape), 1),
+                                .white_level = white_level ? white_level : UINT16_MAX};
     import->format = "images";
     import->has_generated_names = import->has_pictures = true;
     return true;
+}
+
+/* One white level serves all pictures, so that a darker one stays darker. */
+static bool add_measured_column(Reader *reader, Shape shape) {
+    const Sizes *sizes = reader->sizes;
+    return add_column(reader, "image", shape, sizes->has_deep ? picture_white_level_for(sizes->brightest) : 0);
 }
 
 /* The column that the model takes pictures in. NULL without a schema, and if it has no such column. */
@@ -105,7 +119,7 @@ static bool add_trained_column(Reader *reader, const char *name, const ColumnSch
         import_warn(reader->import, "picture_scale",
                     "column \"%s\" was %s in training, and pictures are read as numbers from 0 to 255", name,
                     element_name(trained->element));
-    return add_column(reader, name, trained->shape);
+    return add_column(reader, name, trained->shape, trained->white_level);
 }
 
 static bool decode(Reader *reader, Span bytes, Error *error) {
@@ -115,6 +129,9 @@ static bool decode(Reader *reader, Span bytes, Error *error) {
     if (!picture_decode(bytes, &reader->resized, error)) return false;
     column_builder_add_bytes(reader->builder, reader->resized.pixels, shape_count(reader->builder->schema.shape));
     reader->rows++;
+    reader->with_more_frames += stored.has_more_frames;
+    reader->clipped += reader->resized.brightest > reader->resized.white_level;
+    reader->dark += stored.is_deep && reader->resized.brightest * UINT8_MAX / reader->resized.white_level < DARK_LEVEL;
     return true;
 }
 
@@ -123,66 +140,29 @@ static void add_member(Reader *reader, const char *name, Span bytes) {
     Error fault = {0};
     if (decode(reader, bytes, &fault)) {
         blob_writer_append(&reader->names, name, (int64_t)strlen(name) + 1);
-        reader->has_folders |= strchr(name, '/') != NULL;
         return;
     }
     reader->skipped++;
-    error_set(reader->import->training_schema ? reader->import->error : &reader->first_fault, fault.kind, fault.code,
-              "%s: %s", name, fault.detail);
+    bool is_fatal = reader->import->training_schema || fault.kind == ERROR_INTERNAL;
+    error_set(is_fatal ? reader->import->error : &reader->first_fault, fault.kind, fault.code, "%s: %s", name,
+              fault.detail);
 }
 
-/* Empty if there is none. */
-static Span folder_of(const char *name) {
-    const char *end = strrchr(name, '/');
-    if (!end) return span_first(span_of(name), 0);
-    const char *slash = memrchr(name, '/', (size_t)(end - name));
-    return span_between(slash ? slash + 1 : name, end);
-}
-
-/* With train/cat beside test/cat, a model would learn from the pictures that were meant to test it. */
-static void report_mixed_folders(Import *import, Span names) {
-    Span first_above = span_between(names.bytes, folder_of(names.bytes).bytes);
-    for (const char *name = names.bytes; name < span_end(names); name += strlen(name) + 1) {
-        if (span_equals(span_between(name, folder_of(name).bytes), first_above)) continue;
-        import_warn(
-            import, "mixed_folders",
-            "the classes' folders are not side by side, as in \"%.200s\" and \"%.200s\"; all are read, and each "
-            "picture's label is its own folder; to read only some, name a folder with member=",
-            names.bytes, name);
-        return;
-    }
-}
-
-typedef struct {
-    Span names;
-    int label_column, file_column; /* -1 where there is none */
-} Labelling;
-
-static void scan_names(FrameBuilder *frame, void *context) {
-    const Labelling *labelling = context;
-    int64_t place = 0;
-    for (const char *name = labelling->names.bytes; name < span_end(labelling->names); name += strlen(name) + 1) {
-        frame_begin_row(frame, ++place);
-        if (labelling->label_column >= 0) frame_put_text(frame, labelling->label_column, folder_of(name));
-        if (labelling->file_column >= 0) frame_put_text(frame, labelling->file_column, span_of(name));
-        if (!frame_end_row(frame)) return;
-    }
-}
-
-/* The files' names say which answer is whose; in training they would give the class away. */
-static bool add_labels(const Reader *reader, Span names) {
-    Import *import = reader->import;
-    FrameBuilder *frame = frame_builder_new(import, "picture", false);
-    Labelling labelling = {names, -1, -1};
-    if (reader->has_folders) labelling.label_column = frame_add_column(frame, SPAN("label"));
-    if (labelling.label_column >= 0) frame_expect_labels(frame, labelling.label_column);
-    if (import->training_schema || !reader->has_folders) labelling.file_column = frame_add_column(frame, SPAN("file"));
-    if (!reader->has_folders && !import->training_schema)
-        import_warn(import, "no_labels", "the pictures are not in a folder for each class, so they have no label");
-    if (!import->training_schema) report_mixed_folders(import, names);
-    bool is_read = frame_fill(frame, scan_names, &labelling);
-    frame_builder_free(frame);
-    return is_read;
+static void report_losses(const Reader *reader) {
+    if (reader->with_more_frames > 0)
+        import_warn(reader->import, "first_frame_only",
+                    "%" PRId64 " of the pictures have several frames or pages, and only the first is read",
+                    reader->with_more_frames);
+    if (reader->clipped > 0)
+        import_warn(reader->import, "picture_depth",
+                    "%" PRId64 " of the pictures have samples above %d, which was white in training and is white here",
+                    reader->clipped, reader->resized.white_level);
+    bool is_depth_learnt = reader->import->training_schema && reader->builder->schema.white_level;
+    if (2 * reader->dark > reader->rows && !is_depth_learnt)
+        import_warn(reader->import, "picture_depth",
+                    "%" PRId64
+                    " of the pictures are nearly black, as a sample of %d is white here; use pictures of one depth",
+                    reader->dark, reader->resized.white_level);
 }
 
 static bool read_members(Reader *reader, Blob *archive) {
@@ -194,8 +174,9 @@ static bool read_members(Reader *reader, Blob *archive) {
         import_warn(import, "skipped_pictures",
                     "%" PRId64 " of the pictures cannot be read and are left out, such as %s", reader->skipped,
                     reader->first_fault.detail);
+    report_losses(reader);
     Blob names;
-    bool is_read = blob_writer_finish(&reader->names, &names) && add_labels(reader, names.span);
+    bool is_read = blob_writer_finish(&reader->names, &names) && picture_labels_add(import, names.span);
     blob_close(&names);
     return is_read;
 }
@@ -212,7 +193,7 @@ bool pictures_read_archive(Import *import, Blob *archive) {
     if (!visit_pictures(&reader, archive, measure)) return false;
     Shape shape = choose_shape(import, reader.sizes);
     return spool_store_has_room(&import->store, size_multiply(reader.sizes->count, shape_count(shape))) &&
-           add_column(&reader, "image", shape) && read_members(&reader, archive);
+           add_measured_column(&reader, shape) && read_members(&reader, archive);
 }
 
 bool pictures_read_one(Import *import, Blob *blob) {
@@ -226,8 +207,10 @@ bool pictures_read_one(Import *import, Blob *blob) {
                              "the parts of a form are columns of the same rows, and two are pictures for \"%s\"; to "
                              "predict several pictures, send them in a zip, with ?keep=file",
                              name);
-    measure(&reader, "", blob->span);
+    if (!name) measure(&reader, "", blob->span);
     bool has_column = name ? add_trained_column(&reader, name, &trained)
-                           : add_column(&reader, "image", choose_shape(import, reader.sizes));
-    return has_column && decode(&reader, blob->span, import->error) && import_set_rows(import, 1);
+                           : add_measured_column(&reader, choose_shape(import, reader.sizes));
+    if (!has_column || !decode(&reader, blob->span, import->error)) return false;
+    report_losses(&reader);
+    return import_set_rows(import, 1);
 }

@@ -2,94 +2,114 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
-#include "engine/data/cells/date.h"
 #include "engine/data/cells/numeral.h"
 #include "engine/data/formats/xml.h"
 
 #include <stdio.h>
 
-enum { LAST_ROW = 1 << 20, LAST_COLUMN = 1 << 14, DAYS_1904_TO_1970 = 24107, LAST_DAY = 2958465 };
-
-/* Gathers a cell's text from <v>, or from the <t> of each run but the phonetic ones. */
+/* Gathers the text of the element that is open. The context of either parse starts with one. */
 typedef struct {
     Import *import;
-    Buffer text;
-    bool is_inside, is_phonetic;
+    Buffer *target; /* NULL between such elements */
+    Buffer runs;    /* of all the <t> in a string, but the phonetic ones */
+    bool is_phonetic;
 } TextCollector;
 
-static void collect_tag(TextCollector *collector, const char *name, bool is_start) {
-    if (text_equals(name, "rPh")) collector->is_phonetic = is_start;
-    if (text_equals(name, "t") || text_equals(name, "v")) collector->is_inside = is_start && !collector->is_phonetic;
+static void start_text(TextCollector *collector, const char *name) {
+    collector->is_phonetic |= text_equals(name, "rPh");
+    if (text_equals(name, "t") && !collector->is_phonetic) collector->target = &collector->runs;
 }
 
-/* The context of either parse starts with its TextCollector. */
+static void end_text(TextCollector *collector, const char *name) {
+    collector->is_phonetic &= !text_equals(name, "rPh");
+    collector->target = NULL;
+}
+
 static void collect_text(void *context, Span text) {
     TextCollector *collector = context;
-    if (collector->is_inside && !buffer_append(&collector->text, text.bytes, (size_t)text.length))
+    if (collector->target && !buffer_append(collector->target, text.bytes, (size_t)text.length))
         import_refuse_size(collector->import, "cell_too_long", "a cell is longer than %" PRId64 " bytes",
                            DATA_MAX_CELL_BYTES);
 }
 
+static Span span_of_buffer(const Buffer *buffer) {
+    return (Span){buffer_text(buffer), (int64_t)buffer->length};
+}
+
 typedef struct {
     TextCollector collector;
-    BlobWriter bytes, offsets;
+    Workbook *workbook;
 } Strings;
 
 static void start_in_strings(void *context, const char *name, const char **attributes) {
     (void)attributes;
-    collect_tag(context, name, true);
+    start_text(context, name);
 }
 
 static void end_in_strings(void *context, const char *name) {
     Strings *strings = context;
-    Buffer *text = &strings->collector.text;
-    collect_tag(context, name, false);
+    end_text(context, name);
     if (!text_equals(name, "si")) return;
-    blob_writer_append(&strings->offsets, &strings->bytes.length, sizeof(int64_t));
-    blob_writer_append(&strings->bytes, buffer_text(text), (int64_t)text->length + 1);
-    buffer_clear(text);
+    workbook_add_string(strings->workbook, span_of_buffer(&strings->collector.runs));
+    buffer_clear(&strings->collector.runs);
 }
 
 bool xlsx_read_strings(Workbook *workbook, Blob *xml) {
-    Import *import = workbook->import;
-    BlobWriter empty = blob_writer_begin(import->store.folder, import->error);
-    Strings strings = {{import, .text = {.limit = DATA_MAX_CELL_BYTES}}, empty, empty};
-    xml_parse(import, xml, &(XmlHandlers){start_in_strings, end_in_strings, collect_text}, &strings);
-    buffer_free(&strings.collector.text);
-    blob_writer_finish(&strings.bytes, &workbook->strings);
-    return blob_writer_finish(&strings.offsets, &workbook->string_offsets);
+    Strings strings = {{workbook->import, .runs = {.limit = DATA_MAX_CELL_BYTES}}, workbook};
+    bool is_read =
+        xml_parse(workbook->import, xml, &(XmlHandlers){start_in_strings, end_in_strings, collect_text}, &strings);
+    buffer_free(&strings.collector.runs);
+    return is_read;
+}
+
+/* Takes the letters of a reference such as AB12. They count from 1, and give 0 if there are none. */
+static int take_column(Span *text) {
+    int column = 0;
+    span_take_prefix(text, SPAN("$"));
+    for (; text->length > 0 && byte_is_letter(text->bytes[0]) && column <= SHEET_LAST_COLUMN;
+         *text = span_after(*text, 1))
+        column = column * 26 + (text->bytes[0] | 0x20) - 'a' + 1;
+    return column;
+}
+
+static int take_row(Span *text) {
+    int row = 0;
+    span_take_prefix(text, SPAN("$"));
+    for (; text->length > 0 && byte_is_digit(text->bytes[0]) && row <= SHEET_LAST_ROW; *text = span_after(*text, 1))
+        row = row * 10 + text->bytes[0] - '0';
+    return row;
+}
+
+CellRange xlsx_parse_range(Span text) {
+    CellRange range;
+    range.left = take_column(&text);
+    range.top = take_row(&text);
+    bool has_colon = span_take_prefix(&text, SPAN(":"));
+    range.right = take_column(&text);
+    range.bottom = take_row(&text);
+    return has_colon && text.length == 0 && range.top > 0 ? range : (CellRange){0};
+}
+
+/* The range in SUM(B2:B9), SUBTOTAL(109,B2:B9) and their kin. */
+static CellRange find_summed_range(Span formula) {
+    static const char *const FUNCTIONS[] = {"SUM(", "SUBTOTAL(", "AVERAGE(", "MEDIAN(", "MIN(", "MAX("};
+    if (!span_take_suffix(&formula, SPAN(")"))) return (CellRange){0};
+    for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
+        if (!span_take_prefix(&formula, span_of(FUNCTIONS[i]))) continue;
+        if (take_row(&formula) > 0) span_take_prefix(&formula, SPAN(","));
+        return xlsx_parse_range(span_trim(formula));
+    }
+    return (CellRange){0};
 }
 
 typedef struct {
     TextCollector collector;
-    const Workbook *workbook;
-    BlobWriter csv;
-    int64_t row, written_rows;     /* from 1 */
-    int column, written_columns;   /* from 1 */
-    int first_column, last_column; /* that hold a value anywhere in the sheet */
-    bool is_measuring;
+    const XlsxSheet *source;
+    Sheet *sheet;
+    SheetCell cell;
     char type[12];
-    Style style;
-    bool has_formula;
-    int64_t empty_formulas;
-} Sheet;
-
-static void emit(Sheet *sheet, Span text) {
-    if (import_count_unpacked(sheet->collector.import, text.length))
-        blob_writer_append(&sheet->csv, text.bytes, text.length);
-}
-
-static void pad_to(Sheet *sheet, int column) {
-    for (; sheet->written_columns < column; sheet->written_columns++)
-        emit(sheet, SPAN(","));
-}
-
-static void end_line(Sheet *sheet) {
-    if (sheet->written_columns > 0) pad_to(sheet, sheet->last_column);
-    emit(sheet, SPAN("\n"));
-    sheet->written_columns = 0;
-    sheet->written_rows++;
-}
+    Buffer value, formula, unescaped;
+} Scan;
 
 /* Excel writes a control character as _x000D_, and the underscore of such a text as _x005F_. */
 static bool take_escape(Span *text, char *byte) {
@@ -102,152 +122,90 @@ static bool take_escape(Span *text, char *byte) {
     return true;
 }
 
-static void emit_quoted(Sheet *sheet, Span text) {
-    emit(sheet, SPAN("\""));
+static Span unescape(Span text, Buffer *unescaped) {
+    if (!span_contains(text, SPAN("_x00"))) return text;
+    buffer_clear(unescaped);
     while (text.length > 0) {
-        int64_t plain = 0;
-        while (plain < text.length && text.bytes[plain] != '"' && text.bytes[plain] != '_')
-            plain++;
-        emit(sheet, span_first(text, plain));
-        text = span_after(text, plain);
-        if (text.length == 0) break;
         char byte = text.bytes[0];
         if (!take_escape(&text, &byte)) text = span_after(text, 1);
-        emit(sheet, byte == '"' ? SPAN("\"\"") : (Span){&byte, 1});
+        buffer_append(unescaped, &byte, 1);
     }
-    emit(sheet, SPAN("\""));
+    return span_of_buffer(unescaped);
 }
 
-static Span shared_string(const Sheet *sheet, Span number) {
-    const Workbook *workbook = sheet->workbook;
-    double index = numeral_parse_plain(number);
-    int64_t offset, count = workbook->string_offsets.span.length / (int64_t)sizeof offset;
-    if (!(index >= 0 && index < (double)count)) {
-        import_refuse(workbook->import, "broken_workbook",
-                      "the .xlsx workbook is damaged: the text of a cell in row %" PRId64 " is not in it", sheet->row);
-        return SPAN("");
+/* Some writers give an inline text a <v> as well. The text is what a spreadsheet shows. */
+static Span text_of_cell(Scan *scan) {
+    const Workbook *workbook = scan->source->workbook;
+    Span value = span_trim(span_of_buffer(&scan->value)), runs = span_trim(span_of_buffer(&scan->collector.runs));
+    if (value.length == 0 || (runs.length > 0 && text_equals(scan->type, "inlineStr"))) value = runs;
+    if (value.length == 0) return value;
+    if (text_equals(scan->type, "s"))
+        value = span_trim(workbook_string(workbook, numeral_parse_plain(value), scan->cell.row));
+    if (text_equals(scan->type, "b")) return span_equals(value, SPAN("0")) ? SPAN("false") : SPAN("true");
+    if (text_equals(scan->type, "e") && !workbook->is_legacy) return SPAN(SHEET_ERROR_TEXT);
+    return scan->cell.is_number ? value : unescape(value, &scan->unescaped);
+}
+
+static void end_cell(Scan *scan) {
+    SheetCell *cell = &scan->cell;
+    cell->text = text_of_cell(scan);
+    if (cell->is_formula) {
+        bool is_zero = scan->source->needs_calculation && numeral_parse_plain(cell->text) == 0;
+        cell->is_placeholder = cell->text.length == 0 ? !text_equals(scan->type, "str") : is_zero;
+        cell->summed = find_summed_range(span_of_buffer(&scan->formula));
     }
-    memcpy(&offset, workbook->string_offsets.span.bytes + (size_t)index * sizeof offset, sizeof offset);
-    return span_of(workbook->strings.span.bytes + offset);
+    sheet_add_cell(scan->sheet, cell);
 }
 
-/* Excel counts 29 February 1900, a day that never was, so the days before it are one off. */
-static DateText date_of(const Sheet *sheet, double days) {
-    double since_1970 =
-        sheet->workbook->counts_from_1904 ? days - DAYS_1904_TO_1970 : days + (days < 60) - SPREADSHEET_DAY_OF_1970;
-    double seconds = round(since_1970 * SECONDS_PER_DAY * 1000) / 1000;
-    return date_text(seconds, days != trunc(days));
-}
-
-static void emit_number(Sheet *sheet, Span text) {
-    double number = numeral_parse_plain(text);
-    char spelled[48];
-    if (sheet->style.kind == STYLE_DATE && number >= 0 && number <= LAST_DAY) {
-        emit_quoted(sheet, span_of(date_of(sheet, number).text));
-    } else if (sheet->style.kind == STYLE_TIME && number >= 0 && number <= LAST_DAY) {
-        long seconds = lround(number * SECONDS_PER_DAY);
-        snprintf(spelled, sizeof spelled, "%02ld:%02ld:%02ld", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        emit_quoted(sheet, span_of(spelled));
-    } else if (sheet->style.digits > 0 && number >= 0 && number < 1e15 && number == trunc(number)) {
-        snprintf(spelled, sizeof spelled, "%0*.0f", sheet->style.digits, number);
-        emit_quoted(sheet, span_of(spelled));
-    } else if (isnan(number)) {
-        emit_quoted(sheet, text);
-    } else {
-        emit(sheet, text);
-    }
-}
-
-static void emit_cell(Sheet *sheet, Span text) {
-    if (sheet->row <= sheet->written_rows ||
-        (sheet->row == sheet->written_rows + 1 && sheet->column <= sheet->written_columns)) {
-        import_refuse(sheet->workbook->import, "broken_workbook",
-                      "the .xlsx workbook is damaged: the cells of row %" PRId64 " are out of order", sheet->row);
-        return;
-    }
-    while (sheet->written_rows + 1 < sheet->row)
-        end_line(sheet);
-    if (sheet->written_columns == 0) sheet->written_columns = sheet->first_column;
-    pad_to(sheet, sheet->column);
-    if (text_equals(sheet->type, "b"))
-        emit_quoted(sheet, span_equals(text, SPAN("0")) ? SPAN("false") : SPAN("true"));
-    else if (sheet->type[0] && !text_equals(sheet->type, "n"))
-        emit_quoted(sheet, text);
-    else
-        emit_number(sheet, text);
-}
-
-static void end_cell(Sheet *sheet) {
-    Span text = span_trim(span_of(buffer_text(&sheet->collector.text)));
-    if (text.length > 0 && text_equals(sheet->type, "s")) text = span_trim(shared_string(sheet, text));
-    if (text.length == 0) {
-        sheet->empty_formulas += sheet->has_formula && sheet->is_measuring && !text_equals(sheet->type, "str");
-    } else if (sheet->is_measuring) {
-        sheet->first_column = (int)size_min(sheet->first_column, sheet->column);
-        sheet->last_column = (int)size_max(sheet->last_column, sheet->column);
-    } else {
-        emit_cell(sheet, text);
-    }
-}
-
-/* The letters of a reference such as AB12, from 1; 0 if there are none. */
-static int column_of(const char *reference) {
-    int column = 0;
-    for (; byte_is_letter(*reference) && column <= LAST_COLUMN; reference++)
-        column = column * 26 + (*reference | 0x20) - 'a' + 1;
-    return column;
-}
-
-static void start_cell(Sheet *sheet, const char **attributes) {
-    int column = column_of(xml_attribute(attributes, "r"));
-    long style = strtol(xml_attribute(attributes, "s"), NULL, 10);
-    sheet->column = column ? column : sheet->column + 1;
-    sheet->style = style >= 0 && style < sheet->workbook->style_count ? sheet->workbook->styles[style] : (Style){0};
-    sheet->has_formula = false;
-    snprintf(sheet->type, sizeof sheet->type, "%s", xml_attribute(attributes, "t"));
-    buffer_clear(&sheet->collector.text);
+static void start_cell(Scan *scan, const char **attributes) {
+    Span reference = span_of(xml_attribute(attributes, "r"));
+    int column = take_column(&reference);
+    snprintf(scan->type, sizeof scan->type, "%s", xml_attribute(attributes, "t"));
+    scan->cell = (SheetCell){.row = scan->cell.row,
+                             .column = column ? column : scan->cell.column + 1,
+                             .is_number = !scan->type[0] || text_equals(scan->type, "n"),
+                             .style = strtol(xml_attribute(attributes, "s"), NULL, 10)};
+    buffer_clear(&scan->collector.runs);
+    buffer_clear(&scan->value);
+    buffer_clear(&scan->formula);
 }
 
 static void start_in_sheet(void *context, const char *name, const char **attributes) {
-    Sheet *sheet = context;
+    Scan *scan = context;
     if (text_equals(name, "c")) {
-        start_cell(sheet, attributes);
+        start_cell(scan, attributes);
+    } else if (text_equals(name, "v")) {
+        /* Release 1.0.0 joined the value and the inline text. */
+        scan->collector.target = scan->source->workbook->is_legacy ? &scan->collector.runs : &scan->value;
+    } else if (text_equals(name, "f")) {
+        scan->cell.is_formula = true;
+        scan->collector.target = &scan->formula;
     } else if (text_equals(name, "row")) {
-        long row = strtol(xml_attribute(attributes, "r"), NULL, 10);
-        sheet->row = row > 0 ? row : sheet->row + 1;
-        sheet->column = 0;
+        Span number = span_of(xml_attribute(attributes, "r"));
+        int row = take_row(&number);
+        scan->cell = (SheetCell){.row = row ? row : (int)size_min(scan->cell.row, SHEET_LAST_ROW) + 1};
+    } else if (text_equals(name, "mergeCell")) {
+        sheet_add_merged(scan->sheet, xlsx_parse_range(span_of(xml_attribute(attributes, "ref"))));
     } else {
-        sheet->has_formula |= text_equals(name, "f");
-        collect_tag(context, name, true);
+        start_text(&scan->collector, name);
     }
-    if (sheet->row > LAST_ROW || sheet->column > LAST_COLUMN)
-        import_refuse(sheet->workbook->import, "broken_workbook", "the .xlsx workbook has a cell outside Excel's grid");
 }
 
 static void end_in_sheet(void *context, const char *name) {
-    collect_tag(context, name, false);
+    end_text(context, name);
     if (text_equals(name, "c")) end_cell(context);
 }
 
-/* The first parse finds the columns that are used, so that the second can give every row the same width. */
-bool xlsx_convert_sheet(const Workbook *workbook, Blob *xml, int fewest_columns, Blob *csv) {
-    static const XmlHandlers HANDLERS = {start_in_sheet, end_in_sheet, collect_text};
-    Import *import = workbook->import;
-    Sheet sheet = {.collector = {import, .text = {.limit = DATA_MAX_CELL_BYTES}},
-                   .workbook = workbook,
-                   .csv = blob_writer_begin(import->store.folder, import->error),
-                   .first_column = LAST_COLUMN,
-                   .is_measuring = true};
-    xml_parse(import, xml, &HANDLERS, &sheet);
-    sheet.is_measuring = false;
-    sheet.row = sheet.column = 0;
-    bool is_wanted = sheet.last_column - sheet.first_column + 1 >= fewest_columns;
-    if (is_wanted && xml_parse(import, xml, &HANDLERS, &sheet)) end_line(&sheet);
-    if (is_wanted && sheet.empty_formulas > 0)
-        import_warn(import, "formulas_without_values",
-                    "%" PRId64 " of the sheet's formulas have no saved result and are read as missing; open the "
-                    "workbook in a spreadsheet and save it",
-                    sheet.empty_formulas);
-    buffer_free(&sheet.collector.text);
-    return blob_writer_finish(&sheet.csv, csv);
+void xlsx_scan_sheet(Sheet *sheet, void *context) {
+    XlsxSheet *source = context;
+    Import *import = source->workbook->import;
+    Buffer empty = {.limit = DATA_MAX_CELL_BYTES};
+    Scan scan = {{import, .runs = empty}, source, sheet, .value = empty, .formula = empty, .unescaped = empty};
+    for (int i = 0; i < source->totalled_count; i++)
+        sheet_add_totalled_table(sheet, source->totalled_tables[i]);
+    xml_parse(import, &source->xml, &(XmlHandlers){start_in_sheet, end_in_sheet, collect_text}, &scan);
+    buffer_free(&scan.collector.runs);
+    buffer_free(&scan.value);
+    buffer_free(&scan.formula);
+    buffer_free(&scan.unescaped);
 }

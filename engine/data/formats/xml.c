@@ -1,5 +1,7 @@
 #include "engine/data/formats/xml.h"
 
+#include "engine/data/formats/workbook.h"
+
 #include <expat.h>
 
 enum { STEP_BYTES = 256 << 10, DEEPEST = 64 };
@@ -25,7 +27,7 @@ const char *xml_attribute(const char **attributes, const char *name) {
 }
 
 static bool refuse(Import *import, const char *cause) {
-    return import_refuse(import, "broken_workbook", "the .xlsx workbook is damaged: %s", cause);
+    return workbook_refuse_damage(import, "%s", cause);
 }
 
 /* Every handler calls it. */
