@@ -105,9 +105,11 @@ static void encode_block(const Feed *feed, const FeatureGroup *group, int64_t fi
 /* The first windows reach back before `first`, and where the table has no such rows they read zeros. */
 static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
     const FeatureGroup *group = &feed->features->groups[index];
-    const Encoder *lone = group->encoder_count == 1 && !group->window ? group->encoders[0] : NULL;
+    const Encoder *lone = group->encoders[0];
+    bool is_alone = group->encoder_count == 1 && !group->window;
     Source *source = &feed->sources[dense_slot(index)];
-    if (lone && lone->encoding->read_in_place && lone->encoding->read_in_place(binding_of(feed, lone), first, source))
+    if (is_alone && lone->encoding->read_in_place &&
+        lone->encoding->read_in_place(binding_of(feed, lone), first, source))
         return true;
     Mapping *room = &feed->rooms[dense_slot(index)];
     ElementType type = dense_type(feed, group);

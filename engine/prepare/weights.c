@@ -29,7 +29,7 @@ static void weigh_classes(Preparer *preparer) {
     for (int64_t i = 0; given.by_class.items && i < target->class_count; i++)
         weights[i] = 1;
     LabelIndex classes = target_index_classes(target, preparer->arena);
-    for (int64_t i = 0; i < given.by_class.keys.count; i++) {
+    for (int64_t i = 0; given.by_class.items && i < given.by_class.keys.count; i++) {
         const char *text = key_at(given.by_class.keys, i);
         int64_t index = prepare_find_class(preparer, &classes, text, pointer_to_member("/class_weight", text).text);
         if (index >= 0) weights[index] = given.by_class.items[i];
