@@ -71,6 +71,12 @@ void *arena_scratch(Arena *arena, const char *folder, int64_t count, size_t size
     return mapping_create_scratch(mapping, folder, bytes, error) ? mapping->bytes : NULL;
 }
 
+void *arena_map(Arena *arena, int64_t bytes, Error *error) {
+    Mapping mapping = {memory_map(bytes, error), bytes};
+    arena_defer(arena, release_mapping, ARENA_COPY(arena, &mapping));
+    return mapping.bytes;
+}
+
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) {
     ArenaCleanup cleanup = {arena->last_cleanup, release, resource};
     arena->last_cleanup = ARENA_COPY(arena, &cleanup);

@@ -24,12 +24,16 @@ void *arena_grow(Arena *arena, void *items, size_t count, size_t size) __attribu
 void *arena_try_alloc(Arena *arena, int64_t count, size_t size, Error *error);
 /* The same, but the system may page it out to a folder; see mapping_create_scratch. */
 void *arena_scratch(Arena *arena, const char *folder, int64_t count, size_t size, Error *error);
+/* The same from memory_map: whole pages, so no other memory shares its cache lines. */
+void *arena_map(Arena *arena, int64_t bytes, Error *error);
 
 /* Has arena_free call `release` on a resource, in reverse order of these calls. */
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource);
 /* Takes a reference, and returns the value. */
 json_t *arena_keep_json(Arena *arena, json_t *value);
 void arena_free(Arena *arena);
+/* A local arena that is freed when its block ends: `SCOPED_ARENA arena = {0};` */
+#define SCOPED_ARENA __attribute__((cleanup(arena_free))) Arena
 
 #define ARENA_NEW(arena, type) ((type *)arena_alloc(arena, 1, sizeof(type)))
 /* A copy of the struct that `pointer` leads to. */

@@ -1,8 +1,8 @@
 #include "engine/base/csv.h"
 
 #include "engine/base/json.h"
+#include "engine/base/memory.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>
@@ -18,7 +18,7 @@ static bool is_invisible(UChar32 character) {
 static bool starts_formula(UChar32 character) {
     static const UChar32 STARTS[] = {'=',    '+',    '-',    '@',    0xFF1D, 0xFF0B,
                                      0xFF0D, 0xFF20, 0xFE66, 0xFE62, 0xFE63, 0xFE6B};
-    for (size_t i = 0; i < sizeof STARTS / sizeof *STARTS; i++)
+    for (size_t i = 0; i < COUNT_OF(STARTS); i++)
         if (character == STARTS[i]) return true;
     return false;
 }
@@ -61,9 +61,8 @@ void csv_write_value(FILE *stream, const json_t *value, bool is_exact) {
     if (json_is_string(value)) {
         write_text(stream, json_string_value(value), is_exact);
     } else if (json_is_array(value) || json_is_object(value)) {
-        char *text = json_to_text(value);
+        SCOPED char *text = json_to_text(value);
         write_text(stream, text, is_exact);
-        free(text);
     } else if (value && !json_is_null(value)) {
         json_write(stream, value);
     }

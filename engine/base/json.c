@@ -20,11 +20,9 @@ json_t *json_from_float(float value) {
 json_t *json_from_bytes(const char *text, size_t length) {
     json_t *value = json_stringn(text, length);
     if (value) return value;
-    char *copy = memcpy(memory_alloc(length, 1), text, length);
+    SCOPED char *copy = memcpy(memory_alloc(length, 1), text, length);
     text_repair_utf8(copy, length);
-    value = json_stringn_nocheck(copy, length);
-    free(copy);
-    return value;
+    return json_stringn_nocheck(copy, length);
 }
 
 json_t *json_from_text(const char *text) {
@@ -171,16 +169,13 @@ char *json_to_text(const json_t *value) {
 }
 
 bool json_write(FILE *stream, const json_t *value) {
-    char *text = json_to_text(value);
-    bool is_written = fputs(text, stream) >= 0;
-    free(text);
-    return is_written;
+    SCOPED char *text = json_to_text(value);
+    return fputs(text, stream) >= 0;
 }
 
 void json_write_unclosed(FILE *stream, const json_t *object) {
-    char *text = json_to_text(object);
+    SCOPED char *text = json_to_text(object);
     fwrite(text, 1, strlen(text) - 1, stream);
-    free(text);
 }
 
 void warning_add(json_t *warnings, const char *code, const char *format, ...) {

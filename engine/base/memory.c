@@ -35,6 +35,10 @@ void *memory_try_alloc(int64_t count, size_t size, Error *error) {
     return memory ? memory : refuse(bytes, error);
 }
 
+void memory_free_variable(const void *pointer_variable) {
+    free(*(void *const *)pointer_variable);
+}
+
 void *memory_map(int64_t bytes, Error *error) {
     size_t length = (size_t)size_max(bytes, 1);
     void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

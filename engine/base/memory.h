@@ -19,6 +19,10 @@ void *memory_resize(void *memory, size_t count, size_t size) __attribute__((retu
 char *memory_copy_text(const char *text) __attribute__((returns_nonnull));
 void *memory_try_alloc(int64_t count, size_t size, Error *error);
 
+/* A local pointer that is declared SCOPED is freed when its block ends, as a json_auto_t is. */
+#define SCOPED __attribute__((cleanup(memory_free_variable)))
+void memory_free_variable(const void *pointer_variable);
+
 /* Zeroed, page-aligned memory straight from the system, for large buffers. Pages cost nothing until touched. */
 void *memory_map(int64_t bytes, Error *error);
 void memory_unmap(void *memory, int64_t bytes);

@@ -32,7 +32,7 @@ typedef struct {
     pthread_t thread;
     unsigned runs, barriers;
     alignas(CACHE_LINE) Signal start;
-    TeamWork *work; /* NULL sends it home */
+    TeamWork *work; /* NULL ends its thread */
     void *context;
     alignas(CACHE_LINE) Signal end;
     struct {
@@ -42,7 +42,6 @@ typedef struct {
 
 struct Team {
     int size;
-    int64_t bytes;
     Member members[];
 };
 
@@ -166,12 +165,18 @@ void team_run_alone(TeamWork *work, void *context) {
     restore_float_mode(mode);
 }
 
-Team *team_create(int size, Error *error) {
+static void join_members(void *resource) {
+    Team *team = resource;
+    run_subtree(&team->members[0], NULL, NULL);
+    for (int number = 1; number < team->size; number++)
+        pthread_join(team->members[number].thread, NULL);
+}
+
+Team *team_create_in(Arena *arena, int size, Error *error) {
     assert(size <= 1 << MOST_ROUNDS);
-    int64_t bytes = (int64_t)(sizeof(Team) + (size_t)size * sizeof(Member));
-    Team *team = memory_map(bytes, error);
+    Team *team = arena_map(arena, (int64_t)(sizeof(Team) + (size_t)size * sizeof(Member)), error);
     if (!team) return NULL;
-    team->bytes = bytes;
+    arena_defer(arena, join_members, team);
     team->members[0].team = team;
     for (team->size = 1; team->size < size; team->size++) {
         Member *member = &team->members[team->size];
@@ -180,18 +185,9 @@ Team *team_create(int size, Error *error) {
         errno = pthread_create(&member->thread, NULL, serve, member);
         if (errno == 0) continue;
         error_from_errno(error, "cannot start thread %d of %d", member->number + 1, size);
-        team_free(team);
         return NULL;
     }
     return team;
-}
-
-void team_free(Team *team) {
-    if (!team) return;
-    run_subtree(&team->members[0], NULL, NULL);
-    for (int number = 1; number < team->size; number++)
-        pthread_join(team->members[number].thread, NULL);
-    memory_unmap(team, team->bytes);
 }
 
 int team_size(const Team *team) {

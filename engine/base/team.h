@@ -1,14 +1,14 @@
 /* A fixed team of threads that run one function together. The caller is member 0; one thread drives a team. */
 #pragma once
 
+#include "engine/base/arena.h"
 #include "engine/base/memory.h"
 
 typedef struct Team Team;
 typedef void TeamWork(void *context, int member);
 
-/* A team of one starts no thread. */
-Team *team_create(int size, Error *error);
-void team_free(Team *team);
+/* Its threads end with the arena. A team of one starts none. */
+Team *team_create_in(Arena *arena, int size, Error *error);
 int team_size(const Team *team);
 
 /* Returns when every member has. The work runs with denormals flushed to zero, as they are many times slower. */

@@ -60,7 +60,7 @@ static int by_readiness(const void *left, const void *right) {
 static void fill_buckets(Exchange *exchange) {
     const VariableTable *table = exchange->plan->variables;
     int64_t size = element_bytes(table->type);
-    int *last_writers = find_last_writers(exchange->plan);
+    SCOPED int *last_writers = find_last_writers(exchange->plan);
     Bucket open = {0};
     for (int index = table->count - 1; index >= 0; index--) {
         if (last_writers[index] == UNWRITTEN) continue;
@@ -70,7 +70,6 @@ static void fill_buckets(Exchange *exchange) {
         if ((open.end - open.first) * size >= LEAST_BUCKET_BYTES) close_bucket(exchange, &open);
     }
     close_bucket(exchange, &open);
-    free(last_writers);
     if (exchange->buckets) qsort(exchange->buckets, (size_t)exchange->bucket_count, sizeof(Bucket), by_readiness);
 }
 
@@ -133,10 +132,10 @@ bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
     executor->communicator = NULL;
     if (!ranks) return true;
     assert(plan->device->has_host_memory && !plan->lanes);
-    Exchange *exchange = ARENA_NEW(&executor->arena, Exchange);
+    Exchange *exchange = ARENA_NEW(executor->arena, Exchange);
     Communicator communicator = {ranks,     ranks_own(ranks), ranks_count(ranks),
                                  ranks_sum, ranks_all_gather, reduce_gradient};
-    *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, &executor->arena};
+    *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, executor->arena};
     executor->communicator = &exchange->communicator;
     if (!plan->result) prepare_buckets(exchange, error);
     return !error_is_set(error);

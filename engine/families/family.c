@@ -64,7 +64,7 @@ Predictor *predictor_open(const Design *design, FlatBuffer *weights, PredictorRe
 Predictor *predictor_open_loaded(const Design *design, void *weights, PredictorRequest request, Arena *arena,
                                  Error *error) {
     request.device = cpu_device();
-    FlatBuffer *wrapped = flat_keep_in(arena, flat_wrap(request.device, &design->variables, weights, error));
+    FlatBuffer *wrapped = flat_wrap(request.device, &design->variables, weights, arena, error);
     return wrapped ? predictor_open(design, wrapped, request, arena, error) : NULL;
 }
 
@@ -111,11 +111,8 @@ static bool check_tensors(const VariableTable *table, const TensorFile *file, Er
 /* Nothing is allocated until the file has shown that it holds what its design claims. */
 void *weights_from_tensors(const Design *design, const TensorFile *file, Arena *arena, Error *error) {
     const VariableTable *table = &design->variables;
-    char *room = check_tensors(table, file, error)
-                     ? arena_try_alloc(arena, variables_bytes(table) + CACHE_LINE, 1, error)
-                     : NULL;
-    if (!room) return NULL;
-    void *weights = room + -(uintptr_t)room % CACHE_LINE;
+    void *weights = check_tensors(table, file, error) ? arena_map(arena, variables_bytes(table), error) : NULL;
+    if (!weights) return NULL;
     for (const Tensor *tensor = file->tensors; tensor < file->tensors + file->count; tensor++) {
         const Variable *variable = variables_find(table, tensor->name);
         memcpy(variable_in(table, variable, weights), tensor->bytes, (size_t)tensor_bytes(tensor));
@@ -130,23 +127,4 @@ void fit_count_step(Fit *fit, int64_t rows, double loss, double learning_rate, b
     fit->position.rows += (double)rows;
     fit->learning_rate = learning_rate;
     if (fit->on_step) fit->on_step(fit, loss, must_keep);
-}
-
-static void release_team(void *team) {
-    team_free(team);
-}
-
-Team *team_create_in(Arena *arena, int size, Error *error) {
-    Team *team = team_create(size, error);
-    arena_defer(arena, release_team, team);
-    return team;
-}
-
-static void release_flat(void *buffer) {
-    flat_free(buffer);
-}
-
-FlatBuffer *flat_keep_in(Arena *arena, FlatBuffer *buffer) {
-    arena_defer(arena, release_flat, buffer);
-    return buffer;
 }

@@ -136,6 +136,7 @@ struct Family {
     void *(*load)(const Design *design, const TensorFile *tensors, Arena *arena, Error *error);
 
     /* The rest are optional. */
+    const void *traits;        /* what tells it from other families that have the same functions */
     bool averages_folds;       /* the mean of the folds' weights is a model of their mean output */
     const char *why_unsharded; /* the reason, if it cannot train on shards */
     void (*find_needs)(const ModelSpec *model, ModelNeeds *needs, Arena *arena);
@@ -194,7 +195,3 @@ TensorFile weights_to_tensors(const Design *design, const void *weights, Arena *
 void *weights_from_tensors(const Design *design, const TensorFile *tensors, Arena *arena, Error *error);
 /* For a tensor of the variable's shape: whether the variable can hold its values. */
 bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable);
-
-/* These end with the arena. */
-Team *team_create_in(Arena *arena, int size, Error *error);
-FlatBuffer *flat_keep_in(Arena *arena, FlatBuffer *buffer);

@@ -1,5 +1,4 @@
-/* Flat buffers and executors from the inside, for the devices and comm/ alone. An executor is a plan bound to memory.
- */
+/* The inside of flat buffers and of executors (plans bound to memory), for the devices and comm/ alone. */
 #pragma once
 
 #include "engine/graph/call.h"
@@ -18,7 +17,6 @@ struct FlatBuffer {
     const VariableTable *table;
     Error *error;
     void *host, *address; /* the host's and the device's, which may be the same; neither ever changes */
-    bool owns_host;
     Freshness freshness;
     const LaneOrder *order; /* that the elements are in; NULL for the table's own */
     int64_t version; /* counts the changes that no executor has made, which put a device's replicas out of date */
@@ -58,6 +56,7 @@ struct Communicator {
 struct Executor {
     const Plan *plan;
     Team *team;
+    Arena *arena;
     Error *error;
     FlatBuffer *variables, *direction;
     Lane *lanes;
@@ -67,7 +66,6 @@ struct Executor {
     UpdateRule rule;
     StepOutcome *outcomes;
     void *program; /* the device's own */
-    Arena arena;
 
     /* These change in every step, so they keep off the cache lines that the lanes read. The device sets the last three,
      * and the outcomes, by the end of a wait. */
@@ -96,13 +94,8 @@ static inline Call lane_call(const Plan *plan, const Lane *lane, const Op *op, c
 }
 
 static inline Chunk pass_chunk(const Pass *pass, int64_t first, int64_t count) {
-    Chunk chunk = {row_set_part(pass->rows, first, count),
-                   first,
-                   pass->rows.count,
-                   pass->loss_scale,
-                   pass->random_key,
-                   pass->moves_statistics};
-    return chunk;
+    RowSet rows = row_set_part(pass->rows, first, count);
+    return (Chunk){rows, first, pass->rows.count, pass->loss_scale, pass->random_key, pass->moves_statistics};
 }
 
 /* The largest magnitude that an element of the variable may reach. */

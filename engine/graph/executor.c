@@ -20,22 +20,24 @@ static void *locate(const Executor *executor, int number, const Value *value) {
 static bool upload_constant(const Executor *executor, const Value *value, void *address) {
     const Device *device = executor->plan->device;
     int64_t count = shape_count(value->shape), size = element_bytes(value->type);
-    void *elements = memory_alloc((size_t)count, (size_t)size);
+    SCOPED void *elements = memory_alloc((size_t)count, (size_t)size);
     for (int64_t i = 0; i < count; i++)
         element_set(value->type, elements, i, value->constant[i]);
-    bool is_copied = device->copy(device, address, elements, count * size, HOST_TO_DEVICE, executor->error);
-    free(elements);
-    return is_copied;
+    return device->copy(device, address, elements, count * size, HOST_TO_DEVICE, executor->error);
+}
+
+static FlatBuffer *create_buffer(const Executor *executor) {
+    return flat_create(executor->plan->device, executor->plan->variables, executor->arena, executor->error);
 }
 
 static bool bind_lane(Executor *executor, int number) {
     const Plan *plan = executor->plan;
     Lane *lane = &executor->lanes[number];
     if (!(lane->workspace = plan->device->allocate(plan->device, plan->workspace_bytes, executor->error))) return false;
-    if (!plan->result && !(lane->gradient = flat_create(plan->device, plan->variables, executor->error))) return false;
+    if (!plan->result && !(lane->gradient = create_buffer(executor))) return false;
     /* The padding keeps two lanes' tables, which they write to, out of one cache line. */
-    lane->addresses = arena_alloc(&executor->arena, (size_t)plan->value_count + CACHE_LINE, sizeof(void *));
-    lane->ops = plan->lanes ? ops_in_lane(plan->ops, plan->op_count, number, plan->lanes, &executor->arena) : plan->ops;
+    lane->addresses = arena_alloc(executor->arena, (size_t)plan->value_count + CACHE_LINE, sizeof(void *));
+    lane->ops = plan->lanes ? ops_in_lane(plan->ops, plan->op_count, number, plan->lanes, executor->arena) : plan->ops;
     for (int id = 0; id < plan->value_count; id++) {
         const Value *value = plan_owner(plan, id);
         if (!value) continue;
@@ -47,44 +49,33 @@ static bool bind_lane(Executor *executor, int number) {
 
 static bool bind(Executor *executor) {
     const Plan *plan = executor->plan;
-    if (plan->reads_direction && !(executor->direction = flat_create(plan->device, plan->variables, executor->error)))
-        return false;
+    if (plan->reads_direction && !(executor->direction = create_buffer(executor))) return false;
     int64_t room_bytes = plan->lanes ? variables_bytes(plan->variables) : 0;
-    executor->lane_order = (LaneOrder){plan, arena_try_alloc(&executor->arena, room_bytes, 1, executor->error)};
+    executor->lane_order = (LaneOrder){plan, arena_try_alloc(executor->arena, room_bytes, 1, executor->error)};
     for (int number = 0; number < executor->lane_count; number++)
         if (!bind_lane(executor, number)) return false;
     return executor->lane_order.room != NULL;
 }
 
-static int64_t executor_bytes(int lane_count) {
-    return (int64_t)(sizeof(Executor) + (size_t)lane_count * sizeof(Lane));
-}
-
-Executor *executor_create(const Plan *plan, Team *team, FlatBuffer *variables, Error *error) {
-    int lane_count = team_size(team);
-    assert(lane_count <= plan->device->most_lanes && (plan->lanes == 0 || plan->lanes == lane_count));
-    Executor *executor = memory_map(executor_bytes(lane_count), error);
-    if (!executor) return NULL;
-    *executor = (Executor){
-        plan, team, error, variables, .lanes = (Lane *)(executor + 1), .lane_count = lane_count, .queue_length = 1};
-    if (bind(executor) && plan->device->compile(executor)) return executor;
-    executor_free(executor);
-    return NULL;
-}
-
-void executor_free(Executor *executor) {
-    if (!executor) return;
+static void release_executor(void *resource) {
+    Executor *executor = resource;
     const Plan *plan = executor->plan;
     if (executor->program && plan->device->free_program) plan->device->free_program(executor);
     /* The variables outlive the lanes' order, so they go back to their own. */
     if (plan->lanes) flat_read(executor->variables);
-    for (Lane *lane = executor->lanes; lane < executor->lanes + executor->lane_count; lane++) {
-        plan->device->release(lane->workspace, plan->workspace_bytes);
-        flat_free(lane->gradient);
-    }
-    flat_free(executor->direction);
-    arena_free(&executor->arena);
-    memory_unmap(executor, executor_bytes(executor->lane_count));
+    for (int lane = 0; lane < executor->lane_count; lane++)
+        plan->device->release(executor->lanes[lane].workspace, plan->workspace_bytes);
+}
+
+Executor *executor_create(const Plan *plan, Team *team, FlatBuffer *variables, Arena *arena, Error *error) {
+    int lanes = team_size(team);
+    assert(lanes <= plan->device->most_lanes && (plan->lanes == 0 || plan->lanes == lanes));
+    Executor *executor = arena_map(arena, (int64_t)(sizeof(Executor) + (size_t)lanes * sizeof(Lane)), error);
+    if (!executor) return NULL;
+    *executor = (Executor){plan, team, arena, error, variables, NULL, (Lane *)(executor + 1), lanes, .queue_length = 1};
+    bool is_ready = bind(executor) && plan->device->compile(executor);
+    arena_defer(arena, release_executor, executor); /* last, so that it runs while the buffers are still there */
+    return is_ready ? executor : NULL;
 }
 
 void executor_keep(Executor *executor, const Source *feed, int64_t rows) {
@@ -122,7 +113,7 @@ double executor_run(Executor *executor, const Pass *pass) {
 
 bool executor_set_rule(Executor *executor, UpdateRule rule) {
     executor->rule = rule;
-    executor->outcomes = arena_alloc(&executor->arena, MOST_QUEUED_STEPS, sizeof *executor->outcomes);
+    executor->outcomes = arena_alloc(executor->arena, MOST_QUEUED_STEPS, sizeof *executor->outcomes);
     return executor->plan->device->compile_update(executor);
 }
 

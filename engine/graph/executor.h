@@ -40,10 +40,9 @@ struct Pass {
     void *watcher_context;
 };
 
-/* It borrows all its arguments. If the device fails later on, it sets this same error, and every loss and result is
- * NaN from then on. */
-Executor *executor_create(const Plan *plan, Team *team, FlatBuffer *variables, Error *error);
-void executor_free(Executor *executor);
+/* It borrows the first three arguments. If the device fails later on, it sets this same error, and every loss and
+ * result is NaN from then on. */
+Executor *executor_create(const Plan *plan, Team *team, FlatBuffer *variables, Arena *arena, Error *error);
 /* Promises that the feed, which has so many rows, stays as it is until the next call. A GPU then keeps a copy if it
  * has the room, and else is sent the rows of each pass. */
 void executor_keep(Executor *executor, const Source *feed, int64_t rows);

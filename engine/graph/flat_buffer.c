@@ -3,31 +3,25 @@
 #include "engine/base/state.h"
 #include "engine/graph/binding.h"
 
-FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Error *error) {
-    void *address = device->has_host_memory ? elements : device->allocate(device, variables_bytes(table), error);
-    if (!address && !device->has_host_memory) return NULL;
-    FlatBuffer *buffer = memory_alloc(1, sizeof *buffer);
-    *buffer = (FlatBuffer){device, table, error, elements, address, .freshness = HOST_IS_NEWER};
-    return buffer;
+static void release_buffer(void *resource) {
+    const FlatBuffer *buffer = resource;
+    buffer->device->release(buffer->address, variables_bytes(buffer->table));
 }
 
-FlatBuffer *flat_create(const Device *device, const VariableTable *table, Error *error) {
-    void *host = memory_map(variables_bytes(table), error);
-    FlatBuffer *buffer = host ? flat_wrap(device, table, host, error) : NULL;
-    if (!buffer) {
-        memory_unmap(host, variables_bytes(table));
-        return NULL;
-    }
-    buffer->owns_host = true;
-    buffer->freshness = BOTH_ARE_CURRENT;
-    return buffer;
+FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Arena *arena, Error *error) {
+    FlatBuffer *buffer = ARENA_NEW(arena, FlatBuffer);
+    *buffer = (FlatBuffer){device, table, error, elements, elements, HOST_IS_NEWER};
+    if (device->has_host_memory) return buffer;
+    buffer->address = device->allocate(device, variables_bytes(table), error);
+    arena_defer(arena, release_buffer, buffer);
+    return buffer->address ? buffer : NULL;
 }
 
-void flat_free(FlatBuffer *buffer) {
-    if (!buffer) return;
-    if (buffer->address != buffer->host) buffer->device->release(buffer->address, variables_bytes(buffer->table));
-    if (buffer->owns_host) memory_unmap(buffer->host, variables_bytes(buffer->table));
-    free(buffer);
+FlatBuffer *flat_create(const Device *device, const VariableTable *table, Arena *arena, Error *error) {
+    void *host = arena_map(arena, variables_bytes(table), error);
+    FlatBuffer *buffer = host ? flat_wrap(device, table, host, arena, error) : NULL;
+    if (buffer) buffer->freshness = BOTH_ARE_CURRENT;
+    return buffer;
 }
 
 static void transfer(const FlatBuffer *buffer, void *to, const void *from, CopyKind kind) {

@@ -11,12 +11,11 @@
 typedef struct FlatBuffer FlatBuffer;
 typedef struct State State;
 
-/* Zeros. The table and the error must outlive the buffer: if the device fails later on, it sets this same error, and
+/* Zeros. The table and the error must outlive the arena: if the device fails later on, it sets this same error, and
  * what the host reads is then out of date. */
-FlatBuffer *flat_create(const Device *device, const VariableTable *table, Error *error);
+FlatBuffer *flat_create(const Device *device, const VariableTable *table, Arena *arena, Error *error);
 /* Borrows elements of the host's. On the CPU it copies nothing, and any number of buffers may read the same ones. */
-FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Error *error);
-void flat_free(FlatBuffer *buffer);
+FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Arena *arena, Error *error);
 
 /* The host's copy, to read or to change. The pointer is good until an executor or flat_copy next uses the buffer. */
 const void *flat_read(FlatBuffer *buffer);

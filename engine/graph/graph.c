@@ -3,19 +3,12 @@
 #include "engine/base/memory.h"
 
 static Value *add_value(Graph *graph, Value value) {
-    Value *added = arena_alloc(graph->arena, 1, sizeof *added);
-    *added = value;
-    added->id = graph->value_count++;
-    return added;
+    value.id = graph->value_count++;
+    return ARENA_COPY(graph->arena, &value);
 }
 
 Value *graph_input(Graph *graph, int slot, Shape shape, bool is_sparse) {
-    return add_value(graph, (Value){.role = VALUE_INPUT,
-                                    .slot = slot,
-                                    .type = graph->variables->type,
-                                    .shape = shape,
-                                    .per_row = 1,
-                                    .is_sparse = is_sparse});
+    return add_value(graph, (Value){.role = VALUE_INPUT, slot, graph->variables->type, shape, .per_row = 1, is_sparse});
 }
 
 Value *graph_constant(Graph *graph, Shape shape, const double *elements) {
@@ -25,10 +18,8 @@ Value *graph_constant(Graph *graph, Shape shape, const double *elements) {
 }
 
 Value *graph_variable(Graph *graph, int index) {
-    return add_value(graph, (Value){.role = VALUE_VARIABLE,
-                                    .slot = index,
-                                    .type = graph->variables->type,
-                                    .shape = graph->variables->items[index].shape});
+    const VariableTable *table = graph->variables;
+    return add_value(graph, (Value){.role = VALUE_VARIABLE, index, table->type, table->items[index].shape});
 }
 
 Value *graph_direction(Graph *graph, int index) {
@@ -51,8 +42,7 @@ Value *graph_sums(Graph *graph, Shape shape) {
 }
 
 Value *graph_emit(Graph *graph, Op op) {
-    Op *added = arena_alloc(graph->arena, 1, sizeof *added);
-    *added = op;
+    Op *added = ARENA_COPY(graph->arena, &op);
     added->layer = graph->layer;
     for (int i = 0; i < OP_MAX_OUTPUTS; i++)
         if (op.outputs[i]) op.outputs[i]->producer = added;
@@ -61,7 +51,7 @@ Value *graph_emit(Graph *graph, Op op) {
 }
 
 Readers *graph_find_readers(const Graph *graph) {
-    Readers *readers = memory_alloc((size_t)graph->value_count, sizeof *readers);
+    Readers *readers = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *readers);
     for (int i = 0; i < graph_forward_op_count(graph); i++) {
         for (int input = 0; input < OP_MAX_INPUTS; input++) {
             const Value *value = graph->ops[i]->inputs[input];

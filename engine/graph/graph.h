@@ -95,7 +95,7 @@ typedef struct {
     Op *last;
 } Readers;
 
-/* By value: the ops of the forward pass that read it. The caller frees them. */
+/* By value: the ops of the forward pass that read it. */
 Readers *graph_find_readers(const Graph *graph);
 
 static inline int graph_forward_op_count(const Graph *graph) {

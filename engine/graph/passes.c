@@ -11,7 +11,7 @@ static bool can_absorb(const Op *producer, const Op *activation) {
 }
 
 void graph_fuse_activations(Graph *graph, const Value *kept) {
-    Readers *readers = graph_find_readers(graph);
+    const Readers *readers = graph_find_readers(graph);
     int remaining = 0;
     for (int i = 0; i < graph->op_count; i++) {
         Op *op = graph->ops[i];
@@ -25,7 +25,6 @@ void graph_fuse_activations(Graph *graph, const Value *kept) {
         op->outputs[0]->producer = x->producer;
     }
     graph->op_count = remaining;
-    free(readers);
 }
 
 typedef struct {
@@ -85,12 +84,10 @@ static void differentiate_op(Differentiation *pass, const Op *op) {
 }
 
 void graph_differentiate(Graph *graph) {
-    Differentiation pass = {
-        .graph = graph,
-        .is_trained = memory_alloc((size_t)graph->value_count, sizeof(bool)),
-        .gradients = memory_alloc((size_t)graph->value_count, sizeof(Value *)),
-        .is_begun = memory_alloc((size_t)graph->variables->count, sizeof(bool)),
-    };
+    SCOPED bool *is_trained = memory_alloc((size_t)graph->value_count, sizeof *is_trained);
+    SCOPED Value **gradients = memory_alloc((size_t)graph->value_count, sizeof *gradients);
+    SCOPED bool *is_begun = memory_alloc((size_t)graph->variables->count, sizeof *is_begun);
+    Differentiation pass = {graph, is_trained, gradients, is_begun};
     mark_trained_values(&pass);
     int forward_count = graph->op_count;
     for (int i = forward_count - 1; i >= 0; i--) {
@@ -98,7 +95,4 @@ void graph_differentiate(Graph *graph) {
         if (OP_TRAITS[op->kind].gradient && pass.is_trained[op->outputs[0]->id]) differentiate_op(&pass, op);
     }
     graph->gradient_op_count = graph->op_count - forward_count;
-    free(pass.is_trained);
-    free(pass.gradients);
-    free(pass.is_begun);
 }

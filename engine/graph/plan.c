@@ -22,7 +22,7 @@ static bool is_wanted(const Plan *plan, const Op *op, const bool *is_read) {
 }
 
 static void select_ops(Plan *plan, const Graph *graph) {
-    bool *is_read = memory_alloc((size_t)graph->value_count, sizeof *is_read);
+    SCOPED bool *is_read = memory_alloc((size_t)graph->value_count, sizeof *is_read);
     const Op **end = (const Op **)arena_alloc(graph->arena, (size_t)graph->op_count, sizeof *end) + graph->op_count;
     if (plan->result) is_read[plan->result->id] = true;
     plan->ops = end;
@@ -34,7 +34,6 @@ static void select_ops(Plan *plan, const Graph *graph) {
             if (op->inputs[input]) is_read[op->inputs[input]->id] = true;
     }
     plan->op_count = (int)(end - plan->ops);
-    free(is_read);
 }
 
 static void note_value(Plan *plan, Arena *arena, const Value *value) {
@@ -180,8 +179,9 @@ static void place_op(Plan *plan, Allocator *allocator, int *last_use, int positi
 
 static void place_values(Plan *plan, int64_t capacity) {
     plan->capacity = capacity;
-    int *last_use = find_last_uses(plan);
-    Allocator allocator = {.gaps = memory_alloc((size_t)plan->value_count + 1, sizeof(Gap))};
+    SCOPED int *last_use = find_last_uses(plan);
+    SCOPED Gap *gaps = memory_alloc((size_t)plan->value_count + 1, sizeof *gaps);
+    Allocator allocator = {gaps};
     for (int id = 0; id < plan->value_count; id++) {
         const Value *value = plan_owner(plan, id);
         if (value && is_placed_first(value)) plan->offsets[id] = allocate(&allocator, bytes_of(plan, value));
@@ -194,8 +194,6 @@ static void place_values(Plan *plan, int64_t capacity) {
     }
     plan->scratch_offset = allocator.end;
     plan->workspace_bytes = size_add(allocator.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
-    free(allocator.gaps);
-    free(last_use);
 }
 
 /* An op with a kernel uses each of its elements once for each place in its largest operand; the others do a little
@@ -222,13 +220,11 @@ static int64_t least_chunk_rows(const Plan *plan) {
 }
 
 Plan *plan_create(const Graph *graph, const Device *device, const Value *result, int64_t rows) {
-    Plan *plan = arena_alloc(graph->arena, 1, sizeof *plan);
-    *plan =
-        (Plan){.device = device, .variables = graph->variables, .result = result, .value_count = graph->value_count};
+    Plan *plan = ARENA_NEW(graph->arena, Plan);
+    *plan = (Plan){device, graph->variables, result, .value_count = graph->value_count, .lanes = graph->lanes};
     plan->values = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->values);
     plan->offsets = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->offsets);
     plan->cuts = arena_alloc(graph->arena, (size_t)graph->variables->count, sizeof *plan->cuts);
-    plan->lanes = graph->lanes;
     select_ops(plan, graph);
     resolve_views(plan, graph->arena);
     plan->needs = list_needs(plan, graph->arena);

@@ -58,20 +58,10 @@ FORMULA real real_sign(real x) {
 
 /* Splits e^x into 2·half_power·(1 + result). Half the power stays finite up to the largest x. */
 FORMULA real exp_parts(real x, real *half_power) {
-    static const real INVERSE_FACTORIALS[] = {REAL(1),
-                                              REAL(1),
-                                              REAL(1.0 / 2),
-                                              REAL(1.0 / 6),
-                                              REAL(1.0 / 24),
-                                              REAL(1.0 / 120),
-                                              REAL(1.0 / 720),
-                                              REAL(1.0 / 5040),
-                                              REAL(1.0 / 40320),
-                                              REAL(1.0 / 362880),
-                                              REAL(1.0 / 3628800),
-                                              REAL(1.0 / 39916800),
-                                              REAL(1.0 / 479001600),
-                                              REAL(1.0 / 6227020800)};
+    static const real INVERSE_FACTORIALS[] = {
+        1.0,        1.0,         1.0 / 2,      1.0 / 6,       1.0 / 24,       1.0 / 120,       1.0 / 720,
+        1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800,
+    };
     /* Adding this rounds to a whole number, and leaves that number in the low bits. */
     const real rounder = REAL(3) * (real)((RealBits)1 << (MANTISSA_BITS - 1));
     x = real_clamp(x, 2 - EXP_LIMIT, EXP_LIMIT);

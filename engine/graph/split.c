@@ -47,15 +47,13 @@ void split_reorder(const LaneOrder *order, ElementOrder wanted, void *buffer) {
 const Op **ops_in_lane(const Op *const *ops, int count, int lane, int lanes, Arena *arena) {
     const Op **copies = arena_alloc(arena, (size_t)count, sizeof *copies);
     for (int position = 0; position < count; position++) {
-        Op *op = arena_alloc(arena, 1, sizeof *op);
-        *op = *ops[position];
+        Op *op = ARENA_COPY(arena, ops[position]);
         for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
             Value **operand = i < OP_MAX_INPUTS ? &op->inputs[i] : &op->outputs[i - OP_MAX_INPUTS];
             if (!*operand) continue;
             op->spans_batch |= (*operand)->spans_batch && !OP_TRAITS[op->kind].joins_lanes;
-            Value *part = arena_alloc(arena, 1, sizeof *part);
-            *part = value_in_lane(*operand, lane, lanes);
-            *operand = part;
+            Value part = value_in_lane(*operand, lane, lanes);
+            *operand = ARENA_COPY(arena, &part);
         }
         copies[position] = op;
     }
@@ -69,9 +67,9 @@ typedef struct {
     int *variable_uses; /* by variable */
 } Splitting;
 
-static Splitting splitting_begin(const Graph *graph, int lanes, int64_t batch_rows) {
+static Splitting count_uses(const Graph *graph, int lanes, int64_t batch_rows) {
     Splitting pass = {lanes, batch_rows, graph_find_readers(graph),
-                      memory_alloc((size_t)graph->variables->count, sizeof(int))};
+                      arena_alloc(graph->arena, (size_t)graph->variables->count, sizeof(int))};
     for (int i = 0; i < graph_forward_op_count(graph); i++) {
         for (int input = 0; input < OP_MAX_INPUTS; input++) {
             const Value *value = graph->ops[i]->inputs[input];
@@ -79,11 +77,6 @@ static Splitting splitting_begin(const Graph *graph, int lanes, int64_t batch_ro
         }
     }
     return pass;
-}
-
-static void splitting_end(Splitting *pass) {
-    free(pass->readers);
-    free(pass->variable_uses);
 }
 
 static bool is_unshared_variable(const Splitting *pass, const Value *value) {
@@ -123,12 +116,10 @@ static const Op *find_second(const Splitting *pass, const Op *first) {
 }
 
 bool graph_has_pair_to_split(const Graph *graph, int lanes, int64_t batch_rows) {
-    Splitting pass = splitting_begin(graph, lanes, batch_rows);
-    bool has_pair = false;
-    for (int i = 0; !has_pair && i < graph_forward_op_count(graph); i++)
-        has_pair = find_second(&pass, graph->ops[i]) != NULL;
-    splitting_end(&pass);
-    return has_pair;
+    Splitting pass = count_uses(graph, lanes, batch_rows);
+    for (int i = 0; i < graph_forward_op_count(graph); i++)
+        if (find_second(&pass, graph->ops[i])) return true;
+    return false;
 }
 
 static Value *with_all_rows(Graph *graph, Value *x) {
@@ -162,7 +153,7 @@ static void emit_second(Graph *graph, const Op *second) {
 }
 
 void graph_split_dense_pairs(Graph *graph, int lanes, int64_t batch_rows) {
-    Splitting pass = splitting_begin(graph, lanes, batch_rows);
+    Splitting pass = count_uses(graph, lanes, batch_rows);
     Op **ops = graph->ops;
     int count = graph->op_count;
     graph->ops = NULL;
@@ -178,5 +169,4 @@ void graph_split_dense_pairs(Graph *graph, int lanes, int64_t batch_rows) {
         if (second) split_first(graph, &pass, op, second);
         *ARENA_PUSH(graph->arena, graph->ops, graph->op_count) = op;
     }
-    splitting_end(&pass);
 }

@@ -35,16 +35,13 @@ bool checkpoint_save(const State *state, const json_t *subject, const char *fold
     if (error_is_set(error)) return false;
     if (rename(path_of(folder, 0).text, path_of(folder, 1).text) != 0 && errno != ENOENT)
         return error_from_errno(error, "cannot set the last checkpoint aside");
-    Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
+    SCOPED Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
     for (int i = 0; i < state->count; i++)
         tensors[i] = tensor_of(&state->entries[i]);
-    char *subject_text = json_to_text(subject);
+    SCOPED char *subject_text = json_to_text(subject);
     json_auto_t *metadata =
         json_pack("{s:o, s:s}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT), SUBJECT_KEY, subject_text);
-    free(subject_text);
-    bool is_saved = safetensors_save(path_of(folder, 0).text, metadata, tensors, state->count, error);
-    free(tensors);
-    return is_saved;
+    return safetensors_save(path_of(folder, 0).text, metadata, tensors, state->count, error);
 }
 
 static bool open_checkpoint(TensorFile *file, const char *folder, size_t age, Error *error) {

@@ -55,7 +55,7 @@ bool fit_open(Fit *fit, const EncodedChoice *encoded) {
     fit->feed = encoded->shard_feeds[fit->fold.examples - choice->prepared->shards];
     fit->validation_feed = fit->fold.validation_examples == fit->fold.examples ? fit->feed : encoded->validation_feed;
     fit->device = choice->gpu ? gpu_device(choice->gpu) : cpu_device();
-    fit->weights = flat_keep_in(fit->arena, flat_create(fit->device, &choice->design.variables, fit->error));
+    fit->weights = flat_create(fit->device, &choice->design.variables, fit->arena, fit->error);
     fit->position.train_loss = NAN;
     if (!fit->weights || !family->open(fit) || (!fit->predictor && !open_usual_predictor(fit))) return false;
     join_state(fit);

@@ -1,6 +1,7 @@
 #include "engine/job/history.h"
 
 #include "engine/base/json.h"
+#include "engine/base/memory.h"
 
 #include <unistd.h>
 
@@ -15,13 +16,12 @@ void history_join(History *history, State *state) {
 
 /* A damaged line loses a point of a curve, which is no reason to lose the job. */
 static void replay(History *history) {
-    char *line = NULL;
+    SCOPED char *line = NULL;
     size_t capacity = 0;
     for (ssize_t length; (length = getline(&line, &capacity, history->file)) > 0;) {
         json_t *event = json_loadb(line, (size_t)length, 0, NULL);
         if (event) report_history(history->reporter, event);
     }
-    free(line);
 }
 
 bool history_open(History *history, const char *folder, const Reporter *reporter, Error *error) {

@@ -11,7 +11,7 @@ static const double FREE_FLOPS = 2e9, SHARE_OF_TRAINING = 0.05;
 typedef struct {
     const Fit *fit;
     const Design *design;
-    Arena arena;
+    Arena *arena;
     int64_t count;
     int32_t *rows;
     int32_t *partners; /* the place of the row that lends each its value */
@@ -48,10 +48,10 @@ static int64_t affordable_rows(const Fit *fit) {
 static void copy_dense(Sample *sample, int slot, int64_t width) {
     ElementType type = sample->design->dtype;
     size_t bytes = (size_t)(sample->count * width * element_bytes(type));
-    sample->originals[slot] = arena_alloc(&sample->arena, bytes, 1);
+    sample->originals[slot] = arena_alloc(sample->arena, bytes, 1);
     cpu_gather(&sample->fit->validation_feed[slot], width, (RowSet){sample->rows, 0, sample->count}, type,
                sample->originals[slot]);
-    void *elements = memcpy(arena_alloc(&sample->arena, bytes, 1), sample->originals[slot], bytes);
+    void *elements = memcpy(arena_alloc(sample->arena, bytes, 1), sample->originals[slot], bytes);
     sample->sources[slot] = (Source){.type = type, .elements = elements, .scale = 1};
 }
 
@@ -63,24 +63,24 @@ static void make_room_for_sparse(Sample *sample, int slot) {
         entries += (size_t)(all->starts[sample->rows[i] + 1] - all->starts[sample->rows[i]]);
     sample->sources[slot] = (Source){
         .type = all->type,
-        .elements = arena_alloc(&sample->arena, entries, sizeof(double)),
-        .starts = arena_alloc(&sample->arena, (size_t)sample->count + 1, sizeof(int64_t)),
-        .indices = arena_alloc(&sample->arena, entries, sizeof(int32_t)),
+        .elements = arena_alloc(sample->arena, entries, sizeof(double)),
+        .starts = arena_alloc(sample->arena, (size_t)sample->count + 1, sizeof(int64_t)),
+        .indices = arena_alloc(sample->arena, entries, sizeof(int32_t)),
     };
 }
 
 static void draw_sample(Sample *sample) {
     const Fit *fit = sample->fit;
     const Features *features = &sample->design->features;
-    sample->rows = arena_alloc(&sample->arena, (size_t)sample->count, sizeof(int32_t));
-    sample->partners = arena_alloc(&sample->arena, (size_t)sample->count, sizeof(int32_t));
+    sample->rows = arena_alloc(sample->arena, (size_t)sample->count, sizeof(int32_t));
+    sample->partners = arena_alloc(sample->arena, (size_t)sample->count, sizeof(int32_t));
     for (int64_t i = 0; i < sample->count; i++) {
         sample->rows[i] = (int32_t)row_set_at(fit->fold.validation, fit->fold.validation.count * i / sample->count);
         sample->partners[i] = (int32_t)i;
     }
     random_shuffle(random_key(fit_seed(fit), RANDOM_IMPORTANCE, 0), sample->partners, sample->count);
-    sample->sources = arena_alloc(&sample->arena, (size_t)dense_slot(features->group_count), sizeof(Source));
-    sample->originals = arena_alloc(&sample->arena, (size_t)dense_slot(features->group_count), sizeof(char *));
+    sample->sources = arena_alloc(sample->arena, (size_t)dense_slot(features->group_count), sizeof(Source));
+    sample->originals = arena_alloc(sample->arena, (size_t)dense_slot(features->group_count), sizeof(char *));
     for (int group = 0; group < features->group_count; group++) {
         if (features->groups[group].dense_width)
             copy_dense(sample, dense_slot(group), features->groups[group].dense_width);
@@ -180,22 +180,21 @@ static json_t *list_largest_first(Importance *ranking, int count) {
 
 json_t *fit_measure_importance(Fit *fit) {
     const Features *features = &fit->choice->design.features;
-    Sample sample = {fit, &fit->choice->design, .count = affordable_rows(fit)};
+    SCOPED_ARENA arena = {0};
+    Sample sample = {fit, &fit->choice->design, &arena, affordable_rows(fit)};
     if (features->encoder_count < 2 || sample.count < LEAST_ROWS) return NULL;
     draw_sample(&sample);
     double plain = loss_with_swapped(&sample, NULL);
-    Importance *ranking = arena_alloc(&sample.arena, (size_t)features->encoder_count, sizeof *ranking);
+    Importance *ranking = arena_alloc(&arena, (size_t)features->encoder_count, sizeof *ranking);
     for (int i = 0; i < features->encoder_count; i++) {
         double rise = loss_with_swapped(&sample, &features->encoders[i]) - plain;
         ranking[i] = (Importance){features->encoders[i].column, i, isfinite(rise) ? rise : 0};
     }
-    json_t *list = list_largest_first(ranking, features->encoder_count);
-    arena_free(&sample.arena);
-    return list;
+    return list_largest_first(ranking, features->encoder_count);
 }
 
 json_t *importance_mean(const json_t *lists) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     NameMap places = {0};
     Importance *ranking = NULL;
     int count = 0;
@@ -211,7 +210,5 @@ json_t *importance_mean(const json_t *lists) {
                     json_number_at(entry, "importance") / (double)json_array_size(lists);
         }
     }
-    list = ranking ? list_largest_first(ranking, count) : NULL;
-    arena_free(&arena);
-    return list;
+    return ranking ? list_largest_first(ranking, count) : NULL;
 }

@@ -32,8 +32,7 @@ bool stopping_open(Stopping *stopping, Fit *fit) {
     if (stopping->converge && stopping->converge->type == CONVERGE_WEIGHT_DIFF)
         stopping->previous_variables = add_copy(fit, "stopping/previous_variables");
     if (stopping->early_stopping && stopping->early_stopping->restore_best)
-        stopping->best_variables =
-            flat_keep_in(fit->arena, flat_create(fit->device, &fit->choice->design.variables, fit->error));
+        stopping->best_variables = flat_create(fit->device, &fit->choice->design.variables, fit->arena, fit->error);
     if (stopping->best_variables) flat_copy(stopping->best_variables, fit->weights);
     flat_join_state(stopping->best_variables, state, "stopping/best_variables");
     return !error_is_set(fit->error);

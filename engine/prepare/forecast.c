@@ -65,14 +65,12 @@ const ValidationSpec *prepare_forecast_validation(Preparer *preparer) {
 static double choose_cut(const Examples *examples, double fraction, Error *error) {
     int64_t count = examples->rows.count;
     if (fraction == 0) return INFINITY;
-    double *firsts = memory_try_alloc(count, sizeof *firsts, error); /* the time of each window's first target */
+    SCOPED double *firsts = memory_try_alloc(count, sizeof *firsts, error); /* the time of each window's first target */
     if (!firsts) return NAN;
     for (int64_t i = 0; i < count; i++)
         firsts[i] = examples->series->times->numbers[row_set_at(examples->rows, i) + 1];
     qsort(firsts, (size_t)count, sizeof *firsts, compare_doubles);
-    double cut = firsts[count - size_max(1, llround(fraction * (double)count))];
-    free(firsts);
-    return cut;
+    return firsts[count - size_max(1, llround(fraction * (double)count))];
 }
 
 bool split_windows(Examples *examples, double fraction, Findings findings) {

@@ -68,17 +68,16 @@ static int32_t *rank_texts(Arena *arena, TextList texts) {
 static int by_group_and_time(const void *left, const void *right) {
     const Moment *a = left, *b = right;
     if (a->group != b->group) return a->group < b->group ? -1 : 1;
-    return a->time != b->time ? (a->time < b->time ? -1 : 1) : a->row - b->row;
+    if (a->time != b->time) return a->time < b->time ? -1 : 1;
+    return a->row - b->row;
 }
 
 static void sort_rows(Sorting *sorting) {
     const Column *groups = sorting->groups;
     const int32_t *ranks = groups && !groups->numbers ? rank_texts(sorting->arena, groups->texts) : NULL;
     for (int32_t row = 0; row < sorting->dataset->rows; row++) {
-        double group = ranks    ? (groups->codes[row] < 0 ? NAN : (double)ranks[groups->codes[row]])
-                       : groups ? groups->numbers[row]
-                                : 0;
-        double time = sorting->times->numbers[row];
+        double time = sorting->times->numbers[row], group = groups && groups->numbers ? groups->numbers[row] : 0;
+        if (ranks) group = groups->codes[row] < 0 ? NAN : (double)ranks[groups->codes[row]];
         if (!isnan(group) && !isnan(time)) sorting->moments[sorting->count++] = (Moment){group, time, row};
     }
     qsort(sorting->moments, (size_t)sorting->count, sizeof(Moment), by_group_and_time);
@@ -189,14 +188,12 @@ static double time_before(const Sorting *sorting, int64_t row) {
 }
 
 static double median_step(const Sorting *sorting) {
-    double *steps = memory_alloc((size_t)size_min(sorting->count, MOST_SAMPLED_STEPS), sizeof *steps);
+    SCOPED double *steps = memory_alloc((size_t)size_min(sorting->count, MOST_SAMPLED_STEPS), sizeof *steps);
     size_t count = 0;
     for (int64_t row = 1; row < sorting->count && count < MOST_SAMPLED_STEPS; row++)
         if (time_before(sorting, row) > 0) steps[count++] = time_before(sorting, row);
     qsort(steps, count, sizeof *steps, compare_doubles);
-    double median = count ? steps[(count - 1) / 2] : 0;
-    free(steps);
-    return median;
+    return count ? steps[(count - 1) / 2] : 0;
 }
 
 static const char *spell_duration(const Sorting *sorting, double duration) {
@@ -246,7 +243,7 @@ static bool order_columns(const Sorting *sorting, const char *scratch_folder) {
     Series *series = sorting->series;
     const Dataset *dataset = sorting->dataset;
     Column *columns = arena_alloc(sorting->arena, (size_t)dataset->column_count, sizeof *columns);
-    int32_t *own = memory_try_alloc(2 * sorting->count, sizeof *own, sorting->error);
+    SCOPED int32_t *own = memory_try_alloc(2 * sorting->count, sizeof *own, sorting->error);
     if (!own) return false;
     int32_t *known = own + sorting->count;
     for (int64_t row = 0; row < sorting->count; row++) {
@@ -257,7 +254,6 @@ static bool order_columns(const Sorting *sorting, const char *scratch_folder) {
         RowSet rows = {is_target(sorting, &dataset->columns[i]) ? known : own, 0, sorting->count};
         columns[i] = column_reorder(&dataset->columns[i], rows, sorting->arena, scratch_folder, sorting->error);
     }
-    free(own);
     series->ordered.rows = sorting->count;
     series->ordered.columns = columns;
     series->times = &columns[sorting->times - dataset->columns];

@@ -161,7 +161,7 @@ static bool has_a_side(const SideTally *tally) {
 bool pictures_may_be_mirrored(const TensorTraits *pictures, RowSet rows, const Target *target, const Labels *labels) {
     int64_t count = size_min(rows.count, MOST_SKETCHES);
     if (!target->classes || count < LEAST_ROWS_OF_A_CLASS * target->class_count) return false;
-    SideTally *by_class = memory_alloc((size_t)target->class_count, sizeof *by_class);
+    SCOPED SideTally *by_class = memory_alloc((size_t)target->class_count, sizeof *by_class);
     for (int64_t i = 0; i < count; i++) {
         int64_t row = row_set_sample(rows, count, i);
         SideTally *tally = &by_class[(int64_t)labels->values[row]];
@@ -175,9 +175,7 @@ bool pictures_may_be_mirrored(const TensorTraits *pictures, RowSet rows, const T
             tally->squares[k] += sides[k] * sides[k];
         }
     }
-    bool is_even = true;
     for (int64_t index = 0; index < target->class_count; index++)
-        is_even &= !has_a_side(&by_class[index]);
-    free(by_class);
-    return is_even;
+        if (has_a_side(&by_class[index])) return false;
+    return true;
 }

@@ -59,11 +59,12 @@ static const OpCase OWN_CASES[] = {
 };
 
 static Gpu *gpu;
+static Arena gpu_arena;
 
 /* Starting the libraries is slow, so cases share the GPU; but one that failed may have left a fault, and much else. */
 static void with_gpu(DeviceCheck *check, const void *subject) {
     static bool has_failed;
-    if (!gpu || has_failed) gpu = gpu_create(false);
+    if (!gpu || has_failed) gpu = gpu_create(false, &gpu_arena);
     has_failed = true;
     Error error = {0};
     gpu_start(gpu, 0, &error);
@@ -76,6 +77,6 @@ int main(int argument_count, char **arguments) {
     engine_start();
     OpSuite suite = {"ops on the GPU", with_gpu, OWN_CASES, COUNT_OF(OWN_CASES)};
     int failures = op_suite_run(&suite, argument_count, arguments);
-    gpu_free(gpu);
+    arena_free(&gpu_arena);
     return failures;
 }

@@ -177,20 +177,16 @@ static void test_a_pass_may_fill_the_staging_buffer_many_times(void **state) {
     Graph graph = {&arena, &(VariableTable){ELEMENT_FLOAT64}};
     Value *x = graph_input(&graph, 0, SHAPE(WIDTH), false);
     op_loss(&graph, LOSS_SQUARED, x, graph_input(&graph, 1, SHAPE(WIDTH), false), NULL);
-    Gpu *gpu = gpu_create(false);
+    Gpu *gpu = gpu_create(false, &arena);
     Error error = {0};
     assert_true(gpu_start(gpu, 0, &error));
-    Team *team = team_create(1, &error);
-    FlatBuffer *none = flat_create(gpu_device(gpu), graph.variables, &error);
-    Executor *executor = executor_create(plan_create(&graph, gpu_device(gpu), NULL, 2), team, none, &error);
+    Team *team = team_create_in(&arena, 1, &error);
+    FlatBuffer *none = flat_create(gpu_device(gpu), graph.variables, &arena, &error);
+    Executor *executor = executor_create(plan_create(&graph, gpu_device(gpu), NULL, 2), team, none, &arena, &error);
     assert_no_error(&error);
     Source feed[] = {{ELEMENT_FLOAT64, rows, 1}, {ELEMENT_FLOAT64, zeros, 1}};
     assert_near(executor_run(executor, &(Pass){feed, {.count = ROWS}, 1}), expected, 1e-3);
     assert_int_equal(gpu_tally(gpu).streamed, ROWS / 2);
-    executor_free(executor);
-    flat_free(none);
-    team_free(team);
-    gpu_free(gpu);
     arena_free(&arena);
 }
 

@@ -50,19 +50,17 @@ static double walled_loss(void *context, const double *point, double *gradient) 
 static void descend(ToyModel *toy, Objective objective, double *point) {
     State state = {0};
     Error error = {0};
-    Lbfgs *lbfgs = lbfgs_create(&toy->recipe, &toy->table, objective, &state, &error);
+    Lbfgs *lbfgs = lbfgs_create(&toy->recipe, &toy->table, objective, &state, &state.arena, &error);
     assert_no_error(&error);
     Iteration last = {.loss = INFINITY};
     for (int64_t number = 1; !last.has_converged; number++) {
         assert_in_range(number, 1, MOST_ITERATIONS);
-        FlatBuffer *variables = flat_wrap(cpu_device(), &toy->table, toy->variables, NULL);
+        FlatBuffer *variables = flat_wrap(cpu_device(), &toy->table, toy->variables, &state.arena, NULL);
         Iteration next = lbfgs_iterate(lbfgs, number, variables);
-        flat_free(variables);
         assert_true(next.loss <= last.loss);
         last = next;
     }
     variables_pack(&toy->table, toy->variables, point);
-    lbfgs_free(lbfgs);
     arena_free(&state.arena);
 }
 

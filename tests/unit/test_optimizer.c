@@ -69,7 +69,8 @@ typedef struct {
 
 static void pairing_open(Pairing *pair, const char *rule, Stages stages, Scale scale) {
     static Error error;
-    *pair = (Pairing){.team = team_create(scale.lanes, &error), .draws = {2}};
+    *pair = (Pairing){.draws = {2}};
+    pair->team = team_create_in(&pair->state.arena, scale.lanes, &error);
     pair->sections =
         json_sprintf("'optimizer': {%s, 'learning_rate': 0.05%s}, 'schedule': {%s}, 'regularization': {%s}", rule,
                      stages.optimizer, stages.schedule, stages.regularization);
@@ -77,12 +78,12 @@ static void pairing_open(Pairing *pair, const char *rule, Stages stages, Scale s
     toy_open(toy, json_string_value(pair->sections), scale.type, scale.kernel_size);
     assert_json(toy->mistakes, "[]");
     const Plan *plan = plan_create(&(Graph){&toy->arena, &toy->table}, scale.device, NULL, 1);
-    pair->variables = flat_wrap(scale.device, &toy->table, toy->variables, &error);
-    pair->executor = executor_create(plan, pair->team, pair->variables, &error);
+    pair->variables = flat_wrap(scale.device, &toy->table, toy->variables, &pair->state.arena, &error);
+    pair->executor = executor_create(plan, pair->team, pair->variables, &pair->state.arena, &error);
     /* Some steps end beyond it and some within. SQN would stop learning at the first. */
     pair->weight_limit = scale.objective.curvature ? INFINITY : 0.75;
     OptimizerParts parts = {&toy->recipe, plan, pair->executor, pair->variables, scale.objective, pair->weight_limit};
-    pair->optimizer = optimizer_create(parts, &pair->state, &error);
+    pair->optimizer = optimizer_create(parts, &pair->state, &pair->state.arena, &error);
     assert_no_error(&error);
     pair->plain = (PlainOptimizer){toy->given, &toy->table, TOY_STEPS, TOY_STEPS_PER_EPOCH,
                                    toy_allocate(toy, toy->table.size, sizeof(ElementState))};
@@ -91,10 +92,6 @@ static void pairing_open(Pairing *pair, const char *rule, Stages stages, Scale s
 }
 
 static void pairing_close(Pairing *pair) {
-    optimizer_free(pair->optimizer);
-    executor_free(pair->executor);
-    flat_free(pair->variables);
-    team_free(pair->team);
     arena_free(&pair->state.arena);
     toy_close(&pair->toy);
     json_decref(pair->sections);

@@ -29,7 +29,7 @@ static void check_steps(const char *members) {
     OptimizerParts parts = {&learner->recipe, learner->steps.plan,        learner->executor,
                             fit->weights,     learner_objective(learner), INFINITY};
     allocations = 0;
-    Optimizer *optimizer = optimizer_create(parts, fit->state, fit->error);
+    Optimizer *optimizer = optimizer_create(parts, fit->state, fit->arena, fit->error);
     assert_true(allocations > 0);
     allocations = 0;
     for (int64_t step = 1; step <= 10; step++) {
@@ -39,7 +39,6 @@ static void check_steps(const char *members) {
         assert_false(optimizer_wait(optimizer)->exceeds_limit);
     }
     assert_int_equal(allocations, 0);
-    optimizer_free(optimizer);
     arena_free(&arena);
 }
 

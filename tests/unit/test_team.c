@@ -18,9 +18,9 @@ typedef struct {
     float halves[MOST_MEMBERS];
 } Meeting;
 
-static Meeting open_meeting(int size, int rounds, bool naps) {
+static Meeting open_meeting(int size, int rounds, bool naps, Arena *arena) {
     Error error = {0};
-    Meeting meeting = {team_create(size, &error), rounds, naps};
+    Meeting meeting = {team_create_in(arena, size, &error), rounds, naps};
     assert_no_error(&error);
     assert_int_equal(team_size(meeting.team), size);
     return meeting;
@@ -41,7 +41,8 @@ static void pass_notes(void *context, int member) {
 }
 
 static void hold_meetings(int size, int runs, int rounds, bool naps) {
-    Meeting meeting = open_meeting(size, rounds, naps);
+    SCOPED_ARENA arena = {0};
+    Meeting meeting = open_meeting(size, rounds, naps, &arena);
     for (int run = 1; run <= runs; run++) {
         team_run(meeting.team, pass_notes, &meeting);
         for (int member = 0; member < size; member++) {
@@ -51,7 +52,6 @@ static void hold_meetings(int size, int runs, int rounds, bool naps) {
         }
         if (naps) usleep(NAP_MICROSECONDS);
     }
-    team_free(meeting.team);
 }
 
 static void test_a_barrier_shows_every_member_the_writes_of_all(void **state) {
@@ -80,11 +80,11 @@ static void halve_the_least_float(void *context, int member) {
 
 static void test_denormals_are_flushed_only_inside_the_work(void **state) {
     (void)state;
-    Meeting meeting = open_meeting(2, 0, false);
+    SCOPED_ARENA arena = {0};
+    Meeting meeting = open_meeting(2, 0, false, &arena);
     team_run(meeting.team, halve_the_least_float, &meeting);
     halve_the_least_float(&meeting, 2);
     assert_true(meeting.halves[0] == 0 && meeting.halves[1] == 0 && meeting.halves[2] > 0);
-    team_free(meeting.team);
 }
 #endif
 

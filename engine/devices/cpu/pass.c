@@ -9,9 +9,10 @@
 
 bool pass_compile(Executor *executor) {
     size_t lanes = (size_t)executor->lane_count;
-    CpuProgram *program = executor->program = allocate_lines(executor, sizeof *program + lanes * sizeof(LaneState));
+    int64_t bytes = (int64_t)(sizeof(CpuProgram) + lanes * sizeof(LaneState));
+    CpuProgram *program = executor->program = arena_map(executor->arena, bytes, executor->error);
     for (size_t lane = 0; program && lane < lanes; lane++)
-        program->lanes[lane].terms = arena_alloc(&executor->arena, lanes + CACHE_LINE, sizeof(void *));
+        program->lanes[lane].terms = arena_alloc(executor->arena, lanes + CACHE_LINE, sizeof(void *));
     return program != NULL;
 }
 

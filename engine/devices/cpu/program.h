@@ -23,12 +23,6 @@ static inline const KernelSet *kernels_for(const Device *device, ElementType typ
     return ((const KernelSet *const *)device->context)[type];
 }
 
-/* Zeroed cache lines that nothing else shares, in the executor's arena. NULL sets its error. */
-static inline void *allocate_lines(Executor *executor, size_t bytes) {
-    char *memory = arena_try_alloc(&executor->arena, (int64_t)bytes + 2 * CACHE_LINE, 1, executor->error);
-    return memory ? memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE : NULL;
-}
-
 void pass_gather(const Device *device, const Source *source, int64_t width, RowSet rows, ElementType type, void *batch);
 bool pass_compile(Executor *executor);
 void pass_run(Executor *executor, const Pass *pass);

@@ -87,11 +87,12 @@ static void share_split_variables(Updater *updater) {
 static bool make_replicas(Updater *updater, Executor *executor) {
     const Plan *plan = executor->plan;
     const VariableTable *table = plan->variables;
-    updater->replicas = arena_alloc(&executor->arena, (size_t)executor->lane_count, sizeof(void *));
+    updater->replicas = arena_alloc(executor->arena, (size_t)executor->lane_count, sizeof(void *));
     updater->replicas[0] = updater->weights;
     updater->replicated_version = -1;
     for (int lane = 1; lane < executor->lane_count; lane++) {
-        if (!(updater->replicas[lane] = allocate_lines(executor, (size_t)variables_bytes(table)))) return false;
+        if (!(updater->replicas[lane] = arena_map(executor->arena, variables_bytes(table), executor->error)))
+            return false;
         for (int id = 0; id < plan->value_count; id++) {
             const Value *value = plan_owner(plan, id);
             if (value && value->role == VALUE_VARIABLE && value->cut == CUT_NONE)
@@ -105,14 +106,15 @@ static bool make_replicas(Updater *updater, Executor *executor) {
 bool updater_compile(Executor *executor) {
     const Plan *plan = executor->plan;
     size_t most_shares = (size_t)(plan->variables->count + 1) * (size_t)executor->lane_count;
-    Updater *updater = allocate_lines(executor, sizeof *updater + most_shares * sizeof(Share));
+    Updater *updater =
+        arena_map(executor->arena, (int64_t)(sizeof *updater + most_shares * sizeof(Share)), executor->error);
     if (!updater) return false;
     ((CpuProgram *)executor->program)->updater = updater;
     *updater = (Updater){executor, kernels_for(plan->device, plan->variables->type),
                          .weights = flat_address(executor->variables), .anchor = flat_address(executor->rule.anchor)};
     for (int i = 0; i < RULE_MAX_STATES; i++)
         updater->states[i] = flat_address(executor->rule.states[i]);
-    updater->gradients = arena_alloc(&executor->arena, (size_t)executor->lane_count, sizeof(void *));
+    updater->gradients = arena_alloc(executor->arena, (size_t)executor->lane_count, sizeof(void *));
     for (int lane = 0; lane < executor->lane_count; lane++)
         updater->gradients[lane] = flat_address(executor->lanes[lane].gradient);
     if (executor->lane_count > 1 && cpu_replicates(plan->variables) && !make_replicas(updater, executor)) return false;

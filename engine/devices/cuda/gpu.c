@@ -31,9 +31,15 @@ static const CudaModule *load_module(Error *error) {
     return NULL;
 }
 
+static void release_gpu(void *resource) {
+    Gpu *gpu = resource;
+    if (gpu->device.context) gpu->module->close(&gpu->device);
+}
+
 /* A chunk should fill the largest GPU, and fit the smallest: its size decides the bits, so it cannot follow the GPU. */
-Gpu *gpu_create(bool allows_tf32) {
-    Gpu *gpu = memory_alloc(1, sizeof *gpu);
+Gpu *gpu_create(bool allows_tf32, Arena *arena) {
+    Gpu *gpu = ARENA_NEW(arena, Gpu);
+    arena_defer(arena, release_gpu, gpu);
     gpu->device = (Device){
         "cuda", "cuda", .speed = GPU_SPEED, .most_lanes = 1, .most_chunk_rows = 1 << 16, .most_chunk_bytes = 1 << 30};
     gpu->allows_tf32 = allows_tf32;
@@ -44,11 +50,6 @@ bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
     if (gpu->device.context) return true;
     gpu->module = load_module(error);
     return gpu->module && gpu->module->open(&gpu->device, gpu->allows_tf32, needed_bytes, error);
-}
-
-void gpu_free(Gpu *gpu) {
-    if (gpu && gpu->device.context) gpu->module->close(&gpu->device);
-    free(gpu);
 }
 
 const Device *gpu_device(const Gpu *gpu) {

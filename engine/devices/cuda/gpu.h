@@ -11,10 +11,9 @@ typedef struct Gpu Gpu;
 
 extern const Speed GPU_SPEED;
 
-/* It touches no GPU, and its device serves only for planning until gpu_start. TF32 applies to float32 products. */
-Gpu *gpu_create(bool allows_tf32);
-/* After its executors and buffers. */
-void gpu_free(Gpu *gpu);
+/* It touches no GPU, and its device serves only for planning until gpu_start. TF32 applies to float32 products.
+ * Its executors and buffers must end before the arena does. */
+Gpu *gpu_create(bool allows_tf32, Arena *arena);
 const Device *gpu_device(const Gpu *gpu);
 /* Takes the first visible GPU, unless it has already, and fails if that has not so much memory free. */
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error);

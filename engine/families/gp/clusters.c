@@ -1,10 +1,10 @@
-/* k-means: seeds by k-means++, and then a few of Lloyd's rounds. Training moves the centres on from there. */
+/* k-means: seeds by k-means++, and then a few of Lloyd's iterations. Training moves the centres on from there. */
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
 #include "engine/families/gp/gp.h"
 
-enum { MOST_ROUNDS = 10 };
-/* The rounds together look at no more elements than this: a fraction of a second. */
+enum { MOST_ITERATIONS = 10 };
+/* The iterations together look at no more elements than this: a fraction of a second. */
 static const double MOST_WORK = 2e8;
 
 typedef struct {
@@ -36,8 +36,7 @@ static void offer_centre(Clusters *clusters, int64_t index) {
     }
 }
 
-/* With a chance in proportion to its squared distance, so never one that is a centre already, while there are others.
- */
+/* With a chance in proportion to its squared distance, so a row that is a centre already is the last choice. */
 static int64_t draw_far_row(const Clusters *clusters, double uniform) {
     double total = 0;
     for (int64_t row = 0; row < clusters->sample->count; row++)
@@ -53,34 +52,32 @@ static int64_t draw_far_row(const Clusters *clusters, double uniform) {
 /* A running mean, which leaves a centre that has no rows where it is. */
 static void move_centres(Clusters *clusters) {
     const Sample *sample = clusters->sample;
-    int64_t *members = memory_alloc((size_t)clusters->count, sizeof *members);
+    SCOPED int64_t *members = memory_alloc((size_t)clusters->count, sizeof *members);
     for (int64_t row = 0; row < sample->count; row++) {
         double *centre = clusters->centres + clusters->nearest[row] * sample->width;
         double share = 1 / (double)++members[clusters->nearest[row]];
         for (int64_t i = 0; i < sample->width; i++)
             centre[i] = (1 - share) * centre[i] + share * row_at(sample, row)[i];
     }
-    free(members);
 }
 
-double *gp_find_centres(const Sample *sample, int64_t count, uint64_t key, Error *error) {
-    double *centres = memory_try_alloc(size_multiply(count, sample->width), sizeof *centres, error);
+double *gp_find_centres(const Sample *sample, int64_t count, uint64_t key, Arena *arena, Error *error) {
+    double *centres = arena_try_alloc(arena, size_multiply(count, sample->width), sizeof *centres, error);
     if (!centres) return NULL;
-    Clusters clusters = {sample, count, centres, memory_alloc((size_t)sample->count, sizeof(int64_t)),
-                         memory_alloc((size_t)sample->count, sizeof(double))};
+    Clusters clusters = {sample, count, centres, arena_alloc(arena, (size_t)sample->count, sizeof(int64_t)),
+                         arena_alloc(arena, (size_t)sample->count, sizeof(double))};
     for (int64_t index = 0; index < count; index++) {
         const double *seed = row_at(sample, draw_far_row(&clusters, random_uniform(key, (uint64_t)index)));
         memcpy(centres + index * sample->width, seed, (size_t)sample->width * sizeof *seed);
         offer_centre(&clusters, index);
     }
     move_centres(&clusters);
-    int rounds = (int)fmin(MOST_ROUNDS, MOST_WORK / (double)count / (double)sample->count / (double)sample->width);
-    for (int round = 1; round < rounds; round++) {
+    int iterations =
+        (int)fmin(MOST_ITERATIONS, MOST_WORK / (double)count / (double)sample->count / (double)sample->width);
+    for (int iteration = 1; iteration < iterations; iteration++) {
         for (int64_t index = 0; index < count; index++)
             offer_centre(&clusters, index);
         move_centres(&clusters);
     }
-    free(clusters.nearest);
-    free(clusters.distances);
     return centres;
 }

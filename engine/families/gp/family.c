@@ -150,10 +150,6 @@ static const NetworkTraits TRAITS = {
     .needs_full_precision = true,
 };
 
-static bool declare(Design *design, Arena *arena, Findings findings) {
-    return network_declare(design, &TRAITS, arena, findings);
-}
-
 const Family GP_FAMILY = {
     {"gp",
      TABLE(
@@ -165,9 +161,8 @@ const Family GP_FAMILY = {
          {FIELD(GpSpec, q_diag), "false", "Takes the values at those points as independent: faster, and less exact."}),
      "A sparse variational Gaussian process, whose predictions say how sure they are.", sizeof(GpSpec)},
     ELEMENT_FLOAT64,
-    declare,
     NETWORK_FUNCTIONS,
-    .check_rest = network_check_rest,
+    .traits = &TRAITS,
     .find_needs = find_needs,
     .why_unsharded = "its inducing points start as rows, which must stay with their party",
     .explain = explain,

@@ -28,12 +28,12 @@ bool gp_start_at_mean_rate(const Fit *fit, void *values);
 /* Training rows as the layer gets them, no two alike. */
 typedef struct {
     int64_t count, width;
-    double *elements; /* the caller frees them */
+    double *elements;
 } Sample;
 
 /* In sample.c. Both give `most` rows, or all that there are; −1 and false are failures. */
 int64_t gp_count_distinct_rows(const Choice *choice, const Fold *fold, int64_t most, Error *error);
-bool gp_sample_rows(const Fit *fit, int64_t most, Sample *sample);
+bool gp_sample_rows(const Fit *fit, int64_t most, Sample *sample, Arena *arena);
 
-/* In clusters.c: the centres of so many clusters, by k-means. The caller frees them. */
-double *gp_find_centres(const Sample *sample, int64_t count, uint64_t key, Error *error);
+/* In clusters.c: the centres of so many clusters, by k-means. */
+double *gp_find_centres(const Sample *sample, int64_t count, uint64_t key, Arena *arena, Error *error);

@@ -64,7 +64,7 @@ static double mean_squared_error(const Target *target, const Labels *labels, Row
     double sum = 0, total = 0;
     for (int64_t i = 0; i < rows.count; i++) {
         int64_t row = row_set_at(rows, i);
-        double weight = labels->weights ? labels->weights[row] : 1;
+        double weight = labels_weight(labels, row);
         for (int64_t k = 0; k < target->width; k++) {
             sum += weight * pow(labels->values[row * target->width + k] - means[k], 2);
             total += weight;

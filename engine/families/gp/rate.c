@@ -29,19 +29,17 @@ static const Plan *plan_flat_mean(const Design *design, Graph *graph) {
 static bool set_flat_mean(const Design *design, double level, void *values, Error *error) {
     const VariableTable *table = &design->variables;
     const Variable *mean = variables_find(table, "gp/q_mu");
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     const Plan *plan = plan_flat_mean(design, &(Graph){&arena, table});
     double *whitened = arena_alloc(&arena, (size_t)mean->count, sizeof *whitened);
     Team *team = team_create_in(&arena, 1, error);
-    FlatBuffer *variables = flat_keep_in(&arena, flat_wrap(plan->device, table, values, error));
-    Executor *executor = team ? executor_keep_in(&arena, executor_create(plan, team, variables, error)) : NULL;
-    bool is_ready = executor != NULL;
-    if (is_ready)
-        executor_run(executor, &(Pass){&(Source){ELEMENT_FLOAT64, &level, 1}, {.count = 1}, .results = whitened});
+    FlatBuffer *variables = flat_wrap(plan->device, table, values, &arena, error);
+    Executor *executor = team ? executor_create(plan, team, variables, &arena, error) : NULL;
+    if (!executor) return false;
+    executor_run(executor, &(Pass){&(Source){ELEMENT_FLOAT64, &level, 1}, {.count = 1}, .results = whitened});
     for (int64_t i = 0; i < mean->count; i++)
         variable_set(table, mean, values, i, whitened[i]);
-    arena_free(&arena);
-    return is_ready;
+    return true;
 }
 
 /* The further the level is from 0, the smoother the function must be not to sag between the points. */

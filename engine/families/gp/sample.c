@@ -8,58 +8,45 @@
 static const int64_t SCATTER = 2654435761;
 enum { FIRST_LOOK_PER_ROW = 16 };
 
-typedef struct {
-    Sample *sample; /* with no elements, it only counts */
-    int64_t most;
-    uint64_t *hashes; /* an open table, twice as large as `most`; 0 is empty */
-} Collector;
-
-static void collect(Collector *collector, const double *row) {
-    Sample *sample = collector->sample;
-    uint64_t hash = 0, slots = 2 * (uint64_t)collector->most;
-    for (int64_t i = 0; i < sample->width; i++) {
+static uint64_t hash_row(const double *row, int64_t width) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < width; i++) {
         uint64_t bits = 0;
         if (row[i] != 0) memcpy(&bits, &row[i], sizeof bits); /* −0 is 0 */
         hash = random_bits(hash, bits);
     }
-    uint64_t slot = hash % slots;
-    for (hash |= 1; collector->hashes[slot]; slot = (slot + 1) % slots)
-        if (collector->hashes[slot] == hash) return;
-    collector->hashes[slot] = hash;
+    return hash;
+}
+
+/* A sample that has no elements is only counted. */
+static void add_if_new(Sample *sample, const double *row, NameMap *seen, Arena *arena) {
+    char hash[24];
+    snprintf(hash, sizeof hash, "%llx", (unsigned long long)hash_row(row, sample->width));
+    if (!name_map_add(seen, arena, hash, 0)) return;
     if (sample->elements)
         memcpy(sample->elements + sample->count * sample->width, row, (size_t)sample->width * sizeof *row);
     sample->count++;
 }
 
-static void visit_rows(Collector *collector, Predictor *reader, const Source *feed, RowSet rows, int64_t start) {
-    int32_t *block = memory_alloc((size_t)reader->block_rows, sizeof *block);
-    for (int64_t first = 0; first < rows.count && collector->sample->count < collector->most;
-         first += reader->block_rows) {
+/* The encoded rows are the outputs of the input layer, whose predictor needs no weights. */
+static bool draw_from(const Design *design, const Source *feed, RowSet rows, uint64_t seed, int64_t most,
+                      Sample *sample, Error *error) {
+    SCOPED_ARENA arena = {0};
+    PredictorRequest request = {network_of(design)->nodes[0].name, rows.count, team_create_in(&arena, 1, error)};
+    Predictor *reader = request.team ? predictor_open_loaded(design, NULL, request, &arena, error) : NULL;
+    if (!reader) return false;
+    NameMap seen = {0};
+    int32_t *block = arena_alloc(&arena, (size_t)reader->block_rows, sizeof *block);
+    int64_t start = random_below(random_key(seed, RANDOM_SAMPLE, 0), 0, rows.count);
+    for (int64_t first = 0; first < rows.count && sample->count < most; first += reader->block_rows) {
         int64_t count = size_min(reader->block_rows, rows.count - first);
         for (int64_t i = 0; i < count; i++)
             block[i] = (int32_t)row_set_at(rows, (start + (first + i) * SCATTER) % rows.count);
         const double *encoded = predictor_run(reader, feed, (RowSet){block, 0, count});
-        for (int64_t i = 0; i < count && collector->sample->count < collector->most; i++)
-            collect(collector, encoded + i * collector->sample->width);
+        for (int64_t i = 0; i < count && sample->count < most; i++)
+            add_if_new(sample, encoded + i * sample->width, &seen, &arena);
     }
-    free(block);
-}
-
-/* A predictor of the input layer, whose outputs are the encoded rows. It needs no weights. */
-static Predictor *open_reader(const Design *design, int64_t rows, Arena *arena, Error *error) {
-    PredictorRequest request = {network_of(design)->nodes[0].name, rows, team_create_in(arena, 1, error)};
-    return request.team ? predictor_open_loaded(design, NULL, request, arena, error) : NULL;
-}
-
-static bool draw_from(const Design *design, const Source *feed, RowSet rows, uint64_t seed, int64_t most,
-                      Sample *sample, Error *error) {
-    Arena arena = {0};
-    Predictor *reader = open_reader(design, rows.count, &arena, error);
-    Collector collector = {sample, most, arena_alloc(&arena, 2 * (size_t)most, sizeof(uint64_t))};
-    if (reader)
-        visit_rows(&collector, reader, feed, rows, random_below(random_key(seed, RANDOM_SAMPLE, 0), 0, rows.count));
-    arena_free(&arena);
-    return reader != NULL;
+    return true;
 }
 
 static int64_t input_width(const Design *design) {
@@ -68,14 +55,12 @@ static int64_t input_width(const Design *design) {
 
 static int64_t count_among(const Choice *choice, RowSet rows, int64_t most, Error *error) {
     const Design *design = &choice->design;
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     Sample sample = {.width = input_width(design)};
     const Source *feed =
         feed_encode_first(&design->features, design_needs(design, &arena), prepared_dataset(choice->prepared),
                           row_set_at(rows, rows.count - 1) + 1, &arena, choice->prepared->scratch_folder, error);
-    bool is_counted = feed && draw_from(design, feed, rows, 0, most, &sample, error);
-    arena_free(&arena);
-    return is_counted ? sample.count : -1;
+    return feed && draw_from(design, feed, rows, 0, most, &sample, error) ? sample.count : -1;
 }
 
 /* The first rows nearly always have enough, which spares a submission from encoding the rest. */
@@ -85,10 +70,10 @@ int64_t gp_count_distinct_rows(const Choice *choice, const Fold *fold, int64_t m
     return count >= 0 && count < most && first.count < all.count ? count_among(choice, all, most, error) : count;
 }
 
-bool gp_sample_rows(const Fit *fit, int64_t most, Sample *sample) {
+bool gp_sample_rows(const Fit *fit, int64_t most, Sample *sample, Arena *arena) {
     const Design *design = &fit->choice->design;
     *sample = (Sample){.width = input_width(design)};
-    sample->elements = memory_try_alloc(size_multiply(most, sample->width), sizeof(double), fit->error);
+    sample->elements = arena_try_alloc(arena, size_multiply(most, sample->width), sizeof(double), fit->error);
     return sample->elements &&
            draw_from(design, fit->feed, fit->fold.training, fit_seed(fit), most, sample, fit->error);
 }

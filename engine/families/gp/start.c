@@ -16,11 +16,10 @@ static bool brings_points(const Choice *choice, int64_t points) {
 /* Up to `most`, in the fold that has the fewest; −1 on error. */
 static int64_t count_distinct_rows(const Choice *choice, int64_t most, Error *error) {
     for (int index = 0; index < size_max(1, choice->prepared->fold_count) && most > 0; index++) {
-        Arena arena = {0};
+        SCOPED_ARENA arena = {0};
         Fold fold;
         bool is_listed = prepared_fold(choice->prepared, index, &fold, &arena, error);
         most = is_listed ? gp_count_distinct_rows(choice, &fold, most, error) : -1;
-        arena_free(&arena);
     }
     return most;
 }
@@ -96,8 +95,8 @@ static void start_posterior(const VariableTable *table, int64_t points, void *va
 /* Two typical rows start about √2 lengthscales apart. An input that spreads more than a standardised one is measured
  * by its own spread; the others share a scale, so that a rare level or a quiet pixel counts for little.
  * Returns the lengthscales, and leaves the sample in units of them. */
-static double *scale_sample(Sample *sample) {
-    double *lengthscales = memory_alloc((size_t)sample->width, sizeof *lengthscales), squared_reach = 0;
+static double *scale_sample(Sample *sample, Arena *arena) {
+    double *lengthscales = arena_alloc(arena, (size_t)sample->width, sizeof *lengthscales), squared_reach = 0;
     for (int64_t input = 0; input < sample->width; input++) {
         const double *column = sample->elements + input;
         double mean = 0, variance = 0;
@@ -121,20 +120,17 @@ static bool start_from_rows(const Fit *fit, void *values) {
     int64_t count = points->shape.sizes[0], width = points->shape.sizes[1];
     int64_t wanted =
         size_min(size_max(LEAST_SAMPLE_ROWS, SAMPLE_ROWS_PER_POINT * count), USUAL_SAMPLE_ELEMENTS / width);
+    SCOPED_ARENA arena = {0};
     Sample sample;
-    bool has_sample = gp_sample_rows(fit, size_max(count, wanted), &sample);
-    double *lengthscales = has_sample ? scale_sample(&sample) : NULL;
+    if (!gp_sample_rows(fit, size_max(count, wanted), &sample, &arena)) return false;
+    const double *lengthscales = scale_sample(&sample, &arena);
     uint64_t key = random_key(fit_seed(fit), RANDOM_INITIAL, 0);
-    double *centres = has_sample ? gp_find_centres(&sample, count, key, fit->error) : NULL;
+    const double *centres = gp_find_centres(&sample, count, key, &arena, fit->error);
     for (int64_t i = 0; centres && i < points->count; i++)
         variable_set(table, points, values, i, centres[i] * lengthscales[i % width]);
-    for (int64_t i = 0; centres && i < width; i++)
+    for (int64_t i = 0; i < width; i++)
         variable_set(table, variables_find(table, "gp/lengthscales"), values, i, lengthscales[i]);
-    bool is_started = centres != NULL;
-    free(centres);
-    free(lengthscales);
-    free(sample.elements);
-    return is_started;
+    return centres != NULL;
 }
 
 bool gp_start(const Fit *fit, void *values) {

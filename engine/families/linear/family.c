@@ -142,10 +142,6 @@ static const NetworkTraits TRAITS = {
     .has_exact_curvature = true,
 };
 
-static bool declare(Design *design, Arena *arena, Findings findings) {
-    return network_declare(design, &TRAITS, arena, findings);
-}
-
 const Family LINEAR_FAMILY = {
     {"linear",
      TABLE({FIELD(LinearSpec, fit_intercept), "true", "Whether it has a bias."},
@@ -153,9 +149,8 @@ const Family LINEAR_FAMILY = {
             CHOICES("softmax", "ovr")}),
      "Linear, logistic or Poisson regression, by the task.", sizeof(LinearSpec)},
     ELEMENT_FLOAT64,
-    declare,
     NETWORK_FUNCTIONS,
-    .check_rest = network_check_rest,
+    .traits = &TRAITS,
     .averages_folds = true,
     .explain = explain,
 };

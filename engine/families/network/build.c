@@ -32,8 +32,7 @@ static bool is_within_limits(const LayerCall *call) {
     return false;
 }
 
-/* `call` comes with what all layers share. An empty signal is a refusal, by this
- * layer or by one that it reads. */
+/* `call` comes with what all layers share. An empty signal is a refusal, by this layer or by one that it reads. */
 static Signal build_node(const Design *design, LayerCall call, const Node *node, const Signal *outputs) {
     Graph *graph = call.graph;
     Signal *inputs = arena_alloc(graph->arena, (size_t)node->input_count + 1, sizeof *inputs);
@@ -167,10 +166,10 @@ static bool apply_frozen(Design *design, json_t *mistakes) {
     return is_right;
 }
 
-bool network_declare(Design *design, const NetworkTraits *traits, Arena *arena, Findings findings) {
+bool network_declare(Design *design, Arena *arena, Findings findings) {
     json_t *mistakes = findings.mistakes;
     Network *network = ARENA_NEW(arena, Network);
-    network->traits = traits;
+    network->traits = design->family->traits;
     design->own = network;
     if (!network_wire(network, design, arena, mistakes)) return false;
     Graph graph = {.arena = arena, .variables = &design->variables};

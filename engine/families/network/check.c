@@ -99,14 +99,17 @@ static void check_training(Choice *choice, const Fold *fold, Arena *arena, Arena
 void network_check(Choice *choice, const Fold *fold, Arena *arena, Findings findings) {
     const NetworkTraits *traits = network_of(&choice->design)->traits;
     if (traits->adapt && !traits->adapt(choice, arena, findings)) return;
-    Arena scratch = {0};
+    SCOPED_ARENA scratch = {0};
     check_training(choice, fold, arena, &scratch, findings);
-    arena_free(&scratch);
 }
 
-/* Its layers may all have been built though its design is wrong, as for an output of the wrong width. */
+/* How its layers are connected can be checked with no data. They may also all have been built though its design is
+ * wrong, as for an output of the wrong width. */
 void network_check_rest(const Choice *choice, Arena *arena, Findings findings) {
     const Network *network = network_of(&choice->design);
+    const NetworkTraits *traits = family_of(choice->spec.model)->traits;
+    if (!network && !traits->layer && !mistakes_under(findings.mistakes, "/model"))
+        network_wire(&(Network){traits}, &(Design){.model = choice->spec.model}, arena, findings.mistakes);
     bool has_variables = network && network->nodes && network->nodes[network->node_count - 1].output_shape.rank > 0;
     if (!has_variables || mistakes_under(findings.mistakes, "/optimizer/type")) return;
     start_find(choice, 0, arena, findings);

@@ -49,10 +49,6 @@ static void refuse_size(const Plan *plan, int64_t bytes, int64_t limit, json_t *
                 (double)bytes / 1e9, (double)limit / 1e9, is_for_batch ? "batch" : "model");
 }
 
-static void release_gpu(void *gpu) {
-    gpu_free(gpu);
-}
-
 StepPlan training_choose_device(Choice *choice, const Fold *fold, const Graph *graph, StepPlan on_cpu,
                                 const Recipe *recipe, Arena *arena, json_t *mistakes) {
     Spec *spec = &choice->spec;
@@ -61,9 +57,9 @@ StepPlan training_choose_device(Choice *choice, const Fold *fold, const Graph *g
     json_auto_t *survey = is_wanted ? gpu_surveyor_ask(choice->resources.gpus) : NULL;
     spec->device = DEVICE_CPU;
     if (!is_told && most_of(survey, "free_bytes") == 0) return on_cpu;
-    Gpu *gpu = gpu_create(spec->tf32.value && choice->design.dtype == ELEMENT_FLOAT32 &&
-                          !network_of(&choice->design)->traits->needs_full_precision);
-    arena_defer(arena, release_gpu, gpu);
+    bool may_round =
+        choice->design.dtype == ELEMENT_FLOAT32 && !network_of(&choice->design)->traits->needs_full_precision;
+    Gpu *gpu = gpu_create(spec->tf32.value && may_round, arena);
     StepPlan on_gpu = training_plan(choice, fold, graph, gpu_device(gpu));
     int64_t bytes = count_bytes(choice, fold, on_gpu.plan, recipe, graph->arena),
             limit = most_of(survey, "memory_bytes");

@@ -2,8 +2,6 @@
 #include "engine/families/network/layers/registry.h"
 #include "engine/families/network/network.h"
 
-static const NetworkTraits TRAITS = {0};
-
 /* The task must be known before the network is built, and may follow from this. 0 if the spec does not tell. */
 static int64_t last_layer_width(LayerList layers) {
     for (int64_t i = layers.count; i-- > 0;) {
@@ -32,26 +30,14 @@ static void find_needs(const ModelSpec *model, ModelNeeds *needs, Arena *arena) 
     network_find_ids(layers, needs, arena);
 }
 
-static bool declare(Design *design, Arena *arena, Findings findings) {
-    return network_declare(design, &TRAITS, arena, findings);
-}
-
-/* How its layers are connected can be checked with no data. */
-static void check_rest(const Choice *choice, Arena *arena, Findings findings) {
-    if (!choice->design.own && !mistakes_under(findings.mistakes, "/model"))
-        network_wire(&(Network){&TRAITS}, &(Design){.model = choice->spec.model}, arena, findings.mistakes);
-    network_check_rest(choice, arena, findings);
-}
-
 const Family NETWORK_FAMILY = {
     {"network",
      TABLE({LIST(NetworkSpec, layers), REQUIRED, "The last is the output, and gives logits or the linear predictor.",
             BETWEEN(1, MOST_LAYERS), .fields = LAYER_ITEM}),
      "A graph of layers.", sizeof(NetworkSpec)},
     ELEMENT_FLOAT32,
-    declare,
     NETWORK_FUNCTIONS,
-    .check_rest = check_rest,
+    .traits = &(const NetworkTraits){0},
     .find_needs = find_needs,
 };
 

@@ -61,7 +61,7 @@ static void check_ids_of(const Node *node, const Encoder *encoder, const Column 
 void network_check_ids(const Design *design, const Dataset *dataset, json_t *mistakes) {
     const Network *network = network_of(design);
     const Features *features = &design->features;
-    bool *is_embedded = memory_alloc((size_t)features->encoder_count, sizeof *is_embedded);
+    SCOPED bool *is_embedded = memory_alloc((size_t)features->encoder_count, sizeof *is_embedded);
     for (const Node *node = network->nodes; node < network->nodes + network->node_count; node++) {
         if (id_count_of(node->config) == 0) continue;
         const Node *input = node;
@@ -78,5 +78,4 @@ void network_check_ids(const Design *design, const Dataset *dataset, json_t *mis
             mistake_add(mistakes, pointer_to_member("/preprocessing/columns", features->encoders[i].column).text,
                         "tokens are ids, and no embedding reads \"%.200s\"; add one, or use the hashed encoding",
                         features->encoders[i].column);
-    free(is_embedded);
 }

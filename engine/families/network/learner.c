@@ -38,7 +38,7 @@ static void add_labels_to_feed(Learner *learner) {
 
 static Executor *open_executor(const Learner *learner, const Plan *plan) {
     const Fit *fit = learner->fit;
-    Executor *executor = executor_keep_in(fit->arena, executor_create(plan, learner->team, fit->weights, fit->error));
+    Executor *executor = executor_create(plan, learner->team, fit->weights, fit->arena, fit->error);
     if (executor) executor_keep(executor, learner->feed, fit->fold.examples->dataset->rows);
     return executor;
 }
@@ -50,7 +50,7 @@ static int64_t sample_rows(const Learner *learner) {
 static bool prepare_curvature(Learner *learner) {
     const Fit *fit = learner->fit;
     const Design *design = &fit->choice->design;
-    learner->saved_variables = flat_keep_in(fit->arena, flat_create(fit->device, learner->table, fit->error));
+    learner->saved_variables = flat_create(fit->device, learner->table, fit->arena, fit->error);
     learner->sample = arena_try_alloc(fit->arena, sample_rows(learner), sizeof(int32_t), fit->error);
     learner->probe = arena_try_alloc(fit->arena, variables_trainable_count(learner->table), sizeof(double), fit->error);
     if (error_is_set(fit->error) || !network_of(design)->traits->has_exact_curvature) return !error_is_set(fit->error);
@@ -183,37 +183,31 @@ Objective learner_objective(Learner *learner) {
     return (Objective){learner, evaluate, curvature};
 }
 
-static void watch_for_overflow(void *context, int lane, const OpOutput *output) {
-    const Op **first = (const Op **)context + lane;
-    for (int64_t i = 0; output && !*first && i < output->count; i++)
-        if (!isfinite(element_get(output->type, output->elements, i))) *first = output->op;
-}
-
+/* The first value of a lane that is not finite, by its id, and the layer that gives it. */
 typedef struct {
     int value, layer;
 } Overflow;
 
-/* Another rank's rows may overflow sooner. */
-static int earliest_layer(const Learner *learner, Overflow own) {
-    int count = ranks_count(learner->fit->ranks);
-    Overflow *all = memory_alloc((size_t)count, sizeof *all), first = own;
-    all[ranks_own(learner->fit->ranks)] = own;
-    ranks_all_gather(learner->fit->ranks, all, count, sizeof *all);
-    for (int rank = 0; rank < count; rank++)
-        if (all[rank].value < first.value) first = all[rank];
-    free(all);
-    return first.layer;
+static void watch_for_overflow(void *context, int lane, const OpOutput *output) {
+    Overflow *first = (Overflow *)context + lane;
+    for (int64_t i = 0; output && first->value == INT_MAX && i < output->count; i++)
+        if (!isfinite(element_get(output->type, output->elements, i)))
+            *first = (Overflow){output->op->outputs[0]->id, output->op->layer};
 }
 
+/* The rows of any lane, in any rank, may overflow first. */
 int learner_find_overflow(Learner *learner, Pass pass) {
-    const Op **firsts = memory_alloc((size_t)learner->steps.lanes, sizeof *firsts), *first = NULL;
+    Ranks *ranks = learner->fit->ranks;
+    int lanes = learner->steps.lanes, count = lanes * ranks_count(ranks), earliest = 0;
+    SCOPED Overflow *all = memory_alloc((size_t)count, sizeof *all);
+    for (int i = 0; i < count; i++)
+        all[i] = (Overflow){INT_MAX, NO_LAYER};
     pass.moves_statistics = false;
     pass.watcher = watch_for_overflow;
-    pass.watcher_context = firsts;
+    pass.watcher_context = all + lanes * ranks_own(ranks);
     executor_run(learner->executor, &pass);
-    for (int lane = 0; lane < learner->steps.lanes; lane++)
-        if (firsts[lane] && (!first || firsts[lane]->outputs[0]->id < first->outputs[0]->id)) first = firsts[lane];
-    free(firsts);
-    return earliest_layer(learner,
-                          first ? (Overflow){first->outputs[0]->id, first->layer} : (Overflow){INT_MAX, NO_LAYER});
+    ranks_all_gather(ranks, all, count, sizeof *all);
+    for (int i = 1; i < count; i++)
+        if (all[i].value < all[earliest].value) earliest = i;
+    return all[earliest].layer;
 }

@@ -7,7 +7,7 @@
 #include "engine/families/network/optim/basis.h"
 #include "engine/graph/executor.h"
 
-/* What such a family has of its own. All of it is optional. */
+/* Such a family's `traits`: what it has of its own. All of it is optional. */
 typedef struct {
     const LayerType *layer;  /* its only one, which reads the model's settings */
     const LinkMethods *link; /* for outputs that are a distribution */
@@ -58,9 +58,7 @@ int network_find_node(const Network *network, const char *name);
 /* The name that a misspelt one most likely means. */
 const char *network_nearest_node(const Network *network, const char *name);
 
-/* build.c. The first is a family's `declare`, given its traits. */
-bool network_declare(Design *design, const NetworkTraits *traits, Arena *arena, Findings findings);
-
+/* build.c */
 typedef struct {
     BuildPurpose purpose;
     int node;              /* for inference: the node whose output is wanted, or NO_LAYER for the link's input */
@@ -80,9 +78,9 @@ void network_check_ids(const Design *design, const Dataset *dataset, json_t *mis
 /* predictor.c. The plan of a predictor, which tells its memory before any is taken. */
 const Plan *network_plan_inference(const Design *design, int node, const Device *device, int64_t rows, int lanes,
                                    int64_t *block_rows, Arena *arena);
-Executor *executor_keep_in(Arena *arena, Executor *executor);
 
-/* The rest of the family's table. */
+/* The family's table. */
+bool network_declare(Design *design, Arena *arena, Findings findings);
 void network_check(Choice *choice, const Fold *fold, Arena *arena, Findings findings);
 void network_check_rest(const Choice *choice, Arena *arena, Findings findings);
 bool network_open(Fit *fit);
@@ -96,8 +94,9 @@ OnnxValue *network_export_onnx(const Design *design, const void *weights, OnnxEn
 bool network_export_layout(const Design *design, LayoutKind layout, const TensorFile *ours, TensorFile *theirs,
                            Arena *arena, Error *error);
 
-#define NETWORK_FUNCTIONS                                                                                     \
-    .check = network_check, .open = network_open, .advance = network_advance, .end_epoch = network_end_epoch, \
-    .join_ranks = network_join_ranks, .open_predictor = network_open_predictor, .predict = network_predict,   \
-    .summarise = network_summarise, .save = weights_to_tensors, .load = weights_from_tensors,                 \
-    .export_onnx = network_export_onnx, .export_layout = network_export_layout
+#define NETWORK_FUNCTIONS                                                                                       \
+    .declare = network_declare, .check = network_check, .check_rest = network_check_rest, .open = network_open, \
+    .advance = network_advance, .end_epoch = network_end_epoch, .join_ranks = network_join_ranks,               \
+    .open_predictor = network_open_predictor, .predict = network_predict, .summarise = network_summarise,       \
+    .save = weights_to_tensors, .load = weights_from_tensors, .export_onnx = network_export_onnx,               \
+    .export_layout = network_export_layout

@@ -10,15 +10,6 @@ const Plan *network_plan_inference(const Design *design, int node, const Device 
     return plan_create(&graph, device, result, size_divide_up(*block_rows, lanes));
 }
 
-static void release_executor(void *executor) {
-    executor_free(executor);
-}
-
-Executor *executor_keep_in(Arena *arena, Executor *executor) {
-    arena_defer(arena, release_executor, executor);
-    return executor;
-}
-
 bool network_open_predictor(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error) {
     const Network *network = network_of(predictor->design);
     int node = request.layer ? network_find_node(network, request.layer) : NO_LAYER, lanes = team_size(request.team);
@@ -36,7 +27,7 @@ bool network_open_predictor(Predictor *predictor, PredictorRequest request, Aren
         return error_set(error, ERROR_INVALID, "invalid_model",
                          "the model file is damaged: its layers: would need more than %d GiB for a prediction",
                          (int)(request.most_bytes >> 30));
-    predictor->own = executor_keep_in(arena, executor_create(plan, request.team, predictor->weights, error));
+    predictor->own = executor_create(plan, request.team, predictor->weights, arena, error);
     return predictor->own != NULL;
 }
 

@@ -134,7 +134,7 @@ void statistics_take_gradient(Statistics *statistics) {
         statistics->figures[node][TIME_SHARE] /= seconds;
         statistics->figures[node][DEAD_SHARE] = dead_share(statistics, node);
     }
-    const void **gradients = memory_alloc((size_t)learner->steps.lanes, sizeof *gradients);
+    SCOPED const void **gradients = memory_alloc((size_t)learner->steps.lanes, sizeof *gradients);
     for (int lane = 0; lane < learner->steps.lanes; lane++)
         gradients[lane] = flat_read(executor_gradient(learner->executor, lane));
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
@@ -147,7 +147,6 @@ void statistics_take_gradient(Statistics *statistics) {
         }
         statistics->figures[variable->layer][GRADIENT_NORM] += squares;
     }
-    free(gradients);
 }
 
 typedef struct {
@@ -166,18 +165,18 @@ static void add_variable(const Statistics *statistics, const Variable *variable,
         moved += move * move;
         zeros += weight == 0;
     }
-    bool is_weight = variable->kind == VARIABLE_WEIGHT;
-    *sums = (LayerSums){sums->squares + squares,
-                        sums->moved + moved,
-                        sums->weights + (is_weight ? (double)variable->count : 0),
-                        sums->zeros + (is_weight ? (double)zeros : 0),
-                        true,
-                        sums->is_trained || variable->is_trainable};
+    sums->squares += squares;
+    sums->moved += moved;
+    sums->has_variables = true;
+    sums->is_trained |= variable->is_trainable;
+    if (variable->kind != VARIABLE_WEIGHT) return;
+    sums->weights += (double)variable->count;
+    sums->zeros += (double)zeros;
 }
 
 void statistics_take_update(Statistics *statistics, int64_t step, int64_t epoch) {
     const VariableTable *table = statistics->learner->table;
-    LayerSums *sums = memory_alloc((size_t)statistics->network->node_count, sizeof *sums);
+    SCOPED LayerSums *sums = memory_alloc((size_t)statistics->network->node_count, sizeof *sums);
     for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
         if (variable->kind != VARIABLE_STATISTIC) add_variable(statistics, variable, &sums[variable->layer]);
     for (int node = 0; node < statistics->network->node_count; node++) {
@@ -189,7 +188,6 @@ void statistics_take_update(Statistics *statistics, int64_t step, int64_t epoch)
     }
     statistics->step = step;
     statistics->epoch = epoch;
-    free(sums);
 }
 
 typedef struct {

@@ -19,25 +19,19 @@ typedef struct {
     double raised_jitter; /* the most so far; see executor.h */
 } Training;
 
-static void release_optimizers(void *training) {
-    optimizer_free(((Training *)training)->optimizer);
-    lbfgs_free(((Training *)training)->lbfgs);
-}
-
 static bool open_optimizer(Training *training, const NetworkTraits *traits) {
     Fit *fit = training->fit;
     Learner *learner = &training->learner;
     const Recipe *recipe = &learner->recipe;
     Objective objective = learner_objective(learner);
-    arena_defer(fit->arena, release_optimizers, training);
     if (recipe->rule == LBFGS_RULE) {
         if (traits->precondition) objective.basis = traits->precondition(fit, recipe->regularization->l2);
-        training->lbfgs = lbfgs_create(recipe, learner->table, objective, fit->state, fit->error);
+        training->lbfgs = lbfgs_create(recipe, learner->table, objective, fit->state, fit->arena, fit->error);
         return training->lbfgs != NULL;
     }
     OptimizerParts parts = {recipe,       learner->steps.plan, learner->executor,
                             fit->weights, objective,           training->weight_limit};
-    training->optimizer = optimizer_create(parts, fit->state, fit->error);
+    training->optimizer = optimizer_create(parts, fit->state, fit->arena, fit->error);
     return training->optimizer != NULL;
 }
 
@@ -74,10 +68,9 @@ json_t *network_summarise(const Fit *fit, json_t *warnings) {
             warnings, "not_converged",
             "lbfgs had not reached the optimum after %lld iterations; raise training.epochs, or add regularization.l2",
             (long long)epochs);
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     Summary summary = summary_create(&training->learner.start, &training->learner.recipe, &arena);
     statistics_describe(training->statistics, &summary, warnings);
-    arena_free(&arena);
     if (training->raised_jitter > 0)
         warning_add(warnings, "raised_jitter",
                     "the inducing points' kernel matrix was not positive definite, so its jitter was raised from 1e-6 "

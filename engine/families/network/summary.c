@@ -43,34 +43,28 @@ static void add_call(const Network *network, const Node *node, json_t *layer) {
     }
 }
 
-static int64_t add_variables(const Design *design, Summary *summary) {
+/* Returns the number of their elements. */
+static int64_t add_variables(const Start *start, const Recipe *recipe, json_t **layers) {
     int64_t total = 0;
-    for (int i = 0; i < design->variables.count; i++) {
-        const Variable *variable = &design->variables.items[i];
-        json_t *layer = summary->layers[variable->layer];
-        summary->variables[i] = json_pack("{s:s, s:o, s:b}", "name", variable->name, "shape",
-                                          shape_to_json(variable->shape), "trainable", variable->is_trainable);
-        json_array_append_new(json_object_get(layer, "variables"), summary->variables[i]);
+    for (int i = 0; i < start->design->variables.count; i++) {
+        const Variable *variable = &start->design->variables.items[i];
+        const char *source = start->loaded[i] ? "loaded" : "initialised";
+        if (init_values(start->init, variable->name)) source = "given";
+        json_t *layer = layers[variable->layer];
+        json_t *row = json_pack("{s:s, s:o, s:b, s:s}", "name", variable->name, "shape", shape_to_json(variable->shape),
+                                "trainable", variable->is_trainable, "source", source);
+        recipe_describe(recipe, i, row);
+        json_array_append_new(json_object_get(layer, "variables"), row);
         json_object_set_new(layer, "params", json_integer(json_integer_at(layer, "params") + variable->count));
         total += variable->count;
     }
     return total;
 }
 
-static void add_training(const Start *start, const Recipe *recipe, const Summary *summary) {
-    for (int i = 0; i < start->design->variables.count; i++) {
-        const char *source = start->loaded[i] ? "loaded" : "initialised";
-        if (init_values(start->init, start->design->variables.items[i].name)) source = "given";
-        json_object_set_new(summary->variables[i], "source", json_string(source));
-        recipe_describe(recipe, i, summary->variables[i]);
-    }
-}
-
 Summary summary_create(const Start *start, const Recipe *recipe, Arena *arena) {
     const Design *design = start->design;
     const Network *network = network_of(design);
-    Summary summary = {.layers = arena_alloc(arena, (size_t)network->node_count, sizeof(json_t *)),
-                       .variables = arena_alloc(arena, (size_t)design->variables.count, sizeof(json_t *))};
+    Summary summary = {.layers = arena_alloc(arena, (size_t)network->node_count, sizeof(json_t *))};
     json_t *layers = json_array(), *inputs = json_array();
     for (int i = 0; i < network->node_count; i++) {
         const Node *node = &network->nodes[i];
@@ -79,11 +73,11 @@ Summary summary_create(const Start *start, const Recipe *recipe, Arena *arena) {
         if (node->layer == i) json_array_append_new(layers, summary.layers[i] = describe_layer(node));
         add_call(network, node, summary.layers[node->layer]);
     }
-    json_int_t total = add_variables(design, &summary), trainable = variables_trainable_count(&design->variables);
+    json_int_t total = add_variables(start, recipe, summary.layers);
+    json_int_t trainable = variables_trainable_count(&design->variables);
     summary.json =
         json_pack("{s:s?, s:s, s:b, s:o, s:I, s:I, s:I, s:o}", "name", design->name, "model_type",
                   design->family->variant.name, "is_chain", is_chain(network), "layers", layers, "total_params", total,
                   "trainable_params", trainable, "non_trainable_params", total - trainable, "inputs", inputs);
-    add_training(start, recipe, &summary);
     return summary;
 }

@@ -6,9 +6,7 @@
 
 typedef struct {
     json_t *json;
-    /* Borrowed parts of it, for what a job adds. */
-    json_t **layers;    /* by node; NULL for one that has no row */
-    json_t **variables; /* by variable */
+    json_t **layers; /* by node: its row in that, or NULL */
 } Summary;
 
 /* With where each variable starts, and how the recipe treats it. The caller takes `json`; the rest is in the arena. */

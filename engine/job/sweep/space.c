@@ -74,9 +74,8 @@ static bool takes_whole_numbers(const json_t *job, const json_t *point, const ch
     json_auto_t *probe = json_copy((json_t *)point), *ignored = json_array();
     json_object_set_new(probe, parameter, json_real(fmin(fmax(ceil(interval.low), 1), floor(interval.high))));
     json_auto_t *spec = space_apply(job, probe, ignored);
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     json_auto_t *decoded = spec ? field_encode(&JOB_FIELD, field_decode(&JOB_FIELD, spec, "", &arena, ignored)) : NULL;
-    arena_free(&arena);
     return ceil(interval.low) <= interval.high && json_is_integer(place_get(decoded, parameter));
 }
 

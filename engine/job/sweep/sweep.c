@@ -114,7 +114,7 @@ static const char *parameter_at_fault(const Search *search, const char *place) {
 }
 
 static void report_mistakes(Search *search, const json_t *point, const json_t *mistakes) {
-    char *values = json_to_text(point);
+    SCOPED char *values = json_to_text(point);
     for (size_t i = 0; i < json_array_size(mistakes); i++) {
         const char *place = json_text_at(json_array_get(mistakes, i), "pointer");
         const char *detail = json_text_at(json_array_get(mistakes, i), "detail");
@@ -130,7 +130,6 @@ static void report_mistakes(Search *search, const json_t *point, const json_t *m
         else
             mistake_add(search->mistakes, in_job.text, "%s", detail);
     }
-    free(values);
 }
 
 static bool suits_halving(Search *search, JobFacts facts) {
@@ -143,9 +142,8 @@ static bool suits_halving(Search *search, JobFacts facts) {
 
 /* It judges the whole by the trials so far, so that a sweep far past the limit is refused at its first. */
 static bool fits(Search *search, const json_t *trial, int64_t count) {
-    char *text = json_to_text(trial);
+    SCOPED char *text = json_to_text(trial);
     search->bytes += strlen(text);
-    free(text);
     double expected = (double)search->bytes / (double)(json_array_size(search->trials) + 1) * (double)count;
     return expected <= SWEEP_MOST_BYTES ||
            mistake_add(search->mistakes, "/job",
@@ -221,7 +219,7 @@ static json_t *describe_settings(const Search *search) {
 
 json_t *sweep_resolve(const json_t *request, const JobEnvironment *environment, SweepPatience patience,
                       json_t *mistakes, Error *error) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     SweepSpec *settings = field_decode(&SWEEP_FIELD, request, "", &arena, mistakes);
     json_auto_t *job = settings ? json_copy(settings->job) : NULL, *trials = json_array();
     Search search = {settings, job, *environment, trials, mistakes, .error = error};
@@ -229,10 +227,7 @@ json_t *sweep_resolve(const json_t *request, const JobEnvironment *environment, 
     if (settings) space_check(settings->parameters, mistakes);
     if (settings && json_array_size(mistakes) == 0) add_trials(&search, patience);
     if (json_array_size(mistakes) > 0) error_set(error, ERROR_INVALID, "invalid_spec", "the sweep has mistakes");
-    json_t *resolved = NULL;
-    if (settings && !error_is_set(error))
-        resolved = json_pack("{s:o, s:o, s:O}", "settings", describe_settings(&search), "warnings",
-                             find_warnings(&search), "trials", trials);
-    arena_free(&arena);
-    return resolved;
+    if (!settings || error_is_set(error)) return NULL;
+    return json_pack("{s:o, s:o, s:O}", "settings", describe_settings(&search), "warnings", find_warnings(&search),
+                     "trials", trials);
 }

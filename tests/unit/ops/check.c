@@ -149,8 +149,9 @@ static double execute(Run *run, double *results) {
     if (plan->spans_rows) plan = plan_create(graph, run->device, result, lane_rows);
     assert_int_equal(plan->lanes > 0, run->layout->is_split);
     Error error = {0};
-    FlatBuffer *variables = flat_wrap(run->device, plan->variables, run->variables, &error);
-    Executor *executor = executor_create(plan, run->team, variables, &error);
+    SCOPED_ARENA arena = {0};
+    FlatBuffer *variables = flat_wrap(run->device, plan->variables, run->variables, &arena, &error);
+    Executor *executor = executor_create(plan, run->team, variables, &arena, &error);
     assert_no_error(&error);
     Pass pass = {run->feed, run->rows, run->expected->evaluation.loss_scale, RANDOM_KEY, !results, results};
     if (run->layout->is_listed) executor_keep(executor, run->feed, run->rows.count);
@@ -163,8 +164,6 @@ static double execute(Run *run, double *results) {
         run->gradients[lane] =
             memcpy(allocate(run, bytes, 1), flat_read(executor_gradient(executor, lane)), (size_t)bytes);
     flat_read(variables);
-    executor_free(executor);
-    flat_free(variables);
     assert_no_error(&error);
     return loss;
 }
@@ -251,14 +250,14 @@ static void check_layout(const Expectation *expected, const OpCase *op_case, con
     if (layout.is_split && (!op_case->can_be_split || layout.lanes > device->most_lanes)) return;
     layout.lanes = (int)size_min(layout.lanes, device->most_lanes);
     Error error = {0};
-    Team *team = team_create(layout.lanes, &error);
+    SCOPED_ARENA arena = {0};
+    Team *team = team_create_in(&arena, layout.lanes, &error);
     assert_no_error(&error);
     for (ElementType type = ELEMENT_FLOAT32; type <= ELEMENT_FLOAT64; type++) {
         Run run = {expected, device, type, &layout, team};
         if (expected->trial.result) check_run(run, op_case, check_result);
         check_run(run, op_case, check_training);
     }
-    team_free(team);
 }
 
 void check_op_case(const OpCase *op_case, const Device *const *devices, int device_count) {

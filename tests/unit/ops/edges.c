@@ -35,18 +35,16 @@ static double run(Bench *bench, const Value *result, Source source, int64_t rows
     Error error = {0};
     graph_fuse_activations(&bench->graph, result);
     if (!result) graph_differentiate(&bench->graph);
-    Team *team = team_create(1, &error);
-    FlatBuffer *variables = flat_wrap(bench->device, &bench->table, bench->variables, &error);
+    SCOPED_ARENA arena = {0};
+    Team *team = team_create_in(&arena, 1, &error);
+    FlatBuffer *variables = flat_wrap(bench->device, &bench->table, bench->variables, &arena, &error);
     Executor *executor =
-        executor_create(plan_create(&bench->graph, bench->device, result, rows), team, variables, &error);
+        executor_create(plan_create(&bench->graph, bench->device, result, rows), team, variables, &arena, &error);
     assert_no_error(&error);
     double loss =
         executor_run(executor, &(Pass){&source, {.count = rows}, 1, .results = result ? bench->results : NULL});
     if (!result)
         memcpy(bench->gradient, flat_read(executor_gradient(executor, 0)), (size_t)variables_bytes(&bench->table));
-    executor_free(executor);
-    flat_free(variables);
-    team_free(team);
     return loss;
 }
 

@@ -104,7 +104,7 @@ static const real *pad(const Geometry *geometry, const real *pictures, int64_t c
 
 /* A row for each pixel, whose window meets the kernel. */
 KERNEL(convolve) {
-    if (winograd_convolve(call)) return;
+    if (winograd_convolve(call, false)) return;
     Geometry geometry = measure(call, call->op->inputs[0], call->op->outputs[0]);
     int64_t groups = geometry.window->groups, depth = geometry.segments * geometry.run;
     int64_t group_room = packed_count(depth, geometry.filters);
@@ -156,7 +156,7 @@ static void spread_pixels(const Geometry *geometry, const real *const *kernels, 
 }
 
 KERNEL(convolve_transpose) {
-    if (winograd_convolve_transpose(call)) return;
+    if (winograd_convolve(call, true)) return;
     Geometry geometry = measure(call, call->op->outputs[0], call->op->inputs[0]);
     int64_t parts = geometry.window->groups * geometry.segments,
             part_room = packed_count(geometry.filters, geometry.run);

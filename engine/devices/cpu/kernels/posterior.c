@@ -82,7 +82,7 @@ static void add_root_gradient(const Operands *operands, const real *dprojection,
                 droot[i] += operands->whitened[row * points + i] * dprojection[row * points + i];
         return;
     }
-    triangle_of_product(operands->square, points, 1, block_of(operands->whitened, points),
+    triangle_of_product(operands->square, points, 0, 1, block_of(operands->whitened, points),
                         block_of(dprojection, points), operands->rows);
     for (int64_t i = 0; i < points; i++)
         add_scaled(droot + packed_start(i), block_at(operands->square, i, 0).data, 1, i + 1);

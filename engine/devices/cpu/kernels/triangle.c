@@ -37,21 +37,17 @@ static void triangle_solve(Block x, int64_t rows, int64_t order, Block triangle,
          triangle.data, (int)triangle.stride, x.data, (int)x.stride);
 }
 
-static void multiply_lower(Block triangle, int64_t order, real kept, real factor, Block a, Block b, int64_t rows) {
+void triangle_of_product(Block triangle, int64_t order, real kept, real factor, Block a, Block b, int64_t rows) {
     if (order <= LEAF_ORDER) {
         multiply(triangle, kept, factor, a, TRANSPOSED, b, AS_IT_IS, (Sides){order, order, rows});
         return;
     }
     int64_t half = first_half(order), rest = order - half;
-    multiply_lower(triangle, half, kept, factor, a, b, rows);
+    triangle_of_product(triangle, half, kept, factor, a, b, rows);
     multiply(block_at(triangle, half, 0), kept, factor, block_at(a, 0, half), TRANSPOSED, b, AS_IT_IS,
              (Sides){rest, half, rows});
-    multiply_lower(block_at(triangle, half, half), rest, kept, factor, block_at(a, 0, half), block_at(b, 0, half),
-                   rows);
-}
-
-void triangle_of_product(Block triangle, int64_t order, real factor, Block a, Block b, int64_t rows) {
-    multiply_lower(triangle, order, 0, factor, a, b, rows);
+    triangle_of_product(block_at(triangle, half, half), rest, kept, factor, block_at(a, 0, half), block_at(b, 0, half),
+                        rows);
 }
 
 static void clear_above_diagonal(real *matrix, int64_t order) {
@@ -137,7 +133,7 @@ static void reverse_cholesky(Block gradient, Block factor, int64_t order) {
     for (int64_t i = 0; i < rest; i++)
         add_scaled(block_at(dbelow, i, 0).data, block_at(below, i, 0).data, -*block_at(dlast, i, i).data, half);
     triangle_solve(dbelow, rest, half, factor, AS_IT_IS);
-    multiply_lower(gradient, half, 1, -1, dbelow, below, rest);
+    triangle_of_product(gradient, half, 1, -1, dbelow, below, rest);
     reverse_cholesky(gradient, factor, half);
 }
 
@@ -157,6 +153,6 @@ KERNEL(triangular_solve_grad) {
     int64_t rows = height_of(call, call->op->inputs[0]), order = width_of(call->op->inputs[0]);
     Block dx = block_of(copy_of_first_input(call), order);
     triangle_solve(dx, rows, order, block_of(call->inputs[1], order), AS_IT_IS);
-    triangle_of_product(block_of(call->outputs[1], order), order, -1, dx, block_of(call->inputs[2], order), rows);
+    triangle_of_product(block_of(call->outputs[1], order), order, 0, -1, dx, block_of(call->inputs[2], order), rows);
     clear_above_diagonal(call->outputs[1], order);
 }

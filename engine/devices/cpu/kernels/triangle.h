@@ -24,5 +24,5 @@ typedef enum { AS_IT_IS, TRANSPOSED } Orientation;
 
 /* x ← x·T or x·Tᵀ, for an x of rows × order. What is above T's diagonal is not read. */
 void triangle_multiply(Block x, int64_t rows, int64_t order, Block triangle, Orientation orientation);
-/* The lower triangle of factor·aᵀ·b, for a and b of rows × order. What is above the diagonal is left undefined. */
-void triangle_of_product(Block triangle, int64_t order, real factor, Block a, Block b, int64_t rows);
+/* T ← kept·T + factor·aᵀ·b, for a and b of rows × order. What is above the diagonal is left undefined. */
+void triangle_of_product(Block triangle, int64_t order, real kept, real factor, Block a, Block b, int64_t rows);

@@ -198,7 +198,7 @@ static real *plane_of(Planes planes, int plane) {
     return planes.data + plane * planes.plane_stride;
 }
 
-static bool convolve(Call *call, bool is_transposed) {
+bool winograd_convolve(Call *call, bool is_transposed) {
     Tiling tiling;
     if (!plan_tiles(call, call->op->inputs[0], call->op->outputs[0], is_transposed, &tiling) || is_sizing(call))
         return false;
@@ -218,14 +218,6 @@ static bool convolve(Call *call, bool is_transposed) {
     }
     finish_activation(call);
     return true;
-}
-
-bool winograd_convolve(Call *call) {
-    return convolve(call, false);
-}
-
-bool winograd_convolve_transpose(Call *call) {
-    return convolve(call, true);
 }
 
 static void recover_kernel(const Tiling *tiling, real *dkernel) {

@@ -5,11 +5,9 @@
 #include "engine/devices/cpu/kernels/kernels.h"
 
 #define winograd_convolve VARIANT(winograd_convolve)
-#define winograd_convolve_transpose VARIANT(winograd_convolve_transpose)
 #define winograd_kernel_grad VARIANT(winograd_kernel_grad)
 
 /* Each does the call's work if that pays, and says whether it did. When sizing it only takes its scratch, since a
  * later call with fewer rows may still go the direct way. */
-bool winograd_convolve(Call *call);
-bool winograd_convolve_transpose(Call *call);
+bool winograd_convolve(Call *call, bool is_transposed);
 bool winograd_kernel_grad(Call *call);

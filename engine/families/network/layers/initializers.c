@@ -154,7 +154,7 @@ bool variable_initialize(const VariableTable *table, const Variable *variable, u
                          Error *error) {
     Draw draw = draw_for(variable->initializer, variable->shape);
     int64_t columns = shape_last(variable->shape), rows = variable->count / columns;
-    double *basis = NULL;
+    SCOPED double *basis = NULL;
     if (draw.distribution == ORTHOGONAL &&
         !(basis = orthonormal_vectors(key, size_min(rows, columns), size_max(rows, columns), error)))
         return false;
@@ -168,6 +168,5 @@ bool variable_initialize(const VariableTable *table, const Variable *variable, u
         bool is_one = i >= variable->ones_first && i < variable->ones_first + variable->ones_count;
         element_set(table->type, buffer, variable->offset + i, is_one ? 1 : draw.center + draw.width * standard);
     }
-    free(basis);
     return true;
 }

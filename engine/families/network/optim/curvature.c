@@ -7,9 +7,10 @@
 
 static const double LEAST_COSINE = 1e-10;
 
-bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, Error *error) {
+bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, Arena *arena, Error *error) {
     *pairs = (Pairs){.length = length, .capacity = capacity};
-    pairs->moves = memory_try_alloc(size_multiply(pairs_vector_count(capacity), length + 1), sizeof(double), error);
+    pairs->moves =
+        arena_try_alloc(arena, size_multiply(pairs_vector_count(capacity), length + 1), sizeof(double), error);
     if (!pairs->moves) return false;
     pairs->changes = pairs->moves + capacity * length;
     pairs->products = pairs->changes + capacity * length;
@@ -20,11 +21,6 @@ bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, 
     state_add(state, "pairs/changes", STATE_FLOAT64, pairs->changes, capacity * length);
     state_add(state, "pairs/products", STATE_FLOAT64, pairs->products, capacity);
     return true;
-}
-
-void pairs_free(Pairs *pairs) {
-    free(pairs->moves);
-    *pairs = (Pairs){0};
 }
 
 void pairs_offer(Pairs *pairs, const double *move, const double *change) {

@@ -30,8 +30,7 @@ static inline int64_t pairs_vector_count(int64_t capacity) {
     return 2 * capacity;
 }
 
-bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, Error *error);
-void pairs_free(Pairs *pairs);
+bool pairs_create(Pairs *pairs, int64_t length, int64_t capacity, State *state, Arena *arena, Error *error);
 /* Keeps the pair if it shows positive curvature, in place of the oldest if need be. */
 void pairs_offer(Pairs *pairs, const double *move, const double *change);
 /* Multiplies the vector by the inverse Hessian that the pairs imply: the two-loop recursion. */

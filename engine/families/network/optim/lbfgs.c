@@ -49,15 +49,12 @@ static void spread_penalties(Lbfgs *lbfgs, const Recipe *recipe) {
 }
 
 Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state,
-                    Error *error) {
+                    Arena *arena, Error *error) {
     int64_t length = variables_trainable_count(variables);
-    Lbfgs *lbfgs = memory_alloc(1, sizeof *lbfgs);
+    Lbfgs *lbfgs = ARENA_NEW(arena, Lbfgs);
     *lbfgs = (Lbfgs){variables, objective, length};
-    lbfgs->l1 = memory_try_alloc(OWN_VECTORS * length, sizeof(double), error);
-    if (!lbfgs->l1 || !pairs_create(&lbfgs->pairs, length, recipe->settings->memory, state, error)) {
-        lbfgs_free(lbfgs);
-        return NULL;
-    }
+    lbfgs->l1 = arena_try_alloc(arena, OWN_VECTORS * length, sizeof(double), error);
+    if (!lbfgs->l1 || !pairs_create(&lbfgs->pairs, length, recipe->settings->memory, state, arena, error)) return NULL;
     double **others[OWN_VECTORS - 1] = {&lbfgs->l2,          &lbfgs->here.point,     &lbfgs->here.gradient,
                                         &lbfgs->trial.point, &lbfgs->trial.gradient, &lbfgs->slope,
                                         &lbfgs->direction,   &lbfgs->natural};
@@ -69,13 +66,6 @@ Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Object
     state_add_number(state, "lbfgs/loss", &lbfgs->here.loss);
     state_add_number(state, "lbfgs/flat", &lbfgs->flat);
     return lbfgs;
-}
-
-void lbfgs_free(Lbfgs *lbfgs) {
-    if (!lbfgs) return;
-    pairs_free(&lbfgs->pairs);
-    free(lbfgs->l1);
-    free(lbfgs);
 }
 
 static const double *variables_at(const Lbfgs *lbfgs, const Place *place) {

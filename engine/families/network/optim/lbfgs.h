@@ -16,8 +16,7 @@ typedef struct {
 /* The float64 vectors, each as long as the trainable variables, that it allocates. */
 int64_t lbfgs_vector_count(const Recipe *recipe);
 Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state,
-                    Error *error);
-void lbfgs_free(Lbfgs *lbfgs);
+                    Arena *arena, Error *error);
 
 /* One search along a line, which moves the flat variables. Iterations count from 1. */
 Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, FlatBuffer *values);

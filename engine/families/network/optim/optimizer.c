@@ -1,6 +1,5 @@
 #include "engine/families/network/optim/optimizer.h"
 
-#include "engine/base/memory.h"
 #include "engine/families/network/optim/sqn.h"
 
 struct Optimizer {
@@ -18,37 +17,26 @@ int64_t optimizer_memory_bytes(const Recipe *recipe, const VariableTable *variab
            vectors * variables_trainable_count(variables) * (int64_t)sizeof(double);
 }
 
-static FlatBuffer *add_buffer(const Plan *plan, const char *name, State *state, Error *error) {
-    FlatBuffer *buffer = flat_create(plan->device, plan->variables, error);
+static FlatBuffer *add_buffer(const Plan *plan, const char *name, State *state, Arena *arena, Error *error) {
+    FlatBuffer *buffer = flat_create(plan->device, plan->variables, arena, error);
     flat_join_state(buffer, state, name);
     return buffer;
 }
 
-Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error) {
+Optimizer *optimizer_create(OptimizerParts parts, State *state, Arena *arena, Error *error) {
     const Recipe *recipe = parts.recipe;
-    Optimizer *optimizer = memory_alloc(1, sizeof *optimizer);
+    Optimizer *optimizer = ARENA_NEW(arena, Optimizer);
     *optimizer = (Optimizer){parts, {recipe->options, recipe->clip_norm, parts.weight_limit}, .product = 1};
     UpdateRule *rule = &optimizer->rule;
     state_add_number(state, "rule/product", &optimizer->product);
     int state_count = rule_state_count(recipe->settings);
     for (int i = 0; i < state_count && i < RULE_MAX_STATES; i++)
-        rule->states[i] = add_buffer(parts.plan, arena_format(&state->arena, "rule/state_%d", i), state, error);
-    if (recipe->has_anchor) rule->anchor = add_buffer(parts.plan, "anchor", state, error);
+        rule->states[i] = add_buffer(parts.plan, arena_format(arena, "rule/state_%d", i), state, arena, error);
+    if (recipe->has_anchor) rule->anchor = add_buffer(parts.plan, "anchor", state, arena, error);
     if (rule->anchor) flat_copy(rule->anchor, parts.variables);
     if (recipe->rule == SQN_RULE)
-        optimizer->sqn = sqn_create(recipe, parts.plan->variables, parts.objective, state, error);
-    if (!error_is_set(error) && executor_set_rule(parts.executor, *rule)) return optimizer;
-    optimizer_free(optimizer);
-    return NULL;
-}
-
-void optimizer_free(Optimizer *optimizer) {
-    if (!optimizer) return;
-    for (int i = 0; i < RULE_MAX_STATES; i++)
-        flat_free(optimizer->rule.states[i]);
-    flat_free(optimizer->rule.anchor);
-    sqn_free(optimizer->sqn);
-    free(optimizer);
+        optimizer->sqn = sqn_create(recipe, parts.plan->variables, parts.objective, state, arena, error);
+    return !error_is_set(error) && executor_set_rule(parts.executor, *rule) ? optimizer : NULL;
 }
 
 /* SQN does a part of every step on the host. */

@@ -18,8 +18,7 @@ typedef struct {
 } OptimizerParts;
 
 int64_t optimizer_memory_bytes(const Recipe *recipe, const VariableTable *variables);
-Optimizer *optimizer_create(OptimizerParts parts, State *state, Error *error);
-void optimizer_free(Optimizer *optimizer);
+Optimizer *optimizer_create(OptimizerParts parts, State *state, Arena *arena, Error *error);
 
 /* How many steps to queue before the next wait. */
 int64_t optimizer_queue_length(const Optimizer *optimizer);

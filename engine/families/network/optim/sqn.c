@@ -1,7 +1,5 @@
 #include "engine/families/network/optim/sqn.h"
 
-#include "engine/base/memory.h"
-
 enum { OWN_VECTORS = 4 };
 
 struct Sqn {
@@ -17,28 +15,19 @@ int64_t sqn_vector_count(const Recipe *recipe) {
     return OWN_VECTORS + pairs_vector_count(recipe->settings->memory);
 }
 
-Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state, Error *error) {
+Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state, Arena *arena,
+                Error *error) {
     int64_t length = variables_trainable_count(variables);
-    Sqn *sqn = memory_alloc(1, sizeof *sqn);
+    Sqn *sqn = ARENA_NEW(arena, Sqn);
     *sqn = (Sqn){recipe, variables, objective, length, recipe->settings->update_interval};
-    sqn->average = memory_try_alloc(OWN_VECTORS * length, sizeof(double), error);
-    if (!sqn->average || !pairs_create(&sqn->pairs, length, recipe->settings->memory, state, error)) {
-        sqn_free(sqn);
-        return NULL;
-    }
+    sqn->average = arena_try_alloc(arena, OWN_VECTORS * length, sizeof(double), error);
+    if (!sqn->average || !pairs_create(&sqn->pairs, length, recipe->settings->memory, state, arena, error)) return NULL;
     sqn->previous_average = sqn->average + length;
     sqn->move = sqn->previous_average + length;
     sqn->change = sqn->move + length;
     state_add(state, "sqn/average", STATE_FLOAT64, sqn->average, length);
     state_add(state, "sqn/previous_average", STATE_FLOAT64, sqn->previous_average, length);
     return sqn;
-}
-
-void sqn_free(Sqn *sqn) {
-    if (!sqn) return;
-    pairs_free(&sqn->pairs);
-    free(sqn->average);
-    free(sqn);
 }
 
 void sqn_bend(Sqn *sqn, void *gradient) {

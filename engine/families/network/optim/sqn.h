@@ -9,8 +9,8 @@ typedef struct Sqn Sqn;
 
 /* The float64 vectors, each as long as the trainable variables, that it allocates. */
 int64_t sqn_vector_count(const Recipe *recipe);
-Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state, Error *error);
-void sqn_free(Sqn *sqn);
+Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective objective, State *state, Arena *arena,
+                Error *error);
 
 /* Replaces a flat gradient g with H·g. */
 void sqn_bend(Sqn *sqn, void *gradient);
