@@ -23,8 +23,7 @@ FORMULA real step_gradient(Step step, real gradient, real weight) {
 }
 
 /* Moves as many of the element's states as the formula keeps, and returns what the weight loses. `moment` is the first
- * state: a velocity, Adam's m, or the squares of RMSprop and Adagrad. The others are Adam's v and AMSGrad's largest v.
- */
+ * state: a velocity, Adam's m, or the squares of RMSprop and Adagrad. The others are Adam's v and its maximum. */
 FORMULA real rule_delta(RuleFormula formula, Step step, real gradient, real *moment, real *variance, real *largest) {
     switch (formula) {
     case FORMULA_MOMENTUM:

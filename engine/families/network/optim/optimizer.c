@@ -54,11 +54,10 @@ void optimizer_step(Optimizer *optimizer, int64_t step, int64_t finished_epochs)
                          .rate = recipe->settings->learning_rate * factors.decay * factors.annealing},
         .decay_scale = factors.annealing * recipe->decay_scale,
         .is_at_restart = factors.is_at_restart};
-    settings.formula =
-        recipe->rule->prepare((RuleStep){recipe->settings, step, &optimizer->product}, &settings.coefficients);
+    settings.formula = rule_prepare((RuleStep){recipe->settings, step, &optimizer->product}, &settings.coefficients);
     if (optimizer->sqn) {
         executor_settle(executor, &settings);
-        sqn_bend(optimizer->sqn, flat_write(executor_gradient(executor, 0)));
+        sqn_precondition(optimizer->sqn, flat_write(executor_gradient(executor, 0)));
     }
     executor_update(executor, &settings);
     optimizer->last_step = step;

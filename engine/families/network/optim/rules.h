@@ -12,8 +12,8 @@ typedef struct {
 
 typedef struct {
     Variant variant;
-    /* Sets this step's coefficients, and returns its formula, which is the same at every step. */
-    RuleFormula (*prepare)(RuleStep step, StepCoefficients *coefficients);
+    RuleFormula formula;
+    void (*correct_bias)(RuleStep step, StepCoefficients *coefficients); /* Adam's family only */
     bool decouples; /* by default, layers' penalties leave the loss */
 } Rule;
 
@@ -29,3 +29,5 @@ static inline const Rule *rule_of(const OptimizerSpec *settings) {
 /* With its rule's defaults. The type must be one that there is. */
 OptimizerSpec *optimizer_spec_new(const char *type, Arena *arena);
 int rule_state_count(const OptimizerSpec *settings);
+/* Sets this step's coefficients, and returns its formula, which is the same at every step. */
+RuleFormula rule_prepare(RuleStep step, StepCoefficients *coefficients);

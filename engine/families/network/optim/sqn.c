@@ -30,7 +30,7 @@ Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective 
     return sqn;
 }
 
-void sqn_bend(Sqn *sqn, void *gradient) {
+void sqn_precondition(Sqn *sqn, void *gradient) {
     variables_pack(sqn->variables, gradient, sqn->change);
     pairs_apply(&sqn->pairs, sqn->change);
     variables_unpack(sqn->variables, sqn->change, gradient);

@@ -1,5 +1,5 @@
 /* Stochastic quasi-Newton (Byrd, Hansen, Nocedal and Singer): curvature is measured between the averages of
- * successive windows of steps, and bends each step's gradient. */
+ * successive windows of steps, and preconditions each step's gradient. */
 #pragma once
 
 #include "engine/families/network/optim/curvature.h"
@@ -13,6 +13,6 @@ Sqn *sqn_create(const Recipe *recipe, const VariableTable *variables, Objective 
                 Error *error);
 
 /* Replaces a flat gradient g with H·g. */
-void sqn_bend(Sqn *sqn, void *gradient);
+void sqn_precondition(Sqn *sqn, void *gradient);
 /* Takes note of the variables after a step. */
 void sqn_observe(Sqn *sqn, int64_t step, const void *values);
