@@ -15,7 +15,7 @@
 
 /* A wait spins while the answer is likely microseconds away, then yields in case the member that it waits for needs
  * this core, and at last sleeps. */
-enum { SPINS = 400, MOST_ROUNDS = 16 };
+enum { SPINS = 400, MOST_STAGES = 16 };
 static const double YIELD_SECONDS = 1e-3, MOVE_SECONDS = 5e-3;
 
 /* One member counts up and one other waits, so each signal costs a single cache line's trip. */
@@ -37,7 +37,7 @@ typedef struct {
     alignas(CACHE_LINE) Signal end;
     struct {
         alignas(CACHE_LINE) Signal signal;
-    } rounds[MOST_ROUNDS];
+    } stages[MOST_STAGES];
 } Member;
 
 struct Team {
@@ -117,13 +117,13 @@ static void await_count(Signal *signal, unsigned count) {
     leave_shared_core(signal);
 }
 
-/* A dissemination barrier: after k rounds, a member has heard from the 2^k before it. */
+/* A dissemination barrier: after k stages, a member has heard from the 2^k before it. */
 void team_barrier(Team *team, int member) {
     Member *self = &team->members[member];
     self->barriers++;
-    for (int round = 0; 1 << round < team->size; round++) {
-        send_count(&team->members[(member + (1 << round)) % team->size].rounds[round].signal, self->barriers);
-        await_count(&self->rounds[round].signal, self->barriers);
+    for (int stage = 0; 1 << stage < team->size; stage++) {
+        send_count(&team->members[(member + (1 << stage)) % team->size].stages[stage].signal, self->barriers);
+        await_count(&self->stages[stage].signal, self->barriers);
     }
 }
 
@@ -173,7 +173,7 @@ static void join_members(void *resource) {
 }
 
 Team *team_create_in(Arena *arena, int size, Error *error) {
-    assert(size <= 1 << MOST_ROUNDS);
+    assert(size <= 1 << MOST_STAGES);
     Team *team = arena_map(arena, (int64_t)(sizeof(Team) + (size_t)size * sizeof(Member)), error);
     if (!team) return NULL;
     arena_defer(arena, join_members, team);

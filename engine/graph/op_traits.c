@@ -8,8 +8,7 @@
     graph_emit(graph, (Op){kind, .inputs = {__VA_ARGS__}, .outputs = {graph_like(graph, like)}, \
                            .attributes = op->attributes})
 
-/* Emits an op with the attributes of the forward one, whose outputs are the gradients of `count` inputs from `first`.
- */
+/* The same for an op whose outputs are the gradients of `count` inputs, from `first` on. */
 static void emit_gradients(Graph *graph, const Op *op, Op backward, int first, int count, Value **dinputs) {
     for (int i = 0; i < count; i++)
         backward.outputs[i] = dinputs[first + i] = graph_like(graph, op->inputs[first + i]);

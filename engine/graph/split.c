@@ -1,6 +1,5 @@
 #include "engine/graph/split.h"
 
-#include "engine/base/memory.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/ops.h"
 

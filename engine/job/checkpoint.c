@@ -3,7 +3,6 @@
 #include "engine/base/memory.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 static const char FORMAT_KEY[] = "traind_checkpoint", SUBJECT_KEY[] = "traind_subject";
 static const char *const FILE_NAMES[] = {"checkpoint", "checkpoint.previous"};
@@ -109,7 +108,7 @@ Path fit_folder(const char *job_folder, int number) {
 }
 
 bool job_check_folder(const char *folder, Error *error) {
-    for (int number = 1; access(fit_folder(folder, number).text, F_OK) == 0; number++)
+    for (int number = 1; path_exists(fit_folder(folder, number).text); number++)
         if (!check_checkpoints(fit_folder(folder, number).text, error)) return false;
     return check_checkpoints(folder, error);
 }

@@ -2,9 +2,8 @@
 #include "engine/job.h"
 
 #include "engine/base/json.h"
-#include "engine/base/memory.h"
 
-#include <math.h>
+#include <stdlib.h>
 
 enum { MOST_COLUMNS = 4, LEAST_WIDTH = 10, MOST_WIDTH = 1000, CELL_BYTES = 1024 };
 

@@ -263,7 +263,7 @@ static void bend(void *context, double *gradient) {
     variables_unpack(sqn->table, bent, gradient);
 }
 
-static void test_sqn_bends_the_gradient_by_its_newest_pairs(void **state) {
+static void test_sqn_preconditions_the_gradient_by_its_newest_pairs(void **state) {
     (void)state;
     Pairing pair;
     PlainSqn sqn = {&pair.toy.table};
@@ -288,7 +288,7 @@ int main(void) {
         cmocka_unit_test(test_each_rule_with_all_stages_at_once),
         cmocka_unit_test(test_lanes_sum_their_gradients_and_share_the_elements),
         cmocka_unit_test(test_a_gradient_that_is_no_number_shows_in_the_outcome),
-        cmocka_unit_test(test_sqn_bends_the_gradient_by_its_newest_pairs),
+        cmocka_unit_test(test_sqn_preconditions_the_gradient_by_its_newest_pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

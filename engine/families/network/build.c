@@ -1,5 +1,4 @@
 /* From nodes to a graph: each layer's builder in turn, and then the link or the loss. */
-#include "engine/base/memory.h"
 #include "engine/families/network/layers/registry.h"
 #include "engine/families/network/network.h"
 #include "engine/graph/passes.h"

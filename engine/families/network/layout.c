@@ -28,8 +28,10 @@ static LayoutAxis own_axes(const Describer *describer, int first, int end) {
     Shape shape = describer->variable->shape;
     bool is_features = first == (shape.rank > 2 ? shape.rank - 2 : 0) && end == first + 1;
     LayoutAxis joined = {1, 1, is_features ? describer->feature_order : NULL};
-    for (int axis = first; axis < shape.rank; axis++)
-        *(axis < end ? &joined.size : &joined.stride) *= shape.sizes[axis];
+    for (int axis = first; axis < end; axis++)
+        joined.size *= shape.sizes[axis];
+    for (int axis = end; axis < shape.rank; axis++)
+        joined.stride *= shape.sizes[axis];
     return joined;
 }
 

@@ -2,7 +2,7 @@
 #include "engine/families/network/training.h"
 #include "engine/graph/split.h"
 
-/* A lane earns its keep only with this much of each step. */
+/* A lane saves more than it costs only with this much of each step. */
 static const double LEAST_LANE_FLOPS = 1e5;
 enum { LEAST_LANE_ROWS = 4, LEAST_SPLIT_STEPS = 8 };
 

@@ -194,7 +194,7 @@ typedef struct {
     const Statistics *statistics;
     double steepest; /* the largest of the layers' gradient norms */
     bool has_dead_layer;
-    json_t *told, *warnings; /* the first lists the codes that have been */
+    json_t *told, *warnings; /* the first lists the codes that have had their warning */
 } Diagnosis;
 
 /* An L1 penalty is meant to silence units, so under one it takes them all. */

@@ -1,5 +1,4 @@
 /* From a list of layers to nodes: their names, who reads whom, and an order in which they can run. */
-#include "engine/base/memory.h"
 #include "engine/families/network/layers/registry.h"
 #include "engine/families/network/network.h"
 

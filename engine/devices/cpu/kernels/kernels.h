@@ -7,16 +7,16 @@
 
 /* A kernel that needs memory of its own is listed in table.c. As in LAPACK, it is first called with none, to learn how
  * much: it takes what it needs, and returns if is_sizing(). */
-#define KERNEL(name) void VARIANT(kernel_##name)(Call * call)
+#define KERNEL(name) void SUFFIXED(kernel_##name)(Call * call)
 #define OP(kind, name) KERNEL(name);
 #include "engine/graph/ops.def"
 
-#define gather_rows VARIANT(gather_rows)
-#define reduce_terms VARIANT(reduce_terms)
-#define settle_gradients VARIANT(settle_gradients)
-#define update_weights VARIANT(update_weights)
-#define activate VARIANT(activate)
-#define softmax_rows VARIANT(softmax_rows)
+#define gather_rows SUFFIXED(gather_rows)
+#define reduce_terms SUFFIXED(reduce_terms)
+#define settle_gradients SUFFIXED(settle_gradients)
+#define update_weights SUFFIXED(update_weights)
+#define activate SUFFIXED(activate)
+#define softmax_rows SUFFIXED(softmax_rows)
 
 void gather_rows(const Source *source, int64_t width, RowSet rows, void *batch);
 void reduce_terms(const Call *call, const void *const *terms, int count);
@@ -24,8 +24,7 @@ void settle_gradients(const UpdateSpan *span, UpdateSums *sums);
 void update_weights(const UpdateSpan *span, UpdateSums *sums);
 /* `y` may be `x`. */
 void activate(Activation activation, const real *x, real *y, int64_t rows, int64_t width);
-/* Each row sums to its scale, or to 1 if `scales` is NULL. If `log_sums` is not NULL, it gets each row's log Σ exp x.
- */
+/* Each row sums to its scale, or to 1 if `scales` is NULL. `log_sums`, unless NULL, gets each row's log Σ exp x. */
 void softmax_rows(const real *x, real *y, int64_t rows, int64_t width, const real *scales, real *log_sums);
 
 /* The tensors that a value holds in this call. */

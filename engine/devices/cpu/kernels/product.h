@@ -51,10 +51,10 @@ INLINE int64_t packed_count(int64_t depth, int64_t columns) {
     return size_multiply(depth, size_round_up(columns, VECTOR_WIDTH));
 }
 
-#define product_run VARIANT(product_run)
-#define product_pack VARIANT(product_pack)
-#define product_run_packed VARIANT(product_run_packed)
-#define product_run_panel VARIANT(product_run_panel)
+#define product_run SUFFIXED(product_run)
+#define product_pack SUFFIXED(product_pack)
+#define product_run_packed SUFFIXED(product_run_packed)
+#define product_run_panel SUFFIXED(product_run_panel)
 
 /* For a product with no offset tables; it picks the way that suits the sizes. */
 void product_run(const Product *product, Matrix b);

@@ -1,7 +1,7 @@
 #include "engine/devices/cpu/kernels/kernels.h"
 
 static Kernel *const KERNELS[OP_KIND_COUNT] = {
-#define OP(kind, name) [kind] = VARIANT(kernel_##name),
+#define OP(kind, name) [kind] = SUFFIXED(kernel_##name),
 #include "engine/graph/ops.def"
 };
 
@@ -18,5 +18,5 @@ static int64_t scratch_bytes(const Op *op, int64_t rows) {
     return sizing.scratch_used;
 }
 
-const KernelSet VARIANT(kernels) = {KERNELS,     scratch_bytes,    reduce_terms,
-                                    gather_rows, settle_gradients, update_weights};
+const KernelSet SUFFIXED(kernels) = {KERNELS,     scratch_bytes,    reduce_terms,
+                                     gather_rows, settle_gradients, update_weights};

@@ -19,8 +19,8 @@ INLINE Block block_at(Block block, int64_t row, int64_t column) {
 
 typedef enum { AS_IT_IS, TRANSPOSED } Orientation;
 
-#define triangle_multiply VARIANT(triangle_multiply)
-#define triangle_of_product VARIANT(triangle_of_product)
+#define triangle_multiply SUFFIXED(triangle_multiply)
+#define triangle_of_product SUFFIXED(triangle_of_product)
 
 /* x ← x·T or x·Tᵀ, for an x of rows × order. What is above T's diagonal is not read. */
 void triangle_multiply(Block x, int64_t rows, int64_t order, Block triangle, Orientation orientation);

@@ -16,9 +16,9 @@
 #define VECTOR_WIDTH (VECTOR_BYTES * 8 / REAL_BITS)
 
 /* This copy's name for a function that other files call: product_run becomes product_run_avx2_32. */
-#define VARIANT(name) VARIANT_OF(name, KERNEL_SET, REAL_BITS)
-#define VARIANT_OF(name, set, bits) VARIANT_JOINED(name, set, bits)
-#define VARIANT_JOINED(name, set, bits) name##_##set##_##bits
+#define SUFFIXED(name) SUFFIXED_OF(name, KERNEL_SET, REAL_BITS)
+#define SUFFIXED_OF(name, set, bits) SUFFIXED_JOINED(name, set, bits)
+#define SUFFIXED_JOINED(name, set, bits) name##_##set##_##bits
 
 #define INLINE static inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)

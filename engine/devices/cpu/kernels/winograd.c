@@ -172,8 +172,7 @@ static void recover_outputs(const Tiling *tiling, int64_t first, int64_t count, 
     }
 }
 
-/* Each tap is packed for the micro-kernel in the plane of its own place, and the planes are then transformed in place.
- */
+/* Each tap is packed for the micro-kernel in the plane of its own place, and is then transformed there. */
 static void transform_kernel(const Tiling *tiling, const real *kernel, bool is_transposed) {
     Planes planes = tiling->kernel_planes;
     int64_t depth = tiling->in.channels, columns = tiling->out.channels;

@@ -4,8 +4,8 @@
 
 #include "engine/devices/cpu/kernels/kernels.h"
 
-#define winograd_convolve VARIANT(winograd_convolve)
-#define winograd_kernel_grad VARIANT(winograd_kernel_grad)
+#define winograd_convolve SUFFIXED(winograd_convolve)
+#define winograd_kernel_grad SUFFIXED(winograd_kernel_grad)
 
 /* Each does the call's work if that pays, and says whether it did. When sizing it only takes its scratch, since a
  * later call with fewer rows may still go the direct way. */

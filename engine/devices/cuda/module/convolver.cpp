@@ -24,7 +24,7 @@ struct Descriptors {
     }
 };
 
-struct Choice {
+struct KnownConvolution {
     Convolution convolution;
     std::list<Descriptors> descriptors;
     std::vector<Method> methods;
@@ -32,7 +32,7 @@ struct Choice {
 
 struct Convolver {
     cudnnHandle_t handle = nullptr;
-    std::list<Choice> choices;
+    std::list<KnownConvolution> known;
 };
 
 static bool check(GpuContext &context, cudnnStatus_t status, const char *doing) {
@@ -169,11 +169,12 @@ static void add_offers(GpuContext &context, List list, Measure measure, A a, B b
     }
 }
 
-static void add_methods(GpuContext &context, Choice &choice, bool has_channels_first, std::vector<Method> &methods) {
-    Descriptors &of = choice.descriptors.emplace_back();
-    Method method = {lay_out(choice.convolution.window, has_channels_first), &of};
-    if (!describe(context, choice.convolution, method.layout, of)) return;
-    switch (choice.convolution.wanted) {
+static void add_methods(GpuContext &context, KnownConvolution &entry, bool has_channels_first,
+                        std::vector<Method> &methods) {
+    Descriptors &of = entry.descriptors.emplace_back();
+    Method method = {lay_out(entry.convolution.window, has_channels_first), &of};
+    if (!describe(context, entry.convolution, method.layout, of)) return;
+    switch (entry.convolution.wanted) {
     case Wanted::Y:
         return add_offers<cudnnConvolutionFwdAlgoPerf_t>(context, cudnnGetConvolutionForwardAlgorithm_v7,
                                                          cudnnGetConvolutionForwardWorkspaceSize, of.x, of.kernel, of.y,
@@ -216,17 +217,17 @@ std::vector<Method> &convolver_methods(GpuContext &context, const Convolution &c
         if (check(context, cudnnCreate(&context.convolver->handle), "starting cuDNN"))
             check(context, cudnnSetStream(context.convolver->handle, context.stream), "starting cuDNN");
     }
-    for (Choice &choice : context.convolver->choices)
-        if (are_alike(choice.convolution, convolution)) return choice.methods;
-    Choice &choice = context.convolver->choices.emplace_back();
-    choice.convolution = convolution;
-    if (has_failed(context)) return choice.methods;
+    for (KnownConvolution &entry : context.convolver->known)
+        if (are_alike(entry.convolution, convolution)) return entry.methods;
+    KnownConvolution &entry = context.convolver->known.emplace_back();
+    entry.convolution = convolution;
+    if (has_failed(context)) return entry.methods;
     std::vector<Method> firsts;
-    add_methods(context, choice, false, choice.methods);
-    add_methods(context, choice, true, firsts);
+    add_methods(context, entry, false, entry.methods);
+    add_methods(context, entry, true, firsts);
     bool go_before = !firsts.empty() && prefers_channels_first(context, convolution, firsts[0]);
-    choice.methods.insert(go_before ? choice.methods.begin() : choice.methods.end(), firsts.begin(), firsts.end());
-    return choice.methods;
+    entry.methods.insert(go_before ? entry.methods.begin() : entry.methods.end(), firsts.begin(), firsts.end());
+    return entry.methods;
 }
 
 void convolver_run(GpuContext &context, const Convolution &convolution, Method &method, void *x, void *kernel,

@@ -1,8 +1,6 @@
 /* The recurrent layers, and the two wrappers that work along time. */
 #include "engine/families/network/layers/registry.h"
 
-#include "engine/base/memory.h"
-
 static const Field FIELDS[] = {
     INCLUDE(LAYER_FIELDS),
     {FIELD(LayerSpec, units), REQUIRED, "The width of its state.", BETWEEN(1, MOST_UNITS)},

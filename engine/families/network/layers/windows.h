@@ -13,8 +13,7 @@ extern const Field PER_AXIS_OPTIONS[], PADDING_OPTIONS[];
 /* The first input with its channel axis, which is added if it has none. NULL, with a mistake, for another rank. */
 Value *window_input(const LayerCall *call);
 
-/* Reads a PER_AXIS_FIELD, or takes `fallback` if it is left out. False, with a mistake, for a list of another length.
- */
+/* Reads a PER_AXIS_FIELD, or takes `fallback` if it is left out. A list of another length is a mistake. */
 bool window_integers(const LayerCall *call, const char *field, PerAxis given, const int64_t *fallback,
                      int64_t *numbers);
 

@@ -1,7 +1,5 @@
 #include "engine/families/network/optim/lbfgs.h"
 
-#include "engine/base/memory.h"
-
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -16,7 +14,7 @@ typedef struct {
     double *point;
     double *gradient; /* of the smooth part: all but L1 */
     double loss;
-} Place;
+} Iterate;
 
 struct Lbfgs {
     const VariableTable *variables;
@@ -24,7 +22,7 @@ struct Lbfgs {
     int64_t length;
     bool has_l1;
     double *l1, *l2; /* by element */
-    Place here, trial;
+    Iterate here, trial;
     double *slope, *direction, *natural;
     double flat;
     Pairs pairs;
@@ -68,19 +66,20 @@ Lbfgs *lbfgs_create(const Recipe *recipe, const VariableTable *variables, Object
     return lbfgs;
 }
 
-static const double *variables_at(const Lbfgs *lbfgs, const Place *place) {
-    memcpy(lbfgs->natural, place->point, (size_t)lbfgs->length * sizeof(double));
+static const double *variables_at(const Lbfgs *lbfgs, const Iterate *iterate) {
+    memcpy(lbfgs->natural, iterate->point, (size_t)lbfgs->length * sizeof(double));
     basis_leave(&lbfgs->objective.basis, lbfgs->natural);
     return lbfgs->natural;
 }
 
-static void evaluate(const Lbfgs *lbfgs, Place *place) {
-    place->loss = lbfgs->objective.evaluate(lbfgs->objective.context, variables_at(lbfgs, place), place->gradient);
-    basis_enter_gradient(&lbfgs->objective.basis, place->gradient);
+static void evaluate(const Lbfgs *lbfgs, Iterate *iterate) {
+    iterate->loss =
+        lbfgs->objective.evaluate(lbfgs->objective.context, variables_at(lbfgs, iterate), iterate->gradient);
+    basis_enter_gradient(&lbfgs->objective.basis, iterate->gradient);
     for (int64_t i = 0; i < lbfgs->length; i++) {
-        double w = place->point[i];
-        place->loss += lbfgs->l1[i] * fabs(w) + lbfgs->l2[i] * w * w;
-        place->gradient[i] += 2 * lbfgs->l2[i] * w;
+        double w = iterate->point[i];
+        iterate->loss += lbfgs->l1[i] * fabs(w) + lbfgs->l2[i] * w * w;
+        iterate->gradient[i] += 2 * lbfgs->l2[i] * w;
     }
 }
 
