@@ -116,6 +116,30 @@ static void check_nan_in_relu(Bench *bench) {
         assert_true(bench->results[i] == 3 && bench->results[9 + i] == 0 && isnan(bench->results[18 + i]));
 }
 
+/* Each row has its NaN in another cell, and in another channel. */
+static void check_nan_in_max_pool(Bench *bench) {
+    enum { CELLS = 4, CHANNELS = 19 };
+    double x[CELLS][CELLS][CHANNELS] = {0};
+    for (size_t row = 0; row < CELLS; row++)
+        x[row][row][6 * row] = NAN;
+    run(bench, op_max_pool(&bench->graph, bench->x, over_four_cells()), doubles((double *)x), CELLS);
+    for (int i = 0; i < CELLS * CHANNELS; i++)
+        assert_true(i % CHANNELS == 6 * (i / CHANNELS) ? isnan(bench->results[i]) : bench->results[i] == 0);
+}
+
+/* The NaN is in the middle of a row that is too wide for the kernel of narrow ones. */
+static void check_nan_in_activations(Bench *bench) {
+    static const Activation ALL[] = {ACTIVATION_RELU,    ACTIVATION_LEAKY_RELU, ACTIVATION_ELU,
+                                     ACTIVATION_GELU,    ACTIVATION_SILU,       ACTIVATION_TANH,
+                                     ACTIVATION_SIGMOID, ACTIVATION_SOFTPLUS,   ACTIVATION_SOFTMAX};
+    Value *y = bench->x;
+    for (size_t i = 0; i < COUNT_OF(ALL); i++)
+        y = op_activation(&bench->graph, y, ALL[i]);
+    run(bench, y, doubles((double[70]){[33] = NAN}), 1);
+    for (int i = 0; i < 70; i++)
+        assert_true(isnan(bench->results[i]));
+}
+
 static void check_softmax(Bench *bench) {
     run(bench, op_activation(&bench->graph, bench->x, ACTIVATION_SOFTMAX),
         doubles((double[]){1e30, -1e30, 1e30, -1e4, -2e4, -3e4}), 2);
@@ -153,6 +177,8 @@ const EdgeCase EDGE_CASES[] = {
     {"ids are integers, and those outside the table give zeros", {1, {1}}, {2, {3, 1}}, check_ids},
     {"of equal cells the first wins a max pool", {1, {1}}, {2, {1, 4}}, check_ties},
     {"a fused relu does not hide a nan", {1, {1}}, {2, {1, 9}}, check_nan_in_relu},
+    {"a max pool does not hide a nan", {2, {4, 19}}, {1, {1}}, check_nan_in_max_pool},
+    {"no activation hides a nan", {1, {70}}, {1, {1}}, check_nan_in_activations},
     {"a softmax of huge logits", {1, {3}}, {1, {1}}, check_softmax},
     {"a large mean does not swamp a batch variance", {1, {1}}, {1, {1}}, check_large_mean},
     {"dropout keeps the mean with a mask for each op and row", {1, {32}}, {1, {1}}, check_dropout},

@@ -53,7 +53,7 @@ KERNEL(max_pool) {
                 int64_t part = vector_part(windows.channels - channel);
                 Vector top = vector_load_part(x + *first + channel, part);
                 for (const int64_t *cell = first + 1; cell < end; cell++)
-                    top = vector_max(top, vector_load_part(x + *cell + channel, part));
+                    top = vector_max_or_nan(top, vector_load_part(x + *cell + channel, part));
                 vector_store_part(y + channel, top, part);
             }
         }

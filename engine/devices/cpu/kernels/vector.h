@@ -127,6 +127,11 @@ INLINE Vector vector_max(Vector a, Vector b) {
 #endif
 }
 
+/* NaN where either is. A true comparison sets every bit, which is a NaN. */
+INLINE Vector vector_max_or_nan(Vector a, Vector b) {
+    return (Vector)((VectorMask)vector_max(a, b) | (VectorMask)(a != a));
+}
+
 INLINE Vector vector_relu(Vector vector) {
     return vector_max(vector_of(0), vector);
 }

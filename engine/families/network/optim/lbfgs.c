@@ -89,7 +89,7 @@ static double find_slope(Lbfgs *lbfgs) {
     for (int64_t i = 0; i < lbfgs->length; i++) {
         double w = lbfgs->here.point[i], g = lbfgs->here.gradient[i], l1 = lbfgs->l1[i];
         lbfgs->slope[i] = w != 0 ? g + copysign(l1, w) : g - fmax(-l1, fmin(l1, g));
-        steepest = fmax(steepest, fabs(lbfgs->slope[i]));
+        if (fabs(lbfgs->slope[i]) > steepest || isnan(g)) steepest = fabs(lbfgs->slope[i]);
     }
     return steepest;
 }
@@ -166,7 +166,9 @@ Iteration lbfgs_iterate(Lbfgs *lbfgs, int64_t iteration, FlatBuffer *values) {
     if (iteration == 1) start_at(lbfgs, flat_read(values));
     Iteration result = {.loss = lbfgs->here.loss};
     if (!isfinite(result.loss)) return result;
-    if (find_slope(lbfgs) > lbfgs->flat) {
+    double steepest = find_slope(lbfgs);
+    if (isnan(steepest)) return (Iteration){.loss = NAN};
+    if (steepest > lbfgs->flat) {
         find_direction(lbfgs);
         result.step_length = search_line(lbfgs);
         if (result.step_length == 0 && lbfgs->pairs.count > 0) {
