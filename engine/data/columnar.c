@@ -27,11 +27,11 @@ static json_t *finish_column(ColumnBuilder *builder) {
     for (Spool *spool = builder->parts; spool < builder->parts + PART_COUNT && spool_finish(spool); spool++)
         json_array_append_new(parts, json_pack("[I, I, I]", (json_int_t)spool->offset, (json_int_t)spool->spilled,
                                                (json_int_t)checksum_value(&spool->checksum)));
-    return json_pack("{s:o, s:I, s:o, s:o, s:b, s:b, s:b, s:o}", "schema",
+    return json_pack("{s:o, s:I, s:o, s:o, s:b, s:b, s:b, s:o, s:o*}", "schema",
                      column_schema_to_json(&builder->schema, builder->name), "missing", (json_int_t)column.missing,
                      "minimum", json_from_double(column.minimum), "maximum", json_from_double(column.maximum), "whole",
                      column.is_whole, "time_of_day", column.has_time_of_day, "boolean", column.is_boolean, "parts",
-                     parts);
+                     parts, "spellings", raw_spellings_to_json(&builder->spellings));
 }
 
 bool columnar_write(Import *import, json_t *origin) {

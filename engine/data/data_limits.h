@@ -15,6 +15,10 @@
 #define DATA_MAX_MERGED_RANGES 4000000 /* in a sheet */
 #define DATA_MAX_NESTING 3             /* of gzip and archives */
 
+/* How a column's labels were written is recorded up to these. Beyond them, its models cannot be written as ONNX. */
+#define DATA_MAX_SPELLING_BYTES (INT64_C(256) << 10)
+#define DATA_MAX_PADDINGS 256
+
 /* A picture that must be decoded whole may take this memory plus DATA_MAX_UNPACKED_RATIO times its bytes. */
 #define DATA_FREE_PICTURE_BYTES (INT64_C(64) << 20)
 

@@ -196,6 +196,11 @@ json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {
     return column_schema_to_json(&dataset->storage->schemas[column - dataset->columns], column->name);
 }
 
+const json_t *dataset_column_spellings(const Dataset *dataset, const Column *column) {
+    const json_t *entries = json_object_get(dataset->storage->directory, "columns");
+    return json_object_get(json_array_get(entries, (size_t)(column - dataset->columns)), "spellings");
+}
+
 const json_t *dataset_warnings(const Dataset *dataset) {
     return dataset->storage->warnings;
 }

@@ -119,6 +119,8 @@ const Column *dataset_column(const Dataset *dataset, const char *name);
 const Column *dataset_match_column(const Dataset *dataset, const char *name);
 /* {name, type, shape, …}, with all that is needed to read this column the same way again. */
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column);
+/* How the file wrote the column's labels (see cells/raw_spellings.h); borrowed. NULL if that is as they are stored. */
+const json_t *dataset_column_spellings(const Dataset *dataset, const Column *column);
 /* The readers' warnings, as [{code, detail}]; borrowed. */
 const json_t *dataset_warnings(const Dataset *dataset);
 /* [{column: value}] as they were understood. The range is clamped to the rows that there are. */

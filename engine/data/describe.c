@@ -106,6 +106,8 @@ json_t *dataset_describe_limits(void) {
         {"row_bytes", DATA_MAX_ROW_BYTES},
         {"tensor_row_elements", DATA_MAX_ROW_ELEMENTS},
         {"category_levels", DATA_MAX_LEVELS},
+        {"onnx_spelling_bytes", DATA_MAX_SPELLING_BYTES},
+        {"onnx_paddings", DATA_MAX_PADDINGS},
         {"picture_pixels", DATA_MAX_PICTURE_PIXELS},
         {"resized_picture_side", DATA_MAX_PICTURE_SIDE},
         {"merged_ranges", DATA_MAX_MERGED_RANGES},

@@ -265,6 +265,7 @@ void column_builder_clear(ColumnBuilder *builder) {
         spool_clear(&builder->parts[part]);
     json_decref(builder->statistics);
     builder->statistics = NULL;
+    raw_spellings_free(&builder->spellings);
     builder->missing = 0;
     builder->range = (Range){0};
     builder->has_time_of_day = false;

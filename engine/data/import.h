@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/data/blob.h"
+#include "engine/data/cells/raw_spellings.h"
 #include "engine/data/data_limits.h"
 #include "engine/data/name_index.h"
 #include "engine/data/options.h"
@@ -44,6 +45,7 @@ typedef struct {
     Range range;
     bool has_time_of_day;
     json_t *statistics; /* a category's or text's {distinct, top}, for the description; may be NULL */
+    RawSpellings spellings;
 } ColumnBuilder;
 
 typedef struct {

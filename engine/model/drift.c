@@ -155,6 +155,15 @@ Profiles drift_read_profiles(const json_t *records, const Features *features, co
     return (Profiles){profiles, target_is_forecast(target)};
 }
 
+int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]) {
+    const Profile *profile = encoder >= 0 && encoder < MOST_PROFILES ? &profiles->by_encoder[encoder] : NULL;
+    if (!profile || profile->rows <= 0 || isnan(profile->low)) return 0;
+    samples[0] = profile->low;
+    samples[1] = profile->high;
+    memcpy(samples + 2, profile->edges, sizeof profile->edges);
+    return 2 + profile->bound_count;
+}
+
 /* Most rows are outside the range of training by half of its width: that is no chance even in one row, unless training
  * had too few to show its range. */
 static bool is_out_of_range(const Profile *profile, const Column *column, RowSet rows) {

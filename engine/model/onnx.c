@@ -8,12 +8,11 @@ static OnnxValue *probabilities(const Link *link, OnnxValue *z) {
     return ONNX("Softmax", z);
 }
 
-static OnnxValue *expected_count(const Target *target, OnnxValue *z) {
+static OnnxValue *expected_count(const Target *target, const OnnxInputs *inputs, OnnxValue *z) {
     OnnxValue *rate = ONNX("Exp", z);
     if (!target->exposure_column) return rate;
-    OnnxValue *exposure = onnx_input(z->graph, target->exposure_column, ONNX_FLOAT, SHAPE(1));
-    OnnxValue *is_missing = ONNX("IsNaN", exposure);
-    return ONNX("Where", is_missing, rate, ONNX("Mul", rate, exposure));
+    OnnxNumber exposure = onnx_number_input(inputs, target->exposure_column);
+    return ONNX("Where", exposure.is_missing, rate, ONNX("Mul", rate, onnx_cast(exposure.value, ONNX_FLOAT)));
 }
 
 static OnnxValue *in_own_units(const Target *target, OnnxValue *z) {
@@ -21,16 +20,17 @@ static OnnxValue *in_own_units(const Target *target, OnnxValue *z) {
     return ONNX("Add", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->centers));
 }
 
-static OnnxValue *prediction_of(const Link *link, OnnxValue *z) {
+static OnnxValue *prediction_of(const Link *link, const OnnxInputs *inputs, OnnxValue *z) {
     const Target *target = link->target;
     z->graph->scope = target->columns.items[0];
     if (target->classes) return probabilities(link, z);
-    return target->task == TASK_COUNT ? expected_count(target, z) : in_own_units(target, z);
+    return target->task == TASK_COUNT ? expected_count(target, inputs, z) : in_own_units(target, z);
 }
 
-static OnnxValue *translate_member(const Model *model, const Member *member, OnnxGraph *graph) {
+static OnnxValue *translate_member(const Member *member, const OnnxInputs *inputs) {
+    OnnxGraph *graph = inputs->graph;
     const Design *design = member->design;
-    OnnxEncoders encoders = {graph, &design->features, model->schema, model->target.sequence.window,
+    OnnxEncoders encoders = {graph, &design->features, inputs,
                              arena_alloc(graph->arena, (size_t)design->features.encoder_count, sizeof(Encoded))};
     if (!design->family->export_onnx)
         error_set(graph->error, ERROR_INVALID, "not_in_onnx", "a %s model cannot be written as ONNX",
@@ -42,16 +42,32 @@ static OnnxValue *translate_member(const Model *model, const Member *member, Onn
         if (!z) return NULL;
         sum = sum ? ONNX("Add", sum, z) : z;
     }
-    return prediction_of(&design->link, onnx_scale(sum, 1.0 / member->fold_count));
+    return prediction_of(&design->link, inputs, onnx_scale(sum, 1.0 / member->fold_count));
+}
+
+static OnnxInputs plan_inputs(const Model *model, OnnxGraph *graph) {
+    OnnxInputs inputs = onnx_inputs_begin(graph, model->schema, model->target.sequence.window);
+    const NameMap *profiled = &model->members->design->features.index_by_column;
+    for (const Member *member = model->members; member < model->members + model->member_count; member++) {
+        const Features *features = &member->design->features;
+        for (const Encoder *encoder = features->encoders; encoder < features->encoders + features->encoder_count;
+             encoder++) {
+            double samples[DRIFT_MOST_SAMPLES];
+            int count = drift_samples(&model->profiles, name_map_find(profiled, encoder->column), samples);
+            onnx_choose_precision(&inputs, encoder, samples, count);
+        }
+    }
+    return inputs;
 }
 
 static bool translate(const Model *model, OnnxGraph *graph) {
+    OnnxInputs inputs = plan_inputs(model, graph);
     double total = 0;
     for (int i = 0; i < model->member_count; i++)
         total += model->members[i].weight;
     OnnxValue *mean = NULL;
     for (const Member *member = model->members; member < model->members + model->member_count; member++) {
-        OnnxValue *term = translate_member(model, member, graph);
+        OnnxValue *term = translate_member(member, &inputs);
         if (!term) return false;
         term = onnx_scale(term, member->weight / total);
         mean = mean ? ONNX("Add", mean, term) : term;

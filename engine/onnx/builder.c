@@ -57,6 +57,17 @@ OnnxValue *onnx_float(OnnxGraph *graph, double number) {
     return onnx_floats(graph, (Shape){0}, ELEMENT_FLOAT64, &number);
 }
 
+OnnxValue *onnx_reals(OnnxGraph *graph, OnnxType type, const double *numbers, int64_t count) {
+    if (type == ONNX_FLOAT) return onnx_floats(graph, SHAPE(count), ELEMENT_FLOAT64, numbers);
+    return add_constant(graph, ONNX_DOUBLE, SHAPE(count), keep(graph, numbers, count, sizeof *numbers));
+}
+
+OnnxValue *onnx_real(OnnxGraph *graph, OnnxType type, double number) {
+    OnnxValue *constant = onnx_reals(graph, type, &number, 1);
+    constant->shape = (Shape){0};
+    return constant;
+}
+
 OnnxValue *onnx_integers(OnnxGraph *graph, Integers integers) {
     return add_constant(graph, ONNX_INT64, SHAPE(integers.count),
                         keep(graph, integers.items, integers.count, sizeof *integers.items));

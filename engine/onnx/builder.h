@@ -1,4 +1,4 @@
-/* Builds an ONNX graph of opset 17, in which every number is a float32.
+/* Builds an ONNX graph of opset 17, which computes in float32.
  *
  * A value is an input, a constant, or a node's result. Names are made unique, and what the output does not need is
  * dropped, only when the graph is encoded. A fault goes to the graph's sticky error, and building carries on. */
@@ -13,7 +13,7 @@
 /* A protobuf message cannot be longer. */
 #define ONNX_MOST_BYTES INT32_MAX
 
-/* TensorProto's own numbers. Only an input is a double. */
+/* TensorProto's own numbers. Only an input and the first steps of its encoding are doubles. */
 typedef enum { ONNX_FLOAT = 1, ONNX_INT64 = 7, ONNX_STRING = 8, ONNX_DOUBLE = 11 } OnnxType;
 
 typedef struct {
@@ -68,6 +68,9 @@ OnnxValue *onnx_output(OnnxValue *x, const char *name, Shape shape);
 /* Constants. Float32 elements are borrowed; a float64 that is too large to be a float32 is an error. */
 OnnxValue *onnx_floats(OnnxGraph *graph, Shape shape, ElementType type, const void *elements);
 OnnxValue *onnx_float(OnnxGraph *graph, double number);
+/* A vector and a number, of ONNX_FLOAT or ONNX_DOUBLE. */
+OnnxValue *onnx_reals(OnnxGraph *graph, OnnxType type, const double *numbers, int64_t count);
+OnnxValue *onnx_real(OnnxGraph *graph, OnnxType type, double number);
 OnnxValue *onnx_integers(OnnxGraph *graph, Integers integers);
 
 /* The first input is never NULL; another may be, if it is optional and last. */

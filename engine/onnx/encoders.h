@@ -1,7 +1,7 @@
 /* A model's encoders as ONNX nodes. Each column is an input of the file. */
 #pragma once
 
-#include "engine/onnx/builder.h"
+#include "engine/onnx/inputs.h"
 #include "engine/prepare/features.h"
 
 /* One encoder's inputs to the model. Its sparse ones are either `index` or `sparse`. */
@@ -14,8 +14,7 @@ typedef struct {
 typedef struct {
     OnnxGraph *graph;
     const Features *features;
-    const json_t *schema;
-    int64_t window;   /* 0 unless it is a forecast */
+    const OnnxInputs *inputs;
     Encoded *encoded; /* by encoder */
 } OnnxEncoders;
 
@@ -33,9 +32,8 @@ OnnxValue *onnx_add_sparse_product(const OnnxEncoders *encoders, OnnxValue *sum,
 OnnxValue *onnx_rows_or_zeros(OnnxValue *table, OnnxValue *indices);
 
 /* For the translators of encodings. Each declares the column's input, and encodes it. */
-typedef Encoded EncoderTranslator(const OnnxEncoders *encoders, const Encoder *encoder);
-EncoderTranslator onnx_translate_robust, onnx_translate_date; /* in numbers.c */
+typedef Encoded EncoderTranslator(const OnnxInputs *inputs, const Encoder *encoder);
+EncoderTranslator onnx_translate_number, onnx_translate_robust, onnx_translate_date; /* in numbers.c */
+EncoderTranslator onnx_translate_one_hot;                                            /* in levels.c */
 
-OnnxValue *onnx_column_input(const OnnxEncoders *encoders, const Encoder *encoder, OnnxType type, Shape shape);
-OnnxValue *onnx_standardise(OnnxValue *x, double center, double spread);
 OnnxValue *onnx_one_hot(OnnxValue *index, int64_t width);

@@ -1,4 +1,5 @@
-/* The robust encoding of a number, and the encoding of a date. */
+/* The encodings of numbers and dates. A float64 input stays one until it is on a scale that a float32 can hold. */
+#include "engine/base/json.h"
 #include "engine/data/cells/date.h"
 #include "engine/onnx/encoders.h"
 #include "engine/prepare/encoders/calendar.h"
@@ -28,27 +29,44 @@ static OnnxValue *clip(OnnxValue *x, double low, double high) {
     return ONNX("Clip", x, lowest, highest);
 }
 
-static OnnxValue *vector(OnnxGraph *graph, const double *numbers, int64_t count) {
-    return onnx_floats(graph, SHAPE(count), ELEMENT_FLOAT64, numbers);
+static OnnxValue *as_float32(OnnxValue *x, OnnxType type) {
+    return type == ONNX_FLOAT ? x : onnx_cast(x, ONNX_FLOAT);
 }
 
-static OnnxValue *softened(const Robust *robust, OnnxValue *x) {
+/* A float32 loses the center in two parts, as rounding a large one would shift every row. */
+static OnnxValue *standardise(OnnxNumber x, double center, double spread) {
+    OnnxGraph *graph = x.value->graph;
+    OnnxValue *z = center == 0 ? x.value : ONNX("Sub", x.value, onnx_real(graph, x.type, center));
+    if (x.type == ONNX_DOUBLE) return onnx_cast(ONNX("Div", z, onnx_real(graph, x.type, spread)), ONNX_FLOAT);
+    if (center != 0) z = ONNX("Sub", z, onnx_float(graph, center - (float)center));
+    return onnx_scale(z, 1 / spread);
+}
+
+Encoded onnx_translate_number(const OnnxInputs *inputs, const Encoder *encoder) {
+    OnnxNumber x = onnx_number_input(inputs, encoder->column);
+    OnnxValue *z = standardise(x, encoder->center, encoder->spread);
+    double fill = (json_number_at(encoder->record, "fill") - encoder->center) / encoder->spread;
+    return (Encoded){ONNX("Where", x.is_missing, onnx_float(inputs->graph, fill), z)};
+}
+
+static OnnxValue *softened(const Robust *robust, OnnxNumber x) {
     static const double FARTHEST = 1e9; /* whose square a float32 holds */
-    OnnxValue *z = clip(onnx_standardise(x, robust->center, robust->spread), -FARTHEST, FARTHEST);
+    OnnxValue *z = clip(standardise(x, robust->center, robust->spread), -FARTHEST, FARTHEST);
     OnnxValue *square = onnx_scale(ONNX("Mul", z, z), 1.0 / (ROBUST_SOFT_LIMIT * ROBUST_SOFT_LIMIT));
-    return ONNX("Div", z, ONNX("Sqrt", ONNX("Add", square, onnx_float(x->graph, 1))));
+    return ONNX("Div", z, ONNX("Sqrt", ONNX("Add", square, onnx_float(z->graph, 1))));
 }
 
-/* The sum over the bins of how much of each lies below x. */
-static OnnxValue *place_among_edges(const Robust *robust, OnnxValue *x) {
-    OnnxGraph *graph = x->graph;
-    double *slopes = arena_alloc(graph->arena, (size_t)robust->bins, sizeof *slopes);
-    for (int64_t i = 0; i < robust->bins; i++) {
-        double width = (double)(float)robust->edges[i + 1] - (double)(float)robust->edges[i];
-        slopes[i] = 1 / (width > 0 ? width : robust->edges[i + 1] - robust->edges[i]);
-    }
-    OnnxValue *beyond = ONNX("Sub", x, vector(graph, robust->edges, robust->bins));
-    OnnxValue *shares = clip(ONNX("Mul", beyond, vector(graph, slopes, robust->bins)), 0, 1);
+/* The sum over the bins of how much of each lies below x. Widths are between the edges as the file holds them. */
+static OnnxValue *place_among_edges(const Robust *robust, OnnxNumber x) {
+    OnnxGraph *graph = x.value->graph;
+    const double *edges = robust->edges;
+    double *widths = arena_alloc(graph->arena, (size_t)robust->bins, sizeof *widths);
+    for (int64_t i = 0; i < robust->bins; i++)
+        widths[i] =
+            x.type == ONNX_FLOAT ? (double)(float)edges[i + 1] - (double)(float)edges[i] : edges[i + 1] - edges[i];
+    OnnxValue *beyond = ONNX("Sub", x.value, onnx_reals(graph, x.type, edges, robust->bins));
+    OnnxValue *shares = as_float32(ONNX("Div", beyond, onnx_reals(graph, x.type, widths, robust->bins)), x.type);
+    shares = clip(shares, 0, 1);
     return ONNX("ReduceSum", shares, onnx_integers(graph, INTEGERS(1)));
 }
 
@@ -59,11 +77,12 @@ static OnnxValue *knot_shares(const Robust *robust, const Grid *grid, OnnxValue 
     for (int64_t i = 0; i <= grid->cells; i++)
         knots[i] = (double)i;
     OnnxValue *place = onnx_scale(among_edges, (double)grid->cells / (double)robust->bins);
-    OnnxValue *distances = ONNX("Abs", ONNX("Sub", place, vector(graph, knots, grid->cells + 1)));
+    OnnxValue *distances = ONNX("Abs", ONNX("Sub", place, onnx_reals(graph, ONNX_FLOAT, knots, grid->cells + 1)));
     return onnx_scale(ONNX("Relu", ONNX("Sub", onnx_float(graph, 1), distances)), grid->weight);
 }
 
-static void add_robust(const Robust *robust, OnnxValue *x, OnnxValue *is_missing, Parts *dense, Parts *sparse) {
+static void add_robust(const Robust *robust, OnnxNumber x, Parts *dense, Parts *sparse) {
+    OnnxValue *is_missing = x.is_missing;
     add_part(dense, zero_where(is_missing, softened(robust, x)));
     if (robust->flags_missing) add_part(dense, onnx_cast(is_missing, ONNX_FLOAT));
     OnnxValue *among_edges = robust->grid_count ? place_among_edges(robust, x) : NULL;
@@ -71,10 +90,9 @@ static void add_robust(const Robust *robust, OnnxValue *x, OnnxValue *is_missing
         add_part(sparse, zero_where(is_missing, knot_shares(robust, grid, among_edges)));
 }
 
-Encoded onnx_translate_robust(const OnnxEncoders *encoders, const Encoder *encoder) {
-    OnnxValue *x = onnx_column_input(encoders, encoder, ONNX_FLOAT, SHAPE(1));
+Encoded onnx_translate_robust(const OnnxInputs *inputs, const Encoder *encoder) {
     Parts dense = {0}, sparse = {0};
-    add_robust(encoder->state, x, ONNX("IsNaN", x), &dense, &sparse);
+    add_robust(encoder->state, onnx_number_input(inputs, encoder->column), &dense, &sparse);
     return (Encoded){joined(dense), .sparse = joined(sparse)};
 }
 
@@ -101,9 +119,9 @@ typedef struct {
     OnnxValue *phases[CYCLE_COUNT], *parts[CYCLE_COUNT];
 } Moment;
 
-/* As in features/calendar.c. */
+/* As in prepare/encoders/calendar.c. */
 static Moment moment_of(OnnxValue *seconds, OnnxValue *is_missing) {
-    OnnxValue *known = ONNX("Where", is_missing, onnx_cast(onnx_float(seconds->graph, 0), ONNX_DOUBLE), seconds);
+    OnnxValue *known = ONNX("Where", is_missing, onnx_real(seconds->graph, ONNX_DOUBLE, 0), seconds);
     OnnxValue *whole =
         with_integer("Add", onnx_cast(ONNX("Floor", known), ONNX_INT64), (int64_t)DAYS_BEFORE_1970 * SECONDS_PER_DAY);
     OnnxValue *days = with_integer("Div", whole, SECONDS_PER_DAY),
@@ -115,13 +133,12 @@ static Moment moment_of(OnnxValue *seconds, OnnxValue *is_missing) {
     return (Moment){{of_year, day, weekday, second}, {month, day, weekday, with_integer("Div", second, 3600)}};
 }
 
-/* The input is a float64, since a float32 holds today's seconds only to two minutes. */
-Encoded onnx_translate_date(const OnnxEncoders *encoders, const Encoder *encoder) {
+Encoded onnx_translate_date(const OnnxInputs *inputs, const Encoder *encoder) {
     const Calendar *calendar = encoder->state;
-    OnnxValue *seconds = onnx_column_input(encoders, encoder, ONNX_DOUBLE, SHAPE(1));
-    OnnxValue *rounded = onnx_cast(seconds, ONNX_FLOAT), *is_missing = ONNX("IsNaN", rounded);
+    OnnxNumber time = onnx_number_input(inputs, encoder->column);
+    OnnxValue *seconds = time.value, *is_missing = time.is_missing;
     Parts dense = {0}, sparse = {0};
-    if (calendar->has_trend) add_robust(&calendar->trend, rounded, is_missing, &dense, &sparse);
+    if (calendar->has_trend) add_robust(&calendar->trend, time, &dense, &sparse);
     Moment moment = moment_of(seconds, is_missing);
     for (const Cycle *cycle = calendar->cycles; cycle < calendar->cycles + calendar->cycle_count; cycle++) {
         const CycleTraits *traits = &CYCLE_TRAITS[*cycle];

@@ -1,5 +1,7 @@
 #include "engine/prepare/fitting.h"
 
+#include "engine/prepare/known_spellings.h"
+
 enum { MOST_RECORD_BYTES = 24 << 20 };
 
 typedef struct {
@@ -136,12 +138,15 @@ bool features_fit(Features *features, const Prepared *prepared, Spec *spec, cons
     for (int64_t i = 0; i < spec->features.count; i++)
         json_array_append_new(records, make_record(&fitter, spec->features.items[i]));
     check_named_columns(&fitter, arena);
-    if (!fit_in_model_file(prepared, records))
-        return mistake_add(findings.mistakes, "/preprocessing",
-                           "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");
     if ((int64_t)json_array_size(records) < spec->features.count) return false;
     if (!features_open(features, arena, records))
         return mistake_add(findings.mistakes, "/preprocessing", "a column cannot be encoded: it is empty or too large");
+    for (int i = 0; i < features->encoder_count; i++)
+        for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
+            known_spellings_record(&features->encoders[i], json_array_get(records, (size_t)i), shard->dataset);
+    if (!fit_in_model_file(prepared, records))
+        return mistake_add(findings.mistakes, "/preprocessing",
+                           "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");
     spec->preprocessing = resolved_section(spec, features, arena);
     return true;
 }

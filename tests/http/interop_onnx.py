@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 from numpy.testing import assert_allclose
 
-from harness import network
+from harness import network, to_csv
 from kinds import machines, sales
 from networks import FLATTEN, OUT, ROWS, NetworkTest, layer, normal, rows_of
 from tabular import deliveries
@@ -36,21 +36,28 @@ def numbers_of(prediction):
 def feed_for(port, rows):
     if port.type == "tensor(string)":
         return numpy.array([[row[port.name] or ""] for row in rows], object)
-    if port.type == "tensor(double)":
-        times = numpy.array([[row[port.name]] for row in rows], "datetime64[s]")
-        return numpy.where(numpy.isnat(times), numpy.nan, times.astype("int64"))
-    return numpy.array([row[port.name] for row in rows], "float32").reshape(-1, *port.shape[1:])
+    cells = [row[port.name] for row in rows]
+    if any(isinstance(cell, str) and ":" in cell for cell in cells):
+        times = numpy.array(cells, "datetime64[s]")
+        cells = numpy.where(numpy.isnat(times), numpy.nan, times.astype("int64"))
+    return numpy.array(cells, "float64" if port.type == "tensor(double)" else "float32").reshape(-1, *port.shape[1:])
+
+
+def input_types(model):
+    names = {onnx.TensorProto.FLOAT: "float32", onnx.TensorProto.DOUBLE: "float64", onnx.TensorProto.STRING: "string"}
+    return {port.name: names[port.type.tensor_type.elem_type] for port in model.graph.input}
 
 
 class OnnxTest(NetworkTest):
-    def compare(self, model, rows):
-        """Returns the parsed file."""
+    def compare(self, model, rows, body=None):
+        """Returns the parsed file. /predict gets `body`, if there is one, in place of the rows."""
         content = self.download(model, "model.onnx")
         onnx.checker.check_model(content, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(content, options)
-        want = [numbers_of(prediction) for prediction in self.server.predict(model, rows)["predictions"]]
+        reply = self.server.post(f"/v1/models/{model}/predict", body or {"rows": rows})
+        want = [numbers_of(prediction) for prediction in reply["predictions"]]
         for count in [len(rows), 1]:
             got = session.run(None, {port.name: feed_for(port, rows[:count]) for port in session.get_inputs()})[0]
             assert_allclose(got, want[:count], rtol=1e-4, atol=1e-9)
@@ -177,11 +184,18 @@ def shops(count=60):
     ]
 
 
-class Tables(OnnxTest):
+class TableTest(OnnxTest):
     def train(self, rows, **fields):
         spec = {"dataset": self.server.upload(rows)["id"], "model": {"type": "linear"}, "training": {"epochs": 3}}
         return self.server.train({**spec, **fields})["id"]
 
+    def refusal(self, model):
+        return self.assert_problem(self.server.request("GET", f"/v1/models/{model}/model.onnx"), 422, "not_in_onnx")[
+            "detail"
+        ]
+
+
+class Tables(TableTest):
     def check(self, **fields):
         encodings = {"columns": {"zip": {"encoding": "one_hot"}}}
         model = self.train(shops(), features=["value", "town", "serial", "zip"], preprocessing=encodings, **fields)
@@ -189,11 +203,6 @@ class Tables(OnnxTest):
         rows[1].update(town="Atlantis", zip=4040, days=None)
         rows[2].update(zip=None)
         return self.compare(model, rows)
-
-    def refusal(self, model):
-        return self.assert_problem(self.server.request("GET", f"/v1/models/{model}/model.onnx"), 422, "not_in_onnx")[
-            "detail"
-        ]
 
     def test_every_link(self):
         for fields in [
@@ -258,15 +267,94 @@ class Tables(OnnxTest):
             model = {"type": "network", "layers": [*layers, layer("dense", units=1)]}
             self.compare(self.train(lines.encode(), target="label", model=model), rows)
 
-    def test_what_float32_cannot_hold_is_refused(self):
-        rows = [{"code": 2**30 + index % 2, "mass": 1e200 * index, "y": index} for index in range(20)]
-        encodings = {"columns": {"code": {"encoding": "one_hot"}}}
-        self.assertIn('"code"', self.refusal(self.train(rows, target="y", features=["code"], preprocessing=encodings)))
-        self.assertIn('"mass"', self.refusal(self.train(rows, target="y", features=["mass"])))
-
     def test_an_operation_with_no_translation_is_named(self):
         model = self.train(shops(), target="sales", features=["value"], model={"type": "gp", "inducing_points": 4})
         self.assertRegex(self.refusal(model), r'layer "gp" needs the operation "\w+')
+
+
+class Spellings(TableTest):
+    def check(self, cells, **fields):
+        """Each cell of the training file, as pandas would read it, against /predict of that file."""
+        rows = [{"kind": cell, "y": ord(cell.strip()[:1].lower() or "a")} for cell in cells * 10]
+        return self.compare(self.train(rows, target="y", training={}, **fields), rows, to_csv(rows))
+
+    def test_booleans_padding_and_invisible_differences(self):
+        for cells in [
+            ["True", "TRUE", "tRuE", "False", " FALSE", "1", "0.0", ""],
+            ["Yes", "yes", "Y", "NO", "n"],
+            [" Private", "Private", "   State-gov\t", "State-gov  ", " ?", "\u00a0Never"],
+            ["Caf\u00e9 Nord", "Cafe\u0301 Nord", "Caf\u00e9\u00a0Nord", "  Cafe\u0301 Nord ", "Bar"],
+            ["Monthly", "Monthly", "moNTHly", "  MONTHLY", "Yearly", " Yearly, paid "],
+            ["007", "  007", "012", "abc"],
+        ]:
+            with self.subTest(cells):
+                self.check(cells)
+
+    def test_many_levels_in_a_file_of_fixed_width(self):
+        cells = [f"{chr(97 + index % 26)}{index}".ljust(8) for index in range(1200)]
+        self.check(cells, features=["kind"])
+
+    def test_likely_spellings_agree_though_training_never_had_them(self):
+        rows = [{"plan": ["Monthly", "Yearly"][i % 2], "is_new": i % 3 == 0, "y": i % 2 + i % 3} for i in range(30)]
+        asked = [{"plan": "MONTHLY", "is_new": "True"}, {"plan": " yearly", "is_new": "FALSE "}]
+        self.compare(self.train(rows, target="y"), asked, to_csv(asked))
+
+    def test_a_value_that_is_no_level_stays_out_of_the_model(self):
+        rows = [{"name": "Ann" if i else "Secret\u00a0Person", "y": i} for i in range(20)]
+        encodings = {"columns": {"name": {"encoding": "one_hot", "min_count": 2}}}
+        model = self.train(rows, target="y", features=["name"], preprocessing=encodings)
+        self.assertNotIn(b"Secret\xc2\xa0", self.download(model, "model.safetensors"))
+
+    def test_too_many_spellings_are_refused(self):
+        rows = [{"kind": " " * (i % 20) + "ab"[i % 2] + " " * (i // 20), "y": i % 2} for i in range(400)]
+        self.assertIn('"kind"', self.refusal(self.train(rows, target="y")))
+
+
+class Precision(TableTest):
+    def rows(self):
+        return [
+            {
+                "day": 20240101 + index % 28,
+                "meter": 1_700_000_000 + round(100 * a),
+                "idle_or_meter": index % 3 and 1_700_000_000 + round(100 * b),
+                "mass": 1e200 * b,
+                "speck": 1e-60 * a,
+                "year": 2007 + index % 3,
+                "price": round(50 + 10 * b, 2),
+                "at": f"2024-03-01T12:{index // 60:02}:{index % 60:02}",
+                "y": 100 + a + b + index % 28 / 9 + index / 100,
+            }
+            for index, (a, b) in enumerate(normal(300, 2).tolist())
+        ]
+
+    def test_an_input_is_a_float64_only_where_that_changes_an_answer(self):
+        rows = self.rows()
+        features = [name for name in rows[0] if name != "y"]
+        robust = {name: {"encoding": "robust", "bins": 16} for name in features} | {
+            "at": {"encoding": "date", "bins": 16}
+        }
+        for encodings, narrow in [({}, {"idle_or_meter"}), (robust, set())]:
+            with self.subTest(encodings):
+                job = self.train(rows, target="y", features=features, preprocessing={"columns": encodings})
+                types = input_types(self.compare(job, rows))
+                self.assertEqual({name for name in types if types[name] == "float32"}, {"year", "price", *narrow})
+
+    def test_large_numbers_as_levels(self):
+        rows = self.rows()
+        encodings = {"columns": {"day": {"encoding": "one_hot"}}}
+        model = self.train(rows, target="y", features=["day"], preprocessing=encodings)
+        self.compare(model, [*rows, {"day": 20240129}, {"day": None}])
+
+    def test_infinities_and_listed_numbers_are_missing(self):
+        rows = [{**row, "price": -999.9 if index % 9 == 0 else row["price"]} for index, row in enumerate(self.rows())]
+        dataset = self.server.upload(rows, "?missing=NA,-999.9")["id"]
+        asked = [{**rows[1], "price": value, "meter": value} for value in [math.inf, -math.inf]] + rows[:2]
+        for model in ["linear", "auto"]:
+            spec = {"dataset": dataset, "target": "y", "features": ["price", "meter"], "model": {"type": model}}
+            self.compare(self.server.train({**spec, "training": {"epochs": 3}})["id"], asked, to_csv(asked))
+
+    def test_what_float32_cannot_hold_is_refused(self):
+        self.assertIn('"mass"', self.refusal(self.train(self.rows(), target="mass", features=["price"])))
 
 
 class AutoModels(OnnxTest):
@@ -285,7 +373,7 @@ class AutoModels(OnnxTest):
             "date": numpy.array(cells["date"], "datetime64[s]").astype("float64"),
         }
         want = [prediction["values"] for prediction in self.server.predict(model, rows)["predictions"]]
-        assert_allclose(onnxruntime.InferenceSession(content).run(None, feed)[0], want, rtol=1e-4)
+        assert_allclose(onnxruntime.InferenceSession(content).run(None, feed)[0], want, atol=1e-5 * numpy.max(want))
 
     def test_pictures_and_readings_beside_a_number(self):
         rows = [

@@ -115,7 +115,10 @@ static void add_tensor(ColumnWriter *writer, const ParsedCell *cell, int64_t pla
 /* A level that is its cell as it came is tagged with the cell's kind, so that a repeat needs no second look. */
 static void add_label(ColumnWriter *writer, const ParsedCell *cell, const ColumnProfile *profile) {
     Span label = read_label(writer, cell);
-    bool may_repeat = profile_is_count_only(profile, cell) && span_equals(label, cell->text);
+    bool is_as_written = span_equals(label, cell->text),
+         may_repeat = is_as_written && profile_is_count_only(profile, cell);
+    if (!is_as_written && !writer->import->is_for_prediction)
+        raw_spellings_add_cell(&writer->builder->spellings, cell->text, label);
     dictionary_add(&writer->dictionary, label, may_repeat ? (int)cell->kind : 0);
 }
 

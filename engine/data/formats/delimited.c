@@ -157,12 +157,24 @@ static bool read_typed(FrameBuilder *frame, Reader *reader) {
     return frame_end_row(frame);
 }
 
+static void record_paddings(FrameBuilder *frame, const RawCell *cells, int count) {
+    for (int i = 0; i < count; i++) {
+        ColumnBuilder *builder = frame_column_builder(frame, i);
+        const RawCell *cell = &cells[i];
+        if ((builder->schema.type == COLUMN_CATEGORY || builder->schema.type == COLUMN_TEXT) &&
+            (cell->before || cell->after))
+            raw_spellings_add_padding(&builder->spellings, (Span){cell->text.bytes - cell->before, cell->before},
+                                      (Span){span_end(cell->text), cell->after});
+    }
+}
+
 static bool read_batched(FrameBuilder *frame, void *context, CellBatch *batch) {
     static const char EMPTY_CELL[CELL_PADDING];
     Reader *reader = context;
     const Splitter *row = &reader->row;
     int extent = next_row(reader);
     if (extent == 0) return false;
+    if (row->has_padding && !reader->import->is_for_prediction) record_paddings(frame, row->cells, extent);
     bool is_in_place = !row->has_escapes && row->rest.length >= CELL_PADDING && row->length <= DATA_MAX_CELL_BYTES;
     for (int i = 0; i < extent && is_in_place; i++)
         batch_put(batch, i, row->cells[i].text);

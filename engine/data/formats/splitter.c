@@ -41,6 +41,13 @@ static inline WindowBits mark_window(const char *at, Dialect dialect) {
     return marks;
 }
 
+static inline RawCell bare_cell(Splitter *splitter, const char *start, const char *end) {
+    Span text = span_trim(span_between(start, end));
+    if (text.length == end - start || text.length == 0) return (RawCell){text};
+    splitter->has_padding = true;
+    return (RawCell){text, .before = (uint16_t)(text.bytes - start), .after = (uint16_t)(end - span_end(text))};
+}
+
 /* Adds cells for as long as they have no quote, or just one at each end and no line end between those. Returns where
  * the next cell starts or, with `is_row_done`, where the row ends.
  * Finding a window's marks all at once spares each cell the wait for the end of the one before. */
@@ -55,7 +62,7 @@ static const char *split_simple_cells(Splitter *splitter, const char *start, con
             const char *at = window + __builtin_ctzll(left);
             bool is_stop = marks.stops & left & -left;
             if (!is_stop && quotes == 0) {
-                *cell++ = (RawCell){.text = span_trim(span_between(start, at))};
+                *cell++ = bare_cell(splitter, start, at);
                 start = at + 1;
                 continue;
             }
@@ -65,7 +72,7 @@ static const char *split_simple_cells(Splitter *splitter, const char *start, con
             bool is_simple = quotes == 0 || (quotes == 2 && *start == dialect.quote && at[-1] == dialect.quote);
             if (is_simple)
                 *cell++ = quotes ? (RawCell){span_between(start + 1, at - 1), .is_quoted = true}
-                                 : (RawCell){.text = span_trim(span_between(start, at))};
+                                 : bare_cell(splitter, start, at);
             if (!is_simple || is_last) {
                 splitter->count = (int)(cell - splitter->cells);
                 *is_row_done = is_simple;
@@ -179,13 +186,14 @@ SplitResult splitter_next(Splitter *splitter) {
     char other = delimiter == DELIMITER_SPACES ? '\t' : delimiter;
     bool has_escapes = false;
     splitter->line = splitter->next_line;
+    splitter->has_padding = false;
     for (splitter->count = 0;; at++) {
         if (!make_room(splitter)) return SPLIT_TOO_WIDE;
         bool is_row_done = false;
         if (delimiter != DELIMITER_SPACES) at = split_simple_cells(splitter, at, end, &is_row_done);
         if (is_row_done) return end_row(splitter, at, has_escapes);
         RawCell *cell = &splitter->cells[splitter->count++];
-        const char *start = at = skip_blanks(at, end, delimiter);
+        const char *padded = at, *start = at = skip_blanks(at, end, delimiter);
         if (at < end && *at == quote && quote != QUOTE_NONE) at = split_quoted(splitter, start, cell);
         if (!at) {
             splitter->line = splitter->next_line;
@@ -193,7 +201,7 @@ SplitResult splitter_next(Splitter *splitter) {
         }
         if (at == start) {
             at = find_cell_end(start, end, delimiter, other);
-            *cell = (RawCell){.text = span_trim(span_between(start, at))};
+            *cell = bare_cell(splitter, delimiter == DELIMITER_SPACES ? start : padded, at);
         }
         has_escapes |= cell->has_escapes;
         if (delimiter == DELIMITER_SPACES && is_line_end(skip_blanks(at, end, delimiter), end))

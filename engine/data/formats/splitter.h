@@ -11,8 +11,9 @@ typedef struct {
 typedef struct {
     Span text; /* trimmed unless it was quoted, and without its quotes */
     bool is_quoted;
-    bool has_escapes;     /* it had quotes inside, so `text` is a copy without their escapes */
-    bool has_backslashes; /* those were written \", not "" */
+    bool has_escapes;       /* it had quotes inside, so `text` is a copy without their escapes */
+    bool has_backslashes;   /* those were written \", not "" */
+    uint16_t before, after; /* the bytes that were trimmed */
 } RawCell;
 
 typedef enum { SPLIT_ROW, SPLIT_END, SPLIT_UNCLOSED_QUOTE, SPLIT_TOO_WIDE, SPLIT_TOO_LONG } SplitResult;
@@ -28,6 +29,7 @@ typedef struct {
     int64_t line;     /* where it starts, or where its unclosed quote opens */
     int64_t length;   /* in bytes */
     bool has_escapes; /* in any cell */
+    bool has_padding; /* some cell was trimmed */
 
     int capacity;
     char *unescaped;
