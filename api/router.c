@@ -129,7 +129,7 @@ static void refuse_unknown(Request *request, const char *name) {
     const Parameter *parameter;
     for (int i = 0; (parameter = route_parameter(request->route, i)); i++)
         suggestion_offer(&suggestion, parameter->name);
-    if (suggestion.nearest)
+    if (suggestion.offered_length > 0)
         error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route has no ?%.50s=; %s", name,
                   suggestion_advice(&suggestion).text);
     error_set(&request->error, ERROR_INVALID, "unknown_parameter", "this route takes no query, so no ?%.50s=", name);

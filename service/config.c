@@ -153,11 +153,7 @@ static void refuse_option(CommandKind command, const char *word, Error *error) {
     Suggestion suggestion = {.word = typed + strspn(typed, "-")};
     for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++)
         if (option->commands & command) suggestion_offer(&suggestion, option->name);
-    if (suggestion_is_likely(&suggestion))
-        error_set(error, ERROR_INVALID, "usage", "there is no option %s; did you mean --%s?", typed,
-                  suggestion.nearest);
-    else
-        error_set(error, ERROR_INVALID, "usage", "there is no option %s; choose from %s", typed, suggestion.offered);
+    error_set(error, ERROR_INVALID, "usage", "there is no option %s; %s", typed, suggestion_advice(&suggestion).text);
 }
 
 /* What getopt_long returns. That of OPTIONS[i] is CODE_FIRST_OPTION + i. */

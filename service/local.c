@@ -36,10 +36,7 @@ static void check_read_option(const char *name, Error *error) {
         if (text_equals(parameter->name, name)) return;
         suggestion_offer(&suggestion, parameter->name);
     }
-    if (suggestion_is_likely(&suggestion))
-        error_set(error, ERROR_INVALID, "usage", "--read has no option %s; did you mean %s?", name, suggestion.nearest);
-    else
-        error_set(error, ERROR_INVALID, "usage", "--read has no option %s; choose from %s", name, suggestion.offered);
+    error_set(error, ERROR_INVALID, "usage", "--read has no option %s; %s", name, suggestion_advice(&suggestion).text);
 }
 
 static json_t *read_options(const Config *config, Error *error) {

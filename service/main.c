@@ -60,11 +60,8 @@ static const Command *find_command(const char *name, Error *error) {
         if (text_equals(command->name, name)) return command;
         if (command->help) suggestion_offer(&suggestion, command->name);
     }
-    if (suggestion_is_likely(&suggestion))
-        error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; did you mean %s?", name,
-                  suggestion.nearest);
-    else
-        error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\": see traind --help", name);
+    error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; %s", name,
+              suggestion_advice(&suggestion).text);
     return NULL;
 }
 

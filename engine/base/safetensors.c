@@ -133,14 +133,57 @@ static bool read_metadata(TensorFile *file, Error *error) {
            refuse(error, NULL, "it is damaged or was edited: its checksum does not match");
 }
 
+#define SIGNATURE(at, bytes) at, sizeof(bytes) - 1, bytes
+static const char FROM_ELSEWHERE[] =
+    "save the weights as safetensors where they were trained, as PyTorch's safetensors.torch.save_file does";
+
+/* What people send in place of a safetensors file. */
+static const struct {
+    size_t at, length;
+    const char *bytes, *name, *cure;
+} OTHER_FORMATS[] = {
+    {SIGNATURE(0, "PK\3\4"), "a zip archive, as PyTorch's .pt and Keras's .keras are", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x80\2"), "a Python pickle", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x80\3"), "a Python pickle", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x80\4"), "a Python pickle", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x80\5"), "a Python pickle", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x89HDF"), "an HDF5 file", FROM_ELSEWHERE},
+    {SIGNATURE(0, "GGUF"), "a GGUF file", FROM_ELSEWHERE},
+    {SIGNATURE(4, "TFL3"), "a TensorFlow Lite file", FROM_ELSEWHERE},
+    {SIGNATURE(0, "\x1f\x8b"), "compressed with gzip", "unpack it first"},
+    {SIGNATURE(0, "version https://git-lfs"), "a Git LFS pointer", "fetch the file with git lfs pull"},
+};
+
+/* ONNX has no signature. Its first field is the IR version, and the next is a text, a version, the graph or an opset.
+ */
+static bool starts_like_onnx(const char *bytes) {
+    return bytes[0] == '\x08' && bytes[1] > 0 && bytes[1] < ' ' && bytes[2] &&
+           strchr("\x12\x1a\x22\x28\x32\x3a\x42", bytes[2]);
+}
+
+/* For a file whose first eight bytes are no length of a header. They may still be one, of a file that was cut short. */
+static bool refuse_start(Mapping file, Error *error) {
+    if (file.length > LENGTH_BYTES && file.bytes[LENGTH_BYTES] == '{' && file.bytes[LENGTH_BYTES - 1] == '\0')
+        return refuse(error, NULL, "its header runs past the end of the file");
+    if (starts_like_onnx(file.bytes))
+        return error_set(error, ERROR_INVALID, "invalid_safetensors",
+                         "this is an ONNX file, which traind writes but does not read; upload model.safetensors, or %s",
+                         FROM_ELSEWHERE);
+    for (size_t i = 0; i < COUNT_OF(OTHER_FORMATS); i++)
+        if (OTHER_FORMATS[i].at + OTHER_FORMATS[i].length <= (size_t)file.length &&
+            memcmp(file.bytes + OTHER_FORMATS[i].at, OTHER_FORMATS[i].bytes, OTHER_FORMATS[i].length) == 0)
+            return error_set(error, ERROR_INVALID, "invalid_safetensors", "this is %s, and not a safetensors file; %s",
+                             OTHER_FORMATS[i].name, OTHER_FORMATS[i].cure);
+    return refuse(error, NULL, "it does not start with the length of a header");
+}
+
 bool safetensors_open(TensorFile *file, const char *path, Error *error) {
     *file = (TensorFile){0};
     if (!mapping_open(&file->mapping, path, error)) return false;
     uint64_t header_length = 0;
     if (file->mapping.length < LENGTH_BYTES) return refuse(error, NULL, "it is too short to have a header");
     memcpy(&header_length, file->mapping.bytes, LENGTH_BYTES);
-    if (header_length > (uint64_t)file->mapping.length - LENGTH_BYTES)
-        return refuse(error, NULL, "its header runs past the end of the file");
+    if (header_length > (uint64_t)file->mapping.length - LENGTH_BYTES) return refuse_start(file->mapping, error);
     if (header_length > SAFETENSORS_MOST_HEADER_BYTES) return refuse(error, NULL, "its header is longer than 32 MiB");
     file->header = json_loadb(file->mapping.bytes + LENGTH_BYTES, header_length, JSON_REJECT_DUPLICATES, NULL);
     if (!json_is_object(file->header)) return refuse(error, NULL, "its header is not a JSON object");

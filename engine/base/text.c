@@ -1,12 +1,9 @@
 #include "engine/base/text.h"
 
 #include <ctype.h>
-#include <stdint.h>
 #include <stdio.h>
 
 #include <unicode/utf8.h>
-
-enum { COMPARED_LENGTH = 20 };
 
 size_t text_valid_utf8_length(const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
@@ -23,37 +20,46 @@ void text_repair_utf8(char *text, size_t length) {
         text[at] = '?';
 }
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static bool same_letter(char a, char b) {
-    return tolower((unsigned char)a) == tolower((unsigned char)b);
+    return a && tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Edits from a to b, ignoring case, where swapping two neighbours is one edit. A spec can ask for millions of these,
- * so it looks only a little past where they part, and gives up once the answer cannot be below `bound`. */
-static size_t edit_distance(const char *a, const char *b, size_t bound) {
-    for (; *a && same_letter(*a, *b); a++)
-        b++;
-    size_t a_length = strnlen(a, COMPARED_LENGTH), b_length = strnlen(b, COMPARED_LENGTH);
-    unsigned char cost[COMPARED_LENGTH + 1][COMPARED_LENGTH + 1];
-    for (size_t i = 0; i <= a_length; i++) {
-        size_t least = SIZE_MAX;
-        for (size_t j = 0; j <= b_length; j++) {
-            size_t best = i + j;
-            if (i > 0 && j > 0) {
-                best = smaller(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = smaller(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
-            }
-            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
-                best = smaller(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = (unsigned char)best;
-            least = smaller(least, best);
-        }
-        if (least >= bound) return bound;
-    }
-    return cost[a_length][b_length];
+static const char *skip_separators(const char *text) {
+    while (*text == '_' || *text == '-' || *text == ' ')
+        text++;
+    return text;
+}
+
+/* Moves both past all that they share, whatever its case and separators. */
+static void skip_shared(const char **a, const char **b) {
+    while (same_letter(*(*a = skip_separators(*a)), *(*b = skip_separators(*b))))
+        ++*a, ++*b;
+}
+
+/* Whether so many edits turn a into b. One adds, drops or changes a letter, or swaps two neighbours. */
+static bool is_within(const char *a, const char *b, int edits) {
+    skip_shared(&a, &b);
+    if (!*a && !*b) return true;
+    if (edits-- == 0) return false;
+    if ((*a && is_within(a + 1, b, edits)) || (*b && is_within(a, b + 1, edits))) return true;
+    if (!*a || !*b) return false;
+    bool is_swap = same_letter(a[0], b[1]) && same_letter(b[0], a[1]);
+    return is_within(a + 1, b + 1, edits) || (is_swap && is_within(a + 2, b + 2, edits));
+}
+
+static bool abbreviates(const char *word, const char *name) {
+    skip_shared(&word, &name);
+    return !*word;
+}
+
+/* The edits from the word to the name, where an abbreviation comes after any slip; −1 if they are not close. */
+static int closeness(const char *word, const char *name) {
+    enum { LEAST_FOR_ONE_EDIT = 3, LEAST_FOR_TWO_EDITS = 6, ABBREVIATION = 3 };
+    size_t length = strnlen(word, LEAST_FOR_TWO_EDITS);
+    int most_edits = (length >= LEAST_FOR_ONE_EDIT) + (length >= LEAST_FOR_TWO_EDITS);
+    for (int edits = 0; edits <= most_edits; edits++)
+        if (is_within(word, name, edits)) return edits;
+    return most_edits > 0 && abbreviates(word, name) ? ABBREVIATION : -1;
 }
 
 static void list_offered(Suggestion *suggestion, const char *name) {
@@ -65,25 +71,19 @@ static void list_offered(Suggestion *suggestion, const char *name) {
                                                    suggestion->has_more ? MORE : name);
 }
 
-bool suggestion_is_likely(const Suggestion *suggestion) {
-    return suggestion->nearest && (2 * suggestion->distance <= strlen(suggestion->word) ||
-                                   text_starts_with(suggestion->nearest, suggestion->word));
-}
-
 void suggestion_offer(Suggestion *suggestion, const char *name) {
     list_offered(suggestion, name);
-    size_t bound = suggestion->nearest ? suggestion->distance : SIZE_MAX;
-    size_t distance = edit_distance(suggestion->word, name, bound);
-    if (distance >= bound) return;
+    int distance = closeness(suggestion->word, name);
+    if (distance < 0 || (suggestion->nearest && distance >= suggestion->distance)) return;
     suggestion->nearest = name;
     suggestion->distance = distance;
 }
 
 Advice suggestion_advice(const Suggestion *suggestion) {
-    Advice advice;
-    if (suggestion_is_likely(suggestion) || suggestion->has_more)
+    Advice advice = {"there are none"};
+    if (suggestion->nearest)
         snprintf(advice.text, sizeof advice.text, "did you mean \"%.200s\"?", suggestion->nearest);
-    else
+    else if (suggestion->offered_length > 0)
         snprintf(advice.text, sizeof advice.text, "choose from %s", suggestion->offered);
     return advice;
 }

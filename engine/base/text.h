@@ -33,23 +33,22 @@ NumberText text_from_float(float value);
 /* The double nearest to the number that the text starts with, or NaN. It takes no plus sign and no spaces. */
 double text_to_double(const char *text, size_t length, char decimal_mark);
 
-/* Finds, among the names offered, the one that a misspelt word most likely means. */
+/* Finds, among the names offered, the one that a misspelt word most likely means. A name is close if it takes an edit
+ * or two, or if the word is its start. Case, spaces, dashes and underscores do not count. */
 typedef struct {
     const char *word;    /* the only field to set */
-    const char *nearest; /* NULL until a name is offered; borrowed */
-    size_t distance;
-    char offered[512]; /* the first names, between commas */
+    const char *nearest; /* NULL until a close name is offered; borrowed */
+    int distance;
+    char offered[640]; /* the first names, between commas */
     size_t offered_length;
     bool has_more;
 } Suggestion;
 
 void suggestion_offer(Suggestion *suggestion, const char *name);
-/* Whether the nearest name is near enough to be what was meant. If not, `offered` helps more. */
-bool suggestion_is_likely(const Suggestion *suggestion);
 
 typedef struct {
-    char text[544];
+    char text[656];
 } Advice;
 
-/* `did you mean "x"?` if a name is near enough or not all could be listed, and otherwise `choose from a, b`. */
+/* `did you mean "x"?` if a name is close, and otherwise `choose from a, b`. */
 Advice suggestion_advice(const Suggestion *suggestion);

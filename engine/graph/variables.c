@@ -19,11 +19,11 @@ const Variable *variables_find(const VariableTable *table, const char *name) {
     return index >= 0 ? &table->items[index] : NULL;
 }
 
-const char *variables_nearest(const VariableTable *table, const char *name) {
+Suggestion variables_suggest(const VariableTable *table, const char *name) {
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < table->count; i++)
         suggestion_offer(&suggestion, table->items[i].name);
-    return suggestion.nearest;
+    return suggestion;
 }
 
 int64_t variables_bytes(const VariableTable *table) {

@@ -4,6 +4,7 @@
 #include "engine/base/element.h"
 #include "engine/base/name_map.h"
 #include "engine/base/shape.h"
+#include "engine/base/text.h"
 
 typedef enum {
     VARIABLE_WEIGHT,    /* a kernel or an embedding table: what penalties and decay apply to by default */
@@ -43,8 +44,8 @@ typedef struct {
 int variables_add(VariableTable *table, Arena *arena, Variable variable);
 /* NULL if there is none. */
 const Variable *variables_find(const VariableTable *table, const char *name);
-/* The name that a misspelt one most likely means. */
-const char *variables_nearest(const VariableTable *table, const char *name);
+/* For a name that is no variable's. */
+Suggestion variables_suggest(const VariableTable *table, const char *name);
 int64_t variables_bytes(const VariableTable *table);
 int64_t variables_trainable_count(const VariableTable *table);
 

@@ -58,9 +58,8 @@ static const Tensor *find_by_part(const TensorFile *file, const char *part, Erro
         buffer_format(&names, "%s%s", matches++ ? ", " : "", tensor->name);
     }
     if (matches == 0)
-        error_set(error, ERROR_NOT_FOUND, "not_found",
-                  "no variable's name has \"%.200s\" in it; the nearest is \"%.200s\"", part,
-                  suggestion.nearest ? suggestion.nearest : "");
+        error_set(error, ERROR_NOT_FOUND, "not_found", "no variable's name has \"%.200s\" in it; %s", part,
+                  suggestion_advice(&suggestion).text);
     if (matches > 1)
         error_set(error, ERROR_INVALID, "ambiguous_name", "\"%.100s\" fits %d variables: %s%s", part, matches,
                   buffer_text(&names), names.overflowed ? " and more" : "");

@@ -33,12 +33,10 @@ bool mistake_add(json_t *mistakes, const char *pointer, const char *format, ...)
 }
 
 bool mistake_add_unknown(json_t *mistakes, const char *pointer, const char *kind, Suggestion suggestion) {
-    if (!suggestion.nearest) return mistake_add(mistakes, pointer, "there is no %s \"%.200s\"", kind, suggestion.word);
-    if (!suggestion_is_likely(&suggestion) && !suggestion.has_more)
-        return mistake_add(mistakes, pointer, "there is no %s \"%.200s\"; choose from %s", kind, suggestion.word,
-                           suggestion.offered);
-    return mistake_add(mistakes, pointer, "there is no %s \"%.200s\"; did you mean \"%.200s\"?", kind, suggestion.word,
-                       suggestion.nearest);
+    if (suggestion.offered_length == 0)
+        return mistake_add(mistakes, pointer, "there is no %s \"%.200s\"", kind, suggestion.word);
+    return mistake_add(mistakes, pointer, "there is no %s \"%.200s\"; %s", kind, suggestion.word,
+                       suggestion_advice(&suggestion).text);
 }
 
 bool mistakes_under(const json_t *mistakes, const char *pointer) {

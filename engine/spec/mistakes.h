@@ -16,7 +16,7 @@ Pointer pointer_to_item(const char *parent, size_t index);
 
 /* These return false, for `return mistake_add(...)`. */
 bool mistake_add(json_t *mistakes, const char *pointer, const char *format, ...) PRINTF_LIKE(3);
-/* `there is no column "shpo"; did you mean "shop"?`, or the choices if none is near and they are few. */
+/* `there is no column "shpo"; did you mean "shop"?`, or the choices if none is close. */
 bool mistake_add_unknown(json_t *mistakes, const char *pointer, const char *kind, Suggestion suggestion);
 
 /* No more are kept, so a costly check may be skipped. */

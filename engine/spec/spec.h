@@ -109,8 +109,10 @@ typedef struct {
     double l1, l2;
     MAP_OF(const PenaltySpec *) variables;
     OptionalInteger iterations;
-    enum { DECAY_NORMALIZED, DECAY_BY_LEARNING_RATE } scale;
+    OptionalChoice scale;
 } WeightDecaySpec;
+
+enum { DECAY_NORMALIZED, DECAY_BY_LEARNING_RATE };
 
 typedef struct {
     double mu;

@@ -23,7 +23,7 @@ typedef struct {
 
 /* Decay that is scaled by the rate, as PyTorch's is. */
 static inline WeightDecaySpec *weight_decay_by_rate(double l2, Arena *arena) {
-    return ARENA_COPY(arena, (&(WeightDecaySpec){.l2 = l2, .scale = DECAY_BY_LEARNING_RATE}));
+    return ARENA_COPY(arena, (&(WeightDecaySpec){.l2 = l2, .scale = some_choice(DECAY_BY_LEARNING_RATE)}));
 }
 
 static inline TrainingDefaults usual_training_defaults(Arena *arena) {

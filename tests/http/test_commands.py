@@ -20,8 +20,8 @@ class Usage(ServiceTest):
     def test_mistakes_name_their_cure(self):
         for arguments, words in [
             ([], "traind serve"),
-            (["srve"], "did you mean serve"),
-            (["serve", "--worker", "2"], "did you mean --workers"),
+            (["srve"], 'did you mean "serve"'),
+            (["serve", "--worker", "2"], 'did you mean "workers"'),
             (["serve", "-w", "2"], "no option -w"),
             (["--verbose"], "see traind --help"),
             (["predict", "--exact-text=no"], "takes no value"),
@@ -41,7 +41,7 @@ class Usage(ServiceTest):
             (["train", "job.json", "--out", "."], "is a folder"),
             (["train", "job.json", "--read", "delimiter"], "OPTION=VALUE"),
             (["predict", "model.safetensors"], "MODEL.safetensors FILE"),
-            (["predict", "model.safetensors", "rows.csv", "--read", "delimeter=;"], "did you mean delimiter"),
+            (["predict", "model.safetensors", "rows.csv", "--read", "delimeter=;"], 'did you mean "delimiter"'),
         ]:
             done = traind(*arguments, cwd=self.temporary_folder())
             self.assertEqual((done.returncode, done.stdout), (2, ""), arguments)

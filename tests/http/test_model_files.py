@@ -10,7 +10,7 @@ from tensor_files import decode, encode, entry, join
 EIGHT = bytes(8)
 BROKEN = {
     "too short": b"\x02\0\0",
-    "header runs past": struct.pack("<Q", 2**63) + b"{}",
+    "header runs past": struct.pack("<Q", 2**40) + b"{}",
     "not a JSON object": join(b'{"a": {}, "a": {}}'),
     "dtype": join({"a": entry("C64", [1], 0, 8)}, EIGHT),
     "no shape": join({"a": entry("F32", [-2], 0, 8)}, EIGHT),

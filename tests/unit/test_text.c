@@ -57,13 +57,25 @@ static void test_any_number_reads_back_the_same(void **state) {
 
 static void test_the_nearest_name(void **state) {
     (void)state;
-    static const char *const NAMES[] = {"ship", "shop", "price", "prize", ""};
-    static const char *const CASES[][2] = {{"shpo", "shop"}, {"PRIZE", "prize"}, {"prie", "price"}, {"", ""}};
+    static const char *const NAMES[] = {"ship", "shop", "price", "prize", "validation", "max_pooling2d", "x", ""};
+    static const char *const CASES[][2] = {
+        {"shpo", "shop"},
+        {"PRIZE", "prize"},
+        {"prie", "price"},
+        {"", ""},
+        {"valdiaton", "validation"},
+        {"val", "validation"},
+        {"MaxPool", "max_pooling2d"},
+        {"calibration", NULL},
+        {"up_sampling2d", NULL},
+        {"yy", NULL},
+        {"chap", NULL},
+    };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         Suggestion suggestion = {CASES[i][0]};
         for (size_t name = 0; name < COUNT_OF(NAMES); name++)
             suggestion_offer(&suggestion, NAMES[name]);
-        assert_string_equal(suggestion.nearest, CASES[i][1]);
+        assert_true(CASES[i][1] ? text_equals(suggestion.nearest, CASES[i][1]) : !suggestion.nearest);
     }
     Suggestion near = {"shp"}, far = {"elephant"};
     for (size_t name = 0; name < 2; name++) {
@@ -72,10 +84,9 @@ static void test_the_nearest_name(void **state) {
     }
     assert_string_equal(suggestion_advice(&near).text, "did you mean \"ship\"?");
     assert_string_equal(suggestion_advice(&far).text, "choose from ship, shop");
-    json_auto_t *long_word = json_sprintf("%1000s", "a");
-    Suggestion suggestion = {json_string_value(long_word)};
-    suggestion_offer(&suggestion, suggestion.word);
-    assert_int_equal(suggestion.distance, 0);
+    json_auto_t *long_name = json_sprintf("%01000d", 1);
+    suggestion_offer(&far, json_string_value(long_name));
+    assert_string_equal(suggestion_advice(&far).text, "choose from ship, shop, and more");
 }
 
 static void test_json_is_written_compactly_with_its_escapes(void **state) {

@@ -147,9 +147,9 @@ static bool refuse_frozen(const Design *design, const char *name, const char *po
     if (node >= 0)
         return mistake_add(mistakes, pointer, "\"%s\" has no variables of its own; freeze \"%s\", which it reuses",
                            name, network_of(design)->nodes[network_of(design)->nodes[node].layer].name);
-    const char *nearest = strchr(name, '/') ? variables_nearest(&design->variables, name)
-                                            : network_nearest_node(network_of(design), name);
-    return mistake_add_unknown(mistakes, pointer, "layer or variable", (Suggestion){name, nearest});
+    Suggestion suggestion = strchr(name, '/') ? variables_suggest(&design->variables, name)
+                                              : network_suggest_node(network_of(design), name);
+    return mistake_add_unknown(mistakes, pointer, "layer or variable", suggestion);
 }
 
 /* A layer with no variables may be listed, as it is among a whole base's layers. */

@@ -55,8 +55,8 @@ static inline const Network *network_of(const Design *design) {
 bool network_wire(Network *network, Design *design, Arena *arena, json_t *mistakes);
 /* The node with this name; −1 if there is none. */
 int network_find_node(const Network *network, const char *name);
-/* The name that a misspelt one most likely means. */
-const char *network_nearest_node(const Network *network, const char *name);
+/* For a name that is no layer's. */
+Suggestion network_suggest_node(const Network *network, const char *name);
 
 /* build.c */
 typedef struct {

@@ -60,7 +60,7 @@ static void report_unused_renames(Start *start, const bool *is_used) {
         if (is_used[index] || mistakes_are_full(start->findings.mistakes)) continue;
         for (int i = 0; i < file->count; i++) {
             suggestion_offer(&suggestion, file->tensors[i].name);
-            suggestion_offer(&suggestion, layers[i]);
+            if (i == 0 || !text_equals(layers[i], layers[i - 1])) suggestion_offer(&suggestion, layers[i]);
         }
         mistake_add_unknown(start->findings.mistakes, pointer_to_member("/init/rename", key).text,
                             "layer or variable of that model called", suggestion);

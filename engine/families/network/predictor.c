@@ -13,9 +13,11 @@ const Plan *network_plan_inference(const Design *design, int node, const Device 
 bool network_open_predictor(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error) {
     const Network *network = network_of(predictor->design);
     int node = request.layer ? network_find_node(network, request.layer) : NO_LAYER, lanes = team_size(request.team);
-    if (request.layer && node < 0)
-        return error_set(error, ERROR_INVALID, "unknown_layer", "there is no layer \"%.200s\"; did you mean \"%s\"?",
-                         request.layer, network_nearest_node(network, request.layer));
+    if (request.layer && node < 0) {
+        Suggestion suggestion = network_suggest_node(network, request.layer);
+        return error_set(error, ERROR_INVALID, "unknown_layer", "there is no layer \"%.200s\"; %s", request.layer,
+                         suggestion_advice(&suggestion).text);
+    }
     const Plan *plan = network_plan_inference(predictor->design, node, request.device, request.rows, lanes,
                                               &predictor->block_rows, arena);
     if (request.layer) predictor->shape = network->nodes[node].output_shape;

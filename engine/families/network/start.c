@@ -30,7 +30,7 @@ static void check_given(const VariableTable *table, JsonMap given, json_t *mista
         Pointer pointer = pointer_to_member("/init/variables", name);
         const Variable *variable = variables_find(table, name);
         if (!variable)
-            mistake_add_unknown(mistakes, pointer.text, "variable", (Suggestion){name, variables_nearest(table, name)});
+            mistake_add_unknown(mistakes, pointer.text, "variable", variables_suggest(table, name));
         else if (!shape_equals(apparent_shape(values), variable->shape))
             mistake_add(mistakes, pointer.text, "must have the shape %s, not %s", shape_text(variable->shape).text,
                         shape_text(apparent_shape(values)).text);

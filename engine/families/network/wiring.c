@@ -16,11 +16,11 @@ int network_find_node(const Network *network, const char *name) {
     return -1;
 }
 
-const char *network_nearest_node(const Network *network, const char *name) {
+Suggestion network_suggest_node(const Network *network, const char *name) {
     Suggestion suggestion = {.word = name};
     for (int i = 0; i < network->node_count; i++)
         suggestion_offer(&suggestion, network->nodes[i].name);
-    return suggestion.nearest;
+    return suggestion;
 }
 
 static Pointer pointer_into(const Node *node, const char *field) {
@@ -88,8 +88,7 @@ static const ModelSpec *model_with_names(const Wiring *wiring, LayerList layers)
 static int find_node(const Wiring *wiring, const char *name, const char *pointer) {
     int index = (int)name_map_find(&wiring->index_by_name, name);
     if (index < 0 && !mistakes_are_full(wiring->mistakes))
-        mistake_add_unknown(wiring->mistakes, pointer, "layer",
-                            (Suggestion){name, network_nearest_node(wiring->network, name)});
+        mistake_add_unknown(wiring->mistakes, pointer, "layer", network_suggest_node(wiring->network, name));
     return index;
 }
 

@@ -57,7 +57,7 @@ static void apply_multiplier(const RecipeDraft *draft, const char *part, double 
                     taken ? taken : frozen, taken ? "an earlier multiplier has taken" : "does not train");
     else
         mistake_add_unknown(draft->mistakes, pointer, "variable with the part",
-                            (Suggestion){part, variables_nearest(draft->variables, part)});
+                            variables_suggest(draft->variables, part));
 }
 
 /* The resolved spec has them as a list, since not every JSON library keeps an object's order. */
@@ -94,8 +94,7 @@ static void check_named_decays(const RecipeDraft *draft, NameMap named) {
         const Variable *variable = variables_find(draft->variables, name);
         if (mistakes_are_full(draft->mistakes)) return;
         if (!variable)
-            mistake_add_unknown(draft->mistakes, pointer.text, "variable",
-                                (Suggestion){name, variables_nearest(draft->variables, name)});
+            mistake_add_unknown(draft->mistakes, pointer.text, "variable", variables_suggest(draft->variables, name));
         else if (!variable->is_trainable)
             mistake_add(draft->mistakes, pointer.text, "would do nothing: \"%s\" does not train", name);
     }
@@ -147,10 +146,25 @@ static void check_penalties(const RecipeDraft *draft, const RegularizationSpec *
                     "lbfgs keeps penalties in the loss, and cannot decouple them");
 }
 
+/* A decay that says nothing of its scale was most likely copied from PyTorch, where it is a share of the rate. */
+static void warn_of_decay_scale(const RecipeDraft *draft, const WeightDecaySpec *decay, int64_t steps) {
+    static const double NOTABLE_RATIO = 1.5;
+    double l2 = decay->l2, ratio = 1 / sqrt((double)steps) / draft->recipe->settings->learning_rate;
+    for (int64_t i = 0; l2 == 0 && i < decay->variables.keys.count; i++)
+        l2 = decay->variables.items[i]->l2;
+    if (l2 == 0 || !isfinite(ratio) || fmax(ratio, 1 / ratio) < NOTABLE_RATIO) return;
+    warning_add(
+        draft->warnings, "decay_scale",
+        "a weight_decay of %g acts %.*f times as %s here as in PyTorch's AdamW, since it is divided by √%lld and not "
+        "multiplied by the learning rate; to match PyTorch, add \"scale\": \"learning_rate\" to "
+        "regularization.weight_decay, and to keep this, add \"scale\": \"normalized\"",
+        l2, fmax(ratio, 1 / ratio) < 10, fmax(ratio, 1 / ratio), ratio > 1 ? "fast" : "slowly", (long long)steps);
+}
+
 /* Settles the T of 1/√T, for a decay that is not scaled by the rate. */
 static double read_decay_scale(const RecipeDraft *draft, RegularizationSpec *regularization, int64_t total_steps) {
     const WeightDecaySpec *given = regularization->weight_decay;
-    if (given && given->scale == DECAY_BY_LEARNING_RATE) {
+    if (given && given->scale.value == DECAY_BY_LEARNING_RATE) {
         if (given->iterations.is_set)
             mistake_add(draft->mistakes, "/regularization/weight_decay/iterations",
                         "would do nothing, as the decay is scaled by the rate");
@@ -162,6 +176,8 @@ static double read_decay_scale(const RecipeDraft *draft, RegularizationSpec *reg
     if (given) {
         WeightDecaySpec *settled = ARENA_COPY(draft->arena, given);
         settled->iterations = some_integer(steps);
+        settled->scale = some_choice(DECAY_NORMALIZED);
+        if (!given->scale.is_set && !given->iterations.is_set) warn_of_decay_scale(draft, given, steps);
         regularization->weight_decay = settled;
     }
     return 1 / sqrt((double)steps);
