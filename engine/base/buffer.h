@@ -20,3 +20,5 @@ const char *buffer_text(const Buffer *buffer);
 /* Empties it and keeps its memory. */
 void buffer_clear(Buffer *buffer);
 void buffer_free(Buffer *buffer);
+/* A local buffer that is freed when its block ends. */
+#define SCOPED_BUFFER __attribute__((cleanup(buffer_free))) Buffer

@@ -27,12 +27,11 @@ static Fingerprint fingerprint_of(const Trainer *trainer) {
     json_auto_t *settled =
         json_pack("[o, o, O]", field_encode(&JOB_FIELD, &spec), target_to_record(fit->choice->design.target),
                   fit->choice->design.features.records);
-    char *text = json_to_text(settled);
+    SCOPED char *text = json_to_text(settled);
     Sha256 *hash = sha256_create();
     sha256_add(hash, text, strlen(text));
     sha256_finish(hash, own.digest);
     sha256_free(hash);
-    free(text);
     return own;
 }
 

@@ -83,12 +83,11 @@ void sharing_check_shards(Choice *choice, Findings findings) {
         return;
     }
     for (int i = 0; i < choice->prepared->shard_count; i++) {
-        Arena arena = {0};
+        SCOPED_ARENA arena = {0};
         Findings own = {arena_keep_json(&arena, json_array()), arena_keep_json(&arena, json_array()), findings.error};
         Choice shard = sharing_shard_choice(choice, &arena);
         choice->design.family->check(&shard, &choice->prepared->shard_folds[i], &arena, own);
         findings_add_of_shard(findings, own, SHARDS_POINTER, i);
         choice->memory_bytes = size_add(choice->memory_bytes, shard.memory_bytes);
-        arena_free(&arena);
     }
 }

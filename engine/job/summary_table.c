@@ -74,7 +74,7 @@ static void append_layer(const TextTable *table, const json_t *layer) {
     char title[CELL_BYTES], params[24];
     snprintf(title, sizeof title, "%s (%s)", json_text_at(layer, "name"), json_text_at(layer, "class_name"));
     snprintf(params, sizeof params, "%lld", (long long)json_integer_at(layer, "params"));
-    Buffer sizes = {.limit = CELL_BYTES};
+    SCOPED_BUFFER sizes = {.limit = CELL_BYTES};
     buffer_append_text(&sizes, json_is_string(shape) ? json_string_value(shape) : "(None");
     for (size_t axis = 1; axis < json_array_size(shape); axis++)
         buffer_format(&sizes, ", %lld%s", (long long)json_integer_value(json_array_get(shape, axis)),
@@ -83,7 +83,6 @@ static void append_layer(const TextTable *table, const json_t *layer) {
                (const char *[]){title, buffer_text(&sizes), params, json_string_value(json_array_get(connections, 0))});
     for (size_t i = 1; table->column_count == MOST_COLUMNS && i < json_array_size(connections); i++)
         append_row(table, (const char *[]){"", "", "", json_string_value(json_array_get(connections, i))});
-    buffer_free(&sizes);
 }
 
 static void append_total(const TextTable *table, const char *title, json_int_t total) {

@@ -5,7 +5,7 @@
 static int64_t score_blocks(Inference *inference, const Target *target, RowSet rows, const Labels *labels,
                             Scorer *scorer, Error *error) {
     int64_t block_rows = inference_block_rows(inference), scored = 0;
-    int32_t *usable = memory_alloc((size_t)block_rows, sizeof *usable);
+    SCOPED int32_t *usable = memory_alloc((size_t)block_rows, sizeof *usable);
     for (int64_t next = 0; next < rows.count && scored >= 0;) {
         int64_t first = row_set_at(rows, next), end = first;
         RowSet block = {usable};
@@ -18,7 +18,6 @@ static int64_t score_blocks(Inference *inference, const Target *target, RowSet r
         if (outputs) scorer_add_rows(scorer, inference_team(inference), (ScoredRows){outputs, labels, first, block});
         scored = outputs ? scored + block.count : -1;
     }
-    free(usable);
     return scored;
 }
 
@@ -84,14 +83,12 @@ json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet r
     target.weight_column = weight_column;
     json_auto_t *warnings = json_array();
     json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     Labelled labelled = {dataset, rows};
     bool is_labelled = target_is_forecast(&target)
                            ? label_windows(&labelled, &target, &arena, warnings, error)
                            : labels_read(&labelled.labels, &target, dataset, &arena, NULL, error);
-    json_t *reply = is_labelled ? evaluate(model, &labelled, threads, &arena, warnings, error) : NULL;
-    arena_free(&arena);
-    return reply;
+    return is_labelled ? evaluate(model, &labelled, threads, &arena, warnings, error) : NULL;
 }
 
 json_t *model_evaluate(const Model *model, const Dataset *dataset, int threads, Error *error) {

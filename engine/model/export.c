@@ -46,9 +46,6 @@ bool model_write_safetensors(const Model *model, const char *layout, FILE *strea
         return error_set(error, ERROR_INVALID, "invalid_parameter", "the layout must be keras, torch or theano");
     if (kind == LAYOUT_KERAS)
         return safetensors_write(stream, model->file->metadata, model->file->tensors, model->file->count, error);
-    Arena arena = {0};
-    bool is_written =
-        model_require_ours(model, error) && write_converted(model, (LayoutKind)kind, &arena, stream, error);
-    arena_free(&arena);
-    return is_written;
+    SCOPED_ARENA arena = {0};
+    return model_require_ours(model, error) && write_converted(model, (LayoutKind)kind, &arena, stream, error);
 }

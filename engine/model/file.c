@@ -65,7 +65,7 @@ static char *record_text(const Member *members, int count, const json_t *schema,
 
 bool model_save(const Member *members, int count, const json_t *schema, const json_t *profiles, const char *path,
                 Error *error) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     TensorFile all = {0};
     for (int member = 0; member < count; member++) {
         for (int fold = 0; fold < members[member].fold_count; fold++) {
@@ -76,12 +76,9 @@ bool model_save(const Member *members, int count, const json_t *schema, const js
                     arena_format(&arena, "%s%s", prefix, tensor->name), tensor->type, tensor->shape, tensor->bytes};
         }
     }
-    char *record = record_text(members, count, schema, profiles);
+    SCOPED char *record = record_text(members, count, schema, profiles);
     json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, record);
-    free(record);
-    bool is_saved = safetensors_save(path, metadata, all.tensors, all.count, error);
-    arena_free(&arena);
-    return is_saved;
+    return safetensors_save(path, metadata, all.tensors, all.count, error);
 }
 
 static bool refuse(Error *error, const char *where, const char *cause) {

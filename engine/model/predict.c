@@ -247,7 +247,7 @@ static bool write_blocks(Request *request, Error *error) {
     int64_t block_rows = inference_block_rows(request->inference),
             width = shape_count(inference_shape(request->inference));
     int64_t stride = rows_per_answer(request), answers = request->dataset->rows / stride;
-    int32_t *ends = stride > 1 ? memory_alloc((size_t)block_rows, sizeof *ends) : NULL;
+    SCOPED int32_t *ends = stride > 1 ? memory_alloc((size_t)block_rows, sizeof *ends) : NULL;
     for (int64_t i = 0; ends && i < block_rows; i++)
         ends[i] = (int32_t)(i * stride);
     for (int64_t done = 0; done < answers && !ferror(request->stream); done += block_rows) {
@@ -258,7 +258,6 @@ static bool write_blocks(Request *request, Error *error) {
         for (int64_t i = 0; i < block.count; i++)
             write_prediction(request, outputs + i * width, first + i * stride, done + i == 0);
     }
-    free(ends);
     return !error_is_set(error);
 }
 

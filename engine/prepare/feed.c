@@ -22,7 +22,7 @@ static bool bind_encoder(Feed *feed, const Encoder *encoder, const Dataset *data
 }
 
 static bool report_absent(const Feed *feed, json_t *warnings, Error *error) {
-    Buffer names = {.limit = 500};
+    SCOPED_BUFFER names = {.limit = 500};
     int absent = 0, present = 0;
     for (const Binding *binding = feed->bindings; binding < feed->bindings + feed->features->encoder_count; binding++) {
         present += binding->column != NULL;
@@ -35,13 +35,12 @@ static bool report_absent(const Feed *feed, json_t *warnings, Error *error) {
     if (absent && !present)
         error_set(error, ERROR_INVALID, "no_known_columns", "the rows have none of the model's columns: %s%s",
                   buffer_text(&names), more);
-    buffer_free(&names);
     return !error_is_set(error);
 }
 
 /* The model has learnt nothing of what such a gap means, and it is often a key that was misspelt. */
 static void report_new_gaps(const Feed *feed, int64_t rows, json_t *warnings) {
-    Buffer names = {.limit = 700};
+    SCOPED_BUFFER names = {.limit = 700};
     for (const Binding *binding = feed->bindings; binding < feed->bindings + feed->features->encoder_count; binding++) {
         int64_t gaps = binding->column ? column_count_gaps((ColumnRows){binding->column, {.count = rows}}) : 0;
         if (gaps > 0 && json_flag_at(binding->encoder->record, "had_no_gaps"))
@@ -51,7 +50,6 @@ static void report_new_gaps(const Feed *feed, int64_t rows, json_t *warnings) {
     if (names.length)
         warning_add(warnings, "missing_values", "missing here, but never in training: %s%s", buffer_text(&names),
                     names.overflowed ? " and more" : "");
-    buffer_free(&names);
 }
 
 bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Dataset *dataset, json_t *warnings,
@@ -117,11 +115,10 @@ static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, co
     int64_t origin = first + 1 - group_steps(group), end = first + count;
     int64_t block = size_max(1, size_min(end - origin, BLOCK_ELEMENTS / width));
     if (!mapping_create_scratch(room, folder, size_multiply(end - origin, row_bytes), error)) return false;
-    double *inputs = memory_try_alloc(block * width, sizeof *inputs, error);
+    SCOPED double *inputs = memory_try_alloc(block * width, sizeof *inputs, error);
     if (!inputs) return false;
     for (int64_t row = size_max(0, origin); row < end; row += block)
         encode_block(feed, group, row, size_min(block, end - row), inputs, room->bytes + (row - origin) * row_bytes);
-    free(inputs);
     *source = (Source){.type = type, .elements = room->bytes, .scale = 1, .stride = group->window ? width : 0};
     return true;
 }

@@ -32,15 +32,13 @@ static bool may_be_prose(const char *text) {
 }
 
 static bool are_distinct_codes(const Column *column, int64_t rows) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     NameMap seen = {0};
-    bool are_new = true;
-    for (int64_t row = 0; are_new && row < rows; row++) {
+    for (int64_t row = 0; row < rows; row++) {
         const char *text = text_list_at(&column->texts, column->codes[row]);
-        are_new = name_map_add(&seen, &arena, text, 0) && !may_be_prose(text);
+        if (!name_map_add(&seen, &arena, text, 0) || may_be_prose(text)) return false;
     }
-    arena_free(&arena);
-    return are_new;
+    return true;
 }
 
 static bool counts_rows(const Column *column, int64_t rows) {
@@ -56,7 +54,7 @@ typedef struct {
 } Spacing;
 
 static Spacing measure_spacing(const Column *column, int64_t rows) {
-    double *values = memory_alloc((size_t)rows, sizeof *values);
+    SCOPED double *values = memory_alloc((size_t)rows, sizeof *values);
     Spacing spacing = {0};
     for (int64_t row = 0; row < rows; row++)
         if (!isnan(column->numbers[row])) values[spacing.count++] = column->numbers[row];
@@ -65,7 +63,6 @@ static Spacing measure_spacing(const Column *column, int64_t rows) {
         spacing.repeats += values[i] == values[i - 1];
         spacing.neighbours += values[i] == values[i - 1] + 1;
     }
-    free(values);
     return spacing;
 }
 

@@ -21,7 +21,7 @@ static bool is_ascii(const char *text) {
 
 /* What all the spellings of a label have in common. It lives in `key` until that is used again. */
 static const char *key_of(const char *text, Match match, Buffer *key) {
-    Buffer scratch = {.limit = SIZE_HUGE};
+    SCOPED_BUFFER scratch = {.limit = SIZE_HUGE};
     Span rest = match == MATCH_CASELESS && !is_ascii(text) ? unicode_fold(span_of(text), &scratch) : span_of(text);
     buffer_clear(key);
     bool follows_space = false;
@@ -32,24 +32,20 @@ static const char *key_of(const char *text, Match match, Buffer *key) {
         if (!is_space) buffer_append(key, &byte, 1);
         follows_space = is_space;
     }
-    buffer_free(&scratch);
     return buffer_text(key);
 }
 
 const char *spelling_fold(const char *text, Arena *arena) {
-    Buffer room = {.limit = SIZE_HUGE};
-    const char *folded = arena_format(arena, "%s", key_of(text, MATCH_CASELESS, &room));
-    buffer_free(&room);
-    return folded;
+    SCOPED_BUFFER room = {.limit = SIZE_HUGE};
+    return arena_format(arena, "%s", key_of(text, MATCH_CASELESS, &room));
 }
 
 void spellings_count(const Column *column, RowSet rows, NameMap *counts, Arena *arena) {
-    int64_t *by_code = memory_alloc((size_t)column->texts.count, sizeof *by_code);
+    SCOPED int64_t *by_code = memory_alloc((size_t)column->texts.count, sizeof *by_code);
     for (int64_t i = 0; i < rows.count; i++)
         if (column->codes[row_set_at(rows, i)] >= 0) by_code[column->codes[row_set_at(rows, i)]]++;
     for (int64_t code = 0; code < column->texts.count; code++)
         if (by_code[code]) *name_map_slot(counts, arena, text_list_at(&column->texts, code)) += by_code[code];
-    free(by_code);
 }
 
 /* Such as "A", "b2" or "mW", and unlike "Far" or "USA". */
@@ -80,7 +76,7 @@ typedef LIST_OF(Label) LabelList;
 static LabelList gather(const NameMap *counts, Match match, Arena *arena) {
     LabelList labels = {arena_alloc(arena, (size_t)counts->count, sizeof(Label))};
     NameMap index_by_key = {0};
-    Buffer room = {.limit = SIZE_HUGE};
+    SCOPED_BUFFER room = {.limit = SIZE_HUGE};
     for (int64_t i = 0; i < counts->count; i++) {
         NameEntry spelling = *counts->entries[i];
         const char *key = key_of(spelling.name, match, &room);
@@ -91,51 +87,48 @@ static LabelList gather(const NameMap *counts, Match match, Arena *arena) {
         label->rows += spelling.value;
         label->has_code |= is_short_code(spelling.name);
     }
-    buffer_free(&room);
     return labels;
 }
 
 /* Words in several cases show that the column was typed carelessly, and so speak against its codes. */
 Match spellings_choose_match(const NameMap *counts) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     NameMap trimmed = spellings_merge(counts, MATCH_TRIMMED, &arena);
     LabelList labels = gather(&trimmed, MATCH_CASELESS, &arena);
     int64_t code_rows = 0, rarer_in_codes = 0, rarer_in_words = 0;
     for (const Label *label = labels.items; label < labels.items + labels.count; label++) {
         int64_t rarer = label->rows - label->commonest.value;
-        *(label->has_code ? &rarer_in_codes : &rarer_in_words) += rarer;
+        if (label->has_code)
+            rarer_in_codes += rarer;
+        else
+            rarer_in_words += rarer;
         if (label->has_code && rarer > 0) code_rows += label->rows;
     }
-    arena_free(&arena);
     bool are_meant = labels.count == 1 || (double)rarer_in_codes >= LEAST_MEANT_SHARE * (double)code_rows;
     return rarer_in_codes > rarer_in_words && are_meant ? MATCH_TRIMMED : MATCH_CASELESS;
 }
 
 NameMap spellings_merge(const NameMap *counts, Match match, Arena *arena) {
     if (match == MATCH_EXACT) return *counts;
-    Arena own = {0};
+    SCOPED_ARENA own = {0};
     LabelList labels = gather(counts, match, &own);
     NameMap merged = {0};
     for (int64_t i = 0; i < labels.count; i++)
         name_map_add(&merged, arena, labels.items[i].commonest.name, labels.items[i].rows);
-    arena_free(&own);
     return merged;
 }
 
 LabelIndex label_index_of(NameMap by_text, Match match, Arena *arena) {
     LabelIndex index = {match, by_text};
-    Buffer room = {.limit = SIZE_HUGE};
+    SCOPED_BUFFER room = {.limit = SIZE_HUGE};
     for (int64_t i = 0; match != MATCH_EXACT && i < by_text.count; i++)
         name_map_add(&index.by_key, arena, key_of(key_at(by_text, i), match, &room), by_text.entries[i]->value);
-    buffer_free(&room);
     return index;
 }
 
 int64_t label_index_find(const LabelIndex *index, const char *text) {
     int64_t value = name_map_find(&index->by_text, text);
     if (value >= 0 || index->match == MATCH_EXACT) return value;
-    Buffer room = {.limit = SIZE_HUGE};
-    value = name_map_find(&index->by_key, key_of(text, index->match, &room));
-    buffer_free(&room);
-    return value;
+    SCOPED_BUFFER room = {.limit = SIZE_HUGE};
+    return name_map_find(&index->by_key, key_of(text, index->match, &room));
 }

@@ -38,14 +38,13 @@ static double key_of(const Column *column, int64_t row, NameMap *first_codes, Ar
 }
 
 static void sort_members(const Examples *examples, const Column *column, Member *members) {
-    Arena arena = {0};
+    SCOPED_ARENA arena = {0};
     NameMap first_codes = {0};
     for (int64_t i = 0; i < examples->rows.count; i++) {
         int64_t row = row_set_at(examples->rows, i);
         members[i] = (Member){key_of(column, row, &first_codes, &arena), (int32_t)row};
     }
     qsort(members, (size_t)examples->rows.count, sizeof *members, compare_members);
-    arena_free(&arena);
 }
 
 /* A row with no value is a group of its own. */
@@ -128,11 +127,9 @@ static bool deal_groups(Examples *examples, Split split, Group *groups, int64_t 
 
 bool split_groups(Examples *examples, Split split, Findings findings) {
     int64_t rows = examples->rows.count;
-    Member *members = memory_try_alloc(rows, sizeof *members, findings.error);
-    Group *groups = members ? memory_try_alloc(rows, sizeof *groups, findings.error) : NULL;
-    if (groups) sort_members(examples, split.groups ? split.groups : split.times, members);
-    bool is_split = groups && deal_groups(examples, split, groups, find_groups(members, rows, groups), findings);
-    free(groups);
-    free(members);
-    return is_split;
+    SCOPED Member *members = memory_try_alloc(rows, sizeof *members, findings.error);
+    SCOPED Group *groups = members ? memory_try_alloc(rows, sizeof *groups, findings.error) : NULL;
+    if (!groups) return false;
+    sort_members(examples, split.groups ? split.groups : split.times, members);
+    return deal_groups(examples, split, groups, find_groups(members, rows, groups), findings);
 }

@@ -58,14 +58,13 @@ static void hold_out(Examples *examples, Split split, Strata strata) {
 /* As cards are dealt, each class going on where the one before ends: so the folds differ by a row at the most. */
 static bool deal_folds(Examples *examples, int folds, Strata strata, uint64_t key, Error *error) {
     RowSet rows = examples->rows;
-    int32_t *deck = memory_try_alloc(rows.count, sizeof *deck, error);
+    SCOPED int32_t *deck = memory_try_alloc(rows.count, sizeof *deck, error);
     if (!deck) return false;
     for (int64_t i = 0; i < rows.count; i++)
         deck[i] = (int32_t)row_set_at(rows, i);
     random_shuffle(key, deck, rows.count);
     for (int64_t i = 0; i < rows.count; i++)
         examples->parts[deck[i]] = (uint8_t)(stratum_of(strata, deck[i])->first++ % folds);
-    free(deck);
     return true;
 }
 

@@ -71,10 +71,9 @@ void prepare_weights(Preparer *preparer) {
                         "every training row has a weight of 0");
     bool goes_on = !prepared->is_sharded && prepared_has_weights(prepared);
     for (int index = 0; goes_on && index < size_max(1, prepared->fold_count); index++) {
-        Arena arena = {0};
+        SCOPED_ARENA arena = {0};
         Fold fold;
         goes_on =
             prepared_fold(prepared, index, &fold, &arena, preparer->findings.error) && check_fold(preparer, &fold);
-        arena_free(&arena);
     }
 }

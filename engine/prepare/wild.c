@@ -82,7 +82,7 @@ static int count_wild(const Tail *tail, int64_t known_rows) {
 /* A shard's values are its own, so only their rows are named. */
 static void report_wild(const Preparer *preparer, const Column *column, const Tail *tail, int count, const char *whose,
                         json_t *warnings) {
-    Buffer cells = {.limit = SIZE_HUGE};
+    SCOPED_BUFFER cells = {.limit = SIZE_HUGE};
     for (int i = 0; i < count; i++) {
         int64_t row = tail->items[i].row;
         buffer_format(&cells, "%s%s in %srow %lld", i ? ", " : "",
@@ -94,7 +94,6 @@ static void report_wild(const Preparer *preparer, const Column *column, const Ta
         "the target \"%.200s\" has %s, far beyond all its other values and so read as missing; if that is no mistake, "
         "set preprocessing.wild_targets to \"keep\"",
         column->name, buffer_text(&cells));
-    buffer_free(&cells);
 }
 
 /* A copy of the dataset in which those cells are missing. Only that column takes memory. */

@@ -51,13 +51,12 @@ static void describe_type(const Field *field, Buffer *text) {
 }
 
 static bool refuse_type(const Field *field, const json_t *value, const char *pointer, json_t *mistakes) {
-    Buffer expected = {.limit = 512};
+    SCOPED_BUFFER expected = {.limit = 512};
     describe_type(field, &expected);
     bool is_container = json_is_array(value) || json_is_object(value);
     SCOPED char *found =
         is_container ? memory_copy_text(json_is_array(value) ? "a list" : "an object") : json_to_text(value);
     mistake_add(mistakes, pointer, "must be %s, not %.80s", buffer_text(&expected), found);
-    buffer_free(&expected);
     return false;
 }
 

@@ -83,7 +83,7 @@ static int by_lengthscale(const void *left, const void *right) {
 static json_t *rank_inputs(const Design *design, const void *values) {
     const Variable *lengthscales = variables_find(&design->variables, "gp/lengthscales");
     const Encoder *encoders = design->features.encoders, *end = encoders + design->features.encoder_count;
-    RankedInput *inputs = memory_alloc((size_t)lengthscales->count, sizeof *inputs);
+    SCOPED RankedInput *inputs = memory_alloc((size_t)lengthscales->count, sizeof *inputs);
     int64_t index = 0;
     for (int64_t lag = group_steps(&design->features.groups[0]); lag > 0; lag--) {
         for (const Encoder *encoder = encoders; encoder < end; encoder++)
@@ -106,7 +106,6 @@ static json_t *rank_inputs(const Design *design, const void *values) {
         if (target_is_forecast(design->target))
             json_object_set_new(json_array_get(ranking, (size_t)(at - inputs)), "lag", json_integer(at->lag));
     }
-    free(inputs);
     return ranking;
 }
 

@@ -22,7 +22,7 @@ static bool suits(const Column *column) {
 
 /* Adding 0 makes −0 the same level as 0. */
 static void count_numbers(const Column *column, RowSet rows, NameMap *counts, Arena *arena) {
-    double *numbers = memory_alloc((size_t)rows.count, sizeof *numbers);
+    SCOPED double *numbers = memory_alloc((size_t)rows.count, sizeof *numbers);
     int64_t count = 0;
     for (int64_t i = 0; i < rows.count; i++)
         if (!isnan(column->numbers[row_set_at(rows, i)])) numbers[count++] = column->numbers[row_set_at(rows, i)] + 0.0;
@@ -32,7 +32,6 @@ static void count_numbers(const Column *column, RowSet rows, NameMap *counts, Ar
             end++;
         *name_map_slot(counts, arena, text_from_double(numbers[first]).text) += end - first;
     }
-    free(numbers);
 }
 
 static void *summarise(Fitting fitting, ColumnRows training) {
