@@ -2,6 +2,7 @@
 #include "engine/base/memory.h"
 #include "engine/model/model.h"
 
+#include <float.h>
 #include <pthread.h>
 
 enum { POOLED_ROWS = 64 };
@@ -16,6 +17,7 @@ typedef struct {
 
 struct Inference {
     Arena arena;
+    Error error; /* for the predictors, which keep it: in the pool they outlive the caller's */
     const Model *model;
     Team *team;
     MemberRun *runs;
@@ -38,12 +40,12 @@ static void free_inference(Inference *inference) {
 }
 
 /* The folds' hidden units have nothing to do with each other, so those are the first fold's. */
-static bool open_run(Inference *inference, MemberRun *run, PredictorRequest request, Error *error) {
+static bool open_run(Inference *inference, MemberRun *run, PredictorRequest request) {
     const Member *member = run->member;
     run->predictors = arena_alloc(&inference->arena, (size_t)member->fold_count, sizeof *run->predictors);
     for (int fold = 0; fold < member->fold_count && !(fold > 0 && run->predictors[0]->is_hidden); fold++) {
         Predictor *predictor =
-            predictor_open_loaded(member->design, member->weights[fold], request, &inference->arena, error);
+            predictor_open_loaded(member->design, member->weights[fold], request, &inference->arena, &inference->error);
         if (!predictor) return false;
         run->predictors[run->predictor_count++] = predictor;
         inference->shape = predictor->shape;
@@ -63,8 +65,9 @@ static Inference *create_inference(const Model *model, PredictorRequest request,
     bool is_open = request.team != NULL;
     for (int i = 0; is_open && i < inference->run_count; i++) {
         inference->runs[i].member = &model->members[i];
-        is_open = open_run(inference, &inference->runs[i], request, error);
+        is_open = open_run(inference, &inference->runs[i], request);
     }
+    if (error_is_set(&inference->error)) *error = inference->error;
     if (is_open && inference->run_count > 1) {
         inference->shape = SHAPE(model->link.width);
         inference->prediction = arena_alloc(arena, (size_t)model->link.width, sizeof(double));
@@ -193,7 +196,8 @@ static const double *mix_members(const Inference *inference, RowSet rows) {
     for (int64_t i = 0; i < rows.count * width; i++) {
         double mean = mixture[i] / total;
         bool is_value = target->task == TASK_REGRESSION;
-        mixture[i] = is_value ? (mean - target->centers[i % width]) / target->spreads[i % width] : log(mean);
+        /* DBL_MIN keeps the loss finite where every member's probability has underflowed to 0. */
+        mixture[i] = is_value ? (mean - target->centers[i % width]) / target->spreads[i % width] : log(mean + DBL_MIN);
     }
     return mixture;
 }
