@@ -106,6 +106,8 @@ static bool prepare_data(Job *job, Spec *spec, const char *saved) {
                               job->inherited, spec->federated ? spec->federated->parties : (Names){0},
                               SHARDS_POINTER, job->environment->scratch_folder,
                               open_dataset,   job};
+    if (job->origin_model && !job->inherited)
+        request.loaded_classes = model_loaded_classes(job->origin_model, &job->arena);
     if (saved) read_saved(job, saved, &request);
     return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin;
 }

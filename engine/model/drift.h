@@ -17,7 +17,8 @@ typedef struct {
 json_t *drift_make_profiles(const Features *features, const Target *target, const Dataset *dataset, RowSet rows);
 /* They borrow from the records. One that makes no sense is left out. */
 Profiles drift_read_profiles(const json_t *records, const Features *features, const Target *target, Arena *arena);
-/* The values of a feature that its profile shows, which are its extremes and deciles. Returns how many. */
+/* The values of a feature that its profile shows, which are its least, its greatest and its deciles. Returns how many.
+ */
 enum { DRIFT_MOST_SAMPLES = 11 };
 int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]);
 /* One warning names all that have drifted among the columns that an open feed reads. */

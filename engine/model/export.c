@@ -1,6 +1,8 @@
 /* A model's variables as safetensors, in any layout. */
 #include "engine/model/model.h"
 
+static const char CLASSES_KEY[] = "classes", POSITIVE_KEY[] = "positive_index";
+
 /* Adds a fold's tensors as the other framework has them. PyTorch parts a name with dots. */
 static bool convert_fold(const Model *model, int member, int fold, LayoutKind layout, TensorFile *all, Arena *arena,
                          Error *error) {
@@ -28,6 +30,27 @@ static int compare_widths(const void *left, const void *right) {
     return a->type->bytes != b->type->bytes ? (int)(b->type->bytes - a->type->bytes) : strcmp(a->name, b->name);
 }
 
+static void describe_classes(const Target *target, json_t *metadata) {
+    if (!target->classes) return;
+    char *text = json_to_text(target->classes);
+    json_object_set_new(metadata, CLASSES_KEY, json_string(text));
+    free(text);
+    if (target->task == TASK_BINARY)
+        json_object_set_new(metadata, POSITIVE_KEY, json_string(target->positive ? "1" : "0"));
+}
+
+const LoadedClasses *model_loaded_classes(const Model *model, Arena *arena) {
+    const json_t *metadata = model->file->metadata;
+    LoadedClasses loaded = {model->target.classes, model->target.positive};
+    if (model->is_ours) return ARENA_COPY(arena, &loaded);
+    const char *text = json_text_at(metadata, CLASSES_KEY);
+    loaded.listed = text ? arena_keep_json(arena, json_parse(text, strlen(text), &(Error){0})) : NULL;
+    if (!json_is_array(loaded.listed)) loaded.listed = NULL;
+    loaded.positive = !text_equals(json_text_at(metadata, POSITIVE_KEY), "0");
+    loaded.is_from_elsewhere = !json_text_at(metadata, LAYOUT_METADATA_KEY);
+    return ARENA_COPY(arena, &loaded);
+}
+
 /* It leaves out the model's record: with its tensors rearranged, the file is no longer one of our models. */
 static bool write_converted(const Model *model, LayoutKind layout, Arena *arena, FILE *stream, Error *error) {
     TensorFile all = {0};
@@ -37,6 +60,7 @@ static bool write_converted(const Model *model, LayoutKind layout, Arena *arena,
     if (all.tensors) qsort(all.tensors, (size_t)all.count, sizeof *all.tensors, compare_widths);
     json_auto_t *metadata = json_pack("{s:s, s:s*}", LAYOUT_METADATA_KEY, LAYOUT_NAMES[layout], "format",
                                       layout == LAYOUT_TORCH ? "pt" : NULL);
+    describe_classes(&model->target, metadata);
     return safetensors_write(stream, metadata, all.tensors, all.count, error);
 }
 

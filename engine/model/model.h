@@ -39,6 +39,9 @@ bool model_require_ours(const Model *model, Error *error);
 /* What the names of a fold's tensors start with in the model's file. */
 const char *model_tensor_prefix(const Member *members, int count, int member, int fold, Arena *arena);
 
+/* export.c. What a model, or a converted download of one, says of its classes. */
+const LoadedClasses *model_loaded_classes(const Model *model, Arena *arena);
+
 /* inference.c: the model at work on one dataset. */
 typedef struct Inference Inference;
 

@@ -55,6 +55,7 @@ static OnnxInputs plan_inputs(const Model *model, OnnxGraph *graph) {
             double samples[DRIFT_MOST_SAMPLES];
             int count = drift_samples(&model->profiles, name_map_find(profiled, encoder->column), samples);
             onnx_choose_precision(&inputs, encoder, samples, count);
+            if (member->design->dtype == ELEMENT_FLOAT64) onnx_check_unscaled(&inputs, encoder, samples, count);
         }
     }
     return inputs;

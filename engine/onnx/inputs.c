@@ -80,6 +80,18 @@ void onnx_choose_precision(OnnxInputs *inputs, const Encoder *encoder, const dou
         name_map_add(&inputs->float64_columns, inputs->graph->arena, encoder->column, 0);
 }
 
+void onnx_check_unscaled(const OnnxInputs *inputs, const Encoder *encoder, const double *samples, int sample_count) {
+    static const double MOST_RANGES = 1e-4;
+    bool is_as_given =
+        (encoder->encoding == &NUMBER_ENCODING || encoder->encoding == &TENSOR_ENCODING) && encoder->center == 0;
+    double range = sample_count > 0 ? samples[1] - samples[0] : 0;
+    if (is_as_given && range > 0 && rounding_near(samples[0]) > MOST_RANGES * range)
+        error_set(inputs->graph->error, ERROR_INVALID, "not_in_onnx",
+                  "the model reads \"%.200s\" unscaled, and the float32 of an ONNX file cannot tell its values apart; "
+                  "subtract %.17g from the column, and train again",
+                  encoder->column, samples[0]);
+}
+
 OnnxValue *onnx_column_input(const OnnxInputs *inputs, const char *column, OnnxType type, Shape shape) {
     if (!inputs->window) return onnx_input(inputs->graph, column, type, shape);
     Shape steps = shape_count(shape) == 1 ? SHAPE(inputs->window) : SHAPE(inputs->window, shape_count(shape));

@@ -13,8 +13,12 @@ typedef struct {
 
 OnnxInputs onnx_inputs_begin(OnnxGraph *graph, const json_t *schema, int64_t window);
 /* Makes the encoder's column a float64 if rounding it to a float32 would change an answer. Call it for every encoder
- * before any input is declared. `samples` are some of the column's training values, with its extremes, or none. */
+ * before any input is declared. `samples` are some of the column's training values, its least and its greatest first,
+ * or none. */
 void onnx_choose_precision(OnnxInputs *inputs, const Encoder *encoder, const double *samples, int sample_count);
+/* For an encoder of a float64 model. Sets the graph's error if it passes on large numbers that lie close together,
+ * which the model can tell apart and a float32 cannot. */
+void onnx_check_unscaled(const OnnxInputs *inputs, const Encoder *encoder, const double *samples, int sample_count);
 
 /* The column's entry in the schema, or NULL. */
 const json_t *onnx_column_schema(const OnnxInputs *inputs, const char *column);

@@ -68,6 +68,7 @@ bool prepare_classes(Preparer *preparer, const Column *column, const Target *inh
         return mistake_add(mistakes, "/target", "\"%.200s\" has more than %d different values, too many for classes",
                            column->name, MOST_CLASSES);
     if (column->codes && spec_merges_spellings(preparer->spec)) own = merge_spellings(preparer, column, own, inherited);
+    own = prepare_order_classes(preparer, column, own);
     target->classes = inherited && inherited->classes ? join_inherited(preparer, inherited, own) : own;
     size_t count = json_array_size(target->classes);
     if (count < 2)
@@ -142,7 +143,8 @@ void prepare_positive_class(Preparer *preparer, const Target *inherited) {
     if (target->task != TASK_BINARY) return;
     bool inherits = inherited && inherited->task == TASK_BINARY && json_equal(inherited->classes, target->classes);
     LabelIndex classes = target_index_classes(target, preparer->arena);
-    target->positive = inherits ? inherited->positive : usual_positive_class(target->classes, preparer->arena);
+    target->positive = inherits ? inherited->positive : prepare_loaded_positive_class(preparer);
+    if (target->positive < 0) target->positive = usual_positive_class(target->classes, preparer->arena);
     if (given) target->positive = size_max(0, prepare_find_class(preparer, &classes, given, "/positive_class"));
     const json_t *label = json_array_get(target->classes, (size_t)target->positive);
     preparer->spec->positive_class = (ClassLabel){json_string_value(label),

@@ -35,6 +35,13 @@ typedef struct {
     int fold_count;
 } Inherited;
 
+/* What init.from tells of the classes that its outputs stand for, when the job does not inherit its target. */
+typedef struct {
+    const json_t *listed;   /* NULL if it does not say */
+    int64_t positive;       /* among those, if there are two */
+    bool is_from_elsewhere; /* another program wrote the file */
+} LoadedClasses;
+
 /* What the data's stage must know of the model, which is built only later. */
 typedef struct {
     bool is_auto;
@@ -83,6 +90,7 @@ typedef struct {
     /* Examples.parts from an earlier run on the same spec, for so many rows. It spares the dealing. */
     const uint8_t *saved_parts;
     int64_t saved_rows;
+    const LoadedClasses *loaded_classes; /* NULL if there is no init.from, or the job inherits from it */
 } PrepareRequest;
 
 /* False if a mistake stopped it; it goes on past those that it can. It is made in the arena, and must not move. */

@@ -80,3 +80,7 @@ static inline double usual_validation_fraction(double rows) {
     enum { ENOUGH_VALIDATION_ROWS = 50000 };
     return fmin(USUAL_VALIDATION_FRACTION, ceil(1000 * ENOUGH_VALIDATION_ROWS / rows) / 1000);
 }
+
+/* class_order.c: the classes in the order of init.from's outputs, and the one that its lone output is for, or −1. */
+json_t *prepare_order_classes(const Preparer *preparer, const Column *column, json_t *classes);
+int64_t prepare_loaded_positive_class(const Preparer *preparer);

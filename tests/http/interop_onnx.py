@@ -355,6 +355,8 @@ class Precision(TableTest):
 
     def test_what_float32_cannot_hold_is_refused(self):
         self.assertIn('"mass"', self.refusal(self.train(self.rows(), target="mass", features=["price"])))
+        unscaled = {"dtype": "float64", "preprocessing": {"scale": "none"}}
+        self.assertIn('"meter"', self.refusal(self.train(self.rows(), target="y", features=["meter"], **unscaled)))
 
 
 class AutoModels(OnnxTest):

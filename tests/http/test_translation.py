@@ -1,9 +1,14 @@
-"""What someone who comes from another tool is told."""
+"""Coming from another tool: what is taken over, and what one is told."""
 
+import io
+import json
 import pickle
+import struct
+import zipfile
 
 from harness import ServiceTest, moons, small_job
-from kinds import reviews
+from kinds import png_of, reviews
+from tensor_files import decode, encode
 
 # The start of a file that torch.onnx.export wrote: IR version 8, and the producer's name.
 ONNX_START = b"\x08\x08\x12\x07pytorch\x1a\x052.1.0"
@@ -59,6 +64,61 @@ class Messages(ServiceTest):
         response = self.server.request("GET", f"/v1/models/{model}/model.onnx")
         detail = self.assert_problem(response, 422, "not_in_onnx", "traind predict")["detail"]
         self.assertNotIn("preprocessing.columns", detail)
+
+
+class ClassOrder(ServiceTest):
+    NUMBERS = [str(number) for number in range(1, 13)]
+
+    def folders(self, names, query=""):
+        """Each picture is a row of pixels, in which only the one at its class's place is lit."""
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for name in names:
+                archive.writestr(f"{name}/a.png", png_of([[255 * (other == name) for other in names]]))
+        return self.server.upload(content.getvalue(), query)["id"]
+
+    def weights(self, names, outputs, metadata=None):
+        """A module's state, in which each output looks at the pixel of its class."""
+        weight = [9.0 if name == output else -9.0 for output in outputs for name in names]
+        tensors = {"out.weight": ("F32", [len(outputs), len(names)], struct.pack(f"<{len(weight)}f", *weight))}
+        return encode(tensors, metadata)
+
+    def assert_right(self, dataset, weights, units, **init):
+        layers = [{"type": "flatten"}, {"type": "dense", "name": "out", "units": units, "use_bias": False}]
+        origin = weights if isinstance(weights, str) else self.server.post("/v1/models", weights)["id"]
+        spec = {
+            "dataset": dataset,
+            "target": "label",
+            "model": {"type": "network", "layers": layers},
+            "validation": {"fraction": 0},
+            "training": {"epochs": 0},
+            "init": {"from": origin, "layout": "torch", **init},
+        }
+        model = self.server.train(spec)["id"]
+        scores = self.server.post(f"/v1/models/{model}/evaluate", {"dataset": dataset})
+        self.assertEqual(scores["metrics"]["accuracy"], 1)
+        return model
+
+    def test_numbered_folders_are_sorted_as_text_and_stay_so(self):
+        dataset = self.folders(self.NUMBERS)
+        model = self.assert_right(dataset, self.weights(self.NUMBERS, sorted(self.NUMBERS)), 12)
+        download = self.server.request("GET", f"/v1/models/{model}/model.safetensors?layout=torch").body
+        self.assertEqual(json.loads(decode(download)[1]["classes"]), sorted(self.NUMBERS))
+        self.assert_right(dataset, download, 12)
+        self.assert_right(dataset, model, 12, layout="keras", preprocessing="refit")
+
+    def test_labels_that_are_numbers_are_sorted_by_value(self):
+        dataset = self.folders(self.NUMBERS, "?types=label:number")
+        self.assert_right(dataset, self.weights(self.NUMBERS, self.NUMBERS), 12)
+
+    def test_a_file_may_list_its_classes(self):
+        listed = self.NUMBERS[::-1]
+        weights = self.weights(self.NUMBERS, listed, {"classes": json.dumps(listed)})
+        self.assert_right(self.folders(self.NUMBERS), weights, 12)
+
+    def test_a_lone_output_is_for_the_second_folder(self):
+        for names in [["10", "9"], ["fraud", "not fraud"]]:
+            self.assert_right(self.folders(names), self.weights(names, names[1:]), 1)
 
 
 class Decay(ServiceTest):
