@@ -10,3 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     fuzz_dataset(FUZZ_INPUT, "xls");
     return 0;
 }
+
+/* libgsf loses a few bytes for each damaged entry of a directory. */
+const char *__lsan_default_suppressions(void) { /* NOLINT(bugprone-reserved-identifier) */
+    return "leak:libglib-2.0";
+}
