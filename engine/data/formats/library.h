@@ -18,7 +18,7 @@ typedef struct {
 /* Defines `struct_name`, which has a pointer for each function that FUNCTIONS(X) lists, and `library`, which fills it.
  */
 #define LIBRARY_DEFINE(library, struct_name, file, FUNCTIONS, set_up) \
-    static struct { FUNCTIONS(LIBRARY_POINTER) } struct_name;         \
+    static struct { FUNCTIONS(LIBRARY_POINTER) }(struct_name);        \
     static Library library = {file, FUNCTIONS(LIBRARY_NAME), &(struct_name), set_up}
 
 bool library_load(Library *library, Error *error);

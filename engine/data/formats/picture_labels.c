@@ -49,7 +49,7 @@ typedef struct {
 
 static Level survey_level(const Import *import, Span names, int depth) {
     Level level = {.are_parts = true, .are_dates = true, .are_chosen = import->options.member != NULL};
-    Span previous = {0};
+    Span previous = SPAN("");
     for (const char *name = names.bytes; name < span_end(names); name = next_name(name)) {
         Span folder = folder_at(name, depth);
         if (folder.length == 0 || span_equals(folder, previous)) continue;
