@@ -15,8 +15,7 @@ typedef struct {
 #define LIBRARY_POINTER(name) __typeof__(name) *(name);
 #define LIBRARY_NAME(name) #name "\0"
 
-/* Defines `struct_name`, which has a pointer for each function that FUNCTIONS(X) lists, and `library`, which fills it.
- */
+/* Defines `struct_name`, with a pointer for each function that FUNCTIONS(X) lists, and `library` to fill it. */
 #define LIBRARY_DEFINE(library, struct_name, file, FUNCTIONS, set_up) \
     static struct { FUNCTIONS(LIBRARY_POINTER) }(struct_name);        \
     static Library library = {file, FUNCTIONS(LIBRARY_NAME), &(struct_name), set_up}
