@@ -192,6 +192,6 @@ static inline const double *predictor_run(Predictor *predictor, const Source *fe
 
 /* A `save` and a `load` that keep each of the design's variables as a tensor of its name. */
 TensorFile weights_to_tensors(const Design *design, const void *weights, Arena *arena);
-void *weights_from_tensors(const Design *design, const TensorFile *tensors, Arena *arena, Error *error);
+void *weights_from_tensors(const Design *design, const TensorFile *file, Arena *arena, Error *error);
 /* For a tensor of the variable's shape: whether the variable can hold its values. */
 bool tensor_fits_bounds(const Tensor *tensor, const Variable *variable);

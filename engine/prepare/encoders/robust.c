@@ -132,7 +132,10 @@ static double place_among_edges(const Robust *robust, double value) {
     if (value >= edges[high]) return (double)high;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        *(edges[middle] <= value ? &low : &high) = middle;
+        if (edges[middle] <= value)
+            low = middle;
+        else
+            high = middle;
     }
     return (double)low + fmax(0, (value - edges[low]) / (edges[high] - edges[low]));
 }
