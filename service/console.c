@@ -1,6 +1,7 @@
 #include "service/console.h"
 
 #include "engine/base/json.h"
+#include "engine/base/text.h"
 
 #include <unistd.h>
 
@@ -32,8 +33,12 @@ static void print_scores(const json_t *result, const char *rows) {
     const char *metric;
     if (json_object_size(scores) == 0) return;
     fprintf(stderr, "%-10s", rows);
-    json_object_foreach (scores, metric, score)
-        if (json_is_number(score)) fprintf(stderr, "  %s %.6g", metric, json_number_value(score));
+    const json_t *errors = text_equals(rows, "validation") ? json_object_get(result, "standard_error") : NULL;
+    json_object_foreach (scores, metric, score) {
+        if (!json_is_number(score)) continue;
+        fprintf(stderr, "  %s %.6g", metric, json_number_value(score));
+        if (json_is_number(json_object_get(errors, metric))) fprintf(stderr, " ± %.2g", json_number_at(errors, metric));
+    }
     fputc('\n', stderr);
 }
 

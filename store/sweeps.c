@@ -23,16 +23,17 @@ static json_t *score_of(const json_t *job, const char *metric) {
 }
 
 /* Adds each trial's state and score. No trial of an unfinished sweep can be deleted, so the jobs match the sweep's list
- * one for one. */
+ * one for one. A trial that halving drops never gets to the pass that keeps copies together, so none goes by that. */
 static void read_trials(Sql *sql, json_t *sweep) {
+    bool halves = json_is_object(json_object_get(sweep, "halving"));
     json_auto_t *jobs = sql_rows(sql,
                                  "SELECT state, pause_epoch, coalesce(place, 0) AS epochs, "
-                                 "json_extract(coalesce(result, record), '$.validation') AS metrics "
+                                 "json_extract(coalesce(result, record), iif(?3 AND result ->> 'copies_kept_together', "
+                                 "'$.uncorrected', '$.validation')) AS metrics "
                                  "FROM jobs LEFT JOIN job_history ON job = serial AND series = ?2 "
                                  "AND place = (SELECT max(place) FROM job_history WHERE job = serial AND series = ?2) "
                                  "WHERE sweep = ?1 ORDER BY serial",
-                                 json_text_at(sweep, "id"), SERIES_EPOCHS);
-    bool halves = json_is_object(json_object_get(sweep, "halving"));
+                                 json_text_at(sweep, "id"), SERIES_EPOCHS, (int64_t)halves);
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
         json_object_update_new(json_array_get(json_object_get(sweep, "trials"), i),

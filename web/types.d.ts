@@ -72,6 +72,9 @@ interface ListedJob extends Work {
     best_epoch: number | null;
     train: Scores;
     validation: Scores | null;
+    standard_error?: Scores | null;
+    uncorrected?: Scores;
+    copies_kept_together?: boolean;
     baseline: Scores | null;
     importance?: Importance[];
     parties?: Party[];

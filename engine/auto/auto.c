@@ -79,5 +79,10 @@ TrainingDefaults auto_training_defaults(const Prepared *prepared, Candidate cand
     RULES[reads_tokens ? DATA_STRUCTURED : prepared->kind]->adapt_training(prepared, candidate, features, &defaults,
                                                                            arena);
     if (reads_tokens) defaults.epochs = 10;
+    const Spec *spec = &prepared->spec;
+    bool is_auto = spec->model->type == &AUTO_MODEL;
+    defaults.always_stops_early = is_auto && spec_leaves_stopping_open(spec);
+    defaults.calibrates =
+        is_auto && prepared->target.classes && !spec->init && !prepared->is_sharded && spec->frozen.count == 0;
     return defaults;
 }

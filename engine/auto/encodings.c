@@ -22,7 +22,8 @@ static bool is_flag(const Column *column) {
 TableStats table_stats(const Prepared *prepared) {
     TableStats stats = {prepared->first.examples->rows.count, .features = prepared->spec.features.count};
     const TrainingSpec *training = prepared->spec.training;
-    stats.stops_early = training ? training->early_stopping != NULL : prepared->first.validation.count > 0;
+    stats.stops_early = prepared->first.validation.count > 0 &&
+                        (spec_leaves_stopping_open(&prepared->spec) || training->early_stopping);
     for (int64_t i = 0; i < stats.features; i++) {
         const Column *column = prepared_feature(prepared, i);
         stats.numbers += column->numbers && !is_flag(column) && spec_scales(&prepared->spec);

@@ -14,7 +14,8 @@ typedef enum {
     RANDOM_SHUFFLE,
     RANDOM_STEP,
     RANDOM_SAMPLE,
-    RANDOM_IMPORTANCE
+    RANDOM_IMPORTANCE,
+    RANDOM_BOOTSTRAP
 } RandomPurpose;
 
 /* 64 random bits, which also serve as the key of a further level (SplitMix64's mixer). */

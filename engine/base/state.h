@@ -16,6 +16,7 @@ typedef struct {
     /* For elements that are the host's copy of a device's, and else NULL; see state_fetch. */
     void (*fetch)(void *owner, StateAccess access);
     void *owner;
+    bool is_optional; /* a checkpoint of an earlier release may lack it, and it then stays as it starts */
 } StateEntry;
 
 typedef struct State {
@@ -27,6 +28,10 @@ typedef struct State {
 static inline void state_add(State *state, const char *name, StateType type, void *elements, int64_t count) {
     StateEntry entry = {arena_format(&state->arena, "%s", name), type, count, elements};
     *ARENA_PUSH(&state->arena, state->entries, state->count) = entry;
+}
+
+static inline void state_make_last_optional(State *state) {
+    state->entries[state->count - 1].is_optional = true;
 }
 
 /* Comes before the entries' elements are read or written. A device that fails sets the error that it was given. */

@@ -18,6 +18,11 @@ static inline void vector_add_scaled(double *to, const double *from, double fact
         to[i] += factor * from[i];
 }
 
+static inline void vector_scale(double *vector, double factor, int64_t length) {
+    for (int64_t i = 0; i < length; i++)
+        vector[i] *= factor;
+}
+
 /* For qsort and bsearch, of doubles that are not NaN, or of structs that start with one. */
 static inline int compare_doubles(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;

@@ -143,6 +143,9 @@ struct Family {
     /* In place of `check`, when a mistake has stopped that: finds what else it can. The design may not be open. */
     void (*check_rest)(const Choice *choice, Arena *arena, Findings findings);
     void (*end_epoch)(Fit *fit, int64_t finished_epochs);
+    /* Changes the weights so that every output is multiplied by a factor. False if this design cannot have that, which
+     * is all that it tells for NULL weights. */
+    bool (*scale_outputs)(const Design *design, void *weights, double factor);
     /* Has the ranks share each step from now on; with NULL the fit works alone again. */
     void (*join_ranks)(Fit *fit, Ranks *ranks);
     bool (*open_predictor)(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error);

@@ -4,8 +4,10 @@
 
 #include <math.h>
 
-/* Picking the best of many epochs gains a little by luck: about this share of the loss, times the rows. */
+/* A model that has learnt nothing may gain a little by luck: about this share of the loss, times the rows. */
 static const double LUCKY_ROWS = 5, MOST_LUCKY_SHARE = 0.05;
+/* The standard errors that luck gives one time in twenty. */
+static const double LUCKY_ERRORS = 1.645;
 /* The last class stays the likeliest. */
 static const double MOST_DOUBT = 0.49;
 
@@ -159,12 +161,21 @@ static double shortfall(const Metrics *metrics, Metric metric) {
     return metric_is_higher_better(metric) ? 1 - metrics_get(metrics, metric) : metrics_get(metrics, metric);
 }
 
-void baseline_compare(const Choice *choice, const Metrics *metrics, const Metrics *baseline, int64_t rows,
-                      json_t *warnings) {
+/* An overconfident classifier has a poor log loss, and may still tell the classes apart. */
+static bool tells_classes_apart(Task task, const Estimate *estimate, const Metrics *baseline) {
+    Metric metric = task == TASK_BINARY ? METRIC_AUC : METRIC_ACCURACY;
+    return metrics_get(&estimate->scores, metric) - metrics_get(baseline, metric) >
+           LUCKY_ERRORS * metrics_get(&estimate->standard_errors, metric);
+}
+
+void baseline_compare(const Choice *choice, const Estimate *estimate, const Metrics *baseline, json_t *warnings) {
+    const Metrics *metrics = &estimate->scores;
     Metric metric = deciding_metric(choice->prepared);
-    double luck = fmin(MOST_LUCKY_SHARE, LUCKY_ROWS / (double)rows);
+    double luck = fmin(MOST_LUCKY_SHARE, LUCKY_ROWS / (double)estimate->rows);
     bool has_trained = choice->spec.training->epochs.value > 0;
-    if (!has_trained || !(shortfall(metrics, metric) >= (1 - luck) * shortfall(baseline, metric))) return;
+    if (!has_trained || !(shortfall(metrics, metric) >= (1 - luck) * shortfall(baseline, metric)) ||
+        tells_classes_apart(choice->prepared->target.task, estimate, baseline))
+        return;
     warning_add(
         warnings, "no_better_than_baseline",
         "the model does not clearly beat the baseline: its validation %s is %.4g, against %.4g; the features may "

@@ -61,6 +61,7 @@ static bool matches(const TensorFile *file, const State *state, const json_t *su
     for (int i = 0; i < state->count; i++) {
         Tensor wanted = tensor_of(&state->entries[i]);
         const Tensor *found = safetensors_find(file, wanted.name);
+        if (!found && state->entries[i].is_optional) continue;
         if (!found || found->type != wanted.type || !shape_equals(found->shape, wanted.shape))
             return error_set(error, ERROR_INVALID, "invalid_checkpoint", "its \"%s\" does not fit this job",
                              wanted.name);
@@ -76,7 +77,7 @@ bool checkpoint_restore(State *state, const json_t *subject, const char *folder,
         if (is_sound) state_fetch(state, STATE_TO_WRITE);
         for (int i = 0; is_sound && i < state->count; i++) {
             const Tensor *tensor = safetensors_find(&file, state->entries[i].name);
-            memcpy(state->entries[i].elements, tensor->bytes, (size_t)tensor_bytes(tensor));
+            if (tensor) memcpy(state->entries[i].elements, tensor->bytes, (size_t)tensor_bytes(tensor));
         }
         safetensors_close(&file);
         if (is_sound) return true;

@@ -34,6 +34,19 @@ static void check_metrics(const Job *job, const Choice *choice, json_t *mistakes
         mistake_add(mistakes, "/training/converge/tol", "would do nothing: no change is smaller than 0");
 }
 
+static void check_calibration(const Choice *choice, json_t *mistakes) {
+    static const char POINTER[] = "/training/early_stopping/calibrate";
+    const Design *design = &choice->design;
+    if (!spec_calibrates(&choice->spec)) return;
+    if (!design->target->classes)
+        mistake_add(mistakes, POINTER, "would do nothing: a temperature is for a task with classes");
+    else if (choice->prepared->is_sharded)
+        mistake_add(mistakes, POINTER, "cannot go with \"federated\", whose parties do not pool their predictions");
+    else if (!design->family->scale_outputs || !design->family->scale_outputs(design, NULL, 1))
+        mistake_add(mistakes, POINTER,
+                    "needs a network that ends in a dense layer with no activation, which trains and is not reused");
+}
+
 /* A loss depends on the model's link and on its target's scale, which the published model need not share. */
 static void choose_shared_metric(Choice *choice, Arena *arena) {
     const PublishSpec *given = choice->spec.publish;
@@ -121,6 +134,7 @@ bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, jso
     choice->spec.model = choice->design.model;
     choose_shared_metric(choice, arena);
     check_metrics(job, choice, findings.mistakes);
+    check_calibration(choice, findings.mistakes);
     if (prepared->is_sharded && json_array_size(findings.mistakes) == 0 && !error_is_set(findings.error))
         sharing_check_shards(choice, findings);
     if (choice->summary) check_memory(job, choice, findings.mistakes);

@@ -36,33 +36,50 @@ json_t *trainer_summarise(const Trainer *trainer, json_t **warnings) {
     return summary;
 }
 
-/* The scores of the weights as they are. `details` gets what a summary shows of them. */
-static bool score(Trainer *trainer, void *held_out, Metrics *metrics, json_t *details) {
-    if (trainer_validates_at_shards(trainer)) return trainer->coordinator->validate(trainer->coordination, metrics);
-    Arena arena = {0};
-    Scorer *scorer = fit_score(&trainer->fit, held_out, &arena);
-    if (scorer) {
-        *metrics = scorer_metrics(scorer);
-        json_object_set_new(details, "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES));
-    }
-    arena_free(&arena);
-    return scorer != NULL;
-}
-
-/* Leaves the weights as the model's, which may be the best epoch's, and scores those. */
-static bool settle_weights(Trainer *trainer, FitResult *result, json_t *details) {
+/* Leaves the weights as the model's: those of the best epoch if that is asked for, with any temperature. */
+static bool settle_weights(Trainer *trainer, FitResult *result) {
     Fit *fit = &trainer->fit;
-    if (fit->fold.validation.count == 0) return true;
-    void *held_out = trainer->reporter->planned > 0 ? held_out_allocate(fit) : NULL;
-    if (!score(trainer, held_out, &result->validation, details)) return false;
+    const Design *design = &fit->choice->design;
+    if (!trainer_validate(trainer, KEPT_SLOT, &result->validation)) return false;
     if (stopping_restore_best(&trainer->stopping, &result->validation)) {
         result->train_loss = trainer->stopping.best.train_loss;
-        if (!score(trainer, held_out, &result->validation, details)) return false;
+        if (!trainer_validate(trainer, KEPT_SLOT, &result->validation)) return false;
     }
-    if (!fit->choice->prepared->fold_count)
-        baseline_compare(fit->choice, &result->validation, &trainer->baseline, fit->fold.validation.count,
-                         trainer->warnings);
-    return !held_out || held_out_save(fit, held_out, trainer->folder);
+    if (!spec_calibrates(&fit->choice->spec)) return true;
+    double scale = trainer->trace.snapshots[KEPT_SLOT].temperature.scale;
+    result->temperature = 1 / scale;
+    return design->family->scale_outputs(design, flat_write(fit->weights), scale);
+}
+
+/* `details` gets what a summary shows of the scores. A job of several fits takes the rest from their files. */
+static bool score_model(Trainer *trainer, FitResult *result, json_t *details) {
+    Fit *fit = &trainer->fit;
+    if (trainer_validates_at_shards(trainer)) return true;
+    bool is_one_of_several = trainer->reporter->planned > 0;
+    void *held_out = is_one_of_several ? held_out_allocate(fit) : NULL;
+    Scorer *scorer = fit_score(fit, 1, held_out, &trainer->arena);
+    if (!scorer) return false;
+    result->validation = scorer_metrics(scorer);
+    json_object_set_new(details, "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES));
+    return !is_one_of_several || (trace_save(&trainer->trace, trainer->folder, fit->error) &&
+                                  (!held_out || held_out_save(fit, held_out, trainer->folder)));
+}
+
+static bool estimate_lone_fit(Trainer *trainer, FitResult *result) {
+    const Choice *choice = trainer->fit.choice;
+    Selection selection = {choice, &(CandidateTraces){&trainer->trace, 1}, 1, trainer->fit.fold.validation.count};
+    for (int i = 0; trainer_validates_at_shards(trainer) && i < choice->prepared->shard_count; i++)
+        if (choice->prepared->shard_folds[i].examples != trainer->fit.fold.examples)
+            selection.rows += choice->prepared->shard_folds[i].validation.count;
+    if (!estimate_scores(&result->estimate, selection, &result->validation, trainer->fit.error)) return false;
+    baseline_compare(choice, &result->estimate, &trainer->baseline, trainer->warnings);
+    return true;
+}
+
+static bool validate_model(Trainer *trainer, FitResult *result, json_t *details) {
+    return trainer->fit.fold.validation.count == 0 ||
+           (settle_weights(trainer, result) && score_model(trainer, result, details) &&
+            (trainer->reporter->planned > 0 || estimate_lone_fit(trainer, result)));
 }
 
 static bool save_model(Trainer *trainer, json_t *details) {
@@ -82,7 +99,7 @@ bool trainer_finish(Trainer *trainer, FitResult *result, Arena *arena) {
     *result = (FitResult){fit->stop_reason, fit->position.epoch, trainer->stopping.best.epoch,
                           current_loss(&fit->position), .baseline = trainer->baseline};
     json_auto_t *details = json_object();
-    if (!settle_weights(trainer, result, details) || !save_model(trainer, details)) return false;
+    if (!validate_model(trainer, result, details) || !save_model(trainer, details)) return false;
     history_flush(&trainer->history);
     result->progress = trainer_progress(trainer, clock_seconds());
     report_progress(trainer->reporter, result->progress);

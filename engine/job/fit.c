@@ -1,8 +1,10 @@
 #include "engine/job/fit.h"
 
 #include "engine/base/memory.h"
+#include "engine/base/vectors.h"
 #include "engine/devices/cpu/cpu.h"
 #include "engine/devices/cuda/gpu.h"
+#include "engine/prepare/fold_feed.h"
 
 static const Source *encode(const Choice *choice, const Dataset *dataset, Arena *arena, Error *error) {
     return feed_encode_first(&choice->design.features, design_needs(&choice->design, arena), dataset, dataset->rows,
@@ -49,11 +51,19 @@ static bool open_usual_predictor(Fit *fit) {
     return fit->predictor != NULL;
 }
 
+static const Source *validation_feed_of(const Fit *fit, const EncodedChoice *encoded) {
+    const Prepared *prepared = fit->choice->prepared;
+    if (fit->fold.validation_examples != fit->fold.examples) return encoded->validation_feed;
+    if (!prepared->fold_count && !prepared->keeps_copies_together) return fit->feed;
+    return fold_feed(fit->feed, &fit->choice->design.features, &fit->fold, prepared->scratch_folder, fit->arena,
+                     fit->error);
+}
+
 bool fit_open(Fit *fit, const EncodedChoice *encoded) {
     const Choice *choice = fit->choice;
     const Family *family = choice->design.family;
     fit->feed = encoded->shard_feeds[fit->fold.examples - choice->prepared->shards];
-    fit->validation_feed = fit->fold.validation_examples == fit->fold.examples ? fit->feed : encoded->validation_feed;
+    if (!(fit->validation_feed = validation_feed_of(fit, encoded))) return false;
     fit->device = choice->gpu ? gpu_device(choice->gpu) : cpu_device();
     fit->weights = flat_create(fit->device, &choice->design.variables, fit->arena, fit->error);
     fit->position.train_loss = NAN;
@@ -63,7 +73,7 @@ bool fit_open(Fit *fit, const EncodedChoice *encoded) {
     return !error_is_set(fit->error);
 }
 
-Scorer *fit_score(Fit *fit, void *kept, Arena *arena) {
+Scorer *fit_score(Fit *fit, double scale, void *kept, Arena *arena) {
     const Design *design = &fit->choice->design;
     Predictor *predictor = fit->predictor;
     RowSet rows = fit->fold.validation;
@@ -72,6 +82,7 @@ Scorer *fit_score(Fit *fit, void *kept, Arena *arena) {
     for (int64_t first = 0, width = design->link.width; first < rows.count; first += predictor->block_rows) {
         RowSet block = row_set_part(rows, first, size_min(predictor->block_rows, rows.count - first));
         const double *outputs = predictor_run(predictor, fit->validation_feed, block);
+        if (scale != 1) vector_scale(predictor->outputs, scale, block.count * width);
         scorer_add_rows(scorer, predictor->team,
                         (ScoredRows){outputs, &fit->fold.validation_examples->labels, 0, block});
         for (int64_t i = 0; kept && i < block.count * width; i++)
@@ -82,7 +93,7 @@ Scorer *fit_score(Fit *fit, void *kept, Arena *arena) {
 
 bool fit_validate(Fit *fit, Metrics *metrics) {
     Arena arena = {0};
-    Scorer *scorer = fit_score(fit, NULL, &arena);
+    Scorer *scorer = fit_score(fit, 1, NULL, &arena);
     if (scorer) *metrics = scorer_metrics(scorer);
     arena_free(&arena);
     return scorer != NULL;

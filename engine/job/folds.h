@@ -15,6 +15,24 @@ typedef struct {
     int fit_numbers[MOST_FOLDS];
 } CrossValidation;
 
-/* join.c: makes the job's model and its result of the finished folds, and reports its summary and its warnings. */
-bool folds_join(const CrossValidation *folds, StopReason interruption, const char *folder, const Reporter *reporter,
-                json_t **result, Error *error);
+/* The fits on which a candidate was compared. */
+typedef struct {
+    int fold_count;
+    int fit_numbers[MOST_FOLDS];
+} Rival;
+
+/* All that a job has fitted. */
+typedef struct {
+    const char *folder;
+    const CrossValidation *winner;
+    Rival rivals[NO_CANDIDATE]; /* those that lost */
+    int rival_count;
+    bool has_copies;
+    const CrossValidation *regrouped; /* the winner again, with copies kept together; NULL if no fold of that is done */
+    StopReason interruption;          /* of a fit that ended the job early */
+} Fits;
+
+/* scores.c: gives the result its estimate and its baseline, and its summary and warnings what follows from those. */
+bool fits_score(const Fits *fits, FitResult *result, Error *error);
+/* join.c: makes the job's model and its result, and reports its summary and its warnings. */
+bool fits_join(const Fits *fits, const Reporter *reporter, json_t **result, Error *error);

@@ -1,6 +1,5 @@
 /* From the folds' models and results to the job's. */
 #include "engine/base/memory.h"
-#include "engine/job/baseline.h"
 #include "engine/job/checkpoint.h"
 #include "engine/job/folds.h"
 
@@ -10,7 +9,6 @@ typedef struct {
     const char *folder;
     Arena arena;
     FitResult result;
-    json_t *fold_results;
     Error *error;
 } Joining;
 
@@ -64,45 +62,17 @@ static bool save_model(Joining *joining) {
                       joining->error);
 }
 
-static void describe_fold(Joining *joining, const Fold *fold) {
-    json_auto_t *own = fit_result_to_json(&joining->folds->results[fold->index]);
-    json_object_del(own, "importance");
-    json_object_del(own, "baseline");
-    json_t *entry = json_pack("{s:i, s:I}", "fold", fold->index + 1, "rows", (json_int_t)fold->validation.count);
-    json_object_update(entry, own);
-    json_array_append_new(joining->fold_results, entry);
-}
-
-static bool add_fold(Joining *joining, int index, Scorer *scorer) {
-    Arena arena = {0};
-    Fold fold;
-    bool is_added = prepared_fold(joining->choice->prepared, index, &fold, &arena, joining->error) &&
-                    held_out_score(joining->choice, &fold, folder_of(joining, index).text, scorer, joining->error);
-    if (is_added) describe_fold(joining, &fold);
-    arena_free(&arena);
-    return is_added;
-}
-
-/* Each row is scored by the model that did not see it. */
-static bool score_out_of_fold(Joining *joining) {
-    const Choice *choice = joining->choice;
-    FitResult *result = &joining->result;
-    Fold all = choice->prepared->first;
-    all.training = all.examples->rows;
-    if (!prepared_held_rows(choice->prepared, joining->folds->fold_count, &all.validation, &joining->arena,
-                            joining->error) ||
-        !baseline_of_fold(choice, &all, &result->baseline, joining->error))
-        return false;
-    Scorer *scorer = scorer_create(&choice->design.link, all.validation.count, &joining->arena, joining->error);
-    for (int fold = 0; fold < joining->folds->fold_count; fold++)
-        if (!scorer || !add_fold(joining, fold, scorer)) return false;
-    result->validation = scorer_metrics(scorer);
-    json_object_update_new(result->summary,
-                           json_pack("{s:o, s:o, s:i}", "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES),
-                                     "baseline", metrics_to_json(&result->baseline), "folds",
-                                     joining->folds->fold_count));
-    baseline_compare(choice, &result->validation, &result->baseline, all.validation.count, result->warnings);
-    return true;
+static json_t *describe_folds(const CrossValidation *folds) {
+    json_t *list = json_array();
+    for (int fold = 0; fold < folds->fold_count; fold++) {
+        json_t *entry = json_pack("{s:i, s:I}", "fold", fold + 1, "rows",
+                                  (json_int_t)prepared_count_held(folds->choice.prepared, fold));
+        json_object_update_new(entry, fit_result_to_json(&folds->results[fold]));
+        json_object_del(entry, "importance");
+        json_object_del(entry, "baseline");
+        json_array_append_new(list, entry);
+    }
+    return list;
 }
 
 /* The folds tend to have the same troubles in other figures, so the first of each kind stands for them all. */
@@ -129,7 +99,8 @@ static void average_results(Joining *joining) {
     FitResult *mean = &joining->result;
     json_auto_t *importances = json_array();
     mean->best_epoch = 0;
-    mean->train_loss = 0;
+    mean->train_loss = mean->temperature = 0;
+    json_object_set_new(mean->summary, "folds", json_integer(folds->fold_count));
     for (const FitResult *result = folds->results; result < folds->results + folds->fold_count; result++) {
         mean->epochs = size_max(mean->epochs, result->epochs);
         mean->train_loss += result->train_loss / folds->fold_count;
@@ -138,21 +109,21 @@ static void average_results(Joining *joining) {
     mean->importance = arena_keep_json(&joining->arena, importance_mean(importances));
 }
 
-bool folds_join(const CrossValidation *folds, StopReason interruption, const char *folder, const Reporter *reporter,
-                json_t **result, Error *error) {
-    json_auto_t *summary = json_copy(folds->results[0].summary), *warnings = json_array(), *fold_results = json_array();
-    Joining joining = {folds,        &folds->choice, folder, .result = folds->results[folds->fold_count - 1],
-                       fold_results, error};
+bool fits_join(const Fits *fits, const Reporter *reporter, json_t **result, Error *error) {
+    const CrossValidation *folds = fits->winner;
+    json_auto_t *summary = json_copy(folds->results[0].summary), *warnings = json_array();
+    Joining joining = {folds, &folds->choice, fits->folder, .result = folds->results[folds->fold_count - 1], error};
     bool has_folds = folds->choice.prepared->fold_count > 0;
     joining.result.summary = summary;
     joining.result.warnings = warnings;
-    if (interruption) joining.result.stop_reason = interruption;
+    if (fits->interruption) joining.result.stop_reason = fits->interruption;
     gather_warnings(&joining);
     if (has_folds) average_results(&joining);
-    bool is_joined = save_model(&joining) && (!has_folds || score_out_of_fold(&joining));
+    bool is_joined = save_model(&joining) && fits_score(fits, &joining.result, error);
     if (is_joined) {
-        *result = fit_result_to_json(&joining.result);
-        if (has_folds) json_object_set(*result, "folds", fold_results);
+        *result = job_result_to_json(&joining.result);
+        if (has_folds) json_object_set_new(*result, "folds", describe_folds(folds));
+        if (fits->regrouped) json_object_set_new(*result, "copies_kept_together", json_true());
         report_event(reporter, "summary", json_incref(summary));
         report_event(reporter, "warnings", json_incref(warnings));
     }

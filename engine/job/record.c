@@ -19,11 +19,24 @@ static Path path_in(const char *folder, const char *name) {
 }
 
 json_t *fit_result_to_json(const FitResult *result) {
-    return json_pack(
-        "{s:s, s:I, s:o, s:{s:o}, s:o, s:o, s:O*, s:O*}", "stop_reason", STOP_REASONS[result->stop_reason], "epochs",
-        (json_int_t)result->epochs, "best_epoch", result->best_epoch ? json_integer(result->best_epoch) : json_null(),
-        "train", "loss", json_from_double(result->train_loss), "validation", metrics_to_json(&result->validation),
-        "baseline", metrics_to_json(&result->baseline), "parties", result->parties, "importance", result->importance);
+    return json_pack("{s:s, s:I, s:o, s:{s:o}, s:o, s:o, s:O*, s:O*, s:o*}", "stop_reason",
+                     STOP_REASONS[result->stop_reason], "epochs", (json_int_t)result->epochs, "best_epoch",
+                     result->best_epoch ? json_integer(result->best_epoch) : json_null(), "train", "loss",
+                     json_from_double(result->train_loss), "validation", metrics_to_json(&result->validation),
+                     "baseline", metrics_to_json(&result->baseline), "parties", result->parties, "importance",
+                     result->importance, "temperature",
+                     result->temperature > 0 ? json_from_float((float)result->temperature) : NULL);
+}
+
+json_t *job_result_to_json(const FitResult *result) {
+    const Estimate *estimate = &result->estimate;
+    json_t *object = fit_result_to_json(result);
+    json_object_update_new(
+        object, json_pack("{s:o, s:o, s:I, s:o*}", "validation", metrics_to_json(&estimate->scores), "standard_error",
+                          metrics_to_json(&estimate->standard_errors), "validation_rows", (json_int_t)estimate->rows,
+                          "uncorrected",
+                          estimate->uncorrected.has[METRIC_LOSS] ? metrics_to_json(&estimate->uncorrected) : NULL));
+    return object;
 }
 
 bool record_save(const FitResult *result, const json_t *subject, const char *folder, Error *error) {
@@ -65,9 +78,10 @@ bool record_load(FitResult *result, const json_t *subject, const char *folder, A
                     json_object_get(record, "warnings"),
                     progress_from_json(json_object_get(record, "progress")),
                     json_integer_at(record, "history_length"),
-                    json_number_at(record, "runtime")};
+                    json_number_at(record, "runtime"),
+                    json_number_value(json_object_get(stored, "temperature"))};
     return format == RECORD_FORMAT && result->stop_reason && json_is_object(result->summary) &&
-           json_equal(json_object_get(record, "subject"), subject) && has_sound_model(folder);
+           json_equal(json_object_get(record, "subject"), subject) && has_sound_model(folder) && trace_is_sound(folder);
 }
 
 static Shape outputs_shape(const Design *design, const Fold *fold) {

@@ -2,8 +2,8 @@
  * again: its model, its held-out predictions, and last a record that marks it as whole. */
 #pragma once
 
+#include "engine/job/estimate.h"
 #include "engine/job/reporter.h"
-#include "engine/model/scorer.h"
 
 typedef struct {
     StopReason stop_reason;
@@ -14,11 +14,15 @@ typedef struct {
     json_t *summary, *warnings;
     Progress progress;
     int64_t history_length;
-    double runtime; /* of the job until then */
+    double runtime;     /* of the job until then */
+    double temperature; /* 0 if it is not calibrated */
+    Estimate estimate;  /* only in the result of a whole job */
 } FitResult;
 
-/* As a job's `result`. */
+/* With the fit's own scores. */
 json_t *fit_result_to_json(const FitResult *result);
+/* As a job's `result`, with the estimated scores in their place. */
+json_t *job_result_to_json(const FitResult *result);
 
 bool record_save(const FitResult *result, const json_t *subject, const char *folder, Error *error);
 /* False unless the folder has a finished fit of this subject, with a sound model. Only a record of a newer release is

@@ -2,12 +2,14 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/json.h"
+#include "engine/base/text.h"
 
 #include <math.h>
 
 void report_event(const Reporter *reporter, const char *kind, json_t *value) {
     json_auto_t *event = json_pack("{s:s, s:o*}", "event", kind, kind, value);
-    reporter->observer->report(reporter->observer->context, event);
+    if (!reporter->tells_only_progress || text_equals(kind, "progress"))
+        reporter->observer->report(reporter->observer->context, event);
 }
 
 /* Steps count on through the job, while each fit has its own epochs. */
@@ -34,7 +36,7 @@ void report_history(const Reporter *reporter, json_t *event) {
     place_in_job(reporter, json_object_get(event, "epoch"));
     json_array_foreach (json_object_get(event, "steps"), index, step)
         place_in_job(reporter, step);
-    reporter->observer->report(reporter->observer->context, event);
+    if (!reporter->tells_only_progress) reporter->observer->report(reporter->observer->context, event);
     json_decref(event);
 }
 

@@ -16,8 +16,9 @@ typedef struct {
     int64_t steps;         /* of the finished ones */
     const char *candidate; /* these two name the fit under way, and may be NULL and 0 */
     int fold;
-    double began;      /* by this process's clock, as if the job had run without a break */
-    double time_limit; /* NaN for none */
+    double began;             /* by this process's clock, as if the job had run without a break */
+    double time_limit;        /* NaN for none */
+    bool tells_only_progress; /* as the fit under way is none of the model's */
 } Reporter;
 
 /* Takes the value, which may be NULL. */

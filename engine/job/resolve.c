@@ -54,6 +54,7 @@ json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environ
         bool starts_from_ours = job.origin && job.origin->is_ours;
         prepared_warn_of_pitfalls(&job.prepared, starts_from_ours ? &job.origin_model->target : NULL,
                                   job.findings.warnings);
+        prepared_warn_of_copies(&job.prepared, job.findings.warnings);
         if (environment->prepared_file) job_save_prepared(&job, environment->prepared_file);
         *facts = facts_of(&job, &first);
         resolved = json_pack("{s:o, s:O, s:I, s:I, s:O}", "spec", resolved_spec(&job, &first), "summary", first.summary,

@@ -10,10 +10,10 @@ enum { COMPARED_ROWS = 3000 };
 
 typedef struct {
     const Job *job;
-    const char *folder;
     Reporter reporter;
-    StopReason interruption; /* of a fit that ended the job early */
-    json_t *scores;          /* of the candidates that have been compared */
+    Fits fits;
+    const Prepared *regrouped; /* split so that copies of a row stay together; NULL if there are none to speak of */
+    json_t *scores;            /* of the candidates that have been compared */
     Error *error;
 } Run;
 
@@ -39,7 +39,7 @@ static bool replay(Run *run, const FitResult *result, const char *folder) {
 }
 
 static JobOutcome train_or_replay(Run *run, CrossValidation *candidate, FitResult *result, Arena *arena) {
-    Path folder = fit_folder(run->folder, run->reporter.finished + 1);
+    Path folder = fit_folder(run->fits.folder, run->reporter.finished + 1);
     json_auto_t *subject = checkpoint_subject(&candidate->choice, candidate->fold_count);
     if (record_load(result, subject, folder.text, arena, run->error))
         return replay(run, result, folder.text) ? JOB_SUCCEEDED : JOB_FAILED;
@@ -60,12 +60,12 @@ static void add_fold(Run *run, CrossValidation *candidate, FitResult result) {
     candidate->fit_numbers[candidate->fold_count++] = ++run->reporter.finished;
     run->reporter.steps += result.progress.step;
     if (result.stop_reason == STOP_REQUESTED || result.stop_reason == STOP_TIME_LIMIT)
-        run->interruption = result.stop_reason;
+        run->fits.interruption = result.stop_reason;
 }
 
 static JobOutcome fit_folds(Run *run, CrossValidation *candidate, int end) {
     JobOutcome outcome = JOB_SUCCEEDED;
-    while (candidate->fold_count < end && outcome == JOB_SUCCEEDED && !run->interruption) {
+    while (candidate->fold_count < end && outcome == JOB_SUCCEEDED && !run->fits.interruption) {
         run->reporter.candidate = candidate->choice.candidate;
         run->reporter.fold = run->job->prepared.fold_count ? candidate->fold_count + 1 : 0;
         Arena arena = {0};
@@ -89,24 +89,52 @@ static double held_out_loss(const CrossValidation *candidate) {
     return sum / rows;
 }
 
+static void add_rival(Run *run, const CrossValidation *beaten) {
+    Rival *rival = &run->fits.rivals[run->fits.rival_count++];
+    rival->fold_count = beaten->fold_count;
+    memcpy(rival->fit_numbers, beaten->fit_numbers, sizeof rival->fit_numbers);
+}
+
 /* Tries each candidate on the first folds. Until one has finished those, the first is the best. */
 static JobOutcome compare(Run *run, CrossValidation **best, int folds) {
     double least = INFINITY;
-    for (int64_t i = 0; i < run->job->candidates.count && !run->interruption; i++) {
+    for (int64_t i = 0; i < run->job->candidates.count && !run->fits.interruption; i++) {
         CrossValidation *tried = i == 0 ? *best : open_candidate(run->job, i);
         JobOutcome outcome = tried ? fit_folds(run, tried, folds) : JOB_FAILED;
-        bool is_scored = outcome == JOB_SUCCEEDED && !run->interruption;
+        bool is_scored = outcome == JOB_SUCCEEDED && !run->fits.interruption;
         double loss = is_scored ? held_out_loss(tried) : NAN;
         if (is_scored)
             json_array_append_new(
                 run->scores, json_pack("{s:s, s:o}", "name", tried->choice.candidate, "loss", json_from_double(loss)));
         CrossValidation *beaten = loss < least ? *best : tried;
         if (loss < least) *best = tried;
+        if (beaten != *best && is_scored) add_rival(run, beaten);
         if (beaten != *best) close_candidate(beaten);
         least = fmin(least, loss);
         if (outcome != JOB_SUCCEEDED) return outcome;
     }
     return JOB_SUCCEEDED;
+}
+
+/* A model that was cut short would only spoil the mean of finished ones. */
+static void drop_unfinished_fold(const Run *run, CrossValidation *folds, int least) {
+    if (run->fits.interruption && folds->fold_count > least &&
+        folds->fit_numbers[folds->fold_count - 1] == run->reporter.finished)
+        folds->fold_count--;
+}
+
+/* The winner once more, only to be scored. Keeping copies together would cost the model itself rows to learn from. */
+static JobOutcome fit_regrouped(Run *run, const CrossValidation *best, CrossValidation *again, int folds) {
+    again->choice = best->choice;
+    again->choice.prepared = run->regrouped;
+    again->encoded = best->encoded;
+    if (best->encoded.choice) again->encoded.choice = &again->choice;
+    run->reporter.tells_only_progress = true;
+    JobOutcome outcome = fit_folds(run, again, folds);
+    run->reporter.tells_only_progress = false;
+    drop_unfinished_fold(run, again, 0);
+    if (again->fold_count > 0) run->fits.regrouped = again;
+    return outcome;
 }
 
 /* The last fit need not be the winner's, and the ended job shows this progress for good. */
@@ -120,11 +148,9 @@ static void report_last_progress(Run *run, const CrossValidation *best) {
     report_progress(&run->reporter, progress);
 }
 
-static bool finish(Run *run, CrossValidation *best, json_t **result) {
-    /* A model that was cut short would only spoil the mean of finished ones. */
-    if (run->interruption && best->fold_count > 1 && best->fit_numbers[best->fold_count - 1] == run->reporter.finished)
-        best->fold_count--;
-    if (!folds_join(best, run->interruption, run->folder, &run->reporter, result, run->error)) return false;
+static bool finish(Run *run, const CrossValidation *best, json_t **result) {
+    run->fits.winner = best;
+    if (!fits_join(&run->fits, &run->reporter, result, run->error)) return false;
     if (best->choice.candidate)
         json_object_update_new(*result,
                                json_pack("{s:s, s:O}", "candidate", best->choice.candidate, "candidates", run->scores));
@@ -137,10 +163,15 @@ static JobOutcome run_several(Run *run, CrossValidation **best, json_t **result)
     int folds = (int)size_max(1, prepared->fold_count), others = (int)run->job->candidates.count - 1;
     int compared_folds =
         (int)size_min(folds, size_divide_up(COMPARED_ROWS, size_max(1, prepared->first.validation.count)));
-    run->reporter.planned = folds + others * compared_folds;
+    run->reporter.planned = folds + others * compared_folds + (run->regrouped ? folds : 0);
     JobOutcome outcome = others > 0 ? compare(run, best, compared_folds) : JOB_SUCCEEDED;
     if (outcome == JOB_SUCCEEDED) outcome = fit_folds(run, *best, folds);
-    return outcome != JOB_SUCCEEDED || finish(run, *best, result) ? outcome : JOB_FAILED;
+    drop_unfinished_fold(run, *best, 1);
+    CrossValidation *again = memory_alloc(1, sizeof *again);
+    if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = fit_regrouped(run, *best, again, folds);
+    if (outcome == JOB_SUCCEEDED && !finish(run, *best, result)) outcome = JOB_FAILED;
+    close_candidate(again);
+    return outcome;
 }
 
 /* Its folder is the job's own. */
@@ -148,9 +179,9 @@ static JobOutcome run_one(Run *run, CrossValidation *only, json_t **result) {
     const JobEnvironment *environment = run->job->environment;
     choice_encode(&only->encoded, &only->choice, &only->arena, run->error);
     if (!ranks_agree(environment->ranks, run->error)) return JOB_FAILED;
-    JobOutcome outcome = train_fold(&only->encoded, 0, environment, run->folder, &run->reporter, only->results,
+    JobOutcome outcome = train_fold(&only->encoded, 0, environment, run->fits.folder, &run->reporter, only->results,
                                     &only->arena, run->error);
-    if (outcome == JOB_SUCCEEDED) *result = fit_result_to_json(only->results);
+    if (outcome == JOB_SUCCEEDED) *result = job_result_to_json(only->results);
     return outcome;
 }
 
@@ -169,12 +200,17 @@ JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const 
     bool is_prepared =
         job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error);
     CrossValidation *best = is_prepared && suits_environment(&job, error) ? open_candidate(&job, 0) : NULL;
+    const Prepared *regrouped = best ? prepared_keep_copies_together(&job.prepared, &job.arena, error) : NULL;
     JobOutcome outcome = JOB_FAILED;
     if (ranks_agree(environment->ranks, error) && best) {
         OptionalNumber limit = job.prepared.spec.max_runtime_seconds;
-        Run run = {&job,      folder, {observer, .began = clock_seconds(), limit.is_set ? limit.value : NAN},
-                   STOP_NONE, scores, error};
-        bool has_several = job.prepared.fold_count > 0 || job.candidates.count > 1;
+        Run run = {&job,
+                   {observer, .began = clock_seconds(), limit.is_set ? limit.value : NAN},
+                   {folder, .has_copies = regrouped != NULL},
+                   regrouped,
+                   scores,
+                   error};
+        bool has_several = job.prepared.fold_count > 0 || job.candidates.count > 1 || regrouped;
         outcome = has_several ? run_several(&run, &best, &result) : run_one(&run, best, &result);
     }
     if (outcome == JOB_SUCCEEDED)

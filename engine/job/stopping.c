@@ -33,8 +33,11 @@ bool stopping_open(Stopping *stopping, Fit *fit) {
         stopping->previous_variables = add_copy(fit, "stopping/previous_variables");
     if (stopping->early_stopping && stopping->early_stopping->restore_best)
         stopping->best_variables = flat_create(fit->device, &fit->choice->design.variables, fit->arena, fit->error);
-    if (stopping->best_variables) flat_copy(stopping->best_variables, fit->weights);
-    flat_join_state(stopping->best_variables, state, "stopping/best_variables");
+    if (stopping->best_variables) {
+        flat_copy(stopping->best_variables, fit->weights);
+        flat_join_state(stopping->best_variables, state, "stopping/best_variables");
+        state_make_last_optional(state);
+    }
     return !error_is_set(fit->error);
 }
 

@@ -69,6 +69,8 @@ static bool open_trainer(Trainer *trainer, int fold) {
     if ((trainer->coordinator && !open_shards(trainer)) || !stopping_open(&trainer->stopping, fit) ||
         !baseline_of_fold(choice, &fit->fold, &trainer->baseline, fit->error))
         return false;
+    if (fit->fold.validation.count > 0 && !trainer_validates_at_shards(trainer) && !trace_open(&trainer->trace, fit))
+        return false;
     history_join(&trainer->history, &trainer->state);
     if (!trainer->folder) return true;
     trainer->subject = arena_keep_json(&trainer->arena, checkpoint_subject(choice, fold));
@@ -76,17 +78,18 @@ static bool open_trainer(Trainer *trainer, int fold) {
            history_open(&trainer->history, trainer->folder, trainer->reporter, fit->error);
 }
 
-static bool validate(Trainer *trainer, Metrics *metrics) {
+bool trainer_validate(Trainer *trainer, int slot, Metrics *metrics) {
     if (trainer->fit.fold.validation.count == 0) return true;
     if (trainer_validates_at_shards(trainer)) return trainer->coordinator->validate(trainer->coordination, metrics);
-    return fit_validate(&trainer->fit, metrics);
+    return trace_validate(&trainer->trace, &trainer->fit, slot, metrics);
 }
 
 static bool end_epoch(Trainer *trainer) {
     Fit *fit = &trainer->fit;
     Position *position = &fit->position;
     Metrics validation = {0};
-    if (!validate(trainer, &validation)) return false;
+    if (!trainer_validate(trainer, trace_slot_of_epoch(&trainer->trace, position->epoch + 1), &validation))
+        return false;
     position->epoch++;
     position->train_loss = position->loss_sum / position->rows;
     json_t *parties = trainer->coordinator ? trainer->coordinator->describe(trainer->coordination) : NULL;

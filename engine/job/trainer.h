@@ -19,6 +19,7 @@ typedef struct {
     int64_t epochs, epoch_rows;
     json_t *subject; /* of its checkpoints */
     Stopping stopping;
+    Trace trace; /* it has no slots unless the fit scores its own validation rows */
     History history;
     Metrics baseline;
     json_t *warnings; /* that no summary shows */
@@ -36,6 +37,9 @@ JobOutcome train_fold(const EncodedChoice *encoded, int fold, const JobEnvironme
 static inline bool trainer_validates_at_shards(const Trainer *trainer) {
     return trainer->coordinator && trainer->fit.fold.validation_examples == trainer->fit.fold.examples;
 }
+
+/* The scores of the weights as they are, which take this slot of the trace; none if there are no validation rows. */
+bool trainer_validate(Trainer *trainer, int slot, Metrics *metrics);
 
 /* ranks.c. Every rank calls it once its trainer is open, or has failed to be, and gets the leader's state or the first
  * error. */

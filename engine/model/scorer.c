@@ -42,13 +42,17 @@ struct Scorer {
     double sample[SAMPLE_ROWS][2];
 };
 
+static int64_t score_bytes_of(const Link *link) {
+    return (int64_t)(sizeof(RowScore) + (size_t)target_prediction_width(link->target) * sizeof(double));
+}
+
 Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error) {
     const Target *target = link->target;
     Ranked *ranked = NULL;
     if (target->task == TASK_BINARY && !(ranked = arena_try_alloc(arena, 2 * rows, sizeof *ranked, error))) return NULL;
     Scorer *scorer = arena_alloc(arena, 1, sizeof *scorer);
     *scorer = (Scorer){.link = link, .capacity = rows, .ranked = ranked};
-    scorer->score_bytes = (int64_t)(sizeof(RowScore) + (size_t)target_prediction_width(target) * sizeof(double));
+    scorer->score_bytes = score_bytes_of(link);
     scorer->score_count = size_max(1, size_min(rows, ROW_SCORE_BYTES / scorer->score_bytes));
     scorer->scores = arena_alloc(arena, (size_t)scorer->score_count, (size_t)scorer->score_bytes);
     scorer->classes = arena_alloc(arena, (size_t)target->class_count, sizeof(ClassSums));
@@ -56,6 +60,15 @@ Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error
     if (target->classes && target->class_count <= MOST_CONFUSED_CLASSES)
         scorer->confusion = arena_alloc(arena, (size_t)(target->class_count * target->class_count), sizeof(int64_t));
     return scorer;
+}
+
+void scorer_clear(Scorer *scorer) {
+    const Target *target = scorer->link->target;
+    scorer->rows = scorer->sampled = 0;
+    scorer->weight = scorer->loss = scorer->log_loss = scorer->deviance = 0;
+    scorer->confusion = NULL;
+    memset(scorer->classes, 0, (size_t)target->class_count * sizeof(ClassSums));
+    memset(scorer->values, 0, (size_t)target->width * sizeof(ValueSums));
 }
 
 static void add_class(Scorer *scorer, const double *probabilities, int64_t actual, double weight) {
@@ -116,9 +129,9 @@ static void score_row(const Link *link, const double *outputs, const Labels *lab
     score->log_loss = row_log_loss(link, outputs, score->prediction, label);
 }
 
-static void tally_row(Scorer *scorer, const RowScore *score, const Labels *labels, int64_t row) {
+static void tally_row(Scorer *scorer, const RowScore *score, const Labels *labels, int64_t row, double factor) {
     const double *label = labels->values + row * scorer->link->target->width;
-    double weight = labels_weight(labels, row);
+    double weight = factor * labels_weight(labels, row);
     scorer->weight += weight;
     scorer->loss += weight * score->loss;
     scorer->log_loss += weight * score->log_loss;
@@ -131,7 +144,43 @@ static void tally_row(Scorer *scorer, const RowScore *score, const Labels *label
 
 void scorer_add(Scorer *scorer, const double *outputs, const Labels *labels, int64_t row) {
     score_row(scorer->link, outputs, labels, row, score_at(scorer, 0));
-    tally_row(scorer, score_at(scorer, 0), labels, row);
+    tally_row(scorer, score_at(scorer, 0), labels, row, 1);
+}
+
+struct RowScores {
+    const Link *link;
+    const Labels *labels;
+    RowSet rows;
+    int64_t score_bytes;
+    char *scores;
+};
+
+RowScores *row_scores_create(const Link *link, const Labels *labels, RowSet rows, Arena *arena, Error *error) {
+    RowScores scores = {link, labels, rows, score_bytes_of(link)};
+    scores.scores = arena_try_alloc(arena, rows.count, (size_t)scores.score_bytes, error);
+    return scores.scores ? ARENA_COPY(arena, &scores) : NULL;
+}
+
+static RowScore *row_score_at(const RowScores *scores, int64_t index) {
+    return (RowScore *)(scores->scores + index * scores->score_bytes);
+}
+
+void row_scores_set(RowScores *scores, int64_t index, const double *outputs) {
+    score_row(scores->link, outputs, scores->labels, row_set_at(scores->rows, index), row_score_at(scores, index));
+}
+
+double row_scores_mean_loss(const RowScores *scores, int64_t rows, const uint8_t *counts) {
+    double sum = 0, total = 0;
+    for (int64_t i = 0; i < rows; i++) {
+        double weight = (counts ? counts[i] : 1) * labels_weight(scores->labels, row_set_at(scores->rows, i));
+        sum += weight * row_score_at(scores, i)->loss;
+        total += weight;
+    }
+    return sum / total;
+}
+
+void scorer_add_scored(Scorer *scorer, const RowScores *scores, int64_t index, double factor) {
+    tally_row(scorer, row_score_at(scores, index), scores->labels, row_set_at(scores->rows, index), factor);
 }
 
 typedef struct {
@@ -158,7 +207,7 @@ void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored) {
         team_run(team, score_share, &scoring);
         for (int64_t i = 0; i < scoring.rows.rows.count; i++)
             tally_row(scorer, score_at(scorer, i), scored.labels,
-                      scored.first_label + row_set_at(scored.rows, first + i));
+                      scored.first_label + row_set_at(scored.rows, first + i), 1);
     }
 }
 

@@ -21,6 +21,19 @@ typedef struct {
 /* The same for many rows, with the team's help. */
 void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored);
 
+/* Rows that are scored once, and can then be added many times with other weights, as a bootstrap does. */
+typedef struct RowScores RowScores;
+
+RowScores *row_scores_create(const Link *link, const Labels *labels, RowSet rows, Arena *arena, Error *error);
+/* The index is a place among its rows. */
+void row_scores_set(RowScores *scores, int64_t index, const double *outputs);
+/* Of the first rows, each counted so many times, or once if `counts` is NULL. */
+double row_scores_mean_loss(const RowScores *scores, int64_t rows, const uint8_t *counts);
+/* With its sample weight times the factor. */
+void scorer_add_scored(Scorer *scorer, const RowScores *scores, int64_t index, double factor);
+/* Forgets its rows. It has no confusion matrix from then on. */
+void scorer_clear(Scorer *scorer);
+
 Metrics scorer_metrics(Scorer *scorer);
 /* {classes, confusion_matrix} with a row for each true class, or {sample: [[actual, predicted]]} for values. */
 json_t *scorer_details(const Scorer *scorer, int64_t most_classes);

@@ -161,33 +161,65 @@ static double multiply_chances(Sample *sample, int feature_count) {
     return chance;
 }
 
-/* Each row is drawn on its own, so that neighbours, as copies often are, can both be in it. */
-static RowSet draw_rows(RowSet all, int64_t columns, Arena *arena) {
-    int64_t wanted = size_min(MOST_SAMPLE_ROWS, size_max(LEAST_SAMPLE_ROWS, MOST_SAMPLE_CELLS / columns)), count = 0;
-    if (all.count <= wanted) return all;
-    int32_t *list = arena_alloc(arena, (size_t)wanted, sizeof *list);
-    uint64_t key = random_key(0, RANDOM_SAMPLE, 0);
-    for (int64_t i = 0; i < all.count; i++)
-        if (random_below(key, (uint64_t)i, all.count - i) < wanted - count) list[count++] = (int32_t)row_set_at(all, i);
-    return (RowSet){list, 0, count};
+static int64_t count_cells(ComparedRows compared) {
+    int64_t cells = compared.targets.count;
+    for (int64_t k = 0; k < compared.features.count; k++) {
+        const Column *column = dataset_match_column(compared.dataset, compared.features.items[k]);
+        cells += column && column->elements ? shape_count(column->shape) : 1;
+    }
+    return size_max(1, cells);
 }
 
-Agreement agreement_measure(ComparedRows compared) {
-    if (compared.rows.count < 2) return (Agreement){0};
+/* Each row is drawn on its own, so that neighbours, as copies often are, can both be in it. */
+static RowSet draw_rows(ComparedRows compared, Arena *arena) {
+    RowSet all = compared.rows;
+    int64_t wanted = size_min(MOST_SAMPLE_ROWS, size_max(LEAST_SAMPLE_ROWS, MOST_SAMPLE_CELLS / count_cells(compared)));
+    if (all.count <= wanted) return all;
+    int32_t *list = arena_alloc(arena, (size_t)wanted, sizeof *list);
+    uint64_t key = random_key(0, RANDOM_SAMPLE, (uint64_t)all.count);
+    for (int64_t i = 0, count = 0; i < all.count; i++)
+        if (random_below(key, (uint64_t)i, all.count - i) < wanted - count) list[count++] = (int32_t)row_set_at(all, i);
+    return (RowSet){list, 0, wanted};
+}
+
+static Sample draw_sample(ComparedRows compared) {
     Sample sample = {0};
-    sample.rows = compared.rows = draw_rows(compared.rows, compared.features.count + 1, &sample.arena);
+    sample.rows = compared.rows = draw_rows(compared, &sample.arena);
     sample.pairs = (double)sample.rows.count * (double)(sample.rows.count - 1) / 2;
     sample.hashes = arena_alloc(&sample.arena, (size_t)sample.rows.count, sizeof *sample.hashes);
     sample.tallies = arena_alloc(&sample.arena, 2 * (size_t)sample.rows.count, sizeof *sample.tallies);
     fingerprint_rows(compared, sample.hashes);
-    sample.full_pairs = count_agreeing_pairs(&sample);
-    add_factors(&sample, compared.dataset, compared.features);
-    int feature_count = sample.factor_count;
-    add_factors(&sample, compared.dataset, compared.targets);
-    Agreement agreement = {sample.full_pairs / sample.pairs,
-                           feature_count ? multiply_chances(&sample, feature_count) : 1, sample.full_pairs};
+    return sample;
+}
+
+Agreement agreement_measure(ComparedRows compared) {
+    Sample sample = draw_sample(compared);
+    Agreement agreement = {.pairs = sample.full_pairs = count_agreeing_pairs(&sample)};
+    if (agreement.pairs > 0) {
+        add_factors(&sample, compared.dataset, compared.features);
+        int feature_count = sample.factor_count;
+        add_factors(&sample, compared.dataset, compared.targets);
+        agreement.observed = sample.full_pairs / sample.pairs;
+        agreement.by_chance = feature_count ? multiply_chances(&sample, feature_count) : 1;
+    }
     arena_free(&sample.arena);
     return agreement;
+}
+
+double overlap_measure(ComparedRows some, ComparedRows others) {
+    Sample own = draw_sample(some), theirs = draw_sample(others);
+    qsort(theirs.hashes, (size_t)theirs.rows.count, sizeof *theirs.hashes, compare_fingerprints);
+    double matches = 0;
+    for (const uint64_t *hash = own.hashes; hash < own.hashes + own.rows.count; hash++)
+        matches += bsearch(hash, theirs.hashes, (size_t)theirs.rows.count, sizeof *hash, compare_fingerprints) != NULL;
+    double pairs = (double)own.rows.count * (double)theirs.rows.count;
+    arena_free(&own.arena);
+    arena_free(&theirs.arena);
+    if (matches == 0) return 0;
+    Agreement within = agreement_measure(others);
+    double chance = fmin(within.by_chance, within.observed);
+    if (matches - COPIES_FACTOR * chance * pairs < LEAST_PAIRS) return 0;
+    return fmin(1, matches / pairs * (double)others.rows.count);
 }
 
 bool agreement_shows_copies(Agreement agreement) {

@@ -23,13 +23,16 @@ typedef struct {
     double pairs;     /* that agreed, in the sample on which the two rest */
 } Agreement;
 
-/* It reads a bounded sample of the rows. */
+/* It reads a bounded sample of the rows. Where none of those agree, all three are 0. */
 Agreement agreement_measure(ComparedRows compared);
 
 /* Whether rows repeat far more often than chance explains. */
 bool agreement_shows_copies(Agreement agreement);
 /* Whether a row that has the fingerprint of one of so many others is most likely that same row. */
 bool agreement_identifies_rows(Agreement agreement, int64_t others);
+
+/* The share of some rows that have a match among others, from samples of both; 0 where chance explains the matches. */
+double overlap_measure(ComparedRows some, ComparedRows others);
 
 /* For qsort and bsearch. */
 int compare_fingerprints(const void *left, const void *right);

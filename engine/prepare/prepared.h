@@ -2,6 +2,7 @@
  * of a job's candidates and folds share it. */
 #pragma once
 
+#include "engine/prepare/copies.h"
 #include "engine/prepare/features.h"
 #include "engine/prepare/series.h"
 
@@ -75,6 +76,7 @@ typedef struct {
     Fold *shard_folds; /* by shard: its own rows in the first fold */
     int fold_count;    /* 0 for a holdout */
     Fold first;        /* the first fold of the largest shard, with any validation dataset */
+    bool keeps_copies_together;
 } Prepared;
 
 typedef struct {
@@ -104,6 +106,12 @@ bool prepared_held_rows(const Prepared *prepared, int fold_count, RowSet *rows, 
  * are. */
 bool prepared_validates_one_class(const Prepared *prepared);
 
+/* split_copies.c. The same data and the same kind of split, but with each row's copies on its side. NULL, perhaps with
+ * no error, where that would change little or cannot be had. It lives in the arena. */
+const Prepared *prepared_keep_copies_together(const Prepared *prepared, Arena *arena, Error *error);
+/* Warns of copies within the dataset, and of those that a validation dataset has of its rows. */
+void prepared_warn_of_copies(const Prepared *prepared, json_t *warnings);
+
 /* Warns of what would make the scores mislead. `start` is the target of init.from, or NULL. */
 void prepared_warn_of_pitfalls(const Prepared *prepared, const Target *start, json_t *warnings);
 
@@ -123,6 +131,10 @@ static inline const Column *prepared_feature(const Prepared *prepared, int64_t i
 /* What the encoders and the target's scale are fitted on. All folds share those, and every row trains some fold. */
 static inline RowSet prepared_fitting_rows(const Prepared *prepared, const Fold *fold) {
     return prepared->fold_count ? fold->examples->rows : fold->training;
+}
+
+static inline ComparedRows prepared_compared_rows(const Prepared *prepared, const Examples *examples, RowSet rows) {
+    return (ComparedRows){examples->dataset, prepared->spec.features, prepared->target.columns, rows};
 }
 
 static inline bool prepared_has_weights(const Prepared *prepared) {

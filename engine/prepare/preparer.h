@@ -60,9 +60,14 @@ typedef struct {
     uint64_t key;
 } Split;
 
+/* As the settled spec asks, for one of its datasets. */
+Split split_of_spec(const Prepared *prepared, const Dataset *dataset);
 bool split_single_rows(Examples *examples, Split split, Findings findings);
 bool split_groups(Examples *examples, Split split, Findings findings);
 bool split_windows(Examples *examples, double fraction, Findings findings);
+/* From the parts that they gave. */
+bool split_list_fold(const Prepared *prepared, const Examples *examples, int index, Fold *fold, Arena *arena,
+                     Error *error);
 
 /* forecast.c. The first checks `sequence`, or takes it from init.from; the second settles `validation`. */
 bool prepare_sequence(Preparer *preparer, const Target *inherited);

@@ -63,7 +63,7 @@ static const ValidationSpec *settle_section(Preparer *preparer) {
     return ARENA_COPY(preparer->arena, &section);
 }
 
-static Split read_section(const Prepared *prepared, const Dataset *dataset) {
+Split split_of_spec(const Prepared *prepared, const Dataset *dataset) {
     const ValidationSpec *section = prepared->spec.validation;
     Split split = {.key = random_key(spec_seed(&prepared->spec, 0), RANDOM_SPLIT, 0)};
     if (section->dataset) return split;
@@ -128,8 +128,8 @@ static int32_t *make_list(const Prepared *prepared, const Examples *examples, Ar
     return arena_scratch(arena, prepared->scratch_folder, examples->rows.count + 1, sizeof(int32_t), error);
 }
 
-static bool list_fold(const Prepared *prepared, const Examples *examples, int index, Fold *fold, Arena *arena,
-                      Error *error) {
+bool split_list_fold(const Prepared *prepared, const Examples *examples, int index, Fold *fold, Arena *arena,
+                     Error *error) {
     int32_t *list = make_list(prepared, examples, arena, error);
     if (!list) return false;
     *fold = (Fold){index, examples, examples, list_parts(examples, index, index + 1, false, list)};
@@ -139,7 +139,7 @@ static bool list_fold(const Prepared *prepared, const Examples *examples, int in
 
 bool prepared_fold(const Prepared *prepared, int index, Fold *fold, Arena *arena, Error *error) {
     *fold = prepared->first;
-    return index == 0 || list_fold(prepared, prepared->first.examples, index, fold, arena, error);
+    return index == 0 || split_list_fold(prepared, prepared->first.examples, index, fold, arena, error);
 }
 
 int64_t prepared_count_held(const Prepared *prepared, int fold) {
@@ -211,10 +211,10 @@ static bool deal_rows(const PrepareRequest *request, Examples *shard, Split spli
 static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) {
     Prepared *prepared = preparer->prepared;
     Fold *fold = &prepared->shard_folds[shard - prepared->shards];
-    Split split = read_section(prepared, shard->dataset);
+    Split split = split_of_spec(prepared, shard->dataset);
     shard->parts = arena_scratch(preparer->arena, prepared->scratch_folder, shard->dataset->rows, 1, findings.error);
     if (!shard->parts || !deal_rows(preparer->request, shard, split, findings) ||
-        !list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
+        !split_list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
         return false;
     if (split.fraction > 0 && fold->validation.count == 0)
         warning_add(findings.warnings, "no_validation", "there are too few rows to hold any out for validation");

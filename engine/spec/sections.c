@@ -83,6 +83,9 @@ const Field EARLY_STOPPING_FIELDS[] = {
     {FIELD(EarlyStoppingSpec, patience), "10", "Epochs in a row that may fail to improve.", BETWEEN(0, MOST_EPOCHS)},
     {FIELD(EarlyStoppingSpec, min_delta), "0", "A smaller gain does not count.", NOT_NEGATIVE},
     {FIELD(EarlyStoppingSpec, restore_best), "true", "The model is that of the best epoch."},
+    {FIELD(EarlyStoppingSpec, calibrate), NULL,
+     "Judges a classifier's epochs after fitting a temperature, and keeps that in its last layer. By default only the "
+     "auto model does."},
     {0},
 };
 

@@ -141,6 +141,7 @@ typedef struct {
     int64_t patience;
     double min_delta;
     bool restore_best;
+    OptionalFlag calibrate;
 } EarlyStoppingSpec;
 
 typedef struct {
@@ -254,10 +255,26 @@ static inline int64_t spec_local_epochs(const Spec *spec) {
     return spec->federated ? spec->federated->local_epochs : 1;
 }
 
+static inline bool spec_calibrates(const Spec *spec) {
+    return spec->training && spec->training->early_stopping && spec->training->early_stopping->calibrate.value;
+}
+
+static inline Metric spec_watched_metric(const Spec *spec) {
+    return spec->training->early_stopping ? spec->training->early_stopping->metric : METRIC_LOSS;
+}
+
+/* To the auto model, a number of epochs is only a budget. With 0 nothing trains, and a start from another model trains
+ * as long as it is told to. */
+static inline bool spec_leaves_stopping_open(const Spec *spec) {
+    const TrainingSpec *given = spec->training;
+    return !given || !(given->early_stopping || given->converge || spec->init ||
+                       (given->epochs.is_set && given->epochs.value == 0));
+}
+
 /* Whether the auto model is free to train folds and candidates. A spec that steers the training gets one model. */
 static inline bool spec_allows_many_fits(const Spec *spec) {
-    return !spec->training && !spec->optimizer && !spec->init && !spec->distributed && !spec->federated &&
-           spec->frozen.count == 0;
+    return spec_leaves_stopping_open(spec) && !spec->optimizer && !spec->init && !spec->distributed &&
+           !spec->federated && spec->frozen.count == 0;
 }
 
 /* Each fold has a seed of its own, which no nearby seed shares. */

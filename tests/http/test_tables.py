@@ -11,6 +11,8 @@ from modelling import ALL_ROWS, ModellingTest, codes, graph, layer
 from tabular import START, deliveries
 
 INPUTS = {"model": graph(layer("input", name="inputs"), layer("dense", units=1)), "training": {"epochs": 0}, **ALL_ROWS}
+ONE_MODEL = {"training": {"early_stopping": {}}}
+EVERY_EPOCH = {"early_stopping": {"patience": 1000, "restore_best": False}}
 
 
 class Encodings(ModellingTest):
@@ -63,7 +65,7 @@ class Encodings(ModellingTest):
         monthly = [START.replace(year=2000 + month // 12, month=1 + month % 12) for month in range(40)]
         for times, cycles in ((hourly, ["day"]), (daily, ["month", "week"]), (monthly, ["year"])):
             dataset = self.upload([{"x": time.isoformat(), "y": time.day + time.month} for time in times])
-            spec = self.validate(dataset=dataset, target="y", features=["x"], training={})["spec"]
+            spec = self.validate(dataset=dataset, target="y", features=["x"], **ONE_MODEL)["spec"]
             self.assertEqual(spec["preprocessing"]["columns"]["x"]["cycles"], cycles)
 
     def test_the_commonest_levels_are_kept(self):
@@ -86,7 +88,7 @@ class Choices(ModellingTest):
         self.assertEqual([candidate["name"] for candidate in result["candidates"]], model["candidates"])
         best = min(result["candidates"], key=lambda candidate: candidate["loss"])
         self.assertEqual((result["candidate"], job["spec"]["model"]["type"]), (best["name"], "network"))
-        self.assert_close(result["validation"]["loss"], best["loss"], 1e-6)
+        self.assert_close(result["uncorrected"]["loss"], best["loss"], 1e-6)
         rounds = [(epoch["candidate"], epoch["fold"]) for epoch in self.metrics(job)["epochs"][::4]]
         self.assertEqual(rounds, [(name, fold) for name in model["candidates"] for fold in (1, 2)])
         last = [job["progress"][key] for key in ("candidate", "fold", "step")]
@@ -95,7 +97,7 @@ class Choices(ModellingTest):
         self.assertEqual((again["spec"], self.variables(again)), (job["spec"], self.variables(job)))
 
     def test_only_a_job_that_leaves_its_training_open_gets_folds_and_candidates(self):
-        free, steered = self.validate()["spec"], self.validate(training={"epochs": 5})["spec"]
+        free, steered = self.validate()["spec"], self.validate(**ONE_MODEL)["spec"]
         self.assertEqual((free["validation"], free["model"]["type"]), ({"folds": 5, "shuffle": True}, "auto"))
         self.assertEqual(self.server.post("/v1/jobs/validate", free)["spec"], free)
         self.assertEqual((steered["validation"]["fraction"], steered["model"]["type"]), (0.2, "network"))
@@ -103,7 +105,7 @@ class Choices(ModellingTest):
     def test_what_the_spec_says_of_a_column_stands(self):
         given = {"columns": {"distance": {"encoding": "number"}}}
         for preprocessing, encodings in ((given, ["number", "robust"]), ({"scale": "none"}, ["number", "number"])):
-            columns = self.validate(preprocessing=preprocessing, training={})["spec"]["preprocessing"]["columns"]
+            columns = self.validate(preprocessing=preprocessing, **ONE_MODEL)["spec"]["preprocessing"]["columns"]
             self.assertEqual([columns[name]["encoding"] for name in ("distance", "parcels")], encodings)
 
     def test_the_gate_shuts_out_useless_columns(self):
@@ -111,7 +113,7 @@ class Choices(ModellingTest):
         rows = [{f"x{column}": generator.gauss(0, 1) for column in range(20)} for _ in range(400)]
         rows = [{**row, "shop": generator.choice("abc"), "y": int(row["x0"] * row["x1"] > 0)} for row in rows]
         model = {"type": "auto", "candidates": ["gated"]}
-        job = self.train(dataset=self.upload(rows), target="y", model=model, training={"epochs": 50})
+        job = self.train(dataset=self.upload(rows), target="y", model=model, training={"epochs": 50, **EVERY_EPOCH})
         self.assertGreater(job["result"]["validation"]["auc"], 0.95)
         gates = [abs(gate) for gate in self.server.get(f"/v1/models/{job['id']}/variables/gate/gamma")["values"]]
         self.assertGreater(min(gates[:2]), 10 * statistics.median(gates[2:]))
@@ -128,19 +130,19 @@ class Choices(ModellingTest):
         items = [{"item": f"i{index % 7000}", "shop": f"s{index % 9}", "y": index % 11} for index in range(28000)]
         dataset = self.server.upload(items, "?types=item:category")["id"]
         for model, most in (({"type": "auto"}, 6000), ({"type": "gp"}, 50)):
-            summary = self.validate(dataset=dataset, target="y", model=model, training={})["summary"]
+            summary = self.validate(dataset=dataset, target="y", model=model, **ONE_MODEL)["summary"]
             self.assertTrue(most / 2 < summary["inputs"][0]["shape"][1] <= most, summary["inputs"])
 
     def test_rare_levels_are_kept_only_where_there_is_nothing_else(self):
         rows = [{"pair": f"p{index // 2}", "x": index % 7, "y": index % 5} for index in range(200)]
-        spec = {"dataset": self.server.upload(rows, "?types=pair:category")["id"], "target": "y", "training": {}}
+        spec = {"dataset": self.server.upload(rows, "?types=pair:category")["id"], "target": "y", **ONE_MODEL}
         for features, least in ((["pair"], 1), (["pair", "x"], 3)):
             columns = self.validate(**spec, features=features)["spec"]["preprocessing"]["columns"]
             self.assertEqual(columns["pair"]["min_count"], least)
 
     def test_a_number_that_is_one_value_or_blank_is_a_feature(self):
         rows = [{"ticked": index % 2 or None, "same": 1, "x": index % 7, "y": index % 2} for index in range(60)]
-        job = self.train(dataset=self.upload(rows), target="y", training={"epochs": 20})
+        job = self.train(dataset=self.upload(rows), target="y", training={"epochs": 20, **EVERY_EPOCH})
         self.assertEqual((job["spec"]["features"], job["result"]["validation"]["accuracy"]), (["ticked", "x"], 1))
 
     def test_candidates_go_with_refitting(self):

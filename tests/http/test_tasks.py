@@ -91,7 +91,7 @@ class Choices(ModellingTest):
             {"target": "visits", "exposure": "days"},
         ]:
             with self.subTest(**changes):
-                job = self.train(**changes, training={"epochs": 10})
+                job = self.train(**changes, training={"epochs": 10, "early_stopping": {}})
                 self.assertLess(job["result"]["validation"]["loss"], job["result"]["baseline"]["loss"] - 0.05)
                 self.assertEqual(job["warnings"], [])
                 self.assert_repeats(job)

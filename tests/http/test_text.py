@@ -43,7 +43,7 @@ class Hashed(TextTest):
             rows = [
                 {"id": i, "review": spell(i), "mood": i % 2, **{k: f(i) for k, f in others.items()}} for i in range(30)
             ]
-            columns = self.validate(dataset=self.upload(rows), training={"epochs": 1})["spec"]["preprocessing"][
+            columns = self.validate(dataset=self.upload(rows), training={"epochs": 0})["spec"]["preprocessing"][
                 "columns"
             ]
             return {name: settings["encoding"] for name, settings in columns.items()}

@@ -38,7 +38,15 @@ const STOP_REASONS = {
 function scoresOf(job, { epochs }, summary) {
   const { train, validation } = job.result || epochs[epochs.length - 1] || { train: { loss: job.progress.loss } };
   const baseline = (job.result || summary).baseline || null;
-  return { train: train || {}, validation: validation && mainMetric(validation) ? validation : null, baseline };
+  const { standard_error: errors, uncorrected, copies_kept_together: isRegrouped } = job.result || {};
+  return {
+    train: train || {},
+    validation: validation && mainMetric(validation) ? validation : null,
+    errors: errors || {},
+    uncorrected,
+    isRegrouped,
+    baseline,
+  };
 }
 
 /** @param {Job} job */
@@ -51,16 +59,18 @@ function workforce({ spec: { threads, distributed } }) {
  * @param {Job} job
  * @param {ReturnType<typeof scoresOf>} scores
  */
-function tiles(job, { train, validation, baseline }) {
+function tiles(job, { train, validation, errors, baseline }) {
   const { fraction, epoch, epochs, step, eta_seconds: left, samples_per_second: speed } = job.progress;
   const scores = validation || train;
   const metric = mainMetric(scores) || 'loss';
+  const notes = [typeof errors[metric] === 'number' && `± ${format.number(errors[metric], 2)}`,
+    baseline && metric in baseline && `baseline ${format.number(baseline[metric])}`];
   const unit = epochWord(job);
   const took = format.duration(elapsedSeconds(job));
   return h('section.card.overview', { 'aria-label': 'Progress' },
     h('dl.tiles',
       tile(`${format.metricName(metric)}, ${validation ? 'validation' : 'training'}`, format.number(scores[metric]),
-        baseline && metric in baseline && `baseline ${format.number(baseline[metric])}`),
+        notes.filter(Boolean).join(' · ')),
       job.result
         ? tile(`${unit}s`, format.number(job.result.epochs), STOP_REASONS[job.result.stop_reason])
         : tile(unit, epochs > 0 ? `${format.number(epoch)} of ${format.number(epochs)}` : format.ABSENT,
@@ -84,15 +94,19 @@ function withoutRounding(metric, score) {
 }
 
 /** @param {ReturnType<typeof scoresOf>} scores */
-function scoresCard({ train, validation, baseline }) {
-  const columns = Object.entries({ Training: train, Validation: validation, Baseline: baseline })
+function scoresCard({ train, validation, errors, uncorrected, isRegrouped, baseline }) {
+  const known = Object.keys(errors).length > 0 ? errors : null;
+  const columns = Object.entries({ Training: train, Validation: validation, '±': known, Baseline: baseline })
     .flatMap(([title, scores]) => (scores ? [{ title, scores }] : []));
   const rows = Object.keys({ ...train, ...validation }).map(metric => h('tr',
     h('th', { scope: 'row' }, format.metricName(metric)),
     columns.map(({ scores }) => h(scores === validation ? 'td.number' : 'td.number.muted',
       format.number(withoutRounding(metric, scores[metric]))))));
   return card({ title: 'Scores', class: 'compact' },
-    table('Scores', ['Metric', numberHeadings(...columns.map(({ title }) => title))], rows));
+    table('Scores', ['Metric', numberHeadings(...columns.map(({ title }) => title))], rows),
+    known && h('p.muted', '± is one standard error of the validation score.',
+      uncorrected && ' That is corrected for what was chosen on those rows, so it can differ from the curves.',
+      isRegrouped && ' It comes from a further pass that keeps the copies of a row together.'));
 }
 
 /** @param {Job} job */

@@ -144,7 +144,7 @@ function settingField(draft, typed, { label, keys, choices, isText, voids = [] }
 }
 
 /**
- * A setting such as Epochs turns these off, which should show.
+ * A setting such as the optimizer turns these off, which should show.
  * @param {Spec} spec
  */
 function comparisons({ model, validation, training }) {

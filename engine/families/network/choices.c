@@ -58,9 +58,10 @@ static const TrainingSpec *choose_length(const Choice *choice, const Fold *fold,
         training->epochs =
             some_integer(is_lbfgs ? MOST_LBFGS_ITERATIONS
                                   : choose_epochs(choice, defaults, flops_per_row, rows, count_steps(training, rows)));
-    if (given || is_lbfgs || fold->validation.count == 0) return training;
+    if ((given && !defaults->always_stops_early) || is_lbfgs || fold->validation.count == 0) return training;
     EarlyStoppingSpec *early_stopping = SECTION_DEFAULTS(EarlyStoppingSpec, EARLY_STOPPING_FIELDS, arena);
     early_stopping->patience = (int64_t)ceil(defaults->patience * (double)training->epochs.value);
+    early_stopping->calibrate = (OptionalFlag){defaults->calibrates, defaults->calibrates};
     training->early_stopping = early_stopping;
     return training;
 }

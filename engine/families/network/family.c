@@ -30,6 +30,24 @@ static void find_needs(const ModelSpec *model, ModelNeeds *needs, Arena *arena) 
     network_find_ids(layers, needs, arena);
 }
 
+/* It takes a last layer that is linear in its variables, and has them to itself. */
+static bool scale_outputs(const Design *design, void *weights, double factor) {
+    const Network *network = network_of(design);
+    const VariableTable *table = &design->variables;
+    int last = network->node_count - 1;
+    if (network->nodes[last].type != &DENSE_LAYER || network->nodes[last].config->activation != ACTIVATION_LINEAR)
+        return false;
+    for (int node = 0; node < last; node++)
+        if (network->nodes[node].layer == network->nodes[last].layer) return false;
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
+        if (variable->layer != last) continue;
+        if (!variable->is_trainable) return false;
+        for (int64_t i = 0; weights && i < variable->count; i++)
+            variable_set(table, variable, weights, i, factor * variable_get(table, variable, weights, i));
+    }
+    return true;
+}
+
 const Family NETWORK_FAMILY = {
     {"network",
      TABLE({LIST(NetworkSpec, layers), REQUIRED, "The last is the output, and gives logits or the linear predictor.",
@@ -39,6 +57,7 @@ const Family NETWORK_FAMILY = {
     NETWORK_FUNCTIONS,
     .traits = &(const NetworkTraits){0},
     .find_needs = find_needs,
+    .scale_outputs = scale_outputs,
 };
 
 const ModelSpec *network_spec_new(LayerList layers, Arena *arena) {

@@ -85,8 +85,21 @@ static int64_t count_trials(Search *search) {
     return (int64_t)size;
 }
 
-/* A job that leaves out its training may cross-validate, which halving cannot rank. It still runs to its end
- * and keeps its best epoch. */
+static bool is_given(const json_t *object, const char *key) {
+    return json_object_get(object, key) && !json_is_null(json_object_get(object, key));
+}
+
+/* Whether the job would choose how it stops, and might then cross-validate. */
+static bool leaves_stopping_open(const json_t *job) {
+    const json_t *training = json_object_get(job, "training"), *model = json_object_get(job, "model");
+    if (!is_given(job, "training")) return true;
+    bool is_auto = !is_given(job, "model") || text_equals(json_string_value(model), "auto") ||
+                   text_equals(json_text_at(model, "type"), "auto");
+    return is_auto && !is_given(job, "init") && !is_given(training, "early_stopping") &&
+           !is_given(training, "converge");
+}
+
+/* Halving cannot rank a job that cross-validates. Each trial still runs to its end, and keeps its best epoch. */
 static void prepare_job(Search *search) {
     json_t *job = search->job;
     if (!json_is_object(job) && !mistakes_under(search->mistakes, "/job"))
@@ -94,9 +107,10 @@ static void prepare_job(Search *search) {
     if (json_is_object(json_object_get(job, "publish")))
         mistake_add(search->mistakes, "/job/publish",
                     "would publish every trial: once the sweep has ended, PUT its best at /v1/models/NAME");
-    const json_t *training = json_object_get(job, "training");
-    if (search->settings->halving && (!training || json_is_null(training)))
-        json_object_set_new(job, "training", json_pack("{s:{s:i}}", "early_stopping", "patience", MOST_EPOCHS));
+    if (!search->settings->halving || !leaves_stopping_open(job)) return;
+    if (!is_given(job, "training")) json_object_set_new(job, "training", json_object());
+    json_object_set_new(json_object_get(job, "training"), "early_stopping",
+                        json_pack("{s:i}", "patience", MOST_EPOCHS));
 }
 
 /* The innermost parameter that holds the place, or else one that the place holds but the job itself lacks. */

@@ -1,0 +1,46 @@
+#include "engine/job/bootstrap.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/random.h"
+#include "engine/prepare/copies.h"
+
+/* Many rows get fewer resamples, as their scores need little correction. */
+enum { MOST_RESAMPLES = 200, LEAST_RESAMPLES = 50, USUAL_DRAWS = 1000000 };
+
+/* With a mean of 1, by inversion. */
+static uint8_t draw_poisson(double uniform) {
+    uint8_t count = 0;
+    for (double chance = 1 / M_E; uniform > chance && chance > 0x1p-40; chance /= ++count)
+        uniform -= chance;
+    return count;
+}
+
+/* A forecast's neighbouring windows share targets, so they go in runs. */
+static void find_units(const Prepared *prepared, RowSet rows, uint64_t *units) {
+    const Spec *spec = &prepared->spec;
+    const Examples *examples = prepared->first.validation_examples;
+    const char *group = spec->validation->group_column;
+    if (prepared->keeps_copies_together) fingerprint_rows(prepared_compared_rows(prepared, examples, rows), units);
+    if (group && !examples->series)
+        fingerprint_rows((ComparedRows){examples->dataset, {&group, 1}, .rows = rows}, units);
+    int64_t run = examples->series ? 2 * prepared->target.sequence.horizon : 1;
+    for (int64_t i = 0; i < rows.count; i++)
+        if (!units[i]) units[i] = (uint64_t)(1 + row_set_at(rows, i) / run);
+}
+
+bool bootstrap_draw(Bootstrap *bootstrap, const Prepared *prepared, RowSet rows, Arena *arena, Error *error) {
+    int resamples = (int)size_min(MOST_RESAMPLES, size_max(LEAST_RESAMPLES, USUAL_DRAWS / rows.count));
+    *bootstrap = (Bootstrap){resamples, rows.count, 1, arena_try_alloc(arena, resamples * rows.count, 1, error)};
+    uint64_t *units = arena_try_alloc(arena, rows.count, sizeof *units, error);
+    if (!bootstrap->counts || !units) return false;
+    find_units(prepared, rows, units);
+    for (int resample = 0; resample < resamples; resample++) {
+        uint64_t key = random_key(spec_seed(&prepared->spec, 0), RANDOM_BOOTSTRAP, (uint64_t)resample);
+        for (int64_t i = 0; i < rows.count; i++)
+            bootstrap->counts[resample * rows.count + i] = draw_poisson(random_uniform(key, units[i]));
+    }
+    qsort(units, (size_t)rows.count, sizeof *units, compare_fingerprints);
+    for (int64_t i = 1; i < rows.count; i++)
+        bootstrap->unit_count += units[i] != units[i - 1];
+    return true;
+}
