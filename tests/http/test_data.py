@@ -76,7 +76,7 @@ class Uploads(DataTest):
         before = self.server.files()
         for content, status, code, words in [
             (b'a,b\n1,2\n"3,4\n', 422, "unclosed_quote", "line 3"),
-            (b"PAR1\x15\0PAR1", 422, "unsupported_format", "Parquet"),
+            (b"Obj\1\4\x14avro", 422, "unsupported_format", "Avro"),
             (gzip.compress(SHOPS.encode())[:-9], 422, "broken_gzip", "cut short"),
             (b"a" + b",b" * 50_000 + b"\n1\n", 413, "too_many_columns", "50000"),
         ]:

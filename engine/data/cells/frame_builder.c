@@ -276,6 +276,81 @@ void frame_scan_batches(FrameBuilder *frame, RowReader *read, void *reader) {
     if (!error_is_set(import->error)) *import->error = fault;
 }
 
+int64_t frame_rows_wanted(const FrameBuilder *frame) {
+    return frame->row_limit - frame->rows;
+}
+
+bool frame_is_final(const FrameBuilder *frame, int column) {
+    return frame->columns[column]->is_final;
+}
+
+/* Appends the leading finite values, if all that they change in the profile is the count of their kind. Returns how
+ * many it appended. */
+static int append_run(FrameColumn *column, ColumnType type, const double *values, int count) {
+    ColumnBuilder *builder = column->writer.builder;
+    Occurrences *seen = &column->profile.kinds[type == COLUMN_NUMBER ? CELL_NUMBER : CELL_DATE];
+    if (!column->is_written || builder->schema.type != type || builder->schema.missing || seen->count == 0) return 0;
+    int run = 0;
+    while (run < count && isfinite(values[run]))
+        run++;
+    for (int i = 0; i < run && type == COLUMN_DATETIME && !builder->has_time_of_day; i++)
+        builder->has_time_of_day = values[i] != (double)((int64_t)values[i] / SECONDS_PER_DAY * SECONDS_PER_DAY);
+    if (run > 0) column_builder_add_numbers(builder, values, run, true);
+    seen->count += run;
+    column->rows += run;
+    return run;
+}
+
+static void append_number(FrameColumn *column, double number) {
+    ParsedCell parsed;
+    cell_from_number(&parsed, number, missing_spellings(column));
+    put_cell(column, &parsed, ++column->rows);
+}
+
+void frame_append_numbers(FrameBuilder *frame, int index, const double *numbers, int count) {
+    FrameColumn *column = frame->columns[index];
+    for (int row = 0; row < count; row++) {
+        row += append_run(column, COLUMN_NUMBER, numbers + row, count - row);
+        if (row < count) append_number(column, numbers[row]);
+    }
+}
+
+void frame_append_dates(FrameBuilder *frame, int index, const double *seconds, int count, const Zone *zone) {
+    FrameColumn *column = frame->columns[index];
+    for (int row = 0; row < count; row++) {
+        row += append_run(column, COLUMN_DATETIME, seconds + row, count - row);
+        if (row == count) return;
+        if (!isfinite(seconds[row])) {
+            append_number(column, seconds[row]);
+            continue;
+        }
+        DateText date = date_text(seconds[row], zone || fmod(seconds[row], SECONDS_PER_DAY) != 0);
+        put_text(column, span_of(date.text), ++column->rows);
+    }
+}
+
+void frame_append_texts(FrameBuilder *frame, int index, const Span *texts, int count) {
+    int64_t places[RUN_CELLS];
+    for (int first = 0; first < count; first += RUN_CELLS) {
+        int run = (int)size_min(count - first, RUN_CELLS);
+        for (int i = 0; i < run; i++)
+            places[i] = frame->columns[index]->rows + i + 1;
+        put_batch(frame, index, texts + first, places, run);
+        frame->columns[index]->rows += run;
+    }
+}
+
+void frame_append_tensor(FrameBuilder *frame, int index, const TensorCell *cell) {
+    FrameColumn *column = frame->columns[index];
+    ParsedCell parsed = {.kind = cell ? CELL_TENSOR : CELL_MISSING, .text = SPAN(""), .tensor = cell};
+    put_cell(column, &parsed, ++column->rows);
+}
+
+bool frame_end_rows(FrameBuilder *frame, int64_t count) {
+    frame->rows += count;
+    return frame->rows < frame->row_limit && check_density(frame) && !error_is_set(frame->import->error);
+}
+
 static bool scan_rows(FrameBuilder *frame, RowScan *scan, void *reader, int64_t row_limit) {
     frame->rows = frame->row_bytes = 0;
     frame->row_limit = row_limit;

@@ -9,6 +9,7 @@
 
 #include "engine/data/cells/batcher.h"
 #include "engine/data/cells/tensor_cell.h"
+#include "engine/data/cells/zone.h"
 #include "engine/data/import.h"
 
 typedef struct FrameBuilder FrameBuilder;
@@ -50,3 +51,15 @@ typedef bool RowReader(FrameBuilder *frame, void *reader, CellBatch *batch);
 void frame_scan_batches(FrameBuilder *frame, RowReader *read, void *reader);
 /* Refuses a cell that is too long. A RowReader calls it for each cell that may be. */
 bool frame_check_cell(FrameBuilder *frame, int column, int64_t place, Span text);
+
+/* For a RowScan that has its cells column by column: it puts the same number of rows, at most frame_rows_wanted(), in
+ * each column that is not final, and then ends them. Threads may fill different columns at once. A row's place is its
+ * number. NaN, an empty text and a NULL tensor are missing. Texts must be padded (batcher.h), and not too long. */
+int64_t frame_rows_wanted(const FrameBuilder *frame);
+bool frame_is_final(const FrameBuilder *frame, int column);
+void frame_append_numbers(FrameBuilder *frame, int index, const double *numbers, int count);
+/* Seconds since 1970 in UTC, which the clocks of `zone` showed. With NULL they have no zone. */
+void frame_append_dates(FrameBuilder *frame, int index, const double *seconds, int count, const Zone *zone);
+void frame_append_texts(FrameBuilder *frame, int index, const Span *texts, int count);
+void frame_append_tensor(FrameBuilder *frame, int index, const TensorCell *cell);
+bool frame_end_rows(FrameBuilder *frame, int64_t count);
