@@ -30,7 +30,7 @@ INCLUDES := -I. -I$(BUILD)/generated $(patsubst -I%,-isystem %,$(shell pkg-confi
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -fopenmp-simd $(INCLUDES) $(WARNINGS)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EXTRA_CFLAGS) $(SANITIZER_$(SANITIZE)) $(if $(WERROR),-Werror) -MMD -MP
 LINK = $(CC) -pthread $(LDFLAGS) $(SANITIZER_$(SANITIZE)) -Wl,--as-needed
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm -ldl
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lcctz -lm -ldl
 
 sources = $(sort $(shell find $(wildcard $1) /dev/null -name '*.c' -not -path 'engine/devices/cpu/kernels/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$1)

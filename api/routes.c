@@ -29,6 +29,7 @@ const Parameter READER_PARAMETERS[] = {
     {"delimiter", .description = "What separates cells."},
     {"quoting", .description = "What quotes a cell: `double`, `single` or `none`."},
     {"skip", .description = "The number of lines above the table."},
+    {"all_rows", .description = "`true` keeps the rows that look like totals or notes."},
     {"date_order", .description = "`day_first`, `month_first` or `year_first`."},
     {"member", .description = "What to read of an archive, an .npz or a JSON object."},
     {"decimal", .description = "The decimal mark."},

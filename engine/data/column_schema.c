@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/cells/date.h"
 #include "engine/data/data_limits.h"
 
 enum { MOST_PADDED_DIGITS = 30 };
@@ -10,6 +11,8 @@ enum { MOST_PADDED_DIGITS = 30 };
 static const char *const TYPE_NAMES[] = {"number", "category", "text", "datetime", "tensor"};
 static const char *const MARK_NAMES[] = {".", ","};
 static const char *const ORDER_NAMES[] = {"month_first", "day_first"};
+static const char *const DURATION_NAMES[] = {"minutes_first", "hours_first"};
+static const char *const CLOCK_NAMES[] = {"plain", "local"};
 
 const char *column_type_name(ColumnType type) {
     return TYPE_NAMES[type];
@@ -52,6 +55,14 @@ json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
     set_flag(entry, "year_first", schema->type == COLUMN_DATETIME && schema->is_year_first);
     set_flag(entry, "percent", schema->is_percent);
     set_flag(entry, "guessed", schema->is_guessed);
+    set_text(entry, "durations", schema->durations ? DURATION_NAMES[schema->durations - 1] : NULL);
+    set_text(entry, "clock", schema->clock ? CLOCK_NAMES[schema->clock - 1] : NULL);
+    set_count(entry, "utc_offset", schema->utc_offset);
+    set_flag(entry, "short_months", schema->has_short_months);
+    set_flag(entry, "fiscal_years", schema->has_fiscal_years);
+    set_flag(entry, "quoted", schema->is_quoted);
+    set_count(entry, "quoted_decimals", schema->quoted_decimals);
+    set_flag(entry, "keeps_na", schema->keeps_na);
     set_text(entry, "false", schema->booleans[false][0] ? schema->booleans[false] : NULL);
     set_text(entry, "true", schema->booleans[true][0] ? schema->booleans[true] : NULL);
     set_count(entry, "digits", schema->digits);
@@ -85,6 +96,13 @@ static void read_category(const json_t *entry, ColumnSchema *schema) {
     schema->keeps_numerals = json_flag_at(entry, "keeps_numerals");
 }
 
+static void read_datetime(const json_t *entry, ColumnSchema *schema) {
+    schema->clock = choice_at(entry, "clock", CLOCK_NAMES) + 1;
+    schema->utc_offset = (int)(json_integer_at(entry, "utc_offset") % SECONDS_PER_DAY);
+    schema->has_short_months = json_flag_at(entry, "short_months");
+    schema->has_fiscal_years = json_flag_at(entry, "fiscal_years");
+}
+
 static bool read_tensor(const json_t *entry, ColumnSchema *schema) {
     for (int element = ELEMENT_FLOAT32; element <= ELEMENT_INT32; element++)
         if (text_equals(json_text_at(entry, "element"), element_name(element))) schema->element = element;
@@ -107,6 +125,11 @@ bool column_schema_from_json(const json_t *entry, ColumnSchema *schema) {
     schema->is_legacy = json_integer_at(entry, "revision") == 0;
     if (schema->type == COLUMN_TENSOR) return read_tensor(entry, schema);
     if (schema->type == COLUMN_CATEGORY) read_category(entry, schema);
+    if (schema->type == COLUMN_DATETIME) read_datetime(entry, schema);
+    schema->durations = choice_at(entry, "durations", DURATION_NAMES) + 1;
+    schema->is_quoted = json_flag_at(entry, "quoted");
+    schema->quoted_decimals = count_at(entry, "quoted_decimals", MOST_PADDED_DIGITS);
+    schema->keeps_na = json_flag_at(entry, "keeps_na");
     schema->decimal = choice_at(entry, "decimal", MARK_NAMES);
     schema->date_order = choice_at(entry, "date_order", ORDER_NAMES);
     schema->is_year_first = json_flag_at(entry, "year_first");
@@ -116,9 +139,16 @@ bool column_schema_from_json(const json_t *entry, ColumnSchema *schema) {
 }
 
 static bool spell_levels_alike(const ColumnSchema *a, const ColumnSchema *b) {
-    return a->digits == b->digits && a->ends_in_point_zero == b->ends_in_point_zero &&
-           a->keeps_numerals == b->keeps_numerals && text_equals(a->booleans[false], b->booleans[false]) &&
-           text_equals(a->booleans[true], b->booleans[true]);
+    return a->keeps_na == b->keeps_na && a->quoted_decimals == b->quoted_decimals && a->digits == b->digits &&
+           a->ends_in_point_zero == b->ends_in_point_zero && a->keeps_numerals == b->keeps_numerals &&
+           text_equals(a->booleans[false], b->booleans[false]) && text_equals(a->booleans[true], b->booleans[true]);
+}
+
+static bool read_times_alike(const ColumnSchema *stored, const ColumnSchema *wanted) {
+    bool have_one_clock =
+        stored->clock == wanted->clock || (stored->clock == CLOCK_PLAIN && wanted->clock == CLOCK_UTC);
+    return have_one_clock && stored->utc_offset == wanted->utc_offset && stored->durations == wanted->durations &&
+           stored->has_short_months == wanted->has_short_months && stored->has_fiscal_years == wanted->has_fiscal_years;
 }
 
 bool column_schema_agrees(const ColumnSchema *stored, const ColumnSchema *wanted) {
@@ -129,5 +159,5 @@ bool column_schema_agrees(const ColumnSchema *stored, const ColumnSchema *wanted
     if (stored->width && wanted->width && stored->width != wanted->width) return false;
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))
         return false;
-    return spell_levels_alike(stored, wanted);
+    return spell_levels_alike(stored, wanted) && read_times_alike(stored, wanted);
 }

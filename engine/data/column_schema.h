@@ -11,6 +11,16 @@
 typedef enum { MARK_UNKNOWN = -1, MARK_POINT, MARK_COMMA } DecimalMark;
 typedef enum { ORDER_UNKNOWN = -1, ORDER_MONTH_FIRST, ORDER_DAY_FIRST } DateOrder;
 
+/* Whether a number column reads durations and, if so, what 12:30 starts with. */
+typedef enum { DURATIONS_NONE, DURATIONS_MINUTES_FIRST, DURATIONS_HOURS_FIRST } DurationForm;
+
+/* Which clock tells the hour and the day of a column's times. */
+typedef enum {
+    CLOCK_UTC,   /* they were given in UTC, or were read by release 1.0.0 */
+    CLOCK_PLAIN, /* each one's own; they were given with no zone */
+    CLOCK_LOCAL, /* each one's own; some were given with an offset */
+} Clock;
+
 typedef struct {
     ColumnType type;
     const char *missing;   /* the spellings of a missing value, between commas; borrowed; NULL for the usual ones */
@@ -25,12 +35,22 @@ typedef struct {
     bool is_year_first; /* 24/03/15 is in 2024; `date_order` still holds for dates that end in a four-digit year */
     bool is_percent;    /* cells had a percent sign, and were divided by 100 */
     bool is_guessed;    /* nothing decided between two conventions that give different values */
+    DurationForm durations;
+    Clock clock;
+    int utc_offset;        /* of the latest time, if all are of one place; it is assumed where a prediction has none */
+    bool has_short_months; /* Jan-19 is a month */
+    bool has_fiscal_years; /* 2010-11 is the start of 2010 */
+
+    /* number and boolean */
+    bool is_quoted;      /* JSON gave the values as texts, so as classes they go back as texts */
+    int quoted_decimals; /* each had so many digits after the point; 0 if they differed */
 
     /* category: how training spelled its levels, so that the JSON values 2134, 2 and true can be matched to them */
     char booleans[2][8];     /* the levels for false and true, such as "No" and "Yes"; empty in other columns */
     int digits;              /* whole numbers are padded with zeros to this length: 02134 */
     bool ends_in_point_zero; /* whole numbers are written 2.0 */
     bool keeps_numerals;     /* there are levels like 7 and like 8.0, so no spelling is changed */
+    bool keeps_na;           /* NA is a level, as among EU and APAC */
 
     /* tensor */
     Shape shape;

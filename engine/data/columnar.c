@@ -65,6 +65,7 @@ static void attach_parts(Column *column, const ColumnSchema *schema, const Span 
                                    (const void *)parts[PART_OFFSETS].bytes, parts[PART_BYTES].bytes};
     } else if (column->type != COLUMN_TENSOR) {
         column->numbers = values;
+        if (parts[PART_LOCAL_TIMES].length > 0) column->local_times = (const void *)parts[PART_LOCAL_TIMES].bytes;
     } else if (schema->is_sparse) {
         column->sparse =
             (SparseRows){(const void *)parts[PART_STARTS].bytes, (const void *)parts[PART_INDICES].bytes, values};
@@ -109,6 +110,7 @@ static bool is_sound(const Column *column, const Span parts[PART_COUNT], int64_t
     if (column->missing < 0 || column->missing > rows) return false;
     if (column->codes) return labels_are_sound(column, parts, rows);
     if (column->sparse.starts) return sparse_rows_are_sound(column, parts, rows);
+    if (column->local_times && parts[PART_LOCAL_TIMES].length != parts[PART_VALUES].length) return false;
     int64_t row_bytes = column->numbers ? 8 : shape_count(column->shape) * element_bytes(column->element);
     return parts[PART_VALUES].length == size_multiply(rows, row_bytes);
 }

@@ -36,6 +36,8 @@ typedef struct {
     double minimum, maximum; /* of a tensor's elements too; NaN if there are none */
     bool is_whole;           /* every value is an integer */
     bool has_time_of_day;    /* a datetime that is not always midnight */
+    const double
+        *local_times; /* a datetime's seconds since 1970 on each row's own clock; NULL if those are `numbers` */
 
     /* category and text */
     const int32_t *codes; /* for each row its place in `texts`, or -1 where missing */
@@ -69,7 +71,8 @@ typedef struct {
  *
  * Options are the overrides of POST /v1/datasets, as an object of texts: {"delimiter": ";"}. Either may be NULL.
  * Their keys are format, delimiter, quoting, header, skip, decimal, date_order, encoding, missing, types, sheet,
- * member and image_size. Warnings and errors tell the user to pass them, so every caller must accept them all. */
+ * member, image_size and all_rows. Warnings and errors tell the user to pass them, so every caller must accept them
+ * all. */
 
 /* Parses the sources into `folder`, which must exist on their file system, moves them there, and syncs it all. Returns
  * the description: {format, rows, bytes, sha256, columns, warnings}. After an error the caller removes the folder.
@@ -127,6 +130,8 @@ const json_t *dataset_warnings(const Dataset *dataset);
 json_t *dataset_rows_json(const Dataset *dataset, int64_t offset, int64_t limit);
 /* One value as it was understood; null where missing. Whole numbers are JSON integers. */
 json_t *dataset_cell_json(const Dataset *dataset, const Column *column, int64_t row);
+/* The same for a class, which is a text if JSON gave it as one: "0" and not 0. */
+json_t *dataset_label_json(const Dataset *dataset, const Column *column, int64_t row);
 
 /* The limits on a dataset, by name. */
 json_t *dataset_describe_limits(void);

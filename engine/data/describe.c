@@ -4,6 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/data/cells/date.h"
+#include "engine/data/columnar.h"
 #include "engine/data/json_scanner.h"
 
 static json_t *number_json(double value) {
@@ -80,6 +81,17 @@ json_t *dataset_cell_json(const Dataset *dataset, const Column *column, int64_t 
     if (!column->elements) return sparse_json(&column->sparse, row);
     int64_t index = row * shape_count(column->shape);
     return dense_json(column, 0, &index);
+}
+
+json_t *dataset_label_json(const Dataset *dataset, const Column *column, int64_t row) {
+    const Column *stored = dataset_column(dataset, column->name); /* `column` may be a copy in another order */
+    const ColumnSchema *schema = &dataset->storage->schemas[stored - dataset->columns];
+    json_auto_t *cell = dataset_cell_json(dataset, column, row);
+    if (schema->is_quoted && json_is_boolean(cell)) return json_string(json_is_true(cell) ? "true" : "false");
+    if (!schema->is_quoted || !json_is_number(cell)) return json_incref(cell);
+    double number = json_number_value(cell);
+    return schema->quoted_decimals ? json_sprintf("%.*f", schema->quoted_decimals, number)
+                                   : json_string(text_from_double(number).text);
 }
 
 json_t *dataset_rows_json(const Dataset *dataset, int64_t offset, int64_t limit) {

@@ -17,6 +17,7 @@
 /* A column is stored as up to three arrays, its parts. What they hold depends on its type. */
 enum { PART_VALUES = 0, PART_COUNT = 3 };          /* numbers, dates and tensors */
 enum { PART_CODES = 0, PART_OFFSETS, PART_BYTES }; /* categories and texts: a code for each row, and a TextList */
+enum { PART_LOCAL_TIMES = 1 };                     /* dates, beside PART_VALUES; it may be empty */
 enum { PART_STARTS = 1, PART_INDICES };            /* sparse tensors, beside PART_VALUES: see SparseRows */
 
 /* Running statistics of a column's numbers. */
@@ -81,6 +82,7 @@ typedef struct {
     bool is_trained;        /* the model has this column, and all of `schema` is as it was in training */
     bool is_unused;         /* there is a model, and it lacks this column */
     bool is_passed_through; /* it is unused but may be echoed in a reply, so no cell may be lost by fitting a type */
+    bool holds_amounts;     /* its numbers looked like codes, such as 4.1 and 4.10, but proved not to be */
 } ColumnHint;
 
 /* `folder` is for scratch files; with NULL everything stays in memory. The limits grow with `source_bytes`. A wrong

@@ -21,6 +21,7 @@ static const OptionValue HEADERS[] = {{"true", HEADER_PRESENT},
                                       {"no", HEADER_ABSENT},
                                       {"0", HEADER_ABSENT},
                                       {NULL, 0}};
+static const OptionValue FLAGS[] = {{"true", true}, {"false", false}, {NULL, 0}};
 static const OptionValue MARKS[] = {
     {".", MARK_POINT}, {"point", MARK_POINT}, {",", MARK_COMMA}, {"comma", MARK_COMMA}, {NULL, 0}};
 static const OptionValue ORDERS[] = {
@@ -94,6 +95,7 @@ bool options_decode(ReadOptions *options, const json_t *texts, Arena *arena, Err
         .header = choose(texts, "header", HEADERS, HEADER_UNKNOWN, "true or false", error),
         .decimal = choose(texts, "decimal", MARKS, MARK_UNKNOWN, "point or comma", error),
         .date_order = choose(texts, "date_order", ORDERS, ORDER_UNKNOWN, "day_first, month_first or year_first", error),
+        .keeps_all_rows = choose(texts, "all_rows", FLAGS, false, "true or false", error),
     };
     const char *picture_size = json_text_at(texts, "image_size"), *types = json_text_at(texts, "types");
     const char *skip = json_text_at(texts, "skip");

@@ -26,6 +26,7 @@ typedef struct {
     HeaderChoice header;
     int64_t skipped_lines;
     bool has_skip;
+    bool keeps_all_rows; /* even those that look like totals and notes */
     DecimalMark decimal;
     DateOrder date_order;
     bool is_year_first;

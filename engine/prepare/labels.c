@@ -41,7 +41,7 @@ void labels_collect(const Dataset *dataset, const Column *column, int64_t most, 
     for (int64_t row = 0; row < dataset->rows && seen->count <= most; row++) {
         if (is_missing(column, row) || (*memo_slot(&rows_by_value, row))++ > 0) continue;
         NumberText room;
-        json_auto_t *label = dataset_cell_json(dataset, column, row);
+        json_auto_t *label = dataset_label_json(dataset, column, row);
         if (name_map_add(seen, arena, class_text(label, &room), 0)) json_array_append(labels, label);
     }
     arena_free(&rows_by_value.arena);
@@ -57,7 +57,7 @@ static void read_classes(Labels *labels, const Target *target, const Dataset *da
         int64_t *number = memo_slot(&numbers, row);
         if (*number == 0) {
             NumberText room;
-            json_auto_t *label = dataset_cell_json(dataset, column, row);
+            json_auto_t *label = dataset_label_json(dataset, column, row);
             int64_t index = label_index_find(&classes, class_text(label, &room));
             *number = index < 0 ? -1 : index + 1;
         }

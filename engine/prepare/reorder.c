@@ -41,6 +41,7 @@ static SparseRows copy_sparse_rows(Reordering how, SparseRows from) {
 Column column_reorder(const Column *column, RowSet rows, Arena *arena, const char *scratch_folder, Error *error) {
     Reordering how = {rows, arena, scratch_folder, error};
     Column copy = *column;
+    if (column->local_times) copy.local_times = copy_rows(how, column->local_times, sizeof(double));
     if (column->numbers)
         copy.numbers = copy_rows(how, column->numbers, sizeof(double));
     else if (column->type != COLUMN_TENSOR)

@@ -34,8 +34,10 @@ static bool numbers_classes(const Preparer *preparer, const Column *column) {
     int64_t most_named = size_min(MOST_CLASSES, size_max(FEW_VALUES, preparer->examples->dataset->rows / 2));
     const json_t *values = prepare_distinct_values(preparer, column, is_named_so ? most_named : FEW_VALUES);
     size_t count = json_array_size(values);
-    double least = json_number_value(json_array_get(values, 0));
-    double most = json_number_value(json_array_get(values, count - 1));
+    if (count == 0) return false;
+    NumberText room;
+    double least = strtod(class_text(json_array_get(values, 0), &room), NULL);
+    double most = strtod(class_text(json_array_get(values, count - 1), &room), NULL);
     return (least == 0 || least == 1) && (double)count == most - least + 1;
 }
 

@@ -67,6 +67,13 @@ class Uploads(DataTest):
         dataset = self.server.upload(content, "?member=days.csv&skip=1&quoting=single&date_order=day_first")
         self.assertEqual(self.rows(dataset), [{"day": "2024-02-01", "place": "Lyon, Rhône"}])
 
+    def test_totals_and_notes_are_skipped_unless_all_rows_are_wanted(self):
+        content = "shop,sales\na,412.5\nb,873.25\nc,158.1\n合计,1443.85\n* provisional,\n".encode()
+        dataset = self.server.upload(content)
+        self.assertEqual([row["shop"] for row in self.rows(dataset)], ["a", "b", "c"])
+        self.assertEqual([warning["code"] for warning in dataset["warnings"]], ["skipped_rows"] * 2)
+        self.assertEqual(self.server.upload(content, "?all_rows=true")["rows"], 5)
+
     def test_parts_are_joined_side_by_side(self):
         images, labels = b"\0\0\x08\2\0\0\0\2\0\0\0\2\1\2\3\4", b"\0\0\x08\1\0\0\0\2\7\x09"
         dataset = self.server.post("/v1/datasets", form={"image": File(gzip.compress(images)), "label": File(labels)})
@@ -109,6 +116,29 @@ class Predictions(DataTest):
         self.assertNotEqual(
             self.predictions(model, {"rows": [{"zip": "10001", "member": "Yes", "amount": 1.25}]}), expected
         )
+
+    def test_cycles_follow_the_local_clock(self):
+        draw = random.Random(0)
+        times = [(draw.randint(1, 12), draw.randint(1, 28), draw.randint(6, 10)) for _ in range(200)]
+        lines = [f"2023-{m:02}-{d:02} {h:02}:00 Europe/Paris,{100 if h == 8 else 10 + h}\n" for m, d, h in times]
+        dataset = self.server.upload(("at,riders\n" + "".join(lines)).encode())
+        encoding = {"columns": {"at": {"encoding": "date"}}}
+        spec = {"dataset": dataset["id"], "target": "riders", "model": {"type": "linear"}, "preprocessing": encoding}
+        model = self.server.train(spec)["id"]
+        rows = [{"at": at} for at in ["2023-07-05T08:00+02:00", "2023-07-05 08:00", "2023-01-05T08:00+01:00"]]
+        summer, plain, winter = (found["value"] for found in self.predictions(model, {"rows": rows}))
+        self.assertEqual(summer, plain)
+        self.assertGreater(min(summer, winter), 90)
+        stored = self.predictions(model, {"dataset": dataset["id"]})
+        self.assertEqual([found["value"] > 50 for found in stored], [hour == 8 for _, _, hour in times])
+
+    def test_a_class_comes_back_as_it_was_sent(self):
+        for labels in [["0", "1"], [0, 1], ["false", "true"], [False, True], ["1.0", "2.5"]]:
+            with self.subTest(labels):
+                content = json.dumps([{"x": i % 2 + i / 100, "y": labels[i % 2]} for i in range(40)]).encode()
+                spec = {"dataset": self.server.upload(content)["id"], "target": "y", "model": {"type": "linear"}}
+                found = self.predictions(self.server.train(spec)["id"], {"rows": [{"x": 0}, {"x": 1.4}]})
+                self.assertEqual(json.dumps([prediction["label"] for prediction in found]), json.dumps(labels))
 
     def test_json_lines_need_be_no_stricter_than_at_upload(self):
         model = self.train(("a,b,y\n" + "".join(f"{i},{i % 3},{i % 7}\n" for i in range(40))).encode(), "y", network(1))

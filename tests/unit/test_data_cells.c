@@ -104,6 +104,7 @@ static void test_the_quick_parser_accepts_nothing_that_the_full_one_refuses(void
         assert_true(numeral_parse(cell, &numeral));
         assert_same(quick, numeral.values[mark], span_excerpt(cell).text);
         assert_int_equal(tally.padded, numeral.is_code);
+        assert_int_equal(tally.endings, numeral.ending ? UINT64_C(1) << numeral.ending : 0);
         assert_int_equal(tally.digit_cells, numeral.is_digits);
         assert_int_equal(tally.fractions - tally.ambiguous, isnan(numeral.values[!mark]) != 0);
     }
@@ -134,9 +135,9 @@ static void test_numerals_in_a_run_are_read_as_they_are_alone(void **state) {
         int count = 0;
         for (; count < RUN && short_numerals_parse(cells + count, 1, mark, alone + count, &one); count++)
             sum = (NumeralCounts){
-                sum.fractions + one.fractions,      sum.ambiguous + one.ambiguous, sum.point_zeros + one.point_zeros,
-                sum.digit_cells + one.digit_cells,  sum.padded + one.padded,       sum.bits + one.bits,
-                sum.digit_counts | one.digit_counts};
+                sum.fractions + one.fractions, sum.ambiguous + one.ambiguous,       sum.digit_cells + one.digit_cells,
+                sum.bits + one.bits,           sum.digit_counts | one.digit_counts, sum.padded + one.padded,
+                sum.endings | one.endings};
         assert_int_equal(short_numerals_parse(cells, RUN, mark, together, &tally), count);
         assert_memory_equal(together, alone, (size_t)count * sizeof *alone);
         assert_memory_equal(&tally, &sum, sizeof sum);

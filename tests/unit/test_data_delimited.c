@@ -21,7 +21,7 @@ static void test_dialects(void **state) {
         {"full name\nAda King\nAl Bo\n", .table = "['full name'], ['Ada King'], ['Al Bo']"},
         {"review\ngood, nice\nbad\nok, fine\n", .table = "['review'], ['good, nice'], ['bad'], ['ok, fine']"},
         {"[id],[n]\n1,2\n", .table = "['[id]', '[n]'], [1, 2]"},
-        {"at\n10:30\n11:45\n", .table = "['at'], ['10:30'], ['11:45']"},
+        {"at\n10:30:00\n11:45:00\n", .table = "['at'], [37800], [42300]"},
     };
     DATA_CHECK_ALL(CASES);
 }
@@ -158,7 +158,7 @@ static void test_labels_and_missing_values(void **state) {
         {"n\n1\nx\n-1\n", "{'missing': 'x,-1'}", .table = "['n'], [1], [null], [null]"},
         {"c,n\nLe\u00A0Mans,1\nLe Mans,2\n", .table = "['c', 'n'], ['Le Mans', 1], ['Le Mans', 2]"},
         {"n,c\n-999.0,NA\n2,FR\n", "{'missing': '-999'}", .table = "['n', 'c'], [null, 'NA'], [2, 'FR']"},
-        {"n,c\n1,NA\n2,FR\n", .table = "['n', 'c'], [1, null], [2, 'FR']", .warning = "missing="},
+        {"n,c\n1,NA\n2,FR\n", .table = "['n', 'c'], [1, 'NA'], [2, 'FR']", .warning = "missing=NA"},
         {"b,y\nTRUE,Yes\nFalse,No\n", .table = "['b', 'y'], [true, 'Yes'], [false, 'No']"},
         {"y,n\nYes,1\nN,2\nyes,3\n", .table = "['y', 'n'], ['Yes', 1], ['N', 2], ['Yes', 3]", .warning = "spellings"},
         {"c,n\nF,1\nN,2\nT,3\n", .table = "['c', 'n'], ['F', 1], ['N', 2], ['T', 3]"},

@@ -63,7 +63,7 @@ static void test_styles_tell_dates_from_numbers(void **state) {
                          NUMBER(5, 0.4375) "</row>";
     check_sheet("", ROWS,
                 (DataCase){.table = "['day', 'moment', 'span', 'zip', 'time'], ['2024-01-31', '2024-01-31T12:00:00Z', "
-                                    "45322, '02134', '10:30:00']"});
+                                    "45322, '02134', 37800]"});
     check_sheet("date1904='1'", "<row>" TEXT("day") "</row><row>" NUMBER(1, 43860) "</row>",
                 (DataCase){.table = "['day'], ['2024-01-31']"});
 }

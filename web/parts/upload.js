@@ -11,6 +11,7 @@ const READING_OPTIONS = [
   ['date_order', 'Order in dates', 'e.g. day_first'],
   ['skip', 'Lines to skip', 'e.g. 0'],
   ['header', 'Header row', 'true or false'],
+  ['all_rows', 'Keep totals and notes', 'true or false'],
   ['encoding', 'Encoding', 'e.g. windows-1252'],
   ['missing', 'Missing values', 'e.g. -999'],
   ['types', 'Column types', 'e.g. zip:category'],

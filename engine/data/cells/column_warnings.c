@@ -40,6 +40,13 @@ static void report_numbers(const ColumnProfile *profile, const ColumnHint *hint,
         import_warn(import, "dates_as_numbers",
                     "column \"%s\" is read as numbers; if they are a spreadsheet's dates, pass types=%s:datetime",
                     builder->name, builder->name);
+    if (schema->durations && !hint->is_trained && profile->duration_pair.text[0])
+        import_warn(import, "ambiguous_duration",
+                    "in column \"%s\", \"%s\" is read as %s, and becomes a number of seconds; if that is wrong, write "
+                    "it like 1:05:07, or pass types=%s:category",
+                    builder->name, profile->duration_pair.text,
+                    schema->durations == DURATIONS_HOURS_FIRST ? "hours and minutes" : "minutes and seconds",
+                    builder->name);
     if (__builtin_popcount(profile->currencies >> 1) > 1)
         import_warn(import, "mixed_currencies",
                     "column \"%s\" has several currency signs; the amounts are not converted", builder->name);
@@ -59,6 +66,12 @@ static void report_dates(const ColumnProfile *profile, const ColumnHint *hint, c
                     "in column \"%s\", the time zone of \"%s\" has several meanings: CST is read as American, BST as "
                     "British and IST as Indian; if that is wrong, write an offset such as +08:00",
                     builder->name, profile->guessed_zones.example.text);
+    const Range *years = &profile->short_years;
+    if (!hint->has_type && years->count > 0 && years->minimum >= 1 && years->maximum <= 31 &&
+        __builtin_popcount(profile->month_names) <= 2)
+        import_warn(import, "ambiguous_date",
+                    "in column \"%s\", \"%s\" is read as a month and a year; if it is a day, add its year",
+                    builder->name, profile->kinds[CELL_DATE].example.text);
     bool is_vouched_for = hint->is_trained || import->options.date_order != ORDER_UNKNOWN;
     if (!is_vouched_for && profile->maybe_year_first > 0 &&
         profile->maybe_year_first == profile_count(profile, CELL_DATE))
@@ -76,8 +89,8 @@ static void report_dates(const ColumnProfile *profile, const ColumnHint *hint, c
 /* A column of labels that is mostly of this kind was probably meant to be of it. */
 static void report_near_miss(const ColumnProfile *profile, const ColumnBuilder *builder, CellKind kind,
                              const char *unit, Import *import) {
-    const Votes *votes = kind == CELL_NUMBER ? &profile->marks : &profile->orders;
-    const char *type = column_type_name(kind == CELL_NUMBER ? COLUMN_NUMBER : COLUMN_DATETIME);
+    const Votes *votes = kind == CELL_DATE ? &profile->orders : &profile->marks;
+    const char *type = column_type_name(kind == CELL_DATE ? COLUMN_DATETIME : COLUMN_NUMBER);
     if (2 * profile_count(profile, kind) < profile_count_informative(profile) || profile_count(profile, kind) == 0)
         return;
     const Occurrences *other = NULL;
@@ -115,7 +128,11 @@ static void report_unread_words(const ColumnProfile *profile, const ColumnBuilde
 
 static void report_labels(const ColumnProfile *profile, const ColumnHint *hint, const ColumnBuilder *builder,
                           const char *unit, Import *import) {
-    if (profile->spelled_na.count && profile_count(profile, CELL_WORDS) > 0 && !profile->has_other_words)
+    if (builder->schema.keeps_na && !hint->is_trained && !profile->has_regions)
+        import_warn(import, "missing_or_label",
+                    "in column \"%s\", \"NA\" is read as a label; if it means missing, pass missing=NA", builder->name);
+    if (!builder->schema.keeps_na && profile->spelled_na.count && profile->has_letter_pairs &&
+        !profile->has_other_words)
         import_warn(
             import, "missing_or_label",
             "in column \"%s\", \"NA\" is read as missing; if it is a label, pass missing= with nothing after it",
@@ -128,7 +145,18 @@ static void report_labels(const ColumnProfile *profile, const ColumnHint *hint, 
                         builder->schema.booleans[false]);
         return;
     }
-    if (hint->has_type) return;
+    if (hint->has_type || profile_has_fiscal_years(profile)) return;
+    if (profile->dotted_code.text[0])
+        import_warn(import, "numbers_as_codes",
+                    "column \"%s\" is read as labels, because a code like \"%s\" would change as a number; if they are "
+                    "amounts, pass types=%s:number",
+                    builder->name, profile->dotted_code.text, builder->name);
+    if (profile_has_days_without_years(profile))
+        import_warn(import, "unread_dates",
+                    "column \"%s\" is read as labels, because \"%s\" looks like a day with no year; if it is a month, "
+                    "pass types=%s:datetime",
+                    builder->name, profile->kinds[CELL_DATE].example.text, builder->name);
+    if (durations_are_sure(profile->duration_signs)) report_near_miss(profile, builder, CELL_DURATION, unit, import);
     report_near_miss(profile, builder, CELL_NUMBER, unit, import);
     report_near_miss(profile, builder, CELL_DATE, unit, import);
     report_unread_words(profile, builder, import);

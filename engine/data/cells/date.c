@@ -249,8 +249,12 @@ static bool add_time(Date *date, Span text) {
     double clock = take_clock(&text);
     Zone zone;
     if (isnan(clock) || !zone_parse(span_trim(text), &zone)) return false;
-    for (int order = ORDER_MONTH_FIRST; order <= ORDER_DAY_FIRST; order++)
-        date->seconds[order] = zone_to_utc(&zone, date->seconds[order] + clock);
+    for (int order = ORDER_MONTH_FIRST; order <= ORDER_DAY_FIRST; order++) {
+        if (isnan(date->seconds[order])) continue;
+        date->offsets[order] = zone_offset_at_local(&zone, date->seconds[order] + clock);
+        date->seconds[order] = date->seconds[order] + clock - date->offsets[order];
+    }
+    date->has_zone = span_trim(text).length > 0;
     date->has_guessed_zone = zone.is_guessed;
     return is_valid(date);
 }
@@ -261,7 +265,33 @@ static bool is_too_long(Span text) {
     return text.length > LONGEST_WITH_REMARK || (span_end(text)[-1] != ')' && span_end(text)[-1] != ']');
 }
 
+/* Jan-19, as a spreadsheet shows a month. */
+static bool parse_short_month(Span text, Date *date) {
+    int month = take_name(&text, MONTHS, COUNT_OF(MONTHS));
+    take_separator(&text);
+    (void)(take_byte(&text, '\'') || span_take_prefix(&text, SPAN("’")));
+    DatePart year = take_digits(&text, 2);
+    if (!month || year.digits != 2 || text.length > 0) return false;
+    *date = certain(midnight(full_year(year), month, 1));
+    date->short_month = (unsigned char)month;
+    date->short_year = (unsigned char)year.value;
+    return true;
+}
+
+double date_parse_fiscal_year(Span text) {
+    DatePart first = take_digits(&text, 4);
+    if (first.digits != 4 || !(take_byte(&text, '-') || take_byte(&text, '/') || span_take_prefix(&text, SPAN("–"))))
+        return NAN;
+    DatePart second = take_digits(&text, 4);
+    bool follows = second.digits == 4 ? second.value == first.value + 1
+                                      : second.digits == 2 && second.value == (first.value + 1) % 100;
+    return follows && text.length == 0 ? midnight(first.value, 1, 1) : NAN;
+}
+
 bool date_parse(Span text, Date *date) {
+    if (text.length > 0 && byte_is_letter(text.bytes[0]) && byte_is_digit(span_end(text)[-1]) &&
+        parse_short_month(text, date))
+        return true;
     if (text.length < SHORTEST_DATE || is_too_long(text)) return false;
     if (!byte_is_digit(text.bytes[0]) && !byte_is_digit(span_end(text)[-1]) && !span_contains(text, SPAN(":")))
         return false;

@@ -177,16 +177,12 @@ int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int6
     }
 }
 
-/* Chinese and Japanese have no spaces, and about two characters to a word. In UTF-8 those start with 0xE3 to 0xE9. */
-static int64_t count_words(Span text) {
-    int gaps = 0, ideographs = 0;
-#pragma omp simd reduction(+ : gaps, ideographs)
-    for (int64_t i = 1; i < text.length; i++) {
-        uint8_t before = (uint8_t)text.bytes[i - 1];
-        gaps += (text.bytes[i] == ' ') & (before != ' ');
-        ideographs += (before >= 0xE3) & (before <= 0xE9);
-    }
-    return size_max(gaps + 1, ideographs / 2);
+Span dictionary_level(const Dictionary *dictionary, int64_t index) {
+    return level_text(dictionary, &dictionary->levels[index]);
+}
+
+bool dictionary_has(const Dictionary *dictionary, Span text) {
+    return dictionary->level_count > 0 && *find_slot(dictionary, text, key_of(text)) != 0;
 }
 
 bool dictionary_looks_like_text(const Dictionary *dictionary) {
@@ -194,7 +190,7 @@ bool dictionary_looks_like_text(const Dictionary *dictionary) {
     for (int64_t i = 0; i < dictionary->level_count; i++) {
         Span text = level_text(dictionary, &dictionary->levels[i]);
         cells += dictionary->counts[i];
-        words += dictionary->counts[i] * count_words(text);
+        words += dictionary->counts[i] * unicode_count_words(text);
         bytes += dictionary->counts[i] * text.length;
     }
     bool is_varied = 2 * dictionary->level_count > cells || dictionary->level_count > MANY_LEVELS;

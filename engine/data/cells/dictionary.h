@@ -28,6 +28,8 @@ void dictionary_add(Dictionary *dictionary, Span text, int tag);
 /* The fast path: appends cells for as long as each equals a tagged level, and adds one to tag_counts[tag] for each.
  * Returns how many it appended. */
 int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int64_t *tag_counts);
+Span dictionary_level(const Dictionary *dictionary, int64_t index);
+bool dictionary_has(const Dictionary *dictionary, Span text);
 /* Whether the cells are more like sentences than like a set of choices. */
 bool dictionary_looks_like_text(const Dictionary *dictionary);
 /* Warns of levels that differ only in case or outer spaces. */

@@ -1,6 +1,7 @@
 #include "engine/data/cells/frame_builder.h"
 
 #include "engine/base/memory.h"
+#include "engine/data/cells/codes.h"
 #include "engine/data/cells/writer.h"
 
 enum { SAMPLE_CELLS = 200000, RUN_CELLS = 256, DICTIONARY_BYTES = 96 << 20, SMALLEST_DICTIONARY_BYTES = 64 << 10 };
@@ -186,6 +187,8 @@ void frame_put_json(FrameBuilder *frame, int index, const JsonToken *token) {
     if (token->kind == TOKEN_NULL || frame->columns[index]->is_final) return;
     double number = token->kind == TOKEN_NUMBER ? json_token_number(token) : NAN;
     bool is_long_integer = fabs(number) >= 0x1p53 && json_token_is_integer(token); /* as text, it keeps its digits */
+    frame->columns[index]->profile.json_texts += token->kind == TOKEN_STRING;
+    frame->columns[index]->profile.json_others += token->kind != TOKEN_STRING;
     if (token->kind == TOKEN_STRING || is_long_integer)
         expect_texts_if_passed_through(&frame->columns[index]->writer.hint);
     if (isnan(number) || is_long_integer)
@@ -222,6 +225,7 @@ static void put_numbers(FrameColumn *column, const Span *cells, const int64_t *p
 
 static void put_dates(FrameColumn *column, const Span *cells, const int64_t *places, int rows) {
     Occurrences *dates = &column->profile.kinds[CELL_DATE];
+    bool has_local_times = column->writer.has_local_times;
     for (int row = 0; row < rows; row++) {
         double seconds = date_parse_iso(cells[row]);
         if (isnan(seconds) || dates->count == 0) {
@@ -231,6 +235,7 @@ static void put_dates(FrameColumn *column, const Span *cells, const int64_t *pla
         dates->count++;
         column->writer.builder->has_time_of_day |= (int64_t)seconds % SECONDS_PER_DAY != 0;
         column_builder_add_number(column->writer.builder, seconds);
+        if (has_local_times) spool_append(&column->writer.builder->parts[PART_LOCAL_TIMES], &seconds, sizeof seconds);
     }
 }
 
@@ -251,7 +256,7 @@ static void put_batch(void *context, int index, const Span *cells, const int64_t
     bool has_fast_path = column->is_written && !schema->missing;
     if (has_fast_path && schema->type == COLUMN_NUMBER)
         put_numbers(column, cells, places, rows);
-    else if (has_fast_path && schema->type == COLUMN_DATETIME)
+    else if (has_fast_path && schema->type == COLUMN_DATETIME && schema->utc_offset == 0)
         put_dates(column, cells, places, rows);
     else
         put_others(column, cells, places, rows);
@@ -315,17 +320,31 @@ void frame_append_numbers(FrameBuilder *frame, int index, const double *numbers,
     }
 }
 
+static void append_date(FrameColumn *column, double seconds, const Zone *zone) {
+    int offset = zone ? zone_offset_at(zone, seconds) : 0;
+    ParsedCell parsed = {CELL_DATE, SPAN(""), .date = {{seconds, seconds}}};
+    DateText date;
+    bool needs_text = column->writer.builder->schema.type != COLUMN_DATETIME || missing_spellings(column) ||
+                      column->profile.kinds[CELL_DATE].count == 0;
+    if (needs_text) {
+        date = date_text(seconds, zone || fmod(seconds, SECONDS_PER_DAY) != 0);
+        cell_from_text(&parsed, span_of(date.text), missing_spellings(column));
+    }
+    if (parsed.kind == CELL_DATE) parsed.date = (Date){{seconds, seconds}, {offset, offset}, .has_zone = zone};
+    put_cell(column, &parsed, ++column->rows);
+}
+
 void frame_append_dates(FrameBuilder *frame, int index, const double *seconds, int count, const Zone *zone) {
+    static const double LATEST = 1e15;
     FrameColumn *column = frame->columns[index];
+    bool is_plain = !column->writer.has_local_times && (!zone || (!zone->rules && zone->offset == 0));
     for (int row = 0; row < count; row++) {
-        row += append_run(column, COLUMN_DATETIME, seconds + row, count - row);
+        if (is_plain) row += append_run(column, COLUMN_DATETIME, seconds + row, count - row);
         if (row == count) return;
-        if (!isfinite(seconds[row])) {
+        if (fabs(seconds[row]) < LATEST)
+            append_date(column, seconds[row], zone);
+        else
             append_number(column, seconds[row]);
-            continue;
-        }
-        DateText date = date_text(seconds[row], zone || fmod(seconds[row], SECONDS_PER_DAY) != 0);
-        put_text(column, span_of(date.text), ++column->rows);
     }
 }
 
@@ -375,6 +394,31 @@ static int common_convention(const FrameBuilder *frame, ColumnType type) {
     return is_used[0] == is_used[1] ? -1 : is_used[1];
 }
 
+static FileConventions find_conventions(const FrameBuilder *frame) {
+    FileConventions conventions = {common_convention(frame, COLUMN_NUMBER), common_convention(frame, COLUMN_DATETIME)};
+    for (int i = 0; i < frame->column_count; i++) {
+        const FrameColumn *column = frame->columns[i];
+        conventions.is_na_missing |= column->profile.spelled_na.count > 0 &&
+                                     profile_type(&column->profile, &column->writer.hint) != COLUMN_CATEGORY;
+    }
+    return conventions;
+}
+
+/* Numbers that may be codes have been written as labels, which show whether they are. */
+static void check_codes(FrameColumn *column) {
+    ColumnWriter *writer = &column->writer;
+    ColumnHint as_amounts = writer->hint;
+    as_amounts.holds_amounts = true;
+    if (!column->is_written || writer->builder->schema.type != COLUMN_CATEGORY ||
+        profile_type(&column->profile, &as_amounts) == profile_type(&column->profile, &writer->hint))
+        return;
+    Span example;
+    if (codes_find(&writer->dictionary, &example))
+        column->profile.dotted_code = span_excerpt(example);
+    else
+        writer->hint = as_amounts;
+}
+
 /* Each column of labels gets an equal share of memory, so that none depends on when the others fill theirs. */
 static void share_dictionaries(FrameBuilder *frame) {
     int64_t sharers = 0;
@@ -390,11 +434,12 @@ static void share_dictionaries(FrameBuilder *frame) {
 /* After a scan: makes each column final that was written as its profile calls for, and restarts the others with their
  * new schemas. Returns whether all are final. */
 static bool decide(FrameBuilder *frame) {
-    FileConventions conventions = {common_convention(frame, COLUMN_NUMBER), common_convention(frame, COLUMN_DATETIME)};
+    FileConventions conventions = find_conventions(frame);
     bool are_final = true;
     for (int i = 0; i < frame->column_count; i++) {
         FrameColumn *column = frame->columns[i];
         if (column->is_final) continue;
+        check_codes(column);
         ColumnSchema schema =
             profile_decide(&column->profile, &column->writer.hint, &frame->import->options, &conventions);
         column->is_final = column->is_written && writer_adopt(&column->writer, &schema, &column->profile);
@@ -406,12 +451,20 @@ static bool decide(FrameBuilder *frame) {
     return are_final;
 }
 
+void frame_discard_scan(FrameBuilder *frame) {
+    for (int i = 0; i < frame->column_count; i++)
+        frame->columns[i]->is_written = false;
+}
+
+int64_t frame_sample_rows(int columns) {
+    return size_max(SAMPLE_CELLS / size_max(columns, 100), 1);
+}
+
 bool frame_fill(FrameBuilder *frame, RowScan *scan, void *reader) {
-    int64_t sample_rows = size_max(SAMPLE_CELLS / size_max(frame->column_count, 100), 1);
+    int64_t sample_rows = frame_sample_rows(frame->column_count);
     if (!scan_rows(frame, scan, reader, sample_rows)) return false;
     bool has_more = frame->rows == sample_rows;
-    for (int i = 0; i < frame->column_count && has_more; i++)
-        frame->columns[i]->is_written = false; /* so that none becomes final on a part of its rows */
+    if (has_more) frame_discard_scan(frame); /* so that none becomes final on a part of its rows */
     for (; !decide(frame) || has_more; has_more = false)
         if (!scan_rows(frame, scan, reader, DATA_MAX_ROWS + 1)) return false;
     for (int i = 0; i < frame->column_count; i++)

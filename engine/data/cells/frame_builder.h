@@ -22,6 +22,10 @@ typedef void RowScan(FrameBuilder *frame, void *reader);
 FrameBuilder *frame_builder_new(Import *import, const char *unit, bool has_semicolons);
 /* Runs the scans, adds the warnings about each column, and sets the import's number of rows. */
 bool frame_fill(FrameBuilder *frame, RowScan *scan, void *reader);
+/* The number of rows in the first scan. */
+int64_t frame_sample_rows(int columns);
+/* For a reader that finds, at the end of its first scan of all rows, that some were no data: it is scanned again. */
+void frame_discard_scan(FrameBuilder *frame);
 void frame_builder_free(FrameBuilder *frame);
 
 /* Returns the column's index, or -1 after an error. During a scan, the new column is missing in the earlier rows. */

@@ -94,12 +94,14 @@ static bool parse_bare(Span text, Numeral *numeral) {
     if (!scan_decimal(text, &decimal)) return false;
     double value = decimal_value(&decimal, text);
     *numeral = (Numeral){.values = {value, value}};
+    numeral->is_code = decimal.whole_digits > 1 && text.bytes[0] == '0' && !decimal.has_exponent;
     if (!decimal.mark) {
-        bool is_padded = decimal.whole_digits > 1 && *decimal.first_digit == '0';
         numeral->is_digits = decimal.whole_digits == text.length;
-        numeral->is_code = numeral->is_digits && (is_padded || value >= 0x1p53);
+        numeral->is_code |= !decimal.has_exponent && fabs(value) >= 0x1p53;
         return true;
     }
+    if (decimal.fraction_digits > 0 && !decimal.has_exponent)
+        numeral->ending = (uint8_t)numeral_ending(decimal.fraction_digits, span_end(text)[-1] == '0');
     bool may_be_grouped = decimal.fraction_digits == GROUP_DIGITS && decimal.whole_digits > 0 &&
                           decimal.whole_digits <= GROUP_DIGITS && *decimal.first_digit != '0' && !decimal.has_exponent;
     numeral->values[decimal.mark == '.' ? MARK_COMMA : MARK_POINT] =

@@ -6,10 +6,16 @@
 typedef struct {
     double values[2]; /* by DecimalMark; NaN where that mark does not fit. 1,234 has two different values. */
     bool is_digits;   /* nothing but digits */
-    bool is_code;     /* digits that a double would lose: 007, or a very long id */
+    bool is_code;     /* digits that a double would lose: 007, 007.2, or a very long id */
+    uint8_t ending;   /* numeral_ending() of a plain number with a decimal mark; otherwise 0 */
     bool is_percent;  /* 12% is 0.12 */
     uint8_t currency; /* 0 if it has no currency sign; otherwise a number for that sign */
 } Numeral;
+
+/* How a number ends, as a place in a mask of 64 bits: the digits after its mark, and whether the last is 0. */
+static inline int numeral_ending(int64_t fraction_digits, bool ends_in_zero) {
+    return 2 * (int)(fraction_digits < 31 ? fraction_digits : 31) + ends_in_zero;
+}
 
 /* The slow path of numeral_scale(), in long double. */
 double numeral_scale_widely(uint64_t mantissa, int64_t power);

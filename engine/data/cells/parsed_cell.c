@@ -6,7 +6,7 @@
 #include <math.h>
 
 typedef struct {
-    char spelling[11]; /* in lower case */
+    char spelling[14]; /* in lower case */
     unsigned char length;
     CellKind kind;
     bool truth;
@@ -37,6 +37,14 @@ static const KnownWord KNOWN_WORDS[] = {
     WORD("#name?", CELL_MISSING),
     WORD("#num!", CELL_MISSING),
     WORD("#null!", CELL_MISSING),
+    WORD("#spill!", CELL_PLACEHOLDER),
+    WORD("#calc!", CELL_PLACEHOLDER),
+    WORD("#field!", CELL_PLACEHOLDER),
+    WORD("#blocked!", CELL_PLACEHOLDER),
+    WORD("#connect!", CELL_PLACEHOLDER),
+    WORD("#busy!", CELL_PLACEHOLDER),
+    WORD("#unknown!", CELL_PLACEHOLDER),
+    WORD("#getting_data", CELL_PLACEHOLDER),
     WORD("none", CELL_PLACEHOLDER),
     WORD("nil", CELL_PLACEHOLDER),
     WORD("missing", CELL_PLACEHOLDER),
@@ -81,6 +89,7 @@ static bool is_listed(const char *list, Span text, double number) {
 
 static CellKind examine_words(ParsedCell *cell, Span text, bool has_own_missing) {
     if (date_parse(text, &cell->date)) return CELL_DATE;
+    if (duration_parse(text, &cell->duration)) return CELL_DURATION;
     const KnownWord *word = find_known_word(text);
     if (!word) return CELL_WORDS;
     cell->truth = word->truth;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/data/cells/date.h"
+#include "engine/data/cells/duration.h"
 #include "engine/data/cells/numeral.h"
 #include "engine/data/cells/tensor_cell.h"
 
@@ -11,11 +12,16 @@ typedef enum {
     CELL_NUMBER,
     CELL_INFINITE,
     CELL_DATE,
+    CELL_DURATION,
     CELL_BOOLEAN,
     CELL_WORDS,  /* any other text */
     CELL_TENSOR, /* a JSON array or object, which may yet turn out to be no tensor */
     CELL_KIND_COUNT,
 } CellKind;
+
+static inline bool cell_kind_is_value(CellKind kind) {
+    return kind == CELL_NUMBER || kind == CELL_DATE || kind == CELL_DURATION;
+}
 
 /* The pairs of words that spell a boolean, each with a bit of its own. */
 enum { PAIR_TRUE_FALSE = 1, PAIR_YES_NO = 2, PAIR_Y_N = 4, PAIR_T_F = 8, PAIR_ON_OFF = 16 };
@@ -26,6 +32,7 @@ typedef struct {
     union {    /* by kind */
         Numeral numeral;
         Date date;
+        Duration duration;
         struct {
             bool truth;
             unsigned pair;

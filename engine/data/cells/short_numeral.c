@@ -76,13 +76,13 @@ static inline bool scan_words(const char *first, int length, char mark, Digits *
 }
 
 static inline void count_in(NumeralCounts *tally, const char *first, Digits digits, bool is_signed) {
+    tally->padded += (*first == '0') & (digits.whole > 1) & !is_signed;
     if (digits.fraction > 0) {
         tally->fractions++;
         if (digits.fraction == 3) tally->ambiguous += (digits.whole <= 3) & (*first != '0');
-        if (digits.fraction == 1) tally->point_zeros += first[digits.whole + 1] == '0';
+        tally->endings |= UINT64_C(1) << numeral_ending(digits.fraction, first[digits.whole + digits.fraction] == '0');
     } else if (!is_signed) {
         tally->digit_cells++;
-        tally->padded += (*first == '0') & (digits.whole > 1);
         tally->bits += (digits.mantissa <= 1) & (digits.whole == 1);
         tally->digit_counts |= 1u << digits.whole;
     }

@@ -8,10 +8,11 @@
 typedef struct {
     int fractions;         /* cells with a decimal mark */
     int ambiguous;         /* of those, the ones like 1.234, whose mark could also separate thousands */
-    int point_zeros;       /* and the ones like 2.0 */
     int digit_cells;       /* cells with neither mark nor sign */
-    int padded, bits;      /* of those, the ones like 007, and the 0s and 1s */
+    int bits;              /* of those, the 0s and 1s */
     unsigned digit_counts; /* a bit for each length that those have */
+    int padded;            /* cells like 007 and 007.2 */
+    uint64_t endings;      /* a bit for each numeral_ending() of the fractions */
 } NumeralCounts;
 
 /* Parses cells into `values` until one is not a short numeral, and returns how many it parsed. It may read

@@ -2,8 +2,10 @@
 
 #include "engine/base/memory.h"
 
+#include <unicode/uchar.h>
 #include <unicode/unorm2.h>
 #include <unicode/ustring.h>
+#include <unicode/utf8.h>
 
 /* Characters below U+0300 are always in NFC. No form is more than 18 times as long as its text. */
 enum { FIRST_COMBINING_LEAD = 0xCC, MOST_GROWTH = 18, LONGEST_NORMALISED = 1 << 16, UTF8_PER_UNIT = 3 };
@@ -71,4 +73,30 @@ Span unicode_normalise(Span text, Buffer *scratch) {
 Span unicode_fold(Span text, Buffer *scratch) {
     text = span_trim(text);
     return text.length <= LONGEST_NORMALISED ? transform(text, unorm2_getNFKCCasefoldInstance, scratch) : text;
+}
+
+/* A Chinese or Japanese word has about two characters, and one in Thai, Lao, Khmer, Burmese or Tibetan three or more.
+ */
+static int64_t count_unspaced_words(Span text) {
+    int64_t sixths = 0;
+    for (int32_t at = 0, length = (int32_t)text.length; at < length;) {
+        UChar32 character;
+        U8_NEXT_OR_FFFD((const uint8_t *)text.bytes, at, length, character);
+        int breaking = u_getIntPropertyValue(character, UCHAR_LINE_BREAK);
+        if (breaking == U_LB_IDEOGRAPHIC || breaking == U_LB_CONDITIONAL_JAPANESE_STARTER) sixths += 3;
+        if (breaking == U_LB_COMPLEX_CONTEXT || ublock_getCode(character) == UBLOCK_TIBETAN) sixths += 2;
+    }
+    return (sixths + 2) / 6;
+}
+
+int64_t unicode_count_words(Span text) {
+    enum { FIRST_LEAD_OF_THREE = 0xE0 };
+    int gaps = 0, wide = 0;
+#pragma omp simd reduction(+ : gaps, wide)
+    for (int64_t i = 1; i < text.length; i++) {
+        uint8_t before = (uint8_t)text.bytes[i - 1];
+        gaps += (text.bytes[i] == ' ') & (before != ' ');
+        wide += before >= FIRST_LEAD_OF_THREE;
+    }
+    return size_max(gaps + 1, wide > 2 * gaps ? count_unspaced_words(text) : 0);
 }

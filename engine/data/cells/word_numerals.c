@@ -18,7 +18,7 @@ typedef struct {
 } Numerals;
 
 typedef struct {
-    Int64x4 fractions, ambiguous, point_zeros, digit_cells, padded, bits, digit_counts;
+    Int64x4 fractions, ambiguous, endings, digit_cells, padded, bits, digit_counts;
 } VectorCounts;
 
 static const uint64_t EACH_BYTE = 0x0101010101010101;
@@ -82,9 +82,9 @@ AVX2 static inline void count_in(VectorCounts *tallies, const Numerals *numerals
     Int64x4 is_digits = (fraction == 0) & ~numerals->is_negative;
     tallies->fractions -= fraction > 0;
     tallies->ambiguous -= (fraction == 3) & (length < WORD) & ~numerals->starts_with_zero;
-    tallies->point_zeros -= (fraction == 1) & (last == 0);
+    tallies->endings |= (Int64x4){1, 1, 1, 1} << (2 * fraction - (last == 0));
     tallies->digit_cells -= is_digits;
-    tallies->padded -= is_digits & numerals->starts_with_zero & (length > 1);
+    tallies->padded -= numerals->starts_with_zero & ~numerals->is_negative & (length - fraction + (fraction > 0) > 1);
     tallies->bits -= is_digits & (length == 1) & (last < 2);
     tallies->digit_counts |= (is_digits & 1) << length;
 }
@@ -105,12 +105,13 @@ AVX2 static int parse_in_fours(const Span *cells, int count, char mark, double *
     if (done == 0) return 0;
     tally->fractions += total(tallies.fractions);
     tally->ambiguous += total(tallies.ambiguous);
-    tally->point_zeros += total(tallies.point_zeros);
     tally->digit_cells += total(tallies.digit_cells);
     tally->padded += total(tallies.padded);
     tally->bits += total(tallies.bits);
-    for (int lane = 0; lane < LANES; lane++)
+    for (int lane = 0; lane < LANES; lane++) {
         tally->digit_counts |= (unsigned)tallies.digit_counts[lane];
+        tally->endings |= (uint64_t)tallies.endings[lane] & ~UINT64_C(3); /* those two are of whole numbers */
+    }
     return done;
 }
 

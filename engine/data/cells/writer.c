@@ -27,6 +27,7 @@ void writer_restart(ColumnWriter *writer, const ColumnSchema *schema) {
     column_builder_clear(writer->builder);
     writer->builder->schema = *schema;
     writer->rejected = (Occurrences){0};
+    writer->has_local_times = schema->clock == CLOCK_LOCAL || (schema->clock == CLOCK_PLAIN && writer->hint.is_trained);
 }
 
 /* Where the type was given, a cell that fits only the other convention can mean only one thing. */
@@ -37,12 +38,18 @@ static double pick(const ColumnWriter *writer, const double results[2], int conv
 
 static double read_number(const ColumnWriter *writer, const ParsedCell *cell) {
     if (cell->kind == CELL_NUMBER) return pick(writer, cell->numeral.values, writer->builder->schema.decimal);
+    DurationForm form = writer->builder->schema.durations;
+    if (cell->kind == CELL_DURATION && form) return cell->duration.seconds[form == DURATIONS_HOURS_FIRST];
     bool is_spelled_out = cell->kind == CELL_BOOLEAN && (cell->pair & (PAIR_TRUE_FALSE | PAIR_YES_NO));
     return is_spelled_out && writer->hint.has_type ? (double)cell->truth : NAN;
 }
 
 static double read_date(const ColumnWriter *writer, const ParsedCell *cell) {
-    if (cell->kind == CELL_DATE) return pick(writer, cell->date.seconds, writer->builder->schema.date_order);
+    const ColumnSchema *schema = &writer->builder->schema;
+    double fiscal_year = schema->has_fiscal_years ? date_parse_fiscal_year(cell->text) : NAN;
+    if (!isnan(fiscal_year)) return fiscal_year;
+    if (cell->kind == CELL_DATE && cell->date.short_month && !schema->has_short_months) return NAN;
+    if (cell->kind == CELL_DATE) return pick(writer, cell->date.seconds, schema->date_order);
     if (cell->kind != CELL_NUMBER || !writer->hint.has_type) return NAN;
     return date_from_number(cell->numeral.values[MARK_POINT]);
 }
@@ -56,8 +63,23 @@ static void add_scalar(ColumnWriter *writer, double scalar, const ParsedCell *ce
     column_builder_add_number(writer->builder, scalar);
 }
 
+/* Appends the time on the cell's own clock, and returns it in UTC. A time that does not tell its clock, having no zone
+ * or that of UTC, is taken to be from the place of the training rows. */
+static double add_local_time(ColumnWriter *writer, const ParsedCell *cell, double seconds) {
+    bool is_date = cell->kind == CELL_DATE;
+    int offset = is_date ? cell->date.offsets[seconds != cell->date.seconds[ORDER_MONTH_FIRST]] : 0;
+    if (offset == 0 && writer->hint.is_trained) {
+        offset = writer->builder->schema.utc_offset;
+        if (is_date && !cell->date.has_zone) seconds -= offset;
+    }
+    double local = seconds + offset;
+    spool_append(&writer->builder->parts[PART_LOCAL_TIMES], &local, sizeof local);
+    return seconds;
+}
+
 static void add_date(ColumnWriter *writer, const ParsedCell *cell, int64_t place) {
     double seconds = read_date(writer, cell);
+    if (writer->has_local_times) seconds = add_local_time(writer, cell, seconds);
     if (!writer->builder->has_time_of_day && !isnan(seconds))
         writer->builder->has_time_of_day = seconds != floor(seconds / SECONDS_PER_DAY) * SECONDS_PER_DAY;
     add_scalar(writer, seconds, cell, place);
@@ -88,7 +110,8 @@ static Span spell_number(ColumnWriter *writer, const ParsedCell *cell) {
 
 static Span read_label(ColumnWriter *writer, const ParsedCell *cell) {
     const ColumnSchema *schema = &writer->builder->schema;
-    if (cell->kind == CELL_MISSING) return SPAN("");
+    if (cell->kind == CELL_MISSING)
+        return schema->keeps_na && span_equals(cell->text, SPAN("NA")) ? cell->text : SPAN("");
     if (cell->kind == CELL_NUMBER) return span_trim(spell_number(writer, cell));
     if (cell->kind == CELL_BOOLEAN && schema->booleans[true][0]) return span_of(schema->booleans[cell->truth]);
     if (cell->kind != CELL_TENSOR) return unicode_normalise(cell->text, &writer->label);
@@ -135,11 +158,17 @@ static bool same_convention(int a, int b, const Votes *votes) {
     return (a > 0) == (b > 0) || votes->only[0] + votes->only[1] + votes->either.count == 0;
 }
 
+static bool read_times_alike(const ColumnSchema *a, const ColumnSchema *b) {
+    return a->durations == b->durations && (a->clock == CLOCK_LOCAL) == (b->clock == CLOCK_LOCAL) &&
+           a->has_short_months == b->has_short_months && a->has_fiscal_years == b->has_fiscal_years;
+}
+
 bool writer_adopt(ColumnWriter *writer, const ColumnSchema *schema, const ColumnProfile *profile) {
     ColumnSchema *written = &writer->builder->schema;
     bool has_bare_numbers = profile->kinds[CELL_NUMBER].count > profile->digit_cells;
     bool spells_alike = written->digits == schema->digits && written->ends_in_point_zero == schema->ends_in_point_zero;
-    if (written->type != schema->type || !shape_equals(written->shape, schema->shape) ||
+    if (written->type != schema->type || written->keeps_na != schema->keeps_na || !read_times_alike(written, schema) ||
+        !shape_equals(written->shape, schema->shape) ||
         memcmp(written->booleans, schema->booleans, sizeof schema->booleans) != 0 ||
         (has_bare_numbers && !spells_alike) || !same_convention(written->decimal, schema->decimal, &profile->marks) ||
         !same_convention(written->date_order, schema->date_order, &profile->orders))
@@ -164,6 +193,7 @@ static void finish_labels(ColumnWriter *writer) {
     if (!writer->hint.has_type && (dictionary->is_full || dictionary_looks_like_text(dictionary))) {
         ColumnSchema text = column_schema_of_type(COLUMN_TEXT);
         text.missing = builder->schema.missing;
+        text.keeps_na = builder->schema.keeps_na;
         text.position = builder->schema.position;
         text.width = builder->schema.width;
         builder->schema = text;

@@ -10,6 +10,7 @@ typedef struct {
     const char *unit; /* "line" or "row", for messages */
     ColumnHint hint;
     Dictionary dictionary; /* for a category or a text */
+    bool has_local_times;  /* a datetime column writes PART_LOCAL_TIMES too */
     Buffer label;          /* scratch space for a label whose spelling must change */
     Occurrences rejected;  /* cells that do not fit the schema */
     Shape rejected_shape;  /* of the first such cell in a tensor column; its rank is -1 if it is no array of numbers */

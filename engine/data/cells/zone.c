@@ -3,12 +3,8 @@
 #include "engine/base/memory.h"
 
 #include <math.h>
-#include <pthread.h>
 
-#include <unicode/ucal.h>
-#include <unicode/ustring.h>
-
-enum { LONGEST_ABBREVIATION = 5, REGION_BYTES = 48, MOST_REGIONS = 1024 };
+enum { LONGEST_ABBREVIATION = 5 };
 
 static const struct {
     const char *name;
@@ -23,51 +19,12 @@ static const struct {
     {"NZST", 12}, {"NZDT", 13},
 };
 
-/* Opening a region's calendar takes far longer than using it, so each stays open. There are about 600. */
-static struct {
-    pthread_mutex_t lock;
-    int count;
-    struct Region {
-        char name[REGION_BYTES];
-        UCalendar *calendar;
-    } * items;
-} regions = {PTHREAD_MUTEX_INITIALIZER};
-
-/* NULL unless the time zone database has that name. ICU would open any other as UTC. */
-static UCalendar *open_calendar(Span name) {
-    UChar given[REGION_BYTES], canonical[REGION_BYTES];
-    int32_t length = 0;
-    UBool is_listed = false;
-    UErrorCode status = U_ZERO_ERROR; /* ICU's calls do nothing once it is set */
-    u_strFromUTF8(given, REGION_BYTES, &length, name.bytes, (int32_t)name.length, &status);
-    ucal_getCanonicalTimeZoneID(given, length, canonical, REGION_BYTES, &is_listed, &status);
-    return is_listed ? ucal_open(given, length, "", UCAL_GREGORIAN, &status) : NULL;
+int zone_offset_at(const Zone *zone, double utc) {
+    return zone->rules ? zone_rules_offset_at(zone->rules, (int64_t)floor(utc)) : zone->offset;
 }
 
-/* Called with the lock held. */
-static UCalendar *find_calendar(Span name) {
-    for (int i = 0; i < regions.count; i++)
-        if (span_equals(span_of(regions.items[i].name), name)) return regions.items[i].calendar;
-    UCalendar *calendar = name.length < REGION_BYTES && regions.count < MOST_REGIONS ? open_calendar(name) : NULL;
-    if (!calendar) return NULL;
-    if (!regions.items) regions.items = memory_alloc(MOST_REGIONS, sizeof *regions.items);
-    memcpy(regions.items[regions.count].name, name.bytes, (size_t)name.length);
-    return regions.items[regions.count++].calendar = calendar;
-}
-
-double zone_to_utc(const Zone *zone, double local) {
-    if (zone->region.length == 0 || isnan(local)) return local - zone->offset;
-    int32_t standard = 0, summer = 0;
-    pthread_mutex_lock(&regions.lock);
-    UCalendar *calendar = find_calendar(zone->region);
-    UErrorCode status = U_ZERO_ERROR;
-    if (calendar) {
-        ucal_setMillis(calendar, local * 1000, &status);
-        ucal_getTimeZoneOffsetFromLocal(calendar, UCAL_TZ_LOCAL_FORMER, UCAL_TZ_LOCAL_FORMER, &standard, &summer,
-                                        &status);
-    }
-    pthread_mutex_unlock(&regions.lock);
-    return calendar && U_SUCCESS(status) ? local - (standard + summer) / 1000.0 : NAN;
+int zone_offset_at_local(const Zone *zone, double local) {
+    return zone->rules ? zone_rules_offset_at_local(zone->rules, (int64_t)floor(local)) : zone->offset;
 }
 
 static bool looks_like_region(Span text) {
@@ -127,6 +84,6 @@ bool zone_parse(Span text, Zone *zone) {
         *zone = (Zone){.offset = (int)(ABBREVIATIONS[i].hours * 3600), .is_guessed = ABBREVIATIONS[i].is_guessed};
         return true;
     }
-    zone->region = text;
-    return looks_like_region(text);
+    zone->rules = looks_like_region(text) ? zone_rules_find(text) : NULL;
+    return zone->rules != NULL;
 }

@@ -112,6 +112,9 @@ static bool convert(iconv_t converter, Blob *blob, BlobWriter writer, Blob *deco
         is_valid = iconv(converter, &input, &left, &output, &(size_t){sizeof step}) != (size_t)-1 || errno == E2BIG;
         if (!blob_writer_append(&writer, step, output - step)) break;
     }
+    char *output = step; /* a converter may hold a letter back, in case an accent follows */
+    iconv(converter, NULL, NULL, &output, &(size_t){sizeof step});
+    blob_writer_append(&writer, step, output - step);
     iconv_close(converter);
     return blob_writer_finish(&writer, decoded) && is_valid;
 }

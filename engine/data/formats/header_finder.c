@@ -4,6 +4,8 @@
 #include "engine/base/memory.h"
 #include "engine/data/cells/numeral.h"
 
+enum { MOST_ROWS_UNDER_HEADER = 2 }; /* units, and a rule */
+
 typedef struct {
     const RowSample *sample;
     int candidates;  /* rows that may be the header */
@@ -171,16 +173,39 @@ static bool is_rule(const SampleRow *row) {
     return row->cells[row->extent - 1].length >= 3;
 }
 
+static bool is_dash(Span cell) {
+    if (!span_take_brackets(&cell, '[', ']')) span_take_brackets(&cell, '(', ')');
+    return span_equals(cell, SPAN("-")) || span_equals(cell, SPAN("--")) || span_equals(cell, SPAN("–")) ||
+           span_equals(cell, SPAN("—"));
+}
+
+/* Over columns of values. A dash stands for no unit, unless the data has them too. */
+static int count_dashes(const SampleSummary *summary, const SampleRow *row) {
+    int dashes = 0;
+    for (int column = 0; column < size_min(row->extent, summary->sample->width); column++)
+        dashes += summary->is_valued[column] && row->looks[column] == LOOKS_EMPTY && is_dash(row->cells[column]);
+    return dashes;
+}
+
+static bool has_later_dashes(const SampleSummary *summary, const SampleRow *row) {
+    while (++row < summary->sample->rows + summary->sample->row_count)
+        if (count_dashes(summary, row) > 0) return true;
+    return false;
+}
+
 /* Units, or the dashes under a printed header. One word among numbers is more likely a slip in the data. */
 static bool is_under_header(const SampleSummary *summary, int index) {
     const SampleRow *row = &summary->sample->rows[index];
     CellCounts mix = count_cells(summary, row);
     if (index + 1 >= summary->sample->row_count || row->values > 0) return false;
-    if (mix.words == 0 || is_rule(row)) return is_rule(row);
+    if (is_rule(row)) return true;
     int words = 0;
     for (int column = 0; column < row->extent; column++)
         words += row->looks[column] == LOOKS_LIKE_WORDS;
-    return (mix.words >= 2 && mix.words == summary->valued_count) || (mix.words == words && row->count > 1);
+    int dashes = count_dashes(summary, row);
+    if (mix.words == 0) return words == 0 && dashes > 0;
+    int units = mix.words + (has_later_dashes(summary, row) ? 0 : dashes);
+    return (units >= 2 && units == summary->valued_count) || (mix.words == words && row->count > 1);
 }
 
 static int find_trained_header(const SampleSummary *summary) {
@@ -208,20 +233,50 @@ static int find_header(const Import *import, const SampleSummary *summary, int f
     return has_gaps_only || recurs(summary->sample, first) ? -1 : first;
 }
 
+static HeaderPosition place_header(Import *import, const RowSample *sample, HeaderRows rows) {
+    return (HeaderPosition){rows, header_rows_join(sample, rows, &import->arena), rows.last + 1};
+}
+
+static int count_trained_names(const Import *import, const SampleRow *row) {
+    int count = 0;
+    for (int i = 0; i < row->extent; i++)
+        count += import_find_trained(import, span_trim(row->cells[i]), (size_t)i) != NULL;
+    return count;
+}
+
+/* A model of release 1.0.0 knows the columns by one row's names alone, and numbers the others: low_2, column_1. */
+static bool knows_joined_names(const Import *import, const HeaderPosition *joined, const SampleRow *alone) {
+    for (int i = 0; i < joined->names.extent; i++) {
+        Span name = joined->names.cells[i];
+        bool is_new = i >= alone->extent || !span_equals(name, span_trim(alone->cells[i]));
+        if (is_new && import_find_trained(import, name, (size_t)i))
+            return count_trained_names(import, &joined->names) > alone->trained_names ||
+                   !import_find_trained(import, i < alone->extent ? alone->cells[i] : SPAN(""), (size_t)i);
+    }
+    return false;
+}
+
 HeaderPosition header_find(Import *import, const RowSample *sample) {
+    static const HeaderRows NONE = {-1, -1, -1};
     SampleSummary summary = summarize_sample(sample, &import->arena);
     bool is_told = import->options.header != HEADER_UNKNOWN && import->options.has_skip;
-    if (is_told) return import->options.header == HEADER_PRESENT ? (HeaderPosition){0, 1} : (HeaderPosition){-1, 0};
-    int first = import->options.has_skip ? 0 : skip_titles(&summary);
-    int header = import->options.header == HEADER_ABSENT ? -1 : find_trained_header(&summary);
-    if (header < 0) header = find_header(import, &summary, first);
-    if (header < 0) return (HeaderPosition){-1, first};
-    if (sample->rows[header].values > 0 && import->options.header == HEADER_UNKNOWN && !import->training_schema)
+    if (is_told && import->options.header == HEADER_PRESENT) return place_header(import, sample, (HeaderRows){0});
+    if (is_told) return (HeaderPosition){NONE};
+    int first = import->options.has_skip ? 0 : skip_titles(&summary), found = find_header(import, &summary, first);
+    int trained = import->options.header == HEADER_ABSENT ? -1 : find_trained_header(&summary);
+    int header = trained >= 0 ? trained : found;
+    if (header < 0) return (HeaderPosition){NONE, .first_data = first};
+    HeaderPosition position = place_header(import, sample, (HeaderRows){header, header, header});
+    if (found >= 0) {
+        HeaderPosition joined = place_header(import, sample, header_rows_around(sample, found, &import->arena));
+        if (!import->training_schema || knows_joined_names(import, &joined, &position.names)) position = joined;
+    }
+    if (position.names.values > 0 && import->options.header == HEADER_UNKNOWN && !import->training_schema)
         import_warn(import, "numbers_in_header",
                     "line %" PRId64 " is taken as the header although it has numbers; if it is data, pass header=false",
-                    sample->rows[header].line);
-    HeaderPosition position = {header, header + 1};
-    if (position.first_data < sample->row_count && is_under_header(&summary, position.first_data))
+                    position.names.line);
+    while (position.first_data < size_min(sample->row_count, position.rows.last + 1 + MOST_ROWS_UNDER_HEADER) &&
+           is_under_header(&summary, position.first_data))
         position.first_data++;
     return position;
 }

@@ -1,12 +1,12 @@
 /* Finds where a table starts. Above its data, a file may have titles, then a header, and then a row of units. */
 #pragma once
 
-#include "engine/data/formats/sample.h"
+#include "engine/data/formats/header_names.h"
 
-/* Both are indices into the sample's rows. */
 typedef struct {
-    int header;     /* -1 if there is none */
-    int first_data; /* the sample's number of rows if the data starts after the sample */
+    HeaderRows rows; /* all -1 if there is no header */
+    SampleRow names; /* those rows as one */
+    int first_data;  /* the sample's number of rows if the data starts after the sample */
 } HeaderPosition;
 
 /* The sample must have at least one row. */

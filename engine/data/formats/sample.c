@@ -9,7 +9,9 @@ static CellAppearance look_of(Span text) {
     ParsedCell value;
     cell_from_text(&value, text, NULL);
     if (value.kind == CELL_MISSING || value.kind == CELL_PLACEHOLDER) return LOOKS_EMPTY;
-    return value.kind == CELL_WORDS || value.kind == CELL_BOOLEAN ? LOOKS_LIKE_WORDS : LOOKS_LIKE_VALUE;
+    /* Durations and months such as Jan-19 often name columns. */
+    bool is_date = value.kind == CELL_DATE && !value.date.short_month;
+    return is_date || value.kind == CELL_NUMBER || value.kind == CELL_INFINITE ? LOOKS_LIKE_VALUE : LOOKS_LIKE_WORDS;
 }
 
 /* Whether it holds what would be a delimiter in another dialect. A comma in a sentence has a space after it. */
@@ -33,7 +35,8 @@ static void keep_row(RowSample *sample, SampleRow *row, const Splitter *splitter
         row->cells[i] = cell->has_escapes ? span_copy(cell->text, &sample->arena) : cell->text;
         row->looks[i] = look_of(row->cells[i]);
         row->values += row->looks[i] == LOOKS_LIKE_VALUE;
-        row->unsplit += row->looks[i] == LOOKS_LIKE_WORDS && !cell->is_quoted && looks_unsplit(row->cells[i]);
+        bool is_bare = !cell->is_quoted && !cell->has_escapes;
+        row->unsplit += row->looks[i] == LOOKS_LIKE_WORDS && is_bare && looks_unsplit(row->cells[i]);
         if (sample->row_count <= SAMPLE_PREAMBLE_ROWS &&
             import_find_trained(import, span_trim(row->cells[i]), (size_t)i))
             row->trained_names++;
@@ -129,17 +132,40 @@ static double score(const RowSample *sample) {
            (sample->dialect.delimiter == DELIMITER_SPACES ? 0.15 : 0);
 }
 
+/* A spreadsheet that expects commas takes a table with semicolons for ragged lines, and fills them up when it saves
+ * them. The same happens the other way round. */
+static char find_filler(Span text, char delimiter) {
+    Span line = span_first(text, SAMPLE_BYTES);
+    int64_t length = 0;
+    while (length < line.length && line.bytes[length] != '\n' && line.bytes[length] != '\r')
+        length++;
+    char last = length > 0 ? line.bytes[length - 1] : '\0';
+    return (last == ',' || last == ';') && last != delimiter && delimiter != DELIMITER_NONE ? last : '\0';
+}
+
+/* A backslash before the delimiter may also be the end of a path, so the better table decides. */
+static RowSample take_with_delimiter(const Import *import, Dialect dialect, Span text, int64_t line) {
+    dialect.filler = find_filler(text, dialect.delimiter);
+    RowSample plain = take_as(import, dialect, text, line);
+    if (!span_contains(span_first(text, SAMPLE_BYTES / 16), (Span){(char[]){'\\', dialect.delimiter}, 2})) return plain;
+    dialect.width = 1;
+    RowSample escaped = take_as(import, dialect, text, line);
+    bool is_better = score(&escaped) > score(&plain);
+    arena_free(is_better ? &plain.arena : &escaped.arena);
+    return is_better ? escaped : plain;
+}
+
 RowSample sample_take(Import *import, Dialect dialect, Span text, int64_t line) {
     /* In a tie the earlier wins: a comma is the likeliest of them to be part of a cell. */
     static const char DELIMITERS[] = {'\t', ';', '|', ',', DELIMITER_NONE, DELIMITER_SPACES};
-    if (dialect.delimiter) return take_as(import, dialect, text, line);
+    if (dialect.delimiter) return take_with_delimiter(import, dialect, text, line);
     RowSample best = {.dialect = {',', dialect.quote}};
     double best_score = -1;
     for (size_t i = 0; i < COUNT_OF(DELIMITERS); i++) {
         dialect.delimiter = DELIMITERS[i];
         bool occurs = memchr(text.bytes, dialect.delimiter, (size_t)size_min(text.length, SAMPLE_BYTES));
         if (!occurs && dialect.delimiter != DELIMITER_NONE) continue;
-        RowSample candidate = take_as(import, dialect, text, line);
+        RowSample candidate = take_with_delimiter(import, dialect, text, line);
         double candidate_score = score(&candidate);
         arena_free(candidate_score > best_score ? &best.arena : &candidate.arena);
         if (candidate_score <= best_score) continue;

@@ -139,7 +139,8 @@ static void write_row(Sheet *sheet) {
 }
 
 static void end_row(Sheet *sheet) {
-    bool is_declared = clear_declared_totals(sheet), is_summary = sheet->has_summary && !sheet->has_typed_number;
+    bool may_skip = !sheet->import->options.keeps_all_rows, is_declared = may_skip && clear_declared_totals(sheet);
+    bool is_summary = may_skip && sheet->has_summary && !sheet->has_typed_number;
     if ((is_declared || is_summary) && sheet->skipped_totals.count++ == 0) sheet->skipped_totals.first_row = sheet->row;
     if (!is_declared && !is_summary) sheet->uncalculated += sheet->row_uncalculated;
     if (sheet->row_text.length > 0) {
@@ -172,6 +173,7 @@ static void keep_value(Sheet *sheet, const SheetCell *cell) {
     double number = cell->is_number ? numeral_parse_plain(cell->text) : NAN;
     if (workbook->is_legacy && number < 0) format.kind = SHOWN_AS_NUMBER;
     ShownNumber shown = number_format_apply(format, number, workbook->counts_from_1904);
+    if (!workbook->is_legacy) shown.text[strcspn(shown.text, "Z")] = '\0'; /* a workbook's times have no zone */
 
     SheetColumn *column = &sheet->columns[cell->column];
     column->start = sheet->row_text.length;
@@ -231,7 +233,8 @@ void sheet_add_cell(Sheet *sheet, const SheetCell *cell) {
 static void report(const Sheet *sheet) {
     int totals = sheet->skipped_totals.count;
     if (totals > 0)
-        import_warn(sheet->import, "skipped_rows", "skipped as the workbook's own totals: %d row%s, from row %d",
+        import_warn(sheet->import, "skipped_rows",
+                    "skipped as the workbook's own totals (pass all_rows=true to keep them): %d row%s, from row %d",
                     totals, totals == 1 ? "" : "s", sheet->skipped_totals.first_row);
     if (sheet->uncalculated > 0)
         import_warn(sheet->import, "formulas_without_values",

@@ -145,12 +145,13 @@ static void unescape_cells(Splitter *splitter, int64_t row_length) {
         splitter->unescaped_capacity = 2 * row_length;
         splitter->unescaped = memory_resize(splitter->unescaped, (size_t)splitter->unescaped_capacity, 1);
     }
-    char *output = splitter->unescaped, quote = splitter->dialect.quote;
+    char *output = splitter->unescaped;
     for (RawCell *cell = splitter->cells; cell < splitter->cells + splitter->count; cell++) {
         if (!cell->has_escapes) continue;
-        const char *start = output, *end = span_end(cell->text), escape = cell->has_backslashes ? '\\' : quote;
+        char escaped = cell->is_quoted ? splitter->dialect.quote : splitter->dialect.delimiter;
+        const char *start = output, *end = span_end(cell->text), escape = cell->has_backslashes ? '\\' : escaped;
         for (const char *at = cell->text.bytes; at < end; at++) {
-            at += *at == escape && at + 1 < end && at[1] == quote;
+            at += *at == escape && at + 1 < end && at[1] == escaped;
             *output++ = *at;
         }
         cell->text = span_between(start, output);
@@ -165,10 +166,39 @@ static bool make_room(Splitter *splitter) {
     return true;
 }
 
+/* Two backslashes stand for one, and escape nothing. */
+static bool ends_in_escape(const RawCell *cell, char delimiter) {
+    int64_t backslashes = 0;
+    while (backslashes < cell->text.length && span_end(cell->text)[-1 - backslashes] == '\\')
+        backslashes++;
+    return backslashes % 2 == 1 && !cell->is_quoted && *span_end(cell->text) == delimiter;
+}
+
+/* Returns whether there were any. */
+static bool join_escaped_cells(Splitter *splitter) {
+    RawCell *last = splitter->cells, *end = splitter->cells + splitter->count;
+    for (const RawCell *cell = last + 1; cell < end; cell++) {
+        if (cell->is_quoted || !ends_in_escape(last, splitter->dialect.delimiter))
+            *++last = *cell;
+        else
+            *last = (RawCell){span_between(last->text.bytes, span_end(cell->text)), false, true, true};
+    }
+    splitter->count = (int)(last + 1 - splitter->cells);
+    return last + 1 < end;
+}
+
+static void trim_filler(RawCell *last, char filler) {
+    while (!last->is_quoted && last->text.length > 0 && span_end(last->text)[-1] == filler)
+        last->text.length--;
+}
+
 static SplitResult end_row(Splitter *splitter, const char *at, bool has_escapes) {
     int64_t length = at - splitter->rest.bytes;
     if (splitter->count > DATA_MAX_COLUMNS) return SPLIT_TOO_WIDE;
     if (length > DATA_MAX_ROW_BYTES) return SPLIT_TOO_LONG;
+    if (splitter->dialect.width > 0 && splitter->count > splitter->dialect.width)
+        has_escapes |= join_escaped_cells(splitter);
+    if (splitter->dialect.filler) trim_filler(&splitter->cells[splitter->count - 1], splitter->dialect.filler);
     splitter->length = length;
     splitter->has_escapes = has_escapes;
     if (has_escapes) unescape_cells(splitter, length);
@@ -208,6 +238,27 @@ SplitResult splitter_next(Splitter *splitter) {
             at = skip_blanks(at, end, delimiter);
         if (is_line_end(at, end)) return end_row(splitter, at, has_escapes);
     }
+}
+
+static bool consists_of(Span text, const char *bytes) {
+    for (int64_t i = 0; i < text.length; i++)
+        if (!text.bytes[i] || !strchr(bytes, text.bytes[i])) return false;
+    return true;
+}
+
+int cells_extent_slow_path(const RawCell *cells, int count) {
+    int extent = count;
+    for (; extent > 0; extent--) {
+        Span text = cells[extent - 1].text;
+        if (text.length > 0 && ((text.bytes[0] != '\n' && text.bytes[0] != '\r') || span_trim(text).length > 0)) break;
+    }
+    /* A table of tokens may have a row of a comma and its tag, which is a comma too. */
+    bool is_filler = extent < count;
+    for (int i = 0; i < extent; i++) {
+        if (cells[i].is_quoted ? cells[i].text.length > 0 : !consists_of(cells[i].text, ",;")) return extent;
+        is_filler |= cells[i].text.length != 1;
+    }
+    return is_filler ? 0 : extent;
 }
 
 void splitter_free(Splitter *splitter) {

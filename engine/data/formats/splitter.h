@@ -1,18 +1,20 @@
 /* Splits delimited text into rows of cells. It takes RFC 4180, and also any line ends, spaces around quotes, and quotes
- * that are escaped with a backslash. */
+ * and delimiters that are escaped with a backslash. */
 #pragma once
 
 #include "engine/data/import.h"
 
 typedef struct {
     char delimiter, quote;
+    char filler; /* another delimiter, with which a second program has filled up the lines; NUL if there is none */
+    int width;   /* in a row with more cells, a backslash escapes the delimiter after it; 0 if it never does */
 } Dialect;
 
 typedef struct {
     Span text; /* trimmed unless it was quoted, and without its quotes */
     bool is_quoted;
-    bool has_escapes;       /* it had quotes inside, so `text` is a copy without their escapes */
-    bool has_backslashes;   /* those were written \", not "" */
+    bool has_escapes;       /* it had quotes or delimiters inside, so `text` is a copy without their escapes */
+    bool has_backslashes;   /* those were written \" or \, and not "" */
     uint16_t before, after; /* the bytes that were trimmed */
 } RawCell;
 
@@ -44,9 +46,12 @@ static inline Splitter splitter_begin(Dialect dialect, Span text, int64_t line) 
 SplitResult splitter_next(Splitter *splitter);
 void splitter_free(Splitter *splitter);
 
-/* The number of cells up to the last that is not empty. */
+int cells_extent_slow_path(const RawCell *cells, int count);
+
+/* The number of cells up to the last that is not blank. A cell of only line breaks is blank, and so is a row of nothing
+ * but separators. */
 static inline int cells_extent(const RawCell *cells, int count) {
-    while (count > 0 && cells[count - 1].text.length == 0)
-        count--;
-    return count;
+    Span last = cells[count - 1].text;
+    bool is_filled = last.length > 0 && (unsigned char)last.bytes[0] > ',' && last.bytes[0] != ';';
+    return is_filled ? count : cells_extent_slow_path(cells, count);
 }

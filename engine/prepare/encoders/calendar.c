@@ -39,6 +39,15 @@ static Moment moment_of(double seconds) {
     return (Moment){{of_year, day, weekday, second}, {(month + 2) % 12, day, weekday, second / 3600}};
 }
 
+/* The column's schema decides whether it has local times, so a model that was trained in UTC never sees any. */
+static const double *times_of(const Column *column) {
+    return column->local_times ? column->local_times : column->numbers;
+}
+
+static double time_at(const Binding *binding, int64_t row) {
+    return binding->column ? times_of(binding->column)[row] : NAN;
+}
+
 static bool suits(const Column *column) {
     return column->type == COLUMN_DATETIME;
 }
@@ -50,7 +59,7 @@ static void settle(EncodingSpec *settings, ColumnRows training, bool scales, Are
     double first = NAN, last = NAN;
     uint32_t parts_seen[CYCLE_COUNT] = {0};
     for (int64_t i = 0; i < training.rows.count; i++) {
-        double seconds = training.column->numbers[row_set_at(training.rows, i)];
+        double seconds = times_of(training.column)[row_set_at(training.rows, i)];
         if (isnan(seconds)) continue;
         first = fmin(first, seconds);
         last = fmax(last, seconds);
@@ -69,7 +78,9 @@ static void settle(EncodingSpec *settings, ColumnRows training, bool scales, Are
 }
 
 static void *summarise(Fitting fitting, ColumnRows training) {
-    return fitting.settings->trend ? robust_summarise(fitting, training) : NULL;
+    Column local = *training.column;
+    local.numbers = times_of(&local);
+    return fitting.settings->trend ? robust_summarise(fitting, (ColumnRows){&local, training.rows}) : NULL;
 }
 
 static void finish(Fitting fitting, void *summary, json_t *record) {
@@ -101,7 +112,7 @@ static bool open_record(Encoder *encoder, Arena *arena) {
 static void write_dense(const Binding *binding, int64_t first, int64_t count, double *inputs) {
     const Calendar *calendar = binding->encoder->state;
     for (int64_t row = first; row < first + count; row++, inputs += binding->encoder->dense_width) {
-        double seconds = binding_number(binding, row), *wave = inputs + calendar->trend.dense_width;
+        double seconds = time_at(binding, row), *wave = inputs + calendar->trend.dense_width;
         if (calendar->has_trend) robust_write_dense(&calendar->trend, seconds, inputs);
         if (isnan(seconds)) continue;
         Moment moment = moment_of(seconds);
@@ -115,7 +126,7 @@ static void write_dense(const Binding *binding, int64_t first, int64_t count, do
 
 static void write_sparse(const Binding *binding, int64_t row, SparseWriter *writer) {
     const Calendar *calendar = binding->encoder->state;
-    double seconds = binding_number(binding, row);
+    double seconds = time_at(binding, row);
     robust_write_sparse(&calendar->trend, seconds, writer);
     if (isnan(seconds) || !calendar->has_parts) return;
     Moment moment = moment_of(seconds);

@@ -1,4 +1,4 @@
-/* A date as its trend, its place in each of some cycles, and its parts, all in UTC.
+/* A date as its trend, its place in each of some cycles, and its parts, all on its own clock: 08:00+09:00 is 08:00.
  *
  * The dense inputs are the trend's and then a sine and a cosine for each cycle. The sparse ones are the trend's and
  * then one for each month, day of the month, weekday or hour. A missing date has only its flag. */
