@@ -11,7 +11,9 @@ enum { CELLS = 20 };
 static void format_round(char *text, size_t size, const json_t *progress) {
     const char *candidate = json_text_at(progress, "candidate");
     int fold = (int)json_integer_at(progress, "fold");
-    if (candidate && fold > 0)
+    if (json_flag_at(progress, "refit"))
+        snprintf(text, size, " (refit)");
+    else if (candidate && fold > 0)
         snprintf(text, size, " (%.16s, fold %d)", candidate, fold);
     else if (candidate)
         snprintf(text, size, " (%.16s)", candidate);

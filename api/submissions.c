@@ -35,16 +35,6 @@ static void check_service_sections(Request *request, const json_t *spec, const c
     add_mistake(request, root, "/webhook/secret", &fault);
 }
 
-static void warn_of_unfair_comparison(json_t *resolved) {
-    const json_t *spec = json_object_get(resolved, "spec"), *validation = json_object_get(spec, "validation");
-    if (!json_text_at(json_object_get(spec, "publish"), "if_better") || json_text_at(validation, "dataset")) return;
-    bool takes_latest = json_text_at(validation, "time_column") || json_is_object(json_object_get(spec, "sequence"));
-    if (json_integer_at(validation, "folds") > 1 || (json_flag_at(validation, "shuffle") && !takes_latest))
-        warning_add(json_object_get(resolved, "warnings"), "publish_shuffled_split",
-                    "if_better compares on a shuffled split, and the current model may have trained on those rows, "
-                    "which flatters it: validate on a dataset of its own, or by a time_column");
-}
-
 static void refuse_spec(Request *request) {
     size_t count = json_array_size(request->mistakes);
     const json_t *first = json_array_get(request->mistakes, 0);
@@ -74,7 +64,6 @@ static json_t *resolve(Request *request, Submission kind, const json_t *given, R
     else
         request->error = fault;
     if (error_is_set(&request->error)) return NULL;
-    if (!is_sweep) warn_of_unfair_comparison(resolved);
     return json_incref(resolved);
 }
 

@@ -35,7 +35,7 @@ typedef struct {
     Ranks *ranks; /* for job_run, of a spec that has several: each calls it, and the leader's outcome counts */
     GpuSurveyor gpus;
     const Coordinator *coordinator; /* for job_run, of a federated spec */
-    const char *prepared_file;      /* a JOB_PREPARED_FILE, for job_resolve to write or a comparison to read; or NULL */
+    const char *prepared_file;      /* a JOB_PREPARED_FILE, for job_resolve to write; or NULL */
     const char *ranking_metric;     /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
 } JobEnvironment;
 
@@ -62,8 +62,8 @@ typedef enum {
  *   summary   {summary}, which replaces the one before.
  *   warnings  {warnings}: all that training has found so far, beyond those of job_resolve.
  *
- * In a job of several fits, progress, epochs and steps also name their `candidate` and `fold`. Each fit counts its
- * own epochs, while the steps count on. */
+ * In a job of several fits, progress, epochs and steps also name their `candidate` and `fold`, or have `refit`. Each
+ * fit counts its own epochs, while the steps count on. */
 typedef struct {
     void *context;
     void (*report)(void *context, const json_t *event);
@@ -77,17 +77,27 @@ typedef enum { JOB_SUCCEEDED, JOB_SUSPENDED, JOB_FAILED } JobOutcome;
 /* The split and the fitted encoders of a large dataset. A job that finds it in its folder starts sooner. */
 #define JOB_PREPARED_FILE "prepared"
 
-/* Trains a resolved spec in `folder`, from the checkpoint there if there is one, and leaves JOB_MODEL_FILE in it.
+/* The file beside a trained model's that says which rows it has trained on, and how it scored. A model may have none:
+ * one that was uploaded, or that release 1.0.0 trained. */
+Path provenance_path(const char *model_file);
+bool provenance_check(const char *model_file, Error *error);
+
+/* Trains a resolved spec in `folder`, from the checkpoint there if there is one, and leaves JOB_MODEL_FILE in it, with
+ * its provenance.
  * Once that is safely on disk, it adds "result" and the finished job's "spec" to the object `finished`. The process may
  * be killed at any instant: the next call ends with the same bits. */
 JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
                    const JobObserver *observer, json_t *finished, Error *error);
 
-/* The metrics of another model on the validation rows of a resolved spec that has publish.if_better. With folds those
- * are the rows of the first `finished_folds`, which are the ones in the job's result. It is an error if that metric
- * would not compare the two, as for a model of another target. */
-json_t *job_evaluate_on_validation(const json_t *spec, int finished_folds, const JobEnvironment *environment,
-                                   const char *model_file, Error *error);
+typedef struct {
+    const char *new_file, *live_file;
+    const json_t *live_result; /* of the live model's job, with its "validation_rows"; may be NULL */
+} ComparedModels;
+
+/* Whether a job that has publish.if_better, and has succeeded in `folder`, should replace the live model: {score,
+ * previous_score, is_wanted, detail?}. It is an error if the two cannot be compared, as for another target. */
+json_t *job_compare(const json_t *spec, const JobEnvironment *environment, const char *folder, ComparedModels models,
+                    Error *error);
 bool job_metric_is_better(const char *metric, double score, double than);
 
 /* A job with folds or candidates has a subfolder like its own for each fit, where JOB_MODEL_FILE and then

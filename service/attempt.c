@@ -74,7 +74,7 @@ void attempt_free(Attempt *attempt) {
     clear_update(attempt);
     json_decref(attempt->claim);
     json_decref(attempt->trained);
-    json_decref(attempt->comparison.metrics);
+    json_decref(attempt->comparison.verdict);
     free(attempt);
 }
 
@@ -209,12 +209,8 @@ static void start_training(Attempt *attempt, Error *error) {
 }
 
 static void start_comparing(Attempt *attempt, Error *error) {
-    const json_t *folds = json_object_get(json_object_get(attempt->trained, "result"), "folds");
-    Path prepared = path_format("%s/" JOB_PREPARED_FILE, store_job_folder(attempt->store, attempt->job).text);
-    json_t *task = json_pack("{s:s, s:s, s:s, s:i}", "kind", "compare", "prepared_file", prepared.text, "model",
-                             store_model_file(attempt->store, attempt->comparison.model.text).text, "finished_folds",
-                             (int)json_array_size(folds));
-    if (start_child(attempt, task, json_object_get(attempt->trained, "spec"), NULL, error))
+    json_t *task = publishing_comparison_task(attempt->store, attempt->job, &attempt->comparison, error);
+    if (task && start_child(attempt, task, json_object_get(attempt->trained, "spec"), NULL, error))
         attempt->child_role = CHILD_COMPARING;
 }
 
@@ -264,9 +260,9 @@ static void take_comparison_outcome(Attempt *attempt, Ending ending, bool has_di
     const Child *child = &attempt->child;
     attempt->comparison.fault = child->error;
     if (has_died) count_death(attempt, ending, &attempt->comparison.fault);
-    json_decrefp(&attempt->comparison.metrics);
-    replace(&attempt->comparison.metrics, child->value);
-    attempt->comparison.is_scored = child->value || error_is_set(&attempt->comparison.fault);
+    json_decrefp(&attempt->comparison.verdict);
+    replace(&attempt->comparison.verdict, child->value);
+    attempt->comparison.is_finished = child->value || error_is_set(&attempt->comparison.fault);
 }
 
 static void take_outcome(Attempt *attempt, Ending ending) {

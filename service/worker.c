@@ -83,8 +83,7 @@ static JobEnvironment environment_of(const json_t *task) {
                             .find_model = find_model,
                             .scratch_folder = json_text_at(task, "scratch"),
                             .default_threads = 1,
-                            .coordinator = &FEDERATION,
-                            .prepared_file = json_text_at(task, "prepared_file")};
+                            .coordinator = &FEDERATION};
 }
 
 static json_t *describe_file(const char *path, Error *error) {
@@ -155,8 +154,9 @@ static json_t *run_gpus(const json_t *task, Error *error) {
 
 static json_t *run_compare(const json_t *task, Error *error) {
     JobEnvironment environment = environment_of(task);
-    return job_evaluate_on_validation(json_object_get(task, "spec"), (int)json_integer_at(task, "finished_folds"),
-                                      &environment, json_text_at(task, "model"), error);
+    ComparedModels models = {json_text_at(task, "new_model"), json_text_at(task, "live_model"),
+                             json_object_get(task, "live_result")};
+    return job_compare(json_object_get(task, "spec"), &environment, json_text_at(task, "folder"), models, error);
 }
 
 static json_t *ask_server(void *context, const json_t *question) {

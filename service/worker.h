@@ -6,7 +6,7 @@
  * - train {spec, paths, folder, must_stop, pause_epoch, gpu?} reports "ready" once it takes commands, and then the
  *   events of engine/job.h. It gives {result, spec, description}; {is_paused} if it has a checkpoint at `pause_epoch`,
  *   which is 0 for none; or {} if it was suspended. `gpu` is the number of the one that it is to use.
- * - compare {spec, paths, model} gives that model's metrics on the spec's validation rows.
+ * - compare {spec, paths, folder, new_model, live_model, live_result?} gives what job_compare does.
  * - slurm {name, cancels} gives the status of that allocation (slurm.h).
  * - gpus {} gives what engine_list_gpus does.
  *
@@ -20,7 +20,7 @@
 
 #include <signal.h>
 
-enum { WORKER_PROTOCOL = 1, SIGNAL_STOP = SIGUSR1, SIGNAL_SUSPEND = SIGUSR2 };
+enum { WORKER_PROTOCOL = 2, SIGNAL_STOP = SIGUSR1, SIGNAL_SUSPEND = SIGUSR2 };
 /* For a wrapper. After this one Slurm records a job as cancelled, and after SIGTERM as failed. */
 enum { SIGNAL_QUIT = SIGINT };
 

@@ -1,5 +1,6 @@
 /* Backups, and restoring from one. */
 #include "engine/base/text.h"
+#include "engine/job.h"
 #include "store/internal.h"
 #include "store/maintenance.h"
 
@@ -83,10 +84,14 @@ bool maintenance_backup(Store *store, const char *destination, Error *error) {
     return false;
 }
 
+static bool has_provenance(const Store *store, const char *id) {
+    return path_exists(provenance_path(store_path_of(store, id).text).text);
+}
+
 /* Later checkpoints than the backup's are as good, and store_start takes back what was set aside. */
-static bool needs_copy(const Store *store, const char *id) {
+static bool needs_copy(const Store *backup, const Store *store, const char *id) {
     if (!path_exists(store_path_of(store, id).text)) return !path_exists(orphans_set_aside_path(store, id).text);
-    return !check_resource(store, id, &(Error){0});
+    return (has_provenance(backup, id) && !has_provenance(store, id)) || !check_resource(store, id, &(Error){0});
 }
 
 /* The database is replaced last and in one step, so a restore that is cut short can be run again. */
@@ -97,7 +102,7 @@ static bool restore(Store *backup, Store *store, Error *error) {
     json_auto_t *ids = list_resources(backup, error);
     for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
-        if (needs_copy(store, id)) copy_resource(backup, store, id, error);
+        if (needs_copy(backup, store, id)) copy_resource(backup, store, id, error);
     }
     return !error_is_set(error) && database_file_replace(store, backup->database, error) &&
            store_start(store, MISSING_DATABASE_REFUSED, error);

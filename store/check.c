@@ -11,7 +11,7 @@ bool check_resource(const Store *store, const char *id, Error *fault) {
     if (resource_kind(id) == RESOURCE_JOB) return !path_exists(path.text) || job_check_folder(path.text, fault);
     Model *model = model_load(path.text, fault);
     if (model) model_free(model);
-    return !error_is_set(fault);
+    return !error_is_set(fault) && provenance_check(path.text, fault);
 }
 
 static json_t *select_column(Store *store, const char *statement, Error *error) {

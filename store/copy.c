@@ -71,16 +71,18 @@ static bool copy_tree(const char *from, const char *to, Error *error) { // NOLIN
 
 /* A row goes before its files do, so if it is still there afterwards, they were all there while they were read. */
 static bool copy_if_kept(Store *from, const char *id, const char *to, Error *error) {
-    return copy_tree(store_path_of(from, id).text, to, error) &&
-           (store_has_row(from, id, error) || report_missing(error));
+    Path place = store_path_of(from, id), provenance = provenance_path(place.text);
+    return (!path_exists(provenance.text) || copy_file(provenance.text, provenance_path(to).text, error)) &&
+           copy_tree(place.text, to, error) && (store_has_row(from, id, error) || report_missing(error));
 }
 
 bool copy_resource(Store *from, const Store *to, const char *id, Error *error) {
     Path staged = path_format("%s/%s", store_scratch_folder(to).text, id), place = store_path_of(to, id);
     path_discard(staged.text);
     if (copy_if_kept(from, id, staged.text, error) && path_remove(place.text, error))
-        path_move(staged.text, place.text, error);
+        resource_move(staged.text, place.text, error);
     path_discard(staged.text);
+    path_discard(provenance_path(staged.text).text);
     if (resource_kind(id) == RESOURCE_JOB && error->kind == ERROR_NOT_FOUND) *error = (Error){0};
     return !error_is_set(error);
 }

@@ -87,6 +87,9 @@ bool check_resource(const Store *store, const char *id, Error *fault);
 bool copy_resource(Store *from, const Store *to, const char *id, Error *error);
 bool copy_file(const char *from, const char *to, Error *error);
 
+/* As path_move, for all that a resource has. */
+bool resource_move(const char *from, const char *to, Error *error);
+
 /* To add a resource, move its finished file or folder into place, and commit the transaction that gives it its row. */
 bool placement_begin(const Store *store, const char *from, const char *id, Error *error);
 bool placement_commit(const Store *store, Sql *sql, const char *id);

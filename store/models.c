@@ -154,6 +154,23 @@ json_t *models_get(Store *store, const char *reference, Error *error) {
     return row ? present(sql, row, reference, ALL_VERSIONS) : NULL;
 }
 
+json_t *models_job_result(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    json_auto_t *row =
+        sql_row(sql,
+                "SELECT result, coalesce("
+                "(SELECT sum(json_extract(value, '$.rows')) FROM json_each(result, '$.folds')), "
+                "(SELECT sum(atom) FROM json_tree(summary, '$.validation.confusion_matrix')), "
+                "json_array_length(summary, '$.validation.sample')) AS validation_rows "
+                "FROM models JOIN jobs ON jobs.id = models.job JOIN job_documents ON job_documents.job = jobs.serial "
+                "WHERE models.id = ?",
+                id);
+    json_t *result = json_incref(json_object_get(row, "result"));
+    json_object_del(row, "result");
+    json_object_update_missing(result, row);
+    return result;
+}
+
 json_t *models_list(Store *store, bool only_current, Page page, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
     const char *statement = only_current ? SELECT_MODELS

@@ -19,6 +19,9 @@ bool models_add(Store *store, const char *id, const char *file, const json_t *de
 Id models_resolve(Store *store, const char *reference, Error *error);
 /* {id, name, version, job, bytes, created_at, versions, names} and its description. */
 json_t *models_get(Store *store, const char *reference, Error *error);
+/* The result of the job that trained the model with this id; NULL if that is gone. Release 1.0.0 did not count its
+ * "validation_rows", which are then the least that the job's summary shows. */
+json_t *models_job_result(Store *store, const char *id, Error *error);
 /* With `only_current`, just those that a name points at. */
 json_t *models_list(Store *store, bool only_current, Page page, Error *error);
 

@@ -68,7 +68,7 @@ static void set_aside(const Store *store, const char *id, Error *error) {
     Id kept = path_exists(orphans_set_aside_path(store, id).text) ? orphans_new_id(id) : id_from_text(id);
     Path place = orphans_set_aside_path(store, kept.text);
     if (!folder_create(path_format("%s/" SET_ASIDE_FOLDER, store->folder).text, error) ||
-        !folder_sync(store->folder, error) || !path_move(store_path_of(store, id).text, place.text, error))
+        !folder_sync(store->folder, error) || !resource_move(store_path_of(store, id).text, place.text, error))
         return;
     store->log("set_aside", place.text,
                resource_kind(id) == RESOURCE_JOB ? "the database does not know the job of these checkpoints"
@@ -82,7 +82,7 @@ bool orphans_take_back(Store *store, Error *error) {
         const char *id = json_string_value(json_array_get(ids, i));
         Path place = store_path_of(store, id);
         if (resource_has_row(sql, id) && !path_exists(place.text) &&
-            path_move(orphans_set_aside_path(store, id).text, place.text, error))
+            resource_move(orphans_set_aside_path(store, id).text, place.text, error))
             store->log("taken_back", place.text, "it had been set aside, and the database knows it again");
     }
     return !error_is_set(error);
@@ -102,6 +102,17 @@ static void empty_folder(const Store *store, const char *name, Error *error) {
     folder_listing_free(&listing);
 }
 
+/* A model that was being added may have got no further than its provenance, which no listing shows. */
+static void discard_half_placed(const Store *store, Error *error) {
+    FolderListing marked = folder_list(path_format("%s/" PENDING_FOLDER, store->folder).text, error);
+    for (int i = 0; i < marked.count; i++) {
+        const char *id = marked.entries[i]->d_name;
+        if (resource_kind(id) == RESOURCE_MODEL && !path_exists(store_path_of(store, id).text))
+            placement_discard(store, id);
+    }
+    folder_listing_free(&marked);
+}
+
 bool orphans_clear(Store *store, Error *error) {
     json_auto_t *orphans = orphans_list(store, error);
     for (size_t i = 0; i < json_array_size(orphans) && !error_is_set(error); i++) {
@@ -112,6 +123,7 @@ bool orphans_clear(Store *store, Error *error) {
             set_aside(store, id, error);
     }
     if (error_is_set(error)) return false;
+    discard_half_placed(store, error);
     empty_folder(store, PENDING_FOLDER, error);
     empty_folder(store, SCRATCH_FOLDER, error);
     return orphans_take_back(store, error);

@@ -4,6 +4,7 @@
  * older database back, and that file is still wanted. To tell the two apart, an empty file pending/ID exists for as
  * long as ID is being added or deleted. The marker is not a row, because an older database would bring old markers
  * back. */
+#include "engine/job.h"
 #include "store/internal.h"
 
 #include <fcntl.h>
@@ -29,11 +30,19 @@ bool placement_is_pending(const Store *store, const char *id) {
     return path_exists(marker_of(store, id).text);
 }
 
+/* A model's provenance goes first, so that a move which is cut short can be made again. */
+bool resource_move(const char *from, const char *to, Error *error) {
+    Path provenance = provenance_path(from);
+    return (!path_exists(provenance.text) || path_move(provenance.text, provenance_path(to).text, error)) &&
+           path_move(from, to, error);
+}
+
 bool placement_begin(const Store *store, const char *from, const char *id, Error *error) {
     Path place = store_path_of(store, id);
     mark(store, id);
-    if (path_move(from, place.text, error)) return true;
+    if (resource_move(from, place.text, error)) return true;
     if (!path_exists(from)) (void)rename(place.text, from); /* for another try, since only the sync failed */
+    (void)rename(provenance_path(place.text).text, provenance_path(from).text);
     placement_discard(store, id);
     return false;
 }
@@ -63,7 +72,9 @@ bool placement_commit_deletion(const Store *store, Sql *sql, const json_t *ids) 
 }
 
 void placement_discard(const Store *store, const char *id) {
-    if (path_remove(store_path_of(store, id).text, &(Error){0})) unlink(marker_of(store, id).text);
+    Path place = store_path_of(store, id);
+    if (path_remove(provenance_path(place.text).text, &(Error){0}) && path_remove(place.text, &(Error){0}))
+        unlink(marker_of(store, id).text);
 }
 
 void placement_discard_each(const Store *store, const json_t *ids) {

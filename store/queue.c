@@ -119,6 +119,11 @@ static void publish(Sql *sql, const Publication *publication, const char *model,
                                                : json_null());
 }
 
+Path queue_trained_file(const Store *store, const char *job) {
+    Path trained = path_format("%s/" JOB_MODEL_FILE, store_job_folder(store, job).text);
+    return path_exists(trained.text) ? trained : store_model_file(store, model_id_of(job).text);
+}
+
 static int64_t place_model(Store *store, const char *job, const char *model, Error *error) {
     Path trained = path_format("%s/" JOB_MODEL_FILE, store_job_folder(store, job).text);
     struct stat status;

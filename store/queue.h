@@ -40,6 +40,9 @@ bool queue_release(Store *store, const char *job, Release release, const Error *
 /* Whether there is such a job. No announcement comes when its wait is over. */
 bool queue_has_paused_jobs(Store *store, Error *error);
 
+/* The model of a job that has trained. It has left the job's folder if a try at queue_succeed has failed. */
+Path queue_trained_file(const Store *store, const char *job);
+
 typedef struct {
     const char *name;
     bool is_wanted;       /* false if the model lost its comparison */

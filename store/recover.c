@@ -34,7 +34,7 @@ static void add_row(Store *store, const char *old_id, Error *error) {
     if (!description) return;
     ScopedSql *sql = sql_write(store->database, error);
     Id id = is_id_taken(sql, old_id) ? orphans_new_id(old_id) : id_from_text(old_id);
-    if (!text_equals(id.text, old_id)) path_move(path.text, orphans_set_aside_path(store, id.text).text, error);
+    if (!text_equals(id.text, old_id)) resource_move(path.text, orphans_set_aside_path(store, id.text).text, error);
 #define SET_CREATED_AT " SET created_at = strftime('%Y-%m-%dT%H:%M:%fZ', ?, 'unixepoch') WHERE id = ?"
     double written_at = (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
     if (resource_kind(old_id) == RESOURCE_DATASET) {

@@ -3,6 +3,7 @@
  *   traind.db                      rows
  *   datasets/ID/                   a parsed dataset
  *   models/ID.safetensors          a model
+ *   models/ID.safetensors.provenance   of a model that was trained here: its rows' fingerprints, and its scores
  *   jobs/ID/                       an unfinished job's checkpoints
  *   scratch/                       what requests in flight are writing
  *   pending/ID                     marks what is being added or deleted

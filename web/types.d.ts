@@ -21,8 +21,15 @@ interface Input { column: string; level: Label | null; lag?: number }
 interface Coefficient extends Input { values: (number | null)[]; removed: boolean }
 interface Lengthscale extends Input { lengthscale: number }
 interface Sequence { time: string; group?: string; window: number; horizon: number }
-interface Round { candidate?: string; fold?: number }
+interface Round { candidate?: string; fold?: number; refit?: boolean }
 interface Fold { fold: number; rows: number; epochs: number; best_epoch: number | null; validation: Scores }
+interface Publication {
+  name: string;
+  version: number | null;
+  score: number | null;
+  previous_score: number | null;
+  detail?: string;
+}
 interface Step extends Round { step: number; loss: number | null; learning_rate: number | null }
 interface Party { dataset: string; rows: number; train: Scores; validation: Scores | null }
 interface Epoch extends Round {
@@ -81,7 +88,8 @@ interface ListedJob extends Work {
     candidate?: string;
     candidates?: { name: string; loss: number | null }[];
     folds?: Fold[];
-    publish?: { name: string; version: number | null; score: number | null; previous_score: number | null };
+    refit?: { rows: number; epochs: number };
+    publish?: Publication;
   } | null;
   sweep: string | null;
   allocations: Allocation[];

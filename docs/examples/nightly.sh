@@ -1,5 +1,5 @@
 #!/bin/sh
-# Retrains the model "churn" on tonight's export, and publishes it if it is better: nightly.sh FILE
+# nightly.sh FILE: retrains the model "churn" on tonight's export, and publishes it unless it is worse or looks broken.
 # It may be run again at any time. It then picks up the same job, or starts another if that one did not succeed.
 set -eu
 
@@ -30,7 +30,7 @@ reply_has() {
 
 spec='{
   "name": "churn", "target": "Churn",
-  "validation": {"time_column": "signed_up"},
+  "validation": {"time_column": "signed_up", "refit": true},
   "publish": {"name": "churn", "if_better": "auc"}
 }'
 digest=$(sha256sum <"$1")

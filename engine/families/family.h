@@ -59,6 +59,9 @@ typedef struct {
     TrainingDefaults defaults;
     Spec spec;
     Design design;
+    /* A refit has no rows to choose these on, and takes them from the fits that were scored. Else they are 0. */
+    int64_t last_epoch; /* short of the spec's epochs, which its schedule spans */
+    double temperature;
     /* `check` resolves the spec, and adds these: */
     struct Gpu *gpu;                 /* NULL on the CPU */
     int64_t memory_bytes, gpu_bytes; /* that one fit takes beyond its rows, in each rank */

@@ -77,6 +77,10 @@ static bool estimate_lone_fit(Trainer *trainer, FitResult *result) {
 }
 
 static bool validate_model(Trainer *trainer, FitResult *result, json_t *details) {
+    const Choice *choice = trainer->fit.choice;
+    if (choice->temperature > 0)
+        choice->design.family->scale_outputs(&choice->design, flat_write(trainer->fit.weights),
+                                             1 / choice->temperature);
     return trainer->fit.fold.validation.count == 0 ||
            (settle_weights(trainer, result) && score_model(trainer, result, details) &&
             (trainer->reporter->planned > 0 || estimate_lone_fit(trainer, result)));

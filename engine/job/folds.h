@@ -13,6 +13,7 @@ typedef struct {
     int fold_count;
     FitResult results[MOST_FOLDS]; /* only the first has its summary */
     int fit_numbers[MOST_FOLDS];
+    json_t *summary, *warnings; /* the job's, once the folds are joined */
 } CrossValidation;
 
 /* The fits on which a candidate was compared. */
@@ -24,7 +25,7 @@ typedef struct {
 /* All that a job has fitted. */
 typedef struct {
     const char *folder;
-    const CrossValidation *winner;
+    CrossValidation *winner;
     Rival rivals[NO_CANDIDATE]; /* those that lost */
     int rival_count;
     bool has_copies;

@@ -110,7 +110,7 @@ static void average_results(Joining *joining) {
 }
 
 bool fits_join(const Fits *fits, const Reporter *reporter, json_t **result, Error *error) {
-    const CrossValidation *folds = fits->winner;
+    CrossValidation *folds = fits->winner;
     json_auto_t *summary = json_copy(folds->results[0].summary), *warnings = json_array();
     Joining joining = {folds, &folds->choice, fits->folder, .result = folds->results[folds->fold_count - 1], error};
     bool has_folds = folds->choice.prepared->fold_count > 0;
@@ -124,6 +124,8 @@ bool fits_join(const Fits *fits, const Reporter *reporter, json_t **result, Erro
         *result = job_result_to_json(&joining.result);
         if (has_folds) json_object_set_new(*result, "folds", describe_folds(folds));
         if (fits->regrouped) json_object_set_new(*result, "copies_kept_together", json_true());
+        folds->summary = arena_keep_json(&folds->arena, json_incref(summary));
+        folds->warnings = arena_keep_json(&folds->arena, json_incref(warnings));
         report_event(reporter, "summary", json_incref(summary));
         report_event(reporter, "warnings", json_incref(warnings));
     }

@@ -1,6 +1,6 @@
 /* From a spec's JSON to its prepared data, and the file that saves the worker from doing it all again. */
 #include "engine/base/memory.h"
-#include "engine/job/resolved.h"
+#include "engine/job/provenance.h"
 
 static const char FORMAT_KEY[] = "traind_prepared", FORMAT[] = "1", ENCODERS_KEY[] = "encoders", PARTS[] = "parts";
 
@@ -61,7 +61,10 @@ static bool open_origin(Job *job, Spec *spec) {
     Error error = {0};
     Model *model = model_load(file.text, &error);
     arena_defer(&job->arena, release_model, model);
-    if (!model) return findings_blame(job->findings, "/init/from", &error);
+    Provenance provenance;
+    if (!model || !provenance_load(&provenance, file.text, &job->arena, &error))
+        return findings_blame(job->findings, "/init/from", &error);
+    job->seen_by_origin = provenance.seen;
     return take_origin(job, model, init->preprocessing == PREPROCESSING_KEEP);
 }
 
@@ -100,7 +103,7 @@ void job_save_prepared(const Job *job, const char *path) {
     safetensors_save(path, metadata, &parts, job->prepared.is_sharded ? 0 : 1, &(Error){0});
 }
 
-static bool prepare_data(Job *job, Spec *spec, const char *saved) {
+static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *saved) {
     bool has_origin = open_origin(job, spec);
     PrepareRequest request = {spec,           find_needs(job, spec->model),
                               job->inherited, spec->federated ? spec->federated->parties : (Names){0},
@@ -108,6 +111,8 @@ static bool prepare_data(Job *job, Spec *spec, const char *saved) {
                               open_dataset,   job};
     if (job->origin_model && !job->inherited)
         request.loaded_classes = model_loaded_classes(job->origin_model, &job->arena);
+    request.seen_by_origin = job->seen_by_origin;
+    request.may_refit = is_submitted && !job->environment->ranking_metric;
     if (saved) read_saved(job, saved, &request);
     return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin;
 }
@@ -127,17 +132,20 @@ static void fill_in_preprocessing(Spec *spec, Arena *arena) {
     spec->preprocessing = section;
 }
 
-static bool prepare_spec(Job *job, const json_t *given, bool is_submitted, const JobEnvironment *environment,
-                         const char *saved, json_t *mistakes, Error *error) {
+static void begin(Job *job, const JobEnvironment *environment, json_t *mistakes, Error *error) {
     *job = (Job){.environment = environment};
     job->findings = (Findings){mistakes, arena_keep_json(&job->arena, json_array()), error};
     job->fitted = arena_keep_json(&job->arena, json_object());
-    Spec *spec = spec_decode(given, &job->arena, mistakes);
+}
+
+/* The spec is NULL if it could not be decoded. */
+static bool prepare_spec(Job *job, Spec *spec, bool is_submitted, const char *saved) {
+    json_t *mistakes = job->findings.mistakes;
     if (!spec) return job_is_right(job);
     if (is_submitted) fill_in_preprocessing(spec, &job->arena);
-    bool has_data = sharing_check_spec(spec, environment, mistakes);
+    bool has_data = sharing_check_spec(spec, job->environment, mistakes);
     check_device(job, spec);
-    if (has_data && prepare_data(job, spec, saved)) {
+    if (has_data && prepare_data(job, spec, is_submitted, saved)) {
         list_candidates(job);
         return true;
     }
@@ -148,10 +156,17 @@ static bool prepare_spec(Job *job, const json_t *given, bool is_submitted, const
 
 bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *environment, json_t *mistakes,
                            Error *error) {
-    return prepare_spec(job, spec, true, environment, NULL, mistakes, error);
+    begin(job, environment, mistakes, error);
+    return prepare_spec(job, spec_decode(spec, &job->arena, mistakes), true, NULL);
 }
 
 bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment, const char *saved, json_t *mistakes,
                  Error *error) {
-    return prepare_spec(job, spec, false, environment, saved, mistakes, error);
+    begin(job, environment, mistakes, error);
+    return prepare_spec(job, spec_decode(spec, &job->arena, mistakes), false, saved);
+}
+
+bool job_prepare_spec(Job *job, Spec *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
+    begin(job, environment, mistakes, error);
+    return prepare_spec(job, spec, false, NULL);
 }

@@ -18,6 +18,7 @@ static json_t *place_in_job(const Reporter *reporter, json_t *item) {
     json_object_set_new(item, "step", json_integer(reporter->steps + json_integer_at(item, "step")));
     if (reporter->candidate) json_object_set_new(item, "candidate", json_string(reporter->candidate));
     if (reporter->fold) json_object_set_new(item, "fold", json_integer(reporter->fold));
+    if (reporter->is_refit) json_object_set_new(item, "refit", json_true());
     return item;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     double began;             /* by this process's clock, as if the job had run without a break */
     double time_limit;        /* NaN for none */
     bool tells_only_progress; /* as the fit under way is none of the model's */
+    bool is_refit;            /* it is that of validation.refit */
 } Reporter;
 
 /* Takes the value, which may be NULL. */

@@ -17,7 +17,8 @@ typedef struct {
     Arena arena;
     const JobEnvironment *environment;
     Findings findings;
-    const Model *origin_model; /* init.from; these three may be NULL */
+    const Model *origin_model; /* init.from; these four may be NULL */
+    const SeenRows *seen_by_origin;
     const Origin *origin;
     const Inherited *inherited;
     Prepared prepared;
@@ -32,6 +33,8 @@ bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment
 /* The same for a spec that has not been resolved yet. */
 bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *environment, json_t *mistakes,
                            Error *error);
+/* The same for a spec that is made of another job's, and that must outlive this one. */
+bool job_prepare_spec(Job *job, Spec *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
 /* For a dataset that is large enough to be worth it, once each candidate has been chosen. It may fail unnoticed. */
 void job_save_prepared(const Job *job, const char *path);
 

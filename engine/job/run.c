@@ -2,7 +2,8 @@
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
 #include "engine/job/checkpoint.h"
-#include "engine/job/folds.h"
+#include "engine/job/provenance.h"
+#include "engine/job/refit.h"
 #include "engine/job/trainer.h"
 
 /* So many held-out rows are enough to tell candidates apart. */
@@ -67,7 +68,7 @@ static JobOutcome fit_folds(Run *run, CrossValidation *candidate, int end) {
     JobOutcome outcome = JOB_SUCCEEDED;
     while (candidate->fold_count < end && outcome == JOB_SUCCEEDED && !run->fits.interruption) {
         run->reporter.candidate = candidate->choice.candidate;
-        run->reporter.fold = run->job->prepared.fold_count ? candidate->fold_count + 1 : 0;
+        run->reporter.fold = candidate->choice.prepared->fold_count ? candidate->fold_count + 1 : 0;
         Arena arena = {0};
         FitResult result;
         outcome = train_or_replay(run, candidate, &result, &arena);
@@ -148,14 +149,25 @@ static void report_last_progress(Run *run, const CrossValidation *best) {
     report_progress(&run->reporter, progress);
 }
 
-static bool finish(Run *run, const CrossValidation *best, json_t **result) {
+static bool finish(Run *run, CrossValidation *best, json_t **result) {
     run->fits.winner = best;
     if (!fits_join(&run->fits, &run->reporter, result, run->error)) return false;
     if (best->choice.candidate)
         json_object_update_new(*result,
                                json_pack("{s:s, s:O}", "candidate", best->choice.candidate, "candidates", run->scores));
-    report_last_progress(run, best);
     return true;
+}
+
+static JobOutcome run_refit(Run *run, const CrossValidation *best, json_t *result) {
+    Refit *refit = refit_open(run->job, best, run->error);
+    run->reporter.is_refit = true;
+    JobOutcome outcome = refit ? fit_folds(run, &refit->fit, 1) : JOB_SUCCEEDED;
+    run->reporter.is_refit = false;
+    if (outcome == JOB_SUCCEEDED && (error_is_set(run->error) || !refit_conclude(refit, best, run->fits.folder,
+                                                                                 &run->reporter, result, run->error)))
+        outcome = JOB_FAILED;
+    refit_close(refit);
+    return outcome;
 }
 
 static JobOutcome run_several(Run *run, CrossValidation **best, json_t **result) {
@@ -163,7 +175,8 @@ static JobOutcome run_several(Run *run, CrossValidation **best, json_t **result)
     int folds = (int)size_max(1, prepared->fold_count), others = (int)run->job->candidates.count - 1;
     int compared_folds =
         (int)size_min(folds, size_divide_up(COMPARED_ROWS, size_max(1, prepared->first.validation.count)));
-    run->reporter.planned = folds + others * compared_folds + (run->regrouped ? folds : 0);
+    run->reporter.planned =
+        folds + others * compared_folds + (run->regrouped ? folds : 0) + spec_refits(&prepared->spec);
     JobOutcome outcome = others > 0 ? compare(run, best, compared_folds) : JOB_SUCCEEDED;
     if (outcome == JOB_SUCCEEDED) outcome = fit_folds(run, *best, folds);
     drop_unfinished_fold(run, *best, 1);
@@ -171,6 +184,8 @@ static JobOutcome run_several(Run *run, CrossValidation **best, json_t **result)
     if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = fit_regrouped(run, *best, again, folds);
     if (outcome == JOB_SUCCEEDED && !finish(run, *best, result)) outcome = JOB_FAILED;
     close_candidate(again);
+    if (outcome == JOB_SUCCEEDED && spec_refits(&prepared->spec)) outcome = run_refit(run, *best, *result);
+    if (outcome == JOB_SUCCEEDED) report_last_progress(run, *best);
     return outcome;
 }
 
@@ -210,9 +225,13 @@ JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const 
                    regrouped,
                    scores,
                    error};
-        bool has_several = job.prepared.fold_count > 0 || job.candidates.count > 1 || regrouped;
+        bool has_several =
+            job.prepared.fold_count > 0 || job.candidates.count > 1 || regrouped || spec_refits(&job.prepared.spec);
         outcome = has_several ? run_several(&run, &best, &result) : run_one(&run, best, &result);
     }
+    if (outcome == JOB_SUCCEEDED && job.prepared.is_unscored) result_withhold_scores(result);
+    if (outcome == JOB_SUCCEEDED && ranks_lead(environment->ranks) && !provenance_save(best, result, folder, error))
+        outcome = JOB_FAILED;
     if (outcome == JOB_SUCCEEDED)
         json_object_update_new(
             finished, json_pack("{s:O, s:o}", "result", result, "spec", field_encode(&JOB_FIELD, &best->choice.spec)));

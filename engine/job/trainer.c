@@ -64,7 +64,7 @@ static bool open_trainer(Trainer *trainer, int fold) {
         !fit_open(fit, trainer->encoded))
         return false;
     trainer->summarised = fit;
-    trainer->epochs = choice->spec.training->epochs.value;
+    trainer->epochs = choice->last_epoch ? choice->last_epoch : choice->spec.training->epochs.value;
     trainer->epoch_rows = fit->fold.training.count;
     if ((trainer->coordinator && !open_shards(trainer)) || !stopping_open(&trainer->stopping, fit) ||
         !baseline_of_fold(choice, &fit->fold, &trainer->baseline, fit->error))

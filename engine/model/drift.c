@@ -15,6 +15,9 @@ enum { MOST_SAMPLED_ROWS = 1000, MOST_PROFILES = 1000, MOST_AVERAGED_ELEMENTS = 
 enum { LEAST_COMPARED_ROWS = 50 };
 /* The share of rows that would have to change cells; a normal column gets there by moving 0.8 deviations. */
 static const double LEAST_DRIFT = 0.3, FALSE_ALARM_CHANCE = 1e-6;
+/* A gross change leaves less than this share of the training rows' cells filled. A normal column gets there by moving
+ * 1.9 deviations. A number must also change by the second share of its size, which a year or a timestamp never does. */
+static const double MOST_GROSS_OVERLAP = 0.35, LEAST_GROSS_MOVE = 0.25;
 
 typedef struct Profile {
     double low, high; /* NaN if there is no range */
@@ -207,4 +210,44 @@ void drift_report(const Profiles *profiles, const Feed *feed, int64_t rows, json
                     "%d column(s) have drifted far from training, so the predictions may be off: %s%s", drifted,
                     buffer_text(&names), names.overflowed ? " and more" : "");
     buffer_free(&names);
+}
+
+/* The share of training's values that the table still has. One that has grown may have them among many others. */
+static double measure_overlap(const Profile *profile, const double counts[CELLS], double present, double growth) {
+    double overlap = 0, were_present = profile->rows - profile->counts[VALUE_CELLS];
+    for (int cell = 0; cell < VALUE_CELLS; cell++)
+        overlap += fmin(profile->counts[cell] / were_present, fmax(1, growth) * counts[cell] / present);
+    return overlap;
+}
+
+/* By the first and the last decile. */
+static bool has_other_size(const Profile *profile, const Column *column, RowSet rows) {
+    Profile now = {0};
+    json_decref(choose_edges(&now, column, rows));
+    if (!now.bound_count || !profile->bound_count) return false;
+    double low = profile->edges[0], high = profile->edges[profile->bound_count - 1];
+    double move = fmax(fabs(now.edges[0] - low), fabs(now.edges[now.bound_count - 1] - high));
+    return move > LEAST_GROSS_MOVE * fmax(fabs(low), fabs(high));
+}
+
+static bool has_one_value(const Column *column) {
+    return column->codes ? column->texts.count == 1 : column->minimum == column->maximum;
+}
+
+GrossChange drift_find_gross(const Profiles *profiles, int encoder, const Column *column, int64_t rows, double growth) {
+    if (column->type != COLUMN_TENSOR && column->missing == rows) return GROSS_EMPTIED;
+    if (encoder >= MOST_PROFILES || (column->type == COLUMN_TENSOR && !column->elements)) return GROSS_NONE;
+    const Profile *profile = &profiles->by_encoder[encoder];
+    RowSet all = {.count = rows};
+    double counts[CELLS] = {0}, count = (double)size_min(rows, MOST_SAMPLED_ROWS);
+    double were_present = profile->rows - profile->counts[VALUE_CELLS], expected = count * were_present / profile->rows;
+    if (were_present < LEAST_COMPARED_ROWS || expected < LEAST_COMPARED_ROWS) return GROSS_NONE;
+    count_cells(profile, column, all, counts);
+    double present = count - counts[VALUE_CELLS];
+    if (2 * present < expected) return GROSS_EMPTIED;
+    bool has_varied = column->type == COLUMN_CATEGORY ? profile->bound_count > 1 : profile->low < profile->high;
+    if (has_varied && has_one_value(column)) return GROSS_CONSTANT;
+    bool has_moved = measure_overlap(profile, counts, present, growth) < MOST_GROSS_OVERLAP &&
+                     (column->type == COLUMN_CATEGORY || has_other_size(profile, column, all));
+    return has_moved ? GROSS_MOVED : GROSS_NONE;
 }

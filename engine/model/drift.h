@@ -21,5 +21,11 @@ Profiles drift_read_profiles(const json_t *records, const Features *features, co
  */
 enum { DRIFT_MOST_SAMPLES = 11 };
 int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]);
+
+typedef enum { GROSS_NONE, GROSS_EMPTIED, GROSS_CONSTANT, GROSS_MOVED } GrossChange;
+
+/* A change in a whole table's column that growth and slow drift do not explain. The table has `growth` times the rows
+ * of the one that the model was trained on. */
+GrossChange drift_find_gross(const Profiles *profiles, int encoder, const Column *column, int64_t rows, double growth);
 /* One warning names all that have drifted among the columns that an open feed reads. */
 void drift_report(const Profiles *profiles, const Feed *feed, int64_t rows, json_t *warnings);

@@ -57,6 +57,10 @@ const ValidationSpec *prepare_forecast_validation(Preparer *preparer) {
         mistake_add(mistakes, "/validation", "takes a dataset or a part of the rows, not both");
     if (!section.dataset && !section.fraction.is_set) section.fraction = some_number(USUAL_VALIDATION_FRACTION);
     if (!section.dataset) section.shuffle = some_flag(false);
+    /* The latest rows tell the most of what comes next. */
+    bool gains_rows = !section.dataset && section.fraction.value > 0;
+    if (!section.refit.is_set)
+        section.refit = some_flag(gains_rows && spec_ranks(preparer->spec) == 1 && preparer->request->may_refit);
     return ARENA_COPY(preparer->arena, &section);
 }
 

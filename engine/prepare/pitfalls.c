@@ -56,7 +56,7 @@ static void warn_of_rare_classes(const Prepared *prepared, json_t *warnings) {
 static void warn_of_lopsided_split(const Prepared *prepared, json_t *warnings) {
     const ValidationSpec *section = prepared->spec.validation;
     const char *column = section->group_column ? section->group_column : section->time_column;
-    if (!column || prepared->first.validation.count == 0) return;
+    if (!column || prepared->first.validation.count == 0 || prepared->seen_by_origin) return;
     const Examples *examples = prepared->first.examples;
     int64_t sizes[MOST_FOLDS] = {0}, rows = examples->rows.count;
     for (int64_t i = 0; i < rows; i++)
@@ -204,15 +204,15 @@ static void warn_of_leaks(const Prepared *prepared, json_t *warnings) {
     arena_free(&arena);
 }
 
-/* A model keeps no trace of its rows. But a table grows at its end, so only a split that draws from all of it is in
+/* For a model that has no fingerprints. A table grows at its end, so only a split that draws from all of it is in
  * doubt. */
 static void warn_of_seen_rows(const Prepared *prepared, const Target *start, json_t *warnings) {
     bool draws_from_all = prepared->fold_count || prepared->spec.validation->shuffle.value;
-    if (!start || !names_equal(start->columns, prepared->target.columns) || !draws_from_all ||
-        prepared->first.validation.count == 0)
+    if (!start || prepared->seen_by_origin || !names_equal(start->columns, prepared->target.columns) ||
+        !draws_from_all || prepared->first.validation.count == 0)
         return;
     warning_add(warnings, "init_shuffled_split",
-                "the validation rows are drawn from the whole table, and if init.from has trained on some of them, the "
+                "it is not known which rows init.from has trained on, and if some are among the validation rows, the "
                 "scores flatter the model: validate on a dataset of its own, or by a time_column");
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     Labels labels;
     RowSet rows;    /* those that have a label */
     uint8_t *parts; /* by row: the fold in which it is held out, or else HELD_PART, TRAINED_PART or UNUSED_PART */
+                    /* A row that every fold trains on has the number of folds. */
 } Examples;
 
 /* A longer table has a holdout by default, which is large enough and takes a fifth of the time. */
@@ -42,6 +43,8 @@ typedef struct {
     int64_t positive;       /* among those, if there are two */
     bool is_from_elsewhere; /* another program wrote the file */
 } LoadedClasses;
+
+typedef struct SeenRows SeenRows; /* see seen.h */
 
 /* What the data's stage must know of the model, which is built only later. */
 typedef struct {
@@ -77,6 +80,9 @@ typedef struct {
     int fold_count;    /* 0 for a holdout */
     Fold first;        /* the first fold of the largest shard, with any validation dataset */
     bool keeps_copies_together;
+
+    const SeenRows *seen_by_origin; /* NULL unless it is known which of the job's rows init.from has learnt from */
+    bool is_unscored;               /* those are the validation rows, or nearly */
 } Prepared;
 
 typedef struct {
@@ -93,6 +99,8 @@ typedef struct {
     const uint8_t *saved_parts;
     int64_t saved_rows;
     const LoadedClasses *loaded_classes; /* NULL if there is no init.from, or the job inherits from it */
+    const SeenRows *seen_by_origin;      /* may be NULL */
+    bool may_refit;                      /* unasked; not for a sweep's trial, nor a job that release 1.0.0 queued */
 } PrepareRequest;
 
 /* False if a mistake stopped it; it goes on past those that it can. It is made in the arena, and must not move. */

@@ -65,6 +65,9 @@ Split split_of_spec(const Prepared *prepared, const Dataset *dataset);
 bool split_single_rows(Examples *examples, Split split, Findings findings);
 bool split_groups(Examples *examples, Split split, Findings findings);
 bool split_windows(Examples *examples, double fraction, Findings findings);
+/* split_unseen.c: takes the rows that init.from has trained on out of the folds that those dealt, or out of a
+ * validation dataset's rows. `seen` may be NULL. */
+bool split_keep_unseen(Prepared *prepared, const SeenRows *seen, Examples *examples, Arena *arena, Findings findings);
 /* From the parts that they gave. */
 bool split_list_fold(const Prepared *prepared, const Examples *examples, int index, Fold *fold, Arena *arena,
                      Error *error);

@@ -42,6 +42,17 @@ static void check_section(const ValidationSpec *section, json_t *mistakes) {
                     section->time_column ? "time_column" : "group_column");
 }
 
+static void check_refit(const Spec *spec, json_t *mistakes) {
+    const ValidationSpec *section = spec->validation;
+    if (!section->refit.value) return;
+    if (section->dataset || (!section->folds.is_set && section->fraction.value == 0))
+        mistake_add(mistakes, "/validation/refit", "would do nothing, as none of the dataset's rows is held out");
+    else if (spec->federated || spec_ranks(spec) > 1)
+        mistake_add(mistakes, "/validation/refit",
+                    "a %s job trains one model; for all the rows, train its spec again with a fraction of 0",
+                    spec->federated ? "federated" : "distributed");
+}
+
 /* The column's name, if it will do. */
 static const char *check_column(Preparer *preparer, const char *name, const char *pointer, bool is_time) {
     const Column *column = name ? prepare_find_column(preparer, name, pointer) : NULL;
@@ -172,6 +183,7 @@ static bool some_fold_has_one_class(const Examples *examples, int fold_count) {
     for (int64_t i = 0; i < examples->rows.count; i++) {
         int64_t row = row_set_at(examples->rows, i);
         int fold = examples->parts[row];
+        if (fold == fold_count) continue;
         lowest[fold] = fmin(lowest[fold], examples->labels.values[row]);
         highest[fold] = fmax(highest[fold], examples->labels.values[row]);
     }
@@ -212,8 +224,10 @@ static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) 
     Prepared *prepared = preparer->prepared;
     Fold *fold = &prepared->shard_folds[shard - prepared->shards];
     Split split = split_of_spec(prepared, shard->dataset);
+    const SeenRows *seen = prepared->is_sharded ? NULL : preparer->request->seen_by_origin;
     shard->parts = arena_scratch(preparer->arena, prepared->scratch_folder, shard->dataset->rows, 1, findings.error);
     if (!shard->parts || !deal_rows(preparer->request, shard, split, findings) ||
+        (!preparer->held && !split_keep_unseen(prepared, seen, shard, preparer->arena, findings)) ||
         !split_list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
         return false;
     if (split.fraction > 0 && fold->validation.count == 0)
@@ -228,11 +242,15 @@ bool prepare_split(Preparer *preparer) {
     bool is_forecast = target_is_forecast(&prepared->target);
     const ValidationSpec *section = is_forecast ? prepare_forecast_validation(preparer) : settle_section(preparer);
     preparer->spec->validation = section;
+    check_refit(preparer->spec, preparer->findings.mistakes);
     if (!is_forecast && !section->dataset) prepared->fold_count = (int)section->folds.value;
     prepared->shard_folds = arena_alloc(preparer->arena, (size_t)prepared->shard_count, sizeof(Fold));
     if (!prepare_each_shard(preparer, split_shard)) return false;
     prepared->first = prepared->shard_folds[preparer->examples - prepared->shards];
     if (!preparer->held) return true;
+    if (!split_keep_unseen(prepared, preparer->request->seen_by_origin, preparer->held, preparer->arena,
+                           preparer->findings))
+        return false;
     prepared->first.validation_examples = preparer->held;
     prepared->first.validation = preparer->held->rows;
     warn_of_one_class(prepared, &prepared->first, preparer->findings.warnings);

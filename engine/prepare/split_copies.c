@@ -46,9 +46,11 @@ const Prepared *prepared_keep_copies_together(const Prepared *prepared, Arena *a
     regrouped->shard_folds = &regrouped->first;
     regrouped->keeps_copies_together = true;
     examples->parts = arena_scratch(arena, prepared->scratch_folder, examples->dataset->rows, 1, error);
-    bool is_split = examples->parts && deal_copies(prepared, examples, error) &&
-                    split_list_fold(regrouped, examples, 0, &regrouped->first, arena, error);
-    return is_split ? regrouped : NULL;
+    bool is_split =
+        examples->parts && deal_copies(prepared, examples, error) &&
+        split_keep_unseen(regrouped, prepared->seen_by_origin, examples, arena, (Findings){.error = error}) &&
+        split_list_fold(regrouped, examples, 0, &regrouped->first, arena, error);
+    return is_split && !regrouped->is_unscored ? regrouped : NULL;
 }
 
 static void warn_of_overlap(const Prepared *prepared, json_t *warnings) {

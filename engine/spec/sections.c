@@ -23,6 +23,8 @@ const Field VALIDATION_FIELDS[] = {
     {FIELD(ValidationSpec, time_column), NULL, "The latest rows by this column are held out.", COLUMN_NAME},
     {FIELD(ValidationSpec, group_column), NULL, "Rows that agree in this column are never on both sides.", COLUMN_NAME},
     {FIELD(ValidationSpec, dataset), NULL, "Another dataset to validate on, in place of all the above.", SHORT_NAME},
+    {FIELD(ValidationSpec, refit), NULL,
+     "Once it is scored, the model is trained again on all the rows. By default only a forecast is."},
     {0},
 };
 

@@ -51,6 +51,7 @@ typedef struct {
     OptionalInteger folds;
     OptionalFlag shuffle;
     const char *time_column, *group_column, *dataset;
+    OptionalFlag refit;
 } ValidationSpec;
 
 typedef struct {

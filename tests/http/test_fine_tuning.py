@@ -59,9 +59,12 @@ class FineTuning(ModellingTest):
         job = self.train(target="size", features=["town", "noise", "b", "a"], init=self.start(), **UNTRAINED)
         self.assertEqual(self.predictions(job), self.predictions(self.origin))
         other = self.validate(target="size", features=["a", "rent", "noise", "town"], init=self.start())
-        self.assertEqual(codes(other), ["other_features", "init_shuffled_split"])
+        self.assertEqual(codes(other), ["other_features"])
 
     def test_validating_on_rows_that_the_origin_may_know_is_pointed_out(self):
+        """An uploaded model has no fingerprints."""
+        file = self.server.request("GET", f"/v1/models/{self.start()['from']}/model.safetensors").body
+        uploaded = {"from": self.server.post("/v1/models", file)["id"]}
         for validation, warns in [
             ({}, True),
             ({"folds": 3, "shuffle": False}, True),
@@ -70,7 +73,7 @@ class FineTuning(ModellingTest):
             ({"fraction": 0}, False),
             ({"dataset": self.upload(shops(30, seed=1))}, False),
         ]:
-            reply = self.validate(target="size", init=self.start(), validation=validation)
+            reply = self.validate(target="size", init=uploaded, validation=validation)
             self.assertEqual(codes(reply), ["init_shuffled_split"] * warns, validation)
         other_target = self.validate(model=model(1), init=self.start(skip=["head"]))
         self.assertEqual(codes(other_target), ["partly_loaded"])

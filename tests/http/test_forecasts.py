@@ -119,14 +119,15 @@ class Windows(ForecastTest):
             self.assertEqual(found["kept"], {"cars": window[-1]["cars"]})
 
     def test_the_latest_targets_validate_against_the_last_value_and_never_train(self):
-        job = self.train(validation={"fraction": 0.25})
+        validation = {"fraction": 0.25, "refit": False}
+        job = self.train(validation=validation)
         cut = 113
         series = [[row["sales"] for row in in_order(self.rows, store)] for store in STORES]
         misses = [each[end + step] - each[end] for each in series for end in range(cut - 1, 148) for step in (1, 2)]
         self.assert_close(job["result"]["baseline"]["mae"], mean(map(abs, misses)))
         changed = [{**row, "sales": -5} if row["date"] >= day_text(cut) else row for row in self.rows]
         self.assertEqual(
-            self.variables(self.train(validation={"fraction": 0.25}, dataset=self.upload(changed))), self.variables(job)
+            self.variables(self.train(validation=validation, dataset=self.upload(changed))), self.variables(job)
         )
         scores = self.evaluate(job, [row for row in self.rows if row["date"] >= day_text(cut - 7)])
         self.assertEqual(scores["rows"], len(misses) / 2)

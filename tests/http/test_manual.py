@@ -107,14 +107,14 @@ class Commands(ServiceTest):
             server.post(f"/v1/jobs/{job['id']}/cancel")
         run("\n".join(deletes))
 
-    def test_the_nightly_script_trains_once_and_publishes_only_what_is_better(self):
+    def test_the_nightly_script_trains_once_for_each_export(self):
         server, run = self.prepare()
         first, again = (json.loads(run("docs/examples/nightly.sh churn.csv")) for _ in range(2))
         self.assertEqual((first["publish"]["version"], again), (1, first))
         same_rows = json.loads(run("echo >>churn.csv; docs/examples/nightly.sh churn.csv"))
-        self.assertEqual((same_rows["state"], same_rows["publish"]["version"]), ("succeeded", None))
+        self.assertEqual((same_rows["state"], same_rows["publish"]["version"]), ("succeeded", 2))
         self.assertIn(b'there is no column \\"Churn', run("! docs/examples/nightly.sh concrete.csv 2>&1"))
-        self.assertEqual(server.get("/v1/models/churn")["id"], server.job(first["id"])["model"])
+        self.assertEqual(server.get("/v1/models/churn")["id"], server.job(same_rows["id"])["model"])
 
 
 class References(ServiceTest):

@@ -199,11 +199,9 @@ class Publishing(ServiceTest):
         self.assertEqual(weak_again["result"]["publish"]["score"], weak_loss)
         self.assertAlmostEqual(weak_again["result"]["publish"]["previous_score"], strong_loss, 5)
         self.assertEqual(self.serving("best"), strong["model"])
-        self.assertNotIn("publish_shuffled_split", str(weak["warnings"]))
 
-    def test_a_comparison_that_cannot_be_fair_is_pointed_out(self):
+    def test_a_comparison_needs_validation_rows_and_their_metric(self):
         publish = {"name": "fair", "if_better": "auc"}
-        self.assertIn("publish_shuffled_split", str(self.train(publish=publish)["warnings"]))
         for changes in [{"validation": {"fraction": 0}}, {"target": "x"}]:
             response = self.server.request("POST", "/v1/jobs", small_job(self.dataset, publish=publish, **changes))
             self.assert_mistakes(response, "/publish/if_better")

@@ -164,11 +164,11 @@ class FoldsTest(ModellingTest):
 
 class PublishingTest(ModellingTest):
     def test_the_current_model_is_scored_on_the_finished_folds(self):
-        current = self.train(**LINEAR, publish={"name": "cut"})
+        current = self.train(**LINEAR, dataset=self.upload(shops(240, seed=1)), publish={"name": "cut"})
         spec = endless_job(self.spec()["dataset"], target="open", features=["a", "b"], max_runtime_seconds=0.1)
-        validation, publish = {"folds": 3, "shuffle": False}, {"name": "cut", "if_better": "log_loss"}
+        validation, publish = {"folds": 2, "shuffle": False}, {"name": "cut", "if_better": "log_loss"}
         outcome = self.server.train({**spec, "validation": validation, "publish": publish})["result"]["publish"]
-        self.assert_close(outcome["previous_score"], self.evaluate(current, self.rows[:80])["metrics"]["log_loss"])
+        self.assert_close(outcome["previous_score"], self.evaluate(current, self.rows[:120])["metrics"]["log_loss"])
 
     def test_regressions_on_different_scales_are_compared_in_the_same_units(self):
         spec = {"target": "sales", **LINEAR, "publish": {"name": "scaled", "if_better": "loss"}}
@@ -195,7 +195,7 @@ class PublishingTest(ModellingTest):
 
     def test_both_models_are_scored_by_one_measure(self):
         """Two models that say the same, whatever their weights and losses."""
-        untrained = {"training": {"epochs": 0}}
+        untrained = {"training": {"epochs": 0}, "validation": {"fraction": 0.5}}
         for current, new in [
             ({"target": "sales", "sample_weight": "days", **untrained}, {"target": "sales", **untrained}),
             ({"target": "size", "model": {"type": "linear", "multiclass": "ovr"}, **untrained}, {"target": "size"}),

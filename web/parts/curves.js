@@ -71,7 +71,7 @@ export function curveSettings(histories, usual = 'loss') {
  */
 function bestEpoch(job, epochs) {
   const { result } = job;
-  if (result && result.best_epoch && epochs.every(epoch => epoch.candidate === result.candidate)) {
+  if (result && result.best_epoch && epochs.every(epoch => epoch.candidate === result.candidate && !epoch.refit)) {
     return result.best_epoch;
   }
   const metric = valueAt(job.spec, ['training', 'early_stopping', 'metric']) || 'loss';

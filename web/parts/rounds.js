@@ -9,8 +9,8 @@ import { card, numberHeadings, table } from './widgets.js';
  * "smooth, fold 2"; empty in a job of one round.
  * @param {Round} round
  */
-export function roundName({ candidate, fold }) {
-  return [candidate, fold && `fold ${fold}`].filter(Boolean).join(', ');
+export function roundName({ candidate, fold, refit }) {
+  return [candidate, fold && `fold ${fold}`, refit && 'refit'].filter(Boolean).join(', ');
 }
 
 /** @param {Metrics} metrics */
@@ -26,10 +26,11 @@ export function roundNames({ epochs }) {
  * @returns {Metrics & Round}
  */
 export function oneRound({ epochs, steps }, result, wanted) {
-  const chosen = epochs.filter(({ candidate }) => !result || candidate === result.candidate);
+  const chosen = epochs.filter(({ candidate, refit }) => !result || (candidate === result.candidate && !refit));
   const round = epochs.find(epoch => roundName(epoch) === wanted) || chosen[chosen.length - 1] || steps[0] || {};
   const belongs = (/** @type {Round} */ item) => roundName(item) === roundName(round);
-  return { epochs: epochs.filter(belongs), steps: steps.filter(belongs), candidate: round.candidate, fold: round.fold };
+  const { candidate, fold, refit } = round;
+  return { epochs: epochs.filter(belongs), steps: steps.filter(belongs), candidate, fold, refit };
 }
 
 /** @param {ListedJob} job */

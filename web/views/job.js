@@ -125,6 +125,15 @@ function outputNames({ spec: { target, sequence } }, model) {
   return (model && model.classes) || (sequence ? valueTitles(target, sequence) : [target].flat());
 }
 
+/** @param {Publication} publication */
+function publicationNotice({ name, version, score, previous_score: previous, detail }) {
+  const scores = previous !== null &&
+    `It scored ${format.number(score)}, and the live version of “${name}” scored ${format.number(previous)}.`;
+  const text = [scores, detail && `${detail[0].toUpperCase()}${detail.slice(1)}.`].filter(Boolean).join(' ');
+  if (version === null) return notice('warning', 'Not published', text);
+  return text && notice('success', `Published as version ${version}`, text);
+}
+
 /** @param {Job} job */
 function notices(job) {
   const publication = job.result && job.result.publish;
@@ -132,9 +141,7 @@ function notices(job) {
     job.error && notice('error', `The job failed: ${format.words(job.error.code).toLowerCase()}`, job.error.detail),
     job.attempts > 1 && !job.sweep && notice('warning', 'Resumed',
       `Training was interrupted ${format.plural(job.attempts - 1, 'time')}, and went on from its last checkpoint.`),
-    publication && publication.version === null && notice('warning', 'Not published',
-      `It scored ${format.number(publication.score)}, and the current version of “${publication.name}” scored ` +
-      `${format.number(publication.previous_score)}.`),
+    publication && publicationNotice(publication),
     warningList(job.warnings),
   ];
 }
