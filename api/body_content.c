@@ -7,9 +7,9 @@
 enum { FIELD_BYTES = 16 << 10, FILE_NAME_BYTES = 256 };
 
 static bool refuse_file_name(const char *text, size_t length, Error *error) {
-    static const char *const ENDINGS[] = {".csv", ".tsv",  ".txt",  ".json", ".jsonl", ".xlsx", ".zip",
-                                          ".tar", ".gz",   ".npy",  ".npz",  ".png",   ".jpg",  ".jpeg",
-                                          ".xls", ".webp", ".heic", ".tif",  ".tiff"};
+    static const char *const ENDINGS[] = {".csv",  ".tsv", ".txt",  ".json",    ".jsonl", ".xlsx",   ".zip", ".tar",
+                                          ".gz",   ".npy", ".npz",  ".png",     ".jpg",   ".jpeg",   ".xls", ".webp",
+                                          ".heic", ".tif", ".tiff", ".parquet", ".arrow", ".feather"};
     if (length == 0 || length >= FILE_NAME_BYTES) return false;
     char name[FILE_NAME_BYTES];
     snprintf(name, sizeof name, "%.*s", (int)length, text);

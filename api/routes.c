@@ -25,7 +25,7 @@ static const Parameter WAIT[] = {
     {0}};
 
 const Parameter READER_PARAMETERS[] = {
-    {"format", .description = "The file's format, if its content would mislead."},
+    {"format", .description = "The file's format, such as `csv`, `parquet` or `arrow`, if its content would mislead."},
     {"delimiter", .description = "What separates cells."},
     {"quoting", .description = "What quotes a cell: `double`, `single` or `none`."},
     {"skip", .description = "The number of lines above the table."},

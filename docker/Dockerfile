@@ -5,7 +5,7 @@ ARG BASE=debian:12-slim
 
 FROM ${BUILD_BASE} AS build
 WORKDIR /source
-COPY docker/install.sh docker/packages.txt docker/
+COPY docker/install.sh docker/fetch_arrow.sh docker/packages.txt docker/
 RUN docker/install.sh build package
 COPY . .
 RUN make package

@@ -15,6 +15,7 @@ $(BUILD)/traind.1: docker/package/traind.1.in docker/package/help_to_man.awk $(B
 install: all $(BUILD)/traind.1
 	install -D $(BUILD)/traind '$(TARGET)/bin/traind'
 	$(foreach module,$(MODULES),install -D -m 644 -t '$(TARGET)/lib/traind' $(module) &&) true
+	$(if $(ARROW_MODULE),install -D -m 644 -t '$(TARGET)/share/doc/traind/apache-arrow' $(ARROW_LICENCES))
 	install -D -m 644 -t '$(TARGET)/share/man/man1' $(BUILD)/traind.1
 	install -D -m 644 docker/package/completion.bash '$(TARGET)/share/bash-completion/completions/traind'
 	install -D -m 644 docker/package/sysusers.conf '$(TARGET)/lib/sysusers.d/traind.conf'
@@ -33,6 +34,7 @@ deb:
 	@$(MAKE) package
 
 package:
+	$(if $(ARROW_MODULE),,$(error A package needs Apache Arrow, which docker/fetch_arrow.sh fetches))
 	rm -rf $(BUILD)/package
 	$(MAKE) install DESTDIR=$(BUILD)/package/debian/traind PREFIX=/usr UNIT_FOLDER=/lib/systemd/system
 	docker/package/make_deb.sh $(BUILD)/package $(VERSION) $(BUILD)

@@ -30,7 +30,7 @@ dh_installsystemd --no-enable --no-start --restart-after-upgrade
 dh_lintian
 dh_compress --exclude=.md --exclude=examples
 dh_fixperms
-dh_strip --no-automatic-dbgsym
+dh_strip --no-automatic-dbgsym --exclude=libarrow.so --exclude=libparquet.so
 # A module's libraries are needed only by the jobs that use it, and CUDA's are not Debian's.
 set -- debian/traind/usr/lib/traind/traind-mpi.so
 if [ -e "$1" ]; then set -- -dSuggests "$1"; else set --; fi

@@ -1,10 +1,11 @@
-"""How long a 500 MB CSV takes to be ready, against pandas.read_csv on the same file.
+"""How long a 500 MB CSV takes to be ready, against pandas.read_csv; and the same as Parquet, against polars.
 
-traind's time is the whole POST: the upload over loopback, parsing, SHA-256, and syncing both files to disk. pandas only
-reads the file, from the page cache. The two take turns, and the result is the median of the ratios of each pair.
+traind's time is the whole POST: the upload over loopback, parsing, SHA-256, and syncing both files to disk. The peer
+only reads the file, from the page cache. The two take turns, and the result is the median of the ratios of each pair.
 """
 
 import argparse
+import contextlib
 import csv
 import json
 import os
@@ -15,11 +16,11 @@ from pathlib import Path
 
 import numpy
 import pandas
+import polars
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "http"))
 from harness import Server
 
-GOAL = 2 / 3
 BLOCK_ROWS = 200_000
 
 
@@ -89,28 +90,37 @@ def time_traind(server, path):
     return seconds, dataset["rows"], next(column["mean"] for column in dataset["columns"] if column["name"] == "score")
 
 
-def time_pandas(path):
+def write_parquet(csv_path):
+    path = csv_path.with_suffix(".parquet")
+    with path.open("wb") as file:
+        polars.read_csv(csv_path, try_parse_dates=True).write_parquet(file)
+        file.flush()
+        os.fsync(file.fileno())
+    return path
+
+
+def time_peer(read, path):
     began = time.perf_counter()
-    table = pandas.read_csv(path)
+    table = read(path)
     return time.perf_counter() - began, len(table), table["score"].mean()
 
 
-def compare(name, megabytes, rounds):
-    server, pairs = Server(), []
-    try:
-        path = server.folder / f"{name}.csv"
-        write_repeated(path, megabytes * 10**6, *TABLES[name]())
-        for _ in range(rounds):
-            (ours, *our_result), (theirs, *their_result) = time_traind(server, path), time_pandas(path)
-            numpy.testing.assert_allclose(our_result, their_result, rtol=1e-9)
-            pairs.append((ours, theirs))
-    finally:
-        server.close()
+# For each format: the peer, its reader, and the most that the ratio of the times should be.
+PEERS = {"csv": (pandas, pandas.read_csv, 2 / 3), "parquet": (polars, polars.read_parquet, 2)}
+
+
+def compare(server, path, rounds):
+    (peer, read, goal), pairs = PEERS[path.suffix[1:]], []
+    for _ in range(rounds):
+        (ours, *our_result), (theirs, *their_result) = time_traind(server, path), time_peer(read, path)
+        numpy.testing.assert_allclose(our_result, their_result, rtol=1e-9)
+        pairs.append((ours, theirs))
     ratios = [ours / theirs for ours, theirs in pairs]
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-    print(f"{megabytes} MB CSV of {name}: traind {ours:.2f} s, pandas {pandas.__version__} {theirs:.2f} s")
+    size = f"{path.stat().st_size / 1e6:.0f} MB"
+    print(f"{path.name}, {size}: traind {ours:.2f} s, {peer.__name__} {peer.__version__} {theirs:.2f} s")
     print(
-        f"time ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}), goal {GOAL:.2f} at most"
+        f"time ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}), goal {goal:.2f} at most"
     )
 
 
@@ -119,9 +129,16 @@ def main():
     parser.add_argument("--megabytes", type=int, default=500)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--formats", nargs="+", choices=PEERS, default=list(PEERS))
     arguments = parser.parse_args()
     for name in arguments.tables:
-        compare(name, arguments.megabytes, arguments.rounds)
+        with contextlib.closing(Server()) as server:
+            path = server.folder / f"{name}.csv"
+            write_repeated(path, arguments.megabytes * 10**6, *TABLES[name]())
+            if "csv" in arguments.formats:
+                compare(server, path, arguments.rounds)
+            if "parquet" in arguments.formats:
+                compare(server, write_parquet(path), arguments.rounds)
 
 
 if __name__ == "__main__":

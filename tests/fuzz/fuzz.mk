@@ -31,6 +31,15 @@ build/fuzz/libfuzzed.a: $(FUZZ_SHARED:%.c=build/fuzz/objects/%.o) $(WRAPPER_SOUR
 $(FUZZ:%=build/fuzz/%): build/fuzz/%: build/fuzz/objects/tests/fuzz/fuzz_%.o build/fuzz/libfuzzed.a
 	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -pthread -Wl,--as-needed $^ $(LDLIBS) -o $@
 
+build/fuzz/objects/engine/data/arrow/%.o: engine/data/arrow/%.cpp $(wildcard engine/data/arrow/*.h)
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(ARROW_LANGUAGE) -w $(FUZZ_FLAGS) -fno-sanitize=function,vptr -fsanitize=fuzzer-no-link -c $< -o $@
+
+build/fuzz/traind-arrow.so: $(ARROW_SOURCES:%.cpp=build/fuzz/objects/%.o)
+	$(call link_arrow_module,$(CXX))
+
+build/fuzz/arrow: | build/fuzz/traind-arrow.so
+
 # $1 is the folder that gets new inputs, and $2 says when to stop.
 run_fuzzer = mkdir -p $1 && \
 	if $< $2 -max_len=4096 -timeout=30 -artifact_prefix=$<- $1 $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1; \

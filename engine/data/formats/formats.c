@@ -13,6 +13,7 @@ typedef enum {
     FORMAT_NPY,
     FORMAT_IDX,
     FORMAT_XLS,
+    FORMAT_ARROW,
     FORMAT_ARCHIVE,
     FORMAT_PICTURES
 } Format;
@@ -23,7 +24,8 @@ static const struct {
 } FORMAT_NAMES[] = {
     {"csv", FORMAT_CSV},       {"tsv", FORMAT_CSV},         {"json", FORMAT_JSON}, {"jsonl", FORMAT_JSON},
     {"libsvm", FORMAT_LIBSVM}, {"npy", FORMAT_NPY},         {"idx", FORMAT_IDX},   {"npz", FORMAT_ARCHIVE},
-    {"xlsx", FORMAT_ARCHIVE},  {"images", FORMAT_PICTURES}, {"xls", FORMAT_XLS},
+    {"xlsx", FORMAT_ARCHIVE},  {"images", FORMAT_PICTURES}, {"xls", FORMAT_XLS},   {"parquet", FORMAT_ARROW},
+    {"arrow", FORMAT_ARROW},
 };
 
 typedef struct {
@@ -50,7 +52,7 @@ static const struct {
     Signature signature;
     const char *name, *cure;
 } FOREIGN_FORMATS[] = {
-    {AT(0, "ARROW1"), "in Arrow or Feather format", AS_CSV},
+    {AT(0, "FEA1\0"), "in version 1 of the Feather format", "save it as Feather 2, Parquet or CSV"},
     {AT(0, "Obj\1"), "in Avro format", AS_CSV},
     {AT(0, "SQLite format 3"), "an SQLite database", "export a table as CSV"},
     {AT(0, "\x89HDF"), "in HDF5 format", "save its arrays as .npz"},
@@ -84,10 +86,6 @@ static bool refuse_foreign(Import *import, const char *name, const char *cure) {
 }
 
 static bool check_not_foreign(Import *import, Span bytes) {
-    /* PAR1 could be a column's name, but then text follows it. */
-    if (span_starts_with(bytes, SPAN("PAR1")) && bytes.length > 4 &&
-        (bytes.bytes[4] == '\x15' || span_ends_with(bytes, SPAN("PAR1"))))
-        return refuse_foreign(import, "in Parquet format", AS_CSV);
     for (size_t i = 0; i < COUNT_OF(FOREIGN_FORMATS); i++)
         if (has_signature(bytes, FOREIGN_FORMATS[i].signature))
             return refuse_foreign(import, FOREIGN_FORMATS[i].name, FOREIGN_FORMATS[i].cure);
@@ -149,7 +147,8 @@ static Format given_format(Import *import) {
     for (size_t i = 0; i < COUNT_OF(FORMAT_NAMES); i++)
         if (strcasecmp(name, FORMAT_NAMES[i].name) == 0) return FORMAT_NAMES[i].format;
     import_refuse(import, "invalid_option",
-                  "format=%s is not read: it takes csv, tsv, json, jsonl, libsvm, xlsx, xls, npy, npz, idx or images",
+                  "format=%s is not read: it takes csv, tsv, json, jsonl, parquet, arrow, libsvm, xlsx, xls, npy, "
+                  "npz, idx or images",
                   span_excerpt(span_of(name)).text);
     return FORMAT_UNKNOWN;
 }
@@ -163,6 +162,7 @@ bool formats_read(Import *import, Blob *blob, int depth) {
     if (error_is_set(import->error)) return false;
     if (has_signature(bytes, GZIP)) return gzip_read(import, blob, depth);
     if (is_archive(bytes)) return archive_read(import, blob, depth);
+    if (format == FORMAT_ARROW || (format != FORMAT_CSV && arrow_matches(bytes))) return arrow_read(import, blob);
     if (has_signature(bytes, NPY) || format == FORMAT_NPY) return npy_read(import, blob);
     if (has_signature(bytes, XLS) || format == FORMAT_XLS) return xls_read(import, blob);
     if (picture_matches(bytes)) return pictures_read_one(import, blob);

@@ -17,6 +17,9 @@ bool xls_read(Import *import, Blob *blob);
 bool pictures_read_archive(Import *import, Blob *archive);
 bool pictures_read_one(Import *import, Blob *blob);
 bool npy_read(Import *import, Blob *blob);
+/* Parquet, and Arrow's IPC files and streams. */
+bool arrow_matches(Span bytes);
+bool arrow_read(Import *import, Blob *blob);
 bool idx_matches(Span bytes);
 bool idx_read(Import *import, Blob *blob);
 
