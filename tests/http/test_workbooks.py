@@ -36,6 +36,11 @@ class WorkbookTest(ServiceTest):
         codes = ["0.0 km", "#,##0 days", "0.0 h", "General m", "DM 0.00", "0.0 m/s;[Red]-0.0 m/s", "Rs.0.00"]
         self.check([list("abcdefg"), [Styled(12.5, code) for code in codes]], [list("abcdefg"), [12.5] * 7])
 
+    def test_durations_are_seconds(self):
+        rows = [["shift", "lap"], [Styled(1.5, "[h]:mm"), Styled(65.3 / 86400, "mm:ss.0")]]
+        rows.append([Styled(-0.25, "[h]:mm"), Styled(70 / 86400, "mm:ss.0")])
+        self.check(rows, [rows[0], [129600, 65.3], [-21600, 70]])
+
     def test_a_merged_value_holds_for_its_whole_range(self):
         rows = [
             ["Sales by block"],
@@ -74,6 +79,7 @@ class WorkbookTest(ServiceTest):
         table, warnings = self.read(content)
         self.assertEqual(table, SHOPS)
         self.assertIn("1 row, from row 5", warnings)
+        self.assertEqual(self.read(content, "?all_rows=true")[0][-1], ["Ergebnis", 3, 325])
 
     def test_the_parts_may_lie_anywhere(self):
         for folder in ("", "some/where/"):
