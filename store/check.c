@@ -32,6 +32,18 @@ static json_t *check_each(Store *store, const char *statement, json_t *faults, E
     return json_integer((json_int_t)json_array_size(ids));
 }
 
+static void find_lost_provenance(Store *store, json_t *faults, Error *error) {
+    json_auto_t *ids =
+        select_column(store, "SELECT id FROM models WHERE json_extract(description, '$.has_provenance')", error);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        Path model = store_model_file(store, id);
+        if (!path_exists(provenance_path(model.text).text) && path_exists(model.text) &&
+            store_has_row(store, id, error))
+            json_array_append_new(faults, json_sprintf("%s: its provenance file is gone", id));
+    }
+}
+
 static json_t *check_database(Store *store, Error *error) {
     return select_column(
         store,
@@ -85,6 +97,7 @@ json_t *maintenance_check(Store *store, Error *error) {
     json_t *faults = check_database(store, error);
     json_t *datasets = check_each(store, "SELECT id FROM datasets", faults, error);
     json_t *models = check_each(store, "SELECT id FROM models", faults, error);
+    find_lost_provenance(store, faults, error);
     json_t *jobs = check_each(store, "SELECT id FROM jobs WHERE finished_at IS NULL", faults, error);
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "datasets", datasets, "models", models, "jobs", jobs, "faults",
                      faults, "unknown", list_unknown(store, error), "leftovers", list_leftovers(store, error));

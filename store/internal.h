@@ -140,6 +140,7 @@ bool keys_take(Sql *sql, const RequestKey *key, const char *resource);
 
 void datasets_insert(Sql *sql, const char *id, const char *name, const json_t *description, bool is_implicit);
 void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, const json_t *description);
+void models_note_provenance(Sql *sql, const char *id, const char *model_file);
 /* Empty if the name has none. */
 Id names_current_model(Sql *sql, const char *name);
 /* Makes the model the name's current version, which is a new one unless it has been one before, and records that in the

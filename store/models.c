@@ -2,6 +2,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/text.h"
+#include "engine/job.h"
 #include "store/internal.h"
 
 #include <sys/stat.h>
@@ -101,6 +102,14 @@ void models_insert(Sql *sql, const char *id, const char *job, int64_t bytes, con
             job, bytes, description);
 }
 
+/* So that `check` notices if the file is lost. */
+void models_note_provenance(Sql *sql, const char *id, const char *model_file) {
+    if (path_exists(provenance_path(model_file).text))
+        sql_run(sql,
+                "UPDATE models SET description = json_set(description, '$.has_provenance', json('true')) WHERE id = ?",
+                id);
+}
+
 bool models_add(Store *store, const char *id, const char *file, const json_t *description, const RequestKey *key,
                 Error *error) {
     struct stat status;
@@ -143,6 +152,7 @@ static json_t *present(Sql *sql, json_t *model, const char *reference, int most_
                                    json_text_at(model, "id")));
     json_object_update_missing(model, json_object_get(model, "description"));
     json_object_del(model, "description");
+    json_object_del(model, "has_provenance");
     json_object_del(model, "serial");
     return model;
 }

@@ -147,6 +147,7 @@ static bool commit_success(Store *store, const char *job, const JobSuccess *succ
     }
     *error = placing;
     models_insert(sql, model.text, job, bytes, success->description);
+    models_note_provenance(sql, model.text, store_model_file(store, model.text).text);
     if (success->publication)
         publish(sql, success->publication, model.text, json_object_get(success->result, "publish"));
     sql_run(sql, "UPDATE job_documents SET spec = ? WHERE job = ?", success->spec, serial);

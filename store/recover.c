@@ -42,6 +42,7 @@ static void add_row(Store *store, const char *old_id, Error *error) {
         sql_run(sql, "UPDATE datasets" SET_CREATED_AT, written_at, id.text);
     } else {
         models_insert(sql, id.text, NULL, status.st_size, description);
+        models_note_provenance(sql, id.text, orphans_set_aside_path(store, id.text).text);
         sql_run(sql, "UPDATE models" SET_CREATED_AT, written_at, id.text);
     }
     sql_commit(sql);

@@ -13,7 +13,7 @@ static const double CLEAR_ERRORS = 2.5, CLEAR_SHARE = 0.05;
 typedef struct {
     LiveModel live;
     Provenance own;
-    const char *folder;
+    const char *folder, *model_file; /* the job's */
     Metric metric;
     RowSet held, unseen; /* the second is empty if the live model's rows are not known */
     RowSet unseen_by_fold[MOST_FOLDS];
@@ -80,6 +80,13 @@ static bool score_live(Comparison *comparison) {
            live_score(live, comparison->unseen, &comparison->live_on_unseen, comparison->error);
 }
 
+/* The job's own model may have left its folder by now. */
+static Path scored_model_file(const Comparison *comparison, int fold) {
+    const char *name = json_string_value(json_array_get(comparison->own.scored_models, (size_t)fold));
+    if (text_equals(name, JOB_MODEL_FILE)) return path_format("%s", comparison->model_file);
+    return path_format("%s/%s", comparison->folder, name);
+}
+
 /* Each row by the fold's model that held it out. They share one link, which is the first's. */
 static double score_own_on_unseen(const Comparison *comparison) {
     const Prepared *prepared = &comparison->live.job->prepared;
@@ -88,8 +95,7 @@ static double score_own_on_unseen(const Comparison *comparison) {
     Model *first = NULL;
     Scorer *scorer = NULL;
     for (int fold = 0; fold < count_folds(comparison) && !error_is_set(error); fold++) {
-        const char *name = json_string_value(json_array_get(comparison->own.scored_models, (size_t)fold));
-        Model *model = model_load(path_format("%s/%s", comparison->folder, name).text, error);
+        Model *model = model_load(scored_model_file(comparison, fold).text, error);
         if (model && !first) {
             first = model;
             scorer = scorer_create(&first->link, comparison->unseen.count, comparison->arena, error);
@@ -208,7 +214,7 @@ json_t *job_compare(const json_t *spec, const JobEnvironment *environment, const
                     Error *error) {
     json_auto_t *mistakes = json_array(), *verdict = NULL;
     Job job;
-    Comparison comparison = {.folder = folder, .arena = &job.arena, error};
+    Comparison comparison = {.folder = folder, models.new_file, .arena = &job.arena, error};
     if (job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error) &&
         job_is_right(&job) && provenance_load(&comparison.own, models.new_file, &job.arena, error) &&
         live_open(&comparison.live, &job, models.live_file, models.live_result) && score_live(&comparison)) {

@@ -210,8 +210,9 @@ class Server:
         eventually(freeze, files)
 
     def files(self):
-        """All that the data directory holds in its folders."""
-        return sorted(str(path.relative_to(self.data)) for path in self.data.glob("*/*"))
+        """All that the data directory holds in its folders. A provenance file shows only if its model is gone."""
+        found = {str(path.relative_to(self.data)) for path in self.data.glob("*/*")}
+        return sorted(found - {f"{path}.provenance" for path in found})
 
     def block_dataset(self, dataset):
         """From now on, a child process that checks a spec for this dataset never ends."""

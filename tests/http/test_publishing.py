@@ -323,8 +323,8 @@ class Provenance(ServiceTest):
         server.stop()
 
         file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-        self.assertIn("provenance", traind("check", f"--data-dir={server.data}").stdout)
-        for _ in ("damaged", "lost"):
+        for fault in ("provenance file: ", "provenance file is gone"):
+            self.assertIn(fault, traind("check", f"--data-dir={server.data}").stdout)
             self.assertEqual(traind("restore", f"--data-dir={server.data}", backup).returncode, 0)
             self.assertEqual(file.read_bytes(), content)
             file.unlink()

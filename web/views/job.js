@@ -141,6 +141,8 @@ function notices(job) {
     job.error && notice('error', `The job failed: ${format.words(job.error.code).toLowerCase()}`, job.error.detail),
     job.attempts > 1 && !job.sweep && notice('warning', 'Resumed',
       `Training was interrupted ${format.plural(job.attempts - 1, 'time')}, and went on from its last checkpoint.`),
+    job.result && job.result.refit && notice('success', 'Refitted',
+      `Once it was scored, the model was trained again on all ${format.plural(job.result.refit.rows, 'row')}.`),
     publication && publicationNotice(publication),
     warningList(job.warnings),
   ];
