@@ -18,6 +18,6 @@ bool choice_encode(EncodedChoice *encoded, const Choice *choice, Arena *arena, E
 
 /* Opens a fit whose first part is set, less its feeds, its device and its weights. */
 bool fit_open(Fit *fit, const EncodedChoice *encoded);
-/* Scores the validation rows, in the arena, with their outputs times `scale`. If `outputs` is not NULL it gets theirs,
+/* Scores the validation rows, in the arena, with their outputs times `scale`. If `kept` is not NULL it gets theirs,
  * in the design's type. */
-Scorer *fit_score(Fit *fit, double scale, void *outputs, Arena *arena);
+Scorer *fit_score(Fit *fit, double scale, void *kept, Arena *arena);
