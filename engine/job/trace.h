@@ -2,8 +2,8 @@
  * From these, estimate.c works out how much of a score is the luck of the choice. */
 #pragma once
 
-#include "engine/families/temperature.h"
 #include "engine/model/scorer.h"
+#include "engine/model/temperature.h"
 
 /* The weights at one moment. It is stored as so many doubles. */
 typedef struct {

@@ -99,6 +99,7 @@ class SpecEditor(PageTest):
     def test_fields_write_to_the_spec_and_keep_what_was_typed(self):
         page = self.page
         page.click("Predict churned")
+        page.choose("model.type", "linear")
         page.choose("optimizer.type", "sgd")
         page.type("optimizer.learning_rate", "0.050")
         page.type("training.epochs", "3")
@@ -106,7 +107,7 @@ class SpecEditor(PageTest):
         page.type("training.epochs", "")
         page.wait_for("Ready to train")
         expected = {"dataset": self.dataset, "target": "churned", "optimizer": {"type": "sgd", "learning_rate": 0.05}}
-        self.assertEqual(json.loads(self.text()), expected)
+        self.assertEqual(json.loads(self.text()), {**expected, "model": {"type": "linear"}})
         self.assertEqual(page.control("optimizer.learning_rate").get_property("value"), "0.050")
         self.assertIn('"learning_rate": 0.05', page.curl(card("Settings")))
 

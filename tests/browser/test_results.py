@@ -26,6 +26,7 @@ class FinishedJob(PageTest):
         self.assertEqual(shown["series"]["Training"], curve(metrics, "train"))
         self.assertEqual(shown["series"]["Validation"], curve(metrics, "validation"))
         self.assertEqual({y for _, y in shown["series"]["Baseline"]}, {job["result"]["baseline"]["loss"]})
+        self.page.wait_for(f"± {job['result']['standard_error']['auc']:#.2g}", ".tiles")
         self.assertEqual(shown["marks"], [min(curve(metrics, "validation"), key=lambda point: point[1])[0]])
         self.assertEqual(page.chart("Learning rate")["marks"], [36, 71, 106])
 

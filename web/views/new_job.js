@@ -16,7 +16,8 @@ import {
 
 /** @typedef {import('../core/route.js').View} View */
 
-const OF_THE_TASK = [['loss'], ['positive_class']];
+const CALIBRATE = ['training', 'early_stopping', 'calibrate'];
+const OF_THE_TASK = [CALIBRATE, ['loss'], ['positive_class']];
 
 /**
  * The commonest settings; the editor takes all the others. A change `voids` what a copied spec has that depends on it.
@@ -25,7 +26,7 @@ const OF_THE_TASK = [['loss'], ['positive_class']];
 const SETTINGS = [
   { label: 'Name', keys: ['name'], isText: true },
   { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'], voids: OF_THE_TASK },
-  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'], voids: [['model']] },
+  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'], voids: [['model'], CALIBRATE] },
   { label: 'Validation share', keys: ['validation', 'fraction'], voids: [['validation', 'folds']] },
   { label: 'Epochs', keys: ['training', 'epochs'] },
   { label: 'Batch size', keys: ['training', 'batch_size'] },

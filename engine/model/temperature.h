@@ -1,7 +1,7 @@
 /* Temperature scaling (Guo et al., 2017): dividing a classifier's logits by the one number that suits held-out rows. */
 #pragma once
 
-#include "engine/families/link.h"
+#include "engine/families/family.h"
 
 typedef struct {
     double scale; /* 1/temperature. It is at most 1, since a few rows that are all right would ask for any certainty. */

@@ -1,4 +1,4 @@
-#include "engine/families/temperature.h"
+#include "engine/model/temperature.h"
 
 #include "engine/base/memory.h"
 
