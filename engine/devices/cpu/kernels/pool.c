@@ -40,6 +40,14 @@ static Windows list_windows(Call *call, const Value *x) {
     return windows;
 }
 
+/* For `part` channels of one window. A NaN wins, so that a broken layer below still shows. */
+INLINE void store_maxima(real *y, const real *x, const int64_t *first, const int64_t *end, int64_t part) {
+    Vector top = vector_load_part(x + *first, part);
+    for (const int64_t *cell = first + 1; cell < end; cell++)
+        top = vector_max_or_nan(top, vector_load_part(x + *cell, part));
+    vector_store_part(y, top, part);
+}
+
 KERNEL(max_pool) {
     Windows windows = list_windows(call, call->op->inputs[0]);
     if (is_sizing(call)) return;
@@ -49,13 +57,11 @@ KERNEL(max_pool) {
         for (int64_t pixel = 0; pixel < windows.pixels; pixel++, y += windows.channels) {
             const int64_t *first = windows.cells + windows.starts[pixel],
                           *end = windows.cells + windows.starts[pixel + 1];
-            for (int64_t channel = 0; channel < windows.channels; channel += VECTOR_WIDTH) {
-                int64_t part = vector_part(windows.channels - channel);
-                Vector top = vector_load_part(x + *first + channel, part);
-                for (const int64_t *cell = first + 1; cell < end; cell++)
-                    top = vector_max_or_nan(top, vector_load_part(x + *cell + channel, part));
-                vector_store_part(y + channel, top, part);
-            }
+            int64_t channel = 0;
+            for (; channel + VECTOR_WIDTH <= windows.channels; channel += VECTOR_WIDTH)
+                store_maxima(y + channel, x + channel, first, end, VECTOR_WIDTH);
+            if (channel < windows.channels)
+                store_maxima(y + channel, x + channel, first, end, windows.channels - channel);
         }
     }
 }

@@ -127,9 +127,9 @@ INLINE Vector vector_max(Vector a, Vector b) {
 #endif
 }
 
-/* NaN where either is. A true comparison sets every bit, which is a NaN. */
+/* NaN where either is. One of the two orders gives that NaN, and setting more of its bits leaves it one. */
 INLINE Vector vector_max_or_nan(Vector a, Vector b) {
-    return (Vector)((VectorMask)vector_max(a, b) | (VectorMask)(a != a));
+    return (Vector)((VectorMask)vector_max(a, b) | (VectorMask)vector_max(b, a));
 }
 
 INLINE Vector vector_relu(Vector vector) {
