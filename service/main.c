@@ -60,7 +60,7 @@ static const Command *find_command(const char *name, Error *error) {
         if (text_equals(command->name, name)) return command;
         if (command->help) suggestion_offer(&suggestion, command->name);
     }
-    error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; %s", name,
+    error_set(error, ERROR_INVALID, "usage", "there is no command \"%s\"; %s (see traind --help)", name,
               suggestion_advice(&suggestion).text);
     return NULL;
 }

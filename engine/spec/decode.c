@@ -172,7 +172,7 @@ static char *new_struct(Arena *arena, const Field *field, const Variant *variant
 }
 
 static void set_default(Arena *arena, const Field *member, char *decoded) {
-    if (!member->fallback || member->fallback == REQUIRED) return;
+    if (!member->fallback || member->fallback == REQUIRED || member->stays_unset) return;
     json_auto_t *value = json_loads(member->fallback, JSON_DECODE_ANY, NULL);
     bool is_right = decode((Decoder){arena}, member, value, "/", decoded + member->offset);
     assert(is_right);

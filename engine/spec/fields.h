@@ -51,6 +51,7 @@ struct Field {
     VariantAt *variants;
     const char *tag, *default_variant;
     bool ignores_unknown_keys; /* as a stored record does, to which a later release may have added */
+    bool stays_unset;          /* an optional member whose default is its zero, so that a choice of that can be told */
 };
 
 extern const char REQUIRED[];

@@ -51,8 +51,8 @@ const Field WEIGHT_DECAY_FIELDS[] = {
     {FIELD(WeightDecaySpec, iterations), NULL,
      "T in the decay's 1/√T; by default the cosine's first period, or else all the job's steps.",
      BETWEEN(1, MOST_STEPS)},
-    {FIELD(WeightDecaySpec, scale), NULL, "By 1/√T, which is the default, or by the variable's rate as in PyTorch.",
-     CHOICES("normalized", "learning_rate")},
+    {FIELD(WeightDecaySpec, scale), "\"normalized\"", "By 1/√T, or by the variable's rate as in PyTorch.",
+     CHOICES("normalized", "learning_rate"), .stays_unset = true},
     {0},
 };
 

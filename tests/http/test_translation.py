@@ -139,6 +139,10 @@ class Decay(ServiceTest):
         (detail,) = self.notices({"l2": 0.05})
         self.assertRegex(detail, r'0\.05 acts 50 times as fast .* "scale": "learning_rate"')
 
+    def test_the_job_keeps_the_notice(self):
+        job = small_job(self.server.upload(moons())["id"], regularization={"weight_decay": {"l2": 0.05}})
+        self.assertIn("decay_scale", [warning["code"] for warning in self.server.train(job)["warnings"]])
+
     def test_a_chosen_scale_or_one_that_agrees_needs_no_notice(self):
         for decay in [{"scale": "learning_rate"}, {"scale": "normalized"}, {"iterations": 100}]:
             self.assertEqual(self.notices({"l2": 0.05, **decay}), [])

@@ -71,7 +71,7 @@ static void test_settings_that_do_nothing_or_too_much(void **state) {
          "['/schedule/cosine/period_multiplier']", "[]"},
         {"'regularization': {'weight_decay': {'variables': {'norm/moving_mean': {}}}}",
          "['/regularization/weight_decay/variables/norm~1moving_mean']", "[]"},
-        {"'regularization': {'l2': 1, 'weight_decay': {'l2': 1}}", "[]", "['double_penalty']"},
+        {"'regularization': {'l2': 1, 'weight_decay': {'l2': 1}}", "[]", "['decay_scale', 'double_penalty']"},
         {"'regularization': {'weight_decay': {'variables': {'dense_1': {}}}}",
          "['/regularization/weight_decay/variables/dense_1']", "[]"},
         {"'regularization': {'weight_decay': {'scale': 'learning_rate', 'iterations': 5}}",
