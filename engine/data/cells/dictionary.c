@@ -188,13 +188,14 @@ bool dictionary_has(const Dictionary *dictionary, Span text) {
 bool dictionary_looks_like_text(const Dictionary *dictionary) {
     int64_t cells = 0, words = 0, bytes = 0;
     for (int64_t i = 0; i < dictionary->level_count; i++) {
-        Span text = level_text(dictionary, &dictionary->levels[i]);
         cells += dictionary->counts[i];
-        words += dictionary->counts[i] * unicode_count_words(text);
-        bytes += dictionary->counts[i] * text.length;
+        bytes += (int64_t)dictionary->counts[i] * dictionary->levels[i].key.length;
     }
     bool is_varied = 2 * dictionary->level_count > cells || dictionary->level_count > MANY_LEVELS;
-    return is_varied && (words >= SENTENCE_WORDS * cells || bytes >= SENTENCE_BYTES * cells);
+    if (!is_varied || bytes >= SENTENCE_BYTES * cells) return is_varied;
+    for (int64_t i = 0; i < dictionary->level_count && words < SENTENCE_WORDS * cells; i++)
+        words += dictionary->counts[i] * unicode_count_words(dictionary_level(dictionary, i));
+    return words >= SENTENCE_WORDS * cells;
 }
 
 /* The folded texts are levels of a dictionary too, so one that it already has is a lookalike. */

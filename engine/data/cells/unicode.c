@@ -70,8 +70,15 @@ Span unicode_normalise(Span text, Buffer *scratch) {
     return may_combine ? transform(text, unorm2_getNFCInstance, scratch) : text;
 }
 
+static bool is_folded_ascii(Span text) {
+    for (int64_t i = 0; i < text.length; i++)
+        if ((signed char)text.bytes[i] < 0 || (text.bytes[i] >= 'A' && text.bytes[i] <= 'Z')) return false;
+    return true;
+}
+
 Span unicode_fold(Span text, Buffer *scratch) {
     text = span_trim(text);
+    if (is_folded_ascii(text)) return text;
     return text.length <= LONGEST_NORMALISED ? transform(text, unorm2_getNFKCCasefoldInstance, scratch) : text;
 }
 

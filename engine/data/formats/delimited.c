@@ -40,8 +40,10 @@ static bool read_batched(FrameBuilder *frame, void *context, CellBatch *batch) {
     if (extent == 0) return false;
     if (row->has_padding && !rows->import->is_for_prediction) record_paddings(frame, row->cells, extent);
     bool is_in_place = !row->has_escapes && row->rest.length >= CELL_PADDING && row->length <= DATA_MAX_CELL_BYTES;
+    const CellBatch layout = *batch; /* a copy, which the compiler need not read again after each cell */
+    const RawCell *cells = row->cells;
     for (int i = 0; i < extent && is_in_place; i++)
-        batch_put(batch, i, row->cells[i].text);
+        batch_put(&layout, i, cells[i].text);
     for (int i = 0; i < extent && !is_in_place; i++) {
         if (!frame_check_cell(frame, i, row->line, row->cells[i].text)) return false;
         batch_put(batch, i, batch_keep(batch, row->cells[i].text));
@@ -79,7 +81,7 @@ static bool has_row_names(const TableRows *rows) {
             return false;
     }
     return rows->header.first_data < sample->row_count &&
-           sample->rows[rows->header.first_data].extent > rows->header.names.count;
+           span_trim(sample->rows[rows->header.first_data].cells[rows->header.names.count]).length > 0;
 }
 
 static void add_named_columns(FrameBuilder *frame, TableRows *rows) {

@@ -31,6 +31,7 @@ int64_t blob_line_number(Blob *blob, const char *place) {
 static bool is_ascii_run(const char *bytes) {
     uint64_t words[ASCII_RUN / 8], all = 0;
     memcpy(words, bytes, sizeof words);
+#pragma GCC unroll 8
     for (size_t i = 0; i < COUNT_OF(words); i++)
         all |= words[i];
     return (all & 0x8080808080808080) == 0;

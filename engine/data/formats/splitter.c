@@ -41,11 +41,20 @@ static inline WindowBits mark_window(const char *at, Dialect dialect) {
     return marks;
 }
 
-static inline RawCell bare_cell(Splitter *splitter, const char *start, const char *end) {
-    Span text = span_trim(span_between(start, end));
-    if (text.length == end - start || text.length == 0) return (RawCell){text};
+static void put_trimmed(Splitter *splitter, RawCell *cell, const char *start, const char *end) {
+    Span text = span_trim_slow_path(span_between(start, end));
+    *cell = (RawCell){text};
+    if (text.length == end - start || text.length == 0) return;
     splitter->has_padding = true;
-    return (RawCell){text, .before = (uint16_t)(text.bytes - start), .after = (uint16_t)(end - span_end(text))};
+    cell->before = (uint16_t)(text.bytes - start);
+    cell->after = (uint16_t)(end - span_end(text));
+}
+
+static inline void put_bare(Splitter *splitter, RawCell *cell, const char *start, const char *end) {
+    if (start == end || ((signed char)*start > ' ' && (signed char)end[-1] > ' '))
+        *cell = (RawCell){span_between(start, end)};
+    else
+        put_trimmed(splitter, cell, start, end);
 }
 
 /* Adds cells for as long as they have no quote, or just one at each end and no line end between those. Returns where
@@ -58,21 +67,24 @@ static const char *split_simple_cells(Splitter *splitter, const char *start, con
     for (const char *window = start; end - window >= WINDOW && room_end - cell > WINDOW; window += WINDOW) {
         __builtin_prefetch(window + READ_AHEAD);
         WindowBits marks = mark_window(window, dialect);
-        for (uint64_t left = marks.delimiters | marks.stops; left; left &= left - 1) {
+        /* Most cells end before the window's first quote or line end, and need no other test. */
+        uint64_t plain = quotes == 0 ? marks.delimiters & (marks.stops - 1) & ~marks.stops : 0;
+        for (uint64_t left = plain; left; left &= left - 1) {
+            const char *at = window + __builtin_ctzll(left);
+            put_bare(splitter, cell++, start, at);
+            start = at + 1;
+        }
+        for (uint64_t left = (marks.delimiters | marks.stops) & ~plain; left; left &= left - 1) {
             const char *at = window + __builtin_ctzll(left);
             bool is_stop = marks.stops & left & -left;
-            if (!is_stop && quotes == 0) {
-                *cell++ = bare_cell(splitter, start, at);
-                start = at + 1;
-                continue;
-            }
             bool is_last = *at == '\n' || *at == '\r';
             quotes += is_stop && !is_last;
             if (!is_last && (is_stop || (quotes == 1 && *start == dialect.quote))) continue;
             bool is_simple = quotes == 0 || (quotes == 2 && *start == dialect.quote && at[-1] == dialect.quote);
-            if (is_simple)
-                *cell++ = quotes ? (RawCell){span_between(start + 1, at - 1), .is_quoted = true}
-                                 : bare_cell(splitter, start, at);
+            if (quotes == 0)
+                put_bare(splitter, cell++, start, at);
+            else if (is_simple)
+                *cell++ = (RawCell){span_between(start + 1, at - 1), .is_quoted = true};
             if (!is_simple || is_last) {
                 splitter->count = (int)(cell - splitter->cells);
                 *is_row_done = is_simple;
@@ -231,7 +243,7 @@ SplitResult splitter_next(Splitter *splitter) {
         }
         if (at == start) {
             at = find_cell_end(start, end, delimiter, other);
-            *cell = bare_cell(splitter, delimiter == DELIMITER_SPACES ? start : padded, at);
+            put_bare(splitter, cell, delimiter == DELIMITER_SPACES ? start : padded, at);
         }
         has_escapes |= cell->has_escapes;
         if (delimiter == DELIMITER_SPACES && is_line_end(skip_blanks(at, end, delimiter), end))
