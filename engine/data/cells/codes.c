@@ -2,7 +2,7 @@
 
 #include "engine/base/memory.h"
 
-enum { MOST_COUNTER = 99, FEW_LABELS = 100, REPEATS = 3 };
+enum { MOST_COUNTER = 99, FEW_LABELS = 100, REPEATS = 2 };
 
 typedef struct {
     Span whole, fraction;

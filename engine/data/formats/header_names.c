@@ -68,7 +68,9 @@ SampleRow header_rows_join(const RowSample *sample, HeaderRows rows, Arena *aren
             if (!is_in_group_of_previous(sample, rows, row, column))
                 parts[row - rows.first] = cell_at(sample, row, column);
         bool is_group = is_in_group_of_previous(sample, rows, rows.main, column + 1);
-        if (joined.cells[column].length == 0 || is_repeated[column] || is_group)
+        bool is_named_above = has_cell(sample, rows.first, rows.main - 1, column) &&
+                              !is_in_group_of_previous(sample, rows, rows.main - 1, column + 1);
+        if (joined.cells[column].length == 0 || is_repeated[column] || is_group || is_named_above)
             joined.cells[column] = join_parts(parts, rows.last - rows.first + 1, arena);
     }
     return joined;

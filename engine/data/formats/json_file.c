@@ -281,7 +281,7 @@ static bool header_holds_data(const Reader *reader) {
         Span text = name_index_at(&reader->header, i);
         ParsedCell value;
         cell_from_text(&value, text, NULL);
-        if ((value.kind == CELL_NUMBER || value.kind == CELL_DATE) &&
+        if ((value.kind == CELL_NUMBER || (value.kind == CELL_DATE && !value.date.short_month)) &&
             !import_find_trained(reader->import, text, (size_t)i))
             return true;
     }

@@ -4,12 +4,20 @@
 #include "engine/data/cells/parsed_cell.h"
 #include "engine/data/cells/unicode.h"
 
-enum { FEWEST_ROWS = 3, MOST_SUSPECTS = 10000, MOST_FOOTNOTES = 60, LONGEST_KEY = 3, LONGEST_LEAD = 30 };
+enum {
+    FEWEST_ROWS = 3,
+    MOST_SUSPECTS = 10000,
+    MOST_FOOTNOTES = 60,
+    LONGEST_KEY = 3,
+    LONGEST_LEAD = 30,
+    SHORTEST_PHRASE = 15
+};
 
 /* Of a text; for a column, the most that its labels have. */
 typedef struct {
     int64_t bytes, words;
-    bool is_marked; /* like "* provisional" and "Source: the census" */
+    bool is_marked;          /* like "* provisional" and "Source: the census" */
+    bool starts_with_letter; /* or with anything else but a digit */
 } TextTraits;
 
 /* A row with few cells, or with no value in any column of values. */
@@ -53,7 +61,7 @@ static bool is_marked(Span text, int64_t words) {
 
 static TextTraits traits_of(Span text) {
     int64_t words = unicode_count_words(text);
-    return (TextTraits){text.length, words, is_marked(text, words)};
+    return (TextTraits){text.length, words, is_marked(text, words), !byte_is_digit(text.bytes[0])};
 }
 
 static CellKind kind_of(Span text) {
@@ -101,7 +109,7 @@ void note_finder_add(NoteFinder *finder, const Splitter *row, bool follows_gap) 
         if (finder->is_valued[i] || row->cells[i].text.length == 0) continue;
         TextTraits text = traits_of(row->cells[i].text), *most = &finder->labels[i];
         *most = (TextTraits){size_max(most->bytes, text.bytes), size_max(most->words, text.words),
-                             most->is_marked || text.is_marked};
+                             most->is_marked || text.is_marked, most->starts_with_letter || text.starts_with_letter};
     }
 }
 
@@ -118,11 +126,19 @@ static bool is_note_anywhere(const NoteFinder *finder, const Suspect *suspect) {
             (finder->labels[suspect->column].words < 3 && is_sentence(finder, suspect)));
 }
 
+/* Words under codes such as 2010-11, or a phrase under short names. */
+static bool is_unlike_labels(const NoteFinder *finder, const Suspect *suspect) {
+    TextTraits text = suspect->text, most = finder->labels[suspect->column];
+    if (text.is_marked && !most.is_marked) return true;
+    bool is_phrase = text.words > most.words && text.bytes > size_max(3 * most.bytes, SHORTEST_PHRASE);
+    return suspect->is_alone && most.bytes > 0 && (is_phrase || (text.starts_with_letter && !most.starts_with_letter));
+}
+
 static bool starts_footnotes(const NoteFinder *finder, const Suspect *suspect) {
     if (suspect->column < 0) return false;
     bool is_set_apart = suspect->follows_gap && finder->gaps <= 1 && !suspect->has_value;
     return is_set_apart || is_note_anywhere(finder, suspect) || is_sentence(finder, suspect) ||
-           (suspect->text.is_marked && !finder->labels[suspect->column].is_marked);
+           is_unlike_labels(finder, suspect);
 }
 
 bool note_finder_suspects(const NoteFinder *finder, const Splitter *row, bool follows_gap) {

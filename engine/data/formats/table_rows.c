@@ -100,7 +100,11 @@ static bool check_width(TableRows *rows, const Splitter *row, int extent) {
 
 /* In a table of one column, "" is how writers keep a missing cell from looking like an empty line. */
 static int extent_of(const TableRows *rows, const Splitter *row) {
-    return rows->width == 1 && row->count == 1 && row->cells[0].is_quoted ? 1 : cells_extent(row->cells, row->count);
+    if (rows->width == 1 && row->count == 1 && row->cells[0].is_quoted) return 1;
+    int extent = cells_extent(row->cells, row->count);
+    while (extent > rows->width && span_trim(row->cells[extent - 1].text).length == 0)
+        extent--;
+    return extent;
 }
 
 static Splitter splitter_after(const Splitter *row) {

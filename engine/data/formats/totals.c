@@ -5,7 +5,8 @@
 #include <math.h>
 
 /* All in bits. Totals that account for the whole table need less, since they had fewer places in which to turn up. */
-enum { ENOUGH_FOR_ALL = 15, ENOUGH_FOR_PART = 40, MOST_PER_COLUMN = 20, FOR_NAME = 8, FOR_GAP = 4, FOR_PLACE = 4 };
+enum { ENOUGH_FOR_ALL = 15, ENOUGH_FOR_PART = 30, MOST_PER_COLUMN = 20 };
+enum { FOR_NAME = 8, FOR_SAME_NAME = 4, FOR_GAP = 4, FOR_PLACE = 4 };
 static const double FOR_MISMATCH = 1.5;
 enum { MOST_GROUPS = 256, COMPARED_ROWS = 32, MOST_ROWS_AFTER = 2 };
 
@@ -79,7 +80,7 @@ static double weigh_match(const Pass *pass, const Sums *start, int column) {
     double digits = fmin(log2(fabs(sum) / (unit + 4 * error)), MOST_PER_COLUMN);
     if (terms == 2) digits /= 2; /* one price is often two others together */
     double beyond = fabs(sum) / pass->largest[column];
-    return fmax(digits, 0) + (beyond > 1 ? log2((double)terms * beyond) : 0);
+    return fmax(digits, 0) + (beyond > 1 ? log2((double)terms) + fmin((double)terms / 2, 4) * log2(beyond) : 0);
 }
 
 static bool has_ordinary_labels(const Pass *pass, const Sums *start) {
@@ -107,7 +108,7 @@ static double weigh(const Pass *pass, const Sums *start) {
         double sum = pass->running.sums[column] - start->sums[column], error = fabs(row->amounts[column] - sum);
         if (isnan(error)) continue;
         if (error > tolerance(sum, pass->units[column], pass->running.terms[column] - start->terms[column])) {
-            mismatches++;
+            mismatches += row->amounts[column] != amount_at(pass, pass->running.place - 1, column); /* as a year is */
             continue;
         }
         double share = amount_at(pass, pass->running.place - 1, column) / sum;
@@ -121,7 +122,10 @@ static double weigh(const Pass *pass, const Sums *start) {
     bool is_totalled = follows_total(pass) && start == &pass->starts[pass->start_count - 2];
     if (is_totalled) return row->is_named ? 0 : NAN;
     if (rows == 1) return 0;
-    weight += FOR_NAME * row->is_named + FOR_GAP * has_gap - FOR_MISMATCH * mismatches;
+    const Sums *latest = &pass->starts[pass->start_count - 1];
+    bool is_like_last =
+        pass->table->has_labels && latest->place > 0 && row_at(pass, latest->place - 1)->labels == row->labels;
+    weight += FOR_NAME * row->is_named + FOR_SAME_NAME * is_like_last + FOR_GAP * has_gap - FOR_MISMATCH * mismatches;
     bool is_last = pass->table->is_whole && pass->running.place + 1 == pass->table->count;
     return is_last ? weight : weight - FOR_PLACE - log2((double)rows);
 }
