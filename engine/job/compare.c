@@ -152,21 +152,39 @@ static Verdict compare_with_record(const Comparison *comparison) {
     return verdict;
 }
 
-/* It has the newest rows, which no score can show the worth of, so it has the benefit of the doubt. */
-static Verdict compare_refitted(const Comparison *comparison) {
+/* Errors grow with a target that does. The baseline's show by how much, and the record is raised as far. */
+static bool is_clearly_below_record(const Comparison *comparison) {
     const TrackRecord *record = &comparison->live.provenance.record, *own = &comparison->own.record;
     Metric metric = comparison->metric;
-    Verdict verdict = prefer_better(comparison, own_score(comparison), &record->scores, NULL);
-    double error =
-        error_of_difference(record, metric, metrics_get(&own->standard_errors, metric), comparison->held.count);
-    double shortfall = metric_is_higher_better(metric) ? 1 - verdict.previous_score : fabs(verdict.previous_score);
-    double fall = metric_fall(metric, verdict.score, verdict.previous_score);
-    verdict.is_wanted =
-        record->rows < LEAST_COMPARED_ROWS || !(fall > CLEAR_ERRORS * error && fall > CLEAR_SHARE * shortfall);
+    bool is_error = !metric_is_higher_better(metric);
+    double expected = metrics_get(&record->scores, metric);
+    if (is_error && expected > 0)
+        expected *= fmax(1, metrics_get(&own->baseline, metric) / metrics_get(&record->baseline, metric));
+    double fall = metric_fall(metric, own_score(comparison), expected);
+    double error = error_of_difference(record, metric, metrics_get(&own->standard_errors, metric), own->rows);
+    return record->rows >= LEAST_COMPARED_ROWS && fall > CLEAR_ERRORS * error &&
+           fall > CLEAR_SHARE * (is_error ? fabs(expected) : 1 - expected);
+}
+
+static bool is_clear_win(const Comparison *comparison, Verdict on_unseen) {
+    const TrackRecord *own = &comparison->own.record;
+    double error = metrics_get(&own->standard_errors, comparison->metric) *
+                   sqrt((double)own->rows / (double)comparison->unseen.count);
+    return metric_fall(comparison->metric, on_unseen.previous_score, on_unseen.score) > CLEAR_ERRORS * error;
+}
+
+/* It has the newest rows, whose worth no score can show, so it has the benefit of the doubt. A record that the live
+ * model no longer comes near itself must not keep a clearly better one out for good. */
+static Verdict compare_refitted(const Comparison *comparison) {
+    Verdict verdict =
+        prefer_better(comparison, own_score(comparison), &comparison->live.provenance.record.scores, NULL);
+    verdict.is_wanted = !is_clearly_below_record(comparison);
     verdict.detail = verdict.is_wanted
                          ? "the refitted model's held-out score is not clearly worse than the live model's recorded one"
                          : "the refitted model's held-out score is clearly worse than the live model's recorded one";
-    return verdict;
+    if (verdict.is_wanted || !has_enough_unseen(comparison)) return verdict;
+    Verdict on_unseen = compare_on_unseen(comparison);
+    return is_clear_win(comparison, on_unseen) ? on_unseen : verdict;
 }
 
 static Verdict compare_scores(const Comparison *comparison) {

@@ -185,6 +185,14 @@ class Library(PageTest):
         page.confirm("Unpublish")
         page.wait_for("Nothing is published yet")
 
+    def test_a_refit_and_the_reason_for_holding_it_back_are_shown(self):
+        self.train(target="tenure", features=["plan"], publish={"name": "kept"})
+        job = self.train(validation={"refit": True}, publish={"name": "kept", "if_better": "auc"})
+        self.page.open(f"jobs/{job['id']}")
+        self.page.wait_for(job["result"]["publish"]["detail"][1:], ".notice.warning")
+        self.page.wait_for(f"all {job['result']['refit']['rows']} rows", ".notice.success")
+        self.assertIn("Validation", self.page.chart("Curves")["series"])
+
     def test_a_dataset_is_browsed_and_deleted(self):
         page = self.page
         row = self.service.get(f"/v1/datasets/{self.dataset}/rows?offset=20&limit=1")["rows"][0]

@@ -119,6 +119,13 @@ class BrokenExports(NightlyTest):
         self.server.delete(f"/v1/jobs/{self.job['id']}")
         self.assert_held_back(self.night(flipped(customers(1000))), "on its record")
 
+    def test_a_model_with_no_provenance_has_the_record_of_its_job(self):
+        self.night(customers(1000))
+        (self.server.data / f"models/{self.job['model']}.safetensors.provenance").unlink()
+        recorded = self.job["result"]["validation"]["auc"]
+        self.assert_held_back(self.night(flipped(customers(1000))), "on its record")
+        self.assertEqual(self.night(customers(2000))["previous_score"], recorded)
+
 
 class HonestChange(NightlyTest):
     def assert_all_go_live(self, exports, **changes):
@@ -133,6 +140,23 @@ class HonestChange(NightlyTest):
         rows = customers(5000, 0.1)
         exports = (rows[first : first + 1500] for first in range(0, 3500, 500))
         self.assert_all_go_live(exports, target="spent", metric="rmse")
+
+    def test_sales_that_grow(self):
+        generator = random.Random(0)
+        days = [{"day": day, "sales": 1.003**day * generator.gauss(30 + 9 * math.sin(day), 1)} for day in range(1100)]
+        spec = {"target": "sales", "sequence": {"time": "day", "window": 7}, "metric": "rmse"}
+        versions = [self.night(days[:count], {}, **spec)["version"] for count in (700, 900, 1100)]
+        self.assertEqual(versions, [1, 2, 3])
+
+    def test_a_record_that_the_live_model_has_left_behind(self):
+        """The rows get noisier, and a column that told nothing begins to count."""
+        rows, spec = customers(3000), {"target": "spent", "metric": "rmse"}
+        self.night(rows[:1000], REFITTED, **spec)
+        generator = random.Random(1)
+        later = [{**row, "spent": row["spent"] + 60 * row["noise"] + generator.gauss(0, 45)} for row in rows[1000:]]
+        outcome = self.night(later, REFITTED, **spec)
+        self.assertEqual(outcome["version"], 2)
+        self.assertGreater(outcome["score"], 55)
 
     def test_dates_and_counters_never_count_as_moved(self):
         """The target follows the time, which comes as a date, as a number that looks like one, and as a count."""
