@@ -5,7 +5,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
-#include "store/models.h"
+#include "store/model_hashes.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
@@ -31,20 +31,6 @@ FileStats file_stats(const char *path) {
         if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0) add_file(&stats, &status);
     closedir(folder);
     return stats;
-}
-
-bool file_sha256(const char *path, char sha256[SHA256_TEXT_SIZE], Error *error) {
-    FILE *file = fopen(path, "re");
-    if (!file) return error_from_errno(error, "cannot read the model's file");
-    Sha256 *hash = sha256_create();
-    char piece[64 << 10];
-    for (size_t length; (length = fread(piece, 1, sizeof piece, file)) > 0;)
-        sha256_add(hash, piece, length);
-    if (ferror(file)) error_from_errno(error, "cannot read the model's file");
-    fclose(file);
-    sha256_finish(hash, sha256);
-    sha256_free(hash);
-    return !error_is_set(error);
 }
 
 static bool was_verified(VerifiedDatasets *verified, const char *id, int64_t changed_at) {
@@ -86,14 +72,11 @@ Model *integrity_load_model(const char *path, Error *error) {
     return model;
 }
 
-/* A file of other people's weights has no checksum of its own, so its hash was recorded when it was uploaded. */
 static void compare_with_record(Request *request, const char *file) {
-    Error *error = &request->error;
-    json_auto_t *record = models_get(request->store, request->resource_id.text, error);
-    const char *recorded = json_text_at(record, "sha256");
-    char found[SHA256_TEXT_SIZE];
-    if (recorded && file_sha256(file, found, error) && !text_equals(found, recorded))
-        report_damaged_model(error, "it is not the file that was uploaded");
+    Error fault = {0};
+    model_hash_verify(request->store, request->resource_id.text, file, &fault);
+    if (fault.kind == ERROR_INVALID) report_damaged_model(&request->error, fault.detail);
+    if (!error_is_set(&request->error)) request->error = fault;
 }
 
 json_t *integrity_run_model_task(Request *request, json_t *task) {

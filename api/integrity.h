@@ -3,7 +3,6 @@
 #pragma once
 
 #include "api/routes.h"
-#include "engine/base/sha256.h"
 #include "engine/model.h"
 
 #include <pthread.h>
@@ -25,7 +24,6 @@ typedef struct {
 
 /* Of a file, or of all the files in a folder. Zero if there is none. It reads no content, so any thread may call it. */
 FileStats file_stats(const char *path);
-bool file_sha256(const char *path, char sha256[SHA256_TEXT_SIZE], Error *error);
 
 /* Opens a stored dataset whose cells match their checksums. */
 Dataset *integrity_open_dataset(Request *request, const char *id, const char *folder);

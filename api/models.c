@@ -3,6 +3,7 @@
 #include "api/preconditions.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
+#include "store/model_hashes.h"
 
 static void store_upload(Request *request) {
     Body *body = &request->body;
@@ -10,12 +11,7 @@ static void store_upload(Request *request) {
     if (body->file_count > 1) error_set(&request->error, ERROR_INVALID, "too_many_files", "a model is one file");
     const char *file = body->files[0].path;
     json_auto_t *description = request_run_task(request, json_pack("{s:s, s:s}", "kind", "describe", "model", file));
-    /* Our own models hold a checksum. Other people's weights get one here, so that later damage can be found. */
-    char sha256[SHA256_TEXT_SIZE];
-    if (description && !json_flag_at(description, "can_predict")) {
-        if (!file_sha256(file, sha256, &request->error)) return;
-        json_object_set_new(description, "sha256", json_string(sha256));
-    }
+    if (description && !model_hash_record(description, file, &request->error)) return;
     request->resource_id = id_create("model_");
     if (description &&
         !models_add(request->store, request->resource_id.text, file, description, &request->key, &request->error))

@@ -84,14 +84,22 @@ bool maintenance_backup(Store *store, const char *destination, Error *error) {
     return false;
 }
 
-static bool has_provenance(const Store *store, const char *id) {
-    return path_exists(provenance_path(store_path_of(store, id).text).text);
+static bool has_provenance(const char *path) {
+    return path_exists(provenance_path(path).text);
 }
 
-/* Later checkpoints than the backup's are as good, and store_start takes back what was set aside. */
-static bool needs_copy(const Store *backup, const Store *store, const char *id) {
-    if (!path_exists(store_path_of(store, id).text)) return !path_exists(orphans_set_aside_path(store, id).text);
-    return (has_provenance(backup, id) && !has_provenance(store, id)) || !check_resource(store, id, &(Error){0});
+/* Keeps the store's own files if they are sound: later checkpoints than the backup's are as good, and store_start takes
+ * back what was set aside. Damaged files of the backup replace nothing. False if no sound copy was found. */
+static bool restore_resource(Store *backup, const Store *store, const char *id, Error *error) {
+    Path saved = store_path_of(backup, id), own = store_path_of(store, id);
+    if (!path_exists(own.text)) own = orphans_set_aside_path(store, id);
+    bool has_own = path_exists(own.text), lacks_provenance = has_provenance(saved.text) && !has_provenance(own.text);
+    if (has_own && !lacks_provenance && check_resource(backup, id, own.text, &(Error){0})) return true;
+    Error fault = {0};
+    bool is_sound = check_resource(backup, id, saved.text, &fault);
+    if (!is_sound) store->log("damaged", saved.text, fault.detail);
+    if (is_sound || !has_own) copy_resource(backup, store, id, error);
+    return is_sound;
 }
 
 /* The database is replaced last and in one step, so a restore that is cut short can be run again. */
@@ -100,12 +108,15 @@ static bool restore(Store *backup, Store *store, Error *error) {
         return error_set(error, ERROR_INVALID, "usage", "that is the data directory itself: to use a backup, serve it");
     if (!store_require_data_directory(store, error) || !store_create_folders(store, error)) return false;
     json_auto_t *ids = list_resources(backup, error);
-    for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++) {
-        const char *id = json_string_value(json_array_get(ids, i));
-        if (needs_copy(backup, store, id)) copy_resource(backup, store, id, error);
-    }
-    return !error_is_set(error) && database_file_replace(store, backup->database, error) &&
-           store_start(store, MISSING_DATABASE_REFUSED, error);
+    int damaged = 0;
+    for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++)
+        damaged += !restore_resource(backup, store, json_string_value(json_array_get(ids, i)), error);
+    if (error_is_set(error) || !database_file_replace(store, backup->database, error) ||
+        !store_start(store, MISSING_DATABASE_REFUSED, error))
+        return false;
+    return damaged == 0 ||
+           error_set(error, ERROR_INVALID, "damaged",
+                     "all is restored but the %d that the backup has damaged: see traind check", damaged);
 }
 
 bool maintenance_restore(Store *backup, const char *folder, StoreLog *log, Error *error) {

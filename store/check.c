@@ -4,14 +4,14 @@
 #include "engine/model.h"
 #include "store/internal.h"
 #include "store/maintenance.h"
+#include "store/model_hashes.h"
 
-bool check_resource(const Store *store, const char *id, Error *fault) {
-    Path path = store_path_of(store, id);
-    if (resource_kind(id) == RESOURCE_DATASET) return dataset_verify(path.text, fault);
-    if (resource_kind(id) == RESOURCE_JOB) return !path_exists(path.text) || job_check_folder(path.text, fault);
-    Model *model = model_load(path.text, fault);
+bool check_resource(Store *store, const char *id, const char *path, Error *fault) {
+    if (resource_kind(id) == RESOURCE_DATASET) return dataset_verify(path, fault);
+    if (resource_kind(id) == RESOURCE_JOB) return !path_exists(path) || job_check_folder(path, fault);
+    Model *model = model_load(path, fault);
     if (model) model_free(model);
-    return !error_is_set(fault) && provenance_check(path.text, fault);
+    return !error_is_set(fault) && model_hash_verify(store, id, path, fault) && provenance_check(path, fault);
 }
 
 static json_t *select_column(Store *store, const char *statement, Error *error) {
@@ -26,7 +26,7 @@ static json_t *check_each(Store *store, const char *statement, json_t *faults, E
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         Error fault = {0};
-        if (!check_resource(store, id, &fault) && store_has_row(store, id, error))
+        if (!check_resource(store, id, store_path_of(store, id).text, &fault) && store_has_row(store, id, error))
             json_array_append_new(faults, json_sprintf("%s: %s", id, fault.detail));
     }
     return json_integer((json_int_t)json_array_size(ids));

@@ -210,10 +210,21 @@ static bool point_link(const char *folder, const char *database, Error *error) {
     return path_move(fresh.text, link.text, error);
 }
 
+/* Such a link is never replaced, since its disk may only be unmounted. */
+static bool require_no_broken_link(const char *folder, Error *error) {
+    Path link = link_in(folder), database = database_file_of(folder);
+    return path_exists(database.text) || text_equals(database.text, link.text) ||
+           error_set(error, ERROR_NOT_FOUND, "database_gone",
+                     "%s links to %s, which is not there: mount its disk, or point the link to its new place. If it is "
+                     "lost, remove the link and run traind restore or traind recover",
+                     link.text, database.text);
+}
+
 bool store_keep_database_in(const char *folder, const char *database_folder, Error *error) {
     Path wanted = place_in(database_folder, error), link = link_in(folder);
     if (error_is_set(error) || !folder_create(folder, error)) return false;
     if (is_same_file(folder, database_folder) || text_equals(database_file_of(folder).text, wanted.text)) return true;
+    if (!require_no_broken_link(folder, error)) return false;
     if (lstat(link.text, &(struct stat){0}) == 0)
         return error_set(error, ERROR_CONFLICT, "database_elsewhere",
                          "%s has its database elsewhere: with the server stopped, run traind move-database %s "
@@ -249,7 +260,7 @@ bool maintenance_move_database(const char *folder, const char *database_folder, 
     if (!store) return false;
     if (path_exists(store->database_file.text))
         move_database(store, database_folder, error);
-    else
+    else if (require_no_broken_link(store->folder, error))
         error_set(error, ERROR_NOT_FOUND, "not_a_store", "%s has no " DATABASE_FILE " to move", folder);
     store_close(store);
     return !error_is_set(error);

@@ -80,8 +80,8 @@ ResourceKind resource_kind(const char *id);
 bool resource_has_row(Sql *sql, const char *id);
 /* The same, in a transaction of its own. */
 bool store_has_row(Store *store, const char *id, Error *error);
-/* Verifies its files' checksums. */
-bool check_resource(const Store *store, const char *id, Error *fault);
+/* Verifies the checksums of its files at `path`, which may be those of a copy outside the store. */
+bool check_resource(Store *store, const char *id, const char *path, Error *fault);
 /* It replaces what `to` has. A dataset or a model that is gone, or was deleted meanwhile, is ERROR_NOT_FOUND; a job can
  * do without its folder. */
 bool copy_resource(Store *from, const Store *to, const char *id, Error *error);

@@ -4,6 +4,7 @@
 #include "engine/model.h"
 #include "store/internal.h"
 #include "store/maintenance.h"
+#include "store/model_hashes.h"
 
 #include <sys/stat.h>
 
@@ -13,9 +14,9 @@ static json_t *describe(const Store *store, const char *id, const char *path, Er
                                            : NULL;
     Model *model = model_load(path, error);
     if (!model) return NULL;
-    json_t *description = model_describe(model);
+    json_auto_t *description = model_describe(model);
     model_free(model);
-    return description;
+    return model_hash_record(description, path, error) ? json_incref(description) : NULL;
 }
 
 /* An older database may hold a model's job as unfinished. That job runs again, and needs the id for its result. */

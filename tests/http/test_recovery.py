@@ -7,7 +7,15 @@ import signal
 import sqlite3
 import subprocess
 
+import tensor_files
 from harness import PATIENCE, TRAIND, ServiceTest, child_environment, endless_job, moons, small_job, traind
+
+WEIGHTS = tensor_files.encode({"w": ("F32", [2], bytes(8))})  # other people's, with no checksum of their own
+
+
+def flip_last_bit(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
 
 
 class RecoveryTest(ServiceTest):
@@ -140,6 +148,59 @@ class Restoring(RecoveryTest):
         self.assertIn("itself", self.command(backup, "restore", backup, status=2))
         self.assertEqual({path: path.stat().st_mtime_ns for path in backup.rglob("*")}, before)
         server = self.start_server("--database-dir", self.folder / "disk", data=self.folder / "new")
+        self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
+
+    def test_damage_to_uploaded_weights_is_found_and_mended_also_after_a_recovery(self):
+        server = self.start_server()
+        model = server.post("/v1/models", WEIGHTS)["id"]
+        server.stop()
+        (server.data / "traind.db").unlink()
+        self.command(server.data, "recover")
+        self.command(server.data, "backup", self.folder / "backup")
+        file = server.data / f"models/{model}.safetensors"
+        flip_last_bit(file)
+        self.assertIn(f"{model}: it is not the file", self.command(server.data, "check", status=1))
+        self.command(server.data, "restore", self.folder / "backup")
+        self.assertEqual(file.read_bytes(), WEIGHTS)
+
+    def test_restore_names_what_the_backup_has_damaged_and_replaces_nothing_with_it(self):
+        server, old, _ = self.serve_past_a_backup()
+        server.stop()
+        name = f"models/{old['model']}.safetensors"
+        content = (server.data / name).read_bytes()
+        flip_last_bit(self.folder / "backup" / name)
+        (server.data / f"{name}.provenance").unlink()
+        for data in [server.data, self.folder / "new"]:
+            self.assertIn(f"backup/{name}", self.command(data, "restore", self.folder / "backup", status=1))
+        self.assertEqual((server.data / name).read_bytes(), content)
+        self.assertEqual(self.ids(self.start_server(data=self.folder / "new"), "datasets"), {old["dataset"]})
+
+    def test_restore_prefers_the_backup_to_a_damaged_file_that_is_set_aside(self):
+        server, old, _ = self.serve_past_a_backup()
+        server.stop()
+        name = f"{old['model']}.safetensors"
+        (server.data / "traind.db").unlink()
+        flip_last_bit(server.data / "models" / name)
+        self.command(server.data, "recover", status=1)
+        self.command(server.data, "restore", self.folder / "backup")
+        server.start()
+        self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
+
+    def test_after_the_loss_of_the_database_s_disk_the_advice_leads_to_a_new_one(self):
+        server, old, _ = self.serve_past_a_backup("--database-dir", self.folder / "disk")
+        server.stop()
+        shutil.rmtree(self.folder / "disk")
+        server.flags = ["--database-dir", str(self.folder / "other")]
+        restore = ["restore", self.folder / "backup", *server.flags]
+        for arguments in [
+            restore,
+            ["serve", "--listen=127.0.0.1:0", *server.flags],
+            ["move-database", server.flags[1]],
+        ]:
+            self.assertIn("remove the link", self.command(server.data, *arguments, status=1))
+        (server.data / "traind.db").unlink()
+        self.command(server.data, *restore)
+        server.start()
         self.assertEqual(server.predict("live", moons(1))["model"], old["model"])
 
     def test_a_folder_that_is_named_by_mistake_loses_nothing(self):
