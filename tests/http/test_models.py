@@ -121,6 +121,11 @@ class Predicting(ServiceTest):
         self.assertEqual((model["job"], model["bytes"], model["target"]), (None, len(response.body), "moon"))
         self.assertEqual(self.server.request("GET", f"/v1/models/{model['id']}/model.safetensors").body, response.body)
 
+    def test_a_row_that_overflows_has_no_label_and_a_warning(self):
+        reply = self.server.post(self.path + "/predict", {"rows": [{"x": 1e300, "y": -1e300, "batch": "early"}]})
+        self.assertIsNone(reply["predictions"][0]["label"])
+        self.assertIn("overflow", [warning["code"] for warning in reply["warnings"]])
+
     def test_a_damaged_model_file_is_refused(self):
         content, before = self.server.request("GET", self.path + "/model.safetensors").body, self.server.files()
         for damaged in [content[:-1] + bytes([content[-1] ^ 1]), content[:-9], b"", b"a,b\n1,2\n"]:
