@@ -8,6 +8,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 #include <math.h>
 #include <netdb.h>
@@ -118,6 +119,12 @@ enum MHD_Result dispatch_request(void *context, struct MHD_Connection *connectio
     return advance(request);
 }
 
+/* Someone may try to revoke a token by its secret, in place of its id. */
+static const char *path_without_secret(const char *path) {
+    bool may_be_secret = text_starts_with(path, "/v1/tokens/") && !text_starts_with(path, "/v1/tokens/token_");
+    return may_be_secret ? "/v1/tokens/{id}" : path;
+}
+
 /* Neither headers nor the query are logged, so no secret can be. */
 static void log_request(const Request *request, double seconds, bool is_completed) {
     const struct sockaddr *address =
@@ -129,8 +136,8 @@ static void log_request(const Request *request, double seconds, bool is_complete
     log_event(is_our_fault ? LOG_ERROR : LOG_INFO, is_completed ? "request" : "request_dropped",
               "{s:s, s:s*, s:s*, s:o, s:o, s:i, s:f, s:s*, s:s*}", "client", client, "token",
               *token->name ? token->name : NULL, "token_id", *token->id.text ? token->id.text : NULL, "method",
-              json_from_text(request->method), "path", json_from_text(request->path), "status", request->status,
-              "milliseconds", round(seconds * 1e5) / 100, "code",
+              json_from_text(request->method), "path", json_from_text(path_without_secret(request->path)), "status",
+              request->status, "milliseconds", round(seconds * 1e5) / 100, "code",
               error_is_set(&request->error) ? request->error.code : NULL, "detail",
               is_our_fault ? request->error.detail : NULL);
 }

@@ -8,7 +8,8 @@
     }
 #define LARGEST_INTEGER 9007199254740991.0
 
-/* Whoever may start a job may follow it by its id, as the reply to the submission shows it anyway. */
+/* Whoever may start a job may follow it by its id, as the reply to the submission shows it anyway. That leaves out
+ * its summary, which has values of rows. */
 #define READ_OR_TRAIN (SCOPE_READ | SCOPE_TRAIN)
 #define ETAG HEADER_BIT(HEADER_ETAG)
 #define DOWNLOAD (ETAG | HEADER_BIT(HEADER_CONTENT_DISPOSITION))
@@ -127,7 +128,7 @@ const Route ROUTES[] = {
      handle_stop_job, WORK_STORE, {WAIT}, .status = 200, .reply_schema = "Job"},
     {"GET", "/v1/jobs/{id}/metrics", "get_metrics", "Get a job's epochs and steps", READ_OR_TRAIN,
      handle_get_metrics, WORK_LIST, {THINNING}, .status = 200, .reply_schema = "History"},
-    {"GET", "/v1/jobs/{id}/summary", "get_summary", "Get a job's layers", READ_OR_TRAIN,
+    {"GET", "/v1/jobs/{id}/summary", "get_summary", "Get a job's layers", SCOPE_READ,
      handle_get_summary, WORK_READ, {SUMMARY_FORMAT}, .status = 200, .reply_schema = "Summary",
      .reply_type = "text/plain"},
     {"GET", "/v1/jobs/{id}/progress", "stream_progress", "Follow a progress bar", READ_OR_TRAIN,

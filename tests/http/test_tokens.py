@@ -6,10 +6,11 @@ from harness import File, ServiceTest, moons, small_job, to_csv
 
 ADMIN = "the-token-of-the-file"
 OPEN = {"get_health", "get_page", "get_asset"}
-FOLLOW = {"get_job", "get_metrics", "get_summary", "stream_progress", "get_sweep"}
+FOLLOW = {"get_job", "get_metrics", "stream_progress", "get_sweep"}
 ALLOWED = {
     "predict": {"predict", "evaluate"},
     "read": FOLLOW
+    | {"get_summary"}
     | {"list_datasets", "get_dataset", "get_rows", "list_jobs", "list_sweeps", "get_system", "get_prometheus"}
     | {"list_models", "get_model", "get_name_history", "list_variables", "get_variable", "get_safetensors", "get_onnx"},
     "train": FOLLOW
@@ -76,6 +77,7 @@ class Tokens(ServiceTest):
         server.kill()
         server.start()
         server.get("/v1/jobs", headers=bearer(token))
+        self.assert_problem(server.request("DELETE", f"/v1/tokens/{token['token']}"), 404, "token_not_found")
         server.delete(f"/v1/tokens/{token['id']}")
         self.assert_problem(server.request("GET", "/v1/jobs", headers=bearer(token)), 401, "unauthorized")
         self.assert_problem(server.request("DELETE", f"/v1/tokens/{token['id']}"), 404, "token_not_found")
