@@ -49,6 +49,7 @@ json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
     set_text(entry, "encoding", schema->encoding);
     set_count(entry, "position", schema->position);
     set_count(entry, "width", schema->width);
+    set_flag(entry, "all_rows", schema->keeps_all_rows);
     set_flag(entry, "from_zero", schema->counts_from_zero);
     set_text(entry, "decimal", schema->decimal == MARK_UNKNOWN ? NULL : MARK_NAMES[schema->decimal]);
     set_text(entry, "date_order", schema->date_order == ORDER_UNKNOWN ? NULL : ORDER_NAMES[schema->date_order]);
@@ -121,6 +122,7 @@ bool column_schema_from_json(const json_t *entry, ColumnSchema *schema) {
     schema->encoding = json_text_at(entry, "encoding");
     schema->position = count_at(entry, "position", DATA_MAX_COLUMNS);
     schema->width = count_at(entry, "width", DATA_MAX_COLUMNS);
+    schema->keeps_all_rows = json_flag_at(entry, "all_rows");
     schema->counts_from_zero = json_flag_at(entry, "from_zero");
     schema->is_legacy = json_integer_at(entry, "revision") == 0;
     if (schema->type == COLUMN_TENSOR) return read_tensor(entry, schema);

@@ -26,6 +26,7 @@ typedef struct {
     const char *missing;   /* the spellings of a missing value, between commas; borrowed; NULL for the usual ones */
     const char *encoding;  /* of its file, if that was detected and is neither Unicode nor Windows-1252; borrowed */
     int position, width;   /* in a file with no header, it was column `position`, from 1, of `width`; otherwise 0 */
+    bool keeps_all_rows;   /* its file was read with all_rows=true */
     bool counts_from_zero; /* its LIBSVM file numbered the features from 0, not from 1 */
     bool is_legacy;        /* release 1.0.0 read it, which saw less in a workbook and labelled pictures otherwise */
 

@@ -36,6 +36,8 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
         name_index_add(&import->schema_names, &import->arena, span_of(name ? name : ""));
     }
     options_decode(&import->options, options, &import->arena, error);
+    if (!json_text_at(options, "all_rows"))
+        import->options.keeps_all_rows = json_flag_at(json_array_get(schema, 0), "all_rows");
     return import;
 }
 
@@ -53,8 +55,10 @@ bool import_finish(Import *import) {
     if (import->column_count == 0) return import_refuse(import, "no_columns", "the rows have no columns");
     for (int i = 0; i < import->options.type_count && !import->training_schema; i++)
         if (!import->options.types[i].is_used) return refuse_unknown_column(import, import->options.types[i].name);
-    for (int i = 0; i < import->column_count && !import->training_schema; i++)
+    for (int i = 0; i < import->column_count && !import->training_schema; i++) {
         import->builders[i]->schema.encoding = import->detected_encoding;
+        import->builders[i]->schema.keeps_all_rows = import->options.keeps_all_rows;
+    }
     if (import->options.picture_height && !import->has_pictures)
         import_warn(import, "unused_option", "image_size= is ignored, as only pictures are resized");
     if (import->options.sheet && !import->has_workbook)

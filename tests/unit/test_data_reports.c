@@ -30,6 +30,19 @@ static void test_totals_are_found_by_their_sums(void **state) {
     DATA_CHECK_ALL(CASES);
 }
 
+static void test_a_model_skips_what_its_training_skipped(void **state) {
+    (void)state;
+    static const char REPORT[] = SHOPS "合计,17,2092\n";
+    json_t *schemas[] = {data_schema(span_of(REPORT), NULL), data_schema(span_of(REPORT), "{'all_rows': 'true'}"),
+                         data_json("[{'name': 'staff', 'type': 'number', 'shape': []}]") /* of release 1.0.0 */};
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        Dataset *dataset = data_must_read(span_of(REPORT), NULL, schemas[i]);
+        assert_int_equal(dataset->rows, i == 0 ? 4 : 5);
+        dataset_close(dataset);
+        json_decref(schemas[i]);
+    }
+}
+
 static void test_notes_are_unlike_the_rows(void **state) {
     (void)state;
     static const DataCase CASES[] = {
@@ -189,7 +202,7 @@ static void test_times_keep_their_own_clock(void **state) {
     (void)state;
     static const char TOKYO[] = "t\n2023-07-05T08:00+09:00\n", PLAIN[] = "t\n2023-07-05 08:00:00\n";
     static const char UTC[] = "t\n2023-07-05T23:00:00Z\n";
-    json_auto_t *of_tokyo = data_schema(SPAN("t\n2023-07-05T08:00+09:00\n"), NULL);
+    json_auto_t *of_tokyo = data_schema(span_of(TOKYO), NULL);
     json_auto_t *of_plain = data_schema(span_of(PLAIN), NULL), *of_utc = data_schema(span_of(UTC), NULL);
     json_auto_t *of_release_1 = data_json("[{'name': 't', 'type': 'datetime', 'shape': []}]");
     check_clock(TOKYO, NULL, 23, 8);
@@ -320,6 +333,7 @@ static void test_a_report_keeps_just_its_rows(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_totals_are_found_by_their_sums),
+        cmocka_unit_test(test_a_model_skips_what_its_training_skipped),
         cmocka_unit_test(test_notes_are_unlike_the_rows),
         cmocka_unit_test(test_headers_of_several_rows),
         cmocka_unit_test(test_filler_is_no_data),

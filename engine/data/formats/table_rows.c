@@ -169,7 +169,8 @@ void table_rows_survey(TableRows *rows) {
     rows->first = splitter_after(&splitter);
     rows->first.dialect.width = rows->width;
     splitter_free(&splitter);
-    if (rows->import->options.keeps_all_rows || error_is_set(rows->import->error)) return;
+    if (rows->import->options.keeps_all_rows || import_is_legacy(rows->import) || error_is_set(rows->import->error))
+        return;
     survey_rows(rows, frame_sample_rows(rows->width));
     if (rows->partial_survey && rows->strays.count > 0) survey_rows(rows, DATA_MAX_ROWS);
 }
