@@ -18,6 +18,8 @@ static void test_totals_are_found_by_their_sums(void **state) {
         {"shop,staff,sales\nAll,17,2092\na,3,412\nb,7,873\nc,2,158\nd,5,649\n", .table = SHOP_ROWS, .warning = "All"},
         {"shop,staff,sales\na,3,412\nb,7,873\nNord,10,1285\nc,2,158\nd,5,649\nSüd,7,807\nAlle,17,2092\n",
          .table = SHOP_ROWS, .warning = "3 lines, from line 4"},
+        {"shop,staff,sales\nAlle,17,2092\na,3,412\nb,7,873\nNord,10,1285\nc,2,158\nd,5,649\nSüd,7,807\n",
+         .table = SHOP_ROWS, .warning = "3 lines, from line 2"},
         {"shop,staff,sales\na,3,412\nEast,3,412\nb,7,873\nc,2,158\nd,5,649\nWest,14,1680\n", .table = SHOP_ROWS,
          .warning = "2 lines"},
         {"day;sum\n01.02.2024;1.200,50\n02.02.2024;310,25\n03.02.2024;88,10\nInsgesamt;1.598,85\n",

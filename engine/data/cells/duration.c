@@ -113,7 +113,7 @@ static bool parse_with_units(Span text, Duration *duration) {
         Span word = take_while(&text, byte_is_letter);
         if (isnan(amount) || (unit = find_unit(word, unit + 1)) < 0) return false;
         seconds += amount * UNITS[unit].seconds;
-        bool is_sure = signs || word.length > 1 || unit == UNIT_HOUR;
+        bool is_sure = signs || word.length > 1 || unit < UNIT_DAY || unit == UNIT_HOUR;
         signs = is_sure ? DURATION_SURE : (unsigned)DURATION_FIRST_LETTER << (unit - UNIT_DAY);
         span_take_prefix(&text, SPAN(","));
         text = span_trim(text);

@@ -299,7 +299,7 @@ static int append_run(FrameColumn *column, ColumnType type, const double *values
     while (run < count && isfinite(values[run]))
         run++;
     for (int i = 0; i < run && type == COLUMN_DATETIME && !builder->has_time_of_day; i++)
-        builder->has_time_of_day = values[i] != (double)((int64_t)values[i] / SECONDS_PER_DAY * SECONDS_PER_DAY);
+        builder->has_time_of_day = values[i] != floor(values[i] / SECONDS_PER_DAY) * SECONDS_PER_DAY;
     if (run > 0) column_builder_add_numbers(builder, values, run, true);
     seen->count += run;
     column->rows += run;
@@ -349,7 +349,7 @@ void frame_append_dates(FrameBuilder *frame, int index, const double *seconds, i
 }
 
 void frame_append_texts(FrameBuilder *frame, int index, const Span *texts, int count) {
-    int64_t places[RUN_CELLS];
+    int64_t places[RUN_CELLS] = {0};
     for (int first = 0; first < count; first += RUN_CELLS) {
         int run = (int)size_min(count - first, RUN_CELLS);
         for (int i = 0; i < run; i++)

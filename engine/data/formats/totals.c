@@ -23,7 +23,8 @@ typedef struct {
     const SummedTable *table;
     const double *units; /* for each column, the step between its possible values */
     bool is_upwards;
-    double least_weight; /* of a total */
+    bool starts_with_total; /* that of the whole table, at the other end than its groups have theirs */
+    double least_weight;    /* of a total */
 
     Sums running, *starts; /* where a group may start; the first is the table's start */
     int start_count;
@@ -124,7 +125,7 @@ static double weigh(const Pass *pass, const Sums *start) {
     if (rows == 1) return 0;
     const Sums *latest = &pass->starts[pass->start_count - 1];
     bool is_like_last =
-        pass->table->has_labels && latest->place > 0 && row_at(pass, latest->place - 1)->labels == row->labels;
+        pass->table->has_labels && pass->start_count > 1 && row_at(pass, latest->place - 1)->labels == row->labels;
     weight += FOR_NAME * row->is_named + FOR_SAME_NAME * is_like_last + FOR_GAP * has_gap - FOR_MISMATCH * mismatches;
     bool is_last = pass->table->is_whole && pass->running.place + 1 == pass->table->count;
     return is_last ? weight : weight - FOR_PLACE - log2((double)rows);
@@ -170,17 +171,34 @@ static bool is_mean(const Pass *pass, const SummedRow *row, const Sums *all) {
     return pass->table->has_labels;
 }
 
+/* The first row was left out of the sums, and must now equal them. */
+static bool take_first_total(Pass *pass) {
+    const SummedRow *row = row_at(pass, 0);
+    if (pass->found.count == 0) return false;
+    double digits = 0;
+    for (int column = 0; column < pass->table->width; column++) {
+        double sum = pass->running.sums[column];
+        if (fabs(row->amounts[column] - sum) > tolerance(sum, pass->units[column], pass->running.terms[column]))
+            return false;
+        digits = fmax(digits, log2(fabs(row->amounts[column]) / pass->units[column]));
+    }
+    pass->weight += fmin(digits, MOST_PER_COLUMN) - FOR_PLACE;
+    *ARENA_PUSH(&pass->arena, pass->found.lines, pass->found.count) = row->line;
+    return true;
+}
+
 /* Returns whether the totals that it has found weigh enough. */
 static bool run_pass(Pass *pass) {
     const SummedTable *table = pass->table;
     pass->starts = arena_alloc(&pass->arena, (size_t)size_min(table->count + 1, MOST_GROUPS), sizeof *pass->starts);
     pass->start_count = 1;
+    pass->starts[0].place = pass->running.place = pass->starts_with_total;
     pass->always_usual = UINT64_MAX;
     for (; pass->running.place < table->count; pass->running.place++)
         if (!take_total(pass)) add_ordinary_row(pass, row_at(pass, pass->running.place));
     const Sums *end = &pass->starts[pass->start_count - 1];
     int64_t rows_after = table->count - end->place;
-    if (pass->found.count > pass->running.rows) return false;
+    if (pass->found.count > pass->running.rows || (pass->starts_with_total && !take_first_total(pass))) return false;
     /* A weak match before the last rows may as well be one of them. */
     bool is_strict = pass->least_weight > FOR_PLACE;
     if (!table->is_whole || rows_after > MOST_ROWS_AFTER) return is_strict && pass->weight >= ENOUGH_FOR_PART;
@@ -228,10 +246,11 @@ Lines totals_find(const SummedTable *table, Arena *arena) {
     for (int column = 0; column < table->width; column++)
         units[column] = fmax(find_step(table, column), find_unit(table, column));
     Lines best = {0};
-    for (int is_upwards = 0; is_upwards <= table->is_whole; is_upwards++) {
+    int layouts = table->is_whole && table->count > 0 ? 4 : 1;
+    for (int layout = 0; layout < layouts; layout++) {
         bool has_matches = true;
         for (size_t i = 0; i < COUNT_OF(LEAST_WEIGHTS) && has_matches; i++) {
-            Pass pass = {table, units, is_upwards, LEAST_WEIGHTS[i]};
+            Pass pass = {table, units, .is_upwards = layout & 1, .starts_with_total = layout & 2, LEAST_WEIGHTS[i]};
             if (run_pass(&pass) && pass.weight > best_weight) {
                 best_weight = pass.weight;
                 best = (Lines){arena_alloc(arena, (size_t)pass.found.count, sizeof *best.lines), pass.found.count};
