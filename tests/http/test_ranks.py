@@ -91,7 +91,7 @@ class SameModel(ModellingTest):
     def test_a_forecast(self):
         days = self.upload([{"day": day, "sales": day % 7 + day / 50} for day in range(90)])
         forecast = {"dataset": days, "target": "sales", "features": None, "sequence": {"time": "day", "window": 7}}
-        self.assert_same(2, 1e-7, training={"epochs": 2, "early_stopping": {}}, **forecast)
+        self.assert_same(2, 1e-7, training={"epochs": 2, "early_stopping": {}}, validation={"refit": False}, **forecast)
 
     def test_a_job_that_leaves_all_else_open_trains_one_model(self):
         spec = self.validate(distributed={"ranks": 2})["spec"]
