@@ -40,6 +40,11 @@ static bool fail(Sql *sql) {
         return error_set(sql->error, ERROR_NO_SPACE, "disk_full", "the disk of the data directory is full");
     if (code == SQLITE_IOERR && cause == EROFS)
         return error_set(sql->error, ERROR_NO_SPACE, "disk_read_only", "the disk of the data directory is read-only");
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_set(sql->error, ERROR_INTERNAL, "store_error",
+                         "the database failed: %s. Run traind restore BACKUP or, with no backup, move traind.db and "
+                         "its log away and run traind recover",
+                         sqlite3_errmsg(sql->connection));
     return error_set(sql->error, ERROR_INTERNAL, "store_error", "the database failed: %s",
                      sqlite3_errmsg(sql->connection));
 }

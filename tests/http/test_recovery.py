@@ -110,6 +110,8 @@ class UnknownFiles(RecoveryTest):
         server = self.start_server()
         kept, damaged = self.publish(server), self.publish(server, 1)
         server.stop()
+        (server.data / "traind.db").write_bytes(b"x" * 9000)
+        self.assertIn("move traind.db", self.command(server.data, "recover", status=1))
         (server.data / "traind.db").unlink()
         os.truncate(server.data / f"models/{damaged['model']}.safetensors", 100)
         self.assertIn("traind recover", self.command(server.data, "serve", "--listen=127.0.0.1:0", status=1))
