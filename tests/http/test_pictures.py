@@ -115,9 +115,14 @@ class PictureTest(ServiceTest):
         ]:
             rows, codes = self.read(zipped({f"{folder}/1.tif": dot(1) for folder in folders.split()}), query)
             self.assertEqual(([row["label"] for row in rows], codes), (["cat", "dog"], warnings), folders)
-        for labels in (["2023", "2024"], ["train", "car"]):
+        for labels in (["2023", "2024"], ["train", "car"], ["part_ok", "part_bad"]):
             rows, _ = self.read(zipped({f"photos/{label}/1.tif": dot(1) for label in labels}))
             self.assertEqual([row["label"] for row in rows], labels)
+
+    def test_a_folder_of_loose_pictures_does_not_make_classes_of_the_parts(self):
+        for folders in ("train/cat test/dog to_predict", "to_predict train/cat train/dog"):
+            rows, _ = self.read(zipped({f"{folder}/1.tif": dot(1) for folder in folders.split()}))
+            self.assertCountEqual([row["label"] for row in rows], ["cat", "dog", None], folders)
 
     def test_a_link_stands_for_what_it_leads_to(self):
         members = {

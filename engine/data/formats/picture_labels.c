@@ -45,30 +45,36 @@ static bool names_a_date(Span folder) {
 /* What is true of all the folders at one level. */
 typedef struct {
     bool exist, differ, are_parts, are_dates, are_chosen;
+    bool have_folders; /* some do; only those need be named like parts, as in train/cat beside unlabelled */
 } Level;
 
 static Level survey_level(const Import *import, Span names, int depth) {
     Level level = {.are_parts = true, .are_dates = true, .are_chosen = import->options.member != NULL};
     Span previous = SPAN("");
+    bool had_folder = false;
     for (const char *name = names.bytes; name < span_end(names); name = next_name(name)) {
         Span folder = folder_at(name, depth);
-        if (folder.length == 0 || span_equals(folder, previous)) continue;
-        level.differ |= level.exist;
+        if (folder.length == 0) continue;
+        bool is_new = !span_equals(folder, previous), has_folder = folder_at(name, depth + 1).length > 0;
+        if (!is_new && has_folder == had_folder) continue;
+        level.differ |= level.exist && is_new;
         level.exist = true;
-        level.are_parts &= names_a_part(folder);
+        if (has_folder && !level.have_folders) level.are_parts = level.have_folders = true;
+        if (has_folder == level.have_folders) level.are_parts &= names_a_part(folder);
         level.are_dates &= names_a_date(folder);
         level.are_chosen = level.are_chosen && member_list_has(import->options.member, folder);
         previous = folder;
+        had_folder = has_folder;
     }
     return level;
 }
 
 /* How likely the level is to hold the classes; 0 if it cannot. */
 static int rank_level(Level level) {
-    if (level.are_parts) return 0;
-    if (level.are_dates) return level.differ ? 2 : 0;
+    if (level.are_parts) return level.differ && !level.have_folders ? 2 : 0; /* part_ok beside part_bad */
+    if (level.are_dates) return level.differ ? 3 : 0;
     if (!level.differ) return 1;
-    return level.are_chosen ? 4 : 3;
+    return level.are_chosen ? 5 : 4;
 }
 
 /* The classes are the topmost folders that differ. With a single class, they are the deepest that have a name. */
