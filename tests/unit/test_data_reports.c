@@ -26,6 +26,8 @@ static void test_totals_are_found_by_their_sums(void **state) {
          .table = "['day', 'sum'], ['2024-02-01', 1200.5], ['2024-02-02', 310.25], ['2024-02-03', 88.1]",
          .warning = "totals"},
         {SHOPS "Total,17,2092\n", "{'all_rows': 'true'}", .table = SHOP_ROWS ", ['Total', 17, 2092]"},
+        {"group,n,share,mean\na,41,28.7,3.2\nb,87,60.8,4.1\nc,15,10.5,2.2\nKokku,143,100.0,3.6\n", .warning = "Kokku"},
+        {"group,n,share\na,40,0.2\nb,110,0.55\nc,23,0.115\nd,27,0.135\nKokku,200,1\n", .warning = "Kokku"},
         {SHOPS "e,17,2500\n", .table = SHOP_ROWS ", ['e', 17, 2500]"},
         {SHOPS "a,17,2092\n", .table = SHOP_ROWS ", ['a', 17, 2092]"},
     };
@@ -63,6 +65,27 @@ static void test_notes_are_unlike_the_rows(void **state) {
         {"day,x,y\n2024-01-01,5,1\n2024-01-02,7,1\n2024-01-03,2,1\n\n2024-01-04,,\n"},
     };
     DATA_CHECK_ALL(CASES);
+}
+
+static void test_a_long_comment_is_no_note(void **state) {
+    (void)state;
+    static const char REVIEWS[] = "text,stars\nthe soup was cold,1\nwe will come again,5\na bit too loud,3\n";
+    const DataCase cases[] = {
+        {"id,text,stars\n1,ok,5\n2,bad,1\n3,fine,4\n4,I did not like the food at all,\n5,good,\n"},
+        {"year,shop,n\n2021,a,5\n2022,b,1\n2023,c,4\n1,Without the closed shops,\n", .warning = "as a note"},
+        {"id,shop,n\n1,a,5\n2,b,1\n3,c,4\n\n1,Without the closed shops,\n", .warning = "as a note"},
+        {"text,stars\nok,5\nbad,1\nI did not like the food at all,\nfine,4\nVerdict: never again,\n",
+         .training = REVIEWS},
+    };
+    DATA_CHECK_ALL(cases);
+}
+
+static void test_a_row_of_dashes_is_data_to_a_model_of_release_1(void **state) {
+    (void)state;
+    json_auto_t *schema = data_json("[{'name': 'a', 'type': 'number', 'shape': []}]");
+    Dataset *dataset = data_must_read(SPAN("a,b\n-,-\n1,2\n3,4\n"), NULL, schema);
+    assert_int_equal(dataset->rows, 3);
+    dataset_close(dataset);
 }
 
 static void test_headers_of_several_rows(void **state) {
@@ -337,6 +360,8 @@ int main(void) {
         cmocka_unit_test(test_totals_are_found_by_their_sums),
         cmocka_unit_test(test_a_model_skips_what_its_training_skipped),
         cmocka_unit_test(test_notes_are_unlike_the_rows),
+        cmocka_unit_test(test_a_long_comment_is_no_note),
+        cmocka_unit_test(test_a_row_of_dashes_is_data_to_a_model_of_release_1),
         cmocka_unit_test(test_headers_of_several_rows),
         cmocka_unit_test(test_filler_is_no_data),
         cmocka_unit_test(test_a_backslash_escapes_a_delimiter_that_is_one_too_many),

@@ -12,6 +12,7 @@ typedef struct {
     int extent;      /* of the widest row of the data */
     bool *is_valued; /* for each column, whether the data holds numbers or dates there */
     int valued_count;
+    bool is_legacy; /* for a model of release 1.0.0, to which a row of dashes is data */
 } SampleSummary;
 
 typedef struct {
@@ -202,7 +203,7 @@ static bool is_under_header(const SampleSummary *summary, int index) {
     int words = 0;
     for (int column = 0; column < row->extent; column++)
         words += row->looks[column] == LOOKS_LIKE_WORDS;
-    int dashes = count_dashes(summary, row);
+    int dashes = summary->is_legacy ? 0 : count_dashes(summary, row);
     if (mix.words == 0) return words == 0 && dashes > 0;
     int units = mix.words + (has_later_dashes(summary, row) ? 0 : dashes);
     return (units >= 2 && units == summary->valued_count) || (mix.words == words && row->count > 1);
@@ -259,6 +260,7 @@ static bool knows_joined_names(const Import *import, const HeaderPosition *joine
 HeaderPosition header_find(Import *import, const RowSample *sample) {
     static const HeaderRows NONE = {-1, -1, -1};
     SampleSummary summary = summarize_sample(sample, &import->arena);
+    summary.is_legacy = import_is_legacy(import);
     bool is_told = import->options.header != HEADER_UNKNOWN && import->options.has_skip;
     if (is_told && import->options.header == HEADER_PRESENT) return place_header(import, sample, (HeaderRows){0});
     if (is_told) return (HeaderPosition){NONE};

@@ -28,23 +28,30 @@ typedef struct {
     bool is_alone;  /* it has no other cell */
     bool has_value; /* in a column of values */
     bool follows_gap;
+    bool may_be_row; /* its text is in a column of texts, or follows a number like those of the rows */
 } Suspect;
 
 struct NoteFinder {
     int width;
-    const bool *is_valued;
+    const bool *is_valued, *is_text;
     bool has_valued;
     Arena *arena;
-    TextTraits *labels; /* for each column */
+    TextTraits *labels;     /* for each column */
+    bool *has_short_values; /* for each column; as short as a footnote's number */
     int64_t full_rows, last_full_line, gaps;
     Suspect *suspects;
     int suspect_count;
 };
 
-NoteFinder *note_finder_new(int width, const bool *is_valued, Arena *arena) {
+NoteFinder *note_finder_new(int width, const bool *is_valued, const bool *is_text, Arena *arena) {
     NoteFinder *finder = arena_alloc(arena, 1, sizeof *finder);
-    *finder = (NoteFinder){width, is_valued, memchr(is_valued, true, (size_t)width) != NULL, arena,
-                           arena_alloc(arena, (size_t)width, sizeof *finder->labels)};
+    *finder = (NoteFinder){width,
+                           is_valued,
+                           is_text,
+                           memchr(is_valued, true, (size_t)width) != NULL,
+                           arena,
+                           arena_alloc(arena, (size_t)width, sizeof *finder->labels),
+                           arena_alloc(arena, (size_t)width, sizeof(bool))};
     return finder;
 }
 
@@ -91,6 +98,9 @@ static bool examine(const NoteFinder *finder, const Splitter *row, bool follows_
     if (filled[has_key] >= finder->width || kind_of(text) != CELL_WORDS) return true;
     suspect->column = filled[has_key];
     suspect->text = traits_of(text);
+    bool has_id = has_key && finder->has_short_values[filled[0]] && kind_of(first) == CELL_NUMBER;
+    suspect->may_be_row =
+        !follows_gap && !finder->is_valued[suspect->column] && (has_id || finder->is_text[suspect->column]);
     suspect->text.is_marked |= has_key && is_marked(first, 1);
     return true;
 }
@@ -106,7 +116,9 @@ void note_finder_add(NoteFinder *finder, const Splitter *row, bool follows_gap) 
     finder->full_rows++;
     finder->last_full_line = row->line;
     for (int i = 0; i < size_min(row->count, finder->width); i++) {
-        if (finder->is_valued[i] || row->cells[i].text.length == 0) continue;
+        int64_t length = row->cells[i].text.length;
+        finder->has_short_values[i] |= finder->is_valued[i] && length > 0 && length <= LONGEST_KEY;
+        if (finder->is_valued[i] || length == 0) continue;
         TextTraits text = traits_of(row->cells[i].text), *most = &finder->labels[i];
         *most = (TextTraits){size_max(most->bytes, text.bytes), size_max(most->words, text.words),
                              most->is_marked || text.is_marked, most->starts_with_letter || text.starts_with_letter};
@@ -121,7 +133,7 @@ static bool is_sentence(const NoteFinder *finder, const Suspect *suspect) {
 }
 
 static bool is_note_anywhere(const NoteFinder *finder, const Suspect *suspect) {
-    return suspect->column >= 0 && suspect->is_alone &&
+    return suspect->column >= 0 && suspect->is_alone && !suspect->may_be_row &&
            (finder->is_valued[suspect->column] ||
             (finder->labels[suspect->column].words < 3 && is_sentence(finder, suspect)));
 }
@@ -135,7 +147,7 @@ static bool is_unlike_labels(const NoteFinder *finder, const Suspect *suspect) {
 }
 
 static bool starts_footnotes(const NoteFinder *finder, const Suspect *suspect) {
-    if (suspect->column < 0) return false;
+    if (suspect->column < 0 || suspect->may_be_row) return false;
     bool is_set_apart = suspect->follows_gap && finder->gaps <= 1 && !suspect->has_value;
     return is_set_apart || is_note_anywhere(finder, suspect) || is_sentence(finder, suspect) ||
            is_unlike_labels(finder, suspect);

@@ -7,8 +7,9 @@
 
 typedef struct NoteFinder NoteFinder;
 
-/* `is_valued` tells for each column whether it holds numbers, dates or durations. The finder borrows it. */
-NoteFinder *note_finder_new(int width, const bool *is_valued, Arena *arena);
+/* `is_valued` tells for each column whether it holds numbers, dates or durations, and `is_text` whether a model reads
+ * it as text. The finder borrows both. */
+NoteFinder *note_finder_new(int width, const bool *is_valued, const bool *is_text, Arena *arena);
 /* Takes the rows in order. `follows_gap` says that an empty or a skipped line is above this one. */
 void note_finder_add(NoteFinder *finder, const Splitter *row, bool follows_gap);
 /* The notes, in order. Most must follow the table's last row, so those are found only if all rows were added. */

@@ -57,7 +57,10 @@ Survey *survey_begin(Import *import, const RowSample *sample, int first_data, in
                        .is_amount = arena_alloc(arena, (size_t)width, sizeof(bool)),
                        .row = arena_alloc(arena, 1, (size_t)summed_row_bytes(TOTALS_MOST_COLUMNS)),
                        .rows = blob_writer_begin(import->store.folder, import->error)};
+    bool *is_text = arena_alloc(arena, (size_t)width, sizeof *is_text);
+    ColumnBuilder *const *builders = import->builders + import->column_count - width;
     for (int column = 0; column < width; column++) {
+        is_text[column] = builders[column]->schema.type == COLUMN_TEXT;
         ColumnCounts counts = count_column(sample, first_data, column);
         int values = counts.amounts + counts.dates;
         survey->is_valued[column] = values > counts.words && counts.words <= 1 + values / 20;
@@ -66,7 +69,7 @@ Survey *survey_begin(Import *import, const RowSample *sample, int first_data, in
         survey->marks[survey->summed_count] = choose_mark(import, sample, counts);
         survey->summed[survey->summed_count++] = column;
     }
-    survey->notes = note_finder_new(width, survey->is_valued, arena);
+    survey->notes = note_finder_new(width, survey->is_valued, is_text, arena);
     return survey;
 }
 

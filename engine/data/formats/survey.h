@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct Survey Survey;
 
-/* The sample's rows from `first_data` on show what each column holds. It all lives in the import's arena. */
+/* The table's columns are the import's last `width`, and the sample's rows from `first_data` on show what each holds.
+ * It all lives in the import's arena. */
 Survey *survey_begin(Import *import, const RowSample *sample, int first_data, int width);
 /* `follows_gap` says that an empty or a skipped line is above the row. */
 void survey_add(Survey *survey, const Splitter *row, bool follows_gap);

@@ -6,7 +6,7 @@
 
 /* All in bits. Totals that account for the whole table need less, since they had fewer places in which to turn up. */
 enum { ENOUGH_FOR_ALL = 15, ENOUGH_FOR_PART = 30, MOST_PER_COLUMN = 20 };
-enum { FOR_NAME = 8, FOR_SAME_NAME = 4, FOR_GAP = 4, FOR_PLACE = 4 };
+enum { FOR_NAME = 8, FOR_SAME_NAME = 4, FOR_GAP = 4, FOR_PLACE = 4, FOR_ALL_SHARES = 8 };
 static const double FOR_MISMATCH = 1.5;
 enum { MOST_GROUPS = 256, COMPARED_ROWS = 32, MOST_ROWS_AFTER = 2 };
 
@@ -98,6 +98,13 @@ static bool is_in_proportion(const double *shares, int count, double share) {
     return false;
 }
 
+/* Shares of another column that come to 100%. */
+static bool completes_shares(const Pass *pass, const Sums *start, int column) {
+    double amount = amount_at(pass, pass->running.place, column);
+    return pass->running.terms[column] - start->terms[column] > 2 && amount > pass->largest[column] &&
+           (amount == 100 || amount == 1);
+}
+
 /* The weight of the next row as the total of the rows since `start`; NaN if it is not that. The total of a single row
  * is its copy, which weighs nothing either way. */
 static double weigh(const Pass *pass, const Sums *start) {
@@ -113,7 +120,10 @@ static double weigh(const Pass *pass, const Sums *start) {
             continue;
         }
         double share = amount_at(pass, pass->running.place - 1, column) / sum;
-        if (!is_in_proportion(shares, matches, share)) weight += weigh_match(pass, start, column);
+        if (is_in_proportion(shares, matches, share))
+            weight += FOR_ALL_SHARES * completes_shares(pass, start, column);
+        else
+            weight += weigh_match(pass, start, column);
         shares[matches++] = share;
     }
     if (matches == 0 || (weight == 0 && mismatches > 0)) return NAN;
