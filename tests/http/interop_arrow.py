@@ -136,6 +136,19 @@ class LikeCsv(ArrowTest):
         for reply in replies:
             self.assertEqual(reply, replies[0])
 
+    def test_a_model_of_durations_takes_them_as_a_csv_spells_them(self):
+        took, start = [900 * (i % 7) for i in range(20)], [3600 * (i % 5) for i in range(20)]
+        columns = {
+            "took": pyarrow.array(took, "duration[s]"),
+            "start": pyarrow.array(start, pyarrow.time32("s")),
+            "y": [a + 2.5 * b for a, b in zip(took, start, strict=True)],
+        }
+        dataset = self.server.upload(parquet(columns))["id"]
+        model = self.server.train({"dataset": dataset, "target": "y", "model": {"type": "linear"}})["id"]
+        route = f"/v1/models/{model}/predict"
+        spelled = self.server.post(route, b"took,start\n0 days 01:15:00,02:30\n")
+        self.assertEqual(spelled["predictions"], self.server.post(route, b"took,start\n4500,9000\n")["predictions"])
+
     def test_the_command_line(self):
         rows, columns = orders(200)
         folder, outputs = self.temporary_folder(), []

@@ -98,6 +98,11 @@ void frame_expect_labels(FrameBuilder *frame, int column) {
     writer->hint.schema.missing = "";
 }
 
+void frame_expect_durations(FrameBuilder *frame, int column, DurationForm form) {
+    ColumnHint *hint = &frame->columns[column]->writer.hint;
+    if (!hint->is_trained && hint->schema.type == COLUMN_NUMBER) hint->schema.durations = form;
+}
+
 void frame_begin_row(FrameBuilder *frame, int64_t place) {
     frame->place = place;
     frame->cells_in_row = 0;

@@ -35,6 +35,8 @@ void frame_set_position(FrameBuilder *frame, int column, int position, int width
 ColumnBuilder *frame_column_builder(const FrameBuilder *frame, int column);
 /* Makes it a category in which even "NA" is a level, unless the user or the model has given it a type. */
 void frame_expect_labels(FrameBuilder *frame, int column);
+/* Its numbers are seconds, so a model of it will also take 1:05:07. */
+void frame_expect_durations(FrameBuilder *frame, int column, DurationForm form);
 
 /* To put a row: begin it, put at most one cell in each column, and end it. The other columns get a missing value. */
 void frame_begin_row(FrameBuilder *frame, int64_t place);

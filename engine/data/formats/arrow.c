@@ -261,6 +261,10 @@ static bool add_column(Reader *reader, SourceColumn *column) {
         return import_refuse(import, "wrong_shape", "\"%s\" holds lists of numbers, so it cannot be a %s column", name,
                              column_type_name(hint.schema.type));
     if (field->kind == ARROW_DICTIONARY && !column->has_words) frame_expect_labels(reader->frame, column->index);
+    if (text_starts_with(field->type, "duration["))
+        frame_expect_durations(reader->frame, column->index, DURATIONS_MINUTES_FIRST);
+    if (text_starts_with(field->type, "time32[") || text_starts_with(field->type, "time64["))
+        frame_expect_durations(reader->frame, column->index, DURATIONS_HOURS_FIRST);
     if (!find_zone(span_trim(span_of(field->zone)), &column->zone)) {
         column->zone = (Zone){0};
         import_warn(import, "unknown_time_zone", "in column \"%s\", the time zone \"%s\" is not known, so UTC is used",
