@@ -10,6 +10,8 @@ enum { MOST_BRANCHES = 16 };
 enum { LARGEST_CONVOLVED_SIDE = 48, LAST_SIDE = 5, LAST_STEPS = 8, MOST_FILTERS = 128, JOINT_UNITS = 128 };
 /* Colour gains from twice the filters, at four times the work: more pictures than this would get too few epochs. */
 enum { MOST_WIDE_PICTURES = 8000 };
+/* Fewer held-out pictures pick a lucky epoch, which does worse on new ones than the end of the cosine. */
+enum { LEAST_JUDGING_PICTURES = 100 };
 enum { ID_COUNT = 10000, EMBEDDING_WIDTH = 32, RECURRENT_UNITS = 32 };
 /* A few minutes on two cores. */
 static const double PICTURE_FLOPS = 3e13;
@@ -162,9 +164,12 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     defaults->most_epochs = 200;
     defaults->learning_rate = 0.002;
     defaults->batch_norm_learning_rate = 0.005;
-    for (int64_t i = 0; i < prepared->spec.features.count; i++)
-        if (tensor_traits(prepared_dataset(prepared), prepared_feature(prepared, i)).kind == TENSOR_PICTURE)
-            defaults->most_flops = PICTURE_FLOPS;
+    for (int64_t i = 0; i < prepared->spec.features.count; i++) {
+        if (tensor_traits(prepared_dataset(prepared), prepared_feature(prepared, i)).kind != TENSOR_PICTURE) continue;
+        defaults->most_flops = PICTURE_FLOPS;
+        defaults->prefers_last_epoch = prepared->first.validation.count < LEAST_JUDGING_PICTURES &&
+                                       !prepared->spec.optimizer && !prepared->spec.schedule;
+    }
 }
 
 const AutoRules BRANCH_RULES = {.write = write_network, .adapt_training = adapt_training};

@@ -101,12 +101,12 @@ bool stopping_restore_best(Stopping *stopping, const Metrics *validation) {
     return true;
 }
 
-/* Where the best epoch is restored, the later ones do no harm. */
+/* Where the best epoch is restored, the later ones do no harm; and a temperature undoes most of it. */
 void stopping_warn_of_overfitting(const Stopping *stopping, json_t *warnings) {
     BestEpoch least = stopping->least_loss, latest = stopping->latest;
     bool has_risen = latest.score - least.score > fmax(OVERFIT_LEAST_RISE, OVERFIT_RISE * fabs(least.score));
-    if (stopping->best_variables || !has_risen || latest.epoch - least.epoch < OVERFIT_EPOCHS ||
-        latest.train_loss >= least.train_loss)
+    if (stopping->best_variables || spec_calibrates(&stopping->fit->choice->spec) || !has_risen ||
+        latest.epoch - least.epoch < OVERFIT_EPOCHS || latest.train_loss >= least.train_loss)
         return;
     warning_add(
         warnings, "overfitting",

@@ -16,7 +16,8 @@ typedef struct {
     double patience;         /* as a share of the epochs */
     bool always_stops_early; /* even where the spec gives some of its training */
     bool calibrates;
-    double most_flops; /* beyond which the epochs are cut */
+    bool prefers_last_epoch; /* to the best, where it calibrates */
+    double most_flops;       /* beyond which the epochs are cut */
     /* A table's networks are judged by their number of weights, as updating those is much of their work. The second is
      * added for each row, and is negative where sparse inputs spare most of the first layer. */
     bool counts_weights;

@@ -4,7 +4,7 @@ import math
 import random
 
 from harness import ENDLESS_EPOCHS, network
-from modelling import ModellingTest, codes, dense, graph, mean, shops
+from modelling import ModellingTest, codes, dense, graph, mean, npy, shops
 
 LINEAR = {"model": {"type": "linear"}}
 ADAM = {"optimizer": {"type": "adam", "learning_rate": 0.02}}
@@ -141,6 +141,16 @@ class CalibrationTest(ScoresTest):
         ]
         for changes in cases:
             self.assert_refused("/training/early_stopping/calibrate", training=training, **changes)
+
+    def test_a_few_pictures_do_not_choose_the_epoch(self):
+        generator = random.Random(0)
+        pixels = [generator.randrange(256) for _ in range(300 * 16 * 16)]
+        labels = [index % 2 for index in range(300)]
+        dataset = self.upload_arrays(image=npy((300, 16, 16), pixels, "B"), y=npy((300,), labels))
+        for fraction, restores in [(0.2, False), (0.4, True)]:
+            spec = self.validate(dataset=dataset, target="y", features=None, validation={"fraction": fraction})["spec"]
+            stopping = spec["training"]["early_stopping"]
+            self.assertEqual((stopping["calibrate"], stopping["restore_best"]), (True, restores))
 
     def test_epochs_are_only_a_budget_to_the_auto_model(self):
         job = self.train(training={"epochs": 4})

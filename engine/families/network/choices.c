@@ -62,6 +62,7 @@ static const TrainingSpec *choose_length(const Choice *choice, const Fold *fold,
     EarlyStoppingSpec *early_stopping = SECTION_DEFAULTS(EarlyStoppingSpec, EARLY_STOPPING_FIELDS, arena);
     early_stopping->patience = (int64_t)ceil(defaults->patience * (double)training->epochs.value);
     early_stopping->calibrate = (OptionalFlag){defaults->calibrates, defaults->calibrates};
+    early_stopping->restore_best = !(defaults->calibrates && defaults->prefers_last_epoch);
     training->early_stopping = early_stopping;
     return training;
 }
