@@ -10,6 +10,38 @@ static void check_column(Preparer *preparer, const char *name, const char *point
         mistake_add(preparer->findings.mistakes, pointer, "\"%.200s\" is the target", name);
 }
 
+/* Whether most of the rows that ignoring case would move to another group have a time that it has already. Their
+ * groups then run side by side, as "aB3x" and "Ab3X" may. */
+static bool case_tells_series_apart(const Column *groups, const Column *times, int64_t rows) {
+    SCOPED_ARENA arena = {0};
+    const int32_t *own = spellings_merge_codes(groups, rows, MATCH_TRIMMED, &arena);
+    const int32_t *joined = spellings_merge_codes(groups, rows, MATCH_CASELESS, &arena);
+    bool *has_cases = arena_alloc(&arena, (size_t)groups->texts.count, sizeof *has_cases); /* by joined code */
+    for (int64_t code = 0; code < groups->texts.count; code++)
+        has_cases[joined[code]] |= own[code] != own[joined[code]];
+    NameMap first_by_moment = {0};
+    int64_t moved = 0, clashing = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        int32_t code = groups->codes[row];
+        if (code < 0 || !has_cases[joined[code]] || isnan(times->numbers[row])) continue;
+        char moment[64];
+        snprintf(moment, sizeof moment, "%d %a", joined[code], times->numbers[row]);
+        name_map_add(&first_by_moment, &arena, moment, own[code]);
+        moved += own[code] != own[joined[code]];
+        clashing += name_map_find(&first_by_moment, moment) != own[code];
+    }
+    return 2 * clashing > moved;
+}
+
+static Match choose_group_match(const Preparer *preparer, const SequenceSpec *sequence) {
+    if (!sequence->group || !spec_merges_spellings(preparer->spec)) return MATCH_EXACT;
+    const Dataset *dataset = preparer->examples->dataset;
+    const Column *groups = dataset_column(dataset, sequence->group), *times = dataset_column(dataset, sequence->time);
+    if (!groups || !groups->codes || !times || !times->numbers) return MATCH_EXACT;
+    if (case_tells_series_apart(groups, times, dataset->rows)) return MATCH_TRIMMED;
+    return spellings_choose_column_match(groups, dataset->rows);
+}
+
 bool prepare_sequence(Preparer *preparer, const Target *inherited) {
     Spec *spec = preparer->spec;
     Target *target = &preparer->prepared->target;
@@ -28,7 +60,9 @@ bool prepare_sequence(Preparer *preparer, const Target *inherited) {
         mistake_add(mistakes, "/sequence/horizon", "would make more than %d outputs", MOST_UNITS);
     if (spec->exposure)
         return mistake_add(mistakes, "/exposure", "cannot go with a sequence, as the next rows' is not known");
-    return !mistakes_under(mistakes, "/sequence");
+    if (mistakes_under(mistakes, "/sequence")) return false;
+    target->group_match = choose_group_match(preparer, &target->sequence);
+    return true;
 }
 
 static double choose_fraction(const Preparer *preparer) {

@@ -56,6 +56,7 @@ typedef struct {
     double fraction; /* of a holdout */
     bool shuffles, is_stratified;
     const Column *groups, *times; /* either may be NULL */
+    bool merges_spellings;        /* of the groups */
     int64_t class_count;
     uint64_t key;
 } Split;

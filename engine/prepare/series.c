@@ -54,14 +54,19 @@ static int by_text(const void *left, const void *right, void *texts) {
     return strverscmp(text_list_at(texts, *(const int32_t *)left), text_list_at(texts, *(const int32_t *)right));
 }
 
-/* By code. Equal texts have one rank, and no rank depends on the order of the rows. */
-static int32_t *rank_texts(Arena *arena, TextList texts) {
-    int32_t *codes = arena_alloc(arena, 2 * (size_t)texts.count, sizeof *codes), *ranks = codes + texts.count;
+/* By code. The spellings of a group have one rank, and no rank depends on the order of the rows. */
+static int32_t *rank_groups(const Sorting *sorting) {
+    TextList texts = sorting->groups->texts;
+    int32_t *codes = arena_alloc(sorting->arena, 2 * (size_t)texts.count, sizeof *codes), *ranks = codes + texts.count;
     for (int32_t code = 0; code < texts.count; code++)
         codes[code] = code;
     qsort_r(codes, (size_t)texts.count, sizeof *codes, by_text, &texts);
-    for (int64_t i = 1; i < texts.count; i++)
-        ranks[codes[i]] = ranks[codes[i - 1]] + (by_text(&codes[i - 1], &codes[i], &texts) != 0);
+    for (int32_t rank = 0; rank < texts.count; rank++)
+        ranks[codes[rank]] = rank;
+    const int32_t *merged = spellings_merge_codes(sorting->groups, sorting->dataset->rows,
+                                                  sorting->series->target->group_match, sorting->arena);
+    for (int32_t code = 0; code < texts.count; code++)
+        ranks[code] = ranks[merged[code]];
     return ranks;
 }
 
@@ -74,7 +79,7 @@ static int by_group_and_time(const void *left, const void *right) {
 
 static void sort_rows(Sorting *sorting) {
     const Column *groups = sorting->groups;
-    const int32_t *ranks = groups && !groups->numbers ? rank_texts(sorting->arena, groups->texts) : NULL;
+    const int32_t *ranks = groups && !groups->numbers ? rank_groups(sorting) : NULL;
     for (int32_t row = 0; row < sorting->dataset->rows; row++) {
         double time = sorting->times->numbers[row], group = groups && groups->numbers ? groups->numbers[row] : 0;
         if (ranks) group = groups->codes[row] < 0 ? NAN : (double)ranks[groups->codes[row]];

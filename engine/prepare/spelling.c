@@ -48,8 +48,11 @@ void spellings_count(const Column *column, RowSet rows, NameMap *counts, Arena *
         if (by_code[code]) *name_map_slot(counts, arena, text_list_at(&column->texts, code)) += by_code[code];
 }
 
-/* Such as "A", "b2" or "mW", and unlike "Far" or "USA". */
+/* Such as "A", "b2" or "mW", and unlike "Far", "USA" or "No". */
 static bool is_short_code(const char *text) {
+    static const char *const ANSWERS[] = {"no", "ok", "ja", "si"};
+    for (size_t i = 0; i < COUNT_OF(ANSWERS); i++)
+        if (strcasecmp(text, ANSWERS[i]) == 0) return false;
     int letters = 0;
     bool has_small = false, is_mixed = false;
     for (int32_t at = 0; text[at];) {
@@ -116,6 +119,31 @@ NameMap spellings_merge(const NameMap *counts, Match match, Arena *arena) {
     for (int64_t i = 0; i < labels.count; i++)
         name_map_add(&merged, arena, labels.items[i].commonest.name, labels.items[i].rows);
     return merged;
+}
+
+Match spellings_choose_column_match(const Column *column, int64_t rows) {
+    SCOPED_ARENA arena = {0};
+    NameMap counts = {0};
+    spellings_count(column, (RowSet){.count = rows}, &counts, &arena);
+    return spellings_choose_match(&counts);
+}
+
+/* A text column may give one text several codes, and any column may have a code that no row has. */
+int32_t *spellings_merge_codes(const Column *column, int64_t rows, Match match, Arena *arena) {
+    SCOPED_ARENA own = {0};
+    NameMap counts = {0}, first_codes = {0};
+    spellings_count(column, (RowSet){.count = rows}, &counts, &own);
+    NameMap merged = spellings_merge(&counts, match, &own);
+    for (int32_t code = 0; code < column->texts.count; code++)
+        if (name_map_has(&merged, text_list_at(&column->texts, code)))
+            name_map_add(&first_codes, &own, text_list_at(&column->texts, code), code);
+    LabelIndex index = label_index_of(first_codes, match, &own);
+    int32_t *codes = arena_alloc(arena, (size_t)column->texts.count, sizeof *codes);
+    for (int32_t code = 0; code < column->texts.count; code++) {
+        int64_t found = label_index_find(&index, text_list_at(&column->texts, code));
+        codes[code] = found < 0 ? code : (int32_t)found;
+    }
+    return codes;
 }
 
 LabelIndex label_index_of(NameMap by_text, Match match, Arena *arena) {

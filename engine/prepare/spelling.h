@@ -17,6 +17,10 @@ void spellings_count(const Column *column, RowSet rows, NameMap *counts, Arena *
 Match spellings_choose_match(const NameMap *counts);
 /* The commonest spelling of each label, with the rows of all its spellings. */
 NameMap spellings_merge(const NameMap *counts, Match match, Arena *arena);
+/* The next two are for all the rows of a category or a text column. */
+Match spellings_choose_column_match(const Column *column, int64_t rows);
+/* By code, one code for all the spellings of its label: that of the commonest. */
+int32_t *spellings_merge_codes(const Column *column, int64_t rows, Match match, Arena *arena);
 
 /* Finds labels by any of their spellings. It lives in an arena, and any number of threads may use it. */
 typedef struct {

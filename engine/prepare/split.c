@@ -83,6 +83,7 @@ Split split_of_spec(const Prepared *prepared, const Dataset *dataset) {
     split.shuffles = !section->time_column && section->shuffle.value;
     split.is_stratified = split.shuffles && prepared->target.classes;
     split.class_count = prepared->target.class_count;
+    split.merges_spellings = spec_merges_spellings(&prepared->spec);
     if (section->group_column) split.groups = dataset_column(dataset, section->group_column);
     if (section->time_column) split.times = dataset_column(dataset, section->time_column);
     return split;

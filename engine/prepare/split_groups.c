@@ -26,23 +26,24 @@ static int compare_groups(const void *left, const void *right) {
     return a->place != b->place ? compare_doubles(&a->place, &b->place) : a->members->row - b->members->row;
 }
 
-/* −∞ for a missing value. A text column may give one text several codes, so `first_codes` keeps the first of each. */
-static double key_of(const Column *column, int64_t row, NameMap *first_codes, Arena *arena) {
-    if (column->numbers) return isnan(column->numbers[row]) ? -INFINITY : column->numbers[row];
-    int32_t code = column->codes[row];
-    if (code < 0) return -INFINITY;
-    if (column->type == COLUMN_CATEGORY) return code;
-    const char *text = text_list_at(&column->texts, code);
-    name_map_add(first_codes, arena, text, code);
-    return (double)name_map_find(first_codes, text);
+/* −∞ for a missing value. */
+static double key_of(const Column *column, int64_t row, const int32_t *merged_codes) {
+    if (!merged_codes) return isnan(column->numbers[row]) ? -INFINITY : column->numbers[row];
+    return column->codes[row] < 0 ? -INFINITY : (double)merged_codes[column->codes[row]];
 }
 
-static void sort_members(const Examples *examples, const Column *column, Member *members) {
+static void sort_members(const Examples *examples, Split split, Member *members) {
     SCOPED_ARENA arena = {0};
-    NameMap first_codes = {0};
+    const Column *column = split.groups ? split.groups : split.times;
+    const int32_t *merged_codes = NULL;
+    if (!column->numbers) {
+        int64_t rows = examples->dataset->rows;
+        Match match = split.merges_spellings ? spellings_choose_column_match(column, rows) : MATCH_EXACT;
+        merged_codes = spellings_merge_codes(column, rows, match, &arena);
+    }
     for (int64_t i = 0; i < examples->rows.count; i++) {
         int64_t row = row_set_at(examples->rows, i);
-        members[i] = (Member){key_of(column, row, &first_codes, &arena), (int32_t)row};
+        members[i] = (Member){key_of(column, row, merged_codes), (int32_t)row};
     }
     qsort(members, (size_t)examples->rows.count, sizeof *members, compare_members);
 }
@@ -130,6 +131,6 @@ bool split_groups(Examples *examples, Split split, Findings findings) {
     SCOPED Member *members = memory_try_alloc(rows, sizeof *members, findings.error);
     SCOPED Group *groups = members ? memory_try_alloc(rows, sizeof *groups, findings.error) : NULL;
     if (!groups) return false;
-    sort_members(examples, split.groups ? split.groups : split.times, members);
+    sort_members(examples, split, members);
     return deal_groups(examples, split, groups, find_groups(members, rows, groups), findings);
 }

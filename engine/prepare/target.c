@@ -35,6 +35,8 @@ json_t *target_to_record(const Target *target) {
                   "exposure", target->exposure_column, "sequence", target_sequence_json(target));
     if (target->task == TASK_BINARY) json_object_set_new(record, "positive", json_integer(target->positive));
     if (target->match != MATCH_EXACT) json_object_set_new(record, "match", json_string(MATCH_NAMES[target->match]));
+    if (target->group_match != MATCH_EXACT)
+        json_object_set_new(record, "group_match", json_string(MATCH_NAMES[target->group_match]));
     if (target_is_forecast(target)) json_object_set_new(record, "time_step", json_from_double(target->time_step));
     if (target->task != TASK_REGRESSION) return record;
     json_object_set_new(record, "centers", numbers_json(target->centers, target->width));
@@ -65,6 +67,10 @@ static bool read_scale(Target *target, const json_t *record) {
     return true;
 }
 
+static Match read_match(const json_t *record, const char *key) {
+    return (Match)size_max(MATCH_EXACT, choice_index(MATCH_NAMES, json_text_at(record, key)));
+}
+
 bool target_from_record(Target *target, const json_t *record, Arena *arena) {
     int task = choice_index(TASK_NAMES, json_text_at(record, "task"));
     *target = (Target){
@@ -74,7 +80,8 @@ bool target_from_record(Target *target, const json_t *record, Arena *arena) {
         .weight_column = json_text_at(record, "sample_weight"),
         .exposure_column = task == TASK_COUNT ? json_text_at(record, "exposure") : NULL,
         .time_step = json_number_value(json_object_get(record, "time_step")),
-        .match = (Match)size_max(MATCH_EXACT, choice_index(MATCH_NAMES, json_text_at(record, "match"))),
+        .match = read_match(record, "match"),
+        .group_match = read_match(record, "group_match"),
     };
     if (!read_columns_and_sequence(target, record, arena)) return false;
     target_complete(target, arena);

@@ -14,15 +14,17 @@ typedef struct {
     /* In a forecast, the last `window` rows of a group predict its next `horizon` targets. Any other model has no time
      * column, a window of 0 and a horizon of 1. */
     SequenceSpec sequence;
-    double time_step; /* the usual time between a forecast's training rows; 0 if that is not known */
-    Match match;      /* of a row's label to the classes */
+    double time_step;  /* the usual time between a forecast's training rows; 0 if that is not known */
+    Match match;       /* of a row's label to the classes */
+    Match group_match; /* of the spellings of a forecast's group to one another */
 } Target;
 
 /* Works out the width and the number of classes from the other members, and leaves the values unscaled. */
 void target_complete(Target *target, Arena *arena);
 
 /* As a model file keeps it: {task, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence,
- * time_step, match}. The record must outlive a target that is read from it, which is false if it makes no sense. */
+ * time_step, match, group_match}. The record must outlive a target that is read from it, which is false if it makes no
+ * sense. */
 json_t *target_to_record(const Target *target);
 bool target_from_record(Target *target, const json_t *record, Arena *arena);
 

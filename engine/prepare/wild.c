@@ -9,6 +9,9 @@ enum { MOST_WILD = 10, ROWS_PER_WILD = 100, LEAST_TAIL = 10, MOST_TAIL = 50, ROW
 static const double LEAST_RATIO = 20;
 /* In a power law, however heavy, a step of so many times the usual has a chance of about e⁻¹⁰. */
 static const double LEAST_STEPS = 10;
+/* A value so many times as far out is wild even where the others are too few to show their tail. */
+static const double GROSS_RATIO = 1e5;
+enum { ROWS_PER_GROSS = 20 };
 
 /* The values that are farthest from the median, the farthest first. */
 typedef struct {
@@ -72,11 +75,18 @@ static bool are_wild(const Tail *tail, int count) {
     return ratio > LEAST_RATIO * count && log(ratio) > LEAST_STEPS * usual_step && square(nearest) > squares;
 }
 
+static bool are_gross(const Tail *tail, int count) {
+    return count < tail->count && tail->items[count - 1].distance > GROSS_RATIO * count * tail->items[count].distance;
+}
+
 static int count_wild(const Tail *tail, int64_t known_rows) {
-    int count = (int)size_min(MOST_WILD, 1 + known_rows / ROWS_PER_WILD);
-    while (count > 0 && !are_wild(tail, count))
-        count--;
-    return count;
+    bool shows_tail = tail->total > MOST_WILD + LEAST_TAIL;
+    for (int count = (int)size_min(MOST_WILD, 1 + known_rows / ROWS_PER_GROSS); count > 0; count--) {
+        bool are_few = count <= 1 + known_rows / ROWS_PER_WILD;
+        if (are_few && are_wild(tail, count)) return count;
+        if (are_gross(tail, count) && (!shows_tail || are_wild(tail, count))) return count;
+    }
+    return 0;
 }
 
 /* A shard's values are its own, so only their rows are named. */

@@ -51,6 +51,7 @@ class Ids(ColumnsTest):
                 with_copies=serials[:5] + serials[:395],
                 InvoiceNo=draw(range(10**7, 10**8), 400),
                 user_id=draw(range(10**8), 400),
+                id_client=draw(range(10**8), 400),
             ),
             [],
         )
@@ -67,6 +68,17 @@ class Ids(ColumnsTest):
         }
         self.assertEqual(self.kept(**columns), list(columns))
         self.assertEqual(self.kept(age=generator.sample(range(18, 80), 25)), ["age"])
+
+    def test_a_short_scale_stays_though_no_value_repeats(self):
+        draw = random.Random(0).sample
+        scales = {
+            "age": draw(range(18, 81), 50),
+            "height": draw(range(140, 203), 50),
+            "percent": sorted(draw(range(30, 100), 50)),
+            "model_year": draw(range(1970, 2020), 50),
+        }
+        ids = {"row": draw(range(50), 50), "claim": draw(range(7000, 7063), 50), "case_no": draw(range(63), 50)}
+        self.assertEqual(self.kept(**scales, **ids), list(scales))
 
 
 class WildTargets(ColumnsTest):
@@ -95,6 +107,12 @@ class WildTargets(ColumnsTest):
         job = self.fit({"y": self.near_50()}, validation={"dataset": held})
         self.assertIn("99999 in validation row 2", detail(job, "wild_target"))
         self.assertLess(job["result"]["validation"]["rmse"], 15)
+
+    def test_a_gross_one_is_found_among_few_other_values(self):
+        for others, count in [(self.near_50(11), 1), ([50] * 95 + [49, 51, 52], 1), (self.near_50(60), 3)]:
+            reply = self.check({"y": others + [99999999] * count})
+            self.assertEqual(detail(reply, "wild_target").count("99999999 in row"), count)
+        self.assertNotIn("wild_target", codes(self.check({"y": [0] * 97 + [12, 300, 250_000]})))
 
     def test_a_forecast_reads_past_it(self):
         series = {"day": range(200), "y": self.near_50(200, row_60=99999999)}
@@ -149,6 +167,7 @@ class Classes(ColumnsTest):
     def test_case_tells_short_codes_apart(self):
         self.assertEqual(self.classes(["AA", "Aa", "aa", "AA"] * 10), ["AA", "Aa", "aa"])
         self.assertEqual(self.classes(["NY", "CA"] * 20 + ["ny"]), ["CA", "NY"])
+        self.assertEqual(self.classes(["No", "NO", "No", "Maybe", "OK", "ok", "ok"] * 10), ["Maybe", "No", "ok"])
 
 
 class Levels(ColumnsTest):
@@ -177,6 +196,38 @@ class Levels(ColumnsTest):
         exact = {"columns": {"plan": {"encoding": "one_hot", "match": "exact"}}}
         job = self.fit_levels(["Monthly", "Yearly"], preprocessing=exact)
         self.assertEqual(self.answers(job, "MONTHLY")[1], ["unseen_category"])
+
+
+class Groups(ColumnsTest):
+    SEQUENCE = {"sequence": {"time": "day", "group": "firm", "window": 3}}
+    EXACT = {"preprocessing": {"spellings": "exact"}}
+
+    def forecast_groups(self, job, *series):
+        rows = [{"firm": firm, "day": day, "y": 1, "noise": 0} for firms in series for day, firm in enumerate(firms)]
+        return [prediction["group"] for prediction in self.predictions(job, rows)]
+
+    def test_a_split_keeps_a_groups_spellings_together(self):
+        columns = {"firm": ["Acme", "ACME ", "acme", "Bolt", " bolt"] * 8, "y": [0.5, 1.5] * 20}
+        by_firm = {"validation": {"group_column": "firm", "folds": 3}}
+        response = self.server.request("POST", "/v1/jobs/validate", self.spec_of(columns, **by_firm))
+        self.assertIn("has 2 different", response.text)
+        self.assertEqual(self.check(columns, **by_firm, **self.EXACT)["spec"]["validation"]["folds"], 3)
+
+    def test_a_forecast_joins_a_groups_spellings(self):
+        firms = ["Acme", "Acme", "ACME "] * 10 + ["Bolt"] * 30
+        columns = {"firm": firms, "day": [*range(30)] * 2, "y": [row / 7 for row in range(60)]}
+        job = self.fit(columns, **self.SEQUENCE)
+        self.assertNotIn("time_gaps", codes(job))
+        asked = [["bolt", " BOLT", "Bolt"], ["Acme"] * 3]
+        self.assertEqual(self.forecast_groups(job, *asked), ["Acme", "Bolt"])
+        exact = self.fit(columns, **self.SEQUENCE, **self.EXACT)
+        self.assertEqual(self.forecast_groups(exact, *asked), ["Acme"])
+
+    def test_case_tells_apart_series_that_run_side_by_side(self):
+        keys = ["kqzwpX", "kqzwpx"]
+        columns = {"firm": sorted(keys * 30), "day": [*range(30)] * 2, "y": [row / 7 for row in range(60)]}
+        job = self.fit(columns, **self.SEQUENCE)
+        self.assertEqual(self.forecast_groups(job, *([key] * 3 for key in keys)), keys)
 
 
 class Rows(ColumnsTest):
