@@ -120,9 +120,9 @@ static void test_filler_is_no_data(void **state) {
         {"\"a\";\"b\"\n\"1\";\"2\";\"\n\"\n\"3\";\"4\";\"\n\"\n", .table = TABLE},
         {"\"a\";\"b\";\"\n\"\n1;2\n3;4\n", .table = TABLE},
         {"\"a\";\"b\"\n\"1\";\"2\";\" \"\n\"3\";\"4\";\" \"\n", .table = TABLE},
-        {"a;b;;,,\n1;2;;\n3;4;;\n;;;,,\n", .table = TABLE},
-        {"a,b;;\n1,2;;\n3,4;\n;;;\n", .table = TABLE},
-        {"a;b\n1;2\n,,,\n;,\n3;4\n", .table = TABLE},
+        {"a;b;;,,\n1;2;;\n3;4;;\n;;;,,\n", .table = TABLE, .warning = "separators: 1 line"},
+        {"a,b;;\n1,2;;\n3,4;\n;;;\n", .table = TABLE, .warning = "separators: 1 line"},
+        {"a;b\n1;2\n,,,\n;,\n3;4\n", .table = TABLE, .warning = "separators: 2 lines"},
         {"word\ttag\nyes\tUH\n,\t,\n", .table = "['word', 'tag'], ['yes', 'UH'], [',', ',']"},
     };
     DATA_CHECK_ALL(cases);

@@ -78,9 +78,18 @@ static bool is_stray(TableRows *rows, const Splitter *row) {
     return note(is_total ? &irregularities->totals : &irregularities->notes, row);
 }
 
+/* Of a blank row: whether it has more than delimiters, or may have had before the dialect's filler was trimmed. */
+static bool has_separators(const Splitter *row) {
+    if (row->dialect.filler) return true;
+    for (int i = 0; i < row->count; i++)
+        if (span_trim(row->cells[i].text).length > 0) return true;
+    return false;
+}
+
 static bool is_skipped(TableRows *rows, const Splitter *row, int extent) {
     Irregularities *irregularities = &rows->irregularities;
     if (extent == 0 && row->count >= rows->width) note(&irregularities->empty_rows, row);
+    if (extent == 0 && has_separators(row)) note(&irregularities->separators, row);
     if (extent == 0 || is_stray(rows, row)) return true;
     if (repeats_header(rows, row, extent)) return note(&irregularities->headers, row);
     if (is_note(rows, row) && !rows->import->options.keeps_all_rows) return note(&irregularities->notes, row);
@@ -220,6 +229,7 @@ void table_rows_report(const TableRows *rows) {
         report(rows, &under, "skipped_rows", "skipped as units under the header");
     }
     report(rows, &rows->irregularities.notes, "skipped_rows", "skipped as a note (pass all_rows=true to keep it)");
+    report(rows, &rows->irregularities.separators, "skipped_rows", "skipped as nothing but separators");
     report(rows, &rows->irregularities.headers, "skipped_rows", "skipped as a repeat of the header");
     report(rows, &rows->irregularities.totals, "skipped_rows", "skipped as totals (pass all_rows=true to keep them)");
     report(rows, &rows->irregularities.short_rows, "short_rows", "too few cells, so the last columns are missing");

@@ -10,7 +10,7 @@ typedef struct {
 } IrregularRows;
 
 typedef struct {
-    IrregularRows notes, headers, short_rows, totals, empty_rows;
+    IrregularRows notes, headers, short_rows, totals, empty_rows, separators;
     int64_t last_line; /* of data */
     bool has_earlier_total;
 } Irregularities;
