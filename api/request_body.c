@@ -69,6 +69,9 @@ static void begin_compressed(Request *request) {
 void request_body_begin(Request *request, int64_t bytes) {
     read_idempotency_key(request);
     if (request->route->body) MHD_get_connection_values(request->connection, MHD_HEADER_KIND, read_encoding, request);
+    if (request->route->body && request_header(request, "Content-Range"))
+        error_set(&request->error, ERROR_MALFORMED, "partial_body",
+                  "Content-Range is not read; send the whole body in one request");
     if (request->is_gzipped)
         begin_compressed(request);
     else

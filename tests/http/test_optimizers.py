@@ -156,7 +156,7 @@ class Steps(ModellingTest):
         self.assertEqual(
             (result["stop_reason"], result["best_epoch"], result["epochs"]), ("early_stopping", best, best + 4)
         )
-        self.assertEqual(result["validation"]["auc"], max(scores))
+        self.assertEqual(result["uncorrected"]["auc"], max(scores))
 
 
 class Settings(ModellingTest):

@@ -37,6 +37,10 @@ class Encodings(RawTest):
             packed = server.post(f"/v1/models/{job}/predict", gzip.compress(json.dumps(inputs).encode()), headers=GZIP)
             self.assertEqual(packed, server.post(f"/v1/models/{job}/predict", inputs))
 
+    def test_a_part_of_a_file_is_not_taken_for_the_whole(self):
+        part = {"Content-Range": f"bytes 0-{len(TABLE) - 1}/{2 * len(TABLE)}"}
+        self.assert_problem(self.server.request("POST", "/v1/datasets", TABLE, part), 400, "partial_body")
+
     def test_an_encoding_that_is_unknown_or_untrue_is_refused(self):
         server, packed = self.start_server("--max-upload=1M"), gzip.compress(TABLE)
         for encoding in ["br", "deflate", "gzip, gzip"]:
