@@ -1,9 +1,9 @@
 /* An uploaded model. Anyone can compute a checksum, so a file that parses is given a right one and loaded again. */
 #include "tests/fuzz/fuzz.h"
 
+#include "engine/base/safetensors.h"
 #include "engine/engine.h"
 #include "engine/model.h"
-#include "engine/base/safetensors.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
