@@ -81,7 +81,7 @@ static void add_class(Scorer *scorer, const double *probabilities, int64_t actua
     Ranked *ranked = &scorer->ranked[scorer->rows];
     float odds = (float)fmin(probabilities[1] / probabilities[0], FLT_MAX);
     memcpy(&ranked->odds, &odds, sizeof odds);
-    ranked->weight = (float)(weight * (double)(2 * actual - 1));
+    ranked->weight = isnan(probabilities[1]) ? NAN : (float)(weight * (double)(2 * actual - 1)); /* and so is the AUC */
 }
 
 static void add_values(Scorer *scorer, const double *prediction, const double *label, double weight) {
