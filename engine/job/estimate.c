@@ -5,7 +5,7 @@
 #include "engine/job/bootstrap.h"
 
 /* Only the best few epochs of a candidate ever win on a resample. */
-enum { MOST_RIVAL_EPOCHS = 32, LEAST_UNITS = 3 };
+enum { MOST_COMPARED_EPOCHS = 32, LEAST_UNITS = 3 };
 
 /* One fold's predictions. */
 typedef struct {
@@ -138,7 +138,7 @@ static void add_epochs(Estimator *estimator, const Trace *trace) {
     }
     int count = estimator->option_count - first;
     qsort(estimator->options + first, (size_t)count, sizeof *estimator->options, compare_options);
-    estimator->option_count = first + (int)size_min(count, MOST_RIVAL_EPOCHS);
+    estimator->option_count = first + (int)size_min(count, MOST_COMPARED_EPOCHS);
 }
 
 static bool has_traces(CandidateTraces candidate, int folds) {

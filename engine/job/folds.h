@@ -20,14 +20,14 @@ typedef struct {
 typedef struct {
     int fold_count;
     int fit_numbers[MOST_FOLDS];
-} Rival;
+} BeatenCandidate;
 
 /* All that a job has fitted. */
 typedef struct {
     const char *folder;
     CrossValidation *winner;
-    Rival rivals[NO_CANDIDATE]; /* those that lost */
-    int rival_count;
+    BeatenCandidate beaten[NO_CANDIDATE];
+    int beaten_count;
     bool has_copies;
     const CrossValidation *regrouped; /* the winner again, with copies kept together; NULL if no fold of that is done */
     StopReason interruption;          /* of a fit that ended the job early */

@@ -90,10 +90,10 @@ static double held_out_loss(const CrossValidation *candidate) {
     return sum / rows;
 }
 
-static void add_rival(Run *run, const CrossValidation *beaten) {
-    Rival *rival = &run->fits.rivals[run->fits.rival_count++];
-    rival->fold_count = beaten->fold_count;
-    memcpy(rival->fit_numbers, beaten->fit_numbers, sizeof rival->fit_numbers);
+static void add_beaten(Run *run, const CrossValidation *beaten) {
+    BeatenCandidate *other = &run->fits.beaten[run->fits.beaten_count++];
+    other->fold_count = beaten->fold_count;
+    memcpy(other->fit_numbers, beaten->fit_numbers, sizeof other->fit_numbers);
 }
 
 /* Tries each candidate on the first folds. Until one has finished those, the first is the best. */
@@ -109,7 +109,7 @@ static JobOutcome compare(Run *run, CrossValidation **best, int folds) {
                 run->scores, json_pack("{s:s, s:o}", "name", tried->choice.candidate, "loss", json_from_double(loss)));
         CrossValidation *beaten = loss < least ? *best : tried;
         if (loss < least) *best = tried;
-        if (beaten != *best && is_scored) add_rival(run, beaten);
+        if (beaten != *best && is_scored) add_beaten(run, beaten);
         if (beaten != *best) close_candidate(beaten);
         least = fmin(least, loss);
         if (outcome != JOB_SUCCEEDED) return outcome;

@@ -60,7 +60,7 @@ static CandidateTraces load_traces(Scoring *scoring, const Choice *choice, const
     return (CandidateTraces){traces, fold_count};
 }
 
-/* The candidates were compared on the ordinary split, so a regrouped one has no rivals. */
+/* The candidates were compared on the ordinary split, so a regrouped one has no others. */
 static bool score(Scoring *scoring, const Fits *fits, FitResult *result) {
     const CrossValidation *scored = fits->regrouped ? fits->regrouped : fits->winner;
     const Choice *choice = &scored->choice;
@@ -69,8 +69,9 @@ static bool score(Scoring *scoring, const Fits *fits, FitResult *result) {
     CandidateTraces candidates[NO_CANDIDATE + 1] = {
         load_traces(scoring, choice, scored->fit_numbers, scored->fold_count)};
     Selection selection = {choice, candidates, 1, own.rows};
-    for (const Rival *rival = fits->rivals; !fits->regrouped && rival < fits->rivals + fits->rival_count; rival++)
-        candidates[selection.candidate_count++] = load_traces(scoring, choice, rival->fit_numbers, rival->fold_count);
+    for (const BeatenCandidate *other = fits->beaten; !fits->regrouped && other < fits->beaten + fits->beaten_count;
+         other++)
+        candidates[selection.candidate_count++] = load_traces(scoring, choice, other->fit_numbers, other->fold_count);
     if (error_is_set(scoring->error) || !estimate_scores(&result->estimate, selection, &own.scores, scoring->error) ||
         (fits->regrouped && !score_own_rows(scoring, fits->winner, &with_copies)))
         return false;
