@@ -6,11 +6,13 @@
 
 enum { MOST_SAMPLE_ROWS = 50000, LEAST_SAMPLE_ROWS = 2000, MOST_SAMPLE_CELLS = 2000000 };
 /* A tensor of so few elements is taken as that many columns, and a number of so few values as a category. */
-enum { MOST_SPLIT_ELEMENTS = 256, FEW_VALUES = 16 };
+enum { MOST_SPLIT_ELEMENTS = 256, FEW_VALUES = 16, MOST_DECIMALS = 6 };
 /* Copies agree so many times as often as chance explains, and in so many pairs more. */
 static const double COPIES_FACTOR = 5, LEAST_PAIRS = 3;
 /* Pairs that nearly agree tell nothing more once they are this share of those that do. */
 static const double NEGLIGIBLE_SHARE = 1.0 / 32;
+/* For each row that repeats another. Surveys have 2 to 8, and copies in a table of a few categories up to 1. */
+static const double CROWDED_NEIGHBOURS = 1.5;
 static const double MOST_FALSE_MATCHES = 0.05;
 
 static uint64_t hash_text(const char *text) {
@@ -111,15 +113,27 @@ static void forget_factors(Sample *sample) {
     memset(sample->hashes, 0, (size_t)sample->rows.count * sizeof *sample->hashes);
 }
 
+static uint64_t hash_factor(const Factor *factor, int64_t row) {
+    int64_t element = factor->element;
+    return element < 0 ? hash_cell(factor->column, row) : hash_elements(factor->column, row, element, element + 1);
+}
+
 /* Returns the pairs that agree in this factor and in those before it. */
 static double compare_factor(Sample *sample, const Factor *factor) {
-    for (int64_t i = 0; i < sample->rows.count; i++) {
-        int64_t row = row_set_at(sample->rows, i), element = factor->element;
-        uint64_t cell =
-            element < 0 ? hash_cell(factor->column, row) : hash_elements(factor->column, row, element, element + 1);
-        sample->hashes[i] = random_bits(sample->hashes[i], cell);
-    }
+    for (int64_t i = 0; i < sample->rows.count; i++)
+        sample->hashes[i] = random_bits(sample->hashes[i], hash_factor(factor, row_set_at(sample->rows, i)));
     return count_agreeing_pairs(sample);
+}
+
+/* The numbers in the column's range that have no more decimals than its own. */
+static double count_possible_values(const Column *column, RowSet rows) {
+    double scale = 1;
+    for (int64_t i = 0, decimals = 0; i < rows.count; i++) {
+        double value = column->numbers[row_set_at(rows, i)];
+        for (; !isnan(value) && round(value * scale) / scale != value; scale *= 10)
+            if (++decimals > MOST_DECIMALS) return INFINITY;
+    }
+    return (column->maximum - column->minimum) * scale + 1;
 }
 
 /* Copies would make a measurement look like a category, so its chance is taken from the other pairs. */
@@ -129,8 +143,8 @@ static void add_factor(Sample *sample, const Column *column, int64_t element) {
     double agreeing = compare_factor(sample, &factor);
     factor.has_few_values = column->type == COLUMN_CATEGORY || agreeing * FEW_VALUES >= sample->pairs;
     factor.chance = (agreeing - (factor.has_few_values ? 0 : sample->full_pairs)) / sample->pairs;
-    if (column->type == COLUMN_NUMBER && column->is_whole)
-        factor.chance = fmax(factor.chance, 1 / (column->maximum - column->minimum + 1));
+    if (column->type == COLUMN_NUMBER)
+        factor.chance = fmax(factor.chance, 1 / count_possible_values(column, sample->rows));
     *ARENA_PUSH(&sample->arena, sample->factors, sample->factor_count) = factor;
 }
 
@@ -159,6 +173,38 @@ static double multiply_chances(Sample *sample, int feature_count) {
         near = agreeing - full;
     }
     return chance;
+}
+
+static void add_to_hashes(Sample *sample, int factor, int sign) {
+    for (int64_t i = 0; i < sample->rows.count; i++) {
+        uint64_t cell = hash_factor(&sample->factors[factor], row_set_at(sample->rows, i));
+        sample->hashes[i] += (uint64_t)sign * random_bits(cell, (uint64_t)factor);
+    }
+}
+
+static double count_repeats(const Sample *sample) {
+    count_agreeing_pairs(sample);
+    int64_t repeats = sample->rows.count;
+    for (int64_t at = 0; at < 2 * sample->rows.count; at++)
+        repeats -= sample->tallies[at].count > 0;
+    return (double)repeats;
+}
+
+/* Columns that go together, as the answers of a survey do, crowd the rows into a few patterns, and the product above is
+ * then too low. But there many pairs differ in just one feature, as copies do not. Each such pair counts by the odds
+ * that it might have agreed. */
+static bool is_crowded(Sample *sample, int feature_count) {
+    forget_factors(sample);
+    for (int i = 0; i < sample->factor_count; i++)
+        add_to_hashes(sample, i, 1);
+    double repeats = count_repeats(sample), neighbours = 0;
+    for (int i = 0; i < feature_count; i++) {
+        double odds = fmin(1, sample->factors[i].chance / (1 - sample->factors[i].chance));
+        add_to_hashes(sample, i, -1);
+        neighbours += odds * (count_agreeing_pairs(sample) - sample->full_pairs);
+        add_to_hashes(sample, i, 1);
+    }
+    return neighbours > CROWDED_NEIGHBOURS * repeats;
 }
 
 static int64_t count_cells(ComparedRows compared) {
@@ -201,6 +247,8 @@ Agreement agreement_measure(ComparedRows compared) {
         add_factors(&sample, compared.dataset, compared.targets);
         agreement.observed = sample.full_pairs / sample.pairs;
         agreement.by_chance = feature_count ? multiply_chances(&sample, feature_count) : 1;
+        if (agreement_shows_copies(agreement) && is_crowded(&sample, feature_count))
+            agreement.by_chance = agreement.observed;
     }
     arena_free(&sample.arena);
     return agreement;

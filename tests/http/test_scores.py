@@ -204,6 +204,18 @@ class CopiesTest(ScoresTest):
             reply = self.validate(**self.on(rows[:600]), **LINEAR, validation=other)
             self.assertNotIn("validation_overlap", codes(reply))
 
+    def test_a_survey_and_a_rounded_measurement_have_no_copies(self):
+        generator = random.Random(0)
+
+        def answers():
+            mood = generator.gauss(3, 1.3)
+            row = {name: min(5, max(1, round(generator.gauss(mood, 0.4)))) for name in "abcdefghij"}
+            return {**row, "y": int(generator.gauss(mood, 0.6) > 3)}
+
+        doses = [{"dose": tenths / 10, "y": tenths // 2 % 2} for tenths in generator.choices(range(40), k=400)]
+        for rows in ([answers() for _ in range(1500)], doses):
+            self.assertNotIn("copied_rows", codes(self.validate(**self.on(rows), **LINEAR)))
+
     def test_copies_of_many_categories_are_found(self):
         generator = random.Random(0)
         rows = [{**{name: generator.choice("uvwxyz") for name in "abcdefgh"}, "y": row["y"]} for row in tosses(200)]
