@@ -28,7 +28,7 @@ static int compare_groups(const void *left, const void *right) {
 
 /* −∞ for a missing value. */
 static double key_of(const Column *column, int64_t row, const int32_t *merged_codes) {
-    if (!merged_codes) return isnan(column->numbers[row]) ? -INFINITY : column->numbers[row];
+    if (column->numbers) return isnan(column->numbers[row]) ? -INFINITY : column->numbers[row];
     return column->codes[row] < 0 ? -INFINITY : (double)merged_codes[column->codes[row]];
 }
 
