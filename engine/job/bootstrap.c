@@ -15,14 +15,29 @@ static uint8_t draw_poisson(double uniform) {
     return count;
 }
 
+/* 0 for a row with no group. */
+static void number_groups(const Spec *spec, const Dataset *dataset, RowSet rows, uint64_t *units) {
+    const char *name = spec->validation->group_column;
+    const Column *column = dataset_column(dataset, name);
+    if (!column || column->numbers || !spec_merges_spellings(spec)) {
+        fingerprint_rows((ComparedRows){dataset, {&name, 1}, .rows = rows}, units);
+        return;
+    }
+    SCOPED_ARENA arena = {0};
+    Match match = spellings_choose_column_match(column, dataset->rows);
+    const int32_t *merged = spellings_merge_codes(column, dataset->rows, match, &arena);
+    for (int64_t i = 0; i < rows.count; i++) {
+        int32_t code = column->codes[row_set_at(rows, i)];
+        units[i] = code < 0 ? 0 : ~(uint64_t)merged[code]; /* clear of the rows' own numbers */
+    }
+}
+
 /* A forecast's neighbouring windows share targets, so they go in runs. */
 static void find_units(const Prepared *prepared, RowSet rows, uint64_t *units) {
     const Spec *spec = &prepared->spec;
     const Examples *examples = prepared->first.validation_examples;
-    const char *group = spec->validation->group_column;
     if (prepared->keeps_copies_together) fingerprint_rows(prepared_compared_rows(prepared, examples, rows), units);
-    if (group && !examples->series)
-        fingerprint_rows((ComparedRows){examples->dataset, {&group, 1}, .rows = rows}, units);
+    if (spec->validation->group_column && !examples->series) number_groups(spec, examples->dataset, rows, units);
     int64_t run = examples->series ? 2 * prepared->target.sequence.horizon : 1;
     for (int64_t i = 0; i < rows.count; i++)
         if (!units[i]) units[i] = (uint64_t)(1 + row_set_at(rows, i) / run);

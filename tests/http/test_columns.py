@@ -212,6 +212,8 @@ class Groups(ColumnsTest):
         response = self.server.request("POST", "/v1/jobs/validate", self.spec_of(columns, **by_firm))
         self.assertIn("has 2 different", response.text)
         self.assertEqual(self.check(columns, **by_firm, **self.EXACT)["spec"]["validation"]["folds"], 3)
+        two_firms = self.fit(columns, validation={"group_column": "firm", "folds": 2})
+        self.assertIsNone(two_firms["result"]["standard_error"]["loss"])
 
     def test_a_forecast_joins_a_groups_spellings(self):
         firms = ["Acme", "Acme", "ACME "] * 10 + ["Bolt"] * 30
