@@ -26,21 +26,26 @@ static void interrupt_on_signals(void) {
     }
 }
 
-bool command_backup(const Config *config, Error *error) {
-    umask(STORE_UMASK);
-    interrupt_on_signals();
-    Store *store = store_open_to_read(config->data_dir, error);
-    if (store && maintenance_backup(store, config->operands[0], error))
-        printf("copied %s to %s\n", config->data_dir, config->operands[0]);
-    store_close(store);
-    return !error_is_set(error);
-}
-
-static size_t print_lines(const json_t *report, const char *key) {
-    const json_t *lines = json_object_get(report, key);
+static size_t print_lines(const json_t *lines) {
     for (size_t i = 0; i < json_array_size(lines); i++)
         puts(json_string_value(json_array_get(lines, i)));
     return json_array_size(lines);
+}
+
+bool command_backup(const Config *config, Error *error) {
+    umask(STORE_UMASK);
+    interrupt_on_signals();
+    json_auto_t *faults = json_array();
+    Store *store = store_open_to_read(config->data_dir, error);
+    bool is_made = store && maintenance_backup(store, config->operands[0], faults, error);
+    store_close(store);
+    if (!is_made) return false;
+    if (print_lines(faults) > 0)
+        return error_set(error, ERROR_INVALID, "damaged",
+                         "%s is damaged, and %s has all of it that is sound: keep your earlier backups",
+                         config->data_dir, config->operands[0]);
+    printf("copied %s to %s\n", config->data_dir, config->operands[0]);
+    return true;
 }
 
 bool command_check(const Config *config, Error *error) {
@@ -48,13 +53,13 @@ bool command_check(const Config *config, Error *error) {
     if (!store) return false;
     json_auto_t *report = maintenance_check(store, error);
     store_close(store);
-    if (print_lines(report, "faults") > 0)
+    if (print_lines(json_object_get(report, "faults")) > 0)
         error_set(error, ERROR_INVALID, "damaged", "%s is damaged", config->data_dir);
-    if (print_lines(report, "unknown") > 0)
+    if (print_lines(json_object_get(report, "unknown")) > 0)
         error_set(error, ERROR_CONFLICT, "unknown_files",
                   "%s has files that its database does not know: take them back in with traind recover, or delete them",
                   config->data_dir);
-    print_lines(report, "leftovers");
+    print_lines(json_object_get(report, "leftovers"));
     if (error_is_set(error)) return false;
     printf("%s is sound (datasets: %lld, models: %lld, unfinished jobs: %lld)\n", config->data_dir,
            json_integer_at(report, "datasets"), json_integer_at(report, "models"), json_integer_at(report, "jobs"));

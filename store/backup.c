@@ -1,4 +1,5 @@
 /* Backups, and restoring from one. */
+#include "engine/base/json.h"
 #include "engine/base/text.h"
 #include "engine/job.h"
 #include "store/internal.h"
@@ -20,20 +21,46 @@ static json_t *list_resources(Store *store, Error *error) {
                            "UNION ALL SELECT id FROM jobs WHERE finished_at IS NULL AND attempts > 0");
 }
 
+/* What the store has lost or cannot read is left out, with the reason in `left_out` under its id. */
+static void copy_or_leave_out(Store *store, const Store *copy, const char *id, json_t *left_out, Error *error) {
+    Error fault = {0};
+    if (copy_resource(store, copy, id, &fault)) return;
+    bool is_lost = fault.kind == ERROR_NOT_FOUND && store_has_row(store, id, error);
+    if (is_lost || text_equals(fault.code, "unreadable"))
+        json_object_set_new(left_out, id, json_from_text(fault.detail));
+    else if (!error_is_set(error))
+        *error = fault;
+}
+
+/* A damaged file stays in the backup, since part of it may be all that is left. */
+static void list_faults(Store *copy, const json_t *ids, const json_t *left_out, json_t *faults, Error *error) {
+    json_auto_t *of_records = check_records(copy, error);
+    json_array_extend(faults, of_records);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i)), *reason = json_text_at(left_out, id);
+        Error fault = {0};
+        if (reason)
+            json_array_append_new(faults, json_sprintf("%s: not copied: %s", id, reason));
+        else if (!check_resource(copy, id, store_path_of(copy, id).text, &fault))
+            json_array_append_new(faults, json_from_text(path_format("%s: damaged: %s", id, fault.detail).text));
+    }
+}
+
 /* Takes a snapshot of the database, and then copies the files that it names. Datasets and models never change, so the
  * only race is with a deletion. That is ERROR_NOT_FOUND, and the next call copies only what is still lacking. */
-static bool take_snapshot(Store *store, const char *folder, Error *error) {
+static bool take_snapshot(Store *store, const char *folder, json_t *faults, Error *error) {
     if (!database_file_write(store->database, path_format("%s/" DATABASE_FILE, folder).text, error)) return false;
     Store *copy = store_open_to_read(folder, error);
     if (!copy) return false;
     store_create_folders(copy, error);
-    json_auto_t *stale = orphans_list(copy, error), *ids = list_resources(copy, error);
+    json_auto_t *stale = orphans_list(copy, error), *ids = list_resources(copy, error), *left_out = json_object();
     placement_discard_each(copy, stale);
     for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         if (resource_kind(id) == RESOURCE_JOB || !path_exists(store_path_of(copy, id).text))
-            copy_resource(store, copy, id, error);
+            copy_or_leave_out(store, copy, id, left_out, error);
     }
+    if (!error_is_set(error)) list_faults(copy, ids, left_out, faults, error);
     store_close(copy);
     return !error_is_set(error);
 }
@@ -61,7 +88,7 @@ static void remove_abandoned(Path destination) {
     folder_listing_free(&listing);
 }
 
-bool maintenance_backup(Store *store, const char *destination, Error *error) {
+bool maintenance_backup(Store *store, const char *destination, json_t *faults, Error *error) {
     Path whole = path_format("%s", destination);
     for (size_t length = strlen(whole.text); length > 1 && whole.text[length - 1] == '/';)
         whole.text[--length] = '\0';
@@ -72,7 +99,7 @@ bool maintenance_backup(Store *store, const char *destination, Error *error) {
     if (!mkdtemp(partial.text)) return error_from_errno(error, "cannot create a folder beside %s", destination);
     int lock = lock_partial(partial.text, O_CREAT); /* it fails on a disk that has no locks, which does no harm */
 
-    for (int tries = 1; !take_snapshot(store, partial.text, error); tries++) {
+    for (int tries = 1; !take_snapshot(store, partial.text, faults, error); tries++) {
         if (error->kind != ERROR_NOT_FOUND || tries == SNAPSHOT_TRIES) break;
         *error = (Error){0};
     }
@@ -98,7 +125,7 @@ static bool restore_resource(Store *backup, const Store *store, const char *id, 
     Error fault = {0};
     bool is_sound = check_resource(backup, id, saved.text, &fault);
     if (!is_sound) store->log("damaged", saved.text, fault.detail);
-    if (is_sound || !has_own) copy_resource(backup, store, id, error);
+    if (is_sound || (!has_own && path_exists(saved.text))) copy_resource(backup, store, id, error);
     return is_sound;
 }
 
@@ -116,7 +143,7 @@ static bool restore(Store *backup, Store *store, Error *error) {
         return false;
     return damaged == 0 ||
            error_set(error, ERROR_INVALID, "damaged",
-                     "all is restored but the %d that the backup has damaged: see traind check", damaged);
+                     "all is restored but the %d that the backup lacks or has damaged: see traind check", damaged);
 }
 
 bool maintenance_restore(Store *backup, const char *folder, StoreLog *log, Error *error) {

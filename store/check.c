@@ -56,6 +56,12 @@ static json_t *check_database(Store *store, Error *error) {
         error);
 }
 
+json_t *check_records(Store *store, Error *error) {
+    json_t *faults = check_database(store, error);
+    find_lost_provenance(store, faults, error);
+    return faults;
+}
+
 /* A server may be adding or deleting it. Either has a marker from before it has no row until after it has one or is
  * gone, so the marker is looked at first. */
 static bool is_unknown(Store *store, const char *id, Error *error) {
@@ -94,10 +100,9 @@ static json_t *list_leftovers(const Store *store, Error *error) {
 }
 
 json_t *maintenance_check(Store *store, Error *error) {
-    json_t *faults = check_database(store, error);
+    json_t *faults = check_records(store, error);
     json_t *datasets = check_each(store, "SELECT id FROM datasets", faults, error);
     json_t *models = check_each(store, "SELECT id FROM models", faults, error);
-    find_lost_provenance(store, faults, error);
     json_t *jobs = check_each(store, "SELECT id FROM jobs WHERE finished_at IS NULL", faults, error);
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "datasets", datasets, "models", models, "jobs", jobs, "faults",
                      faults, "unknown", list_unknown(store, error), "leftovers", list_leftovers(store, error));

@@ -20,19 +20,23 @@ void maintenance_interrupt(void) {
 }
 
 static bool report_missing(Error *error) {
-    return error_set(error, ERROR_NOT_FOUND, "not_found", "a file is missing: run traind check");
+    return error_set(error, ERROR_NOT_FOUND, "not_found", "its file is missing");
+}
+
+static bool report_unreadable(const char *path, Error *error) {
+    return error_set(error, ERROR_INTERNAL, "unreadable", "cannot read %s: %s", path, strerror(errno));
 }
 
 /* By read(), since a worker may cut its history short, which would be a signal in a mapping. */
 bool copy_file(const char *from, const char *to, Error *error) {
     int source = open(from, O_RDONLY | O_CLOEXEC);
-    if (source < 0) return errno == ENOENT ? report_missing(error) : error_from_errno(error, "cannot open %s", from);
+    if (source < 0) return errno == ENOENT ? report_missing(error) : report_unreadable(from, error);
     char *piece = memory_alloc(PIECE_BYTES, 1);
     AtomicFile copy = atomic_file_begin(to, error);
     for (ssize_t length; !error_is_set(error) && (length = read(source, piece, PIECE_BYTES)) != 0;) {
         if (is_interrupted) error_set(error, ERROR_CONFLICT, "interrupted", "interrupted, so nothing was kept");
         if (length > 0) atomic_file_write(&copy, piece, (size_t)length);
-        if (length < 0) error_from_errno(error, "cannot read %s", from);
+        if (length < 0) report_unreadable(from, error);
     }
     free(piece);
     close(source);
@@ -54,6 +58,7 @@ static Pass pass_of(const char *name) {
 static bool copy_tree(const char *from, const char *to, Error *error) { // NOLINT(misc-no-recursion)
     struct stat status;
     if (stat(from, &status) != 0 || !S_ISDIR(status.st_mode)) return copy_file(from, to, error);
+    if (access(from, R_OK | X_OK) != 0) return errno == ENOENT ? report_missing(error) : report_unreadable(from, error);
     if (!folder_create(to, error)) return false;
     for (Pass pass = PASS_FIRST; pass < PASS_NEVER; pass++) {
         FolderListing listing = folder_list(from, error);

@@ -82,8 +82,10 @@ bool resource_has_row(Sql *sql, const char *id);
 bool store_has_row(Store *store, const char *id, Error *error);
 /* Verifies the checksums of its files at `path`, which may be those of a copy outside the store. */
 bool check_resource(Store *store, const char *id, const char *path, Error *fault);
+/* An array of lines: the faults of the database itself, and the provenance files that it names and that are gone. */
+json_t *check_records(Store *store, Error *error);
 /* It replaces what `to` has. A dataset or a model that is gone, or was deleted meanwhile, is ERROR_NOT_FOUND; a job can
- * do without its folder. */
+ * do without its folder. If the fault is in reading and not in writing, the code is "unreadable". */
 bool copy_resource(Store *from, const Store *to, const char *id, Error *error);
 bool copy_file(const char *from, const char *to, Error *error);
 

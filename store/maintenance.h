@@ -9,8 +9,9 @@ int64_t maintenance_expire(Store *store, double retain_days, int limit, Error *e
 
 /* A server may be using the store during these two. */
 
-/* Copies the store, as it was at one instant, to a folder that does not exist yet. */
-bool maintenance_backup(Store *store, const char *destination, Error *error);
+/* Copies the store, as it was at one instant, to a folder that does not exist yet. What is missing, unreadable or
+ * damaged does not stop it: each adds a line to the array `faults`. */
+bool maintenance_backup(Store *store, const char *destination, json_t *faults, Error *error);
 /* Verifies the database and every file that it names. Returns the counts {datasets, models, jobs}, and three arrays of
  * lines: "faults", "unknown" (datasets and models with no row) and "leftovers" (all else that is set aside). */
 json_t *maintenance_check(Store *store, Error *error);

@@ -290,14 +290,11 @@ class DamageAndBackups(ServiceTest):
         self.assertIn("no traind.db", self.check(server.folder).stderr)
         self.assertIn("cannot open the data directory", self.check(server.folder / "none").stderr)
 
-    def test_damage_to_the_store_is_named_and_makes_no_backup(self):
+    def test_damage_to_the_store_is_named(self):
         server = self.start_server()
         job = server.train(small_job(server.upload(moons())["id"]))
         (server.data / "models" / f"{job['model']}.safetensors").unlink()
         self.assert_problem(server.request("GET", f"/v1/models/{job['model']}/model.safetensors"), 404, "not_found")
-        folder = self.temporary_folder()
-        done = traind("backup", folder / "copy", "--data-dir", server.data)
-        self.assertEqual((done.returncode, "run traind check" in done.stderr, list(folder.iterdir())), (1, True, []))
         with contextlib.closing(sqlite3.connect(server.data / "traind.db")) as database, database:
             database.execute("UPDATE jobs SET result = '{'")
         self.assert_problem(server.request("GET", f"/v1/jobs/{job['id']}"), 500, "store_error", "damaged result")

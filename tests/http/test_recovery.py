@@ -299,6 +299,24 @@ class Backups(RecoveryTest):
             backup.chmod(0o700)
             self.assertEqual([path.name for path in backup.glob("traind.db*")], ["traind.db"])
 
+    def test_a_backup_saves_what_is_sound_and_names_the_rest(self):
+        server, backup = self.start_server(), self.folder / "backup"
+        bare, sound = self.publish(server), self.publish(server, 1)
+        missing, unreadable, damaged = (server.post("/v1/models", WEIGHTS)["id"] for _ in range(3))
+        models = server.data / "models"
+        (models / f"{bare['model']}.safetensors.provenance").unlink()
+        shutil.rmtree(server.data / "datasets" / bare["dataset"])
+        (models / f"{missing}.safetensors").unlink()
+        (models / f"{unreadable}.safetensors").unlink()
+        (models / f"{unreadable}.safetensors").symlink_to(f"{unreadable}.safetensors")
+        flip_last_bit(models / f"{damaged}.safetensors")
+        faulty = [bare["model"], bare["dataset"], missing, unreadable, damaged, "traind"]
+        printed = self.command(server.data, "backup", backup, status=1)
+        self.assertCountEqual([line.split(":")[0] for line in printed.splitlines()], faulty)
+        self.assertIn(missing, self.command(self.folder / "new", "restore", backup, status=1))
+        restored = self.start_server(data=self.folder / "new")
+        self.assertEqual(restored.predict(sound["model"], moons(3)), server.predict("live", moons(3)))
+
     def start_stuck_backup(self, server, name):
         """Returns the process, and the pipe from which it is reading."""
         pipe = next(server.data.glob("datasets/*")) / "pipe"
