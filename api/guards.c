@@ -60,7 +60,7 @@ static const char *bearer_token(const Request *request) {
 
 static bool require_token(Request *request, const char *given) {
     if (given && is_same_secret(given, request->api->settings.token)) {
-        request->token = (AccessToken){.name = "--token-file", .scopes = SCOPE_ADMIN};
+        request->token = (AccessToken){.name = TOKEN_FILE_NAME, .scopes = SCOPE_ADMIN};
         return true;
     }
     if (given && tokens_find(request->store, given, &request->token)) return true;

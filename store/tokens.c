@@ -75,6 +75,9 @@ json_t *tokens_create(Store *store, const char *name, const json_t *scopes, Erro
     if (!name || !*name || strlen(name) > TOKEN_NAME_LIMIT)
         error_set(error, ERROR_INVALID, "invalid_token", "a token's \"name\" is a text of 1 to %d bytes",
                   TOKEN_NAME_LIMIT);
+    if (text_equals(name, TOKEN_FILE_NAME))
+        error_set(error, ERROR_INVALID, "invalid_token",
+                  "the log calls the token file's token \"" TOKEN_FILE_NAME "\": choose another \"name\"");
     if (!granted)
         error_set(error, ERROR_INVALID, "invalid_token",
                   "a token's \"scopes\" lists one or more of predict, read, train and admin");

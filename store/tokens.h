@@ -10,6 +10,9 @@ typedef enum {
     SCOPE_ADMIN = 1 << 3,
 } Scope;
 
+/* The name of the token in --token-file. No other may have it. */
+#define TOKEN_FILE_NAME "--token-file"
+
 enum { TOKEN_NAME_LIMIT = 100 /* bytes */, TOKEN_COUNT_LIMIT = 1000 };
 
 typedef struct {

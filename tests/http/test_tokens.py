@@ -105,6 +105,7 @@ class Tokens(ServiceTest):
             {"name": "x", "scopes": "read"},
             {"name": "x", "scopes": ["read", "write"]},
             {"name": "", "scopes": ["read"]},
+            {"name": "--token-file", "scopes": ["read"]},
             {"name": "x" * 101, "scopes": ["read"]},
             {"name": "x", "scopes": ["read"], "expires_at": "2030-01-01"},
         ]:
