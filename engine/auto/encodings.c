@@ -75,7 +75,7 @@ static EncodingSpec *text_settings(const Column *column, TableStats stats, Encod
     const TextList *texts = &column->texts;
     bool is_short = texts->count > 0 && texts->offsets[texts->count - 1] < SHORT_TEXT_BYTES * texts->count;
     EncodingSpec *settings = encoding_defaults(&HASHED_ENCODING, arena);
-    settings->max_terms = size_max(LEAST_TERMS, (style.is_for_text ? ALL_TERMS : ALL_WORDS) / stats.texts);
+    settings->max_terms = size_max(LEAST_TERMS, (style.is_for_text ? ALL_TERMS : ALL_WORDS) / size_max(1, stats.texts));
     settings->characters = some_integer(style.is_for_text && is_short ? 3 : 0);
     if (!style.is_for_text) settings->min_count = LEAST_WORD_ROWS;
     return settings;

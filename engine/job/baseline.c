@@ -32,8 +32,7 @@ static void score_constant(Scorer *scorer, const Target *target, const double *o
 }
 
 /* How far the next label is from the last: the root of the mean square, or the share of classes that change. */
-static double measure_change(const Examples *examples, RowSet rows, double *last) {
-    const Target *target = examples->series->target;
+static double measure_change(const Target *target, const Examples *examples, RowSet rows, double *last) {
     double sum = 0;
     for (int64_t i = 0; i < rows.count; i++) {
         const double *label = examples->labels.values + row_set_at(rows, i) * target->width;
@@ -68,7 +67,7 @@ static void score_last_values(Scorer *scorer, const Link *link, const Fold *fold
     size_t room = 2 * (size_t)target_prediction_width(link->target);
     double *last = memory_alloc(3 * room, sizeof *last);
     Labels made_up = {last + room, last + 2 * room};
-    double change = measure_change(fold->examples, fold->training, last);
+    double change = measure_change(link->target, fold->examples, fold->training, last);
     for (int64_t i = 0; i < rows.count; i++) {
         series_last_values(examples->series, row_set_at(rows, i), last);
         RowSet all = {.count = make_up_rows(link->target, last, change, &made_up)};

@@ -21,8 +21,7 @@ typedef struct {
 extern const Field SCHEDULE_FIELDS[], COSINE_FIELDS[];
 
 /* Checks a schedule for a job of so many steps, and returns it with the cosine's period settled. */
-const ScheduleSpec *schedule_resolve(const ScheduleSpec *schedule, int64_t total_steps, Arena *arena,
-                                     Findings findings);
+const ScheduleSpec *schedule_resolve(const ScheduleSpec *given, int64_t total_steps, Arena *arena, Findings findings);
 /* NULL is constant too. */
 bool schedule_is_constant(const ScheduleSpec *schedule);
 
