@@ -118,6 +118,9 @@ class PictureTest(ServiceTest):
         for labels in (["2023", "2024"], ["train", "car"], ["part_ok", "part_bad"]):
             rows, _ = self.read(zipped({f"photos/{label}/1.tif": dot(1) for label in labels}))
             self.assertEqual([row["label"] for row in rows], labels)
+        for folders in ("part_ok/2023 part_bad/2023", "part_ok/2023 part_bad/2024", "test_ok/2023 test_bad/2023"):
+            rows, _ = self.read(zipped({f"{folder}/1.tif": dot(1) for folder in folders.split()}))
+            self.assertEqual([row["label"] for row in rows], [folder.split("/")[0] for folder in folders.split()])
 
     def test_a_folder_of_loose_pictures_does_not_make_classes_of_the_parts(self):
         for folders in ("train/cat test/dog to_predict", "to_predict train/cat train/dog"):

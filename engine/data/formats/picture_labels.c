@@ -22,18 +22,29 @@ static Span folder_at(const char *name, int level) {
     return folder;
 }
 
-/* Such as train, seg_test or batch2. */
+static bool is_among(Span word, const char *const *words, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (span_spells(word, words[i])) return true;
+    return false;
+}
+
+/* Such as train, seg_test, batch2 or set_a, but not part_ok. */
 static bool names_a_part(Span folder) {
-    static const char *const WORDS[] = {"train", "training", "test",    "testing",  "val",    "valid", "validation",
-                                        "dev",   "eval",     "holdout", "pred",     "split",  "fold",  "batch",
-                                        "part",  "shard",    "set",     "trainset", "testset"};
+    static const char *const USES[] = {"train", "training", "test",    "testing", "val",      "valid",  "validation",
+                                       "dev",   "eval",     "holdout", "pred",    "trainset", "testset"};
+    static const char *const PIECES[] = {"split", "fold", "batch", "part", "shard", "set"};
+    bool has_piece = false, has_number = false, has_other_word = false;
     for (int64_t start = 0, end = 0; start < folder.length; start = ++end) {
         while (end < folder.length && byte_is_letter(folder.bytes[end]))
             end++;
-        for (size_t i = 0; i < COUNT_OF(WORDS); i++)
-            if (span_spells((Span){folder.bytes + start, end - start}, WORDS[i])) return true;
+        Span word = {folder.bytes + start, end - start};
+        if (is_among(word, USES, COUNT_OF(USES))) return true;
+        bool is_piece = is_among(word, PIECES, COUNT_OF(PIECES));
+        has_piece |= is_piece;
+        has_other_word |= !is_piece && word.length > 1;
+        has_number |= end < folder.length && byte_is_digit(folder.bytes[end]);
     }
-    return false;
+    return has_piece && (has_number || !has_other_word);
 }
 
 /* Such as 2023, 2023-05-01 or 20230501. */
@@ -71,7 +82,8 @@ static Level survey_level(const Import *import, Span names, int depth) {
 
 /* How likely the level is to hold the classes; 0 if it cannot. */
 static int rank_level(Level level) {
-    if (level.are_parts) return level.differ && !level.have_folders ? 2 : 0; /* part_ok beside part_bad */
+    if (level.are_parts && !level.differ) return 0;
+    if (level.are_parts) return level.have_folders ? 1 : 2; /* test_ok beside test_bad */
     if (level.are_dates) return level.differ ? 3 : 0;
     if (!level.differ) return 1;
     return level.are_chosen ? 5 : 4;
