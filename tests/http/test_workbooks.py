@@ -74,6 +74,12 @@ class WorkbookTest(ServiceTest):
     def test_a_row_with_a_number_of_its_own_is_data(self):
         self.check([*SHOPS, ["d", 3, Formula(455, (2, 3))]], [*SHOPS, ["d", 3, 455]])
 
+    def test_a_moving_mean_is_data_and_the_mean_of_all_rows_is_not(self):
+        past = [["month", "sales"], ["a", 10], ["b", 50], ["c", 20], ["d", 80]]
+        for windows, kept in [([(4, 5)], 1), ([(2, 5), (3, 6)], 2), ([(2, 5), (2, 6)], 2), ([(2, 5)], 0)]:
+            means = [["next", Formula(41, window, "AVERAGE")] for window in windows]
+            self.assertEqual(self.read(xlsx(past + means))[0], past + [["next", 41]] * kept, windows)
+
     def test_a_declared_totals_row_is_left_out(self):
         content = xlsx([*SHOPS, ["Ergebnis", 3, 325]], totalled="A1:C5")
         table, warnings = self.read(content)

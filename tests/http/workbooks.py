@@ -22,6 +22,7 @@ class Formula:
 
     result: float | str
     rows: tuple = ()
+    function: str = "SUM"  # another only in .xlsx
 
 
 class Spill:
@@ -47,7 +48,8 @@ def letter(column):
 def xlsx_cell(cell, column, codes):
     """The XML after the cell's reference."""
     if isinstance(cell, Formula):
-        formula = f"SUM({letter(column)}{cell.rows[0]}:{letter(column)}{cell.rows[1]})" if cell.rows else "Z1*2"
+        area = ":".join(f"{letter(column)}{row}" for row in cell.rows)
+        formula = f"{cell.function}({area})" if area else "Z1*2"
         kind = "str" if isinstance(cell.result, str) else "n"
         return f't="{kind}"><f>{formula}</f><v>{cell.result}</v>'
     if isinstance(cell, Styled):

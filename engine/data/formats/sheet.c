@@ -10,7 +10,10 @@ typedef struct {
 } RangeList;
 
 typedef struct {
-    bool has_result; /* some formula in it was calculated */
+    bool has_result;         /* some formula in it was calculated */
+    int last_mean_row;       /* of its latest formula that takes the mean or the like of other rows */
+    bool has_moving_means;   /* one such formula takes in the one above it */
+    int run_top, run_bottom; /* the rows of its latest unbroken run of numbers */
 
     size_t start, length; /* of the current row's cell, as CSV */
     bool is_number;
@@ -191,14 +194,26 @@ static void keep_value(Sheet *sheet, const SheetCell *cell) {
                            DATA_MAX_ROW_BYTES);
 }
 
-/* It sums up other rows of its own column. */
-static bool is_summary(const SheetCell *cell) {
+static bool reads_own_column(const SheetCell *cell) {
     CellRange range = cell->summed;
     return range.left == cell->column && range.right == cell->column &&
            (range.bottom < cell->row || range.top > cell->row);
 }
 
+/* A mean of only the last few rows carries a series on, as a forecast does. A run's first number may be a header. */
+static bool is_summary(const SheetColumn *column, const SheetCell *cell) {
+    bool is_of_last_rows = column->run_bottom == cell->row - 1 && cell->summed.bottom == column->run_bottom &&
+                           cell->summed.top > column->run_top + 1;
+    return reads_own_column(cell) && (cell->is_sum || !(column->has_moving_means || is_of_last_rows));
+}
+
+static void measure_mean(SheetColumn *column, const SheetCell *cell) {
+    column->has_moving_means |= column->last_mean_row == cell->row - 1 && cell->summed.bottom == cell->row - 1;
+    column->last_mean_row = cell->row;
+}
+
 static void measure_cell(Sheet *sheet, const SheetCell *cell) {
+    if (reads_own_column(cell) && !cell->is_sum) measure_mean(&sheet->columns[cell->column], cell);
     sheet->columns[cell->column].has_result |= cell->is_formula && !cell->is_placeholder;
     if (cell->text.length == 0) return;
     sheet->first_column = (int)size_min(sheet->first_column, cell->column);
@@ -208,10 +223,16 @@ static void measure_cell(Sheet *sheet, const SheetCell *cell) {
 static void convert_cell(Sheet *sheet, const SheetCell *cell) {
     if (cell->row != sheet->row) end_row(sheet);
     sheet->row = cell->row;
-    sheet->has_summary |= is_summary(cell) && !sheet->workbook->is_legacy;
+    SheetColumn *column = &sheet->columns[cell->column];
+    if (is_summary(column, cell)) {
+        sheet->has_summary = !sheet->workbook->is_legacy;
+    } else if (cell->is_number) {
+        if (column->run_bottom != cell->row - 1) column->run_top = cell->row;
+        column->run_bottom = cell->row;
+    }
     /* Among calculated results, a 0 is a result too. */
     bool is_absent = cell->is_number && cell->text.length == 0;
-    if (cell->is_placeholder && (is_absent || !sheet->columns[cell->column].has_result))
+    if (cell->is_placeholder && (is_absent || !column->has_result))
         sheet->row_uncalculated++;
     else if (cell->text.length > 0)
         keep_value(sheet, cell);

@@ -23,6 +23,7 @@ typedef struct {
     bool is_formula;
     bool is_placeholder; /* the formula's result is the one that a writer saves when it does not calculate */
     CellRange summed;    /* what the formula takes the sum, mean or the like of, if that is all that it does */
+    bool is_sum;         /* that function is SUM or SUBTOTAL */
 } SheetCell;
 
 typedef struct Sheet Sheet;

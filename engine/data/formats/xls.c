@@ -140,9 +140,10 @@ static Span boolean_or_error(bool is_true, bool is_error) {
 }
 
 /* A formula's tokens are in postfix order: perhaps SUBTOTAL's small integer, then an area, then the function. */
-static CellRange take_summed_range(Reader *reader) {
+static CellRange take_summed_range(Reader *reader, bool *is_sum) {
     enum { TOKEN_INTEGER = 0x1E, TOKEN_AREA = 0x25, TOKEN_SUM = 0x1019, TOKEN_CALL = 0x02, SUMMARY_BYTES = 13 };
-    static const int FUNCTIONS[] = {4, 5, 6, 7, 227, 344}; /* SUM, AVERAGE, MIN, MAX, MEDIAN, SUBTOTAL */
+    enum { SUM = 4, AVERAGE, MINIMUM, MAXIMUM, MEDIAN = 227, SUBTOTAL = 344 };
+    static const int FUNCTIONS[] = {SUM, AVERAGE, MINIMUM, MAXIMUM, MEDIAN, SUBTOTAL};
     Records *records = &reader->records;
     int length = take_word(reader);
     bool has_integer = length == SUMMARY_BYTES + 3 && records_take(records, 1) == TOKEN_INTEGER && take_word(reader);
@@ -154,6 +155,7 @@ static CellRange take_summed_range(Reader *reader) {
     range.left = (take_word(reader) & 0x3FFF) + 1;
     range.right = (take_word(reader) & 0x3FFF) + 1;
     int token = take_word(reader), function = take_word(reader);
+    *is_sum = token == TOKEN_SUM || function == SUM || function == SUBTOTAL;
     for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
         if (token == TOKEN_SUM || ((token & 0x1F) == TOKEN_CALL && function == FUNCTIONS[i])) return range;
     return (CellRange){0};
@@ -173,7 +175,7 @@ static void add_formula(Reader *reader, Sheet *sheet, SheetCell cell) {
     records_skip(&reader->records, 4);
     cell.is_formula = true;
     cell.is_placeholder = is_number ? result == 0 && needs_calculation : kind == RESULT_EMPTY;
-    cell.summed = take_summed_range(reader);
+    cell.summed = take_summed_range(reader, &cell.is_sum);
     if (is_number)
         add_number(sheet, cell, double_of(result));
     else if (kind == RESULT_BOOLEAN || kind == RESULT_ERROR)

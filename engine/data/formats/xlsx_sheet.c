@@ -91,11 +91,13 @@ CellRange xlsx_parse_range(Span text) {
 }
 
 /* The range in SUM(B2:B9), SUBTOTAL(109,B2:B9) and their kin. */
-static CellRange find_summed_range(Span formula) {
+static CellRange find_summed_range(Span formula, bool *is_sum) {
+    enum { SUMS = 2 };
     static const char *const FUNCTIONS[] = {"SUM(", "SUBTOTAL(", "AVERAGE(", "MEDIAN(", "MIN(", "MAX("};
     if (!span_take_suffix(&formula, SPAN(")"))) return (CellRange){0};
     for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
         if (!span_take_prefix(&formula, span_of(FUNCTIONS[i]))) continue;
+        *is_sum = i < SUMS;
         if (take_row(&formula) > 0) span_take_prefix(&formula, SPAN(","));
         return xlsx_parse_range(span_trim(formula));
     }
@@ -152,7 +154,7 @@ static void end_cell(Scan *scan) {
     if (cell->is_formula) {
         bool is_zero = scan->source->needs_calculation && numeral_parse_plain(cell->text) == 0;
         cell->is_placeholder = cell->text.length == 0 ? !text_equals(scan->type, "str") : is_zero;
-        cell->summed = find_summed_range(span_of_buffer(&scan->formula));
+        cell->summed = find_summed_range(span_of_buffer(&scan->formula), &cell->is_sum);
     }
     sheet_add_cell(scan->sheet, cell);
 }
