@@ -1,6 +1,7 @@
 /* Tables as reports print them: totals, notes, headers of several rows, and cells that are not what they seem. */
 #include "tests/unit/data_support.h"
 
+#include "engine/data/cells/date.h"
 #include "engine/data/cells/duration.h"
 
 #define SHOPS "shop,staff,sales\na,3,412\nb,7,873\nc,2,158\nd,5,649\n"
@@ -45,6 +46,23 @@ static void test_a_model_skips_what_its_training_skipped(void **state) {
         dataset_close(dataset);
         json_decref(schemas[i]);
     }
+}
+
+static void test_a_sum_alone_is_no_total_at_prediction(void **state) {
+    (void)state;
+    static const DataCase CASES[] = {
+        {SHOPS "e,17,2092\n", .training = SHOPS, .table = SHOP_ROWS ", ['e', 17, 2092]"},
+        {SHOPS "e,17,2092\nf,1,5\n", .training = SHOPS, .table = SHOP_ROWS ", ['e', 17, 2092], ['f', 1, 5]"},
+        {SHOPS ",17,2092\n", .training = SHOPS, .table = SHOP_ROWS, .warning = "totals"},
+        {SHOPS "Итого,17,2092\n", .training = SHOPS, .table = SHOP_ROWS, .warning = "totals"},
+    };
+    DATA_CHECK_ALL(CASES);
+}
+
+static void test_a_year_prints_with_four_digits(void **state) {
+    (void)state;
+    assert_string_equal(date_text(-62135596800.0, false).text, "0001-01-01");
+    assert_string_equal(date_text(-62135596799.5, true).text, "0001-01-01T00:00:00.5Z");
 }
 
 static void test_notes_are_unlike_the_rows(void **state) {
@@ -163,7 +181,20 @@ static void test_a_column_decides_what_its_cells_are(void **state) {
         {"t\n1:05:07\n59:30\n0\n", .table = "['t'], [3907], [3570], [0]", .warning = "minutes and seconds"},
         {"t\n09:30\n17:00\n", .table = "['t'], [34200], [61200]", .warning = "hours and minutes"},
         {"t\n58.3\n1:02.5\n", .table = "['t'], [58.3], [62.5]"},
-        {"t\n30s\n5m\n", .table = "['t'], [30], [300]"},
+        {"t\n30s\n5m\n", .table = "['t'], [30], [300]", .warning = "types=t:category"},
+        {"t\n2h\n3h\n", .table = "['t'], [7200], [10800]", .warning = "types=t:category"},
+        {"t\n1d\n1m\n3m\n6m\n", .table = "['t'], ['1d'], ['1m'], ['3m'], ['6m']"},
+        {"t\n2wk\n1m\n", .table = "['t'], ['2wk'], ['1m']"},
+        {"t\n2wk\n1d\n", .table = "['t'], [1209600], [86400]"},
+        {"t\n12d\n14h\n", .table = "['t'], ['12d'], ['14h']"},
+        {"t\n1d\n2h\n", "{'types': 't:number'}", .table = "['t'], [86400], [7200]", .warning = "seconds"},
+        {"t\n08:30\n09:15:20\n", .table = "['t'], [30600], [33320]", .warning = "hours and minutes"},
+        {"t\n12:30\n1:05:07\n", .table = "['t'], [750], [3907]", .warning = "minutes and seconds"},
+        {"g,n\nSEPT10,1\nDEC10,2\n", .table = "['g', 'n'], ['SEPT10', 1], ['DEC10', 2]"},
+        {"m,n\nMar 15,1\nMar 16,2\n", .table = "['m', 'n'], ['Mar 15', 1], ['Mar 16', 2]", .warning = "no year"},
+        {"m,n\nDec 20,1\nJan 10,2\nFeb 14,3\n", .warning = "no year"},
+        {"m,n\nJan 15,1\nFeb 15,2\nMar 15,3\n", .warning = "a month and a year"},
+        {"m\nMar-15\nJun-17\nSep-21\n", .table = "['m'], ['2015-03-01'], ['2017-06-01'], ['2021-09-01']"},
         {"t\n80s\n90s\n", .table = "['t'], ['80s'], ['90s']"},
         {"t\n01:00\n45\n", .training = "t\n2:00:00\n", .table = "['t'], [60], [45]"},
         {"t\n1:00:00\n", .training = "t\n5\n", .table = "['t'], [null]", .warning = "1:00:00"},
@@ -190,9 +221,18 @@ static void test_codes_keep_their_digits(void **state) {
         {"c\n007.2\n250.01\n401\n", .table = "['c'], ['007.2'], ['250.01'], ['401']", .warning = "007.2"},
         {"c\n007.0\n", .training = "c\n007.0\n250.1\n", .table = "['c'], ['007.0']"},
         {"c\n2.5\n2.50\n1.99\n3.05\n", .table = "['c'], [2.5], [2.5], [1.99], [3.05]"},
+        {"c\n4.5\n4.50\n4.5\n4.50\n3\n3\n", .table = "['c'], [4.5], [4.5], [4.5], [4.5], [3], [3]"},
+        {"c\n1.1\n1.10\n2.99\n1.1\n1.10\n2.99\n", .table = "['c'], [1.1], [1.1], [2.99], [1.1], [1.1], [2.99]"},
+        {"c\n2.5\n1.10\n3.15\n", .table = "['c'], [2.5], [1.1], [3.15]"},
+        {"c\n3.8\n3.9\n3.10\n3.11\n", .table = "['c'], ['3.8'], ['3.9'], ['3.10'], ['3.11']", .warning = "3.10"},
+        {"c\n3.9\n3.10\n", .table = "['c'], ['3.9'], ['3.10']", .warning = "3.10"},
+        {"c\n2.7\n3.10\n3.12\n", .table = "['c'], ['2.7'], ['3.10'], ['3.12']", .warning = "3.10"},
         {"c\n07.5\n3.2\n", .table = "['c'], [7.5], [3.2]"},
         {"c\n007.5\n-003.2\n", .table = "['c'], [7.5], [-3.2]"},
         {"r,n\nEMEA,NA\nNA,1\nAPAC,2\n", .table = "['r', 'n'], ['EMEA', null], ['NA', 1], ['APAC', 2]"},
+        {"r,n\nEurope,3\nNA,1\nAsia,2\n", .table = "['r', 'n'], ['Europe', 3], ['NA', 1], ['Asia', 2]",
+         .warning = "missing=NA"},
+        {"r,n\nAsia,3\nNA,1\nAmericas,2\n", .table = "['r', 'n'], ['Asia', 3], [null, 1], ['Americas', 2]"},
         {"r,n\nmale,3\nNA,1\nfemale,2\n", .table = "['r', 'n'], ['male', 3], [null, 1], ['female', 2]"},
         {"r,n\nCA,NA\nNA,1\nNY,2\n", .table = "['r', 'n'], ['CA', null], [null, 1], ['NY', 2]", .warning = "missing="},
         {"r,n\nNA,1\n", .training = "r,n\nEU,1\nNA,2\n", .table = "['r', 'n'], ['NA', 1]"},
@@ -359,6 +399,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_totals_are_found_by_their_sums),
         cmocka_unit_test(test_a_model_skips_what_its_training_skipped),
+        cmocka_unit_test(test_a_sum_alone_is_no_total_at_prediction),
+        cmocka_unit_test(test_a_year_prints_with_four_digits),
         cmocka_unit_test(test_notes_are_unlike_the_rows),
         cmocka_unit_test(test_a_long_comment_is_no_note),
         cmocka_unit_test(test_a_row_of_dashes_is_data_to_a_model_of_release_1),

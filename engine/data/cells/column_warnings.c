@@ -47,6 +47,12 @@ static void report_numbers(const ColumnProfile *profile, const ColumnHint *hint,
                     builder->name, profile->duration_pair.text,
                     schema->durations == DURATIONS_HOURS_FIRST ? "hours and minutes" : "minutes and seconds",
                     builder->name);
+    bool has_only_letters = profile->duration_signs && !(profile->duration_signs & (DURATION_SURE | DURATION_DAYS));
+    if (schema->durations && !hint->is_trained && has_only_letters)
+        import_warn(import, "ambiguous_duration",
+                    "in column \"%s\", \"%s\" becomes a number of seconds, with d, h, m and s as days, hours, minutes "
+                    "and seconds; if that is wrong, pass types=%s:category",
+                    builder->name, profile->kinds[CELL_DURATION].example.text, builder->name);
     if (__builtin_popcount(profile->currencies >> 1) > 1)
         import_warn(import, "mixed_currencies",
                     "column \"%s\" has several currency signs; the amounts are not converted", builder->name);
@@ -67,11 +73,13 @@ static void report_dates(const ColumnProfile *profile, const ColumnHint *hint, c
                     "British and IST as Indian; if that is wrong, write an offset such as +08:00",
                     builder->name, profile->guessed_zones.example.text);
     const Range *years = &profile->short_years;
+    const char *first = profile->kinds[CELL_DATE].example.text;
+    bool is_spelled_as_day = strchr(first, ' ') && !strchr(first, '\'') && !strstr(first, "’");
     if (!hint->has_type && years->count > 0 && years->minimum >= 1 && years->maximum <= 31 &&
-        __builtin_popcount(profile->month_names) <= 2)
+        (is_spelled_as_day || __builtin_popcount(profile->month_names) <= 2))
         import_warn(import, "ambiguous_date",
                     "in column \"%s\", \"%s\" is read as a month and a year; if it is a day, add its year",
-                    builder->name, profile->kinds[CELL_DATE].example.text);
+                    builder->name, first);
     bool is_vouched_for = hint->is_trained || import->options.date_order != ORDER_UNKNOWN;
     if (!is_vouched_for && profile->maybe_year_first > 0 &&
         profile->maybe_year_first == profile_count(profile, CELL_DATE))
@@ -131,8 +139,7 @@ static void report_labels(const ColumnProfile *profile, const ColumnHint *hint, 
     if (builder->schema.keeps_na && !hint->is_trained && !profile->has_regions)
         import_warn(import, "missing_or_label",
                     "in column \"%s\", \"NA\" is read as a label; if it means missing, pass missing=NA", builder->name);
-    if (!builder->schema.keeps_na && profile->spelled_na.count && profile->has_letter_pairs &&
-        !profile->has_other_words)
+    if (!builder->schema.keeps_na && profile_may_have_na_label(profile))
         import_warn(
             import, "missing_or_label",
             "in column \"%s\", \"NA\" is read as missing; if it is a label, pass missing= with nothing after it",
@@ -156,7 +163,7 @@ static void report_labels(const ColumnProfile *profile, const ColumnHint *hint, 
                     "column \"%s\" is read as labels, because \"%s\" looks like a day with no year; if it is a month, "
                     "pass types=%s:datetime",
                     builder->name, profile->kinds[CELL_DATE].example.text, builder->name);
-    if (durations_are_sure(profile->duration_signs)) report_near_miss(profile, builder, CELL_DURATION, unit, import);
+    if (durations_are_likely(profile->duration_signs)) report_near_miss(profile, builder, CELL_DURATION, unit, import);
     report_near_miss(profile, builder, CELL_NUMBER, unit, import);
     report_near_miss(profile, builder, CELL_DATE, unit, import);
     report_unread_words(profile, builder, import);

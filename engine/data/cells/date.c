@@ -265,13 +265,13 @@ static bool is_too_long(Span text) {
     return text.length > LONGEST_WITH_REMARK || (span_end(text)[-1] != ')' && span_end(text)[-1] != ']');
 }
 
-/* Jan-19, as a spreadsheet shows a month. */
+/* Jan-19, as a spreadsheet shows a month. With nothing between the two, as in SEPT10, it is a name. */
 static bool parse_short_month(Span text, Date *date) {
     int month = take_name(&text, MONTHS, COUNT_OF(MONTHS));
-    take_separator(&text);
-    (void)(take_byte(&text, '\'') || span_take_prefix(&text, SPAN("’")));
+    bool has_separator = take_separator(&text);
+    bool has_apostrophe = take_byte(&text, '\'') || span_take_prefix(&text, SPAN("’"));
     DatePart year = take_digits(&text, 2);
-    if (!month || year.digits != 2 || text.length > 0) return false;
+    if (!month || !(has_separator || has_apostrophe) || year.digits != 2 || text.length > 0) return false;
     *date = certain(midnight(full_year(year), month, 1));
     date->short_month = (unsigned char)month;
     date->short_year = (unsigned char)year.value;
@@ -356,7 +356,8 @@ DateText date_text(double seconds, bool with_time) {
     double whole = floor(seconds + 0.5e-6); /* rounding to microseconds may carry into the next day */
     time_t moment = (time_t)fmax(fmin(whole, 1e15), -1e15);
     if (!gmtime_r(&moment, &parts)) return date;
-    size_t length = strftime(date.text, sizeof date.text, with_time ? "%FT%T" : "%F", &parts);
+    size_t length = (size_t)snprintf(date.text, sizeof date.text, "%04d", parts.tm_year + 1900); /* %Y does not pad */
+    length += strftime(date.text + length, sizeof date.text - length, with_time ? "-%m-%dT%T" : "-%m-%d", &parts);
     if (!with_time) return date;
     int microseconds = (int)fmax(0, fmin(round((seconds - whole) * 1e6), 999999)), digits = 6;
     for (; digits > 0 && microseconds % 10 == 0; digits--)

@@ -54,10 +54,10 @@ static Amount take_amount(Span *text) {
     return amount;
 }
 
-static unsigned signs_of_pair(Amount first) {
+static unsigned signs_of_clock(Amount first, bool is_pair) {
     if (first.value > 24) return DURATION_UNLIKE_CLOCK;
-    if (first.value >= 10) return DURATION_LATER;
-    return first.value >= 6 ? DURATION_MORNING : 0;
+    if (first.value >= 6) return is_pair ? DURATION_DAYTIME_PAIR : DURATION_DAYTIME;
+    return !is_pair && first.whole_digits == 1 ? DURATION_FEW_HOURS : 0;
 }
 
 static bool parse_clock(Span text, Duration *duration) {
@@ -80,9 +80,10 @@ static bool parse_clock(Span text, Duration *duration) {
     else if (parts[count - 1].has_fraction)
         duration->signs |= DURATION_FRACTION | DURATION_UNLIKE_CLOCK;
     else if (count == 3)
-        duration->signs |= DURATION_UNLIKE_CLOCK;
+        duration->signs |= signs_of_clock(parts[0], false);
     else
-        *duration = (Duration){{seconds, seconds * MINUTE}, DURATION_SURE | DURATION_PAIR | signs_of_pair(parts[0])};
+        *duration =
+            (Duration){{seconds, seconds * MINUTE}, DURATION_SURE | DURATION_PAIR | signs_of_clock(parts[0], true)};
     return true;
 }
 
@@ -113,8 +114,10 @@ static bool parse_with_units(Span text, Duration *duration) {
         Span word = take_while(&text, byte_is_letter);
         if (isnan(amount) || (unit = find_unit(word, unit + 1)) < 0) return false;
         seconds += amount * UNITS[unit].seconds;
-        bool is_sure = signs || word.length > 1 || unit < UNIT_DAY || unit == UNIT_HOUR;
-        signs = is_sure ? DURATION_SURE : (unsigned)DURATION_FIRST_LETTER << (unit - UNIT_DAY);
+        if (!signs && word.length == 1)
+            signs = (unsigned)DURATION_LONE_D << (unit - UNIT_DAY);
+        else
+            signs = unit <= UNIT_DAY ? DURATION_DAYS : DURATION_SURE;
         span_take_prefix(&text, SPAN(","));
         text = span_trim(text);
     }
@@ -137,7 +140,7 @@ static bool parse_iso(Span text, Duration *duration) {
         has_time = unit > UNIT_DAY;
         text = rest;
     }
-    *duration = (Duration){{seconds, seconds}, has_time ? DURATION_SURE : DURATION_FIRST_LETTER};
+    *duration = (Duration){{seconds, seconds}, has_time ? DURATION_SURE : DURATION_LONE_D};
     return text.length == 0 && (has_time || seconds > 0);
 }
 
@@ -153,11 +156,18 @@ bool duration_parse(Span text, Duration *duration) {
     return true;
 }
 
-bool durations_are_sure(unsigned signs) {
-    return (signs & DURATION_SURE) || __builtin_popcount(signs / DURATION_FIRST_LETTER) > 1;
+bool durations_are_likely(unsigned signs) {
+    if (signs & DURATION_SURE) return true;
+    if (signs & DURATION_LONE_M) return signs & (DURATION_LONE_H | DURATION_LONE_S);
+    return (signs & DURATION_DAYS) || signs == DURATION_LONE_H;
+}
+
+bool durations_mix_letters(unsigned signs) {
+    return __builtin_popcount(signs / DURATION_LONE_D) > 1;
 }
 
 DurationForm durations_form(unsigned signs) {
-    bool is_like_clock = (signs & (DURATION_MORNING | DURATION_LATER)) && !(signs & DURATION_UNLIKE_CLOCK);
+    bool has_daytime = (signs & DURATION_DAYTIME) || ((signs & DURATION_DAYTIME_PAIR) && !(signs & DURATION_FEW_HOURS));
+    bool is_like_clock = has_daytime && !(signs & DURATION_UNLIKE_CLOCK);
     return is_like_clock || (signs & DURATION_OF_DAY) ? DURATIONS_HOURS_FIRST : DURATIONS_MINUTES_FIRST;
 }

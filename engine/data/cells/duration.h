@@ -6,14 +6,19 @@
 
 /* What a duration's spelling shows. A column keeps the union of its cells' bits. */
 enum {
-    DURATION_SURE = 1,          /* it can be nothing else, unlike 5m and 90s */
-    DURATION_PAIR = 2,          /* 12:30, which has two values */
-    DURATION_UNLIKE_CLOCK = 4,  /* 45:10, 5:07.2 and 1:05:07: a pair among them is likelier to have seconds */
-    DURATION_MORNING = 8,       /* 08:30 */
-    DURATION_LATER = 16,        /* 12:30 */
-    DURATION_OF_DAY = 32,       /* 1:05 PM */
-    DURATION_FRACTION = 64,     /* 1:02.5, beside which 58.3 is seconds too */
-    DURATION_FIRST_LETTER = 128 /* this bit and the next three stand for d, h, m and s, each alone in its cell */
+    DURATION_SURE = 1,         /* it can be nothing else, unlike 5m and 90s, and has a unit below a day */
+    DURATION_PAIR = 2,         /* 12:30, which has two values */
+    DURATION_UNLIKE_CLOCK = 4, /* 45:10, 5:07.2 and 31:05:07: a pair among them is likelier to have seconds */
+    DURATION_DAYTIME_PAIR = 8, /* 08:30 */
+    DURATION_DAYTIME = 16,     /* 09:15:20 */
+    DURATION_FEW_HOURS = 32,   /* 1:05:07 */
+    DURATION_OF_DAY = 64,      /* 1:05 PM */
+    DURATION_FRACTION = 128,   /* 1:02.5, beside which 58.3 is seconds too */
+    DURATION_DAYS = 256,       /* 3 days and 2wk, beside which 6m may be months */
+    DURATION_LONE_D = 512,     /* these four are for one amount with one letter, such as 12d */
+    DURATION_LONE_H = 1024,
+    DURATION_LONE_M = 2048,
+    DURATION_LONE_S = 4096,
 };
 
 typedef struct {
@@ -23,7 +28,9 @@ typedef struct {
 
 /* The text must have no outer spaces. False if it is not a duration. */
 bool duration_parse(Span text, Duration *duration);
-/* Whether cells with all these signs among them are durations, and not metres or decades. */
-bool durations_are_sure(unsigned signs);
+/* Whether cells with all these signs among them are durations, and not metres, decades, seats or a loan's months. */
+bool durations_are_likely(unsigned signs);
+/* Whether they have several units of one letter, and so are durations if the user says that they are numbers. */
+bool durations_mix_letters(unsigned signs);
 /* How to read their pairs. */
 DurationForm durations_form(unsigned signs);

@@ -335,7 +335,8 @@ static void append_date(FrameColumn *column, double seconds, const Zone *zone) {
         date = date_text(seconds, zone || fmod(seconds, SECONDS_PER_DAY) != 0);
         cell_from_text(&parsed, span_of(date.text), missing_spellings(column));
     }
-    if (parsed.kind == CELL_DATE) parsed.date = (Date){{seconds, seconds}, {offset, offset}, .has_zone = zone};
+    if (parsed.kind != CELL_MISSING) /* even in a year that no text may have, such as 0001 */
+        parsed = (ParsedCell){CELL_DATE, parsed.text, .date = {{seconds, seconds}, {offset, offset}, .has_zone = zone}};
     put_cell(column, &parsed, ++column->rows);
 }
 

@@ -5,6 +5,7 @@
 #include <float.h>
 
 enum { LONGEST_UNIT = 8, LONGEST_PADDED_CODE = 15, LONGEST_ABBREVIATION = 5, MOST_CODE_DECIMALS = 3 };
+enum { LONGEST_CONTINENT = 16 };
 
 static void vote(Votes *votes, const double results[2], const ParsedCell *cell, int64_t place) {
     if (isnan(results[0]) || isnan(results[1]))
@@ -72,6 +73,17 @@ static bool is_region(Span text) {
     return false;
 }
 
+static void add_continent(ColumnProfile *profile, Span text) {
+    static const char *const CONTINENTS[] = {"europe",        "asia",          "africa",
+                                             "oceania",       "asia pacific",  "asia-pacific",
+                                             "latin america", "south america", "middle east"};
+    static const char *const AMERICAS[] = {"north america", "northern america", "america", "americas"};
+    for (size_t i = 0; i < COUNT_OF(CONTINENTS); i++)
+        profile->has_continents |= span_spells(text, CONTINENTS[i]);
+    for (size_t i = 0; i < COUNT_OF(AMERICAS); i++)
+        profile->has_america |= span_spells(text, AMERICAS[i]);
+}
+
 static void add_fiscal_year(ColumnProfile *profile, Span text) {
     double start = date_parse_fiscal_year(text);
     if (!isnan(start)) range_add(&profile->fiscal_years, start);
@@ -82,6 +94,7 @@ static void add_words(ColumnProfile *profile, const ParsedCell *cell, int64_t pl
     profile->has_other_words |= !is_short;
     profile->has_letter_pairs |= is_short && cell->text.length == 2;
     profile->has_regions |= is_short && is_region(cell->text);
+    if (cell->text.length <= LONGEST_CONTINENT) add_continent(profile, cell->text);
     if (has_unit(cell->text)) occurrences_add(&profile->with_units, cell, place);
     add_fiscal_year(profile, cell->text);
 }
@@ -186,15 +199,19 @@ static bool holds_codes(const ColumnProfile *profile, const ColumnHint *hint) {
 
 /* With the bare numbers among them that must be seconds. 0 if the cells that look like durations may be none. */
 static int64_t count_durations(const ColumnProfile *profile) {
-    if (!durations_are_sure(profile->duration_signs)) return 0;
+    if (!durations_are_likely(profile->duration_signs)) return 0;
     bool are_seconds = profile->duration_signs & DURATION_FRACTION;
     return profile_count(profile, CELL_DURATION) + (are_seconds ? profile_count(profile, CELL_NUMBER) : profile->bits);
 }
 
 bool profile_has_days_without_years(const ColumnProfile *profile) {
     const Range *numbers = &profile->short_years;
-    return numbers->count > 0 && numbers->minimum >= 1 && numbers->minimum <= 3 && numbers->maximum >= 28 &&
-           numbers->maximum <= 31;
+    if (numbers->count == 0 || numbers->minimum < 1 || numbers->maximum > 31) return false;
+    if (numbers->minimum <= 3 && numbers->maximum >= 28) return true;
+    /* A series of months goes round the year, where a run of days stays in a few months that follow each other. */
+    unsigned months = profile->month_names, next_months = months << 1 | months >> 11;
+    bool is_one_season = __builtin_popcount(months & ~next_months) == 1;
+    return is_one_season && numbers->maximum - numbers->minimum >= __builtin_popcount(months);
 }
 
 bool profile_has_fiscal_years(const ColumnProfile *profile) {
@@ -256,9 +273,14 @@ static void decide_levels(const ColumnProfile *profile, ColumnSchema *schema) {
     schema->keeps_numerals = (has_point_zeros && profile->digit_cells > 0) || profile_may_hold_dotted_codes(profile);
 }
 
-/* Among regions, NA is one. Among other codes like it, it is one unless the file has shown that it means missing. */
+bool profile_may_have_na_label(const ColumnProfile *profile) {
+    return profile->spelled_na.count > 0 && ((profile->has_letter_pairs && !profile->has_other_words) ||
+                                             (profile->has_continents && !profile->has_america));
+}
+
+/* Among regions, NA is one. Among its like, it is one unless the file has shown that it means missing. */
 static bool is_na_a_label(const ColumnProfile *profile, const FileConventions *conventions) {
-    bool is_among_its_like = profile->has_letter_pairs && !profile->has_other_words && !conventions->is_na_missing;
+    bool is_among_its_like = profile_may_have_na_label(profile) && !conventions->is_na_missing;
     return profile->spelled_na.count > 0 && (profile->has_regions || is_among_its_like);
 }
 
@@ -282,9 +304,9 @@ static void decide_quoting(const ColumnProfile *profile, ColumnSchema *schema) {
 /* What training decides once, and a prediction's rows never change. */
 static void decide_untrained(const ColumnProfile *profile, const ColumnHint *hint, const FileConventions *conventions,
                              ColumnSchema *schema) {
-    bool has_durations = count_durations(profile) > 0 || (hint->has_type && profile_count(profile, CELL_DURATION) > 0 &&
-                                                          durations_are_sure(profile->duration_signs));
-    if (schema->type == COLUMN_NUMBER && has_durations) schema->durations = durations_form(profile->duration_signs);
+    unsigned signs = profile->duration_signs;
+    bool has_durations = durations_are_likely(signs) || (hint->has_type && durations_mix_letters(signs));
+    if (schema->type == COLUMN_NUMBER && has_durations) schema->durations = durations_form(signs);
     if (schema->type == COLUMN_DATETIME) decide_times(profile, schema);
     if (schema->type == COLUMN_CATEGORY) {
         decide_levels(profile, schema);

@@ -67,6 +67,8 @@ typedef struct {
     Occurrences spelled_na; /* "NA", which is mostly missing, but may be Namibia or North America */
     bool has_letter_pairs;  /* like FR */
     bool has_regions;       /* like EMEA */
+    bool has_continents;    /* like Europe */
+    bool has_america;       /* North America is spelled out, so NA is not that */
     bool has_other_words;   /* some word is no short run of capitals */
 
     /* tensors */
@@ -103,6 +105,8 @@ int votes_winner(const Votes *votes);
 bool profile_may_hold_dotted_codes(const ColumnProfile *profile);
 /* Whether the cells like Jan-19 are likelier to be days than months. */
 bool profile_has_days_without_years(const ColumnProfile *profile);
+/* Whether NA is among labels like it: pairs of capitals, or continents that lack North America. */
+bool profile_may_have_na_label(const ColumnProfile *profile);
 /* Whether the cells are years like 2010-11 and 2011-12. */
 bool profile_has_fiscal_years(const ColumnProfile *profile);
 /* An inferred category may still become text, which is stored in the same way, once its levels are known. */

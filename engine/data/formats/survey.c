@@ -84,6 +84,13 @@ static double read_amount(const Survey *survey, const Splitter *row, int index) 
 /* Also Subtotal, North total and Total 2024. */
 static bool names_total(Span text) {
     static const int64_t LENGTH = sizeof "total" - 1;
+    /* Unlike the words of totals_is_name(), these count only in a row that is a sum. */
+    static const char *const WORDS[] = {"totale",   "totaal",   "totalt", "totaux", "insgesamt", "zwischensumme",
+                                        "summa",    "suma",     "soma",   "razem",  "celkem",    "toplam",
+                                        "yhteensä", "összesen", "jumlah", "Итого",  "Всего",     "合计",
+                                        "合計",     "总计",     "總計",   "小计",   "小計",      "합계"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (span_spells(text, WORDS[i])) return true;
     return totals_is_name(text) || span_spells(span_first(text, LENGTH + 1), "total ") ||
            (text.length > LENGTH && span_spells(span_after(text, text.length - LENGTH), "total"));
 }
@@ -132,6 +139,8 @@ StrayRows survey_finish(Survey *survey, bool is_whole) {
     SummedTable table = {rows.span.bytes, rows.span.length / summed_row_bytes(survey->summed_count),
                          survey->summed_count, memchr(survey->is_amount, false, (size_t)survey->width) != NULL,
                          is_whole};
+    /* A row that is wrongly skipped gives every later row another's prediction. */
+    table.needs_marks = survey->import->is_for_prediction && survey->import->training_schema;
     Lines notes = note_finder_finish(survey->notes, is_whole);
     for (int i = notes.count; i-- > 0 && table.count > 0;) /* a footnote's number is no amount */
         table.count -= summed_row_at(&table, table.count - 1)->line == notes.lines[i];

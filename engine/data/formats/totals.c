@@ -105,10 +105,15 @@ static bool completes_shares(const Pass *pass, const Sums *start, int column) {
            (amount == 100 || amount == 1);
 }
 
+static bool lacks_needed_mark(const Pass *pass, const SummedRow *row) {
+    return pass->table->needs_marks && !row->is_named && !(pass->always_usual & ~row->usual);
+}
+
 /* The weight of the next row as the total of the rows since `start`; NaN if it is not that. The total of a single row
  * is its copy, which weighs nothing either way. */
 static double weigh(const Pass *pass, const Sums *start) {
     const SummedRow *row = row_at(pass, pass->running.place);
+    if (lacks_needed_mark(pass, row)) return NAN;
     int64_t rows = pass->running.rows - start->rows;
     int matches = 0, mismatches = 0;
     double weight = 0, shares[TOTALS_MOST_COLUMNS];
@@ -184,7 +189,7 @@ static bool is_mean(const Pass *pass, const SummedRow *row, const Sums *all) {
 /* The first row was left out of the sums, and must now equal them. */
 static bool take_first_total(Pass *pass) {
     const SummedRow *row = row_at(pass, 0);
-    if (pass->found.count == 0) return false;
+    if (pass->found.count == 0 || lacks_needed_mark(pass, row)) return false;
     double digits = 0;
     for (int column = 0; column < pass->table->width; column++) {
         double sum = pass->running.sums[column];

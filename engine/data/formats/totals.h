@@ -20,8 +20,9 @@ typedef struct {
     const char *rows; /* SummedRows, each with `width` amounts */
     int64_t count;
     int width;
-    bool has_labels; /* some column holds no amounts */
-    bool is_whole;   /* these are all of the table's rows, and not just the first */
+    bool has_labels;  /* some column holds no amounts */
+    bool is_whole;    /* these are all of the table's rows, and not just the first */
+    bool needs_marks; /* a sum alone makes no total: the row must be named as one, or lack a cell that others have */
 } SummedTable;
 
 static inline int64_t summed_row_bytes(int width) {
