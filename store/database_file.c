@@ -141,12 +141,58 @@ static bool fetch_stranded_log(const Store *store, Error *error) {
     return copy_file(log.text, with_suffix(database, "-wal").text, error) && remove_logs(link.text, error);
 }
 
+static bool point_link(const char *folder, const char *database, Error *error) {
+    Path link = link_in(folder), fresh = with_suffix(link.text, ".new");
+    path_discard(fresh.text);
+    if (symlink(database, fresh.text) != 0) return error_from_errno(error, "cannot link to the database");
+    return path_move(fresh.text, link.text, error);
+}
+
+/* Release 1.0.0 made the link and then the database, and no copy can keep a link's change time. False where the disk
+ * has no birth times. */
+static bool link_predates_database(const Store *store) {
+    struct stat link;
+    struct statx database;
+    return lstat(link_in(store->folder).text, &link) == 0 &&
+           statx(AT_FDCWD, store->database_file.text, 0, STATX_BTIME, &database) == 0 &&
+           database.stx_mask & STATX_BTIME &&
+           !is_later(link.st_ctim, (struct timespec){database.stx_btime.tv_sec, database.stx_btime.tv_nsec});
+}
+
+/* Release 1.0.0 recorded no owner, and a directory that was moved to another disk looks just like a copy. Neither may
+ * be refused, nor change what may be another's, so both leave that database as it is and get their own. */
+static bool may_be_shared(const Store *store) {
+    const char *database = store->database_file.text;
+    if (!is_linked(store) || path_exists(with_suffix(database, OWNER_SUFFIX).text) || link_predates_database(store))
+        return false;
+    Database *opened = database_open(database, OPEN_READ, &(Error){0});
+    bool is_first = opened && schema_is_first(opened);
+    database_close(opened);
+    return is_first;
+}
+
+/* Links to a snapshot of `source`, in a new file beside the present database. */
+static bool branch_off(Store *store, Database *source, Error *error) {
+    Path old = store->database_file, own = with_suffix(old.text, id_create(".").text);
+    if (!database_file_write(source, own.text, error) || !point_link(store->folder, own.text, error)) return false;
+    store->database_file = own;
+    store->log("database_left", old.text,
+               "another data directory may link to it, so this one now has a database of its own beside it");
+    return take_ownership(store, error);
+}
+
 bool database_file_prepare(Store *store, Error *error) {
     const char *database = store->database_file.text;
-    if (!take_ownership(store, error)) return false;
+    bool must_branch = may_be_shared(store);
+    if (!must_branch && !take_ownership(store, error)) return false;
     bool is_stranded = is_linked(store) && has_log(link_in(store->folder).text);
     if (is_stranded && !fetch_stranded_log(store, error)) return false;
-    return !has_foreign_log(database, is_stranded) || set_log_aside(store, database, error);
+    if (has_foreign_log(database, is_stranded) && !set_log_aside(store, database, error)) return false;
+    if (!must_branch) return true;
+    Database *shared = database_open(database, OPEN_READ, error);
+    bool has_branched = shared && branch_off(store, shared, error);
+    database_close(shared);
+    return has_branched;
 }
 
 /* To read in WAL mode, SQLite must create an index beside the database, unless a server has. Where it cannot, as on a
@@ -181,6 +227,7 @@ bool database_file_write(Database *source, const char *path, Error *error) {
 }
 
 bool database_file_replace(Store *store, Database *source, Error *error) {
+    if (may_be_shared(store)) return branch_off(store, source, error);
     const char *database = store->database_file.text;
     bool has_one = path_exists(database) || has_log(database);
     return take_ownership(store, error) &&
@@ -203,13 +250,6 @@ static bool require_vacant(const char *place, Error *error) {
                      "%s is the database of another data directory: choose another folder for this one's", place);
 }
 
-static bool point_link(const char *folder, const char *database, Error *error) {
-    Path link = link_in(folder), fresh = with_suffix(link.text, ".new");
-    path_discard(fresh.text);
-    if (symlink(database, fresh.text) != 0) return error_from_errno(error, "cannot link to the database");
-    return path_move(fresh.text, link.text, error);
-}
-
 /* Such a link is never replaced, since its disk may only be unmounted. */
 static bool require_no_broken_link(const char *folder, Error *error) {
     Path link = link_in(folder), database = database_file_of(folder);
@@ -223,7 +263,9 @@ static bool require_no_broken_link(const char *folder, Error *error) {
 bool store_keep_database_in(const char *folder, const char *database_folder, Error *error) {
     Path wanted = place_in(database_folder, error), link = link_in(folder);
     if (error_is_set(error) || !folder_create(folder, error)) return false;
-    if (is_same_file(folder, database_folder) || text_equals(database_file_of(folder).text, wanted.text)) return true;
+    Path present = database_file_of(folder);
+    bool is_branch = text_starts_with(present.text, with_suffix(wanted.text, ".").text) && path_exists(present.text);
+    if (is_same_file(folder, database_folder) || text_equals(present.text, wanted.text) || is_branch) return true;
     if (!require_no_broken_link(folder, error)) return false;
     if (lstat(link.text, &(struct stat){0}) == 0)
         return error_set(error, ERROR_CONFLICT, "database_elsewhere",
@@ -240,6 +282,7 @@ static bool move_database(Store *store, const char *database_folder, Error *erro
     if (error_is_set(error) || (text_equals(old.text, place.text) && !is_shared)) return !error_is_set(error);
     if (!(is_home || require_vacant(place.text, error)) || !(is_shared || database_file_prepare(store, error)))
         return false;
+    old = store->database_file; /* it may have branched off */
     Database *source = database_open(old.text, OPEN_READ, error);
     bool is_written = source && database_file_write(source, place.text, error);
     database_close(source);

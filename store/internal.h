@@ -128,6 +128,8 @@ bool database_file_replace(Store *store, Database *source, Error *error);
 
 /* Whether it has had no migration. False after an error. */
 bool schema_is_blank(Database *database, Error *error);
+/* Whether it is as release 1.0.0 left it. */
+bool schema_is_first(Database *database);
 bool schema_upgrade(Database *database, Error *error);
 bool schema_require_known(Database *database, Error *error);
 

@@ -135,6 +135,12 @@ bool schema_is_blank(Database *database, Error *error) {
     return read_version(sql) == 0 && !error_is_set(error);
 }
 
+bool schema_is_first(Database *database) {
+    Error ignored = {0};
+    ScopedSql *sql = sql_read(database, &ignored);
+    return read_version(sql) == 1;
+}
+
 bool schema_upgrade(Database *database, Error *error) {
     ScopedSql *sql = sql_write(database, error);
     for (int64_t version = read_version(sql); version < CURRENT_VERSION; version++) {

@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 
 import tensor_files
-from harness import PATIENCE, TRAIND, ServiceTest, child_environment, endless_job, moons, small_job, traind
+from harness import PATIENCE, ROOT, TRAIND, ServiceTest, child_environment, endless_job, moons, small_job, traind
 
 WEIGHTS = tensor_files.encode({"w": ("F32", [2], bytes(8))})  # other people's, with no checksum of their own
 
@@ -282,6 +282,31 @@ class Moving(RecoveryTest):
         server.data = server.data.rename(self.folder / "renamed")
         server.start()
         self.assertEqual(server.job(job["id"]), job)
+
+    def test_a_copy_of_a_directory_of_release_1_0_0_never_changes_the_original_s_database(self):
+        archive = ROOT / "tests/releases/1.0.0/stored.tar.xz"
+        subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", self.folder], check=True)
+        data, disk = self.folder / "data", self.folder / "disk"
+        self.command(data, "backup", self.folder / "backup")
+        disk.mkdir()
+        (data / "traind.db").unlink()
+        (data / "traind.db").symlink_to(disk / "traind.db")
+        shutil.copy(self.folder / "backup/traind.db", disk)
+        content = (disk / "traind.db").read_bytes()
+        self.command(data, "check")  # so that the clock has ticked before a copy is made
+        served, moved, restored = (shutil.copytree(data, self.folder / name, symlinks=True) for name in "abc")
+
+        self.command(moved, "move-database", self.folder / "second")
+        self.command(restored, "restore", self.folder / "backup")
+        copy = self.start_server("--database-dir", disk, data=served)
+        added = copy.post("/v1/models", WEIGHTS)["id"]
+        copy.restart()
+        self.assertIn(added, self.ids(copy, "models"))
+        copy.stop()
+        self.assertEqual((disk / "traind.db").read_bytes(), content)
+        original = self.start_server("--database-dir", disk, data=data.rename(self.folder / "renamed"))
+        self.assertNotIn(added, self.ids(original, "models"))
+        self.assertIn("is sound", self.command(original.data, "check"))
 
 
 class Backups(RecoveryTest):
