@@ -72,16 +72,17 @@ Model *integrity_load_model(const char *path, Error *error) {
     return model;
 }
 
-static void compare_with_record(Request *request, const char *file) {
+bool integrity_verify_upload(Store *store, const char *id, Error *error) {
     Error fault = {0};
-    model_hash_verify(request->store, request->resource_id.text, file, &fault);
-    if (fault.kind == ERROR_INVALID) report_damaged_model(&request->error, fault.detail);
-    if (!error_is_set(&request->error)) request->error = fault;
+    model_hash_verify(store, id, store_model_file(store, id).text, &fault);
+    if (fault.kind == ERROR_INVALID) report_damaged_model(error, fault.detail);
+    if (!error_is_set(error)) *error = fault;
+    return !error_is_set(error);
 }
 
 json_t *integrity_run_model_task(Request *request, json_t *task) {
     Path file = store_model_file(request->store, request->resource_id.text);
     json_object_set_new(task, "model", json_string_nocheck(file.text));
-    compare_with_record(request, file.text);
+    integrity_verify_upload(request->store, request->resource_id.text, &request->error);
     return request_run_task(request, task);
 }

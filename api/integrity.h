@@ -27,6 +27,8 @@ FileStats file_stats(const char *path);
 
 /* Opens a stored dataset whose cells match their checksums. */
 Dataset *integrity_open_dataset(Request *request, const char *id, const char *folder);
+/* Compares uploaded weights with their recorded hash. Any other id passes. */
+bool integrity_verify_upload(Store *store, const char *id, Error *error);
 /* Runs a task that loads the stored model `resource_id`, and so verifies it. It adds "model" to the task, and frees
  * it. */
 json_t *integrity_run_model_task(Request *request, json_t *task);

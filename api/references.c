@@ -83,6 +83,9 @@ json_t *references_resolve(Request *request, References references, const json_t
             return NULL;
         }
     }
-    return api->callbacks.run_task(api->callbacks.context, task, request_watched_socket(request),
-                                   &(ServerLookup){&lookup, answer}, error);
+    json_auto_t *outcome = api->callbacks.run_task(api->callbacks.context, task, request_watched_socket(request),
+                                                   &(ServerLookup){&lookup, answer}, error);
+    for (size_t i = 0; i < json_array_size(references.needs) && !error_is_set(error); i++)
+        integrity_verify_upload(api->store, json_string_value(json_array_get(references.needs, i)), error);
+    return error_is_set(error) ? NULL : json_incref(outcome);
 }

@@ -10,6 +10,7 @@
 #include "service/publishing.h"
 #include "service/timeout.h"
 #include "store/jobs.h"
+#include "store/model_hashes.h"
 
 #include <math.h>
 
@@ -172,18 +173,22 @@ void attempt_suspend(Attempt *attempt) {
     child_command(&attempt->child, JOB_SUSPEND);
 }
 
-/* Takes ownership of the task, and adds the spec and the paths of the datasets and models that the spec names. */
+/* Takes ownership of the task, and adds the spec, the paths of the datasets and models that the spec names, and the
+ * hashes of those that are uploaded weights. */
 static bool start_child(Attempt *attempt, json_t *task, const json_t *spec, const json_t *wrapper, Error *error) {
-    json_t *paths = json_object();
+    json_t *paths = json_object(), *hashes = json_object();
     const json_t *needs = json_object_get(attempt->claim, "needs");
     for (size_t i = 0; i < json_array_size(needs); i++) {
         const char *id = json_string_value(json_array_get(needs, i));
         json_object_set_new(paths, id, json_string(store_path_of(attempt->store, id).text));
+        json_t *hash = model_hash_find(attempt->store, id, error);
+        if (hash) json_object_set_new(hashes, id, hash);
     }
-    json_object_update_new(task, json_pack("{s:O, s:o}", "spec", spec, "paths", paths));
+    json_object_update_new(task, json_pack("{s:O, s:o, s:o}", "spec", spec, "paths", paths, "hashes", hashes));
     attempt->is_hung = false;
     attempt->silence = timeout_start(attempt->hang_seconds);
-    bool is_started = child_start(&attempt->child, attempt->store, task, attempt->job, wrapper, error);
+    bool is_started =
+        !error_is_set(error) && child_start(&attempt->child, attempt->store, task, attempt->job, wrapper, error);
     json_decref(task);
     if (is_started) attempt_apply_client_command(attempt);
     return is_started;

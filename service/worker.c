@@ -10,6 +10,7 @@
 #include "service/federation.h"
 #include "service/program.h"
 #include "service/slurm.h"
+#include "store/model_hashes.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -110,11 +111,24 @@ static void take_commands(const json_t *task) {
     worker_obey(SIGTERM, JOB_SUSPEND);
 }
 
+/* They were sound at the submission, but the job may have waited since. */
+static void verify_uploaded_weights(const json_t *task, Error *error) {
+    const char *id;
+    json_t *hash;
+    json_object_foreach (json_object_get(task, "hashes"), id, hash) {
+        Error fault = {0};
+        if (!model_hash_compare(json_string_value(hash), json_text_at(json_object_get(task, "paths"), id), &fault))
+            error_set(error, ERROR_INTERNAL, "damaged_model",
+                      "the stored model %s is damaged; restore it from a backup (%s)", id, fault.detail);
+    }
+}
+
 static json_t *train(const json_t *task, Ranks *ranks, Error *error) {
     const char *folder = json_text_at(task, "folder");
     if (ranks_lead(ranks) && folder_create(folder, error)) lock_folder(folder, error);
     if (json_object_get(task, "gpu")) engine_keep_to_gpu((int)json_integer_at(task, "gpu"));
     take_commands(task);
+    if (ranks_lead(ranks)) verify_uploaded_weights(task, error);
     if (!ranks_agree(ranks, error)) return NULL;
     json_auto_t *ready = json_pack("{s:s, s:o*}", "event", "ready", "allocation", slurm_current_status());
     send_event(ready);

@@ -26,16 +26,21 @@ bool model_hash_record(json_t *description, const char *file, Error *error) {
     return !error_is_set(error);
 }
 
-static json_t *select_hash(Store *store, const char *id, Error *error) {
+json_t *model_hash_find(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_read(store->database, error);
-    return sql_row(sql, "SELECT json_extract(description, '$.sha256') AS sha256 FROM models WHERE id = ?", id);
+    json_auto_t *row =
+        sql_row(sql, "SELECT json_extract(description, '$.sha256') AS sha256 FROM models WHERE id = ?", id);
+    return json_text_at(row, "sha256") ? json_incref(json_object_get(row, "sha256")) : NULL;
 }
 
-bool model_hash_verify(Store *store, const char *id, const char *file, Error *error) {
-    json_auto_t *row = select_hash(store, id, error);
-    const char *recorded = json_text_at(row, "sha256");
+bool model_hash_compare(const char *recorded, const char *file, Error *error) {
     char found[SHA256_TEXT_SIZE];
     if (recorded && file_sha256(file, found, error) && !text_equals(found, recorded))
         error_set(error, ERROR_INVALID, "damaged", "it is not the file that was uploaded");
     return !error_is_set(error);
+}
+
+bool model_hash_verify(Store *store, const char *id, const char *file, Error *error) {
+    json_auto_t *recorded = model_hash_find(store, id, error);
+    return model_hash_compare(json_string_value(recorded), file, error);
 }

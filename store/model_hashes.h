@@ -7,3 +7,6 @@
 bool model_hash_record(json_t *description, const char *file, Error *error);
 /* ERROR_INVALID if the store has a hash for this model, and the file has another. */
 bool model_hash_verify(Store *store, const char *id, const char *file, Error *error);
+/* The same in two steps, for a worker, which has no store. The hash is a JSON string, or NULL if there is none. */
+json_t *model_hash_find(Store *store, const char *id, Error *error);
+bool model_hash_compare(const char *recorded, const char *file, Error *error);

@@ -165,6 +165,19 @@ class Restoring(RecoveryTest):
         self.command(server.data, "restore", self.folder / "backup")
         self.assertEqual(file.read_bytes(), WEIGHTS)
 
+    def test_no_job_starts_from_damaged_uploaded_weights(self):
+        server = self.start_server("--workers", "1")
+        dataset = server.upload(moons())["id"]
+        model = server.post("/v1/models", tensor_files.encode({"out/bias": ("F32", [1], bytes(4))}))["id"]
+        layers = [{"type": "dense", "units": 1, "name": "out"}]
+        spec = small_job(dataset, model={"type": "network", "layers": layers}, init={"from": model})
+        server.train(spec)
+        blocker, queued = server.submit(endless_job(dataset)), server.submit(spec)
+        flip_last_bit(server.data / f"models/{model}.safetensors")
+        self.assert_problem(server.request("POST", "/v1/jobs", spec), 500, "damaged_model")
+        server.post(f"/v1/jobs/{blocker}/cancel")
+        self.assertEqual(server.wait(queued)["error"]["code"], "damaged_model")
+
     def test_restore_names_what_the_backup_has_damaged_and_replaces_nothing_with_it(self):
         server, old, _ = self.serve_past_a_backup()
         server.stop()
