@@ -24,6 +24,7 @@ static Request *create_request(Api *api, struct MHD_Connection *connection, cons
     request->client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     request->started_at = clock_seconds();
     request->response_memory.budget = &api->reply_budget;
+    request->response_disk.budget = &api->reply_disk_budget;
     snprintf(request->method, sizeof request->method, "%s", method);
     snprintf(request->path, sizeof request->path, "%s", path);
     api->requests_in_flight++;
@@ -160,6 +161,7 @@ void dispatch_completed(void *context, struct MHD_Connection *connection, void *
     for (int i = 0; i < ROUTE_ARGUMENTS; i++)
         free(request->arguments[i]);
     reservation_release(&request->response_memory);
+    reservation_release(&request->response_disk);
     for (int i = 0; i < HEADER_COUNT; i++)
         free(request->headers[i]);
     json_decref(request->query);

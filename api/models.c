@@ -108,7 +108,7 @@ static void reply_with_task(Request *request, const char *content_type, json_t *
     Path output = path_format("%s/reply", body_folder(&request->body));
     json_object_set_new(task, "output", json_string_nocheck(output.text));
     json_decref(integrity_run_model_task(request, task));
-    reply_file(request, content_type, output.text);
+    reply_task_output(request, content_type, output.text);
 }
 
 static void name_download(Request *request, const char *extension) {

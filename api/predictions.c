@@ -102,7 +102,7 @@ static void answer_in_child(Request *request) {
         return;
     }
     if (inference.options.as_csv) set_csv_headers(request, json_object_get(result, "warnings"));
-    reply_file(request, content_type(inference), output.text);
+    reply_task_output(request, content_type(inference), output.text);
 }
 
 /* A failed write ends the prediction early. */

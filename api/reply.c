@@ -31,6 +31,18 @@ static void reply_descriptor(Request *request, const char *content_type, int des
     reply_response(request, content_type, response, (double)bytes);
 }
 
+/* Counts a finished file among the unread replies. The room is checked again, for those that were written meanwhile. */
+static bool reserve_disk(Request *request, int64_t bytes, Error *error) {
+    Reservation *share = &request->response_disk;
+    reservation_release(share);
+    reservation_add(share, bytes);
+    Path folder = store_scratch_folder(request->store);
+    Spool finished = {folder.text, error, .unread_bytes = share->budget->used - bytes, .bytes = bytes};
+    if (spool_require_room(&finished, 0)) return true;
+    reservation_release(share);
+    return false;
+}
+
 /* A reply stays in memory until its client has read it. Past the budget, it waits on the disk instead. */
 void reply_bytes(Request *request, const char *content_type, char *bytes, size_t length) {
     if (length <= LIMIT_UNBUDGETED_BYTES || reservation_add(&request->response_memory, (int64_t)length)) {
@@ -41,8 +53,8 @@ void reply_bytes(Request *request, const char *content_type, char *bytes, size_t
     }
     Error fault = {0};
     Path folder = store_scratch_folder(request->store);
-    Spool spool = {folder.text, &fault};
-    if (spool_write(&spool, bytes, length)) {
+    Spool spool = {folder.text, &fault, .unread_bytes = request->api->reply_disk_budget.used};
+    if (spool_write(&spool, bytes, length) && reserve_disk(request, spool.bytes, &fault)) {
         reply_descriptor(request, content_type, spool.descriptor, spool.bytes);
     } else {
         spool_free(&spool);
@@ -52,7 +64,7 @@ void reply_bytes(Request *request, const char *content_type, char *bytes, size_t
 }
 
 void reply_spool(Request *request, const char *content_type, Spool *spool) {
-    if (error_is_set(&request->error))
+    if (error_is_set(&request->error) || (spool->has_file && !reserve_disk(request, spool->bytes, &request->error)))
         spool_free(spool);
     else if (spool->has_file)
         reply_descriptor(request, content_type, spool->descriptor, spool->bytes);
@@ -83,6 +95,13 @@ void reply_file(Request *request, const char *content_type, const char *path) {
     if (errno == ENOENT) error_set(&request->error, ERROR_NOT_FOUND, "not_found", "it has just been deleted");
     error_from_errno(&request->error, "cannot open the reply's file");
     if (descriptor >= 0) close(descriptor);
+}
+
+void reply_task_output(Request *request, const char *content_type, const char *path) {
+    if (!error_is_set(&request->error) && reserve_disk(request, file_stats(path).bytes, &request->error))
+        reply_file(request, content_type, path);
+    else
+        unlink(path);
 }
 
 void reply_nothing(Request *request) {

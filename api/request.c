@@ -64,6 +64,7 @@ int request_watched_socket(const Request *request) {
 json_t *request_run_task(Request *request, json_t *task) {
     const ApiCallbacks *callbacks = &request->api->callbacks;
     Error *error = &request->error;
+    json_object_set_new(task, "unread_bytes", json_integer(request->api->reply_disk_budget.used));
     json_t *result = error_is_set(error)
                          ? NULL
                          : callbacks->run_task(callbacks->context, task, request_watched_socket(request), NULL, error);

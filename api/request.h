@@ -22,6 +22,7 @@ struct Api {
     Watches *watches;
     Clients clients;
     BodyBudgets body_budgets;
+    Budget reply_disk_budget; /* it only counts, as the limit moves with the free space: see spool.h */
     Budget reply_budget;
     _Atomic int64_t requests_in_flight;
     _Atomic bool has_freed_memory; /* a request has ended since memory was last given back to the system */
@@ -65,7 +66,7 @@ struct Request {
     char *headers[HEADER_COUNT]; /* of the reply; NULL where it has none */
     struct MHD_Response *response;
     double response_bytes;
-    Reservation response_memory;
+    Reservation response_memory, response_disk;
 };
 
 /* NULL if there is none. */
@@ -106,6 +107,8 @@ void reply_spool(Request *request, const char *content_type, Spool *spool);
 void reply_response(Request *request, const char *content_type, struct MHD_Response *response, double bytes);
 /* The file may be removed as soon as this returns. */
 void reply_file(Request *request, const char *content_type, const char *path);
+/* The same for a file that a task wrote for this reply, which takes room on the disk until it is read. */
+void reply_task_output(Request *request, const char *content_type, const char *path);
 void reply_nothing(Request *request);
 
 /* Hands the response, or else the error as a problem (RFC 9457), to libmicrohttpd. For the I/O thread. */

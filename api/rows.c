@@ -37,7 +37,7 @@ static bool has_too_much_text(const Dataset *dataset, int64_t first, int64_t end
 /* One row at a time, since a tree of them all would take many times the memory of their text. */
 static void reply_with_rows(Request *request, const Dataset *dataset, int64_t first, int64_t end) {
     Path scratch = store_scratch_folder(request->store);
-    Spool spool = {scratch.text, &request->error, {.limit = IN_MEMORY_BYTES}};
+    Spool spool = {scratch.text, &request->error, {.limit = IN_MEMORY_BYTES}, request->api->reply_disk_budget.used};
     FILE *stream = spool_open_stream(&spool);
     if (!stream) return;
     fputs("{\"rows\":[", stream);

@@ -81,6 +81,7 @@ Api *api_create(const ApiSettings *settings, Store *store, ApiCallbacks callback
     api->body_budgets.buffer_bytes.limit = LIMIT_BODY_MEMORY_BYTES;
     api->body_budgets.json_nodes.limit = LIMIT_JSON_NODES_IN_FLIGHT;
     api->reply_budget.limit = LIMIT_REPLY_MEMORY_BYTES;
+    api->reply_disk_budget.limit = INT64_MAX;
     api->pools = pools_create();
     api->watches = watches_create(store, settings->max_waiting);
     return api;

@@ -9,15 +9,15 @@
 #include <unistd.h>
 
 /* A small reply is let through, so that a nearly full disk can still be looked at and cleared. */
-static bool require_room(const Spool *spool, int64_t added_bytes) {
+bool spool_require_room(const Spool *spool, int64_t added_bytes) {
     struct statvfs disk;
     if (spool->bytes <= LIMIT_UNBUDGETED_BYTES || statvfs(spool->folder, &disk) != 0 || disk.f_blocks == 0) return true;
     int64_t free_bytes = size_multiply((int64_t)disk.f_bavail, (int64_t)disk.f_frsize);
-    if (free_bytes - added_bytes >= STORE_MARGIN_BYTES + spool->bytes) return true;
+    if (free_bytes - added_bytes >= STORE_MARGIN_BYTES + spool->unread_bytes + spool->bytes) return true;
     return error_set(spool->error, ERROR_NO_SPACE, "disk_full",
-                     "the reply has reached %.1f MB, which is all that the disk of the data directory can spare: ask "
-                     "for less at a time, or delete datasets, jobs or models",
-                     (double)spool->bytes / 1e6);
+                     "the reply has reached %.1f MB, which is all that the disk of the data directory can spare beside "
+                     "%.1f MB of unread replies: ask for less at a time, or delete datasets, jobs or models",
+                     (double)spool->bytes / 1e6, (double)spool->unread_bytes / 1e6);
 }
 
 bool spool_create_file(Spool *spool, const char *path) {
@@ -39,8 +39,8 @@ bool spool_write(Spool *spool, const char *bytes, size_t length) {
     if (error_is_set(spool->error)) return false;
     spool->bytes += (int64_t)length;
     if (!spool->has_file && buffer_append(&spool->memory, bytes, length)) return true;
-    return require_room(spool, (int64_t)(spool->memory.length + length)) && (spool->has_file || move_to_file(spool)) &&
-           file_write_all(spool->descriptor, bytes, length, spool->error);
+    return spool_require_room(spool, (int64_t)(spool->memory.length + length)) &&
+           (spool->has_file || move_to_file(spool)) && file_write_all(spool->descriptor, bytes, length, spool->error);
 }
 
 static ssize_t write_stream(void *spool, const char *bytes, size_t length) {

@@ -125,7 +125,7 @@ json_t *task_write_reply(const json_t *task, Error *error) {
     Model *model = integrity_load_model(json_text_at(task, "model"), error);
     if (!model) return NULL;
     json_t *warnings = json_array();
-    Spool spool = {json_text_at(task, "scratch"), error};
+    Spool spool = {json_text_at(task, "scratch"), error, .unread_bytes = json_integer_at(task, "unread_bytes")};
     FILE *stream = spool_create_file(&spool, json_text_at(task, "output")) ? spool_open_stream(&spool) : NULL;
     if (stream) {
         write_output(task, model, warnings, stream, error);

@@ -21,6 +21,7 @@ typedef struct {
     _Atomic int64_t cause;        /* their errno */
     _Atomic int64_t looks_full;   /* whether statvfs finds no room */
     _Atomic int64_t only_in_jobs; /* whether calls count and fail only under jobs/ */
+    _Atomic int64_t free_bytes;   /* what statvfs finds, unless it is 0 */
 } Plan;
 
 static Plan *plan;
@@ -79,6 +80,7 @@ int rename(const char *from, const char *to) {
 
 int statvfs(const char *path, struct statvfs *disk) {
     int result = REAL(statvfs)(path, disk);
+    if (result == 0 && plan->free_bytes) disk->f_bavail = (fsblkcnt_t)plan->free_bytes / disk->f_frsize;
     if (result == 0 && plan->looks_full) disk->f_bavail = 0;
     return result;
 }

@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import mmap
+import socket
 
 from harness import (
     ROOT,
@@ -19,13 +20,13 @@ from harness import (
     traind,
 )
 
-CALLS, FIRST, LAST, CAUSE, LOOKS_FULL, ONLY_IN_JOBS = range(6)  # a Plan of faults.c
+CALLS, FIRST, LAST, CAUSE, LOOKS_FULL, ONLY_IN_JOBS, FREE_BYTES = range(7)  # a Plan of faults.c
 
 
 class FaultTest(ServiceTest):
     def setUp(self):
         folder = self.temporary_folder().resolve()
-        (folder / "plan").write_bytes(bytes(48))
+        (folder / "plan").write_bytes(bytes(56))
         with (folder / "plan").open("r+b") as file:
             self.plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         environment = {
@@ -200,3 +201,18 @@ class FullDisk(FaultTest):
         self.plan[LOOKS_FULL] = 0
         self.assertEqual(server.post(f"/v1/jobs/{job}/stop?wait=100")["state"], "succeeded")
         self.assertEqual(server.events("worker_died"), [])
+
+
+class UnreadReplies(FaultTest):
+    def test_together_they_have_one_share_of_the_disk_until_their_clients_leave(self):
+        server = self.faulty
+        model = server.train({**self.spec, "model": network(1500, 1500, 1)})["model"]
+        path = f"/v1/models/{model}/model.safetensors?layout=torch"  # 9 MB, which no socket's buffer holds
+        self.plan[FREE_BYTES] = (16 << 20) + 20_000_000  # half of this holds one such reply
+        with socket.socket() as unread:
+            unread.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            unread.connect(("127.0.0.1", server.port))
+            unread.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            self.assertEqual(unread.recv(12), b"HTTP/1.1 200")
+            self.assert_problem(server.request("GET", path), 507, "disk_full", "9.0 MB of unread replies")
+        eventually(lambda: server.request("GET", path).status == 200, "room for a reply")

@@ -1,4 +1,5 @@
 /* Replies on a disk whose size the test sets. */
+#include "api/limits.h"
 #include "api/spool.h"
 #include "store/store.h"
 #include "tests/unit/unit.h"
@@ -18,10 +19,10 @@ int statvfs(const char *path, struct statvfs *disk) {
 }
 
 /* Writes until it is refused, and returns how much the file has taken. */
-static int64_t fill(void) {
+static int64_t fill(int64_t unread_bytes) {
     static const char PIECE[PIECE_BYTES];
     Error error = {0};
-    Spool spool = {"/tmp", &error};
+    Spool spool = {"/tmp", &error, .unread_bytes = unread_bytes};
     int64_t written = 0;
     for (; spool_write(&spool, PIECE, sizeof PIECE); written += PIECE_BYTES)
         free_bytes -= PIECE_BYTES;
@@ -30,11 +31,11 @@ static int64_t fill(void) {
     return written;
 }
 
-static void test_a_reply_takes_half_of_the_room_above_the_margin(void **state) {
+static void test_replies_together_take_half_of_the_room_above_the_margin(void **state) {
     (void)state;
     free_bytes = STORE_MARGIN_BYTES + ROOM_BYTES;
-    assert_int_equal(fill(), ROOM_BYTES / 2);
-    assert_int_equal(fill(), ROOM_BYTES / 4);
+    assert_int_equal(fill(0), ROOM_BYTES / 2);
+    assert_true(fill(ROOM_BYTES / 2) <= LIMIT_UNBUDGETED_BYTES);
 }
 
 static void test_what_outgrows_memory_reaches_the_file_whole(void **state) {
@@ -52,7 +53,7 @@ static void test_what_outgrows_memory_reaches_the_file_whole(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_reply_takes_half_of_the_room_above_the_margin),
+        cmocka_unit_test(test_replies_together_take_half_of_the_room_above_the_margin),
         cmocka_unit_test(test_what_outgrows_memory_reaches_the_file_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
