@@ -61,6 +61,7 @@ static inline bool span_contains(Span span, Span part) {
 
 /* Whether it is this word in any letter case. */
 static inline bool span_spells(Span span, const char *word) {
+    if (span.length > 0 && (span.bytes[0] | 0x20) != (word[0] | 0x20)) return false; /* most end here, with no call */
     return (size_t)span.length == strlen(word) && strncasecmp(span.bytes, word, (size_t)span.length) == 0;
 }
 
