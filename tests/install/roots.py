@@ -10,6 +10,8 @@ ROOT = Path(__file__).resolve().parents[2]
 DEBIAN = os.environ.get("DEBIAN", "bookworm")
 WORK = ROOT / "build/roots" / DEBIAN
 USE = Path(__file__).with_name("use.sh")
+# A root's pip trusts what this machine trusts, in case a proxy stands in between.
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 BUILDAH = ["buildah", f"--root={WORK}/images", f"--runroot={WORK}/running", "--storage-driver=vfs"]
 # A network with nothing but its own loopback, where port 8080 is free.
 ALONE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -59,6 +61,8 @@ def base_image():
     container = run(*BUILDAH, "from", "scratch").strip()
     run(*BUILDAH, "copy", container, minimal_debian(), "/")
     run(*BUILDAH, "config", "--env", "PATH=/usr/local/cuda/bin:/usr/local/bin:/usr/sbin:/usr/bin", container)
+    run(*BUILDAH, "copy", container, CERTIFICATES, "/trusted.crt")
+    run(*BUILDAH, "config", "--env", "PIP_CERT=/trusted.crt", container)
     run(*BUILDAH, "commit", "--rm", container, "localhost/minimal")
     return "localhost/minimal"
 

@@ -2,9 +2,7 @@
 
 import unittest
 
-from roots import clone, copy_of_minimal_debian, in_machine, run
-
-CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+from roots import CERTIFICATES, clone, copy_of_minimal_debian, in_machine, run
 
 
 class FreshMachine(unittest.TestCase):
@@ -13,7 +11,6 @@ class FreshMachine(unittest.TestCase):
         clone(root / "traind")
         # An installer or a container's engine writes this, and debootstrap does not.
         (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
-        # Its pip trusts what this machine trusts, in case a proxy stands in between.
         trust = [f"--bind-ro={CERTIFICATES}:/trusted.crt", "--setenv=PIP_CERT=/trusted.crt"]
         inside = in_machine(root, "--as-pid2", "--chdir=/traind", *trust)
         run(*inside, "apt-get", "install", "--yes", "--no-install-recommends", "git", "make")
