@@ -1,28 +1,19 @@
 """Files as people save them, through the service: at upload, and at prediction. The unit tests have the many cases."""
 
 import gzip
-import io
 import json
 import random
 import struct
-import zipfile
 import zlib
 
 from harness import File, ServiceTest, network
+from workbooks import zipped
 
 SHOPS = "shop,price,day\nZürich,1234.5,2024-01-31\nLyon,,2024-02-01\n"
 SHOP_ROWS = [
     {"shop": "Zürich", "price": 1234.5, "day": "2024-01-31"},
     {"shop": "Lyon", "price": None, "day": "2024-02-01"},
 ]
-
-
-def zipped(members):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, member in members.items():
-            archive.writestr(name, member)
-    return content.getvalue()
 
 
 def png(width, height, colour):
