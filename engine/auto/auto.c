@@ -5,26 +5,47 @@ const char *const CANDIDATE_NAMES[] = {"selective", "smooth", "detailed", "spars
 
 const Variant AUTO_MODEL = {
     "auto",
-    TABLE({LIST(AutoSpec, candidates), NULL,
-           "The networks that are compared on a table or a forecast; by default those that suit it.",
-           BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(Candidate), .choices = CANDIDATE_NAMES})}),
+    TABLE({FIELD(AutoSpec, effort), "\"normal\"", "How much time goes into the candidates.",
+           CHOICES("quick", "normal", "thorough")},
+          {LIST(AutoSpec, candidates), NULL,
+           "The models that are blended on a table or a forecast; by default those that suit it.",
+           BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(Candidate), .choices = CANDIDATE_NAMES})},
+          {LIST(AutoSpec, weights), NULL, "Each candidate's share of the blend; by default the held-out rows choose.",
+           BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(double), BETWEEN(0, 1e6), .above_minimum = true})}),
     "Chosen to suit the data, and written into the finished job's spec.",
     sizeof(AutoSpec),
 };
 
-static const AutoRules *const RULES[] = {
-    [DATA_TABLE] = &TABLE_RULES, [DATA_SERIES] = &FORECAST_RULES, [DATA_STRUCTURED] = &BRANCH_RULES};
+/* By kind of data, in the order that their candidates are trained, and ending with NULL. The last also suits a user's
+ * own network. */
+static const AutoRules *const *const RULES[] = {
+    [DATA_TABLE] = (const AutoRules *const[]){&TABLE_RULES, NULL},
+    [DATA_SERIES] = (const AutoRules *const[]){&FORECAST_RULES, NULL},
+    [DATA_STRUCTURED] = (const AutoRules *const[]){&BRANCH_RULES, NULL},
+};
 
-static bool check_listed(const Prepared *prepared, Candidates listed, json_t *mistakes) {
-    const AutoRules *rules = RULES[prepared->kind];
-    Candidate first = prepared->kind == DATA_SERIES ? auto_first_forecast(prepared) : rules->first;
+static bool has_candidate(const AutoRules *rules, Candidate candidate) {
+    return candidate >= rules->first && candidate <= rules->last;
+}
+
+static const AutoRules *rules_of(DataKind kind, Candidate candidate) {
+    const AutoRules *const *rules = RULES[kind];
+    while (rules[1] && !has_candidate(*rules, candidate))
+        rules++;
+    return *rules;
+}
+
+static bool check_listed(const Prepared *prepared, const AutoSpec *model, json_t *mistakes) {
+    Candidates listed = model->candidates;
+    Candidate first = prepared->kind == DATA_SERIES ? auto_first_forecast(prepared) : TABLE_RULES.first;
     bool is_listed[NO_CANDIDATE] = {0};
-    if (listed.count > 1 && prepared->first.validation.count == 0)
+    if (listed.count > 1 && !model->weights.items && prepared->first.validation.count == 0)
         mistake_add(mistakes, "/model/candidates", "cannot be compared without validation rows");
     for (int64_t i = 0; i < listed.count; i++) {
         Candidate candidate = listed.items[i];
         Pointer pointer = pointer_to_item("/model/candidates", (size_t)i);
-        if (candidate < first || candidate > rules->last)
+        if (!has_candidate(rules_of(prepared->kind, candidate), candidate) ||
+            (prepared->kind == DATA_SERIES && candidate < first))
             return mistake_add(mistakes, pointer.text, "does not suit this job, as \"%s\" does",
                                CANDIDATE_NAMES[first]);
         if (is_listed[candidate]) mistake_add(mistakes, pointer.text, "is listed twice");
@@ -34,33 +55,36 @@ static bool check_listed(const Prepared *prepared, Candidates listed, json_t *mi
 }
 
 Candidates auto_candidates(const Prepared *prepared, Arena *arena, json_t *mistakes) {
-    const AutoRules *rules = RULES[prepared->kind];
-    Candidates listed = ((const AutoSpec *)prepared->spec.model)->candidates, suited = {0};
-    if (prepared->inherited || !rules->suggest) {
-        if (listed.items)
+    const AutoSpec *model = (const AutoSpec *)prepared->spec.model;
+    Candidates listed = model->candidates, suited = {0};
+    if (model->weights.items && model->weights.count != listed.count && !mistakes_under(mistakes, "/model/candidates"))
+        mistake_add(mistakes, "/model/weights", "must have one number for each of \"candidates\"");
+    if (prepared->inherited || !RULES[prepared->kind][0]->suggest) {
+        if (listed.items && !(prepared->inherited && model->weights.items))
             mistake_add(mistakes, "/model/candidates", "would do nothing: %s",
                         prepared->inherited ? "the model is that of init.from" : "they are for a table or a forecast");
         candidates_add(&suited, arena, NO_CANDIDATE);
         return suited;
     }
-    if (listed.items && !mistakes_under(mistakes, "/model/candidates") && check_listed(prepared, listed, mistakes))
+    if (listed.items && !mistakes_under(mistakes, "/model/candidates") && check_listed(prepared, model, mistakes))
         return listed;
-    rules->suggest(prepared, &suited, arena);
+    for (const AutoRules *const *rules = RULES[prepared->kind]; *rules; rules++)
+        (*rules)->suggest(prepared, &suited, arena);
     return suited;
 }
 
 Spec auto_choose(const Prepared *prepared, Candidate candidate, Arena *arena) {
     Spec spec = prepared->spec;
     EncodingMap given = spec.preprocessing->columns;
-    Draft draft = {prepared, &prepared->spec, arena, spec.features};
+    Draft draft = {prepared, &prepared->spec, arena, spec.features, .own = &spec};
     for (int64_t i = 0; i < given.keys.count; i++)
         draft_encode(&draft, key_at(given.keys, i), given.items[i]);
-    RULES[prepared->kind]->write(&draft, candidate);
+    rules_of(prepared->kind, candidate)->write(&draft, candidate);
     spec.features = draft.features;
     PreprocessingSpec *preprocessing = ARENA_COPY(arena, spec.preprocessing);
     preprocessing->columns = draft.encodings;
     spec.preprocessing = preprocessing;
-    spec.model = network_spec_new(draft.layers, arena);
+    if (spec.model->type == &AUTO_MODEL) spec.model = network_spec_new(draft.layers, arena);
     return spec;
 }
 
@@ -76,8 +100,8 @@ TrainingDefaults auto_training_defaults(const Prepared *prepared, Candidate cand
                                         Arena *arena) {
     TrainingDefaults defaults = usual_training_defaults(arena);
     bool reads_tokens = prepared->kind != DATA_SERIES && has_tokens(features);
-    RULES[reads_tokens ? DATA_STRUCTURED : prepared->kind]->adapt_training(prepared, candidate, features, &defaults,
-                                                                           arena);
+    const AutoRules *rules = rules_of(reads_tokens ? DATA_STRUCTURED : prepared->kind, candidate);
+    if (rules->adapt_training) rules->adapt_training(prepared, candidate, features, &defaults, arena);
     if (reads_tokens) defaults.epochs = 10;
     const Spec *spec = &prepared->spec;
     bool is_auto = spec->model->type == &AUTO_MODEL;

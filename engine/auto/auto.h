@@ -4,7 +4,7 @@
 #include "engine/prepare/prepared.h"
 #include "engine/spec/training_defaults.h"
 
-/* The models that may be compared. Each kind of data has a run of them, and defines them in its file. */
+/* The models that may be blended. Each set of rules has a run of them, and defines them in its file. */
 typedef enum {
     CANDIDATE_SELECTIVE,
     CANDIDATE_SMOOTH,
@@ -20,14 +20,24 @@ typedef enum {
 
 typedef LIST_OF(Candidate) Candidates;
 
+typedef enum { EFFORT_QUICK, EFFORT_NORMAL, EFFORT_THOROUGH } Effort;
+
 typedef struct {
     ModelSpec base;
+    Effort effort;
     Candidates candidates;
+    LIST_OF(double) weights; /* by candidate; left out if the held-out rows are to choose them */
 } AutoSpec;
 
 extern const Variant AUTO_MODEL;
 /* NULL for NO_CANDIDATE. */
 extern const char *const CANDIDATE_NAMES[];
+
+/* Normal for a spec that names its own model. */
+static inline Effort auto_effort(const Prepared *prepared) {
+    const ModelSpec *model = prepared->spec.model;
+    return model->type == &AUTO_MODEL ? ((const AutoSpec *)model)->effort : EFFORT_NORMAL;
+}
 
 /* Those that the spec lists, or else those that suit the data; at least one. */
 Candidates auto_candidates(const Prepared *prepared, Arena *arena, json_t *mistakes);

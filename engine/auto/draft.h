@@ -11,9 +11,12 @@ typedef struct {
     Names features;
     EncodingMap encodings;
     LayerList layers;
+    /* The candidate's own, which starts as a copy of that. Rules may give it other sections, such as a model that is no
+     * network, in which case it has no layers. */
+    Spec *own;
 } Draft;
 
-/* The rules for one kind of data. */
+/* The rules for some candidates. `adapt_training` is for those that train by gradient, and may be NULL. */
 typedef struct {
     Candidate first, last; /* those that a spec may list */
     void (*suggest)(const Prepared *prepared, Candidates *suited, Arena *arena);

@@ -21,7 +21,7 @@ static bool check_other_candidates(const Job *job, Choice *first) {
 static json_t *resolved_spec(const Job *job, const Choice *first) {
     const Spec *given = &job->prepared.spec;
     Spec spec = first->spec;
-    AutoSpec open_model = {{&AUTO_MODEL}, job->candidates};
+    AutoSpec open_model = {{&AUTO_MODEL}, auto_effort(&job->prepared), job->candidates};
     if (job->candidates.count > 1) {
         spec.model = &open_model.base;
         spec.preprocessing = given->preprocessing;
