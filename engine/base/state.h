@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/base/arena.h"
-#include "engine/base/element.h"
+#include "engine/base/safetensors.h"
 
 typedef enum { STATE_FLOAT32, STATE_FLOAT64, STATE_INT64 } StateType;
 
@@ -19,10 +19,19 @@ typedef struct {
     bool is_optional; /* a checkpoint of an earlier release may lack it, and it then stays as it starts */
 } StateEntry;
 
+/* What changes in size, and so is saved as tensors that its owner makes and names. */
+typedef struct {
+    void (*save)(void *owner, TensorFile *tensors, Arena *arena); /* appends them with ARENA_PUSH */
+    /* Gets the whole checkpoint, before any entry is restored. If it fails it must have changed nothing. */
+    bool (*restore)(void *owner, const TensorFile *tensors, Error *error);
+    void *owner;
+} GrowingState;
+
 typedef struct State {
     Arena arena;
     StateEntry *entries;
     int count;
+    GrowingState growing; /* zeroed if there is none */
 } State;
 
 static inline void state_add(State *state, const char *name, StateType type, void *elements, int64_t count) {

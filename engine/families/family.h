@@ -66,6 +66,7 @@ typedef struct {
     struct Gpu *gpu;                 /* NULL on the CPU */
     int64_t memory_bytes, gpu_bytes; /* that one fit takes beyond its rows, in each rank */
     bool is_batch_bound;             /* a smaller batch would save most of that */
+    int64_t validation_interval;     /* in epochs, where one costs less than to validate and report it; else 0 */
     json_t *summary;
 } Choice;
 
@@ -100,7 +101,7 @@ struct Fit {
     bool takes_steps;                     /* else it only holds, scores and saves the weights that it is given */
     const Source *feed, *validation_feed; /* all the rows of the fold's two datasets, encoded */
     const Device *device;
-    FlatBuffer *weights; /* zeros at first */
+    FlatBuffer *weights; /* zeros at first; a family that grows wraps weights of its own form in their place */
     Ranks *ranks;
     State *state; /* whatever changes as it trains must join this, to be in its checkpoints */
     Arena *arena;
@@ -142,6 +143,7 @@ struct Family {
     const void *traits;        /* what tells it from other families that have the same functions */
     bool averages_folds;       /* the mean of the folds' weights is a model of their mean output */
     const char *why_unsharded; /* the reason, if it cannot train on shards */
+    bool has_no_optimizer;     /* nor a schedule, batches or weight decay */
     void (*find_needs)(const ModelSpec *model, ModelNeeds *needs, Arena *arena);
     /* In place of `check`, when a mistake has stopped that: finds what else it can. The design may not be open. */
     void (*check_rest)(const Choice *choice, Arena *arena, Findings findings);
@@ -149,6 +151,9 @@ struct Family {
     /* Changes the weights so that every output is multiplied by a factor. False if this design cannot have that, which
      * is all that it tells for NULL weights. */
     bool (*scale_outputs)(const Design *design, void *weights, double factor);
+    /* For a family that grows: each epoch adds to its weights, and changes nothing that was there. Cuts them back to
+     * what they were after so many epochs, if they have more. Such a family adds its weights to the fit's state. */
+    void (*truncate)(const Design *design, void *weights, int64_t epochs);
     /* Has the ranks share each step from now on; with NULL the fit works alone again. */
     void (*join_ranks)(Fit *fit, Ranks *ranks);
     bool (*open_predictor)(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error);
@@ -176,6 +181,10 @@ static inline const Family *family_of(const ModelSpec *model) {
 
 static inline uint64_t fit_seed(const Fit *fit) {
     return spec_seed(&fit->choice->spec, fit->fold.index);
+}
+
+static inline int64_t choice_validation_interval(const Choice *choice) {
+    return size_max(1, choice->validation_interval);
 }
 
 /* Completes a design whose first part is set. Mistakes point into a spec. It must not move once it is open. */

@@ -34,13 +34,15 @@ bool checkpoint_save(const State *state, const json_t *subject, const char *fold
     if (error_is_set(error)) return false;
     if (rename(path_of(folder, 0).text, path_of(folder, 1).text) != 0 && errno != ENOENT)
         return error_from_errno(error, "cannot set the last checkpoint aside");
-    SCOPED Tensor *tensors = memory_alloc((size_t)state->count, sizeof *tensors);
+    SCOPED_ARENA arena = {0};
+    TensorFile all = {0};
     for (int i = 0; i < state->count; i++)
-        tensors[i] = tensor_of(&state->entries[i]);
+        *ARENA_PUSH(&arena, all.tensors, all.count) = tensor_of(&state->entries[i]);
+    if (state->growing.save) state->growing.save(state->growing.owner, &all, &arena);
     SCOPED char *subject_text = json_to_text(subject);
     json_auto_t *metadata =
         json_pack("{s:o, s:s}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT), SUBJECT_KEY, subject_text);
-    return safetensors_save(path_of(folder, 0).text, metadata, tensors, state->count, error);
+    return safetensors_save(path_of(folder, 0).text, metadata, all.tensors, all.count, error);
 }
 
 static bool open_checkpoint(TensorFile *file, const char *folder, size_t age, Error *error) {
@@ -73,7 +75,8 @@ bool checkpoint_restore(State *state, const json_t *subject, const char *folder,
     for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++) {
         TensorFile file;
         Error fault = {0};
-        bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, subject, &fault);
+        bool is_sound = open_checkpoint(&file, folder, age, &fault) && matches(&file, state, subject, &fault) &&
+                        (!state->growing.restore || state->growing.restore(state->growing.owner, &file, &fault));
         if (is_sound) state_fetch(state, STATE_TO_WRITE);
         for (int i = 0; is_sound && i < state->count; i++) {
             const Tensor *tensor = safetensors_find(&file, state->entries[i].name);

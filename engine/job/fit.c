@@ -40,7 +40,7 @@ static void join_state(Fit *fit) {
     state_add_number(fit->state, "position/seconds", &position->seconds);
     state_add_number(fit->state, "position/train_loss", &position->train_loss);
     state_add_number(fit->state, "position/runtime", &position->runtime);
-    flat_join_state(fit->weights, fit->state, "variables");
+    if (!fit->choice->design.family->truncate) flat_join_state(fit->weights, fit->state, "variables");
 }
 
 static bool open_usual_predictor(Fit *fit) {

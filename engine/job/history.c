@@ -58,7 +58,7 @@ void history_add_step(History *history, int64_t step, double loss, double learni
     if (!history->file) return;
     history->loss_sum += loss;
     history->step_count++;
-    int64_t stride = 1;
+    int64_t stride = size_max(1, history->least_stride);
     while (step > 2 * stride * STEPS_PER_DOUBLING)
         stride *= 2;
     if (step % stride != 0 && !must_keep) return;

@@ -12,6 +12,7 @@ typedef struct {
     FILE *file;
     int64_t length;
     json_t *pending_steps;
+    int64_t least_stride; /* between the steps that are kept; 0 for 1 */
     /* Since the last step that was kept: */
     double loss_sum;
     int64_t step_count;

@@ -21,6 +21,10 @@ static void add_epoch(BestEpoch *epoch, const char *name, State *state) {
     state_add_number(state, arena_format(&state->arena, "%s/train_loss", name), &epoch->train_loss);
 }
 
+static bool restores_best(const Stopping *stopping) {
+    return stopping->early_stopping && stopping->early_stopping->restore_best;
+}
+
 bool stopping_open(Stopping *stopping, Fit *fit) {
     const TrainingSpec *training = fit->choice->spec.training;
     State *state = fit->state;
@@ -31,7 +35,7 @@ bool stopping_open(Stopping *stopping, Fit *fit) {
     add_epoch(&stopping->latest, "stopping/latest", state);
     if (stopping->converge && stopping->converge->type == CONVERGE_WEIGHT_DIFF)
         stopping->previous_variables = add_copy(fit, "stopping/previous_variables");
-    if (stopping->early_stopping && stopping->early_stopping->restore_best)
+    if (restores_best(stopping) && !fit->choice->design.family->truncate)
         stopping->best_variables = flat_create(fit->device, &fit->choice->design.variables, fit->arena, fit->error);
     if (stopping->best_variables) {
         flat_copy(stopping->best_variables, fit->weights);
@@ -94,10 +98,14 @@ StopReason stopping_check(Stopping *stopping, int64_t epoch, double train_loss, 
 }
 
 bool stopping_restore_best(Stopping *stopping, const Metrics *validation) {
-    if (!stopping->best_variables || stopping->best.epoch == 0 ||
+    const Design *design = &stopping->fit->choice->design;
+    if (!restores_best(stopping) || stopping->best.epoch == 0 ||
         beats_best(stopping, watched_score(stopping, validation)))
         return false;
-    flat_copy(stopping->fit->weights, stopping->best_variables);
+    if (stopping->best_variables)
+        flat_copy(stopping->fit->weights, stopping->best_variables);
+    else
+        design->family->truncate(design, flat_write(stopping->fit->weights), stopping->best.epoch);
     return true;
 }
 
@@ -105,12 +113,13 @@ bool stopping_restore_best(Stopping *stopping, const Metrics *validation) {
 void stopping_warn_of_overfitting(const Stopping *stopping, json_t *warnings) {
     BestEpoch least = stopping->least_loss, latest = stopping->latest;
     bool has_risen = latest.score - least.score > fmax(OVERFIT_LEAST_RISE, OVERFIT_RISE * fabs(least.score));
-    if (stopping->best_variables || spec_calibrates(&stopping->fit->choice->spec) || !has_risen ||
+    if (restores_best(stopping) || spec_calibrates(&stopping->fit->choice->spec) || !has_risen ||
         latest.epoch - least.epoch < OVERFIT_EPOCHS || latest.train_loss >= least.train_loss)
         return;
     warning_add(
         warnings, "overfitting",
         "since epoch %lld the validation loss has risen from %.3g to %.3g while the training loss fell: the model is "
-        "memorising its rows; set training.early_stopping, add dropout or weight decay, or use a smaller model",
-        (long long)least.epoch, least.score, latest.score);
+        "memorising its rows; set training.early_stopping, %sor use a smaller model",
+        (long long)least.epoch, least.score, latest.score,
+        stopping->fit->choice->design.family->has_no_optimizer ? "" : "add dropout or weight decay, ");
 }

@@ -14,7 +14,7 @@ typedef struct {
     const EarlyStoppingSpec *early_stopping;
     double previous_loss;
     void *previous_variables;   /* NULL if it is not needed */
-    FlatBuffer *best_variables; /* likewise */
+    FlatBuffer *best_variables; /* likewise, as for a family that can truncate its weights */
     BestEpoch best;             /* by the watched metric */
     BestEpoch least_loss;       /* by the validation loss, to notice overfitting */
     BestEpoch latest;           /* likewise */

@@ -31,8 +31,17 @@ static int last_slot_up_to(int64_t epoch) {
 }
 
 int trace_slot_of_epoch(const Trace *trace, int64_t epoch) {
-    int slot = last_slot_up_to(epoch);
-    return slot < trace->slot_count && slot > last_slot_up_to(epoch - 1) ? slot : NO_SLOT;
+    if (trace->slot_count == 0) return NO_SLOT;
+    int64_t validation = size_divide_up(epoch, trace->interval);
+    int slot = last_slot_up_to(validation);
+    return slot < trace->slot_count && slot > last_slot_up_to(validation - 1) ? slot : NO_SLOT;
+}
+
+int64_t trace_epoch_of_slot(const Choice *choice, int slot) {
+    int64_t validation = 1;
+    while (last_slot_up_to(validation) < slot)
+        validation++;
+    return size_min(validation * choice_validation_interval(choice), choice->spec.training->epochs.value);
 }
 
 static int64_t count_outputs(const Trace *trace) {
@@ -48,10 +57,11 @@ static bool allocate(Trace *trace, Arena *arena, Error *error) {
 bool trace_open(Trace *trace, Fit *fit) {
     const TrainingSpec *training = fit->choice->spec.training;
     int64_t width = fit->choice->design.link.width;
-    *trace = (Trace){1, sample_rows(fit->fold.validation, width, fit->arena), width};
+    *trace = (Trace){1, sample_rows(fit->fold.validation, width, fit->arena), width,
+                     .interval = choice_validation_interval(fit->choice)};
     if (training->early_stopping && training->early_stopping->restore_best)
-        trace->slot_count +=
-            (int)size_min(last_slot_up_to(training->epochs.value), MOST_OUTPUTS / count_outputs(trace));
+        trace->slot_count += (int)size_min(last_slot_up_to(size_divide_up(training->epochs.value, trace->interval)),
+                                           MOST_OUTPUTS / count_outputs(trace));
     if (!allocate(trace, fit->arena, fit->error)) return false;
     if (trace->slot_count == 1) return true;
     state_add(fit->state, SNAPSHOTS, STATE_FLOAT64, trace->snapshots, (int64_t)trace->slot_count * SNAPSHOT_NUMBERS);

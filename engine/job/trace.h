@@ -11,8 +11,8 @@ typedef struct {
     double loss, watched;    /* on all the validation rows; the second is early stopping's metric */
 } Snapshot;
 
-/* The slot of the weights that the fit ends with. The epochs have the others in order: at first each one, and later
- * ever fewer. */
+/* The slot of the weights that the fit ends with. The validated epochs have the others in order: at first each one, and
+ * later ever fewer. */
 enum { KEPT_SLOT, NO_SLOT = -1 };
 
 typedef struct {
@@ -21,11 +21,14 @@ typedef struct {
     int64_t width;
     Snapshot *snapshots; /* by slot */
     float *outputs;      /* [slot, row, width], before the temperature */
+    int64_t interval;    /* the epochs between validations; 0 in a trace that was loaded */
 } Trace;
 
 /* For a fit that has validation rows. It lives in the fit's arena, and joins its state. */
 bool trace_open(Trace *trace, Fit *fit);
 int trace_slot_of_epoch(const Trace *trace, int64_t epoch);
+/* The reverse, for a slot other than KEPT_SLOT in a trace of this choice. */
+int64_t trace_epoch_of_slot(const Choice *choice, int slot);
 /* Scores the fit's weights, after fitting a temperature if its spec asks for one, and takes the slot's snapshot. */
 bool trace_validate(Trace *trace, Fit *fit, int slot, Metrics *metrics);
 

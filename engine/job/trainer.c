@@ -71,6 +71,7 @@ static bool open_trainer(Trainer *trainer, int fold) {
         return false;
     if (fit->fold.validation.count > 0 && !trainer_validates_at_shards(trainer) && !trace_open(&trainer->trace, fit))
         return false;
+    trainer->history.least_stride = choice->validation_interval * fit->steps_per_epoch;
     history_join(&trainer->history, &trainer->state);
     if (!trainer->folder) return true;
     trainer->subject = arena_keep_json(&trainer->arena, checkpoint_subject(choice, fold));
@@ -84,24 +85,43 @@ bool trainer_validate(Trainer *trainer, int slot, Metrics *metrics) {
     return trace_validate(&trainer->trace, &trainer->fit, slot, metrics);
 }
 
-static bool end_epoch(Trainer *trainer) {
+/* Validates the epoch that has just ended, and adds it to the history with the seconds since the last one there. */
+static bool record_epoch(Trainer *trainer, int slot, Metrics *validation) {
     Fit *fit = &trainer->fit;
     Position *position = &fit->position;
-    Metrics validation = {0};
-    if (!trainer_validate(trainer, trace_slot_of_epoch(&trainer->trace, position->epoch + 1), &validation))
-        return false;
-    position->epoch++;
-    position->train_loss = position->loss_sum / position->rows;
+    if (!trainer_validate(trainer, slot, validation)) return false;
     json_t *parties = trainer->coordinator ? trainer->coordinator->describe(trainer->coordination) : NULL;
     history_add_epoch(&trainer->history, json_pack("{s:I, s:I, s:o, s:o, s:{s:o}, s:o, s:o*}", "epoch",
                                                    (json_int_t)position->epoch, "step", (json_int_t)position->step,
                                                    "seconds", json_from_float((float)position->seconds),
                                                    "learning_rate", json_from_double(fit->learning_rate), "train",
                                                    "loss", json_from_double(position->train_loss), "validation",
-                                                   metrics_to_json(&validation), "parties", parties));
-    position->loss_sum = position->rows = position->seconds = 0;
+                                                   metrics_to_json(validation), "parties", parties));
+    position->seconds = 0;
+    return true;
+}
+
+/* A fit that pauses or stops between two validations tells where it stands, as a sweep ranks it by that. Stopping does
+ * not hear of it, so the model does not depend on where it paused. */
+static bool record_passed_epoch(Trainer *trainer) {
+    const Fit *fit = &trainer->fit;
+    bool was_passed = fit->position.seconds > 0 && fit->position.step % fit->steps_per_epoch == 0;
+    return !was_passed || record_epoch(trainer, NO_SLOT, &(Metrics){0});
+}
+
+static bool end_epoch(Trainer *trainer) {
+    Fit *fit = &trainer->fit;
+    Position *position = &fit->position;
+    position->epoch++;
+    position->train_loss = position->loss_sum / position->rows;
+    position->loss_sum = position->rows = 0;
+    bool is_due = position->epoch % choice_validation_interval(fit->choice) == 0 || position->epoch == trainer->epochs;
+    Metrics validation = {0};
+    if (is_due && !record_epoch(trainer, trace_slot_of_epoch(&trainer->trace, position->epoch), &validation))
+        return false;
     fit_end_epoch(fit, position->epoch);
-    StopReason reason = stopping_check(&trainer->stopping, position->epoch, position->train_loss, &validation);
+    StopReason reason =
+        is_due ? stopping_check(&trainer->stopping, position->epoch, position->train_loss, &validation) : STOP_NONE;
     if (reason) fit->stop_reason = reason;
     return true;
 }
@@ -137,7 +157,8 @@ static Decision decide(Trainer *trainer, double now) {
     const JobObserver *observer = trainer->reporter->observer;
     report_if_due(trainer, now);
     JobCommand command = observer->command(observer->context, position->epoch);
-    if (command == JOB_SUSPEND) return save_checkpoint(trainer, now) ? SUSPENDED : CANNOT_SAVE;
+    if (command == JOB_SUSPEND)
+        return record_passed_epoch(trainer) && save_checkpoint(trainer, now) ? SUSPENDED : CANNOT_SAVE;
     if (position->runtime + now - trainer->last_checkpoint >= trainer->reporter->time_limit) return OUT_OF_TIME;
     if (command == JOB_STOP) return STOPPED;
     bool is_due = position->step > trainer->first_step &&
@@ -179,7 +200,7 @@ static JobOutcome take_steps(Trainer *trainer) {
         now = clock_seconds();
     }
     if (!fit->stop_reason) fit->stop_reason = STOP_EPOCHS;
-    return JOB_SUCCEEDED;
+    return record_passed_epoch(trainer) ? JOB_SUCCEEDED : JOB_FAILED;
 }
 
 /* The other ranks are done once the steps are. */
