@@ -24,7 +24,8 @@ static Inference inference_of(const Request *request) {
                         .layer = json_text_at(request->query, "layer"),
                         .keep = json_text_at(request->query, "keep"),
                         .as_csv = !is_evaluation && request_prefers(request, "text/csv"),
-                        .is_text_exact = json_flag_at(request->query, "exact_text")}};
+                        .is_text_exact = json_flag_at(request->query, "exact_text"),
+                        .detail = prediction_detail_from_json(request->query)}};
 }
 
 static const char *content_type(Inference inference) {

@@ -1,6 +1,7 @@
 #include "api/handlers.h"
 #include "api/limits.h"
 #include "engine/base/memory.h"
+#include "engine/model.h"
 
 #define CHOICES(...)                   \
     .choices = (const char *const[]) { \
@@ -81,6 +82,11 @@ static const Parameter MODEL_FILTER[] = {
 static const Parameter PREDICTION[] = {
     {"keep", .description = "Columns to copy into each prediction's `kept`, between commas."},
     {"layer", .description = "Gives this layer's output instead. It needs the scope `read` too."},
+    {"top", "Only so many of the likeliest classes are in `probabilities`; 0 leaves it out.", PARAMETER_INTEGER,
+     .maximum = LARGEST_INTEGER},
+    {"coverage", "Adds an interval that holds the true value in this share of the rows.", PARAMETER_NUMBER,
+     .minimum = LEAST_COVERAGE, .maximum = MOST_COVERAGE},
+    {"explain", "`true` adds what each column contributed.", PARAMETER_FLAG, .default_text = "false"},
     {"exact_text", "In CSV, `true` puts no `'` before texts that a spreadsheet would run as formulas.", PARAMETER_FLAG,
      .default_text = "false"},
     {0}};

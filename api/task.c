@@ -7,11 +7,21 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 
+PredictionDetail prediction_detail_from_json(const json_t *json) {
+    return (PredictionDetail){json_is_number(json_object_get(json, "top")), json_integer_at(json, "top"),
+                              json_number_value(json_object_get(json, "coverage")), json_flag_at(json, "explain")};
+}
+
+static json_t *prediction_detail_to_json(PredictionDetail detail) {
+    return json_pack("{s:o*, s:f, s:b}", "top", detail.has_top ? json_integer(detail.top) : NULL, "coverage",
+                     detail.coverage, "explain", detail.explain);
+}
+
 json_t *inference_to_json(Inference inference) {
     const PredictOptions *options = &inference.options;
-    return json_pack("{s:b, s:s, s:s*, s:s*, s:b, s:b}", "is_evaluation", inference.is_evaluation, "model_id",
+    return json_pack("{s:b, s:s, s:s*, s:s*, s:b, s:b, s:o}", "is_evaluation", inference.is_evaluation, "model_id",
                      options->model_id, "layer", options->layer, "keep", options->keep, "as_csv", options->as_csv,
-                     "is_text_exact", options->is_text_exact);
+                     "is_text_exact", options->is_text_exact, "detail", prediction_detail_to_json(options->detail));
 }
 
 static Inference inference_from_json(const json_t *json) {
@@ -20,7 +30,8 @@ static Inference inference_from_json(const json_t *json) {
                         .layer = json_text_at(json, "layer"),
                         .keep = json_text_at(json, "keep"),
                         .as_csv = json_flag_at(json, "as_csv"),
-                        .is_text_exact = json_flag_at(json, "is_text_exact")}};
+                        .is_text_exact = json_flag_at(json, "is_text_exact"),
+                        .detail = prediction_detail_from_json(json_object_get(json, "detail"))}};
 }
 
 bool inference_write(Inference inference, const Model *model, const Dataset *dataset, FILE *stream, Error *error) {

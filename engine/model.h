@@ -26,6 +26,17 @@ bool model_write_variables(const Model *model, bool with_values, FILE *stream, E
 /* Writes one of those, found by its exact name or else by a part that fits only one. */
 bool model_write_variable(const Model *model, const char *name, bool with_values, FILE *stream, Error *error);
 
+#define LEAST_COVERAGE 0.01
+#define MOST_COVERAGE 0.999
+
+/* What a prediction has beyond its label or value. Zeroed, it has the usual. */
+typedef struct {
+    bool has_top;
+    int64_t top;     /* only so many of the likeliest classes have their probabilities */
+    double coverage; /* of an interval around each value; 0 for none */
+    bool explain;
+} PredictionDetail;
+
 typedef struct {
     const char *model_id; /* for the reply's "model" */
     const char *layer;    /* gives this layer's output instead; may be NULL */
@@ -34,6 +45,7 @@ typedef struct {
     json_t *warnings;   /* if not NULL, this array gets the warnings too, as CSV has no place for them */
     int threads;        /* 0 is 1 */
     bool is_text_exact; /* in CSV, texts that a spreadsheet would run are written as they are */
+    PredictionDetail detail;
 } PredictOptions;
 
 /* Writes {model, classes, predictions, warnings}, or CSV, in memory that does not grow with the rows.

@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/model.h"
 #include "service/machine.h"
 
 #include <ctype.h>
@@ -91,6 +92,12 @@ static const Option OPTIONS[] = {
      .help = "columns to copy beside the predictions"},
     {"layer", "NAME", COMMAND_PREDICT, OPTION_TEXT, FIELD(layer),
      .help = "give this layer's output instead"},
+    {"top", "N", COMMAND_PREDICT, OPTION_INTEGER, FIELD(top), NULL, 0, 1e9,
+     "give the probabilities of only the likeliest classes"},
+    {"coverage", "SHARE", COMMAND_PREDICT, OPTION_NUMBER, FIELD(coverage), NULL, LEAST_COVERAGE, MOST_COVERAGE,
+     "add an interval that holds the true value in this share of the rows"},
+    {"explain", "", COMMAND_PREDICT, OPTION_FLAG, FIELD(explain),
+     .help = "add what each column contributed"},
     {"exact-text", "", COMMAND_PREDICT, OPTION_FLAG, FIELD(exact_text),
      .help = "write texts as they are, even those that a spreadsheet would run"},
 };
@@ -242,7 +249,7 @@ static void fit_to_machine(Config *config) {
 }
 
 bool config_read(Config *config, CommandKind command, int count, char **arguments, Error *error) {
-    *config = (Config){0};
+    *config = (Config){.top = -1};
     bool is_given[COUNT_OF(OPTIONS)] = {0};
     read_arguments(config, command, count, arguments, is_given, error);
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)

@@ -33,7 +33,9 @@ typedef struct {
     json_t *data_files, *read_options;
     const char *target, *out, *keep, *layer;
     int64_t threads;
-    bool exact_text;
+    bool exact_text, explain;
+    int64_t top; /* −1 if it is not given */
+    double coverage;
 } Config;
 
 /* An option comes from the arguments, of which the first is the command's name, or else from the environment, or else

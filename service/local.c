@@ -268,6 +268,7 @@ bool command_predict(const Config *config, Error *error) {
     if (dataset) {
         PredictOptions predicting = {"",       config->layer,        config->keep,      .as_csv = true,
                                      warnings, (int)config->threads, config->exact_text};
+        predicting.detail = (PredictionDetail){config->top >= 0, config->top, config->coverage, config->explain};
         model_predict(model, dataset, &predicting, stdout, error);
         console_warn(warnings, NULL);
         dataset_close(dataset);

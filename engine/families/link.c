@@ -1,5 +1,8 @@
 #include "engine/families/link.h"
 
+#include "engine/base/memory.h"
+#include "engine/base/weighted.h"
+
 #define REAL_BITS 64
 #include "engine/graph/formulas.h"
 
@@ -12,6 +15,7 @@ Link link_of_task(const Target *target, NamedLoss loss, int64_t width) {
     if (target->task == TASK_COUNT) link.loss = LOSS_POISSON;
     if (target->task == TASK_REGRESSION && loss == NAMED_ABSOLUTE_ERROR) link.loss = LOSS_ABSOLUTE;
     if (target->task == TASK_REGRESSION && loss == NAMED_HUBER) link.loss = LOSS_HUBER;
+    if (target->task == TASK_REGRESSION && loss == NAMED_QUANTILE) link.loss = LOSS_QUANTILE;
     return link;
 }
 
@@ -58,13 +62,30 @@ double link_loss(const Link *link, const double *outputs, double offset, const d
     for (int64_t i = 0; i < link->width; i++)
         sum += link->loss == LOSS_ONE_VS_REST
                    ? loss_value(LOSS_LOGISTIC, outputs[i], (double)i == label[0])
-                   : loss_value(link->loss, outputs[i] + offset, label[i]) / (double)link->width;
+                   : loss_tilt(link->loss, link->target->quantile, outputs[i], label[i]) *
+                         loss_value(link->loss, outputs[i] + offset, label[i]) / (double)link->width;
     return sum;
+}
+
+static void fit_quantiles(const Target *target, const Labels *labels, RowSet rows, double *outputs) {
+    SCOPED Weighted *sample = memory_alloc((size_t)rows.count, sizeof *sample);
+    for (int64_t k = 0; k < target->width; k++) {
+        for (int64_t i = 0; i < rows.count; i++) {
+            int64_t row = row_set_at(rows, i);
+            sample[i] = (Weighted){labels->values[row * target->width + k], labels_weight(labels, row)};
+        }
+        weighted_sort(sample, rows.count);
+        outputs[k] = weighted_quantile(sample, rows.count, target->quantile);
+    }
 }
 
 void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs) {
     if (link->methods) {
         link->methods->fit_constant(link, labels, rows, outputs);
+        return;
+    }
+    if (link->loss == LOSS_QUANTILE) {
+        fit_quantiles(link->target, labels, rows, outputs);
         return;
     }
     labels_average(labels, link->target, rows, link->loss == LOSS_SOFTMAX || link->loss == LOSS_ONE_VS_REST, outputs);

@@ -35,7 +35,7 @@ static inline bool link_has_deviations(const Link *link) {
 /* Probabilities in class order, or values in the target's own units. `offset` is the log exposure. */
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction);
 double link_loss(const Link *link, const double *outputs, double offset, const double *label);
-/* The outputs that predict these rows' mean, or their classes' shares. */
+/* The outputs that predict these rows' mean, their quantile for that loss, or their classes' shares. */
 void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs);
 
 /* Of equals, the first. */

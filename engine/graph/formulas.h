@@ -50,11 +50,19 @@ FORMULA real activation_backward(Activation activation, real known, real dy) {
 }
 
 /* Those that compare one output with one target. One-vs-rest is LOSS_LOGISTIC on each output. */
-#define EACH_POINTWISE_LOSS(X) X(LOSS_SQUARED) X(LOSS_ABSOLUTE) X(LOSS_HUBER) X(LOSS_POISSON) X(LOSS_LOGISTIC)
+#define EACH_POINTWISE_LOSS(X) \
+    X(LOSS_SQUARED) X(LOSS_ABSOLUTE) X(LOSS_HUBER) X(LOSS_QUANTILE) X(LOSS_POISSON) X(LOSS_LOGISTIC)
+
+/* A factor of the value and the slope below: the quantile loss is the absolute one, weighed by the side of the miss. */
+FORMULA real loss_tilt(LossKind loss, real quantile, real z, real y) {
+    if (loss != LOSS_QUANTILE) return 1;
+    return z < y ? quantile : 1 - quantile;
+}
 
 FORMULA real loss_value(LossKind loss, real z, real y) {
     real miss = real_abs(z - y);
     switch (loss) {
+    case LOSS_QUANTILE:
     case LOSS_ABSOLUTE: return miss;
     case LOSS_HUBER: return miss > 1 ? miss - REAL(0.5) : REAL(0.5) * miss * miss;
     case LOSS_POISSON: return real_exp(z) - y * z;
@@ -65,6 +73,7 @@ FORMULA real loss_value(LossKind loss, real z, real y) {
 
 FORMULA real loss_slope(LossKind loss, real z, real y) {
     switch (loss) {
+    case LOSS_QUANTILE:
     case LOSS_ABSOLUTE: return real_sign(z - y);
     case LOSS_HUBER: return real_clamp(z - y, -1, 1);
     case LOSS_POISSON: return real_exp(z) - y;
@@ -75,6 +84,7 @@ FORMULA real loss_slope(LossKind loss, real z, real y) {
 
 FORMULA real loss_curvature(LossKind loss, real z, real y) {
     switch (loss) {
+    case LOSS_QUANTILE:
     case LOSS_ABSOLUTE: return 0;
     case LOSS_HUBER: return real_abs(z - y) > 1 ? 0 : 1;
     case LOSS_POISSON: return real_exp(z);

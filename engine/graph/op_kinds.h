@@ -33,6 +33,7 @@ typedef enum {
     LOSS_SQUARED,
     LOSS_ABSOLUTE,
     LOSS_HUBER,
+    LOSS_QUANTILE,
     LOSS_POISSON,
     LOSS_LOGISTIC,    /* the target is 0 or 1 */
     LOSS_SOFTMAX,     /* the target is a class's index, as int32 */
@@ -90,7 +91,7 @@ typedef struct {
 typedef struct {
     Activation activation;
     uint64_t stream; /* tells apart the random ops of a graph */
-    double rate, factor, epsilon, momentum;
+    double rate, factor, epsilon, momentum, quantile;
     int axis;
     int64_t offset;
     union {

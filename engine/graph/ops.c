@@ -178,6 +178,11 @@ Value *op_loss(Graph *graph, LossKind loss, Value *z, Value *target, Value *weig
     return emit_loss(graph, (Op){OP_LOSS, .inputs = {z, target, weight}}, loss);
 }
 
+Value *op_quantile_loss(Graph *graph, double quantile, Value *z, Value *target, Value *weight) {
+    return emit_loss(graph, (Op){OP_LOSS, .inputs = {z, target, weight}, .attributes.quantile = quantile},
+                     LOSS_QUANTILE);
+}
+
 Value *op_loss_curvature(Graph *graph, LossKind loss, Value *z, Value *target, Value *weight, Value *u) {
     return emit_loss(graph, (Op){OP_LOSS_CURVATURE, .inputs = {z, target, weight, u}}, loss);
 }

@@ -52,5 +52,6 @@ Value *op_recurrent(Graph *graph, Value *projected, Value *kernel, Value *bias, 
 
 /* A target of classes is an input, and is read as int32. */
 Value *op_loss(Graph *graph, LossKind loss, Value *z, Value *target, Value *weight);
+Value *op_quantile_loss(Graph *graph, double quantile, Value *z, Value *target, Value *weight);
 /* Stands in for the loss: its "gradient" by z is the loss's second derivative times u. */
 Value *op_loss_curvature(Graph *graph, LossKind loss, Value *z, Value *target, Value *weight, Value *u);

@@ -6,9 +6,13 @@ bool metric_suits(Metric metric, Task task) {
     bool has_classes = task == TASK_BINARY || task == TASK_MULTICLASS;
     switch (metric) {
     case METRIC_LOSS: return true;
+    case METRIC_PRECISION:
+    case METRIC_RECALL:
+    case METRIC_AVERAGE_PRECISION:
     case METRIC_AUC: return task == TASK_BINARY;
     case METRIC_DEVIANCE: return task == TASK_COUNT;
     case METRIC_ACCURACY:
+    case METRIC_BALANCED_ACCURACY:
     case METRIC_LOG_LOSS:
     case METRIC_F1: return has_classes;
     default: return !has_classes;
@@ -16,7 +20,17 @@ bool metric_suits(Metric metric, Task task) {
 }
 
 bool metric_is_higher_better(Metric metric) {
-    return metric == METRIC_ACCURACY || metric == METRIC_F1 || metric == METRIC_AUC || metric == METRIC_R2;
+    switch (metric) {
+    case METRIC_ACCURACY:
+    case METRIC_BALANCED_ACCURACY:
+    case METRIC_PRECISION:
+    case METRIC_RECALL:
+    case METRIC_F1:
+    case METRIC_AUC:
+    case METRIC_AVERAGE_PRECISION:
+    case METRIC_R2: return true;
+    default: return false;
+    }
 }
 
 double metrics_get(const Metrics *metrics, Metric metric) {

@@ -100,6 +100,7 @@ typedef struct {
     int64_t saved_rows;
     const LoadedClasses *loaded_classes; /* NULL if there is no init.from, or the job inherits from it */
     const SeenRows *seen_by_origin;      /* may be NULL */
+    bool is_submitted;                   /* else the spec is resolved, and what it lacks is not to be chosen */
     bool may_refit;                      /* unasked; not for a sweep's trial, nor a job that release 1.0.0 queued */
 } PrepareRequest;
 
@@ -153,5 +154,6 @@ static inline bool prepared_has_weights(const Prepared *prepared) {
 static inline Metric prepared_plain_metric(const Prepared *prepared) {
     if (prepared->target.classes) return METRIC_LOG_LOSS;
     if (prepared->target.task == TASK_COUNT) return METRIC_DEVIANCE;
+    if (prepared->spec.loss.value == NAMED_QUANTILE) return METRIC_QUANTILE_LOSS;
     return prepared->spec.loss.value == NAMED_SQUARED_ERROR ? METRIC_RMSE : METRIC_MAE;
 }

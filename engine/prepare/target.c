@@ -34,6 +34,8 @@ json_t *target_to_record(const Target *target) {
                   names_to_json(target->columns), "classes", target->classes, "sample_weight", target->weight_column,
                   "exposure", target->exposure_column, "sequence", target_sequence_json(target));
     if (target->task == TASK_BINARY) json_object_set_new(record, "positive", json_integer(target->positive));
+    if (target->threshold.is_set) json_object_set_new(record, "threshold", json_real(target->threshold.value));
+    if (target->quantile > 0) json_object_set_new(record, "quantile", json_real(target->quantile));
     if (target->match != MATCH_EXACT) json_object_set_new(record, "match", json_string(MATCH_NAMES[target->match]));
     if (target->group_match != MATCH_EXACT)
         json_object_set_new(record, "group_match", json_string(MATCH_NAMES[target->group_match]));
@@ -73,10 +75,13 @@ static Match read_match(const json_t *record, const char *key) {
 
 bool target_from_record(Target *target, const json_t *record, Arena *arena) {
     int task = choice_index(TASK_NAMES, json_text_at(record, "task"));
+    const json_t *threshold = json_object_get(record, "threshold");
     *target = (Target){
         .task = (Task)task,
         .classes = task == TASK_BINARY || task == TASK_MULTICLASS ? json_object_get(record, "classes") : NULL,
         .positive = json_integer_at(record, "positive"),
+        .threshold = {json_number_value(threshold), task == TASK_BINARY && json_is_number(threshold)},
+        .quantile = json_number_value(json_object_get(record, "quantile")),
         .weight_column = json_text_at(record, "sample_weight"),
         .exposure_column = task == TASK_COUNT ? json_text_at(record, "exposure") : NULL,
         .time_step = json_number_value(json_object_get(record, "time_step")),

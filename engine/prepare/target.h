@@ -9,6 +9,11 @@ typedef struct {
     int64_t width;   /* numbers in a row's label: for each column, one for each step of the horizon */
     json_t *classes; /* labels as the data had them; NULL if the task has none */
     int64_t class_count, positive;
+    /* A binary task's label is the positive class from this probability on. With none, the rule of a job in training
+     * chooses one whenever rows are scored; with neither, the label is the likelier class. */
+    OptionalNumber threshold;
+    const DecisionSpec *decision;
+    double quantile;           /* of the quantile loss; else 0 */
     double *centers, *spreads; /* a regression learns (value − center)/spread */
     const char *weight_column, *exposure_column;
     /* In a forecast, the last `window` rows of a group predict its next `horizon` targets. Any other model has no time
@@ -22,9 +27,9 @@ typedef struct {
 /* Works out the width and the number of classes from the other members, and leaves the values unscaled. */
 void target_complete(Target *target, Arena *arena);
 
-/* As a model file keeps it: {task, columns, classes, positive, centers, spreads, sample_weight, exposure, sequence,
- * time_step, match, group_match}. The record must outlive a target that is read from it, which is false if it makes no
- * sense. */
+/* As a model file keeps it: {task, columns, classes, positive, threshold, quantile, centers, spreads, sample_weight,
+ * exposure, sequence, time_step, match, group_match}. The record must outlive a target that is read from it, which is
+ * false if it makes no sense. */
 json_t *target_to_record(const Target *target);
 bool target_from_record(Target *target, const json_t *record, Arena *arena);
 

@@ -42,7 +42,7 @@ static bool numbers_classes(const Preparer *preparer, const Column *column) {
 }
 
 static bool is_for_regression(NamedLoss loss) {
-    return loss == NAMED_SQUARED_ERROR || loss == NAMED_ABSOLUTE_ERROR || loss == NAMED_HUBER;
+    return loss == NAMED_SQUARED_ERROR || loss == NAMED_ABSOLUTE_ERROR || loss == NAMED_HUBER || loss == NAMED_QUANTILE;
 }
 
 static Task infer_task(const Preparer *preparer, const Column *column) {
@@ -94,7 +94,12 @@ static void choose_loss(Preparer *preparer, Task task) {
     NamedLoss loss = spec->loss.value;
     if (task == TASK_REGRESSION ? !is_for_regression(loss) : loss != USUAL[task])
         mistake_add(mistakes, "/loss", "a %s task takes %s%s, not %s", TASK_NAMES[task], LOSS_NAMES[USUAL[task]],
-                    task == TASK_REGRESSION ? ", absolute_error or huber" : "", LOSS_NAMES[loss]);
+                    task == TASK_REGRESSION ? ", absolute_error, huber or quantile" : "", LOSS_NAMES[loss]);
+    if (loss == NAMED_QUANTILE && !spec->quantile.is_set && !mistakes_under(mistakes, "/quantile"))
+        mistake_add(mistakes, "/quantile", "is needed for the quantile loss: 0.5 is the median");
+    if (loss != NAMED_QUANTILE && spec->quantile.is_set)
+        mistake_add(mistakes, "/quantile", "would do nothing without \"loss\": \"quantile\"");
+    if (loss == NAMED_QUANTILE) preparer->prepared->target.quantile = spec->quantile.value;
     if (task != TASK_COUNT && spec->exposure)
         mistake_add(mistakes, "/exposure", "would do nothing in a %s task; it is for counts", TASK_NAMES[task]);
 }

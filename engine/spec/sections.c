@@ -3,10 +3,25 @@
 #include "engine/spec/spec.h"
 
 const char *const TASK_NAMES[] = {"binary", "multiclass", "regression", "count", NULL};
-const char *const LOSS_NAMES[] = {"squared_error", "absolute_error", "huber", "poisson", "cross_entropy", NULL};
+const char *const LOSS_NAMES[] = {"squared_error", "absolute_error", "huber", "poisson",
+                                  "cross_entropy", "quantile",       NULL};
 const char *const LAYOUT_NAMES[] = {"keras", "torch", "theano", NULL};
-const char *const METRIC_NAMES[] = {"loss", "accuracy", "log_loss", "f1",   "auc", "rmse",
-                                    "mae",  "r2",       "deviance", "nlpd", NULL};
+const char *const METRIC_NAMES[] = {"loss",
+                                    "accuracy",
+                                    "log_loss",
+                                    "f1",
+                                    "auc",
+                                    "rmse",
+                                    "mae",
+                                    "r2",
+                                    "deviance",
+                                    "nlpd",
+                                    "precision",
+                                    "recall",
+                                    "average_precision",
+                                    "balanced_accuracy",
+                                    "quantile_loss",
+                                    NULL};
 const char *const DTYPE_NAMES[] = {[ELEMENT_FLOAT32] = "float32", [ELEMENT_FLOAT64] = "float64", NULL};
 
 const Field COLUMN_ITEM[] = {{ITEM(const char *), COLUMN_NAME}, {0}};
@@ -25,6 +40,26 @@ const Field VALIDATION_FIELDS[] = {
     {FIELD(ValidationSpec, dataset), NULL, "Another dataset to validate on, in place of all the above.", SHORT_NAME},
     {FIELD(ValidationSpec, refit), NULL,
      "Once it is scored, the model is trained again on all the rows. By default only a forecast is."},
+    {0},
+};
+
+static const Field COST_FIELDS[] = {
+    {FIELD(CostSpec, false_positive), REQUIRED, "Of a negative row that is labelled positive.", BETWEEN(1e-12, 1e12)},
+    {FIELD(CostSpec, false_negative), REQUIRED, "Of a positive row that is missed.", BETWEEN(1e-12, 1e12)},
+    {0},
+};
+
+const Field DECISION_FIELDS[] = {
+    {FIELD(DecisionSpec, threshold), NULL, "The least probability of the positive class that gets its label.",
+     BETWEEN(0, 1)},
+    {FIELD(DecisionSpec, maximize), NULL, "Takes the threshold at which this metric is best.",
+     CHOICES("f1", "accuracy", "balanced_accuracy")},
+    {FIELD(DecisionSpec, min_recall), NULL, "Takes the highest threshold that finds this share of the positive rows.",
+     BETWEEN(0, 1), .above_minimum = true},
+    {FIELD(DecisionSpec, min_precision), NULL, "Takes the threshold that finds the most rows with this precision.",
+     BETWEEN(0, 1), .above_minimum = true},
+    {SECTION(DecisionSpec, costs), NULL, "Takes the threshold at which the mistakes cost least.",
+     .fields = COST_FIELDS},
     {0},
 };
 

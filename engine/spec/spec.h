@@ -10,7 +10,14 @@
 #include "engine/spec/schedule.h"
 
 typedef enum { TASK_BINARY, TASK_MULTICLASS, TASK_REGRESSION, TASK_COUNT } Task;
-typedef enum { NAMED_SQUARED_ERROR, NAMED_ABSOLUTE_ERROR, NAMED_HUBER, NAMED_POISSON, NAMED_CROSS_ENTROPY } NamedLoss;
+typedef enum {
+    NAMED_SQUARED_ERROR,
+    NAMED_ABSOLUTE_ERROR,
+    NAMED_HUBER,
+    NAMED_POISSON,
+    NAMED_CROSS_ENTROPY,
+    NAMED_QUANTILE
+} NamedLoss;
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceChoice;
 typedef enum { LAYOUT_KERAS, LAYOUT_TORCH, LAYOUT_THEANO } LayoutKind;
 typedef enum {
@@ -24,6 +31,11 @@ typedef enum {
     METRIC_R2,
     METRIC_DEVIANCE,
     METRIC_NLPD,
+    METRIC_PRECISION,
+    METRIC_RECALL,
+    METRIC_AVERAGE_PRECISION,
+    METRIC_BALANCED_ACCURACY,
+    METRIC_QUANTILE_LOSS,
     METRIC_COUNT
 } Metric;
 
@@ -45,6 +57,20 @@ typedef struct {
     OptionalChoice balanced;
     NumberMap by_class;
 } ClassWeightSpec;
+
+typedef struct {
+    double false_positive, false_negative;
+} CostSpec;
+
+enum { MAXIMIZE_F1, MAXIMIZE_ACCURACY, MAXIMIZE_BALANCED_ACCURACY };
+
+/* Just one member is set. */
+typedef struct {
+    OptionalNumber threshold;
+    OptionalChoice maximize;
+    OptionalNumber min_recall, min_precision;
+    const CostSpec *costs;
+} DecisionSpec;
 
 typedef struct {
     OptionalNumber fraction;
@@ -190,6 +216,7 @@ typedef struct {
     OptionalChoice task; /* a Task */
     ClassLabel positive_class;
     ClassWeightSpec class_weight;
+    const DecisionSpec *decision;
     Names features, ignore;
     const char *sample_weight, *exposure;
     const ValidationSpec *validation;
@@ -197,6 +224,7 @@ typedef struct {
     const PreprocessingSpec *preprocessing;
     const ModelSpec *model;
     OptionalChoice loss; /* a NamedLoss */
+    OptionalNumber quantile;
     const OptimizerSpec *optimizer;
     const ScheduleSpec *schedule;
     const RegularizationSpec *regularization;
@@ -208,6 +236,7 @@ typedef struct {
     OptionalChoice dtype; /* an ElementType */
     int64_t seed;
     OptionalInteger threads;
+    OptionalInteger threads_per_fit;
     const DistributedSpec *distributed;
     const FederatedSpec *federated;
     OptionalNumber max_runtime_seconds;
@@ -218,6 +247,7 @@ typedef struct {
 /* The sections' tables, in sections.c. job/fields.c puts them together with those of the registries. */
 extern const Field COLUMN_ITEM[], NAME_ITEM[], PENALTY_FIELDS[], SEQUENCE_FIELDS[], VALIDATION_FIELDS[], INIT_FIELDS[];
 extern const Field REGULARIZATION_FIELDS[], WEIGHT_DECAY_FIELDS[], TRAINING_FIELDS[], EARLY_STOPPING_FIELDS[];
+extern const Field DECISION_FIELDS[];
 
 /* A section with nothing but its defaults. */
 #define SECTION_DEFAULTS(Struct, table, arena) \

@@ -57,7 +57,7 @@ static void check_given_root(const GpSpec *spec, const json_t *roots, json_t *mi
 
 bool gp_adapt(Choice *choice, Arena *arena, Findings findings) {
     NamedLoss loss = choice->design.loss;
-    if (choice->prepared->target.task == TASK_REGRESSION && (loss == NAMED_ABSOLUTE_ERROR || loss == NAMED_HUBER))
+    if (choice->prepared->target.task == TASK_REGRESSION && loss != NAMED_SQUARED_ERROR)
         mistake_add(findings.mistakes, "/loss", "a gp regression has Gaussian noise, so it takes squared_error, not %s",
                     LOSS_NAMES[loss]);
     if (!limit_points(choice, arena, findings)) return false;

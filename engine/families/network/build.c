@@ -197,6 +197,8 @@ static void add_loss(const Design *design, GraphRequest request, Graph *graph, S
     if (offset) z = op_add(graph, z, offset);
     if (request.purpose == BUILD_CURVATURE)
         op_loss_curvature(graph, design->link.loss, z, target, weight, link_input(design, graph, output.direction));
+    else if (design->link.loss == LOSS_QUANTILE)
+        op_quantile_loss(graph, design->target->quantile, z, target, weight);
     else
         op_loss(graph, design->link.loss, z, target, weight);
 }

@@ -387,7 +387,8 @@ static Value *any_loss(Trial *trial, bool is_curvature) {
     Value *z = op_scale(&trial->graph, trial_rows(trial, SHAPE(width)), 2);
     Value *target = has_classes ? trial_integers(trial, SHAPE(1), 0, width - 1)
                                 : trial_integers(trial, z->shape, 0, loss == LOSS_LOGISTIC ? 1 : 3);
-    Value *weight = trial->number % 2 ? trial_integers(trial, SHAPE(1), 0, 3) : NULL;
+    Value *weight = trial->number / LOSSES % 2 ? trial_integers(trial, SHAPE(1), 0, 3) : NULL;
+    if (loss == LOSS_QUANTILE && !is_curvature) return op_quantile_loss(&trial->graph, 0.8, z, target, weight);
     return is_curvature ? op_loss_curvature(&trial->graph, loss, z, target, weight, trial_input(trial, z->shape))
                         : op_loss(&trial->graph, loss, z, target, weight);
 }

@@ -13,6 +13,11 @@ static Term plain_term(const Operands *operands, double z, double y) {
     double miss = z - y, sign = miss < 0 ? -1 : 1;
     switch (operands->op->attributes.loss) {
     case LOSS_ABSOLUTE: note_kink(operands, miss); return (Term){fabs(miss), sign};
+    case LOSS_QUANTILE: {
+        double slope = (miss > 0) - operands->op->attributes.quantile;
+        note_kink(operands, miss);
+        return (Term){slope * miss, slope};
+    }
     case LOSS_HUBER:
         note_kink(operands, fabs(miss) - 1);
         return fabs(miss) <= 1 ? (Term){miss * miss / 2, miss} : (Term){fabs(miss) - 0.5, sign};

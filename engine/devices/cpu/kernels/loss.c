@@ -11,12 +11,14 @@ typedef struct {
     const real *z, *targets;
     const int32_t *classes; /* by row, in place of the targets */
     real *shares, *room;
+    real quantile;
 } Terms;
 
 static Terms take_terms(Call *call) {
     const Value *z = call->op->inputs[0];
     Terms terms = {call->op->attributes.loss, tensors_of(call, z),        shape_count(z->shape),
                    call->inputs[0],           .targets = call->inputs[1], .classes = call->inputs[1]};
+    terms.quantile = (real)call->op->attributes.quantile;
     int64_t repeats = terms.loss == LOSS_SOFTMAX ? 1 : terms.width;
     terms.shares = take_scratch(call, terms.rows * repeats, sizeof(real));
     terms.room = take_scratch(call, terms.rows * repeats, sizeof(real));
@@ -40,11 +42,12 @@ static Terms take_terms(Call *call) {
 INLINE real pointwise_loss(LossKind loss, const Terms *terms, real *dz) {
     const real *z = terms->z, *targets = terms->targets, *shares = terms->shares;
     int64_t count = terms->rows * terms->width;
-    real sum = 0;
+    real sum = 0, quantile = terms->quantile;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < count; i++) {
-        sum += shares[i] * loss_value(loss, z[i], targets[i]);
-        dz[i] = shares[i] * loss_slope(loss, z[i], targets[i]);
+        real share = shares[i] * loss_tilt(loss, quantile, z[i], targets[i]);
+        sum += share * loss_value(loss, z[i], targets[i]);
+        dz[i] = share * loss_slope(loss, z[i], targets[i]);
     }
     return sum;
 }

@@ -23,10 +23,11 @@ void pointwise_loss(const Task &task, LossOperands of, Divisor width) {
     bool is_one_vs_rest = task.op.attributes.loss == LOSS_ONE_VS_REST;
     LossKind kind = is_one_vs_rest ? LOSS_LOGISTIC : task.op.attributes.loss;
     double part = is_one_vs_rest ? 1 : 1 / (double)width.size;
+    real quantile = (real)task.op.attributes.quantile;
     auto term = [=] __device__(int64_t at) {
         int64_t row = at, column = width.peel(row);
-        real z = of.z[at], share = of.share(row, part);
         real target = is_one_vs_rest ? (real)(of.classes[row] == column) : of.targets[at];
+        real z = of.z[at], share = of.share(row, part) * loss_tilt(kind, quantile, z, target);
         of.result[at] =
             share * (of.direction ? loss_curvature(kind, z, target) * of.direction[at] : loss_slope(kind, z, target));
         return of.direction ? 0 : share * loss_value(kind, z, target);
