@@ -84,6 +84,8 @@ typedef struct {
     int64_t memory_bytes;
     void *own;
     double *outputs; /* [block_rows, shape] */
+    /* For a family that reads a forecast's history: the series, all of whose rows the feed has. Its user sets it. */
+    const Series *series;
 } Predictor;
 
 typedef struct {

@@ -48,11 +48,14 @@ void link_predict(const Link *link, const double *outputs, double offset, double
             prediction[i] = link->loss == LOSS_ONE_VS_REST ? -real_softplus(-outputs[i]) : outputs[i];
         softmax_in_place(prediction, link->width);
     } else if (link->loss == LOSS_POISSON) {
-        prediction[0] = exp(outputs[0] + offset);
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = exp(outputs[i] + offset);
     } else {
         for (int64_t i = 0; i < link->width; i++)
             prediction[i] = outputs[i] * link->target->spreads[i] + link->target->centers[i];
     }
+    for (int64_t i = 0; target_is_forecast(link->target) && !link->target->classes && i < link->target->width; i++)
+        if (prediction[i] < link->target->floors[i]) prediction[i] = link->target->floors[i];
 }
 
 double link_loss(const Link *link, const double *outputs, double offset, const double *label) {

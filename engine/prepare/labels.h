@@ -11,7 +11,8 @@ typedef struct {
     double *values;  /* `width` for each row: a class's index, a standardised value or a count; NaN first if unusable */
     double *weights; /* NULL if all are 1 */
     double *offsets; /* log exposure; NULL if there is none */
-    int64_t missing, unknown; /* rows with no target, and with a class that the model lacks */
+    int64_t missing, unknown;    /* rows with no target, and with a class that the model lacks */
+    const struct Series *series; /* NULL unless they are a forecast's */
 } Labels;
 
 /* Absent weight and exposure columns are all 1. The folder may be NULL; see arena_scratch. */

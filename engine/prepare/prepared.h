@@ -15,6 +15,7 @@ typedef struct {
     RowSet rows;    /* those that have a label */
     uint8_t *parts; /* by row: the fold in which it is held out, or else HELD_PART, TRAINED_PART or UNUSED_PART */
                     /* A row that every fold trains on has the number of folds. */
+    double cut;     /* in a forecast, the time from which on no target is trained on */
 } Examples;
 
 /* A longer table has a holdout by default, which is large enough and takes a fifth of the time. */
@@ -54,6 +55,7 @@ typedef struct {
     NameMap id_counts;    /* by each column that it reads as ids, how many it takes */
     int64_t id_count;     /* the same, if it reads every feature so; else 0 */
     int64_t most_inputs;  /* that a category or a text gets by default; 0 for no limit */
+    Reading reading;      /* of a forecast of numbers */
 } ModelNeeds;
 
 typedef enum {

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+static const char *const READING_NAMES[] = {"windows", "history", "both", NULL};
 static const Field SEQUENCE_RECORD = {SECTION_ITEM(SequenceSpec), .fields = SEQUENCE_FIELDS,
                                       .ignores_unknown_keys = true};
 
@@ -13,8 +14,11 @@ void target_complete(Target *target, Arena *arena) {
     target->class_count = (int64_t)json_array_size(target->classes);
     target->centers = arena_alloc(arena, (size_t)target->width, sizeof *target->centers);
     target->spreads = arena_alloc(arena, (size_t)target->width, sizeof *target->spreads);
-    for (int64_t i = 0; i < target->width; i++)
+    target->floors = arena_alloc(arena, (size_t)target->width, sizeof *target->floors);
+    for (int64_t i = 0; i < target->width; i++) {
         target->spreads[i] = 1;
+        target->floors[i] = -INFINITY;
+    }
 }
 
 json_t *target_sequence_json(const Target *target) {
@@ -28,6 +32,15 @@ static json_t *numbers_json(const double *numbers, int64_t count) {
     return list;
 }
 
+static json_t *forecast_record(const Target *target) {
+    json_t *never_negative = json_array();
+    for (int64_t i = 0; i < target->width; i += target->sequence.horizon)
+        json_array_append_new(never_negative, json_boolean(target->floors[i] == 0));
+    return json_pack("{s:o, s:o*, s:s, s:o}", "time_step", json_from_double(target->time_step), "calendar",
+                     calendar_to_record(&target->calendar), "reading", READING_NAMES[target->reading], "never_negative",
+                     never_negative);
+}
+
 json_t *target_to_record(const Target *target) {
     json_t *record =
         json_pack("{s:s, s:o, s:O*, s:s*, s:s*, s:o*}", "task", TASK_NAMES[target->task], "columns",
@@ -39,7 +52,7 @@ json_t *target_to_record(const Target *target) {
     if (target->match != MATCH_EXACT) json_object_set_new(record, "match", json_string(MATCH_NAMES[target->match]));
     if (target->group_match != MATCH_EXACT)
         json_object_set_new(record, "group_match", json_string(MATCH_NAMES[target->group_match]));
-    if (target_is_forecast(target)) json_object_set_new(record, "time_step", json_from_double(target->time_step));
+    if (target_is_forecast(target)) json_object_update_new(record, forecast_record(target));
     if (target->task != TASK_REGRESSION) return record;
     json_object_set_new(record, "centers", numbers_json(target->centers, target->width));
     json_object_set_new(record, "spreads", numbers_json(target->spreads, target->width));
@@ -69,6 +82,15 @@ static bool read_scale(Target *target, const json_t *record) {
     return true;
 }
 
+static bool read_forecast(Target *target, const json_t *record) {
+    const json_t *never_negative = json_object_get(record, "never_negative");
+    for (int64_t i = 0; i < target->width; i++)
+        if (json_is_true(json_array_get(never_negative, (size_t)(i / target->sequence.horizon)))) target->floors[i] = 0;
+    target->reading = (Reading)size_max(READS_WINDOWS, choice_index(READING_NAMES, json_text_at(record, "reading")));
+    return target->sequence.window > 0 &&
+           calendar_from_record(&target->calendar, target->sequence.step, json_object_get(record, "calendar"));
+}
+
 static Match read_match(const json_t *record, const char *key) {
     return (Match)size_max(MATCH_EXACT, choice_index(MATCH_NAMES, json_text_at(record, key)));
 }
@@ -90,13 +112,13 @@ bool target_from_record(Target *target, const json_t *record, Arena *arena) {
     };
     if (!read_columns_and_sequence(target, record, arena)) return false;
     target_complete(target, arena);
-    if (!read_scale(target, record)) return false;
+    if (!read_scale(target, record) || (target_is_forecast(target) && !read_forecast(target, record))) return false;
     switch (task) {
     case TASK_BINARY:
         return target->width == 1 && target->class_count == 2 && (target->positive == 0 || target->positive == 1);
     case TASK_MULTICLASS: return target->width == 1 && target->class_count >= 2;
     case TASK_REGRESSION: return target->width >= 1;
-    case TASK_COUNT: return target->width == 1;
+    case TASK_COUNT: return target->columns.count == 1;
     default: return false;
     }
 }

@@ -1,7 +1,12 @@
 /* What a model predicts. */
 #pragma once
 
+#include "engine/base/memory.h"
+#include "engine/prepare/series/calendar.h"
 #include "engine/prepare/spelling.h"
+
+/* What a forecast's members read of a series: a window of encoded rows, its whole history, or some each. */
+typedef enum { READS_WINDOWS, READS_HISTORY, READS_BOTH } Reading;
 
 typedef struct {
     Task task;
@@ -15,10 +20,13 @@ typedef struct {
     const DecisionSpec *decision;
     double quantile;           /* of the quantile loss; else 0 */
     double *centers, *spreads; /* a regression learns (value − center)/spread */
+    double *floors;            /* 0 for a value of a forecast that was never negative in training; else −∞ */
     const char *weight_column, *exposure_column;
     /* In a forecast, the last `window` rows of a group predict its next `horizon` targets. Any other model has no time
      * column, a window of 0 and a horizon of 1. */
     SequenceSpec sequence;
+    Calendar calendar;
+    Reading reading;
     double time_step;  /* the usual time between a forecast's training rows; 0 if that is not known */
     Match match;       /* of a row's label to the classes */
     Match group_match; /* of the spellings of a forecast's group to one another */
@@ -28,13 +36,36 @@ typedef struct {
 void target_complete(Target *target, Arena *arena);
 
 /* As a model file keeps it: {task, columns, classes, positive, threshold, quantile, centers, spreads, sample_weight,
- * exposure, sequence, time_step, match, group_match}. The record must outlive a target that is read from it, which is
- * false if it makes no sense. */
+ * exposure, sequence, calendar, reading, never_negative, time_step, match, group_match}. The record must outlive a
+ * target that is read from it, which is false if it makes no sense. */
 json_t *target_to_record(const Target *target);
 bool target_from_record(Target *target, const json_t *record, Arena *arena);
 
 static inline bool target_is_forecast(const Target *target) {
     return target->sequence.time != NULL;
+}
+
+static inline bool target_reads_history(const Target *target) {
+    return target->reading != READS_WINDOWS;
+}
+
+static inline bool target_reads_windows(const Target *target) {
+    return target->reading != READS_HISTORY;
+}
+
+/* A forecast's shortest season, and its longest, in steps. With none they are 1. */
+static inline int64_t target_season(const Target *target) {
+    return target->sequence.seasons.count ? target->sequence.seasons.items[0] : 1;
+}
+
+static inline int64_t target_longest_season(const Target *target) {
+    IntegerList seasons = target->sequence.seasons;
+    return seasons.count ? seasons.items[seasons.count - 1] : 1;
+}
+
+/* The most steps of a history that are read. */
+static inline int64_t target_history_steps(const Target *target) {
+    return size_max(MOST_WINDOW, 4 * target_longest_season(target));
 }
 
 /* NULL unless it is a forecast. */

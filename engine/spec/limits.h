@@ -12,6 +12,9 @@
 #define MOST_ROW_ELEMENTS (1 << 30) /* in one row of a layer's output */
 #define MOST_PARAMETERS 2e10
 #define MOST_WINDOW 4096
+#define MOST_SEASONS 3
+#define MOST_SEASON_STEPS 20160 /* two weeks of minutes */
+#define MOST_KNOWN_COLUMNS 64
 #define MOST_CLASSES 100000
 #define MOST_LISTED_COLUMNS 100000
 #define MOST_LISTED_NAMES 10000

@@ -21,6 +21,7 @@ const char *const METRIC_NAMES[] = {"loss",
                                     "average_precision",
                                     "balanced_accuracy",
                                     "quantile_loss",
+                                    "mase",
                                     NULL};
 const char *const DTYPE_NAMES[] = {[ELEMENT_FLOAT32] = "float32", [ELEMENT_FLOAT64] = "float64", NULL};
 

@@ -36,6 +36,7 @@ typedef enum {
     METRIC_AVERAGE_PRECISION,
     METRIC_BALANCED_ACCURACY,
     METRIC_QUANTILE_LOSS,
+    METRIC_MASE,
     METRIC_COUNT
 } Metric;
 
@@ -82,7 +83,11 @@ typedef struct {
 
 typedef struct {
     const char *time, *group;
-    int64_t window, horizon;
+    int64_t window, horizon; /* the window is 0 until it is chosen */
+    /* Submission sets these. What release 1.0.0 queued or trained has none, and so counts rows. */
+    const char *step;
+    IntegerList seasons;
+    Names known;
 } SequenceSpec;
 
 /* It has the fields of all the encodings, and each one's table names its own. */
