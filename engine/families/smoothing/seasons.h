@@ -1,0 +1,14 @@
+/* The part of a series that repeats. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Takes the pattern that repeats every `period` steps out of the `count` values, of which some may be NaN, and adds
+ * its next `horizon` steps to `future`. The period is at least 2, and less than the count. */
+void seasons_remove(double *values, int count, int period, double *future, int horizon);
+
+enum { ZEROS_TO_CLOSE = 3 }; /* the fewest at a phase */
+
+/* Marks the phases at which all the values are 0, as a shop's are on Sundays or at night, by steps after the last
+ * value. It marks none where the other phases have many zeros too, since that could be chance. */
+void seasons_find_closed(const double *values, int count, int period, bool *is_closed);
