@@ -68,9 +68,13 @@ OnnxValue *onnx_real(OnnxGraph *graph, OnnxType type, double number) {
     return constant;
 }
 
+OnnxValue *onnx_integer_list(OnnxGraph *graph, const int64_t *integers, int64_t count) {
+    return add_constant(graph, ONNX_INT64, SHAPE(count), integers);
+}
+
 OnnxValue *onnx_integers(OnnxGraph *graph, Integers integers) {
-    return add_constant(graph, ONNX_INT64, SHAPE(integers.count),
-                        keep(graph, integers.items, integers.count, sizeof *integers.items));
+    return onnx_integer_list(graph, keep(graph, integers.items, integers.count, sizeof *integers.items),
+                             integers.count);
 }
 
 OnnxValue *onnx_node(const char *op_type, OnnxValue *const *inputs, int count) {

@@ -72,6 +72,8 @@ OnnxValue *onnx_float(OnnxGraph *graph, double number);
 OnnxValue *onnx_reals(OnnxGraph *graph, OnnxType type, const double *numbers, int64_t count);
 OnnxValue *onnx_real(OnnxGraph *graph, OnnxType type, double number);
 OnnxValue *onnx_integers(OnnxGraph *graph, Integers integers);
+/* A vector of any length, which is borrowed. */
+OnnxValue *onnx_integer_list(OnnxGraph *graph, const int64_t *integers, int64_t count);
 
 /* The first input is never NULL; another may be, if it is optional and last. */
 OnnxValue *onnx_node(const char *op_type, OnnxValue *const *inputs, int count);

@@ -17,9 +17,10 @@ static const struct {
     const Encoding *encoding;
     EncoderTranslator *translate;
 } TRANSLATORS[] = {
-    {&NUMBER_ENCODING, onnx_translate_number}, {&ONE_HOT_ENCODING, onnx_translate_one_hot},
-    {&TENSOR_ENCODING, translate_tensor},      {&ROBUST_ENCODING, onnx_translate_robust},
-    {&DATE_ENCODING, onnx_translate_date},
+    {&NUMBER_ENCODING, onnx_translate_number},   {&ONE_HOT_ENCODING, onnx_translate_one_hot},
+    {&TENSOR_ENCODING, translate_tensor},        {&ROBUST_ENCODING, onnx_translate_robust},
+    {&DATE_ENCODING, onnx_translate_date},       {&RAW_ENCODING, onnx_translate_raw},
+    {&ORDINAL_ENCODING, onnx_translate_ordinal}, {&DATE_PARTS_ENCODING, onnx_translate_date_parts},
 };
 
 static EncoderTranslator *translator_of(const Encoding *encoding) {

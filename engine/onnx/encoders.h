@@ -7,7 +7,7 @@
 /* One encoder's inputs to the model. Its sparse ones are either `index` or `sparse`. */
 typedef struct {
     OnnxValue *dense;  /* [N, …shape] */
-    OnnxValue *index;  /* int64 [N]: the one that is 1, or the sparse width if none is */
+    OnnxValue *index;  /* int64 [N]: the one that is 1, or the sparse width if none is; an ordinal's likewise */
     OnnxValue *sparse; /* [N, sparse width], written out in full */
 } Encoded;
 
@@ -34,6 +34,7 @@ OnnxValue *onnx_rows_or_zeros(OnnxValue *table, OnnxValue *indices);
 /* For the translators of encodings. Each declares the column's input, and encodes it. */
 typedef Encoded EncoderTranslator(const OnnxInputs *inputs, const Encoder *encoder);
 EncoderTranslator onnx_translate_number, onnx_translate_robust, onnx_translate_date; /* in numbers.c */
-EncoderTranslator onnx_translate_one_hot;                                            /* in levels.c */
+EncoderTranslator onnx_translate_raw, onnx_translate_date_parts;                     /* there too */
+EncoderTranslator onnx_translate_one_hot, onnx_translate_ordinal;                    /* in levels.c */
 
 OnnxValue *onnx_one_hot(OnnxValue *index, int64_t width);

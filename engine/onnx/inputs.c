@@ -4,6 +4,7 @@
 #include "engine/data/cells/numeral.h"
 #include "engine/data/column_schema.h"
 #include "engine/prepare/encoders/calendar.h"
+#include "engine/prepare/encoders/raw.h"
 
 #include <float.h>
 
@@ -69,7 +70,9 @@ static bool levels_suit_float32(NameMap levels) {
 
 static bool suits_float32(const Encoder *encoder, const double *samples, int sample_count) {
     if (encoder->encoding == &DATE_ENCODING) return false; /* a float32 holds today's seconds only to two minutes */
-    if (encoder->encoding == &ONE_HOT_ENCODING) return levels_suit_float32(encoder->vocabulary);
+    if (encoder->encoding == &DATE_PARTS_ENCODING) return false;
+    if (encoder->encoding == &RAW_ENCODING) return raw_is_unchanged(encoder) && are_in_range(samples, sample_count);
+    if (encoder->encoding->has_levels) return levels_suit_float32(encoder->vocabulary);
     if (encoder->encoding == &ROBUST_ENCODING) return scale_suits_float32(encoder->state, samples, sample_count);
     return encoder->encoding != &NUMBER_ENCODING ||
            scale_suits_float32(&(Robust){encoder->center, encoder->spread}, samples, sample_count);

@@ -1,4 +1,4 @@
-/* The one_hot encoding, as a table from each spelling to its level.
+/* The one_hot and ordinal encodings, as a table from each spelling to its level.
  *
  * /predict cleans a text before it looks it up, and ONNX has no operators for that. So the table lists the levels, the
  * other spellings that the training data had, and a few likely ones. Each of those is read as /predict would read it.
@@ -152,7 +152,7 @@ static OnnxValue *look_up_text(const OnnxInputs *inputs, const Encoder *encoder)
     for (int64_t i = 0; i < spellings.count; i++)
         keys[i] = key_at(spellings, i);
     OnnxValue *x = onnx_column_input(inputs, encoder->column, ONNX_STRING, SHAPE(1));
-    return onnx_with_list(label_encoder(x, spellings, encoder->sparse_width), "keys_strings", ONNX_STRING, keys,
+    return onnx_with_list(label_encoder(x, spellings, encoder->vocabulary.count), "keys_strings", ONNX_STRING, keys,
                           spellings.count);
 }
 
@@ -181,4 +181,11 @@ Encoded onnx_translate_one_hot(const OnnxInputs *inputs, const Encoder *encoder)
     OnnxValue *index = x.type == ONNX_FLOAT ? look_up_float32(x.value, encoder->vocabulary)
                                             : look_up_float64(x.value, encoder->vocabulary);
     return (Encoded){.index = onnx_reshape(index, INTEGERS(-1))};
+}
+
+Encoded onnx_translate_ordinal(const OnnxInputs *inputs, const Encoder *encoder) {
+    OnnxValue *index = onnx_translate_one_hot(inputs, encoder).index, *column = onnx_reshape_rows(index, SHAPE(1));
+    OnnxValue *is_missing = ONNX("Equal", column, onnx_integers(inputs->graph, INTEGERS(encoder->vocabulary.count)));
+    OnnxValue *level = onnx_cast(column, ONNX_FLOAT);
+    return (Encoded){ONNX("Where", is_missing, onnx_float(inputs->graph, NAN), level), index};
 }

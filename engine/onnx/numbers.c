@@ -49,6 +49,18 @@ Encoded onnx_translate_number(const OnnxInputs *inputs, const Encoder *encoder) 
     return (Encoded){ONNX("Where", x.is_missing, onnx_float(inputs->graph, fill), z)};
 }
 
+static OnnxValue *gap_where(OnnxValue *is_missing, OnnxValue *x) {
+    return ONNX("Where", is_missing, onnx_float(x->graph, NAN), x);
+}
+
+static OnnxValue *raw_value(const Encoder *encoder, OnnxNumber x) {
+    return gap_where(x.is_missing, standardise(x, encoder->center, encoder->spread));
+}
+
+Encoded onnx_translate_raw(const OnnxInputs *inputs, const Encoder *encoder) {
+    return (Encoded){raw_value(encoder, onnx_number_input(inputs, encoder->column))};
+}
+
 static OnnxValue *softened(const Robust *robust, OnnxNumber x) {
     static const double FARTHEST = 1e9; /* whose square a float32 holds */
     OnnxValue *z = clip(standardise(x, robust->center, robust->spread), -FARTHEST, FARTHEST);
@@ -149,4 +161,18 @@ Encoded onnx_translate_date(const OnnxInputs *inputs, const Encoder *encoder) {
         if (calendar->has_parts) add_part(&sparse, zero_where(is_missing, part));
     }
     return (Encoded){joined(dense), .sparse = joined(sparse)};
+}
+
+Encoded onnx_translate_date_parts(const OnnxInputs *inputs, const Encoder *encoder) {
+    const Calendar *calendar = encoder->state;
+    OnnxNumber time = onnx_number_input(inputs, encoder->column);
+    Moment moment = moment_of(time.value, time.is_missing);
+    Parts dense = {0};
+    add_part(&dense, raw_value(encoder, time));
+    for (const Cycle *cycle = calendar->cycles; cycle < calendar->cycles + calendar->cycle_count; cycle++) {
+        add_part(&dense, gap_where(time.is_missing, onnx_cast(moment.parts[*cycle], ONNX_FLOAT)));
+        if (CYCLE_TRAITS[*cycle].phase_name)
+            add_part(&dense, gap_where(time.is_missing, onnx_cast(moment.phases[*cycle], ONNX_FLOAT)));
+    }
+    return (Encoded){joined(dense)};
 }

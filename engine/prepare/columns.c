@@ -59,11 +59,12 @@ static bool makes_the_series(const Selection *selection, const char *name) {
                         text_equals(sequence->group, name));
 }
 
-/* As a box that is ticked or left blank does. Only the auto model's encodings tell a gap from the mean. */
+/* As a box that is ticked or left blank does. Only trees and the auto model tell a gap from the mean. */
 static bool speaks_by_gaps(const Selection *selection, const Column *column) {
     const Preparer *preparer = selection->preparer;
     bool flags_gaps = preparer->request->model.is_auto && spec_scales(selection->spec) &&
                       !preparer->prepared->is_sharded && !selection->spec->sequence;
+    flags_gaps |= preparer->request->model.splits;
     return flags_gaps && column->numbers && column->missing > 0 && column->missing < selection->dataset->rows;
 }
 

@@ -59,9 +59,12 @@ bool feed_open(Feed *feed, const Features *features, FeedNeeds needs, const Data
     feed->bindings = arena_alloc(&feed->arena, (size_t)features->encoder_count, sizeof *feed->bindings);
     feed->sources = arena_alloc(&feed->arena, slots, sizeof *feed->sources);
     feed->rooms = arena_alloc(&feed->arena, slots, sizeof *feed->rooms);
+    feed->is_needed = arena_alloc(&feed->arena, slots, sizeof *feed->is_needed);
+    for (int i = 0; i < needs.slot_count; i++)
+        feed->is_needed[needs.slots[i]] = true;
     for (int index = 0; index < features->group_count; index++) {
         const FeatureGroup *group = &features->groups[index];
-        if (!feed_needs_slot(needs, dense_slot(index)) && !feed_needs_slot(needs, sparse_slot(index))) continue;
+        if (!feed->is_needed[dense_slot(index)] && !feed->is_needed[sparse_slot(index)]) continue;
         for (int i = 0; i < group->encoder_count; i++)
             if (!binding_of(feed, group->encoders[i])->encoder &&
                 !bind_encoder(feed, group->encoders[i], dataset, warnings, error))
@@ -162,11 +165,9 @@ static void release_rooms(Feed *feed) {
 bool feed_encode(Feed *feed, int64_t first, int64_t count, const char *scratch_folder, Error *error) {
     release_rooms(feed);
     for (int index = 0; index < feed->features->group_count; index++) {
-        if (feed_needs_slot(feed->needs, dense_slot(index)) &&
-            !encode_dense(feed, index, first, count, scratch_folder, error))
+        if (feed->is_needed[dense_slot(index)] && !encode_dense(feed, index, first, count, scratch_folder, error))
             return false;
-        if (feed_needs_slot(feed->needs, sparse_slot(index)) &&
-            !encode_sparse(feed, index, first, count, scratch_folder, error))
+        if (feed->is_needed[sparse_slot(index)] && !encode_sparse(feed, index, first, count, scratch_folder, error))
             return false;
     }
     return true;

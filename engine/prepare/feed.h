@@ -12,6 +12,7 @@ typedef struct {
     Arena arena;
     Binding *bindings; /* by encoder; zeroed for one that the plan does not need */
     Source *sources;   /* by slot; the first three are the caller's to set */
+    bool *is_needed;   /* by slot */
     Mapping *rooms;    /* by slot */
 } Feed;
 

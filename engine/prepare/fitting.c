@@ -2,7 +2,7 @@
 
 #include "engine/prepare/known_spellings.h"
 
-enum { MOST_RECORD_BYTES = 24 << 20 };
+enum { MOST_RECORD_BYTES = 24 << 20, ALL_ORDINAL_LEVELS = 200000, ALL_SPLIT_TERMS = 30000 };
 
 typedef struct {
     const Prepared *prepared;
@@ -13,9 +13,11 @@ typedef struct {
 } Fitter;
 
 /* The record that init.from has, unless the spec asks for something else. */
-static json_t *inherited_record(const Prepared *prepared, const Column *column, const EncodingSpec *given) {
+static json_t *inherited_record(const Fitter *fitter, const Column *column, const EncodingSpec *given) {
+    const Prepared *prepared = fitter->prepared;
     const Encoder *theirs = prepared->inherited ? features_find(prepared->inherited->features, column->name) : NULL;
     if (!theirs || !theirs->encoding->suits(column)) return NULL;
+    if (theirs->encoding->keeps_gaps && !fitter->model->splits) return NULL;
     json_auto_t *own = field_encode(ENCODING_FIELD, theirs->settings), *overridden = json_copy(own);
     json_object_update_new(overridden, field_encode(ENCODING_FIELD, given));
     return json_equal(own, overridden) ? json_deep_copy(theirs->record) : NULL;
@@ -27,6 +29,9 @@ static bool check_encoding(const Fitter *fitter, const Column *column, const Enc
     if (!encoding->suits(column))
         return mistake_add(mistakes, pointer.text, "\"%.200s\" is a %s, which the %s encoding cannot take",
                            column->name, column_type_name(column->type), encoding->variant.name);
+    if (encoding->keeps_gaps && !fitter->model->splits)
+        return mistake_add(mistakes, pointer.text, "the %s encoding is only for a \"trees\" model",
+                           encoding->variant.name);
     return !fitter->prepared->is_sharded || encoding->merge ||
            mistake_add(mistakes, pointer.text,
                        "the %s encoding is fitted on the rows' own values, which parties do not share; use \"number\"",
@@ -55,7 +60,36 @@ static void summarise_and_finish(const Prepared *prepared, Fitting fitting, cons
     if (gaps == 0) json_object_set_new(record, "had_no_gaps", json_true());
 }
 
+/* The columns of a kind share a budget, as their levels and terms must fit in the model's record. */
+static int64_t share_of_budget(const Fitter *fitter, ColumnType type, int64_t budget, int64_t least) {
+    const Dataset *dataset = prepared_dataset(fitter->prepared);
+    int64_t sharers = 0;
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
+        sharers += column->type == type && (type == COLUMN_TEXT || column->texts.count > least);
+    return size_max(least, budget / size_max(1, sharers));
+}
+
+static EncodingSpec *settings_for_splits(const Fitter *fitter, const Column *column, Arena *arena) {
+    enum { LEAST_SHARE = 256 };
+    static const Encoding *const BY_TYPE[] = {
+        [COLUMN_NUMBER] = &RAW_ENCODING,    [COLUMN_CATEGORY] = &ORDINAL_ENCODING,
+        [COLUMN_TEXT] = &HASHED_ENCODING,   [COLUMN_DATETIME] = &DATE_PARTS_ENCODING,
+        [COLUMN_TENSOR] = &TENSOR_ENCODING,
+    };
+    EncodingSpec *settings = encoding_defaults(BY_TYPE[column->type], arena);
+    if (column->type == COLUMN_CATEGORY && column->texts.count > LEAST_SHARE) {
+        int64_t most = share_of_budget(fitter, COLUMN_CATEGORY, ALL_ORDINAL_LEVELS, LEAST_SHARE);
+        if (column->texts.count > most) settings->max_levels = some_integer(most);
+    }
+    if (column->type == COLUMN_TEXT) {
+        settings->max_terms = share_of_budget(fitter, COLUMN_TEXT, ALL_SPLIT_TERMS, LEAST_SHARE);
+        settings->characters = some_integer(0);
+    }
+    return settings;
+}
+
 static EncodingSpec *usual_settings(const Fitter *fitter, const Column *column, bool holds_ids, Arena *arena) {
+    if (fitter->model->splits) return settings_for_splits(fitter, column, arena);
     const Encoding *encoding = holds_ids && TOKENS_ENCODING.suits(column) ? &TOKENS_ENCODING : encoding_for(column);
     EncodingSpec *settings = encoding_defaults(encoding, arena);
     int64_t most = fitter->prepared->inherited ? 0 : fitter->model->most_inputs;
@@ -92,7 +126,7 @@ static json_t *fit_record(const Fitter *fitter, const Column *column, const Enco
 static json_t *make_record(const Fitter *fitter, const char *name) {
     const Column *column = dataset_column(prepared_dataset(fitter->prepared), name);
     const EncodingSpec *given = spec_encoding(fitter->spec, name);
-    json_t *record = inherited_record(fitter->prepared, column, given);
+    json_t *record = inherited_record(fitter, column, given);
     Arena arena = {0};
     if (!record) record = fit_record(fitter, column, given, &arena);
     arena_free(&arena);

@@ -31,7 +31,7 @@ static void add_paddings(json_t *paddings, const json_t *more) {
 
 void known_spellings_record(const Encoder *encoder, json_t *record, const Dataset *dataset) {
     const Column *column = dataset_column(dataset, encoder->column);
-    if (encoder->encoding != &ONE_HOT_ENCODING || !column || !column->codes) return;
+    if (!encoder->encoding->has_levels || !column || !column->codes) return;
     const json_t *found = dataset_column_spellings(dataset, column), *earlier = json_object_get(record, "spellings");
     json_auto_t *texts = json_object(), *paddings = json_array();
     json_object_update(texts, json_object_get(earlier, "texts"));

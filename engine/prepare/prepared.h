@@ -56,6 +56,7 @@ typedef struct {
     int64_t id_count;     /* the same, if it reads every feature so; else 0 */
     int64_t most_inputs;  /* that a category or a text gets by default; 0 for no limit */
     Reading reading;      /* of a forecast of numbers */
+    bool splits;          /* it only compares values, as trees do, so it takes them unscaled and with their gaps */
 } ModelNeeds;
 
 typedef enum {

@@ -2,24 +2,29 @@
 
 #include "engine/base/memory.h"
 #include "engine/data/cells/date.h"
+#include "engine/prepare/encoders/raw.h"
 
 #include <math.h>
 
 static const char *const CYCLE_NAMES[] = {"year", "month", "week", "day", NULL};
 
 const CycleTraits CYCLE_TRAITS[CYCLE_COUNT] = {
-    [CYCLE_YEAR] = {365.25, 12, "month", 365},
-    [CYCLE_MONTH] = {31, 31, "day", 56},
-    [CYCLE_WEEK] = {7, 7, "weekday", 13},
-    [CYCLE_DAY] = {SECONDS_PER_DAY, 24, "hour", 1.5},
+    [CYCLE_YEAR] = {365.25, 12, "month", "day of the year", 365},
+    [CYCLE_MONTH] = {31, 31, "day", NULL, 56},
+    [CYCLE_WEEK] = {7, 7, "weekday", NULL, 13},
+    [CYCLE_DAY] = {SECONDS_PER_DAY, 24, "hour", "time of day", 1.5},
+};
+
+static const Field CYCLE_FIELDS[] = {
+    {LIST(EncodingSpec, cycles), NULL, "By default those that the training rows go through.", BETWEEN(0, CYCLE_COUNT),
+     .fields = TABLE({ITEM(unsigned), .choices = CYCLE_NAMES})},
+    {0},
 };
 
 static const Field FIELDS[] = {
     {FIELD(EncodingSpec, trend), "true", "The time itself, as the robust encoding gives a number."},
     INCLUDE(ROBUST_FIELDS),
-    {LIST(EncodingSpec, cycles), NULL,
-     "Each gives a sine and a cosine. By default those that the training rows go through.", BETWEEN(0, CYCLE_COUNT),
-     .fields = TABLE({ITEM(unsigned), .choices = CYCLE_NAMES})},
+    INCLUDE(CYCLE_FIELDS),
     {FIELD(EncodingSpec, parts), "true", "Each cycle also gives its month, day, weekday or hour, as a category."},
     {0},
 };
@@ -93,17 +98,20 @@ static bool lists_cycle(const EncodingSpec *settings, unsigned cycle) {
     return false;
 }
 
+static void list_cycles(Calendar *calendar, const EncodingSpec *settings) {
+    for (int cycle = 0; cycle < CYCLE_COUNT; cycle++)
+        if (lists_cycle(settings, cycle)) calendar->cycles[calendar->cycle_count++] = (Cycle)cycle;
+}
+
 static bool open_record(Encoder *encoder, Arena *arena) {
     Calendar *calendar = arena_alloc(arena, 1, sizeof *calendar);
     *calendar = (Calendar){encoder->settings->trend, encoder->settings->parts};
     if (calendar->has_trend && !robust_open(&calendar->trend, encoder->record, arena)) return false;
     encoder->state = calendar;
     encoder->sparse_width = calendar->trend.sparse_width;
-    for (int cycle = 0; cycle < CYCLE_COUNT; cycle++) {
-        if (!lists_cycle(encoder->settings, cycle)) continue;
-        calendar->cycles[calendar->cycle_count++] = (Cycle)cycle;
-        if (calendar->has_parts) encoder->sparse_width += CYCLE_TRAITS[cycle].parts;
-    }
+    list_cycles(calendar, encoder->settings);
+    for (int i = 0; calendar->has_parts && i < calendar->cycle_count; i++)
+        encoder->sparse_width += CYCLE_TRAITS[calendar->cycles[i]].parts;
     int64_t width = calendar->trend.dense_width + 2 * (int64_t)calendar->cycle_count;
     if (width > 0) encoder->shape = SHAPE(width);
     return true;
@@ -164,4 +172,57 @@ const Encoding DATE_ENCODING = {
     .write_dense = write_dense,
     .write_sparse = write_sparse,
     .name_input = name_input,
+};
+
+static void *summarise_time(Fitting fitting, ColumnRows training) {
+    Column local = *training.column;
+    local.numbers = times_of(&local);
+    return raw_summarise(fitting, (ColumnRows){&local, training.rows});
+}
+
+static bool open_parts(Encoder *encoder, Arena *arena) {
+    Calendar *calendar = ARENA_NEW(arena, Calendar);
+    list_cycles(calendar, encoder->settings);
+    encoder->state = calendar;
+    if (!raw_open(encoder, arena)) return false;
+    for (int i = 0; i < calendar->cycle_count; i++)
+        encoder->shape.sizes[0] += CYCLE_TRAITS[calendar->cycles[i]].phase_name ? 2 : 1;
+    return true;
+}
+
+static void write_parts(const Binding *binding, int64_t first, int64_t count, double *inputs) {
+    const Encoder *encoder = binding->encoder;
+    const Calendar *calendar = encoder->state;
+    for (int64_t row = first; row < first + count; row++) {
+        double seconds = time_at(binding, row);
+        bool is_missing = isnan(seconds);
+        Moment moment = moment_of(is_missing ? 0 : seconds);
+        *inputs++ = (seconds - encoder->center) / encoder->spread;
+        for (const Cycle *cycle = calendar->cycles; cycle < calendar->cycles + calendar->cycle_count; cycle++) {
+            *inputs++ = is_missing ? NAN : (double)moment.parts[*cycle];
+            if (CYCLE_TRAITS[*cycle].phase_name) *inputs++ = is_missing ? NAN : (double)moment.phases[*cycle];
+        }
+    }
+}
+
+/* The time itself has no name. */
+static json_t *name_plain_part(const Encoder *encoder, int64_t index) {
+    const Calendar *calendar = encoder->state;
+    for (const Cycle *cycle = calendar->cycles; cycle < calendar->cycles + calendar->cycle_count; cycle++) {
+        if (--index == 0) return json_string(CYCLE_TRAITS[*cycle].part_name);
+        if (CYCLE_TRAITS[*cycle].phase_name && --index == 0) return json_string(CYCLE_TRAITS[*cycle].phase_name);
+    }
+    return json_null();
+}
+
+const Encoding DATE_PARTS_ENCODING = {
+    {"date_parts", CYCLE_FIELDS, "For trees: a date's time, month, day, weekday and hour, as plain numbers."},
+    .keeps_gaps = true,
+    .suits = suits,
+    .settle = settle,
+    .summarise = summarise_time,
+    .finish = raw_finish,
+    .open = open_parts,
+    .write_dense = write_parts,
+    .name_input = name_plain_part,
 };

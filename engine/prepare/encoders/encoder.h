@@ -76,6 +76,8 @@ static inline void sparse_write(SparseWriter *writer, int64_t index, double valu
 
 struct Encoding {
     Variant variant;
+    bool keeps_gaps; /* a missing value is NaN, which only a model that splits can read */
+    bool has_levels; /* its vocabulary is a category's levels, in any of their spellings */
     bool (*suits)(const Column *column);
     /* Chooses the settings that the spec left open. It is optional. */
     void (*settle)(EncodingSpec *settings, ColumnRows training, bool scales, Arena *arena);
@@ -100,6 +102,7 @@ struct Encoding {
 
 extern const Encoding NUMBER_ENCODING, ONE_HOT_ENCODING, TENSOR_ENCODING;
 extern const Encoding HASHED_ENCODING, TOKENS_ENCODING, ROBUST_ENCODING, DATE_ENCODING;
+extern const Encoding RAW_ENCODING, ORDINAL_ENCODING, DATE_PARTS_ENCODING;
 
 /* The `merge` of a summary that is a NameMap of counts. */
 void encoding_merge_counts(Fitting fitting, void *summary, const void *more);
@@ -108,7 +111,7 @@ NameEntry *encoding_rank_counts(const NameMap *counts, int (*compare_names)(cons
 /* Fills the vocabulary from a record's list of texts. False unless they are all different. */
 bool encoder_read_vocabulary(Encoder *encoder, const json_t *texts, Arena *arena);
 
-/* The level that an encoder reads a text as. It is the text itself if there is none, or the encoding is not one_hot. */
+/* The level that an encoder reads a text as. It is the text itself if there is no such level. */
 const char *one_hot_respell(const Encoder *encoder, const char *text);
 /* One more than the largest id that a `tokens` encoder gives. */
 int64_t tokens_id_count(const Encoder *encoder);

@@ -1,4 +1,4 @@
-/* A category as one sparse input for each level. A missing, rare or unseen level sets none. */
+/* A category as one sparse input for each level, or as its level's number. A rare or unseen level counts as missing. */
 #include "engine/prepare/encoders/encoder.h"
 
 #include "engine/base/memory.h"
@@ -94,13 +94,23 @@ typedef struct {
     const NumberLevels *numbers;
 } Levels;
 
-static bool open_record(Encoder *encoder, Arena *arena) {
+static bool open_levels(Encoder *encoder, Arena *arena) {
     if (!encoder_read_vocabulary(encoder, json_object_get(encoder->record, "levels"), arena)) return false;
-    encoder->sparse_width = encoder->vocabulary.count;
     Levels levels = {label_index_of(encoder->vocabulary, (Match)encoder->settings->match.value, arena),
                      find_number_levels(encoder->vocabulary, arena)};
     encoder->state = ARENA_COPY(arena, &levels);
     return true;
+}
+
+static bool open_one_hot(Encoder *encoder, Arena *arena) {
+    bool is_open = open_levels(encoder, arena);
+    encoder->sparse_width = encoder->vocabulary.count;
+    return is_open;
+}
+
+static bool open_ordinal(Encoder *encoder, Arena *arena) {
+    encoder->shape = SHAPE(1);
+    return open_levels(encoder, arena);
 }
 
 static int32_t index_of_number(const Encoder *encoder, double number) {
@@ -112,7 +122,7 @@ static int32_t index_of_number(const Encoder *encoder, double number) {
 }
 
 const char *one_hot_respell(const Encoder *encoder, const char *text) {
-    if (encoder->encoding != &ONE_HOT_ENCODING) return text;
+    if (!encoder->encoding->has_levels) return text;
     int64_t index = label_index_find(&((const Levels *)encoder->state)->texts, text);
     return index >= 0 ? key_at(encoder->vocabulary, index) : text;
 }
@@ -137,15 +147,24 @@ static bool bind(Binding *binding, Arena *arena, json_t *warnings, Error *error)
     return true;
 }
 
-static void write_sparse(const Binding *binding, int64_t row, SparseWriter *writer) {
+/* −1 if it has none. */
+static int32_t level_of(const Binding *binding, int64_t row) {
     const Column *column = binding->column;
-    if (!column) return;
-    int32_t index = -1;
-    if (column->type == COLUMN_NUMBER)
-        index = index_of_number(binding->encoder, column->numbers[row]);
-    else if (column->codes[row] >= 0)
-        index = binding->index_by_code[column->codes[row]];
-    if (index >= 0) sparse_write(writer, index, 1);
+    if (!column) return -1;
+    if (column->type == COLUMN_NUMBER) return index_of_number(binding->encoder, column->numbers[row]);
+    return column->codes[row] >= 0 ? binding->index_by_code[column->codes[row]] : -1;
+}
+
+static void write_sparse(const Binding *binding, int64_t row, SparseWriter *writer) {
+    int32_t level = level_of(binding, row);
+    if (level >= 0) sparse_write(writer, level, 1);
+}
+
+static void write_ordinals(const Binding *binding, int64_t first, int64_t count, double *inputs) {
+    for (int64_t i = 0; i < count; i++) {
+        int32_t level = level_of(binding, first + i);
+        inputs[i] = level >= 0 ? (double)level : NAN;
+    }
 }
 
 static json_t *name_input(const Encoder *encoder, int64_t index) {
@@ -154,12 +173,26 @@ static json_t *name_input(const Encoder *encoder, int64_t index) {
 
 const Encoding ONE_HOT_ENCODING = {
     {"one_hot", FIELDS, "A sparse input for each level. A missing, rare or unseen level sets none."},
+    .has_levels = true,
     .suits = suits,
     .summarise = summarise,
     .merge = encoding_merge_counts,
     .finish = finish,
-    .open = open_record,
+    .open = open_one_hot,
     .bind = bind,
     .write_sparse = write_sparse,
     .name_input = name_input,
+};
+
+const Encoding ORDINAL_ENCODING = {
+    {"ordinal", FIELDS, "For trees: the level's number, from which they work out its count and its target statistics."},
+    .keeps_gaps = true,
+    .has_levels = true,
+    .suits = suits,
+    .summarise = summarise,
+    .merge = encoding_merge_counts,
+    .finish = finish,
+    .open = open_ordinal,
+    .bind = bind,
+    .write_dense = write_ordinals,
 };
