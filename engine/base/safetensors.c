@@ -48,7 +48,7 @@ static const TensorType TYPES[] = {
     {"BOOL", "bool", 1, read_uint8},
 };
 const TensorType *const TENSOR_FLOAT32 = &TYPES[0], *const TENSOR_FLOAT64 = &TYPES[1], *const TENSOR_INT64 = &TYPES[2];
-const TensorType *const TENSOR_UINT8 = &TYPES[11];
+const TensorType *const TENSOR_INT32 = &TYPES[5], *const TENSOR_INT16 = &TYPES[6], *const TENSOR_UINT8 = &TYPES[11];
 
 int64_t tensor_bytes(const Tensor *tensor) {
     return size_multiply(shape_count(tensor->shape), tensor->type->bytes);

@@ -18,6 +18,7 @@ typedef struct {
 } TensorType;
 
 extern const TensorType *const TENSOR_FLOAT32, *const TENSOR_FLOAT64, *const TENSOR_INT64, *const TENSOR_UINT8;
+extern const TensorType *const TENSOR_INT32, *const TENSOR_INT16;
 
 static inline const TensorType *tensor_type_of(ElementType type) {
     return type == ELEMENT_FLOAT32 ? TENSOR_FLOAT32 : TENSOR_FLOAT64;

@@ -1,0 +1,49 @@
+/* The histograms of a growing tree's leaves, which a team builds together.
+ *
+ * Gradients are summed as 32-bit integers (after Shi et al., 2022), so a sum is the same in any order, and a leaf's
+ * histogram is exactly its parent's less its sibling's. The unit is a share of the sum of all the gradients' sizes: no
+ * sum can overflow, and a typical gradient has 21 bits on a thousand rows and 8 on ten million, however skewed they
+ * are. The integers only choose the splits. */
+#pragma once
+
+#include "engine/families/trees/kernels/kernels.h"
+#include "engine/families/trees/shares.h"
+
+typedef struct {
+    const BinnedTable *table;
+    Team *team;
+    const HistogramKernels *kernels;
+    Quantizer quantizer;
+    int64_t stride;      /* the integers from one input's histogram to the next */
+    int64_t input_count; /* the most that are built at once */
+    uint8_t *by_row;     /* the table as [row, input]; NULL if it is short */
+    int32_t *partial;    /* by member: the histograms of its share of the rows */
+} Histograms;
+
+/* Some of the table's rows or inputs. */
+typedef struct {
+    const int32_t *items;
+    int64_t count;
+} Indices;
+
+static inline int lanes_for(int64_t summed_gradients) {
+    int lanes = 4;
+    while (lanes < GRADIENT_LANES + summed_gradients)
+        lanes *= 2;
+    return lanes;
+}
+
+/* Of one leaf's histograms of so many inputs. */
+static inline int64_t histograms_bytes(int64_t inputs, int lanes) {
+    return inputs * HISTOGRAM_SLOTS * lanes * (int64_t)sizeof(int32_t);
+}
+
+bool histograms_open(Histograms *histograms, const BinnedTable *table, const RowState *state, int64_t input_count,
+                     Team *team, Arena *arena, Error *error);
+/* Of the copy by rows, if there is one. */
+int64_t histograms_table_bytes(int64_t rows, int64_t inputs);
+
+/* All the members call these two together. Each ends with its own share of the inputs ready, as share_of has it. */
+void histograms_build(const Histograms *histograms, Indices rows, Indices inputs, int32_t *built, int member,
+                      int members);
+void histograms_subtract(const Histograms *histograms, int32_t *from, const int32_t *part, int member, int members);
