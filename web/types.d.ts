@@ -139,6 +139,15 @@ interface Layer {
   variables: Variable[];
 }
 
+interface TreeUse { gain: number; splits: number }
+
+interface TreesSummary {
+  count: number;
+  input_count: number;
+  columns: ({ column: string } & TreeUse)[];
+  inputs: ({ name: string } & TreeUse)[];
+}
+
 interface Summary {
   layers: Layer[];
   inputs: { name: string; shape: (number | null)[] }[];
@@ -148,6 +157,8 @@ interface Summary {
   baseline?: Scores | null;
   coefficients?: Coefficient[];
   lengthscales?: Lengthscale[];
+  trees?: TreesSummary;
+  folds?: number;
   intercept?: (number | null)[] | number | null;
   validation?: { classes?: Label[]; confusion_matrix?: number[][]; sample?: [number | null, number | null][] } | null;
 }

@@ -16,6 +16,7 @@ import { createModelTools } from '../parts/model_tools.js';
 import { partiesCards } from '../parts/parties.js';
 import { candidatesCard, foldsCard, roundName } from '../parts/rounds.js';
 import { specListing } from '../parts/spec_text.js';
+import { treesCard } from '../parts/trees.js';
 import {
   card, heading, notice, numberHeadings, progressBar, table, tile, timeAgo, warningList,
 } from '../parts/widgets.js';
@@ -156,6 +157,7 @@ export function jobView(id) {
   const curves = createCurves();
   const coefficientsCard = createCoefficients();
   const drawLayers = memoize(layersCard);
+  const drawTrees = memoize(treesCard);
   const drawValidation = memoize(validationCard);
   const drawParties = memoize(partiesCards);
   const drawSpec = memoize(specListing);
@@ -203,10 +205,10 @@ export function jobView(id) {
       drawParties(job, metrics, metric, isLogarithmic),
       h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
         candidatesCard(job), foldsCard(job), summary.lengthscales && lengthscalesCard(summary.lengthscales),
-        coefficientsCard(summary, outputNames(job, model)), tools && tools.trial),
+        drawTrees(summary), coefficientsCard(summary, outputNames(job, model)), tools && tools.trial),
       tools && tools.delivery,
       allocationsCard(job),
-      drawLayers(summary),
+      summary.layers.length > 0 && drawLayers(summary),
       card({ title: 'Resolved spec', tools: h('span.muted', 'Every default and automatic choice, written out') },
         drawSpec(job.spec)),
     ];
