@@ -1,6 +1,6 @@
 /* Predictions for a dataset, a block of rows at a time, as JSON or CSV. */
-#include "engine/base/csv.h"
 #include "engine/base/memory.h"
+#include "engine/model/answer.h"
 #include "engine/model/model.h"
 
 #include <math.h>
@@ -71,42 +71,25 @@ static bool find_exposures(Request *request, Error *error) {
     return true;
 }
 
-/* No more digits than the model computed. */
-static json_t *number_json(const Request *request, double value) {
-    return request->model->members->design->dtype == ELEMENT_FLOAT32 ? json_from_float((float)value)
-                                                                     : json_from_double(value);
+static bool check_detail(const Request *request, Error *error) {
+    const Target *target = &request->model->target;
+    PredictionDetail detail = request->options->detail;
+    if (request->options->layer && (detail.has_top || detail.coverage > 0))
+        return error_set(error, ERROR_INVALID, "invalid_parameter",
+                         "top and coverage would do nothing to a layer's output");
+    bool has_values = target->task == TASK_REGRESSION || target->task == TASK_COUNT;
+    if (has_values ? detail.has_top : detail.coverage > 0)
+        return error_set(error, ERROR_INVALID, "invalid_parameter", "%s would do nothing in a %s task",
+                         has_values ? "top" : "coverage", TASK_NAMES[target->task]);
+    return true;
 }
 
 static json_t *nested_json(const Request *request, Shape shape, int axis, const double **values) {
-    if (axis == shape.rank) return number_json(request, *(*values)++);
+    if (axis == shape.rank) return answer_number(request->model->members->design->dtype, *(*values)++);
     json_t *list = json_array();
     for (int64_t i = 0; i < shape.sizes[axis]; i++)
         json_array_append_new(list, nested_json(request, shape, axis + 1, values));
     return list;
-}
-
-static json_t *class_json(const Request *request) {
-    const Target *target = &request->model->target;
-    json_t *probabilities = json_object();
-    NumberText room;
-    for (int64_t i = 0; i < target->class_count; i++)
-        json_object_set_new(probabilities, class_text(json_array_get(target->classes, (size_t)i), &room),
-                            number_json(request, request->prediction[i]));
-    const json_t *label =
-        json_array_get(target->classes, (size_t)likeliest_class(request->prediction, target->class_count));
-    return json_pack("{s:o, s:o}", "label", isnan(request->prediction[0]) ? json_null() : json_deep_copy(label),
-                     "probabilities", probabilities);
-}
-
-/* Several targets have lists, under the plural. */
-static void add_for_target(const Request *request, json_t *prediction, const char *key, const char *plural,
-                           json_t *value) {
-    if (request->model->target.width == 1) {
-        json_object_set_new(prediction, key, value);
-        return;
-    }
-    if (!json_object_get(prediction, plural)) json_object_set_new(prediction, plural, json_array());
-    json_array_append_new(json_object_get(prediction, plural), value);
 }
 
 /* A large mean with a small spread needs a double's digits, whatever the model's type. */
@@ -116,12 +99,12 @@ static json_t *values_json(const Request *request, const double *outputs) {
     json_t *prediction = json_object();
     for (int64_t i = 0; i < link->target->width; i++) {
         double value = request->prediction[i];
-        add_for_target(request, prediction, "value", "values", json_from_double(value));
+        answer_add_for_target(link->target, prediction, "value", "values", json_from_double(value));
         if (!link_has_deviations(link)) continue;
         double deviation = link->methods->deviation(link, outputs, i), reach = DEVIATIONS_FOR_95_PERCENT * deviation;
-        add_for_target(request, prediction, "std", "stds", json_from_double(deviation));
-        add_for_target(request, prediction, "interval", "intervals",
-                       json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach)));
+        answer_add_for_target(link->target, prediction, "std", "stds", json_from_double(deviation));
+        answer_add_for_target(link->target, prediction, "interval", "intervals",
+                              json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach)));
     }
     return prediction;
 }
@@ -131,76 +114,10 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
         return json_pack("{s:o}", "output", nested_json(request, inference_shape(request->inference), 0, &outputs));
     double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
     link_predict(&request->model->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);
-    if (request->model->target.classes) return class_json(request);
+    if (request->model->target.classes)
+        return answer_of_classes(&request->model->target, request->prediction, request->model->members->design->dtype,
+                                 request->options->detail);
     return values_json(request, outputs);
-}
-
-typedef struct {
-    FILE *stream;
-    bool is_header, is_text_exact;
-    int count;
-} CsvLine;
-
-static void write_cell(CsvLine *line, const char *prefix, const char *name, const json_t *value) {
-    if (line->count++) putc(',', line->stream);
-    json_auto_t *title = line->is_header ? json_sprintf("%s%s", prefix, name) : NULL;
-    csv_write_value(line->stream, line->is_header ? title : value, line->is_text_exact);
-}
-
-static void write_target_cells(CsvLine *line, const json_t *prediction, size_t index, const char *name) {
-    const json_t *interval = json_array_get(json_object_get(prediction, "intervals"), index);
-    write_cell(line, "value_", name, json_array_get(json_object_get(prediction, "values"), index));
-    if (!interval) return;
-    write_cell(line, "std_", name, json_array_get(json_object_get(prediction, "stds"), index));
-    write_cell(line, "low_", name, json_array_get(interval, 0));
-    write_cell(line, "high_", name, json_array_get(interval, 1));
-}
-
-/* Such as "sales", or in a forecast "2" or "sales_2" for the second step. */
-static json_t *name_of_value(const Target *target, size_t index) {
-    size_t horizon = (size_t)target->sequence.horizon;
-    const char *column = target->columns.items[index / horizon];
-    if (horizon == 1) return json_string(column);
-    return target->columns.count == 1 ? json_sprintf("%zu", index + 1)
-                                      : json_sprintf("%s_%zu", column, index % horizon + 1);
-}
-
-/* Whether a kept column's title could be taken for one of the prediction's. */
-static bool is_own_title(const json_t *prediction, const char *name) {
-    static const char *const PREFIXES[][2] = {{"probability_", "probabilities"},
-                                              {"value_", "values"},
-                                              {"std_", "stds"},
-                                              {"low_", "intervals"},
-                                              {"high_", "intervals"}};
-    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-        if (text_starts_with(name, PREFIXES[i][0]) && json_object_get(prediction, PREFIXES[i][1])) return true;
-    return json_object_get(prediction, text_equals(name, "low") || text_equals(name, "high") ? "interval" : name);
-}
-
-/* The kept columns, and then a column for each number or label of the prediction. */
-static void write_csv_line(const Request *request, json_t *prediction, bool is_header) {
-    CsvLine line = {request->stream, is_header, request->options->is_text_exact, 0};
-    const char *key, *name;
-    json_t *member, *value;
-    json_object_foreach (json_object_get(prediction, "kept"), name, value)
-        write_cell(&line, is_header && is_own_title(prediction, name) ? "kept_" : "", name, value);
-    json_object_foreach (prediction, key, member) {
-        if (text_equals(key, "probabilities")) {
-            json_object_foreach (member, name, value)
-                write_cell(&line, "probability_", name, value);
-        } else if (text_equals(key, "values")) {
-            for (size_t i = 0; i < json_array_size(member); i++) {
-                json_auto_t *title = is_header ? name_of_value(&request->model->target, i) : NULL;
-                write_target_cells(&line, prediction, i, json_string_value(title));
-            }
-        } else if (text_equals(key, "interval")) {
-            write_cell(&line, "", "low", json_array_get(member, 0));
-            write_cell(&line, "", "high", json_array_get(member, 1));
-        } else if (!text_equals(key, "kept") && !text_equals(key, "stds") && !text_equals(key, "intervals")) {
-            write_cell(&line, "", key, member);
-        }
-    }
-    putc('\n', request->stream);
 }
 
 /* A forecast first says which series it goes on from, and from when. */
@@ -230,8 +147,7 @@ static void write_prediction(Request *request, const double *outputs, int64_t ro
                             dataset_cell_json(request->dataset, request->kept_columns[i], row));
     if (json_object_size(kept)) json_object_set(prediction, "kept", kept);
     if (request->options->as_csv) {
-        if (is_first) write_csv_line(request, prediction, true);
-        write_csv_line(request, prediction, false);
+        answer_write_csv(&request->model->target, prediction, request->options, is_first, request->stream);
         return;
     }
     if (!is_first) putc(',', request->stream);
@@ -301,7 +217,8 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
     json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
     Request request = {model, dataset, NULL, options, stream, warnings, .kept_names = kept_names};
     request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
-    if (order_rows(&request, error) && find_kept_columns(&request, error) && find_exposures(&request, error)) {
+    if (check_detail(&request, error) && order_rows(&request, error) && find_kept_columns(&request, error) &&
+        find_exposures(&request, error)) {
         InferenceOptions how = {options->layer, request.dataset->rows / rows_per_answer(&request), options->threads,
                                 warnings};
         request.inference = inference_open(model, request.dataset, how, error);

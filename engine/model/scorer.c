@@ -1,11 +1,13 @@
 #include "engine/model/scorer.h"
 
 #include "engine/base/memory.h"
+#include "engine/model/answer.h"
+#include "engine/model/ranking.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, DIGIT_BITS = 11, ROW_SCORE_BYTES = 128 << 10 };
+enum { MOST_CONFUSED_CLASSES = 1000, SAMPLE_ROWS = 500, ROW_SCORE_BYTES = 128 << 10 };
 
 typedef struct {
     double actual, predicted, correct; /* weights */
@@ -13,13 +15,8 @@ typedef struct {
 
 typedef struct {
     double mean, variation; /* of the actual values so far, as Welford keeps them */
-    double squared_error, absolute_error;
+    double squared_error, absolute_error, quantile_loss;
 } ValueSums;
-
-typedef struct {
-    uint32_t odds; /* of the second class: a float's bits, which order as it does */
-    float weight;  /* negative for the first class */
-} Ranked;
 
 /* The part of a row's score that needs logarithms, and no other row. */
 typedef struct {
@@ -37,7 +34,7 @@ struct Scorer {
     ClassSums *classes;
     ValueSums *values;
     int64_t *confusion;
-    Ranked *ranked; /* twice the capacity, for sorting */
+    Ranking *ranking; /* of a binary task */
     int sampled;
     double sample[SAMPLE_ROWS][2];
 };
@@ -48,10 +45,10 @@ static int64_t score_bytes_of(const Link *link) {
 
 Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error) {
     const Target *target = link->target;
-    Ranked *ranked = NULL;
-    if (target->task == TASK_BINARY && !(ranked = arena_try_alloc(arena, 2 * rows, sizeof *ranked, error))) return NULL;
+    Ranking *ranking = NULL;
+    if (target->task == TASK_BINARY && !(ranking = ranking_create(rows, arena, error))) return NULL;
     Scorer *scorer = arena_alloc(arena, 1, sizeof *scorer);
-    *scorer = (Scorer){.link = link, .capacity = rows, .ranked = ranked};
+    *scorer = (Scorer){.link = link, .capacity = rows, .ranking = ranking};
     scorer->score_bytes = score_bytes_of(link);
     scorer->score_count = size_max(1, size_min(rows, ROW_SCORE_BYTES / scorer->score_bytes));
     scorer->scores = arena_alloc(arena, (size_t)scorer->score_count, (size_t)scorer->score_bytes);
@@ -67,21 +64,21 @@ void scorer_clear(Scorer *scorer) {
     scorer->rows = scorer->sampled = 0;
     scorer->weight = scorer->loss = scorer->log_loss = scorer->deviance = 0;
     scorer->confusion = NULL;
+    if (scorer->ranking) ranking_clear(scorer->ranking);
     memset(scorer->classes, 0, (size_t)target->class_count * sizeof(ClassSums));
     memset(scorer->values, 0, (size_t)target->width * sizeof(ValueSums));
 }
 
 static void add_class(Scorer *scorer, const double *probabilities, int64_t actual, double weight) {
-    int64_t count = scorer->link->target->class_count, predicted = likeliest_class(probabilities, count);
+    const Target *target = scorer->link->target;
+    int64_t count = target->class_count, predicted = answer_class(target, probabilities);
     scorer->classes[actual].actual += weight;
     scorer->classes[predicted].predicted += weight;
     scorer->classes[actual].correct += weight * (actual == predicted);
     if (scorer->confusion) scorer->confusion[actual * count + predicted]++;
-    if (!scorer->ranked) return;
-    Ranked *ranked = &scorer->ranked[scorer->rows];
-    float odds = (float)fmin(probabilities[1] / probabilities[0], FLT_MAX);
-    memcpy(&ranked->odds, &odds, sizeof odds);
-    ranked->weight = isnan(probabilities[1]) ? NAN : (float)(weight * (double)(2 * actual - 1)); /* and so is the AUC */
+    if (scorer->ranking)
+        ranking_add(scorer->ranking, probabilities[target->positive], probabilities[1 - target->positive],
+                    actual == target->positive, weight);
 }
 
 static void add_values(Scorer *scorer, const double *prediction, const double *label, double weight) {
@@ -94,6 +91,7 @@ static void add_values(Scorer *scorer, const double *prediction, const double *l
         sums->variation += weight * from_mean * (actual - sums->mean);
         sums->squared_error += weight * (actual - predicted) * (actual - predicted);
         sums->absolute_error += weight * fabs(actual - predicted);
+        sums->quantile_loss += weight * (actual - predicted) * (target->quantile - (actual < predicted));
         if (target->task == TASK_COUNT)
             scorer->deviance += 2 * weight * ((actual > 0 ? actual * log(actual / predicted) : 0) - actual + predicted);
         if (i == 0 && scorer->rows * SAMPLE_ROWS >= scorer->sampled * scorer->capacity) {
@@ -211,70 +209,68 @@ void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored) {
     }
 }
 
-/* By radix, since a comparison sort would cost more than a small model's predictions. Returns `from` or `to`. */
-static const Ranked *sort_ranked(Ranked *from, Ranked *to, int64_t count) {
-    enum { DIGITS = 1 << DIGIT_BITS };
-    for (int shift = 0; shift < 32; shift += DIGIT_BITS) {
-        uint32_t starts[DIGITS + 1] = {0};
-        for (int64_t i = 0; i < count; i++)
-            starts[(from[i].odds >> shift) % DIGITS + 1]++;
-        for (int digit = 0; digit < DIGITS; digit++)
-            starts[digit + 1] += starts[digit];
-        for (int64_t i = 0; i < count; i++)
-            to[starts[(from[i].odds >> shift) % DIGITS]++] = from[i];
-        Ranked *sorted = to;
-        to = from;
-        from = sorted;
-    }
-    return from;
-}
-
-/* The chance that a row of the second class outranks one of the first, with ties counting half. */
-static double area_under_curve(Scorer *scorer) {
-    const Ranked *ranked = sort_ranked(scorer->ranked, scorer->ranked + scorer->capacity, scorer->rows);
-    double firsts = 0, seconds = 0, area = 0;
-    for (int64_t i = 0; i < scorer->rows;) {
-        double tied_firsts = 0, tied_seconds = 0;
-        for (uint32_t odds = ranked[i].odds; i < scorer->rows && ranked[i].odds == odds; i++) {
-            double weight = ranked[i].weight; /* with no branch, which would be a coin toss */
-            tied_firsts += (fabs(weight) - weight) / 2;
-            tied_seconds += (fabs(weight) + weight) / 2;
-        }
-        area += tied_seconds * (firsts + tied_firsts / 2);
-        firsts += tied_firsts;
-        seconds += tied_seconds;
-    }
-    return area / (firsts * seconds);
-}
-
-/* F1 is the positive class's or, for several classes, the mean over those that occur. */
-static void set_class_metrics(Scorer *scorer, Metrics *metrics) {
+/* A job's rule chooses its threshold on the rows at hand, and only then are their labels known. */
+static void apply_decision(const Scorer *scorer) {
     const Target *target = scorer->link->target;
-    double correct = 0, f1_sum = 0, f1_count = 0;
+    if (!target->decision || target->threshold.is_set || !scorer->ranking) return;
+    Cutoff all = ranking_sort(scorer->ranking);
+    if (!cutoff_has_both_classes(all)) return;
+    Cutoff cutoff = ranking_decide(scorer->ranking, target->decision).cutoff;
+    int64_t yes = target->positive, no = 1 - yes;
+    double labelled = cutoff.positives + cutoff.negatives;
+    scorer->classes[yes] = (ClassSums){all.positives, labelled, cutoff.positives};
+    scorer->classes[no] =
+        (ClassSums){all.negatives, all.positives + all.negatives - labelled, all.negatives - cutoff.negatives};
+    if (!scorer->confusion) return;
+    scorer->confusion[2 * yes + yes] = cutoff.positive_rows;
+    scorer->confusion[2 * yes + no] = all.positive_rows - cutoff.positive_rows;
+    scorer->confusion[2 * no + yes] = cutoff.negative_rows;
+    scorer->confusion[2 * no + no] = all.negative_rows - cutoff.negative_rows;
+}
+
+static void set_binary_metrics(const Scorer *scorer, Metrics *metrics) {
+    const ClassSums *sums = &scorer->classes[scorer->link->target->positive];
+    metrics_set(metrics, METRIC_PRECISION, sums->predicted == 0 ? 0 : sums->correct / sums->predicted);
+    metrics_set(metrics, METRIC_RECALL, sums->correct / sums->actual);
+    ranking_sort(scorer->ranking);
+    ranking_measure(scorer->ranking, metrics);
+}
+
+/* F1 is the positive class's or, for several classes, the mean over those that occur or are predicted. The balanced
+ * accuracy is the mean recall of those that occur. */
+static void set_class_metrics(const Scorer *scorer, Metrics *metrics) {
+    const Target *target = scorer->link->target;
+    double correct = 0, f1_sum = 0, f1_count = 0, recall_sum = 0, recall_count = 0;
+    apply_decision(scorer);
     for (int64_t i = 0; i < target->class_count; i++) {
         const ClassSums *sums = &scorer->classes[i];
         correct += sums->correct;
+        recall_sum += sums->actual > 0 ? sums->correct / sums->actual : 0;
+        recall_count += sums->actual > 0;
         if (sums->actual + sums->predicted == 0 || (target->task == TASK_BINARY && i != target->positive)) continue;
         f1_sum += 2 * sums->correct / (sums->actual + sums->predicted);
         f1_count++;
     }
-    metrics_set(metrics, METRIC_ACCURACY, correct / scorer->weight);
+    metrics_set(metrics, METRIC_ACCURACY, fmin(correct, scorer->weight) / scorer->weight);
+    metrics_set(metrics, METRIC_BALANCED_ACCURACY, recall_sum / recall_count);
     metrics_set(metrics, METRIC_LOG_LOSS, scorer->log_loss / scorer->weight);
     metrics_set(metrics, METRIC_F1, f1_sum / f1_count);
-    if (scorer->ranked) metrics_set(metrics, METRIC_AUC, area_under_curve(scorer));
+    if (scorer->ranking) set_binary_metrics(scorer, metrics);
 }
 
 static void set_value_metrics(const Scorer *scorer, Metrics *metrics) {
     const Target *target = scorer->link->target;
-    double squared = 0, absolute = 0, explained = 0, width = (double)target->width;
+    double squared = 0, absolute = 0, explained = 0, tilted = 0, width = (double)target->width;
     for (const ValueSums *sums = scorer->values; sums < scorer->values + target->width; sums++) {
         squared += sums->squared_error;
         absolute += sums->absolute_error;
+        tilted += sums->quantile_loss;
         explained += 1 - sums->squared_error / sums->variation;
     }
     metrics_set(metrics, METRIC_RMSE, sqrt(squared / width / scorer->weight));
     metrics_set(metrics, METRIC_MAE, absolute / width / scorer->weight);
     metrics_set(metrics, METRIC_R2, explained / width);
+    if (target->quantile > 0) metrics_set(metrics, METRIC_QUANTILE_LOSS, tilted / width / scorer->weight);
     if (target->task == TASK_COUNT) metrics_set(metrics, METRIC_DEVIANCE, scorer->deviance / scorer->weight);
     if (link_has_deviations(scorer->link)) metrics_set(metrics, METRIC_NLPD, scorer->log_loss / scorer->weight);
 }
@@ -297,6 +293,7 @@ json_t *scorer_details(const Scorer *scorer, int64_t most_classes) {
                                               json_from_float((float)scorer->sample[i][1])));
     if (!target->classes) return json_pack("{s:O}", "sample", rows);
     if (!scorer->confusion || target->class_count > most_classes) return json_object();
+    apply_decision(scorer);
     for (int64_t actual = 0; actual < target->class_count; actual++) {
         json_t *counts = json_array();
         for (int64_t predicted = 0; predicted < target->class_count; predicted++)
