@@ -79,5 +79,5 @@ bool fit_validate(Fit *fit, Metrics *metrics);
 /* How much its validation loss rises when one column's values are dealt to other rows: [{column, importance}], largest
  * first. NULL with one column, too few validation rows, or so many columns that it would cost much of the training. */
 json_t *fit_measure_importance(Fit *fit);
-/* The mean of several such lists, in the same form; NULL if there are none. */
-json_t *importance_mean(const json_t *lists);
+/* The mean of several such lists, in the same form; NULL if there are none. `weights` may be NULL. */
+json_t *importance_mean(const json_t *lists, const double *weights);

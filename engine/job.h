@@ -53,7 +53,8 @@ typedef enum {
     JOB_SUSPEND, /* write a checkpoint and return */
 } JobCommand;
 
-/* Both functions are called on the thread that called job_run. An event is an object whose "event" is one of:
+/* Any of the job's threads may call these: `report` one at a time, and `command` together. An event is an object whose
+ * "event" is one of:
  *
  *   start     {}: forget the epochs and steps of earlier workers; those that still count follow.
  *   progress  {progress: {fraction, epoch, epochs, step, samples_per_second, eta_seconds, loss}}, ten a second.
@@ -63,7 +64,7 @@ typedef enum {
  *   warnings  {warnings}: all that training has found so far, beyond those of job_resolve.
  *
  * In a job of several fits, progress, epochs and steps also name their `candidate` and `fold`, or have `refit`. Each
- * fit counts its own epochs, while the steps count on. */
+ * fit counts its own epochs, while the steps count on. Fits that train side by side are told one after another. */
 typedef struct {
     void *context;
     void (*report)(void *context, const json_t *event);

@@ -108,7 +108,7 @@ static json_t *measure_importance(void *context) {
     json_auto_t *lists = json_array();
     for (Party *party = federation->parties; party < federation->end; party++)
         json_array_append_new(lists, fit_measure_importance(party->fit));
-    return importance_mean(lists);
+    return importance_mean(lists, NULL);
 }
 
 /* Of the last round, and the last validation. */

@@ -57,12 +57,12 @@ static void report(void *context, const json_t *event) {
 /* Where a sweep's trial waits to be compared with the others. */
 typedef struct {
     int64_t epoch; /* 0 for never */
-    bool is_reached;
+    atomic_bool is_reached;
 } Pause;
 
 static JobCommand next_command(void *context, int64_t finished_epochs) {
     Pause *pause = context;
-    pause->is_reached = pause->epoch > 0 && finished_epochs >= pause->epoch;
+    if (pause->epoch > 0) pause->is_reached = finished_epochs >= pause->epoch;
     JobCommand command = worker_command();
     return command == JOB_GO_ON && pause->is_reached ? JOB_SUSPEND : command;
 }

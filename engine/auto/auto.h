@@ -20,6 +20,8 @@ typedef enum {
 
 typedef LIST_OF(Candidate) Candidates;
 
+enum { MOST_CANDIDATES = NO_CANDIDATE };
+
 typedef enum { EFFORT_QUICK, EFFORT_NORMAL, EFFORT_THOROUGH } Effort;
 
 typedef struct {

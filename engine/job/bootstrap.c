@@ -59,3 +59,18 @@ bool bootstrap_draw(Bootstrap *bootstrap, const Prepared *prepared, RowSet rows,
         bootstrap->unit_count += units[i] != units[i - 1];
     return true;
 }
+
+int bootstrap_next_without(const Bootstrap *bootstrap, int64_t index, int resample) {
+    for (int tried = 0; tried < bootstrap->resample_count; tried++) {
+        resample = (resample + 1) % bootstrap->resample_count;
+        if (bootstrap_counts(bootstrap, resample)[index] == 0) break;
+    }
+    return resample;
+}
+
+Metrics bootstrap_measure(Scorer *scorer, const RowScores *scores, int64_t rows, const uint8_t *counts) {
+    scorer_clear(scorer);
+    for (int64_t i = 0; i < rows; i++)
+        if (!counts || counts[i]) scorer_add_scored(scorer, scores, i, counts ? counts[i] : 1);
+    return scorer_metrics(scorer);
+}

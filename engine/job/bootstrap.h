@@ -2,7 +2,7 @@
  * Rows that are not independent, as those of one group are not, are drawn together. */
 #pragma once
 
-#include "engine/prepare/prepared.h"
+#include "engine/model/scorer.h"
 
 typedef struct {
     int resample_count;
@@ -17,3 +17,8 @@ bool bootstrap_draw(Bootstrap *bootstrap, const Prepared *prepared, RowSet rows,
 static inline const uint8_t *bootstrap_counts(const Bootstrap *bootstrap, int resample) {
     return bootstrap->counts + resample * bootstrap->row_count;
 }
+
+/* The next resample after this one, or from the start after −1, that left out the row at an index. It wraps round. */
+int bootstrap_next_without(const Bootstrap *bootstrap, int64_t index, int resample);
+/* The metrics of the first rows, each counted so many times, or once if `counts` is NULL. It clears the scorer. */
+Metrics bootstrap_measure(Scorer *scorer, const RowScores *scores, int64_t rows, const uint8_t *counts);

@@ -108,7 +108,7 @@ static bool check_checkpoints(const char *folder, Error *error) {
 }
 
 Path fit_folder(const char *job_folder, int number) {
-    return path_format("%s/round_%d", job_folder, number);
+    return number ? path_format("%s/round_%d", job_folder, number) : path_format("%s", job_folder);
 }
 
 bool job_check_folder(const char *folder, Error *error) {

@@ -91,17 +91,50 @@ static void warn_of_unused_folds(const Choice *choice, json_t *warnings) {
                     theirs, ours, theirs);
 }
 
-static void choose_model(const Job *job, Candidate candidate, Choice *choice, Arena *arena) {
-    choice->spec = job->prepared.spec;
-    if (choice->spec.model->type != &AUTO_MODEL) return;
-    choice->inherits_model = job->inherited != NULL;
-    if (choice->inherits_model)
-        choice->spec.model = job->origin_model->members->design->model;
-    else
-        choice->spec = auto_choose(&job->prepared, candidate, arena);
+void spec_take_recipe(Spec *spec, const Spec *from) {
+    spec->model = from->model;
+    spec->preprocessing = from->preprocessing;
+    spec->optimizer = from->optimizer;
+    spec->schedule = from->schedule;
+    spec->regularization = from->regularization;
+    spec->training = from->training;
+    spec->dtype = from->dtype;
 }
 
-static bool open_design(const Job *job, Choice *choice, Arena *arena, Findings findings) {
+/* What a user tells the auto model of gradients and devices is for its networks. */
+static void leave_out_network_settings(Spec *spec, const Spec *given, Arena *arena) {
+    if (spec->optimizer == given->optimizer) spec->optimizer = NULL;
+    if (spec->schedule == given->schedule) spec->schedule = NULL;
+    if (spec->regularization == given->regularization) spec->regularization = NULL;
+    spec->device = DEVICE_CPU;
+    spec->tf32 = (OptionalFlag){0};
+    if (!spec->training) return;
+    TrainingSpec *training = ARENA_COPY(arena, spec->training);
+    training->batch_size = (BatchSize){0};
+    spec->training = training;
+}
+
+static void choose_model(const Job *job, int64_t index, Choice *choice, Arena *arena) {
+    const Spec *given = &job->prepared.spec;
+    if (given->model->type != &AUTO_MODEL) return;
+    if (choice->inherits_model)
+        choice->spec.model = job->origin_members[index].design->model;
+    else
+        choice->spec = auto_choose(&job->prepared, job->candidates.items[index], arena);
+    if (family_of(choice->spec.model)->has_no_optimizer) leave_out_network_settings(&choice->spec, given, arena);
+}
+
+/* Each member of init.from has encoders of its own. */
+static Prepared as_heir_to(const Job *job, int64_t index, Arena *arena) {
+    Prepared prepared = job->prepared;
+    if (!prepared.inherited) return prepared;
+    Inherited *inherited = ARENA_COPY(arena, prepared.inherited);
+    inherited->features = &job->origin_members[index].design->features;
+    prepared.inherited = inherited;
+    return prepared;
+}
+
+static bool open_design(const Job *job, int64_t index, Choice *choice, Arena *arena, Findings findings) {
     Spec *spec = &choice->spec;
     const Family *family = family_of(spec->model);
     if (choice->inherits_model && !sharing_check_family(spec, family, findings.mistakes)) return false;
@@ -111,20 +144,39 @@ static bool open_design(const Job *job, Choice *choice, Arena *arena, Findings f
     Design *design = &choice->design;
     *design =
         (Design){spec->name, spec->model, spec->dtype.value, spec->loss.value, spec->frozen, &job->prepared.target};
-    return features_fit(&design->features, &job->prepared, spec, &needs, job->fitted, arena, findings) &&
+    Prepared prepared = as_heir_to(job, index, arena);
+    return features_fit(&design->features, &prepared, spec, &needs, job->fitted, arena, findings) &&
            !mistakes_under(findings.mistakes, "/model") && design_open(design, arena, findings);
 }
 
-bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings) {
+static const Origin *origin_of(const Job *job, int64_t index, Arena *arena) {
+    if (!job->origin_model) return NULL;
+    Origin origin = {job->origin_model->file, 1};
+    const Member *member = job->origin_member_count > 1 ? &job->origin_members[index] : job->origin_members;
+    if (member) origin = (Origin){member->tensors, member->fold_count, true};
+    return ARENA_COPY(arena, &origin);
+}
+
+static Choice begin_choice(const Job *job, int64_t index, Arena *arena) {
     const JobEnvironment *environment = job->environment;
+    const Spec *spec = &job->prepared.spec;
+    int ranks_on_machine = (int)size_max(1, size_min(spec_ranks(spec), environment->rank_offer.per_machine));
+    const char *name = job->origin_member_count > 1 ? arena_format(arena, "member_%d", (int)index + 1)
+                                                    : CANDIDATE_NAMES[job->candidates.items[index]];
+    return (Choice){&job->prepared,
+                    job->candidates.count > 1 ? name : NULL,
+                    origin_of(job, index, arena),
+                    job->inherited && spec->model->type == &AUTO_MODEL,
+                    {environment->default_threads, ranks_on_machine, environment->gpus},
+                    .spec = *spec};
+}
+
+static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings) {
     const Prepared *prepared = &job->prepared;
     Candidate candidate = job->candidates.items[index];
     Findings findings = {job->findings.mistakes, warnings, job->findings.error};
-    int ranks_on_machine = (int)size_max(1, size_min(spec_ranks(&prepared->spec), environment->rank_offer.per_machine));
-    *choice = (Choice){prepared, job->candidates.count > 1 ? CANDIDATE_NAMES[candidate] : NULL, job->origin,
-                       .resources = {environment->default_threads, ranks_on_machine, environment->gpus}};
-    choose_model(job, candidate, choice, arena);
-    if (!open_design(job, choice, arena, findings)) {
+    if (prepared->spec.threads_per_fit.is_set) choice->spec.threads = prepared->spec.threads_per_fit;
+    if (!open_design(job, index, choice, arena, findings)) {
         job_check_rest(job, choice, arena, findings.mistakes);
         return job_is_right(job);
     }
@@ -139,6 +191,21 @@ bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, jso
         sharing_check_shards(choice, findings);
     if (choice->summary) check_memory(job, choice, findings.mistakes);
     return job_is_right(job);
+}
+
+bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings) {
+    *choice = begin_choice(job, index, arena);
+    choose_model(job, index, choice, arena);
+    return check_choice(job, index, choice, arena, warnings);
+}
+
+/* Only the members of init.from are candidates in both jobs. */
+bool job_choose_again(const Job *job, int64_t index, const Spec *resolved, Choice *choice, Arena *arena) {
+    if (job->origin_member_count <= 1) index = 0;
+    *choice = begin_choice(job, index, arena);
+    spec_take_recipe(&choice->spec, resolved);
+    choice->spec.device = resolved->device;
+    return check_choice(job, index, choice, arena, NULL);
 }
 
 void job_check_rest(const Job *job, Choice *choice, Arena *arena, json_t *mistakes) {

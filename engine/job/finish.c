@@ -2,6 +2,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
 #include "engine/job/baseline.h"
+#include "engine/job/held_out.h"
 #include "engine/job/trainer.h"
 
 /* Of the epoch under way, or else of the last. */
@@ -55,23 +56,28 @@ static bool settle_weights(Trainer *trainer, FitResult *result) {
 static bool score_model(Trainer *trainer, FitResult *result, json_t *details) {
     Fit *fit = &trainer->fit;
     if (trainer_validates_at_shards(trainer)) return true;
-    bool is_one_of_several = trainer->reporter->planned > 0;
-    void *held_out = is_one_of_several ? held_out_allocate(fit) : NULL;
-    Scorer *scorer = fit_score(fit, 1, held_out, &trainer->arena);
+    void *held_out = held_out_allocate(fit);
+    Scorer *scorer = held_out ? fit_score(fit, 1, held_out, &trainer->arena) : NULL;
     if (!scorer) return false;
     result->validation = scorer_metrics(scorer);
     json_object_set_new(details, "validation", scorer_details(scorer, MOST_SUMMARISED_CLASSES));
-    return !is_one_of_several || (trace_save(&trainer->trace, trainer->folder, fit->error) &&
-                                  (!held_out || held_out_save(fit, held_out, trainer->folder)));
+    return held_out_save(fit, held_out, trainer->folder) &&
+           (!trainer->reporter->is_one_of_several || trace_save(&trainer->trace, trainer->folder, fit->error));
 }
 
 static bool estimate_lone_fit(Trainer *trainer, FitResult *result) {
     const Choice *choice = trainer->fit.choice;
-    Selection selection = {choice, &(CandidateTraces){&trainer->trace, 1}, 1, trainer->fit.fold.validation.count};
+    Estimate *estimate = &result->estimate;
+    *estimate = (Estimate){result->validation, .rows = trainer->fit.fold.validation.count};
     for (int i = 0; trainer_validates_at_shards(trainer) && i < choice->prepared->shard_count; i++)
         if (choice->prepared->shard_folds[i].examples != trainer->fit.fold.examples)
-            selection.rows += choice->prepared->shard_folds[i].validation.count;
-    if (!estimate_scores(&result->estimate, selection, &result->validation, trainer->fit.error)) return false;
+            estimate->rows += choice->prepared->shard_folds[i].validation.count;
+    Tryout tryout;
+    if (trainer->trace.slot_count > 0 &&
+        !(tryout_open(&tryout, &(CandidateTraces){choice, &trainer->trace}, 1, 1, &trainer->arena,
+                      trainer->fit.error) &&
+          estimate_scores(estimate, &tryout, &(Blend){&(double){1}, 1}, trainer->fit.error)))
+        return false;
     baseline_compare(choice, &result->estimate, &trainer->baseline, trainer->warnings);
     return true;
 }
@@ -83,7 +89,7 @@ static bool validate_model(Trainer *trainer, FitResult *result, json_t *details)
                                              1 / choice->temperature);
     return trainer->fit.fold.validation.count == 0 ||
            (settle_weights(trainer, result) && score_model(trainer, result, details) &&
-            (trainer->reporter->planned > 0 || estimate_lone_fit(trainer, result)));
+            (trainer->reporter->is_one_of_several || estimate_lone_fit(trainer, result)));
 }
 
 static bool save_model(Trainer *trainer, json_t *details) {
@@ -93,8 +99,8 @@ static bool save_model(Trainer *trainer, json_t *details) {
     if (error_is_set(fit->error)) return false;
     if (design->family->explain) design->family->explain(design, weights, details);
     TensorFile tensors = design->family->save(design, weights, &trainer->arena);
-    return model_save(&(Member){design, 1, 1, &tensors}, 1, fit->choice->prepared->schema, trainer->encoded->profiles,
-                      path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, fit->error);
+    return model_save((Mixture){&(Member){design, 1, 1, &tensors}, 1}, fit->choice->prepared->schema,
+                      trainer->encoded->profiles, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, fit->error);
 }
 
 bool trainer_finish(Trainer *trainer, FitResult *result, Arena *arena) {
@@ -116,7 +122,7 @@ bool trainer_finish(Trainer *trainer, FitResult *result, Arena *arena) {
     result->importance = arena_keep_json(arena, trainer_validates_at_shards(trainer)
                                                     ? coordinator->measure_importance(trainer->coordination)
                                                     : fit_measure_importance(fit));
-    if (trainer->reporter->planned == 0 || error_is_set(fit->error)) return !error_is_set(fit->error);
+    if (!trainer->reporter->is_one_of_several || error_is_set(fit->error)) return !error_is_set(fit->error);
     if (!history_sync(&trainer->history, fit->error)) return false;
     result->history_length = trainer->history.length;
     result->runtime = clock_seconds() - trainer->reporter->began;

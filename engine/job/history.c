@@ -30,7 +30,7 @@ bool history_open(History *history, const char *folder, const Reporter *reporter
     history->file = fopen(path_format("%s/history", folder).text, "a+e");
     if (!history->file || ftruncate(fileno(history->file), history->length) != 0)
         return error_from_errno(error, "cannot open the job's history");
-    if (reporter->finished == 0) report_event(reporter, "start", NULL);
+    if (!reporter->is_one_of_several) report_event(reporter, "start", NULL);
     replay(history);
     return fseek(history->file, 0, SEEK_END) == 0 || error_from_errno(error, "cannot read the job's history");
 }

@@ -193,13 +193,16 @@ json_t *fit_measure_importance(Fit *fit) {
     return list_largest_first(ranking, features->encoder_count);
 }
 
-json_t *importance_mean(const json_t *lists) {
+json_t *importance_mean(const json_t *lists, const double *weights) {
     SCOPED_ARENA arena = {0};
     NameMap places = {0};
     Importance *ranking = NULL;
     int count = 0;
     json_t *list, *entry;
     size_t index, rank;
+    double total = 0;
+    json_array_foreach (lists, index, list)
+        total += weights ? weights[index] : 1;
     json_array_foreach (lists, index, list) {
         json_array_foreach (list, rank, entry) {
             Importance first = {json_text_at(entry, "column"), count};
@@ -207,7 +210,7 @@ json_t *importance_mean(const json_t *lists) {
             if (name_map_add(&places, &arena, first.column, count)) *ARENA_PUSH(&arena, ranking, count) = first;
             if (ranking)
                 ranking[name_map_find(&places, first.column)].rise +=
-                    json_number_at(entry, "importance") / (double)json_array_size(lists);
+                    json_number_at(entry, "importance") * (weights ? weights[index] : 1) / total;
         }
     }
     return ranking ? list_largest_first(ranking, count) : NULL;

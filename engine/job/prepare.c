@@ -30,17 +30,36 @@ static void release_model(void *model) {
     model_free(model);
 }
 
-static bool take_origin(Job *job, const Model *model, bool inherits) {
-    const Member *member = model->members;
-    if (model->member_count > 1)
-        return mistake_add(job->findings.mistakes, "/init/from", "mixes several models, and a job goes on from one");
-    Origin origin = model->is_ours ? (Origin){member->tensors, member->fold_count, true} : (Origin){model->file, 1};
+/* These settings are about one network, and make no sense for all the members of a blend. */
+static bool steers_one_model(const Spec *spec) {
+    const InitSpec *init = spec->init;
+    return spec->model->type != &AUTO_MODEL || init->preprocessing != PREPROCESSING_KEEP || spec->optimizer ||
+           spec->frozen.count > 0 || init->rename.keys.count + init->skip.count + init->variables.keys.count > 0 ||
+           spec_ranks(spec) > 1 || spec->federated;
+}
+
+static const Member *find_member(const Model *model, const ModelSpec *wanted) {
+    for (const Member *member = model->members; member < model->members + model->member_count; member++)
+        if (member->design->model->type == wanted->type) return member;
+    return model_layered_member(model);
+}
+
+static void take_origin(Job *job, const Spec *spec, const Model *model) {
     job->origin_model = model;
-    job->origin = ARENA_COPY(&job->arena, &origin);
-    if (!model->is_ours || !inherits) return true;
-    Inherited inherited = {&model->target, &member->design->features, model->schema, member->fold_count};
+    if (!model->is_ours) return;
+    bool takes_one = steers_one_model(spec) || model->member_count > MOST_CANDIDATES;
+    const Member *member = job->origin_members = takes_one ? find_member(model, spec->model) : model->members;
+    job->origin_member_count = takes_one ? 1 : model->member_count;
+    if (job->origin_member_count < model->member_count)
+        warning_add(job->findings.warnings, "members_left_out",
+                    "init.from blends %d models, and a job that names its model or steers its training goes on from "
+                    "one: member %d, of the type \"%s\"",
+                    model->member_count, (int)(member - model->members) + 1, member->design->family->variant.name);
+    if (spec->init->preprocessing != PREPROCESSING_KEEP) return;
+    Inherited inherited = {&model->target, &member->design->features, model->schema, 1};
+    for (int i = 0; i < job->origin_member_count; i++)
+        inherited.fold_count = (int)size_max(inherited.fold_count, member[i].fold_count);
     job->inherited = ARENA_COPY(&job->arena, &inherited);
-    return true;
 }
 
 /* The spec gets the model's id in place of a name, whose meaning may change. */
@@ -65,7 +84,8 @@ static bool open_origin(Job *job, Spec *spec) {
     if (!model || !provenance_load(&provenance, file.text, &job->arena, &error))
         return findings_blame(job->findings, "/init/from", &error);
     job->seen_by_origin = provenance.seen;
-    return take_origin(job, model, init->preprocessing == PREPROCESSING_KEEP);
+    take_origin(job, spec, model);
+    return true;
 }
 
 static void check_device(const Job *job, const Spec *spec) {
@@ -78,7 +98,7 @@ static void check_device(const Job *job, const Spec *spec) {
 /* The auto model takes that of init.from, whose last layer may tell the task. */
 static ModelNeeds find_needs(Job *job, const ModelSpec *model) {
     bool is_auto = model->type == &AUTO_MODEL;
-    if (is_auto) model = job->inherited ? job->origin_model->members->design->model : NULL;
+    if (is_auto) model = job->inherited ? job->origin_members->design->model : NULL;
     ModelNeeds needs = {0};
     if (model && family_of(model)->find_needs) family_of(model)->find_needs(model, &needs, &job->arena);
     return is_auto ? (ModelNeeds){.is_auto = true, .output_width = needs.output_width} : needs;
@@ -122,6 +142,8 @@ static void list_candidates(Job *job) {
     bool is_auto = job->prepared.spec.model->type == &AUTO_MODEL;
     job->candidates =
         is_auto ? auto_candidates(&job->prepared, &job->arena, job->findings.mistakes) : (Candidates){&only, 1};
+    while (job->candidates.count < job->origin_member_count)
+        *ARENA_PUSH(&job->arena, job->candidates.items, job->candidates.count) = NO_CANDIDATE;
 }
 
 /* These are no defaults of their fields, since the worker of a job that release 1.0.0 queued must not take them. */

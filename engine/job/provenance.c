@@ -2,7 +2,6 @@
 
 #include "engine/base/memory.h"
 #include "engine/job/checkpoint.h"
-#include "engine/job/refit.h"
 
 enum { PROVENANCE_FORMAT = 1 };
 
@@ -36,11 +35,19 @@ static Names names_from_json(const json_t *list, Arena *arena) {
     return names;
 }
 
-static json_t *list_scored_models(const CrossValidation *best, bool is_refitted) {
-    if (!best->choice.prepared->fold_count) return json_pack("[s]", is_refitted ? SCORED_MODEL_FILE : JOB_MODEL_FILE);
+/* A lone member's fits have their own files. A blend's are written only for publish.if_better, which reads them. */
+static json_t *list_scored_models(const Ensemble *scored, Error *error) {
+    const PublishSpec *publish = ensemble_choice(scored)->spec.publish;
     json_t *paths = json_array();
-    for (int fold = 0; fold < best->fold_count; fold++)
-        json_array_append_new(paths, json_sprintf("%s/" JOB_MODEL_FILE, fit_folder(".", best->fit_numbers[fold]).text));
+    for (int fold = 0; fold < scored->fold_count; fold++) {
+        int number = scored->members[0]->fit_numbers[fold];
+        Path path =
+            number ? path_format("%s/" JOB_MODEL_FILE, fit_folder(".", number).text) : path_format(JOB_MODEL_FILE);
+        if (scored->member_count > 1) path = path_format("fold_%d.safetensors", fold + 1);
+        if (scored->member_count > 1 && publish && publish->if_better.is_set)
+            ensemble_save(scored, fold, 1, path_format("%s/%s", scored->folder, path.text).text, NULL, error);
+        json_array_append_new(paths, json_string(path.text));
+    }
     return paths;
 }
 
@@ -54,13 +61,14 @@ static const SeenRows *collect_rows(const Choice *choice, bool is_refitted, Aren
 }
 
 /* Nothing of a party's rows is kept. */
-bool provenance_save(const CrossValidation *best, const json_t *result, const char *folder, Error *error) {
-    const Prepared *prepared = best->choice.prepared;
+bool provenance_save(const Ensemble *scored, const json_t *result, Error *error) {
+    const Choice *choice = ensemble_choice(scored);
+    const Prepared *prepared = choice->prepared;
     bool is_refitted = json_object_get(result, "refit") != NULL;
     json_auto_t *record = json_pack("{s:i, s:O, s:o}", "format", PROVENANCE_FORMAT, "result", result, "scored_models",
-                                    list_scored_models(best, is_refitted));
+                                    list_scored_models(scored, error));
     Arena arena = {0};
-    const SeenRows *seen = prepared->is_sharded ? NULL : collect_rows(&best->choice, is_refitted, &arena, error);
+    const SeenRows *seen = prepared->is_sharded ? NULL : collect_rows(choice, is_refitted, &arena, error);
     Tensor tensor = {0};
     if (seen) {
         tensor = (Tensor){FINGERPRINTS, TENSOR_INT64, SHAPE(seen->count), (const char *)seen->fingerprints};
@@ -71,7 +79,7 @@ bool provenance_save(const CrossValidation *best, const json_t *result, const ch
     char *text = json_to_text(record);
     json_auto_t *metadata = json_pack("{s:s}", KEY, text);
     free(text);
-    Path path = provenance_path(path_format("%s/" JOB_MODEL_FILE, folder).text);
+    Path path = provenance_path(path_format("%s/" JOB_MODEL_FILE, scored->folder).text);
     if (!error_is_set(error)) safetensors_save(path.text, metadata, &tensor, seen ? 1 : 0, error);
     arena_free(&arena);
     return !error_is_set(error);

@@ -2,7 +2,7 @@
  * since a model is given to people who must not learn whether a row was in its data. */
 #pragma once
 
-#include "engine/job/folds.h"
+#include "engine/job/ensemble.h"
 #include "engine/prepare/seen.h"
 
 /* What a job measured of its model on held-out rows. Zeroed, it is of none. */
@@ -25,7 +25,7 @@ typedef struct {
 TrackRecord track_record_of(const json_t *result);
 
 /* For the model of a job that has ended with this result. */
-bool provenance_save(const CrossValidation *best, const json_t *result, const char *folder, Error *error);
+bool provenance_save(const Ensemble *scored, const json_t *result, Error *error);
 /* A model that has no such file gets a zeroed one, and no error. */
 bool provenance_load(Provenance *provenance, const char *model_file, Arena *arena, Error *error);
 

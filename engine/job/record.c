@@ -1,11 +1,10 @@
 #include "engine/job/record.h"
 
 #include "engine/base/memory.h"
-#include "engine/model/model.h"
+#include "engine/job/held_out.h"
 
-enum { RECORD_FORMAT = 1, MOST_HELD_OUT_BYTES = 256 << 20 };
+enum { RECORD_FORMAT = 1 };
 
-static const char HELD_OUT_FILE[] = "held_out", OUTPUTS[] = "outputs";
 static const char *const STOP_REASONS[] = {[STOP_NONE] = "",
                                            [STOP_EPOCHS] = "epochs",
                                            [STOP_CONVERGED] = "converged",
@@ -50,11 +49,11 @@ bool record_save(const FitResult *result, const json_t *subject, const char *fol
     return is_saved;
 }
 
-static bool has_sound_model(const char *folder) {
-    TensorFile model;
-    bool is_sound = safetensors_open(&model, path_in(folder, JOB_MODEL_FILE).text, &(Error){0}) && model.is_verified;
-    safetensors_close(&model);
-    return is_sound;
+static bool is_sound(const char *folder, const char *name) {
+    TensorFile file;
+    bool is_verified = safetensors_open(&file, path_in(folder, name).text, &(Error){0}) && file.is_verified;
+    safetensors_close(&file);
+    return is_verified;
 }
 
 bool record_load(FitResult *result, const json_t *subject, const char *folder, Arena *arena, Error *error) {
@@ -81,48 +80,6 @@ bool record_load(FitResult *result, const json_t *subject, const char *folder, A
                     json_number_at(record, "runtime"),
                     json_number_value(json_object_get(stored, "temperature"))};
     return format == RECORD_FORMAT && result->stop_reason && json_is_object(result->summary) &&
-           json_equal(json_object_get(record, "subject"), subject) && has_sound_model(folder) && trace_is_sound(folder);
-}
-
-static Shape outputs_shape(const Design *design, const Fold *fold) {
-    return SHAPE(fold->validation.count, design->link.width);
-}
-
-void *held_out_allocate(const Fit *fit) {
-    const Design *design = &fit->choice->design;
-    int64_t bytes = size_multiply(shape_count(outputs_shape(design, &fit->fold)), element_bytes(design->dtype));
-    if (bytes > MOST_HELD_OUT_BYTES) return NULL;
-    return arena_scratch(fit->arena, fit->choice->prepared->scratch_folder, bytes, 1, fit->error);
-}
-
-bool held_out_save(const Fit *fit, const void *outputs, const char *folder) {
-    const Design *design = &fit->choice->design;
-    Tensor tensor = {OUTPUTS, tensor_type_of(design->dtype), outputs_shape(design, &fit->fold), outputs};
-    return safetensors_save(path_in(folder, HELD_OUT_FILE).text, NULL, &tensor, 1, fit->error);
-}
-
-static bool score_by_model(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error) {
-    const Examples *examples = fold->validation_examples;
-    Model *model = model_load(path_in(folder, JOB_MODEL_FILE).text, error);
-    bool is_scored = model && model_require_ours(model, error) &&
-                     model_score_rows(model, examples->dataset, &examples->labels, fold->validation,
-                                      (int)choice->spec.threads.value, scorer, NULL, error) >= 0;
-    model_free(model);
-    return is_scored;
-}
-
-bool held_out_score(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error) {
-    Arena arena = {0};
-    const TensorFile *file = safetensors_open_in(&arena, path_in(folder, HELD_OUT_FILE).text, &(Error){0});
-    const Tensor *kept = file && file->is_verified ? safetensors_find(file, OUTPUTS) : NULL;
-    bool is_kept = kept && shape_equals(kept->shape, outputs_shape(&choice->design, fold));
-    int64_t width = choice->design.link.width;
-    double *outputs = arena_alloc(&arena, (size_t)width, sizeof *outputs);
-    for (int64_t i = 0; is_kept && i < fold->validation.count; i++) {
-        for (int64_t k = 0; k < width; k++)
-            outputs[k] = tensor_get(kept, i * width + k);
-        scorer_add(scorer, outputs, &fold->validation_examples->labels, row_set_at(fold->validation, i));
-    }
-    arena_free(&arena);
-    return is_kept || score_by_model(choice, fold, folder, scorer, error);
+           json_equal(json_object_get(record, "subject"), subject) && is_sound(folder, JOB_MODEL_FILE) &&
+           (!held_out_exists(folder) || is_sound(folder, HELD_OUT_FILE)) && trace_is_sound(folder);
 }

@@ -19,6 +19,10 @@ typedef struct {
     Estimate estimate;  /* only in the result of a whole job */
 } FitResult;
 
+static inline bool fit_was_cut_short(const FitResult *result) {
+    return result->stop_reason == STOP_REQUESTED || result->stop_reason == STOP_TIME_LIMIT;
+}
+
 /* With the fit's own scores. */
 json_t *fit_result_to_json(const FitResult *result);
 /* As a job's `result`, with the estimated scores in their place. */
@@ -28,9 +32,3 @@ bool record_save(const FitResult *result, const json_t *subject, const char *fol
 /* False unless the folder has a finished fit of this subject, with a sound model. Only a record of a newer release is
  * an error, since any other can be trained again. */
 bool record_load(FitResult *result, const json_t *subject, const char *folder, Arena *arena, Error *error);
-
-/* Room for a fit's outputs on its validation rows; NULL, with no error, if they are too many to keep. */
-void *held_out_allocate(const Fit *fit);
-bool held_out_save(const Fit *fit, const void *outputs, const char *folder);
-/* Adds a finished fold's validation rows to a scorer. Where their outputs were not kept, its model makes them. */
-bool held_out_score(const Choice *choice, const Fold *fold, const char *folder, Scorer *scorer, Error *error);

@@ -1,7 +1,6 @@
 #include "engine/job/refit.h"
 
 #include "engine/base/memory.h"
-#include "engine/job/checkpoint.h"
 
 /* With no rows to stop on, it ends where the scored fits did, on average. 0 if they had no early stopping. */
 static int64_t choose_last_epoch(const CrossValidation *scored) {
@@ -51,68 +50,65 @@ static Spec *spec_for_all_rows(const Choice *scored, Arena *arena) {
     return spec;
 }
 
-Refit *refit_open(const Job *job, const CrossValidation *scored, Error *error) {
-    Refit *refit = memory_alloc(1, sizeof *refit);
-    Arena *arena = &refit->fit.arena;
-    Error *fault = ARENA_NEW(arena, Error);
-    if (job_prepare_spec(&refit->job, spec_for_all_rows(&scored->choice, arena), job->environment,
-                         arena_keep_json(arena, json_array()), fault) &&
-        job_choose(&refit->job, 0, &refit->fit.choice, arena, NULL)) {
-        refit->fit.choice.last_epoch = choose_last_epoch(scored);
-        refit->fit.choice.temperature = choose_temperature(scored);
-        return refit;
+static void release_job(void *job) {
+    arena_free(&((Job *)job)->arena);
+}
+
+/* The members share one preparation of the rows, and the threads that their folds had. */
+static bool choose_members(const Job *original, const Ensemble *scored, Ensemble *refit, Arena *arena, Error *fault) {
+    Spec *spec = spec_for_all_rows(ensemble_choice(scored), arena);
+    int64_t threads = original->prepared.spec.threads.value;
+    spec->threads_per_fit = some_integer(threads / size_min(scored->member_count, threads / spec->threads.value));
+    if (original->origin_member_count > 1) spec->model = original->prepared.spec.model;
+    Job *job = ARENA_NEW(arena, Job);
+    arena_defer(arena, release_job, job);
+    if (!job_prepare_spec(job, spec, original->environment, arena_keep_json(arena, json_array()), fault)) return false;
+    for (int i = 0; i < scored->member_count; i++) {
+        const CrossValidation *own = scored->members[i];
+        CrossValidation *member = ensemble_add(refit, arena);
+        if (!job_choose_again(job, own->index, spec_for_all_rows(&own->choice, arena), &member->choice, &member->arena))
+            return false;
+        member->weight = own->weight;
+        member->choice.candidate = scored->member_count > 1 ? own->choice.candidate : NULL;
+        member->choice.last_epoch = choose_last_epoch(own);
+        member->choice.temperature = choose_temperature(own);
     }
-    if (fault->kind == ERROR_INVALID)
-        warning_add(scored->warnings, "not_refitted",
-                    "the model is the one that was scored, since its spec does not suit all the rows: %s",
-                    fault->detail);
-    else
-        error_set(error, fault->kind, fault->code, "%s", fault->detail);
-    refit_close(refit);
-    return NULL;
-}
-
-void refit_close(Refit *refit) {
-    if (!refit) return;
-    arena_free(&refit->fit.arena);
-    arena_free(&refit->job.arena);
-    free(refit);
-}
-
-/* The fit keeps its own file, so that a job that is resumed later still finds it finished. */
-static bool replace_model(const Refit *refit, const char *folder, Error *error) {
-    Path model = path_format("%s/" JOB_MODEL_FILE, folder), own = fit_folder(folder, refit->fit.fit_numbers[0]);
-    Mapping file = {0};
-    bool is_replaced = path_move(model.text, path_format("%s/" SCORED_MODEL_FILE, folder).text, error) &&
-                       mapping_open(&file, path_format("%s/" JOB_MODEL_FILE, own.text).text, error) &&
-                       file_save(model.text, file.bytes, (size_t)file.length, error);
-    mapping_close(&file);
-    return is_replaced;
-}
-
-/* It describes the new model, with what the held-out rows showed of the scored one. */
-static json_t *merge_summaries(json_t *refitted, const json_t *scored) {
-    json_t *summary = json_copy(refitted);
-    json_object_set(summary, "validation", json_object_get(scored, "validation"));
-    json_object_set(summary, "baseline", json_object_get(scored, "baseline"));
-    return summary;
-}
-
-bool refit_conclude(const Refit *refit, const CrossValidation *scored, const char *folder, const Reporter *reporter,
-                    json_t *result, Error *error) {
-    const FitResult *fit = refit && refit->fit.fold_count ? refit->fit.results : NULL;
-    bool is_whole = fit && fit->stop_reason != STOP_REQUESTED && fit->stop_reason != STOP_TIME_LIMIT;
-    if (refit && !is_whole)
-        warning_add(scored->warnings, "not_refitted",
-                    "the job ended early, so the model is the one that was scored, and is not trained again on all the "
-                    "rows");
-    if (is_whole && !replace_model(refit, folder, error)) return false;
-    if (is_whole)
-        json_object_set_new(result, "refit",
-                            json_pack("{s:I, s:I}", "rows", (json_int_t)refit->job.prepared.first.training.count,
-                                      "epochs", (json_int_t)fit->epochs));
-    report_event(reporter, "summary",
-                 is_whole ? merge_summaries(fit->summary, scored->summary) : json_incref(scored->summary));
-    report_event(reporter, "warnings", json_incref(scored->warnings));
     return true;
+}
+
+/* The summary describes the new model, with what the held-out rows showed of the scored one. */
+static bool replace_model(const Ensemble *refit, Account *account, Error *error) {
+    const FitResult *fit = refit->members[0]->results;
+    json_t *summary = json_copy(fit->summary);
+    json_object_set(summary, "validation", json_object_get(account->summary, "validation"));
+    json_object_set(summary, "baseline", json_object_get(account->summary, "baseline"));
+    json_decref(account->summary);
+    account->summary = summary;
+    json_object_set_new(account->result, "refit",
+                        json_pack("{s:I, s:I}", "rows",
+                                  (json_int_t)ensemble_choice(refit)->prepared->first.training.count, "epochs",
+                                  (json_int_t)fit->epochs));
+    return ensemble_save(refit, 0, 1, path_format("%s/" JOB_MODEL_FILE, refit->folder).text, NULL, error);
+}
+
+JobOutcome refit_run(FitPool *pool, const Job *job, const Ensemble *scored, Account *account, Error *error) {
+    SCOPED_ARENA arena = {0};
+    Ensemble refit = {scored->folder, .fold_count = 1, scored->temperature};
+    Error *fault = ARENA_NEW(&arena, Error);
+    if (!choose_members(job, scored, &refit, &arena, fault)) {
+        if (fault->kind == ERROR_INVALID)
+            warning_add(account->warnings, "not_refitted",
+                        "the model is the one that was scored, since its spec does not suit all the rows: %s",
+                        fault->detail);
+        else
+            error_set(error, fault->kind, fault->code, "%s", fault->detail);
+        return error_is_set(error) ? JOB_FAILED : JOB_SUCCEEDED;
+    }
+    JobOutcome outcome = pool_train(pool, &refit, 1, FITS_REFIT, error);
+    if (outcome != JOB_SUCCEEDED) return outcome;
+    if (ensemble_count_whole_folds(&refit) > 0) return replace_model(&refit, account, error) ? outcome : JOB_FAILED;
+    warning_add(account->warnings, "not_refitted",
+                "the job ended early, so the model is the one that was scored, and is not trained again on all the "
+                "rows");
+    return outcome;
 }

@@ -1,5 +1,4 @@
-/* What a job tells its observer. Each fit counts its own steps and its own progress, and the reporter places those in
- * the whole job. */
+/* What a fit tells its observer. In a job of several fits that is the pool, which places it in the whole job. */
 #pragma once
 
 #include "engine/job.h"
@@ -12,14 +11,9 @@ typedef struct {
 
 typedef struct {
     const JobObserver *observer;
-    int finished, planned; /* fits; none are planned in a job that has only one */
-    int64_t steps;         /* of the finished ones */
-    const char *candidate; /* these two name the fit under way, and may be NULL and 0 */
-    int fold;
-    double began;             /* by this process's clock, as if the job had run without a break */
-    double time_limit;        /* NaN for none */
-    bool tells_only_progress; /* as the fit under way is none of the model's */
-    bool is_refit;            /* it is that of validation.refit */
+    double began;      /* by this process's clock, as if the job had run without a break */
+    double time_limit; /* NaN for none */
+    bool is_one_of_several;
 } Reporter;
 
 /* Takes the value, which may be NULL. */

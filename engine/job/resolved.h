@@ -17,10 +17,12 @@ typedef struct {
     Arena arena;
     const JobEnvironment *environment;
     Findings findings;
-    const Model *origin_model; /* init.from; these four may be NULL */
+    const Model *origin_model; /* init.from; these three may be NULL */
     const SeenRows *seen_by_origin;
-    const Origin *origin;
-    const Inherited *inherited;
+    const Inherited *inherited; /* from the first of the next */
+    /* Those of its members that the job goes on from, each as a candidate. */
+    const Member *origin_members;
+    int origin_member_count;
     Prepared prepared;
     json_t *fitted;        /* the encoders' records; see features_fit */
     Candidates candidates; /* at least one */
@@ -40,6 +42,10 @@ void job_save_prepared(const Job *job, const char *path);
 
 /* choose.c. False, with the error set, if the job has any mistake by then. The choice must not move. */
 bool job_choose(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings);
+/* The same with the model, the encodings and the training of `resolved`, the spec of another job's choice. */
+bool job_choose_again(const Job *job, int64_t index, const Spec *resolved, Choice *choice, Arena *arena);
+/* Gives a spec the sections in which a job's candidates differ. */
+void spec_take_recipe(Spec *spec, const Spec *from);
 /* All that can be checked though a mistake has stopped the job, so that the user hears of it at once. */
 void job_check_rest(const Job *job, Choice *choice, Arena *arena, json_t *mistakes);
 /* Sets the error from the job's mistakes, and returns whether there was neither. */

@@ -1,80 +1,76 @@
 /* Which fits a job has, and in what order. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
-#include "engine/job/checkpoint.h"
 #include "engine/job/provenance.h"
 #include "engine/job/refit.h"
 #include "engine/job/trainer.h"
 
-/* So many held-out rows are enough to tell candidates apart. */
+/* So many held-out rows are enough to tell which candidates add nothing. */
 enum { COMPARED_ROWS = 3000 };
 
 typedef struct {
     const Job *job;
-    Reporter reporter;
-    Fits fits;
     const Prepared *regrouped; /* split so that copies of a row stay together; NULL if there are none to speak of */
-    json_t *scores;            /* of the candidates that have been compared */
+    FitPool pool;
+    Ensemble ensemble; /* at first it has every candidate */
+    bool chooses_weights;
+    json_t *losses; /* of the candidates that have been compared */
+    Account account;
+    Arena arena;
     Error *error;
 } Run;
 
-static void close_candidate(CrossValidation *candidate) {
-    if (candidate) arena_free(&candidate->arena);
-    free(candidate);
+static const AutoSpec *auto_spec_of(const Job *job) {
+    const ModelSpec *model = job->prepared.spec.model;
+    return model->type == &AUTO_MODEL ? (const AutoSpec *)model : NULL;
 }
 
-static CrossValidation *open_candidate(const Job *job, int64_t index) {
-    CrossValidation *candidate = memory_alloc(1, sizeof *candidate);
-    if (job_choose(job, index, &candidate->choice, &candidate->arena, NULL)) return candidate;
-    close_candidate(candidate);
-    return NULL;
+/* 0 if the held-out rows are to choose it. */
+static double given_weight(const Job *job, int index) {
+    if (job->origin_member_count > 1) return job->origin_members[index].weight;
+    const AutoSpec *model = auto_spec_of(job);
+    return model && model->weights.items ? model->weights.items[index] : 0;
 }
 
-static bool replay(Run *run, const FitResult *result, const char *folder) {
-    History history = {.length = result->history_length};
-    bool is_replayed = history_open(&history, folder, &run->reporter, run->error);
-    history_close(&history);
-    run->reporter.began = clock_seconds() - result->runtime;
-    report_progress(&run->reporter, result->progress);
-    return is_replayed;
+/* Weights that sum to 1 but for rounding stay as they are, so that a finished job's spec gives the same bits. */
+static void normalise_weights(const Ensemble *ensemble) {
+    double total = 0;
+    for (int i = 0; i < ensemble->member_count; i++)
+        total += ensemble->members[i]->weight;
+    for (int i = 0; i < ensemble->member_count && fabs(total - 1) > 1e-9; i++)
+        ensemble->members[i]->weight /= total;
 }
 
-static JobOutcome train_or_replay(Run *run, CrossValidation *candidate, FitResult *result, Arena *arena) {
-    Path folder = fit_folder(run->fits.folder, run->reporter.finished + 1);
-    json_auto_t *subject = checkpoint_subject(&candidate->choice, candidate->fold_count);
-    if (record_load(result, subject, folder.text, arena, run->error))
-        return replay(run, result, folder.text) ? JOB_SUCCEEDED : JOB_FAILED;
-    if (error_is_set(run->error) || !folder_create(folder.text, run->error) ||
-        (!candidate->encoded.choice &&
-         !choice_encode(&candidate->encoded, &candidate->choice, &candidate->arena, run->error)))
-        return JOB_FAILED;
-    return train_fold(&candidate->encoded, candidate->fold_count, run->job->environment, folder.text, &run->reporter,
-                      result, arena, run->error);
-}
-
-static void add_fold(Run *run, CrossValidation *candidate, FitResult result) {
-    result.summary = candidate->fold_count == 0 ? result.summary : NULL;
-    json_t *kept[] = {result.summary, result.warnings, result.importance};
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        arena_keep_json(&candidate->arena, json_incref(kept[i]));
-    candidate->results[candidate->fold_count] = result;
-    candidate->fit_numbers[candidate->fold_count++] = ++run->reporter.finished;
-    run->reporter.steps += result.progress.step;
-    if (result.stop_reason == STOP_REQUESTED || result.stop_reason == STOP_TIME_LIMIT)
-        run->fits.interruption = result.stop_reason;
-}
-
-static JobOutcome fit_folds(Run *run, CrossValidation *candidate, int end) {
-    JobOutcome outcome = JOB_SUCCEEDED;
-    while (candidate->fold_count < end && outcome == JOB_SUCCEEDED && !run->fits.interruption) {
-        run->reporter.candidate = candidate->choice.candidate;
-        run->reporter.fold = candidate->choice.prepared->fold_count ? candidate->fold_count + 1 : 0;
-        Arena arena = {0};
-        FitResult result;
-        outcome = train_or_replay(run, candidate, &result, &arena);
-        if (outcome == JOB_SUCCEEDED) add_fold(run, candidate, result);
-        arena_free(&arena);
+static bool open_candidates(Run *run) {
+    const Job *job = run->job;
+    run->chooses_weights = job->candidates.count > 1 && given_weight(job, 0) == 0;
+    for (int i = 0; i < job->candidates.count; i++) {
+        CrossValidation *member = ensemble_add(&run->ensemble, &run->arena);
+        if (!job_choose(job, i, &member->choice, &member->arena, NULL)) return false;
+        if (job->candidates.count > 1 && !run->chooses_weights) member->weight = given_weight(job, i);
     }
+    return true;
+}
+
+/* A job that was ended early has the folds that its first member finished, or else that one's first as far as it got;
+ * a fit that was cut short would only spoil the mean of finished ones. The members that have those folds stay. */
+static void keep_furthest(Ensemble *ensemble) {
+    Ensemble first = {.members = {ensemble->members[0]}, 1};
+    ensemble->fold_count = (int)size_max(1, ensemble_count_whole_folds(&first));
+    int count = 0;
+    for (int i = 0; i < ensemble->member_count; i++) {
+        CrossValidation *member = ensemble->members[i];
+        if (member->fold_count < ensemble->fold_count) continue;
+        member->fold_count = ensemble->fold_count;
+        ensemble->members[count++] = member;
+    }
+    ensemble->member_count = count;
+    normalise_weights(ensemble);
+}
+
+static JobOutcome train_folds(Run *run, int fold_count) {
+    JobOutcome outcome = pool_train(&run->pool, &run->ensemble, fold_count, FITS_ORDINARY, run->error);
+    if (outcome == JOB_SUCCEEDED) keep_furthest(&run->ensemble);
     return outcome;
 }
 
@@ -90,114 +86,151 @@ static double held_out_loss(const CrossValidation *candidate) {
     return sum / rows;
 }
 
-static void add_beaten(Run *run, const CrossValidation *beaten) {
-    BeatenCandidate *other = &run->fits.beaten[run->fits.beaten_count++];
-    other->fold_count = beaten->fold_count;
-    memcpy(other->fit_numbers, beaten->fit_numbers, sizeof other->fit_numbers);
-}
-
-/* Tries each candidate on the first folds. Until one has finished those, the first is the best. */
-static JobOutcome compare(Run *run, CrossValidation **best, int folds) {
-    double least = INFINITY;
-    for (int64_t i = 0; i < run->job->candidates.count && !run->fits.interruption; i++) {
-        CrossValidation *tried = i == 0 ? *best : open_candidate(run->job, i);
-        JobOutcome outcome = tried ? fit_folds(run, tried, folds) : JOB_FAILED;
-        bool is_scored = outcome == JOB_SUCCEEDED && !run->fits.interruption;
-        double loss = is_scored ? held_out_loss(tried) : NAN;
-        if (is_scored)
-            json_array_append_new(
-                run->scores, json_pack("{s:s, s:o}", "name", tried->choice.candidate, "loss", json_from_double(loss)));
-        CrossValidation *beaten = loss < least ? *best : tried;
-        if (loss < least) *best = tried;
-        if (beaten != *best && is_scored) add_beaten(run, beaten);
-        if (beaten != *best) close_candidate(beaten);
-        least = fmin(least, loss);
-        if (outcome != JOB_SUCCEEDED) return outcome;
+static void note_losses(Run *run) {
+    for (int i = 0; i < run->ensemble.member_count; i++) {
+        const CrossValidation *tried = run->ensemble.members[i];
+        json_array_append_new(run->losses, json_pack("{s:s, s:o}", "name", tried->choice.candidate, "loss",
+                                                     json_from_double(held_out_loss(tried))));
     }
-    return JOB_SUCCEEDED;
 }
 
-/* A model that was cut short would only spoil the mean of finished ones. */
-static void drop_unfinished_fold(const Run *run, CrossValidation *folds, int least) {
-    if (run->fits.interruption && folds->fold_count > least &&
-        folds->fit_numbers[folds->fold_count - 1] == run->reporter.finished)
-        folds->fold_count--;
-}
-
-/* The winner once more, only to be scored. Keeping copies together would cost the model itself rows to learn from. */
-static JobOutcome fit_regrouped(Run *run, const CrossValidation *best, CrossValidation *again, int folds) {
-    again->choice = best->choice;
-    again->choice.prepared = run->regrouped;
-    again->encoded = best->encoded;
-    if (best->encoded.choice) again->encoded.choice = &again->choice;
-    run->reporter.tells_only_progress = true;
-    JobOutcome outcome = fit_folds(run, again, folds);
-    run->reporter.tells_only_progress = false;
-    drop_unfinished_fold(run, again, 0);
-    if (again->fold_count > 0) run->fits.regrouped = again;
-    return outcome;
-}
-
-/* The last fit need not be the winner's, and the ended job shows this progress for good. */
-static void report_last_progress(Run *run, const CrossValidation *best) {
-    Progress progress = best->results[best->fold_count - 1].progress;
-    progress.fraction = 0;
-    progress.step = 0;
-    run->reporter.finished = run->reporter.planned;
-    run->reporter.candidate = best->choice.candidate;
-    run->reporter.fold = run->job->prepared.fold_count ? best->fold_count : 0;
-    report_progress(&run->reporter, progress);
-}
-
-static bool finish(Run *run, CrossValidation *best, json_t **result) {
-    run->fits.winner = best;
-    if (!fits_join(&run->fits, &run->reporter, result, run->error)) return false;
-    if (best->choice.candidate)
-        json_object_update_new(*result,
-                               json_pack("{s:s, s:O}", "candidate", best->choice.candidate, "candidates", run->scores));
+/* Only the candidates that have weight on the first folds go on to the rest. */
+static bool drop_useless(Run *run) {
+    SCOPED_ARENA arena = {0};
+    Ensemble tried = run->ensemble;
+    Selection selection;
+    if (!selection_open(&selection, &tried, true, &arena, run->error)) return false;
+    ensemble_set_weights(&run->ensemble, selection.blend.weights);
+    for (int i = 0; i < tried.member_count; i++)
+        if (tried.members[i]->weight == 0) arena_free(&tried.members[i]->arena);
     return true;
 }
 
-static JobOutcome run_refit(Run *run, const CrossValidation *best, json_t *result) {
-    Refit *refit = refit_open(run->job, best, run->error);
-    run->reporter.is_refit = true;
-    JobOutcome outcome = refit ? fit_folds(run, &refit->fit, 1) : JOB_SUCCEEDED;
-    run->reporter.is_refit = false;
-    if (outcome == JOB_SUCCEEDED && (error_is_set(run->error) || !refit_conclude(refit, best, run->fits.folder,
-                                                                                 &run->reporter, result, run->error)))
-        outcome = JOB_FAILED;
-    refit_close(refit);
+/* The fits so far, those that the members still lack, and those that follow. */
+static void plan_fits(Run *run) {
+    const Prepared *prepared = &run->job->prepared;
+    int folds = (int)size_max(1, prepared->fold_count);
+    int each = folds - run->ensemble.fold_count + (run->regrouped ? folds : 0) + spec_refits(&prepared->spec);
+    run->pool.planned = run->pool.numbered + run->ensemble.member_count * each;
+}
+
+static JobOutcome train_candidates(Run *run) {
+    const Prepared *prepared = &run->job->prepared;
+    int folds = (int)size_max(1, prepared->fold_count);
+    plan_fits(run);
+    if (!run->chooses_weights) return train_folds(run, folds);
+    int compared = (int)size_min(folds, size_divide_up(COMPARED_ROWS, prepared->first.validation.count));
+    JobOutcome outcome = train_folds(run, compared);
+    if (outcome == JOB_SUCCEEDED) note_losses(run);
+    if (outcome != JOB_SUCCEEDED || run->ensemble.fold_count == folds || run->pool.interruption) return outcome;
+    if (!drop_useless(run)) return JOB_FAILED;
+    plan_fits(run);
+    return train_folds(run, folds);
+}
+
+/* A blend that goes on from another keeps that one's temperature. */
+static bool choose_blend(Run *run, Selection *selection) {
+    Ensemble *ensemble = &run->ensemble;
+    if (!selection_open(selection, ensemble, run->chooses_weights, &run->arena, run->error)) return false;
+    ensemble_set_weights(ensemble, selection->blend.weights);
+    ensemble->temperature =
+        run->job->origin_member_count > 1 ? run->job->origin_model->temperature : selection->blend.temperature;
+    plan_fits(run);
+    return true;
+}
+
+/* The members once more, only to be scored. Keeping copies together would cost the model itself rows to learn from. */
+static JobOutcome train_regrouped(Run *run, Ensemble *again) {
+    const Ensemble *ensemble = &run->ensemble;
+    *again = (Ensemble){ensemble->folder, .temperature = ensemble->temperature};
+    for (int i = 0; i < ensemble->member_count; i++) {
+        const CrossValidation *own = ensemble->members[i];
+        CrossValidation *member = ensemble_add(again, &run->arena);
+        member->weight = own->weight;
+        member->choice = own->choice;
+        member->choice.prepared = run->regrouped;
+        member->encoded = own->encoded;
+        if (own->encoded.choice) member->encoded.choice = &member->choice;
+    }
+    JobOutcome outcome = pool_train(&run->pool, again, ensemble->fold_count, FITS_ONLY_SCORED, run->error);
+    again->fold_count = ensemble_count_whole_folds(again);
     return outcome;
 }
 
-static JobOutcome run_several(Run *run, CrossValidation **best, json_t **result) {
-    const Prepared *prepared = &run->job->prepared;
-    int folds = (int)size_max(1, prepared->fold_count), others = (int)run->job->candidates.count - 1;
-    int compared_folds =
-        (int)size_min(folds, size_divide_up(COMPARED_ROWS, size_max(1, prepared->first.validation.count)));
-    run->reporter.planned =
-        folds + others * compared_folds + (run->regrouped ? folds : 0) + spec_refits(&prepared->spec);
-    JobOutcome outcome = others > 0 ? compare(run, best, compared_folds) : JOB_SUCCEEDED;
-    if (outcome == JOB_SUCCEEDED) outcome = fit_folds(run, *best, folds);
-    drop_unfinished_fold(run, *best, 1);
-    CrossValidation *again = memory_alloc(1, sizeof *again);
-    if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = fit_regrouped(run, *best, again, folds);
-    if (outcome == JOB_SUCCEEDED && !finish(run, *best, result)) outcome = JOB_FAILED;
-    close_candidate(again);
-    if (outcome == JOB_SUCCEEDED && spec_refits(&prepared->spec)) outcome = run_refit(run, *best, *result);
-    if (outcome == JOB_SUCCEEDED) report_last_progress(run, *best);
+static JobOutcome run_several(Run *run) {
+    Selection selection;
+    Ensemble again = {0};
+    JobOutcome outcome = train_candidates(run);
+    if (outcome == JOB_SUCCEEDED && !choose_blend(run, &selection)) outcome = JOB_FAILED;
+    if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = train_regrouped(run, &again);
+    Fits fits = {&run->ensemble, &selection, again.fold_count ? &again : NULL, run->regrouped != NULL,
+                 run->pool.interruption};
+    if (outcome == JOB_SUCCEEDED && !fits_join(&fits, &run->account, run->error)) outcome = JOB_FAILED;
+    if (outcome == JOB_SUCCEEDED && spec_refits(&run->job->prepared.spec))
+        outcome = refit_run(&run->pool, run->job, &run->ensemble, &run->account, run->error);
+    if (outcome == JOB_SUCCEEDED) pool_report_end(&run->pool, &run->ensemble);
     return outcome;
 }
 
 /* Its folder is the job's own. */
-static JobOutcome run_one(Run *run, CrossValidation *only, json_t **result) {
+static JobOutcome run_one(Run *run) {
     const JobEnvironment *environment = run->job->environment;
+    CrossValidation *only = run->ensemble.members[0];
     choice_encode(&only->encoded, &only->choice, &only->arena, run->error);
     if (!ranks_agree(environment->ranks, run->error)) return JOB_FAILED;
-    JobOutcome outcome = train_fold(&only->encoded, 0, environment, run->fits.folder, &run->reporter, only->results,
-                                    &only->arena, run->error);
-    if (outcome == JOB_SUCCEEDED) *result = job_result_to_json(only->results);
+    JobOutcome outcome = train_fold(&only->encoded, 0, environment, run->ensemble.folder, &run->pool.reporter,
+                                    only->results, &only->arena, run->error);
+    run->ensemble.fold_count = only->fold_count = 1;
+    if (outcome == JOB_SUCCEEDED)
+        run->account = (Account){job_result_to_json(only->results), json_incref(only->results->summary),
+                                 json_incref(only->results->warnings)};
     return outcome;
+}
+
+static void describe_members(const Run *run) {
+    const Ensemble *ensemble = &run->ensemble;
+    const char *heaviest = ensemble_choice(ensemble)->candidate;
+    json_t *members = json_array();
+    for (int i = 0; i < ensemble->member_count; i++) {
+        const Choice *choice = &ensemble->members[i]->choice;
+        json_array_append_new(members,
+                              json_pack("{s:s?, s:s, s:f}", "candidate", choice->candidate, "type",
+                                        choice->design.family->variant.name, "weight", ensemble->members[i]->weight));
+    }
+    json_object_update_new(run->account.result,
+                           json_pack("{s:o, s:s*, s:O*}", "members", members, "candidate", heaviest, "candidates",
+                                     json_array_size(run->losses) ? run->losses : NULL));
+}
+
+/* A lone member is written out. A blend lists its candidates with their weights, and so is not compared again. */
+static json_t *finished_spec(Run *run) {
+    const Ensemble *ensemble = &run->ensemble;
+    const Job *job = run->job;
+    Spec spec = ensemble->member_count > 1 || job->origin_member_count > 1 ? job->prepared.spec
+                                                                           : ensemble_choice(ensemble)->spec;
+    spec.threads = job->prepared.spec.threads;
+    if (ensemble->member_count > 1 && !job->inherited) {
+        AutoSpec model = {*spec.model, auto_effort(&job->prepared)};
+        for (int i = 0; i < ensemble->member_count; i++) {
+            const CrossValidation *member = ensemble->members[i];
+            *ARENA_PUSH(&run->arena, model.candidates.items, model.candidates.count) =
+                job->candidates.items[member->index];
+            *ARENA_PUSH(&run->arena, model.weights.items, model.weights.count) = member->weight;
+        }
+        spec.model = ARENA_COPY(&run->arena, &model);
+    }
+    return field_encode(&JOB_FIELD, &spec);
+}
+
+static bool conclude(Run *run, json_t *finished) {
+    const Account *account = &run->account;
+    describe_members(run);
+    if (run->job->prepared.is_unscored) result_withhold_scores(account->result);
+    if (!provenance_save(&run->ensemble, account->result, run->error)) return false;
+    report_event(&run->pool.reporter, "summary", json_incref(account->summary));
+    report_event(&run->pool.reporter, "warnings", json_incref(account->warnings));
+    json_object_update_new(finished, json_pack("{s:O, s:o}", "result", account->result, "spec", finished_spec(run)));
+    return true;
 }
 
 static bool suits_environment(const Job *job, Error *error) {
@@ -208,34 +241,30 @@ static bool suits_environment(const Job *job, Error *error) {
                                           "the job has %d rank(s), but was started as %d process(es)", wanted, started);
 }
 
+static JobOutcome run_fits(Run *run, const JobObserver *observer) {
+    const Job *job = run->job;
+    const Spec *spec = &job->prepared.spec;
+    OptionalNumber limit = spec->max_runtime_seconds;
+    run->pool = (FitPool){
+        job->environment, {observer, clock_seconds(), limit.is_set ? limit.value : NAN}, (int)spec->threads.value};
+    bool has_several = job->prepared.fold_count > 0 || job->candidates.count > 1 || run->regrouped || spec_refits(spec);
+    return has_several ? run_several(run) : run_one(run);
+}
+
 JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const char *folder,
                    const JobObserver *observer, json_t *finished, Error *error) {
-    json_auto_t *mistakes = json_array(), *scores = json_array(), *result = NULL;
+    json_auto_t *mistakes = json_array(), *losses = json_array();
     Job job;
-    bool is_prepared =
-        job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error);
-    CrossValidation *best = is_prepared && suits_environment(&job, error) ? open_candidate(&job, 0) : NULL;
-    const Prepared *regrouped = best ? prepared_keep_copies_together(&job.prepared, &job.arena, error) : NULL;
-    JobOutcome outcome = JOB_FAILED;
-    if (ranks_agree(environment->ranks, error) && best) {
-        OptionalNumber limit = job.prepared.spec.max_runtime_seconds;
-        Run run = {&job,
-                   {observer, .began = clock_seconds(), limit.is_set ? limit.value : NAN},
-                   {folder, .has_copies = regrouped != NULL},
-                   regrouped,
-                   scores,
-                   error};
-        bool has_several =
-            job.prepared.fold_count > 0 || job.candidates.count > 1 || regrouped || spec_refits(&job.prepared.spec);
-        outcome = has_several ? run_several(&run, &best, &result) : run_one(&run, best, &result);
-    }
-    if (outcome == JOB_SUCCEEDED && job.prepared.is_unscored) result_withhold_scores(result);
-    if (outcome == JOB_SUCCEEDED && ranks_lead(environment->ranks) && !provenance_save(best, result, folder, error))
-        outcome = JOB_FAILED;
-    if (outcome == JOB_SUCCEEDED)
-        json_object_update_new(
-            finished, json_pack("{s:O, s:o}", "result", result, "spec", field_encode(&JOB_FIELD, &best->choice.spec)));
-    close_candidate(best);
+    Run run = {&job, .ensemble = {folder, .temperature = 1}, .losses = losses, .error = error};
+    if (job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error) &&
+        suits_environment(&job, error) && open_candidates(&run))
+        run.regrouped = prepared_keep_copies_together(&job.prepared, &job.arena, error);
+    JobOutcome outcome = ranks_agree(environment->ranks, error) ? run_fits(&run, observer) : JOB_FAILED;
+    if (outcome == JOB_SUCCEEDED && ranks_lead(environment->ranks) && !conclude(&run, finished)) outcome = JOB_FAILED;
+    json_decref(run.account.result);
+    json_decref(run.account.summary);
+    json_decref(run.account.warnings);
+    arena_free(&run.arena);
     arena_free(&job.arena);
     return outcome;
 }

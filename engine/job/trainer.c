@@ -172,7 +172,7 @@ static void start_clock(Trainer *trainer) {
     Reporter *reporter = trainer->reporter;
     trainer->began = trainer->last_checkpoint = clock_seconds();
     trainer->first_step = position->step;
-    if (!reporter || reporter->planned == 0) return;
+    if (!reporter || !reporter->is_one_of_several) return;
     position->runtime = fmax(position->runtime, trainer->began - reporter->began);
     reporter->began = trainer->began - position->runtime;
 }

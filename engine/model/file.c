@@ -2,6 +2,7 @@
  *
  * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. */
 #include "engine/base/memory.h"
+#include "engine/model/mixture.h"
 #include "engine/model/model.h"
 
 static const char RECORD_KEY[] = "traind";
@@ -49,7 +50,9 @@ static json_t *member_record(const Member *member, bool is_alone) {
     return field_encode(&MEMBER_RECORD, &record);
 }
 
-static char *record_text(const Member *members, int count, const json_t *schema, const json_t *profiles) {
+static char *record_text(Mixture mixture, const json_t *schema, const json_t *profiles) {
+    const Member *members = mixture.members;
+    int count = mixture.count;
     json_auto_t *listed = json_array();
     json_auto_t *record =
         json_pack("{s:i, s:o, s:O, s:O*}", "format", count > 1 ? LATEST_FORMAT : LONE_MEMBER_FORMAT, "target",
@@ -57,14 +60,15 @@ static char *record_text(const Member *members, int count, const json_t *schema,
     for (int i = 0; i < count; i++)
         json_array_append_new(listed, member_record(&members[i], count == 1));
     if (count > 1)
-        json_object_set(record, "ensemble", listed);
+        json_object_update_new(record, json_pack("{s:O, s:f}", "ensemble", listed, "temperature", mixture.temperature));
     else
         json_object_update(record, json_array_get(listed, 0));
     return json_to_text(record);
 }
 
-bool model_save(const Member *members, int count, const json_t *schema, const json_t *profiles, const char *path,
-                Error *error) {
+bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, const char *path, Error *error) {
+    const Member *members = mixture.members;
+    int count = mixture.count;
     SCOPED_ARENA arena = {0};
     TensorFile all = {0};
     for (int member = 0; member < count; member++) {
@@ -76,7 +80,7 @@ bool model_save(const Member *members, int count, const json_t *schema, const js
                     arena_format(&arena, "%s%s", prefix, tensor->name), tensor->type, tensor->shape, tensor->bytes};
         }
     }
-    SCOPED char *record = record_text(members, count, schema, profiles);
+    SCOPED char *record = record_text(mixture, schema, profiles);
     json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, record);
     return safetensors_save(path, metadata, all.tensors, all.count, error);
 }
@@ -102,6 +106,9 @@ static bool open_members(Model *model, const json_t *record, json_t *mistakes) {
         json_integer_at(record, "format") > LONE_MEMBER_FORMAT ? json_object_get(record, "ensemble") : NULL;
     if (listed && (json_array_size(listed) < 1 || json_array_size(listed) > MOST_MEMBERS))
         return mistake_add(mistakes, "/ensemble", "must have from 1 to %d members", MOST_MEMBERS);
+    const json_t *temperature = listed ? json_object_get(record, "temperature") : NULL;
+    model->temperature = temperature ? json_number_value(temperature) : 1;
+    if (!(model->temperature > 0)) return mistake_add(mistakes, "/temperature", "must be a number above 0");
     if (!target_from_record(&model->target, json_object_get(record, "target"), &model->arena))
         return mistake_add(mistakes, "/target", "its record makes no sense");
     model->member_count = listed ? (int)json_array_size(listed) : 1;
@@ -110,9 +117,7 @@ static bool open_members(Model *model, const json_t *record, json_t *mistakes) {
         if (!open_member(model, listed ? json_array_get(listed, (size_t)i) : record, &model->members[i], mistakes))
             return false;
     const Design *first = model->members->design;
-    model->link = model->member_count > 1
-                      ? link_of_task(&model->target, first->loss, target_prediction_width(&model->target))
-                      : first->link;
+    model->link = model->member_count > 1 ? mixture_link(first) : first->link;
     return true;
 }
 
@@ -208,6 +213,12 @@ bool model_require_ours(const Model *model, Error *error) {
     return model->is_ours ||
            error_set(error, ERROR_INVALID, "weights_only",
                      "this file has weights but no layers or preprocessing; name it in a job's init.from");
+}
+
+const Member *model_layered_member(const Model *model) {
+    for (const Member *member = model->members; member < model->members + model->member_count; member++)
+        if (!member->design->family->has_no_optimizer && !member->design->family->averages_folds) return member;
+    return model->members;
 }
 
 const json_t *model_schema(const Model *model) {

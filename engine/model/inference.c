@@ -1,8 +1,8 @@
 /* Running a model: each member's encoders once, a predictor for each of its folds, and then the means. */
 #include "engine/base/memory.h"
+#include "engine/model/mixture.h"
 #include "engine/model/model.h"
 
-#include <float.h>
 #include <pthread.h>
 
 enum { POOLED_ROWS = 64 };
@@ -64,7 +64,7 @@ static Inference *create_inference(const Model *model, PredictorRequest request,
     request.team = inference->team = team_create_in(arena, threads, error);
     bool is_open = request.team != NULL;
     for (int i = 0; is_open && i < inference->run_count; i++) {
-        inference->runs[i].member = &model->members[i];
+        inference->runs[i].member = request.layer ? model_layered_member(model) : &model->members[i];
         is_open = open_run(inference, &inference->runs[i], request);
     }
     if (error_is_set(&inference->error)) *error = inference->error;
@@ -178,9 +178,7 @@ static const double *run_member(const MemberRun *run, RowSet rows) {
     return sums;
 }
 
-/* The members' links differ, so their predictions are averaged. The result is put as the input of the model's link. */
 static const double *mix_members(const Inference *inference, RowSet rows) {
-    const Target *target = &inference->model->target;
     int64_t width = inference->model->link.width;
     double *mixture = memset(inference->mixture, 0, (size_t)(rows.count * width) * sizeof *mixture), total = 0;
     for (const MemberRun *run = inference->runs; run < inference->runs + inference->run_count; run++) {
@@ -193,12 +191,10 @@ static const double *mix_members(const Inference *inference, RowSet rows) {
                 mixture[row * width + k] += run->member->weight * inference->prediction[k];
         }
     }
-    for (int64_t i = 0; i < rows.count * width; i++) {
-        double mean = mixture[i] / total;
-        bool is_value = target->task == TASK_REGRESSION;
-        /* DBL_MIN keeps the loss finite where every member's probability has underflowed to 0. */
-        mixture[i] = is_value ? (mean - target->centers[i % width]) / target->spreads[i % width] : log(mean + DBL_MIN);
-    }
+    for (int64_t i = 0; i < rows.count * width; i++)
+        mixture[i] /= total;
+    for (int64_t row = 0; row < rows.count; row++)
+        mixture_to_outputs(&inference->model->link, inference->model->temperature, mixture + row * width);
     return mixture;
 }
 

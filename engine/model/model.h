@@ -1,7 +1,7 @@
 /* The inside of a Model (see engine/model.h): a weighted list of members, which may be of any families.
  *
  * A member is one design with the weights of one fit, or of several folds. Its outputs are the mean of theirs, taken
- * before the link. The model's prediction is the weighted mean of its members' predictions. */
+ * before the link. The model's prediction is the weighted mean of its members' predictions; see mixture.h. */
 #pragma once
 
 #include "engine/model.h"
@@ -25,17 +25,25 @@ struct Model {
     Link link;
     Member *members;
     int member_count;
+    double temperature;         /* of their mixture */
     const Variable **variables; /* by tensor of the file; NULL for one that is no variable of a design */
     Profiles profiles;          /* of the first member's features */
     int64_t memory_bytes;
     struct InferencePool *pool;
 };
 
-/* The members must have one target. `schema` covers all their columns, and `profiles` may be NULL. */
-bool model_save(const Member *members, int count, const json_t *schema, const json_t *profiles, const char *path,
-                Error *error);
+typedef struct {
+    const Member *members; /* of one target */
+    int count;
+    double temperature; /* counts only for several */
+} Mixture;
+
+/* `schema` covers the columns of all the members, and `profiles` may be NULL. */
+bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, const char *path, Error *error);
 /* False, with an error, for someone else's file. */
 bool model_require_ours(const Model *model, Error *error);
+/* The first member that has layers, or else the first. */
+const Member *model_layered_member(const Model *model);
 /* What the names of a fold's tensors start with in the model's file. */
 const char *model_tensor_prefix(const Member *members, int count, int member, int fold, Arena *arena);
 
@@ -46,7 +54,7 @@ const LoadedClasses *model_loaded_classes(const Model *model, Arena *arena);
 typedef struct Inference Inference;
 
 typedef struct {
-    const char *layer; /* of the first member, whose output is wanted; NULL for the link's input */
+    const char *layer; /* of the first member that has layers, whose output is wanted; NULL for the link's input */
     int64_t rows;      /* about so many in all */
     int threads;
     json_t *warnings;

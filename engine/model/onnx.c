@@ -73,6 +73,7 @@ static bool translate(const Model *model, OnnxGraph *graph) {
         term = onnx_scale(term, member->weight / total);
         mean = mean ? ONNX("Add", mean, term) : term;
     }
+    if (model->temperature != 1) mean = ONNX("Softmax", onnx_scale(ONNX("Log", mean), 1 / model->temperature));
     onnx_output(mean, model->target.classes ? "probabilities" : "value",
                 SHAPE(target_prediction_width(&model->target)));
     return true;

@@ -154,8 +154,11 @@ class CalibrationTest(ScoresTest):
 
     def test_epochs_are_only_a_budget_to_the_auto_model(self):
         job = self.train(training={"epochs": 4})
-        self.assertEqual((len(job["result"]["folds"]), len(job["result"]["candidates"])), (5, 3))
-        training = job["spec"]["training"]
+        self.assertEqual(len(job["result"]["folds"]), 5)
+        self.assertGreater(len(job["result"]["candidates"]), 1)
+        self.assertEqual(max(epoch["epoch"] for epoch in self.metrics(job)["epochs"]), 4)
+        one = {"type": "auto", "candidates": ["selective"]}
+        training = self.validate(model=one, training={"epochs": 4})["spec"]["training"]
         self.assertEqual((training["epochs"], training["early_stopping"]["calibrate"]), (4, True))
         own = self.validate(model=network(4, 1), training={"epochs": 4})["spec"]
         self.assertNotIn("early_stopping", own["training"])

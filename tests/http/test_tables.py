@@ -79,23 +79,6 @@ class Choices(ModellingTest):
     def spec(self, **changes):
         return super().spec(**{"target": "minutes", "features": None, **changes})
 
-    def test_the_winner_is_left_in_the_spec_which_trains_it_again(self):
-        brief = {"training": {"epochs": 4}, "validation": {"folds": 2}}
-        model = {"type": "auto", "candidates": ["smooth", "detailed", "selective"]}
-        self.assertEqual(self.validate(model=model, **brief)["spec"]["model"], model)
-        job = self.train(model=model, **brief)
-        result = job["result"]
-        self.assertEqual([candidate["name"] for candidate in result["candidates"]], model["candidates"])
-        best = min(result["candidates"], key=lambda candidate: candidate["loss"])
-        self.assertEqual((result["candidate"], job["spec"]["model"]["type"]), (best["name"], "network"))
-        self.assert_close(result["uncorrected"]["loss"], best["loss"], 1e-6)
-        rounds = [(epoch["candidate"], epoch["fold"]) for epoch in self.metrics(job)["epochs"][::4]]
-        self.assertEqual(rounds, [(name, fold) for name in model["candidates"] for fold in (1, 2)])
-        last = [job["progress"][key] for key in ("candidate", "fold", "step")]
-        self.assertEqual(last, [best["name"], 2, self.metrics(job)["epochs"][-1]["step"]])
-        again = self.server.train(job["spec"])
-        self.assertEqual((again["spec"], self.variables(again)), (job["spec"], self.variables(job)))
-
     def test_only_a_job_that_leaves_its_training_open_gets_folds_and_candidates(self):
         free, steered = self.validate()["spec"], self.validate(**ONE_MODEL)["spec"]
         self.assertEqual((free["validation"], free["model"]["type"]), ({"folds": 5, "shuffle": True}, "auto"))

@@ -139,8 +139,8 @@ static void test_it_joins_an_ensemble_with_another_family(void **state) {
     members[0].weight = 0.25;
     members[1].weight = 0.75;
     Path folder = job_folder();
-    assert_true(
-        model_save(members, 2, linear->schema, NULL, path_format("%s/" JOB_MODEL_FILE, folder.text).text, &(Error){0}));
+    assert_true(model_save((Mixture){members, 2, 1}, linear->schema, NULL,
+                           path_format("%s/" JOB_MODEL_FILE, folder.text).text, &(Error){0}));
     Model *ensemble = load(folder);
     assert_true(fabs(prediction_of(mean) - prediction_of(linear)) > 0.1);
     assert_near(prediction_of(ensemble), 0.25 * prediction_of(mean) + 0.75 * prediction_of(linear), 1e-12);
