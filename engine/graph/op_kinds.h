@@ -88,6 +88,16 @@ typedef struct {
     double row_shift[2], column_shift[2]; /* the least and the most, as shares of the picture */
 } Augmentation;
 
+/* A result that is smaller than the picture is cut from anywhere in it. */
+typedef struct {
+    double turns[2]; /* the least and the most, anticlockwise */
+} Warp;
+
+typedef struct {
+    int64_t heads;
+    bool is_causal; /* query i sees only the keys up to i */
+} Attention;
+
 typedef struct {
     Activation activation;
     uint64_t stream; /* tells apart the random ops of a graph */
@@ -101,5 +111,7 @@ typedef struct {
         Window window;
         Recurrence recurrence;
         Augmentation augmentation;
+        Warp warp;
+        Attention attention;
     };
 } OpAttributes;

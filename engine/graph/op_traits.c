@@ -115,6 +115,19 @@ static void recurrent_gradient(Graph *graph, const Op *op, Value *dy, Value **di
     dinputs[2] = op_column_sum(graph, dproduct);
 }
 
+static void attention_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    Value *const *in = op->inputs;
+    emit_gradients(graph, op, (Op){OP_ATTENTION_GRAD, .inputs = {in[0], in[1], in[2], in[3], dy}}, 0, 3, dinputs);
+}
+
+static void repeat_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    dinputs[0] = EMIT_LIKE(op->inputs[0], OP_REPEAT_GRAD, dy);
+}
+
+static void unit_norm_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
+    dinputs[0] = EMIT_LIKE(dy, OP_UNIT_NORM_GRAD, dy, op->inputs[0]);
+}
+
 /* A loss has already worked out its gradients, as its further outputs. */
 static void loss_gradient(Graph *graph, const Op *op, Value *dy, Value **dinputs) {
     (void)graph, (void)dy;
@@ -167,6 +180,8 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_DROPOUT] = {"dropout", adjoint_gradient, OP_DROPOUT, .in_place_output = 1},
     [OP_AUGMENT] = {"augment", adjoint_gradient, OP_AUGMENT_GRAD},
     [OP_AUGMENT_GRAD] = {"augment_grad"},
+    [OP_WARP] = {"warp", adjoint_gradient, OP_WARP_GRAD},
+    [OP_WARP_GRAD] = {"warp_grad"},
 
     [OP_CONCATENATE] = {"concatenate", concatenate_gradient},
     [OP_SLICE] = {"slice", adjoint_gradient, OP_SLICE_GRAD},
@@ -193,6 +208,13 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
 
     [OP_RECURRENT] = {"recurrent", recurrent_gradient, .in_place_output = 2},
     [OP_RECURRENT_GRAD] = {"recurrent_grad", .in_place_output = 1},
+
+    [OP_ATTENTION] = {"attention", attention_gradient},
+    [OP_ATTENTION_GRAD] = {"attention_grad"},
+    [OP_REPEAT] = {"repeat", repeat_gradient},
+    [OP_REPEAT_GRAD] = {"repeat_grad", .can_add = true},
+    [OP_UNIT_NORM] = {"unit_norm", unit_norm_gradient},
+    [OP_UNIT_NORM_GRAD] = {"unit_norm_grad"},
 
     [OP_LOSS] = {"loss", loss_gradient, .is_loss = true},
     [OP_LOSS_CURVATURE] = {"loss_curvature", loss_gradient, .is_loss = true},

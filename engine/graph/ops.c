@@ -90,6 +90,11 @@ Value *op_augment(Graph *graph, Value *x, Augmentation augmentation) {
     return emit_elementwise(graph, OP_AUGMENT, x, NULL, attributes);
 }
 
+Value *op_warp(Graph *graph, Value *x, Shape shape, Warp warp) {
+    return graph_emit(graph, (Op){OP_WARP, .inputs = {x}, .outputs = {graph_rows(graph, x, shape)},
+                                  .attributes = {.warp = warp, .stream = graph->streams++}});
+}
+
 Value *op_concatenate(Graph *graph, Value *a, Value *b, int axis) {
     Value *both = graph_like(graph, a);
     both->shape.sizes[axis] = size_add(a->shape.sizes[axis], b->shape.sizes[axis]);

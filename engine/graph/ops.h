@@ -24,6 +24,8 @@ Value *op_multiply(Graph *graph, Value *a, Value *b);
 Value *op_scale(Graph *graph, Value *x, double factor);
 Value *op_dropout(Graph *graph, Value *x, double rate);
 Value *op_augment(Graph *graph, Value *x, Augmentation augmentation);
+/* `shape` is that of the result, and has the channels of x. */
+Value *op_warp(Graph *graph, Value *x, Shape shape, Warp warp);
 
 Value *op_concatenate(Graph *graph, Value *a, Value *b, int axis);
 Value *op_slice(Graph *graph, Value *x, int axis, int64_t offset, int64_t size);

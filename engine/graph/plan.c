@@ -196,9 +196,17 @@ static void place_values(Plan *plan, int64_t capacity) {
     plan->workspace_bytes = size_add(allocator.end, size_round_up(scratch_bytes + 1, CACHE_LINE));
 }
 
+/* Each query meets each key in two products, and in five for the gradient. */
+static double attention_flops(const Op *op) {
+    double products = op->kind == OP_ATTENTION ? 2 : 5;
+    return 2 * products * (double)value_count(op->inputs[0], 1) * (double)op->inputs[1]->shape.sizes[0];
+}
+
 /* An op with a kernel uses each of its elements once for each place in its largest operand; the others do a little
  * for each element. */
 static double estimate_flops(const Op *op) {
+    if (op->kind == OP_ATTENTION || op->kind == OP_ATTENTION_GRAD) return attention_flops(op);
+    bool has_kernel = op->kind != OP_REPEAT && op->kind != OP_REPEAT_GRAD;
     double elements = 0, places = 0, kernel = 0;
     for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
         const Value *operand = i < OP_MAX_INPUTS ? op->inputs[i] : op->outputs[i - OP_MAX_INPUTS];
@@ -207,7 +215,7 @@ static double estimate_flops(const Op *op) {
         if (operand->per_row) elements += count;
         if (operand->per_row && count / (double)shape_last(operand->shape) > places)
             places = count / (double)shape_last(operand->shape);
-        if (!operand->per_row && operand->shape.rank > 1 && count > kernel) kernel = count;
+        if (has_kernel && !operand->per_row && operand->shape.rank > 1 && count > kernel) kernel = count;
     }
     return 4 * elements + 2 * places * kernel;
 }

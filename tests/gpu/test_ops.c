@@ -1,6 +1,7 @@
 /* Every op case and edge case on the GPU, and cases for the sizes at which its kernels take other ways. */
 #include "engine/devices/cuda/gpu.h"
 #include "engine/engine.h"
+#include "engine/graph/transformer_ops.h"
 #include "tests/unit/ops/suite.h"
 #include "tests/unit/unit.h"
 
@@ -50,12 +51,20 @@ static Value *wide_convolution_case(Trial *trial) {
     return op_activation(&trial->graph, y, ACTIVATION_TANH);
 }
 
+/* More queries than one block has. */
+static Value *long_attention_case(Trial *trial) {
+    trial->rows = 2;
+    Value *q = trial_rows(trial, SHAPE(520, 2)), *k = trial_rows(trial, SHAPE(3, 2));
+    return op_attention(&trial->graph, q, k, trial_rows(trial, SHAPE(3, 2)), NULL, (Attention){1, true});
+}
+
 static const OpCase OWN_CASES[] = {
     {"recurrent, wide", wide_recurrent_case, 3},
     {"batch norm, tall", tall_case, 2},
     {"dense on many sparse rows", many_sparse_rows_case, 2},
     {"embed, long", long_embedding_case, 1},
     {"convolve, wide", wide_convolution_case, 2},
+    {"attention, long", long_attention_case, 1},
 };
 
 static Gpu *gpu;

@@ -99,6 +99,17 @@ class Torch(LayoutTest):
         self.check([FLATTEN], PICTURES, lambda state, x: flat(first(x)))
         self.check([FLATTEN], SEQUENCES, lambda state, x: flat(x))
 
+    def test_attention_is_four_linear_layers(self):
+        def features(state, x):
+            x = x + state["place.weight"]
+            q, k, v = (nn.linear(state, f"mix.{it}", x).reshape(ROWS, 4, 2, 5) for it in ["query", "key", "value"])
+            weights = numpy.exp(numpy.einsum("nqhd,nkhd->nhqk", q, k) / 5**0.5)
+            mixed = numpy.einsum("nhqk,nkhd->nqhd", weights / weights.sum(-1, keepdims=True), v)
+            return flat(nn.linear(state, "mix.attention_output", mixed.reshape(ROWS, 4, 10)))
+
+        attention = layer("multi_head_attention", "mix", num_heads=2, key_dim=5)
+        self.check([layer("position_embedding", "place"), attention, FLATTEN], SEQUENCES, features)
+
     def test_recurrent_layers(self):
         for kind, step in [("simple_rnn", nn.rnn_step), ("lstm", nn.lstm_step), ("gru", nn.gru_step)]:
             inner = layer(kind, units=2, return_sequences=True)

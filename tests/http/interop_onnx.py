@@ -132,6 +132,19 @@ class Layers(OnnxTest):
         for readers in [*map(self.recurrent_layers, CELLS), [layer("global_average_pooling1d"), stacked]]:
             self.check(branches([[words, *(it if isinstance(it, list) else [it])] for it in readers]), ids)
 
+    def test_transformer_layers(self):
+        attentions = [
+            layer("multi_head_attention", num_heads=2, key_dim=3, use_causal_mask=is_causal, use_bias=is_causal)
+            for is_causal in [False, True]
+        ]
+        layers = [layer(kind) for kind in ["class_token", "first_step", "layer_scale", "unit_normalization"]]
+        layers += [layer("position_embedding", sequence_length=7), layer("random_crop", height=2, width=3)]
+        self.check(branches([*layers, *attentions, layer("random_rotation", factor=0.2)]), normal(ROWS, 5, 4))
+        ids = numpy.random.default_rng(0).integers(0, 4, (ROWS, 9))
+        ids[0], ids[1, :3], ids[2, 5:] = 0, 0, 0
+        words = layer("embedding", input_dim=4, output_dim=3, mask_zero=True)
+        self.check(branches([[words, it, layer("global_average_pooling1d")] for it in attentions]), ids)
+
     def test_ids_outside_the_table_give_zeros(self):
         layers = [layer("embedding", input_dim=3, output_dim=2), FLATTEN, OUT]
         model = self.randomised(self.spec(layers, {"x": numpy.arange(ROWS * 3).reshape(ROWS, 3) % 3}))

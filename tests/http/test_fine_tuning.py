@@ -31,6 +31,12 @@ class FineTuning(ModellingTest):
         self.assertEqual(kept, ["base/kernel", "norm/gamma", "norm/beta", "norm/moving_mean", "norm/moving_variance"])
         self.assert_repeats(job)
 
+    def test_a_frozen_name_covers_the_layers_under_it(self):
+        layers = [dense(3, name="block.0"), layer("batch_normalization", name="block.0.norm"), dense(3, name="blocks")]
+        spec = {"model": graph(*layers, dense(1)), "frozen": ["block"]}
+        old, new = (self.variables(self.train(**spec, training={"epochs": epochs})) for epochs in (0, 2))
+        self.assertEqual({name.split("/")[0] for name in new if new[name] != old[name]}, {"blocks", "dense_1"})
+
     def test_new_data_keeps_the_old_encoders_and_classes(self):
         rows = [{**row, "a": row["a"] + 5} for row in shops(seed=1) if row["town"] != "east" and row["size"] != "large"]
         job = self.train(dataset=self.upload(rows), target="size", features=None, init=self.start(), **UNTRAINED)

@@ -1,12 +1,13 @@
 """Graphs of layers: their shapes, their outputs, their summaries and their mistakes."""
 
+import json
 import math
 import random
 import re
 import statistics
 
 from harness import ROOT
-from modelling import ModellingTest, codes, dense, flatten, graph, layer, npy
+from modelling import ModellingTest, codes, dense, example, flatten, graph, layer, npy
 
 UNTRAINED = {"training": {"epochs": 0}}
 
@@ -57,6 +58,14 @@ CASES = [
     (layer("add", inputs=["reshape_1"] * 2), [3, 2], [3, 2], 0),
     (layer("multiply", inputs=["reshape_1"] * 2), [3, 2], [3, 2], 0),
     (layer("concatenate", inputs=["reshape_1"] * 2, axis=1), [3, 2], [6, 2], 0),
+    (layer("multi_head_attention", num_heads=2, key_dim=3, use_causal_mask=True), [4, 2], [4, 2], 68),
+    (layer("position_embedding", sequence_length=5), [4, 2], [4, 2], 10),
+    (layer("class_token"), [4, 2], [5, 2], 2),
+    (layer("first_step"), [4, 2], [2], 0),
+    (layer("layer_scale"), [4, 2], [4, 2], 2),
+    (layer("unit_normalization"), [2, 4], [2, 4], 0),
+    (layer("random_crop", height=4, width=2), [4, 3, 1], [4, 2, 1], 0),
+    (layer("random_rotation", factor=0.02), [3, 3, 1], [3, 3, 1], 0),
 ]
 
 
@@ -124,6 +133,37 @@ class Layers(ModellingTest):
         )
         self.assert_close(same, [first] * 2, 1e-15)
         self.assertGreater(math.dist(first, swapped), 1e-9)
+
+    def test_a_transformer_learns_the_order_of_ids_whatever_their_padding(self):
+        generator = random.Random(0)
+        rows = [generator.sample([1, 2, 3, 4, 5], 5)[: generator.randint(2, 5)] for _ in range(400)]
+        rows = [
+            {"ids": ids + [0] * (6 - len(ids)), "is_rising": ids.index(min(ids)) < ids.index(max(ids))} for ids in rows
+        ]
+        spec = {**example("transformer"), "dataset": self.server.upload(json.dumps(rows).encode())["id"]}
+        job = self.server.train(spec)
+        self.assertGreater(job["result"]["validation"]["accuracy"], 0.9)
+        steps = self.output(job, "normed", {"ids": [2, 5, 1, 0, 0, 0]})
+        means = [statistics.fmean(channel) for channel in zip(*steps[:3])]
+        self.assert_close(self.output(job, "mean", {"ids": [2, 5, 1, 0, 0, 0]}), means, 1e-5)
+        self.assert_repeats(job)
+
+    def test_attention_takes_up_to_three_sequences(self):
+        def submit(*inputs):
+            other = layer("reshape", name="other", inputs=["dense_1"], target_shape=[2, 4])
+            attention = layer("multi_head_attention", num_heads=1, key_dim=2, inputs=inputs)
+            spec = self.spec(model=shaped([4, 2], other, attention), **UNTRAINED)
+            return self.server.request("POST", "/v1/jobs", spec)
+
+        self.assertEqual(submit("reshape_1", "other").status, 202)
+        self.assert_problem(submit("reshape_1", "other", "reshape_1"), 422, mentions=["a key for each value"])
+        self.assert_problem(submit("reshape_1", "other", "dense_1"), 422, mentions=["takes [steps, features]"])
+        self.assert_problem(submit("reshape_1", *["other"] * 3), 422, mentions=["at most 3 inputs"])
+
+    def test_a_crop_is_the_middle_after_training(self):
+        job = self.train(model=shaped([4, 5], layer("random_crop", name="part", height=2, width=3)), **UNTRAINED)
+        whole = self.output(job, "reshape_1", self.rows[0])
+        self.assertEqual(self.output(job, "part", self.rows[0]), [row[1:4] for row in whole[1:3]])
 
     def test_a_layers_output_needs_only_its_own_columns(self):
         model = graph(

@@ -13,6 +13,7 @@ bool pass_compile(Executor *executor) {
     CpuProgram *program = executor->program = arena_map(executor->arena, bytes, executor->error);
     for (size_t lane = 0; program && lane < lanes; lane++)
         program->lanes[lane].terms = arena_alloc(executor->arena, lanes + CACHE_LINE, sizeof(void *));
+    if (program) program->packing = packing_create(executor);
     return program != NULL;
 }
 
@@ -96,13 +97,22 @@ static void reduce_scatter(const Executor *executor, int lane, const Call *call)
     kernels_for(executor->plan->device, term->type)->sum_terms(call, terms, executor->lane_count);
 }
 
+static void run_kernel(const Executor *executor, int lane, Call *call) {
+    const Packing *packing = ((CpuProgram *)executor->program)->packing;
+    Kernel *kernel = kernels_for(executor->plan->device, op_float_type(call->op))->kernels[call->op->kind];
+    if (packing)
+        packing_run(packing, lane, kernel, call);
+    else
+        kernel(call);
+}
+
 static void run_op(const Executor *executor, int lane, Call *call) {
     CpuProgram *program = executor->program;
     switch (call->op->kind) {
     case OP_ALL_REDUCE: all_reduce(executor, lane, call); break;
     case OP_ALL_GATHER: all_gather(executor, lane, call); break;
     case OP_REDUCE_SCATTER: reduce_scatter(executor, lane, call); break;
-    default: kernels_for(executor->plan->device, op_float_type(call->op))->kernels[call->op->kind](call); break;
+    default: run_kernel(executor, lane, call); break;
     }
     const OpTraits *traits = &OP_TRAITS[call->op->kind];
     LaneState *state = &program->lanes[lane];
@@ -110,17 +120,19 @@ static void run_op(const Executor *executor, int lane, Call *call) {
     if (traits->factors_matrix) state->raised_jitter = fmax(state->raised_jitter, *(const double *)call->outputs[1]);
 }
 
-static void show_output(const Pass *pass, int lane, const Call *call) {
+static void show_output(const CpuProgram *program, int lane, const Call *call) {
     const Value *value = call->op->outputs[0];
     OpOutput output = {call->op};
-    if (value)
-        output = (OpOutput){call->op, value->type, call->outputs[0], value_count(value, call->chunk->rows.count)};
-    pass->watcher(pass->watcher_context, lane, &output);
+    int64_t rows = call->chunk->rows.count;
+    if (value) output = (OpOutput){call->op, value->type, call->outputs[0], value_count(value, rows)};
+    if (value && program->packing) output.count = packing_count(program->packing, lane, value, rows);
+    program->pass.watcher(program->pass.watcher_context, lane, &output);
 }
 
 static void run_chunk(const Executor *executor, int number, const Chunk *chunk, bool is_first, bool is_last) {
     const Plan *plan = executor->plan;
-    const Pass *pass = &((CpuProgram *)executor->program)->pass;
+    const CpuProgram *program = executor->program;
+    const Pass *pass = &program->pass;
     const Lane *lane = &executor->lanes[number];
     Communicator *reducer = is_last && !plan->result ? executor->communicator : NULL;
     Chunk batch = *chunk; /* for the ops of a split pair, which take all the rows */
@@ -131,12 +143,13 @@ static void run_chunk(const Executor *executor, int number, const Chunk *chunk, 
         RowSet rows = input->spans_batch ? batch.rows : chunk->rows;
         lane->addresses[input->id] = load_input(plan, lane, input, &pass->feed[input->slot], rows);
     }
+    if (program->packing) packing_begin_chunk(program->packing, number, chunk->rows.count);
     if (pass->watcher) pass->watcher(pass->watcher_context, number, NULL);
     for (int position = 0; position < plan->op_count; position++) {
         const Op *op = lane->ops[position];
         Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
         run_op(executor, number, &call);
-        if (pass->watcher) show_output(pass, number, &call);
+        if (pass->watcher) show_output(program, number, &call);
         if (reducer) reducer->reduce_gradient(reducer, number, position);
     }
 }

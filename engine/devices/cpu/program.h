@@ -1,8 +1,7 @@
 /* What the CPU makes of an executor: passes (pass.c) and updates (update.c). Both are done by the time they return. */
 #pragma once
 
-#include "engine/devices/cpu/kernel_set.h"
-#include "engine/graph/binding.h"
+#include "engine/devices/cpu/packing.h"
 
 typedef struct Updater Updater;
 
@@ -15,6 +14,7 @@ typedef struct {
 
 typedef struct {
     Updater *updater;
+    const Packing *packing;        /* NULL if nothing is packed */
     alignas(CACHE_LINE) Pass pass; /* the one at hand */
     LaneState lanes[];
 } CpuProgram;

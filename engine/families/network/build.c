@@ -130,12 +130,14 @@ static bool check_output(Design *design, const Value *output, json_t *mistakes, 
     return true;
 }
 
-/* A name is a variable's, or the start of some: a layer's, or one direction's. */
+/* A name is a variable's, or the start of some: a layer's, one direction's, or what some layers' names have
+ * before a point. */
 static bool freeze(Design *design, const char *name) {
     bool has_match = false;
     for (Variable *variable = design->variables.items; variable < design->variables.items + design->variables.count;
          variable++) {
-        if (!text_is_under(variable->name, name)) continue;
+        bool is_in_module = text_starts_with(variable->name, name) && variable->name[strlen(name)] == '.';
+        if (!is_in_module && !text_is_under(variable->name, name)) continue;
         variable->is_trainable = false;
         has_match = true;
     }

@@ -99,10 +99,24 @@ static Arrangement through_convolution(Walk *walk, const Op *op) {
     return (Arrangement){op->outputs[0]->shape.rank};
 }
 
+/* The variable runs along the features of the value whose rows it is repeated for. */
+static Arrangement through_repeat(Walk *walk, const Op *op) {
+    const Value *variable = op->inputs[0];
+    if (variable->shape.rank == 1)
+        meet(walk, &(Op){.inputs = {op->inputs[1]}}, variable);
+    else if (arrangement_of(walk, op->inputs[1]).order)
+        refuse(walk, variable, "its vectors are added to flattened feature maps");
+    return (Arrangement){0};
+}
+
 static Arrangement through_op(Walk *walk, const Op *op) {
     switch (op->kind) {
     case OP_VIEW: return through_view(walk, op->inputs[0], op->outputs[0]);
     case OP_CONCATENATE: return through_concatenation(walk, op);
+    case OP_REPEAT: return through_repeat(walk, op);
+    case OP_SLICE:
+        return op->attributes.axis < op->inputs[0]->shape.rank - 1 ? through_merge(walk, op) : (Arrangement){0};
+    case OP_UNIT_NORM:
     case OP_ACTIVATION:
     case OP_ADD:
     case OP_MULTIPLY:

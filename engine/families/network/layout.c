@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/families/network/feature_order.h"
+#include "engine/families/network/layers/registry.h"
 
 typedef struct {
     Layout *layout;
@@ -11,6 +12,7 @@ typedef struct {
     const Variable *variable;
     const int64_t *feature_order;
     const char *layer, *part; /* its name, before and after the last "/" */
+    bool is_of_attention;     /* its third axis is for heads, and not for a window */
 } Describer;
 
 static LayoutTensor *add_tensor(const Describer *describer, const char *name, Shape shape) {
@@ -45,6 +47,15 @@ static void describe_keras(const Describer *describer) {
     add_same_shape(describer, describer->variable->name);
 }
 
+/* The inputs of one of an attention's four kernels, along which its features run, and its outputs. */
+static void find_projection_axes(const Describer *describer, LayoutAxis *inputs, LayoutAxis *outputs) {
+    const Variable *kernel = describer->variable;
+    bool is_last = text_equals(strrchr(describer->layer, '/'), "/attention_output");
+    int64_t width = is_last ? shape_last(kernel->shape) : kernel->count / kernel->shape.sizes[0];
+    *inputs = (LayoutAxis){kernel->count / width, width, describer->feature_order};
+    *outputs = (LayoutAxis){width, 1};
+}
+
 /* Reversing every axis of a window is reversing the run of its cells. */
 static void describe_theano(const Describer *describer) {
     const Variable *variable = describer->variable;
@@ -54,6 +65,11 @@ static void describe_theano(const Describer *describer) {
         return;
     }
     LayoutTensor *tensor = add_tensor(describer, variable->name, variable->shape);
+    if (describer->is_of_attention) {
+        find_projection_axes(describer, &tensor->axes[0], &tensor->axes[1]);
+        tensor->axis_count = 2;
+        return;
+    }
     LayoutAxis cells = own_axes(describer, 0, window_rank);
     tensor->first = (cells.size - 1) * cells.stride;
     add_axis(tensor, (LayoutAxis){cells.size, -cells.stride});
@@ -78,6 +94,21 @@ static void describe_torch_kernel(const Describer *describer) {
     add_axis(tensor, own_axes(describer, window_rank + 1, ours.rank));
     add_axis(tensor, own_axes(describer, window_rank, window_rank + 1));
     add_axis(tensor, own_axes(describer, 0, window_rank));
+}
+
+/* Each projection is a Linear there, with all its heads along one axis. */
+static void describe_torch_projection(const Describer *describer) {
+    LayoutAxis inputs, outputs = {describer->variable->count, 1};
+    if (text_equals(describer->part, "bias")) {
+        add_axis(add_tensor(describer, torch_name(describer, describer->layer, "bias", ""), SHAPE(outputs.size)),
+                 outputs);
+        return;
+    }
+    find_projection_axes(describer, &inputs, &outputs);
+    LayoutTensor *tensor =
+        add_tensor(describer, torch_name(describer, describer->layer, "weight", ""), SHAPE(outputs.size, inputs.size));
+    add_axis(tensor, outputs);
+    add_axis(tensor, inputs);
 }
 
 /* A bidirectional layer is one module there, whose backward half has "_reverse" on its names. */
@@ -131,6 +162,8 @@ static void describe_torch(const Describer *describer) {
         variables_find(describer->table, arena_format(describer->arena, "%s/recurrent_kernel", layer));
     if (state_kernel)
         describe_torch_recurrent(describer, state_kernel->shape.sizes[0]);
+    else if (describer->is_of_attention)
+        describe_torch_projection(describer);
     else if (text_equals(describer->part, "kernel"))
         describe_torch_kernel(describer);
     else
@@ -150,7 +183,10 @@ bool layout_open(Layout *layout, LayoutKind kind, const Design *design, Arena *a
     for (int i = 0; i < table->count; i++) {
         const char *name = table->items[i].name, *part = strrchr(name, '/') + 1;
         const char *layer = arena_format(arena, "%.*s", (int)(part - 1 - name), name);
-        DESCRIBE[kind](&(Describer){layout, arena, table, &table->items[i], orders ? orders[i] : NULL, layer, part});
+        const Node *node = &network_of(design)->nodes[table->items[i].layer];
+        const LayerType *type = node->config->layer ? node->config->layer->type : node->type;
+        DESCRIBE[kind](&(Describer){layout, arena, table, &table->items[i], orders ? orders[i] : NULL, layer, part,
+                                    type == &MULTI_HEAD_ATTENTION_LAYER});
     }
     return true;
 }

@@ -34,14 +34,15 @@ typedef struct LayerSpec {
     const char *reuse, *name;
     Names inputs, columns;
     const struct LayerSpec *layer; /* inside a wrapper */
-    bool trainable, use_bias, mask_zero, return_sequences, go_backwards;
-    int64_t units, filters, groups, input_dim, output_dim, axis;
+    bool trainable, use_bias, mask_zero, return_sequences, go_backwards, use_causal_mask;
+    int64_t units, filters, groups, input_dim, output_dim, axis, num_heads, key_dim, height, width;
+    OptionalInteger sequence_length;
     double rate, epsilon, momentum;
     Activation activation;
     PerAxis kernel_size, pool_size, strides, dilation_rate;
     Padding padding;
     IntegerList target_shape;
-    NumberOrList mean, variance, height_factor, width_factor;
+    NumberOrList mean, variance, height_factor, width_factor, factor;
     enum { FLIP_HORIZONTAL, FLIP_VERTICAL, FLIP_BOTH } mode;
     enum { MERGE_CONCAT, MERGE_SUM, MERGE_PRODUCT, MERGE_AVERAGE } merge_mode;
     enum { ORIGIN_MEAN, ORIGIN_LAST } origin;

@@ -1,4 +1,5 @@
 /* From a list of layers to nodes: their names, who reads whom, and an order in which they can run. */
+#include "engine/base/memory.h"
 #include "engine/families/network/layers/registry.h"
 #include "engine/families/network/network.h"
 
@@ -139,6 +140,23 @@ static void connect_reuse(const Wiring *wiring, int index, int *calls) {
     node->call_number = ++calls[node->layer];
 }
 
+/* "layer1" covers "layer1.0.conv1", as a module of PyTorch's holds those under it. */
+static bool is_covered(const NameMap *names, const char *name) {
+    SCOPED char *start = memory_copy_text(name);
+    for (char *point; !name_map_has(names, start); *point = '\0')
+        if (!(point = strrchr(start, '.'))) return false;
+    return true;
+}
+
+static void check_input_count(const Wiring *wiring, const Node *node) {
+    const LayerType *type = node->type;
+    if (type->merges ? node->input_count > 1 : node->input_count <= size_max(1, type->most_inputs)) return;
+    const char *wanted = type->merges ? "two or more inputs" : "one input";
+    if (type->most_inputs) wanted = arena_format(wiring->arena, "at most %d inputs", type->most_inputs);
+    mistake_add(wiring->mistakes, pointer_into(node, "inputs").text, "%s \"%s\" takes %s, not %d", type->variant.name,
+                node->name, wanted, node->input_count);
+}
+
 static void connect_nodes(const Wiring *wiring) {
     Network *network = wiring->network;
     NameMap frozen = names_index(wiring->design->frozen, wiring->arena);
@@ -152,11 +170,8 @@ static void connect_nodes(const Wiring *wiring) {
         }
         connect_inputs(wiring, i);
         if (!node->type) connect_reuse(wiring, i, calls);
-        node->is_frozen = !node->config->trainable || name_map_has(&frozen, network->nodes[node->layer].name);
-        if (node->type && node->type->merges != (node->input_count > 1))
-            mistake_add(wiring->mistakes, pointer_into(node, "inputs").text, "%s \"%s\" takes %s, not %d",
-                        node->type->variant.name, node->name, node->type->merges ? "two or more inputs" : "one input",
-                        node->input_count);
+        node->is_frozen = !node->config->trainable || is_covered(&frozen, network->nodes[node->layer].name);
+        if (node->type) check_input_count(wiring, node);
     }
 }
 

@@ -59,6 +59,18 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t transa, cublasOpera
     });
 }
 
+template <class Real>
+cublasStatus_t gemm_each(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
+                         const Real *alpha, const Real *a, int lda, long long stride_a, const Real *b, int ldb,
+                         long long stride_b, const Real *beta, Real *c, int ldc, long long stride_c, int count) {
+    require(stride_c >= (long long)(n - 1) * ldc + m, "the results of a batch must not overlap");
+    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+    for (int i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; i++)
+        status = gemm(handle, transa, transb, m, n, k, alpha, a + i * stride_a, lda, b + i * stride_b, ldb, beta,
+                      c + i * stride_c, ldc);
+    return status;
+}
+
 /* op(A)·X = alpha·B on the left, and X·op(A) = alpha·B on the right, which is the same for the transposes. */
 template <class Real>
 cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans,
@@ -119,6 +131,7 @@ cusolverStatus_t potrf(cusolverDnHandle_t handle, cublasFillMode_t uplo, int n, 
     template decltype(name<double>) name<double>
 
 FOR_BOTH_TYPES(gemm);
+FOR_BOTH_TYPES(gemm_each);
 FOR_BOTH_TYPES(trsm);
 FOR_BOTH_TYPES(potrf_room);
 FOR_BOTH_TYPES(potrf);

@@ -3,6 +3,7 @@
  * C leaves the order of arguments open, so no call here has two that draw: a trial is the same with any compiler. */
 #include "tests/unit/ops/check.h"
 #include "tests/unit/ops/gp_cases.h"
+#include "tests/unit/ops/transformer_cases.h"
 
 enum { ACTIVATIONS = ACTIVATION_SOFTMAX + 1, LOSSES = LOSS_ONE_VS_REST + 1, CELLS = CELL_GRU + 1 };
 
@@ -178,6 +179,15 @@ static Value *augment_case(Trial *trial) {
     Augmentation how = {trial->number & 1, trial->number & 2, {-reach, reach}, {0, reach / 2}};
     int64_t height = ANY(1, 6), width = ANY(1, 6);
     return op_augment(&trial->graph, any_rows(trial, SHAPE(height, width, 1 + trial->number % 3)), how);
+}
+
+static Value *warp_case(Trial *trial) {
+    trial->rows = ANY(1, 5);
+    int64_t height = ANY(1, 6), width = ANY(1, 6), channels = 1 + trial->number % 3;
+    Value *x = any_rows(trial, SHAPE(height, width, channels));
+    if (trial->number % 2) return op_warp(&trial->graph, x, x->shape, (Warp){{-0.3, 0.6}});
+    height = ANY(1, height);
+    return op_warp(&trial->graph, x, SHAPE(height, ANY(1, width), channels), (Warp){.turns = {0, 0}});
 }
 
 static Value *join_and_slice_case(Trial *trial) {
@@ -418,6 +428,7 @@ const OpCase OP_CASES[] = {
     {"aliasing", aliasing_case, 12},
     {"dropout", dropout_case, 4},
     {"augment", augment_case, 8},
+    {"warp", warp_case, 8},
     {"concatenate and slice", join_and_slice_case, 10},
     {"broadcast", broadcast_case, 7},
     {"convolve", convolve_case, 36},
@@ -431,6 +442,10 @@ const OpCase OP_CASES[] = {
     {"normalize", normalize_case, 8},
     {"layer norm", layer_norm_case, 8},
     {"recurrent", recurrent_case, 36},
+    {"transformer's attention", attention_case, 16},
+    {"transformer's repeat", repeat_case, 6},
+    {"transformer's unit norm", unit_norm_case, 4},
+    {"transformer, padded", padded_transformer_case, 14},
     {"loss", loss_case, 4 * LOSSES},
     {"loss curvature", loss_curvature_case, 2 * LOSSES},
     {"gp covariance", covariance_case, 12},

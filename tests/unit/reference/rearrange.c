@@ -79,19 +79,47 @@ static double origin_of(const Operands *operands, Place place, int axis) {
            length * (range[0] + (range[1] - range[0]) * random_uniform(key, 1));
 }
 
+/* The first input between its cells, in the picture and the channel of `place`. */
+static double interpolate(const Operands *operands, Place place, const double origin[2]) {
+    double sum = 0;
+    for (int corner = 0; corner < 4; corner++) {
+        double share = 1;
+        for (int axis = 0; axis < 2; axis++) {
+            double cell = floor(origin[axis]) + (corner >> axis & 1);
+            share *= 1 - fabs(origin[axis] - cell);
+            place.along[axis] = reflected((int64_t)cell, operands->op->inputs[0]->shape.sizes[axis]);
+        }
+        sum += share * element_at(operands, 0, place);
+    }
+    return sum;
+}
+
 void reference_augment(const Operands *operands) {
     const Value *pictures = operands->op->inputs[0];
     for (int64_t i = 0; i < elements_of(operands, pictures); i++) {
         Place place = place_of(pictures, i);
-        double origin[2] = {origin_of(operands, place, 0), origin_of(operands, place, 1)};
-        for (int corner = 0; corner < 4; corner++) {
-            double share = 1;
-            for (int axis = 0; axis < 2; axis++) {
-                double cell = floor(origin[axis]) + (corner >> axis & 1);
-                share *= 1 - fabs(origin[axis] - cell);
-                place.along[axis] = reflected((int64_t)cell, pictures->shape.sizes[axis]);
-            }
-            operands->y[i] += share * element_at(operands, 0, place);
+        operands->y[i] =
+            interpolate(operands, place, (double[]){origin_of(operands, place, 0), origin_of(operands, place, 1)});
+    }
+}
+
+/* Rows count downwards, so a cell comes from a place at a greater angle when the picture turns anticlockwise. */
+void reference_warp(const Operands *operands) {
+    const Op *op = operands->op;
+    const int64_t *whole = op->inputs[0]->shape.sizes, *part = op->outputs[0]->shape.sizes;
+    const double *turns = op->attributes.warp.turns;
+    for (int64_t i = 0; i < elements_of(operands, op->outputs[0]); i++) {
+        Place place = place_of(op->outputs[0], i);
+        uint64_t key = row_random_key(operands->evaluation->random_key, op->attributes.stream, place.tensor);
+        double middle[2], away[2];
+        for (int axis = 0; axis < 2; axis++) {
+            away[axis] = (double)place.along[axis] - (double)(part[axis] - 1) / 2;
+            middle[axis] =
+                (double)random_below(key, (uint64_t)axis, whole[axis] - part[axis] + 1) + (double)(part[axis] - 1) / 2;
         }
+        double angle = atan2(away[0], away[1]) + 2 * M_PI * (turns[0] + (turns[1] - turns[0]) * random_uniform(key, 2));
+        double radius = hypot(away[0], away[1]);
+        operands->y[i] =
+            interpolate(operands, place, (double[]){middle[0] + radius * sin(angle), middle[1] + radius * cos(angle)});
     }
 }

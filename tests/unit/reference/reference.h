@@ -37,6 +37,7 @@ Reference reference_copy, reference_concatenate, reference_slice, reference_broa
 Reference reference_convolve, reference_convolve_transpose, reference_max_pool, reference_average_pool;
 Reference reference_moments, reference_track_moments, reference_batch_norm, reference_normalize, reference_layer_norm;
 Reference reference_recurrent, reference_loss, reference_loss_curvature;
+Reference reference_warp, reference_attention, reference_repeat, reference_unit_norm;
 Reference reference_covariance, reference_cholesky, reference_triangular_solve, reference_marginals;
 Reference reference_divergence, reference_expected_loss;
 

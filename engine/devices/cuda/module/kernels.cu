@@ -10,8 +10,10 @@
 #include "engine/devices/cuda/module/kernels/posterior.cuh"
 #include "engine/devices/cuda/module/kernels/rearrange.cuh"
 #include "engine/devices/cuda/module/kernels/recurrent.cuh"
+#include "engine/devices/cuda/module/kernels/transformer.cuh"
 #include "engine/devices/cuda/module/kernels/triangle.cuh"
 #include "engine/devices/cuda/module/kernels/update.cuh"
+#include "engine/devices/cuda/module/kernels/warp.cuh"
 
 /* A GPU is one lane, so the ops that join lanes have nothing to do. */
 static void run(GpuContext &context, const Call &call) {

@@ -3,9 +3,13 @@
 
 #include <math.h>
 
+static bool gets_picture(const LayerCall *call) {
+    return call->inputs[0].value->shape.rank == 2 || layer_expects_rank(call, 3, "[height, width, channels]");
+}
+
 static Signal augment(const LayerCall *call, Augmentation augmentation) {
     Value *x = call->inputs[0].value;
-    if (x->shape.rank != 2 && !layer_expects_rank(call, 3, "[height, width, channels]")) return (Signal){0};
+    if (!gets_picture(call)) return (Signal){0};
     return (Signal){call->purpose == BUILD_TRAINING ? op_augment(call->graph, x, augmentation) : x};
 }
 
@@ -46,4 +50,45 @@ const LayerType RANDOM_TRANSLATION_LAYER = {
      "In training, shifts each picture, and fills the edge with its reflection."},
     "RandomTranslation",
     build_translation,
+};
+
+static Signal build_crop(const LayerCall *call) {
+    Value *x = call->inputs[0].value;
+    if (!gets_picture(call)) return (Signal){0};
+    Shape shape = x->shape;
+    shape.sizes[0] = call->config->height;
+    shape.sizes[1] = call->config->width;
+    if (shape.sizes[0] > x->shape.sizes[0] || shape.sizes[1] > x->shape.sizes[1])
+        return layer_refuse(call, "cannot cut %s from %s", shape_text(shape).text, shape_text(x->shape).text);
+    if (call->purpose == BUILD_TRAINING) return (Signal){op_warp(call->graph, x, shape, (Warp){.turns = {0, 0}})};
+    for (int axis = 0; axis < 2; axis++)
+        x = op_slice(call->graph, x, axis, (x->shape.sizes[axis] - shape.sizes[axis]) / 2, shape.sizes[axis]);
+    return (Signal){x};
+}
+
+const LayerType RANDOM_CROP_LAYER = {
+    {"random_crop",
+     TABLE(INCLUDE(LAYER_FIELDS), {FIELD(LayerSpec, height), REQUIRED, "Of its output.", BETWEEN(1, MOST_UNITS)},
+           {FIELD(LayerSpec, width), REQUIRED, "Of its output.", BETWEEN(1, MOST_UNITS)}),
+     "A part of each picture: from anywhere in training, and from the middle after it."},
+    "RandomCrop",
+    build_crop,
+};
+
+static Signal build_rotation(const LayerCall *call) {
+    Value *x = call->inputs[0].value;
+    if (!gets_picture(call)) return (Signal){0};
+    Warp warp;
+    read_range(call->config->factor, warp.turns);
+    return (Signal){call->purpose == BUILD_TRAINING ? op_warp(call->graph, x, x->shape, warp) : x};
+}
+
+const LayerType RANDOM_ROTATION_LAYER = {
+    {"random_rotation",
+     TABLE(INCLUDE(LAYER_FIELDS),
+           {EITHER(LayerSpec, factor), REQUIRED, "The most either way, in turns; or [least, most], anticlockwise.",
+            .fields = NUMBER_OR_LIST(2, 2, BETWEEN(-1, 1))}),
+     "In training, rotates each picture, and fills the corners with its reflection."},
+    "RandomRotation",
+    build_rotation,
 };

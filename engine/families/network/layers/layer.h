@@ -47,6 +47,7 @@ struct LayerType {
     int axes, form;    /* for a builder that serves several types */
     bool reads_sparse; /* else a sparse part is made dense for it */
     bool merges;       /* it takes two or more inputs, not one */
+    int most_inputs;   /* if it takes one or more */
     bool is_recurrent, is_wrapper;
 };
 

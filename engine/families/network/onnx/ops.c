@@ -7,7 +7,7 @@
 #define REAL_BITS 64
 #include "engine/graph/formulas.h"
 
-static OnnxValue *variable_of(Translation *translation, int index) {
+static OnnxValue *stored_variable(Translation *translation, int index) {
     const VariableTable *table = &translation->design->variables;
     const Variable *variable = &table->items[index];
     OnnxValue **known = &translation->variables[index];
@@ -18,6 +18,18 @@ static OnnxValue *variable_of(Translation *translation, int index) {
     return *known;
 }
 
+static Integers sizes_of(Shape shape) {
+    Integers sizes = {shape.rank};
+    memcpy(sizes.items, shape.sizes, sizeof shape.sizes);
+    return sizes;
+}
+
+/* An op may take a variable with some of its axes joined. */
+static OnnxValue *variable_of(Translation *translation, const Value *value) {
+    OnnxValue *stored = stored_variable(translation, value->slot);
+    return shape_equals(stored->shape, value->shape) ? stored : onnx_reshape(stored, sizes_of(value->shape));
+}
+
 static const FeatureGroup *group_of(const Translation *translation, const Value *input) {
     return &translation->design->features.groups[(input->slot - SLOT_GROUPS) / 2];
 }
@@ -26,7 +38,7 @@ OnnxValue *onnx_value_of(Translation *translation, const Value *value) {
     if (!value) return NULL;
     OnnxValue **known = &translation->values[value->id];
     if (*known) return *known;
-    if (value->role == VALUE_VARIABLE) return variable_of(translation, value->slot);
+    if (value->role == VALUE_VARIABLE) return variable_of(translation, value);
     *known = value->role == VALUE_INPUT
                  ? onnx_dense_features(translation->encoders, group_of(translation, value))
                  : onnx_floats(translation->graph, value->shape, ELEMENT_FLOAT64, value->constant);
@@ -43,12 +55,6 @@ static OnnxValue *operand(Translation *translation, const Op *op, int index) {
 
 static int axis_of(const Op *op) {
     return op->attributes.axis + (op->outputs[0]->per_row != 0);
-}
-
-static Integers sizes_of(Shape shape) {
-    Integers sizes = {shape.rank};
-    memcpy(sizes.items, shape.sizes, sizeof shape.sizes);
-    return sizes;
 }
 
 static OnnxValue *gelu(OnnxValue *x) {
@@ -166,6 +172,9 @@ static OpTranslator *const TRANSLATORS[OP_KIND_COUNT] = {
     [OP_NORMALIZE] = translate_normalize,
     [OP_LAYER_NORM] = translate_layer_norm,
     [OP_RECURRENT] = onnx_recurrent,
+    [OP_ATTENTION] = onnx_attention,
+    [OP_REPEAT] = onnx_repeat,
+    [OP_UNIT_NORM] = onnx_unit_norm,
 };
 
 static bool translate_op(Translation *translation, const Op *op) {

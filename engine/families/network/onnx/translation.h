@@ -24,3 +24,5 @@ OnnxValue *onnx_mask_of(Translation *translation, const Value *mask);
 
 /* windows.c and recurrent.c */
 OpTranslator onnx_convolve, onnx_convolve_transpose, onnx_max_pool, onnx_average_pool, onnx_recurrent;
+/* transformer.c */
+OpTranslator onnx_attention, onnx_repeat, onnx_unit_norm;

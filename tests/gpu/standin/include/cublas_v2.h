@@ -26,6 +26,10 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t transa, cublasOpera
                     const Real *alpha, const Real *a, int lda, const Real *b, int ldb, const Real *beta, Real *c,
                     int ldc);
 template <class Real>
+cublasStatus_t gemm_each(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
+                         const Real *alpha, const Real *a, int lda, long long stride_a, const Real *b, int ldb,
+                         long long stride_b, const Real *beta, Real *c, int ldc, long long stride_c, int count);
+template <class Real>
 cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans,
                     cublasDiagType_t diag, int m, int n, const Real *alpha, const Real *a, int lda, Real *b, int ldb);
 
@@ -33,5 +37,7 @@ cublasStatus_t trsm(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode
 
 #define cublasSgemm standin::gemm<float>
 #define cublasDgemm standin::gemm<double>
+#define cublasSgemmStridedBatched standin::gemm_each<float>
+#define cublasDgemmStridedBatched standin::gemm_each<double>
 #define cublasStrsm standin::trsm<float>
 #define cublasDtrsm standin::trsm<double>
