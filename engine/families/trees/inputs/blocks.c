@@ -1,0 +1,84 @@
+/* The list of blocks, and what each input is in the user's terms. */
+#include "engine/families/trees/inputs/blocks.h"
+
+#include "engine/base/json.h"
+
+InputBlock *inputs_add_block(TreeInputs *inputs, InputBlock block, Arena *arena) {
+    InputBlock *added = ARENA_PUSH(arena, inputs->blocks, inputs->block_count);
+    *added = block;
+    added->first = inputs->count;
+    inputs->count += block.count;
+    return added;
+}
+
+void inputs_index_blocks(TreeInputs *inputs, Arena *arena) {
+    inputs->block_by_input = arena_alloc(arena, (size_t)inputs->count, sizeof *inputs->block_by_input);
+    for (int32_t i = 0; i < inputs->block_count; i++)
+        for (int32_t k = 0; k < inputs->blocks[i].count; k++)
+            inputs->block_by_input[inputs->blocks[i].first + k] = i;
+}
+
+InputColumns tree_input_columns(const TreeInputs *inputs, int32_t input) {
+    const InputBlock *block = tree_input_block(inputs, input);
+    int32_t first = block->operands[0], second = block->operands[1];
+    if (block_is_derived(block)) {
+        first = tree_input_block(inputs, first)->operands[0];
+        second = tree_input_block(inputs, second)->operands[0];
+    }
+    return (InputColumns){second == NO_OPERAND || second == first ? 1 : 2, {first, second}};
+}
+
+static const Encoder *encoder_at(const TreeInputs *inputs, int32_t encoder) {
+    return group_at(inputs->design, encoder)->encoders[0];
+}
+
+/* `index` is among the encoder's dense inputs and then its sparse ones. */
+static json_t *name_encoded(const Encoder *encoder, int64_t index) {
+    json_auto_t *part = encoder->encoding->name_input ? encoder->encoding->name_input(encoder, index) : NULL;
+    if (!json_is_string(part)) return json_string(encoder->column);
+    return json_sprintf("%s [%s]", encoder->column, json_string_value(part));
+}
+
+static json_t *name_value(const FeatureGroup *group, int64_t index) {
+    int64_t width = group_step_width(group);
+    json_auto_t *name = name_encoded(group->encoders[0], index % width);
+    if (!group->window) return json_incref(name);
+    return json_sprintf("%s, lag %lld", json_string_value(name), (long long)(group->window - index / width));
+}
+
+static json_t *name_level(const Encoder *encoder, int64_t level) {
+    if (level == encoder->vocabulary.count) return json_sprintf("%s is missing", encoder->column);
+    return json_sprintf("%s = %s", encoder->column, key_at(encoder->vocabulary, level));
+}
+
+static json_t *name_statistic(const TreeInputs *inputs, const InputBlock *block, int32_t index) {
+    const char *what = index == 0 ? "count" : "mean target", *first = encoder_at(inputs, block->operands[0])->column;
+    if (block->operands[1] == NO_OPERAND) return json_sprintf("%s by %s", what, first);
+    return json_sprintf("%s by %s and %s", what, first, encoder_at(inputs, block->operands[1])->column);
+}
+
+static json_t *name_operand(const TreeInputs *inputs, int32_t input) {
+    const InputBlock *block = tree_input_block(inputs, input);
+    return name_value(group_at(inputs->design, block->operands[0]), input - block->first);
+}
+
+static json_t *name_derived(const TreeInputs *inputs, const InputBlock *block) {
+    static const char SIGNS[] = {
+        [BLOCK_DIFFERENCE] = '-', [BLOCK_RATIO] = '/', [BLOCK_SUM] = '+', [BLOCK_PRODUCT] = '*'};
+    json_auto_t *first = name_operand(inputs, block->operands[0]), *second = name_operand(inputs, block->operands[1]);
+    return json_sprintf("%s %c %s", json_string_value(first), SIGNS[block->kind], json_string_value(second));
+}
+
+json_t *tree_input_name(const TreeInputs *inputs, int32_t input) {
+    const InputBlock *block = tree_input_block(inputs, input);
+    if (block_is_derived(block)) return name_derived(inputs, block);
+    const Encoder *encoder = encoder_at(inputs, block->operands[0]);
+    int32_t index = input - block->first;
+    switch (block->kind) {
+    case BLOCK_ONE_HOT: return name_level(encoder, index);
+    case BLOCK_STATISTICS: return name_statistic(inputs, block, index);
+    case BLOCK_TERMS: return name_encoded(encoder, encoder->dense_width + block->keys.keys[index]);
+    case BLOCK_SCORES: return json_sprintf("linear score of %s", encoder->column);
+    default: return name_operand(inputs, input);
+    }
+}

@@ -1,0 +1,42 @@
+/* What reading, fitting and loading the blocks share. Each encoder has a group of its own, with the same number. */
+#pragma once
+
+#include "engine/base/memory.h"
+#include "engine/families/trees/inputs/inputs.h"
+
+enum { INNER_FOLDS = 10 };
+
+static inline const FeatureGroup *group_at(const Design *design, int32_t encoder) {
+    return &design->features.groups[encoder];
+}
+
+/* In a forecast's window, a category is just its number at each step. */
+static inline bool group_is_category(const FeatureGroup *group) {
+    return !group->window && group->encoders[0]->encoding == &ORDINAL_ENCODING;
+}
+
+/* A missing level has this number. */
+static inline int64_t level_count(const Design *design, int32_t encoder) {
+    return group_at(design, encoder)->encoders[0]->vocabulary.count;
+}
+
+static inline int64_t block_possible_keys(const Design *design, const InputBlock *block) {
+    int64_t count = level_count(design, block->operands[0]) + 1;
+    return block->operands[1] == NO_OPERAND ? count : count * (level_count(design, block->operands[1]) + 1);
+}
+
+static inline bool block_is_wanted(const InputBlock *block, const bool *is_wanted) {
+    for (int32_t k = 0; is_wanted && k < block->count; k++)
+        if (is_wanted[block->first + k]) return true;
+    return !is_wanted;
+}
+
+/* Appends a block whose `first` is yet to be set. The pointer is good until the next is added. */
+InputBlock *inputs_add_block(TreeInputs *inputs, InputBlock block, Arena *arena);
+/* Comes after the last of those. */
+void inputs_index_blocks(TreeInputs *inputs, Arena *arena);
+
+/* For each row, the number of its level, or for a pair, first × (the second's level count + 1) + second. */
+void block_read_keys(const Design *design, const InputBlock *block, const Source *feed, RowSet rows, int64_t *keys);
+/* A derived input's values from its operands'. */
+void derive_values(BlockKind kind, const float *first, const float *second, int64_t count, float *values);
