@@ -1,5 +1,5 @@
 #include "engine/families/family.h"
 
-extern const Family NETWORK_FAMILY, LINEAR_FAMILY, GP_FAMILY;
+extern const Family NETWORK_FAMILY, LINEAR_FAMILY, GP_FAMILY, TREES_FAMILY;
 
-const Family *const FAMILIES[] = {&NETWORK_FAMILY, &LINEAR_FAMILY, &GP_FAMILY, NULL};
+const Family *const FAMILIES[] = {&NETWORK_FAMILY, &LINEAR_FAMILY, &GP_FAMILY, &TREES_FAMILY, NULL};

@@ -1,7 +1,7 @@
 /* The settings of boosted trees. The table in family.c says what each means. */
 #pragma once
 
-#include "engine/spec/spec.h"
+#include "engine/families/trees/inputs/spec.h"
 
 typedef enum { SHAPE_LEAF_WISE, SHAPE_SYMMETRIC, SHAPE_RANDOMIZED } TreeShape;
 typedef enum { GAIN_HESSIAN, GAIN_ROWS } GainKind;
@@ -16,6 +16,7 @@ typedef struct {
     OptionalChoice gain; /* a GainKind */
     OptionalNumber noise;
     MAP_OF(int64_t) monotone;
+    const TreeInputSpec *inputs;
 } TreesSpec;
 
 /* With all left out but the shape. */
