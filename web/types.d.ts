@@ -85,6 +85,7 @@ interface ListedJob extends Work {
     baseline: Scores | null;
     importance?: Importance[];
     parties?: Party[];
+    members?: { candidate: string | null; type: string; weight: number }[];
     candidate?: string;
     candidates?: { name: string; loss: number | null }[];
     folds?: Fold[];

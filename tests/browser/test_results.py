@@ -70,7 +70,7 @@ class FinishedJob(PageTest):
         page.choose("Round", "smooth, fold 1")
         page.driver.refresh()
         self.assertEqual(page.chart("Curves")["series"]["Validation"], curve_of("smooth", 1))
-        self.assertIn(f"{chosen} chosen", [row[0] for row in page.rows("Candidates")])
+        self.assertEqual(page.rows("Blend")[0][:2], [chosen, f"{job['result']['members'][0]['weight']:.0%}"])
         self.assertEqual([int(row[1]) for row in page.rows("Folds")], [one["rows"] for one in job["result"]["folds"]])
 
     def test_a_linear_regression(self):

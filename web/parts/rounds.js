@@ -33,15 +33,24 @@ export function oneRound({ epochs, steps }, result, wanted) {
   return { epochs: epochs.filter(belongs), steps: steps.filter(belongs), candidate, fold, refit };
 }
 
-/** @param {ListedJob} job */
+/**
+ * The members of the blend, and then the candidates that it did without.
+ * @param {ListedJob} job
+ */
 export function candidatesCard({ result }) {
-  const rows = ((result && result.candidates) || []).map(({ name, loss }) => {
-    const isChosen = result && name === result.candidate;
-    return h('tr', h('th', { scope: 'row' }, name, isChosen && [' ', h('span.badge', 'chosen')]),
-      h(isChosen ? 'td.number' : 'td.number.muted', format.number(loss)));
+  const { members = [], candidates = [] } = result || {};
+  const names = new Set([...members.map(member => member.candidate), ...candidates.map(({ name }) => name)]);
+  const rows = [...names].map(name => {
+    const member = members.find(each => each.candidate === name);
+    const tried = candidates.find(each => each.name === name);
+    const cell = member ? 'td.number' : 'td.number.muted';
+    return h('tr', h('th', { scope: 'row' }, name), h(cell, `${Math.round(100 * (member ? member.weight : 0))}%`),
+      candidates.length > 0 && h(cell, format.number(tried && tried.loss)));
   });
-  return rows.length > 0 && card({ title: 'Candidates', class: 'compact' },
-    table('Candidates', ['Network', numberHeadings('Held-out loss')], rows));
+  const figures = candidates.length > 0 ? ['Weight', 'Loss alone'] : ['Weight'];
+  return rows.length > 1 && card({ title: 'Blend', class: 'compact' },
+    table('Blend', ['Candidate', numberHeadings(...figures)], rows),
+    members.length > 1 && h('small', `The scores are the blend's. The model's details are those of ${members[0].candidate}.`));
 }
 
 /** @param {ListedJob} job */
