@@ -33,7 +33,7 @@ static void number_groups(const Spec *spec, const Dataset *dataset, RowSet rows,
 }
 
 /* A forecast's neighbouring windows share targets, so they go in runs. */
-static void find_units(const Prepared *prepared, RowSet rows, uint64_t *units) {
+void bootstrap_find_units(const Prepared *prepared, RowSet rows, uint64_t *units) {
     const Spec *spec = &prepared->spec;
     const Examples *examples = prepared->first.validation_examples;
     if (prepared->keeps_copies_together) fingerprint_rows(prepared_compared_rows(prepared, examples, rows), units);
@@ -48,7 +48,7 @@ bool bootstrap_draw(Bootstrap *bootstrap, const Prepared *prepared, RowSet rows,
     *bootstrap = (Bootstrap){resamples, rows.count, 1, arena_try_alloc(arena, resamples * rows.count, 1, error)};
     uint64_t *units = arena_try_alloc(arena, rows.count, sizeof *units, error);
     if (!bootstrap->counts || !units) return false;
-    find_units(prepared, rows, units);
+    bootstrap_find_units(prepared, rows, units);
     for (int resample = 0; resample < resamples; resample++) {
         uint64_t key = random_key(spec_seed(&prepared->spec, 0), RANDOM_BOOTSTRAP, (uint64_t)resample);
         for (int64_t i = 0; i < rows.count; i++)

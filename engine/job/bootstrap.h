@@ -14,6 +14,9 @@ typedef struct {
 /* Of rows of the prepared validation examples. It lives in the arena. */
 bool bootstrap_draw(Bootstrap *bootstrap, const Prepared *prepared, RowSet rows, Arena *arena, Error *error);
 
+/* For each of those rows, a number that it shares with the rows that it is drawn with. `units` starts zeroed. */
+void bootstrap_find_units(const Prepared *prepared, RowSet rows, uint64_t *units);
+
 static inline const uint8_t *bootstrap_counts(const Bootstrap *bootstrap, int resample) {
     return bootstrap->counts + resample * bootstrap->row_count;
 }

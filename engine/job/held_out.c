@@ -114,3 +114,9 @@ void held_out_get(const HeldOut *held, int64_t index, double *outputs) {
     }
     mixture_to_outputs(held->link, ensemble->temperature, outputs);
 }
+
+void held_out_predict(const HeldOut *held, int64_t index, double *outputs, double *prediction) {
+    held_out_get(held, index, outputs);
+    link_predict(held->link, outputs, labels_offset(&held->examples->labels, row_set_at(held->rows, index)),
+                 prediction);
+}

@@ -27,3 +27,5 @@ bool held_out_open(HeldOut *held, const Ensemble *ensemble, Arena *arena, Error 
 int held_out_fold(const HeldOut *held, int64_t index);
 /* The link's input for the row at an index. One thread calls it at a time. */
 void held_out_get(const HeldOut *held, int64_t index, double *outputs);
+/* The same, and the prediction that follows from it. */
+void held_out_predict(const HeldOut *held, int64_t index, double *outputs, double *prediction);

@@ -5,6 +5,12 @@
 
 typedef struct Ranking Ranking;
 
+/* One row's answer to a question of yes or no. */
+typedef struct {
+    double probability, complement, weight;
+    bool is_positive;
+} Claim;
+
 /* What a threshold labels positive. Zeroed, it is above every row. */
 typedef struct {
     double positives, negatives; /* weights */
