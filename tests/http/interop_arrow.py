@@ -264,11 +264,21 @@ class Types(ArrowTest):
             }
         )
 
+    def test_lists_of_labels_are_read_as_json_has_them(self):
+        tags = [["a", 'say "b"'], [], None, ["c", None]] * 2
+        coded = pyarrow.array(tags, pyarrow.list_(pyarrow.dictionary(pyarrow.int32(), pyarrow.string())))
+        spelled = ("category", ['["a","say \\"b\\""]', "[]", None, '["c"]'] * 2)
+        for write in (parquet, ipc):
+            columns, _ = self.read(write({"tags": tags, "coded": coded, "ids": [[3], [0, 14], [], None] * 2}))
+            self.assertEqual(columns["tags"], spelled)
+            self.assertEqual(columns["coded"], spelled)
+            self.assertEqual(columns["ids"], ("category", ["[3]", "[0,14]", "[]", None] * 2))
+
     def test_other_columns_are_left_out_and_named(self):
         count = 40_000
         unread = {
             "address": [{"street": "x", "number": 1}] * count,
-            "tags": [["a"]] * count,
+            "flags": [[True]] * count,
             "pairs": pyarrow.array([[("a", 1)]] * count, pyarrow.map_(pyarrow.string(), pyarrow.int8())),
             "tokens": [[1, 2]] * (count - 1) + [[1]],
             "photo": [b"text"] * (count - 1) + [b"\x89PNG"],
@@ -279,7 +289,7 @@ class Types(ArrowTest):
             self.assertEqual([warning.split('"')[1] for warning in warnings], list(unread))
         self.assert_refused(parquet(unread), 422, "no_columns", "address")
         self.assert_refused(parquet(unread), 422, "wrong_shape", "row 40000", "?types=tokens:tensor")
-        self.assert_refused(parquet(unread), 422, "wrong_shape", "lists of numbers", "?types=tokens:text")
+        self.assert_refused(parquet(unread), 422, "wrong_shape", "lists of numbers", "?types=tokens:number")
 
 
 class Refusals(ArrowTest):

@@ -7,7 +7,7 @@
 
 #define ARROW_MODULE_SYMBOL "TRAIND_ARROW"
 
-enum { ARROW_MODULE_VERSION = 1 };
+enum { ARROW_MODULE_VERSION = 2 };
 
 typedef enum { ARROW_PARQUET, ARROW_IPC_FILE, ARROW_IPC_STREAM } ArrowFormat;
 
@@ -16,6 +16,8 @@ typedef enum {
     ARROW_DICTIONARY, /* texts that the file declares to be a set of choices */
     ARROW_BYTES,      /* which come as texts, but need not be UTF-8 */
     ARROW_LISTS,      /* of numbers, at any depth, which come as tensors */
+    ARROW_ID_LISTS,   /* the same, where they are flat lists of integers */
+    ARROW_TEXT_LISTS, /* which come as the texts of JSON arrays */
     ARROW_UNREAD,     /* structs, maps, other lists, unions and intervals */
 } ArrowKind;
 
@@ -33,7 +35,8 @@ typedef struct {
     void (*dates)(void *column, const double *seconds, int count);
     /* Padded as batcher.h asks. Booleans and whole numbers that a double would round come as texts too. */
     void (*texts)(void *column, const Span *texts, int count);
-    /* One row. `shape` is NULL if it is missing or empty, and its rank is -1 if the inner lists differ in length. */
+    /* One row. `shape` is NULL if it is missing and [0] if it is empty; its rank is -1 if the inner lists differ in
+     * length. */
     void (*tensor)(void *column, const Shape *shape, double *elements);
     bool skips_elements; /* `tensor` needs only the shape */
 } ArrowSink;

@@ -87,6 +87,39 @@ Items items_at(const arrow::Array &array, int64_t index) {
     }
 }
 
+bool lists_texts(const arrow::DataType &type) {
+    if (!is_list(type)) return false;
+    const arrow::DataType &items = *type.field(0)->type();
+    return is_text(items.id() == Type::DICTIONARY ? *as<arrow::DictionaryType>(items).value_type() : items);
+}
+
+void append_json_string(std::string &json, std::string_view text) {
+    json += '"';
+    for (unsigned char byte : text) {
+        char escaped[8];
+        if (byte == '"' || byte == '\\') json += '\\';
+        if (byte >= ' ')
+            json += char(byte);
+        else
+            json.append(escaped, size_t(snprintf(escaped, sizeof escaped, "\\u%04x", byte)));
+    }
+    json += '"';
+}
+
+/* Without its nulls. It stops short once it is too long for a cell, as which it is then refused. */
+std::string spell_texts(const Items &items) {
+    bool is_coded = items.array.type_id() == Type::DICTIONARY;
+    const arrow::Array &texts = is_coded ? *as<arrow::DictionaryArray>(items.array).dictionary() : items.array;
+    std::string json = "[";
+    for (int64_t i = items.first; i < items.first + items.count && std::ssize(json) <= DATA_MAX_CELL_BYTES; i++) {
+        if (items.array.IsNull(i)) continue;
+        if (json.size() > 1) json += ',';
+        append_json_string(json,
+                           text_at(texts, is_coded ? as<arrow::DictionaryArray>(items.array).GetValueIndex(i) : i));
+    }
+    return json + ']';
+}
+
 /* One row of nested lists. Its shape is that of the first list at each depth. */
 struct Tensor {
     Budget &budget;
@@ -135,6 +168,8 @@ ArrowKind kind_of(const arrow::DataType &type) {
     if (is_bytes(*values)) return is_extension(type, "arrow.uuid") ? ARROW_SCALARS : ARROW_BYTES;
     bool is_time = arrow::is_temporal(values->id()) || values->id() == Type::DURATION;
     if (is_number(*values) || is_time || values->id() == Type::NA) return ARROW_SCALARS;
+    if (lists_texts(*values)) return ARROW_TEXT_LISTS;
+    if (is_list(*values) && arrow::is_integer(values->field(0)->type()->id())) return ARROW_ID_LISTS;
     for (int rank = 0; rank < SHAPE_MAX_RANK && is_list(*values); rank++)
         values = values->field(0)->type().get();
     return is_number(*values) ? ARROW_LISTS : ARROW_UNREAD;
@@ -210,14 +245,24 @@ void Converter::put_numbers(const arrow::Array &array) const {
     }
 }
 
+void Converter::put_text_lists(const arrow::Array &array) const {
+    put_texts(array, 0, array.length(), [&](int64_t row) {
+        Items items = items_at(array, row);
+        budget.spend(items.count);
+        return spell_texts(items);
+    });
+}
+
 void Converter::put_lists(const arrow::Array &array, const Shape *declared) const {
-    static constexpr Shape RAGGED = {-1};
+    static constexpr Shape RAGGED = {-1}, EMPTY = {1};
     Tensor tensor = {budget, sink.skips_elements};
     for (int64_t row = 0; row < array.length(); row++) {
         tensor.shape.rank = 0;
         tensor.elements.clear();
-        if (array.IsNull(row) || items_at(array, row).count == 0)
+        if (array.IsNull(row))
             sink.tensor(column, nullptr, nullptr);
+        else if (items_at(array, row).count == 0)
+            sink.tensor(column, &EMPTY, nullptr);
         else if (!tensor.gather(array, row, 0))
             sink.tensor(column, &RAGGED, nullptr);
         else
@@ -296,6 +341,7 @@ void Converter::put(const arrow::Array &array) const {
     if (type.id() == Type::EXTENSION) return put_extension(as<arrow::ExtensionArray>(array));
     if (type.id() == Type::DICTIONARY) return put_dictionary(as<arrow::DictionaryArray>(array));
     if (type.id() == Type::RUN_END_ENCODED) return put_runs(as<arrow::RunEndEncodedArray>(array));
+    if (lists_texts(type)) return put_text_lists(array);
     if (is_list(type)) return put_lists(array, nullptr);
     if (arrow::is_binary_like(type.id())) return put_packed_texts(as<arrow::BinaryArray>(array));
     if (arrow::is_large_binary_like(type.id())) return put_packed_texts(as<arrow::LargeBinaryArray>(array));

@@ -43,6 +43,7 @@ struct Converter {
     void put_runs(const arrow::RunEndEncodedArray &array) const;
     void put_taken(const arrow::Array &values, const arrow::Array &indices) const;
     void put_numbers(const arrow::Array &array) const;
+    void put_text_lists(const arrow::Array &array) const;
     void put_lists(const arrow::Array &array, const Shape *declared) const;
     template <typename Texts> void put_packed_texts(const Texts &array) const;
     template <typename Spell> void put_texts(const arrow::Array &array, int64_t first, int64_t end, Spell spell) const;

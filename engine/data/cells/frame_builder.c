@@ -167,11 +167,10 @@ void frame_put_number(FrameBuilder *frame, int index, double number) {
 void frame_put_container(FrameBuilder *frame, int index, const TensorCell *cell) {
     bool is_expected = frame->columns[index]->writer.hint.schema.type == COLUMN_TENSOR;
     bool is_empty_array = !cell->is_object && cell->counts[0] == 0;
-    if (is_empty_array) return;
-    if (is_expected || (cell->is_tensor && !cell->is_object)) {
+    if (is_empty_array || is_expected || (cell->is_tensor && !cell->is_object)) {
         FrameColumn *column = claim(frame, index);
-        if (column)
-            put_cell(column, &(ParsedCell){.kind = CELL_TENSOR, .text = SPAN(""), .tensor = cell}, frame->place);
+        ParsedCell tensor = {.kind = CELL_TENSOR, .text = SPAN(""), .tensor = cell}, empty = {CELL_MISSING, EMPTY_LIST};
+        if (column) put_cell(column, is_empty_array ? &empty : &tensor, frame->place);
         return;
     }
     Buffer text = {.limit = SIZE_HUGE};

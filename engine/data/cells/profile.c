@@ -134,9 +134,8 @@ bool profile_is_count_only(const ColumnProfile *profile, const ParsedCell *cell)
 }
 
 static void add_tensor(ColumnProfile *profile, const ParsedCell *cell) {
-    Shape shape = cell->tensor->shape;
-    if (profile->kinds[CELL_TENSOR].count == 1) profile->shape = shape;
-    profile->is_ragged |= !shape_fits(shape, profile->shape);
+    ShapeTally *tally = &profile->tensors;
+    shape_tally_add(tally, cell->tensor->shape, !tally->has_other_than_ids && tensor_cell_is_whole(cell->tensor));
 }
 
 void profile_add(ColumnProfile *profile, const ParsedCell *cell, int64_t place) {
@@ -233,7 +232,8 @@ ColumnType profile_type(const ColumnProfile *profile, const ColumnHint *hint) {
         !profile_has_days_without_years(profile))
         return COLUMN_DATETIME;
     bool is_tensor = profile_count(profile, CELL_TENSOR) == profile_count_informative(profile);
-    return is_tensor && !(profile->is_ragged && hint->is_unused) ? COLUMN_TENSOR : COLUMN_CATEGORY;
+    bool are_lists = shape_tally_shows_labels(&profile->tensors) || (profile->tensors.ragged > 0 && hint->is_unused);
+    return is_tensor && !are_lists ? COLUMN_TENSOR : COLUMN_CATEGORY;
 }
 
 /* The option, the column's own cells, the file's other columns and the training data decide, in that order. */
@@ -333,7 +333,7 @@ ColumnSchema profile_decide(const ColumnProfile *profile, const ColumnHint *hint
                               is_day_usual ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST, &schema.is_guessed);
     } else if (schema.type == COLUMN_TENSOR) {
         schema.element = ELEMENT_FLOAT64;
-        if (!hint->is_trained) schema.shape = profile->shape;
+        if (!hint->is_trained) schema.shape = profile->tensors.first;
     }
     if (!hint->is_trained) decide_untrained(profile, hint, conventions, &schema);
     return schema;

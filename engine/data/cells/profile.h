@@ -71,9 +71,7 @@ typedef struct {
     bool has_america;       /* North America is spelled out, so NA is not that */
     bool has_other_words;   /* some word is no short run of capitals */
 
-    /* tensors */
-    Shape shape;    /* of the first */
-    bool is_ragged; /* a later one has another */
+    ShapeTally tensors;
 } ColumnProfile;
 
 /* What the file's other columns agree on, for a column whose own cells leave it open. */

@@ -87,6 +87,25 @@ void tensor_cell_print(const TensorCell *cell, Buffer *text) {
     json_scan(&(Span){cell->json.bytes, cell->json.length}, cell->json.length, print_token, text, &(JsonFault){0});
 }
 
+enum { MOST_IDS_IN_LIST = 64 };
+
+void shape_tally_add(ShapeTally *tally, Shape shape, bool are_whole) {
+    if (tally->count++ == 0) tally->first = shape;
+    tally->ragged += shape.rank < 0 || !shape_fits(shape, tally->first);
+    tally->has_other_than_ids |= !are_whole || shape.rank != 1 || shape.sizes[0] > MOST_IDS_IN_LIST;
+}
+
+bool shape_tally_shows_labels(const ShapeTally *tally) {
+    return !tally->has_other_than_ids && tally->ragged > 1 && 100 * tally->ragged >= tally->count;
+}
+
+bool tensor_cell_is_whole(const TensorCell *cell) {
+    const double *elements = (const void *)cell->numbers.bytes;
+    for (size_t i = 0; i < cell->numbers.length / sizeof *elements; i++)
+        if (elements[i] != trunc(elements[i])) return false;
+    return true;
+}
+
 static void begin_sparse_rows(ColumnBuilder *builder) {
     if (spool_length(&builder->parts[PART_STARTS]) > 0) return;
     spool_append(&builder->parts[PART_STARTS], &(int64_t){0}, sizeof(int64_t));

@@ -25,6 +25,21 @@ bool tensor_cell_parse(TensorCell *cell, Span json);
 /* Appends the cell as compact JSON, which is how it is kept in a column of labels. */
 void tensor_cell_print(const TensorCell *cell, Buffer *text);
 
+/* As a cell it is missing, except among labels, where it says that the row has none. */
+#define EMPTY_LIST SPAN("[]")
+
+/* The shapes of a column's arrays of numbers. */
+typedef struct {
+    Shape first;
+    int64_t count, ragged; /* all of them, and those of another shape than the first */
+    bool has_other_than_ids;
+} ShapeTally;
+
+void shape_tally_add(ShapeTally *tally, Shape shape, bool are_whole);
+/* Whether they are lists of labels' numbers, such as [3] and [0, 14], and not a tensor with a few broken rows. */
+bool shape_tally_shows_labels(const ShapeTally *tally);
+bool tensor_cell_is_whole(const TensorCell *cell);
+
 /* Appends a row of float64; a NULL cell is missing. False if the cell does not fit the column's shape. */
 bool tensor_cell_write(ColumnBuilder *builder, const TensorCell *cell);
 

@@ -108,10 +108,15 @@ static Span spell_number(ColumnWriter *writer, const ParsedCell *cell) {
     return label_of(&writer->label);
 }
 
+/* Whether a cell that would be missing elsewhere has a meaning among this column's labels. */
+static bool is_kept_as_label(const ColumnSchema *schema, Span text) {
+    if (span_equals(text, EMPTY_LIST)) return !schema->is_legacy && !schema->booleans[true][0];
+    return schema->keeps_na && span_equals(text, SPAN("NA"));
+}
+
 static Span read_label(ColumnWriter *writer, const ParsedCell *cell) {
     const ColumnSchema *schema = &writer->builder->schema;
-    if (cell->kind == CELL_MISSING)
-        return schema->keeps_na && span_equals(cell->text, SPAN("NA")) ? cell->text : SPAN("");
+    if (cell->kind == CELL_MISSING) return is_kept_as_label(schema, cell->text) ? cell->text : SPAN("");
     if (cell->kind == CELL_NUMBER) return span_trim(spell_number(writer, cell));
     if (cell->kind == CELL_BOOLEAN && schema->booleans[true][0]) return span_of(schema->booleans[cell->truth]);
     if (cell->kind != CELL_TENSOR) return unicode_normalise(cell->text, &writer->label);

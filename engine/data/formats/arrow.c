@@ -13,6 +13,8 @@
 #define MESSAGE_MARK SPAN("\xFF\xFF\xFF\xFF")
 #define END_OF_STREAM SPAN("\xFF\xFF\xFF\xFF\0\0\0\0")
 
+static const char RAGGED[] = "its lists differ in length; pad them to make it a tensor";
+
 typedef struct Reader Reader;
 
 typedef struct {
@@ -23,7 +25,7 @@ typedef struct {
 
     /* from the survey */
     const char *unfit; /* why it is left out; NULL if it is not */
-    Shape shape;       /* of its first list */
+    ShapeTally lists;
     bool has_words;
 
     int index; /* in the frame */
@@ -132,19 +134,29 @@ static void survey_texts(void *context, const Span *texts, int count) {
     }
 }
 
+static bool is_absent(const Shape *shape) {
+    return !shape || (shape->rank == 1 && shape->sizes[0] == 0);
+}
+
 static void survey_tensor(void *context, const Shape *shape, double *elements) {
     (void)elements;
     SourceColumn *column = context;
-    if (!shape) return;
-    if (column->shape.rank == 0) column->shape = *shape;
-    if (shape->rank < 0 || !shape_fits(*shape, column->shape))
-        column->unfit = "its lists differ in length; pad them to make it a tensor";
+    if (!is_absent(shape)) shape_tally_add(&column->lists, *shape, column->field->kind == ARROW_ID_LISTS);
+    if (column->lists.ragged > 0 && column->lists.has_other_than_ids) column->unfit = RAGGED;
+}
+
+/* Such lists are kept as texts, as they are in JSON. */
+static bool lists_labels(const SourceColumn *column) {
+    ColumnType type = column->hint.schema.type;
+    if (column->field->kind != ARROW_ID_LISTS) return false;
+    return column->hint.has_type ? type == COLUMN_CATEGORY || type == COLUMN_TEXT
+                                 : shape_tally_shows_labels(&column->lists);
 }
 
 /* A tensor that the model or the user asks for is not left out: the frame refuses it, and names the row. */
 static bool needs_survey(const SourceColumn *column) {
     ArrowKind kind = column->field->kind;
-    if (column->unfit || kind == ARROW_SCALARS) return false;
+    if (column->unfit || kind == ARROW_SCALARS || kind == ARROW_TEXT_LISTS) return false;
     return kind == ARROW_BYTES || (!column->hint.has_type && !column->has_words);
 }
 
@@ -188,8 +200,23 @@ static void put_texts(void *context, const Span *texts, int count) {
     spool_store_write_waiting(&column->reader->import->store);
 }
 
+static void put_ids(SourceColumn *column, const Shape *shape, const double *ids) {
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    for (int64_t i = 0; shape && i < shape->sizes[0]; i++)
+        if (!isnan(ids[i])) buffer_format(&text, "%s%.0f", text.length ? "," : "[", ids[i]);
+    if (shape) buffer_append_text(&text, text.length ? "]" : "[]");
+    int64_t length = (int64_t)text.length;
+    buffer_append(&text, (char[CELL_PADDING]){0}, CELL_PADDING);
+    put_texts(column, &(Span){text.bytes, length}, 1);
+}
+
 static void put_tensor(void *context, const Shape *shape, double *elements) {
     SourceColumn *column = context;
+    if (lists_labels(column)) {
+        put_ids(column, shape, elements);
+        return;
+    }
+    if (is_absent(shape)) shape = NULL;
     TensorCell cell = {.is_tensor = shape && shape->rank > 0};
     int64_t count = cell.is_tensor ? shape_count(*shape) : 0;
     if (cell.is_tensor) cell.shape = *shape;
@@ -247,6 +274,7 @@ static bool find_zone(Span name, Zone *zone) {
 static bool add_column(Reader *reader, SourceColumn *column) {
     Import *import = reader->import;
     const ArrowField *field = column->field;
+    if (column->lists.ragged > 0 && !lists_labels(column)) column->unfit = RAGGED;
     if (column->unfit) {
         if (!column->hint.is_unused)
             import_warn(import, "skipped_column", "column \"%s\" is left out, as %s", span_excerpt(field->name).text,
@@ -257,7 +285,8 @@ static bool add_column(Reader *reader, SourceColumn *column) {
     if (column->index < 0) return false;
     const char *name = frame_column_builder(reader->frame, column->index)->name;
     ColumnHint hint = import_column_hint(import, name);
-    if (field->kind == ARROW_LISTS && hint.has_type && hint.schema.type != COLUMN_TENSOR)
+    bool has_tensors = field->kind == ARROW_LISTS || (field->kind == ARROW_ID_LISTS && !lists_labels(column));
+    if (has_tensors && hint.has_type && hint.schema.type != COLUMN_TENSOR)
         return import_refuse(import, "wrong_shape", "\"%s\" holds lists of numbers, so it cannot be a %s column", name,
                              column_type_name(hint.schema.type));
     if (field->kind == ARROW_DICTIONARY && !column->has_words) frame_expect_labels(reader->frame, column->index);
