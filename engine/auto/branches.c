@@ -58,7 +58,7 @@ static void add_pooling(Draft *draft, const char *type, int64_t size) {
 /* A value may depend on where things are in a picture, so only classes are augmented. */
 static void add_augmentation(Draft *draft, const TensorTraits *pictures) {
     const Prepared *prepared = draft->prepared;
-    if (!prepared->target.classes || spec_names_lbfgs(draft->spec)) return;
+    if (!target_outcomes(&prepared->target) || spec_names_lbfgs(draft->spec)) return;
     if (pictures_may_be_mirrored(pictures, fitting_rows(draft), &prepared->target, &prepared->first.examples->labels))
         draft_add(draft, "random_flip")->mode = FLIP_HORIZONTAL;
     LayerSpec *translation = draft_add(draft, "random_translation");

@@ -20,14 +20,23 @@ void draft_add_dropout(Draft *draft, double rate) {
     if (!spec_names_lbfgs(draft->spec)) draft_add(draft, "dropout")->rate = rate;
 }
 
-/* A count cannot be standardised, so its output starts at the log of the mean rate. It has the few digits of a float,
- * since people read the resolved spec. */
+/* The mean count, or the odds that a row has a label. */
+static double measure_rate(const Prepared *prepared) {
+    const Target *target = &prepared->target;
+    SCOPED double *means = memory_alloc((size_t)target->width, sizeof *means);
+    labels_average(&prepared->first.examples->labels, target, prepared->first.training, false, means);
+    double mean = 0;
+    for (int64_t i = 0; i < target->width; i++)
+        mean += means[i] / (double)target->width;
+    return target->label_names ? mean / (1 - mean) : mean;
+}
+
+/* Neither counts nor labels can be standardised, so their outputs start at the log of that rate. It has the few digits
+ * of a float, since people read the resolved spec. */
 static double choose_output_bias(const Prepared *prepared) {
     static const double LEAST_RATE = 1e-15;
-    if (prepared->target.task != TASK_COUNT) return 0;
-    double rate;
-    labels_average(&prepared->first.examples->labels, &prepared->target, prepared->first.training, false, &rate);
-    double bias = log(fmax(rate, LEAST_RATE));
+    if (prepared->target.task != TASK_COUNT && prepared->target.task != TASK_MULTILABEL) return 0;
+    double bias = log(fmax(measure_rate(prepared), LEAST_RATE));
     return isfinite(bias) ? strtod(text_from_float((float)bias).text, NULL) : 0;
 }
 

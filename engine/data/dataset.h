@@ -4,6 +4,7 @@
  * An open Dataset never changes, and any number of threads may read it. */
 #pragma once
 
+#include "engine/base/arena.h"
 #include "engine/base/element.h"
 #include "engine/base/error.h"
 #include "engine/base/shape.h"
@@ -115,6 +116,9 @@ Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, 
                             Error *error);
 
 void dataset_close(Dataset *dataset);
+
+/* Made-up rows, for encoders to read. It borrows the columns, lives in the arena, and has no schemas or warnings. */
+const Dataset *dataset_of_columns(const Column *columns, int column_count, int64_t rows, Arena *arena);
 
 /* NULL if there is none. */
 const Column *dataset_column(const Dataset *dataset, const char *name);

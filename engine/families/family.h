@@ -96,6 +96,16 @@ typedef struct {
     int64_t most_bytes;   /* 0 for no limit */
 } PredictorRequest;
 
+/* Shares out one fold's outputs among the columns, as their exact Shapley values. It never changes once it is open. */
+typedef struct {
+    const Design *design;
+    const void *weights;
+    /* `open_attributor` sets these. */
+    double *base; /* the outputs when no column is known; it comes zeroed */
+    double flops_per_row;
+    const void *own;
+} Attributor;
+
 /* A choice in training on one fold. */
 struct Fit {
     const Choice *choice;
@@ -163,6 +173,10 @@ struct Family {
     json_t *(*summarise)(const Fit *fit, json_t *warnings);
     /* Adds to a summary what the trained weights tell people, such as coefficients. */
     void (*explain)(const Design *design, const void *weights, json_t *summary);
+    /* Without these two, a prediction's explanation is sampled. `background` has so many typical rows. The second adds
+     * to each encoder's number its part in direction·(outputs − base), for the feed's first row. */
+    void (*open_attributor)(Attributor *attributor, const Source *background, int64_t rows, Arena *arena);
+    void (*attribute)(const Attributor *attributor, const Source *feed, const double *direction, double *by_encoder);
     /* The link's input as ONNX nodes; NULL after an error. */
     OnnxValue *(*export_onnx)(const Design *design, const void *weights, OnnxEncoders *encoders);
     /* The tensors as another framework has them. */

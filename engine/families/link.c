@@ -12,6 +12,7 @@ static const double LEAST_SHARE = 1e-15;
 Link link_of_task(const Target *target, NamedLoss loss, int64_t width) {
     Link link = {target, LOSS_SQUARED, width};
     if (target->classes) link.loss = width == 1 ? LOSS_LOGISTIC : LOSS_SOFTMAX;
+    if (target->label_names) link.loss = LOSS_LOGISTIC;
     if (target->task == TASK_COUNT) link.loss = LOSS_POISSON;
     if (target->task == TASK_REGRESSION && loss == NAMED_ABSOLUTE_ERROR) link.loss = LOSS_ABSOLUTE;
     if (target->task == TASK_REGRESSION && loss == NAMED_HUBER) link.loss = LOSS_HUBER;
@@ -39,6 +40,9 @@ static void softmax_in_place(double *logits, int64_t width) {
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction) {
     if (link->methods) {
         link->methods->predict(link, outputs, offset, prediction);
+    } else if (link->target->label_names) {
+        for (int64_t i = 0; i < link->width; i++)
+            prediction[i] = 1 / (1 + exp(-outputs[i]));
     } else if (link->loss == LOSS_LOGISTIC) {
         double odds = exp(-fabs(outputs[0]));
         prediction[outputs[0] >= 0] = 1 / (1 + odds);

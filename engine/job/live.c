@@ -17,7 +17,8 @@ static bool check_same_question(const Prepared *prepared, const Target *theirs, 
             return error_set(error, ERROR_INVALID, "other_target",
                              "that model predicts \"%.200s\", and this one \"%.200s\"", their_name, our_name);
     }
-    if (!metric_suits(metric, theirs->task) || (metric == METRIC_F1 && theirs->task != ours->task))
+    bool needs_same_task = metric == METRIC_F1 || theirs->label_names || ours->label_names;
+    if (!metric_suits(metric, theirs->task) || (needs_same_task && theirs->task != ours->task))
         return error_set(error, ERROR_INVALID, "other_task", "that model's task is %s, and this one's is %s",
                          TASK_NAMES[theirs->task], TASK_NAMES[ours->task]);
     NumberText rooms[2];
@@ -98,7 +99,7 @@ bool live_score(const LiveModel *live, RowSet rows, Metrics *metrics, Error *err
     json_auto_t *reply = model_evaluate_rows(live->model, live->validation, rows, prepared->target.weight_column,
                                              (int)prepared->spec.threads.value, error);
     *metrics = metrics_from_json(json_object_get(reply, "metrics"));
-    if (reply && live->model->target.classes && !series)
+    if (reply && target_outcomes(&live->model->target) && !series)
         count_as_wrong(metrics, (double)json_integer_at(reply, "rows"), (double)rows.count);
     return reply != NULL;
 }

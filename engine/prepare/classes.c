@@ -34,10 +34,9 @@ static json_t *merge_spellings(Preparer *preparer, const Column *column, const j
     return kept;
 }
 
-/* Inherited classes keep their places, and new ones follow; but not where the job brings a head for its own. */
-static json_t *join_inherited(const Preparer *preparer, const Target *inherited, json_t *own) {
+json_t *prepare_join_classes(const Preparer *preparer, const json_t *inherited, json_t *own) {
     Arena *arena = preparer->arena;
-    json_t *merged = arena_keep_json(arena, json_deep_copy(inherited->classes));
+    json_t *merged = arena_keep_json(arena, json_deep_copy(inherited));
     LabelIndex known = label_index_of(classes_index(merged, arena), preparer->prepared->target.match, arena);
     NumberText room;
     for (size_t i = 0; i < json_array_size(own); i++)
@@ -47,7 +46,7 @@ static json_t *join_inherited(const Preparer *preparer, const Target *inherited,
     ModelNeeds model = preparer->request->model;
     bool fits_own = model.output_width == 1 ? own_count == 2 : model.output_width == (int64_t)own_count;
     bool has_own_head = !model.is_auto && count != own_count && fits_own;
-    bool shares_none = count == own_count + (size_t)inherited->class_count;
+    bool shares_none = count == own_count + json_array_size(inherited);
     return shares_none || has_own_head ? own : merged;
 }
 
@@ -69,7 +68,7 @@ bool prepare_classes(Preparer *preparer, const Column *column, const Target *inh
                            column->name, MOST_CLASSES);
     if (column->codes && spec_merges_spellings(preparer->spec)) own = merge_spellings(preparer, column, own, inherited);
     own = prepare_order_classes(preparer, column, own);
-    target->classes = inherited && inherited->classes ? join_inherited(preparer, inherited, own) : own;
+    target->classes = inherited && inherited->classes ? prepare_join_classes(preparer, inherited->classes, own) : own;
     size_t count = json_array_size(target->classes);
     if (count < 2)
         return mistake_add(mistakes, "/target", "\"%.200s\" has %s, so there is nothing to tell apart", column->name,
@@ -120,8 +119,13 @@ static int sign_of(const char *text, const char *other) {
     return choice_index(NEGATIVES, text) >= 0 || denies(text, other) ? -1 : 0;
 }
 
-/* The one that says yes, or else the later of the two, whatever their case. */
-static int64_t usual_positive_class(const json_t *classes, Arena *arena) {
+bool class_says_no(const json_t *label, Arena *arena) {
+    NumberText room;
+    const char *text = spelling_fold(class_text(label, &room), arena);
+    return text_equals(text, "0") || choice_index(NEGATIVES, text) >= 0;
+}
+
+int64_t classes_usual_positive(const json_t *classes, Arena *arena) {
     json_auto_t *folded = json_array();
     NumberText room;
     for (size_t i = 0; i < 2; i++)
@@ -144,7 +148,7 @@ void prepare_positive_class(Preparer *preparer, const Target *inherited) {
     bool inherits = inherited && inherited->task == TASK_BINARY && json_equal(inherited->classes, target->classes);
     LabelIndex classes = target_index_classes(target, preparer->arena);
     target->positive = inherits ? inherited->positive : prepare_loaded_positive_class(preparer);
-    if (target->positive < 0) target->positive = usual_positive_class(target->classes, preparer->arena);
+    if (target->positive < 0) target->positive = classes_usual_positive(target->classes, preparer->arena);
     if (given) target->positive = size_max(0, prepare_find_class(preparer, &classes, given, "/positive_class"));
     const json_t *label = json_array_get(target->classes, (size_t)target->positive);
     preparer->spec->positive_class = (ClassLabel){json_string_value(label),

@@ -1,6 +1,7 @@
 #include "engine/prepare/labels.h"
 
 #include "engine/base/memory.h"
+#include "engine/prepare/label_sets.h"
 
 enum { SHORT_RANGE = 1 << 14 };
 
@@ -79,12 +80,18 @@ static void read_values(Labels *labels, const Target *target, int64_t rows, cons
     }
 }
 
+const Column *labels_find_column(const Target *target, const Dataset *dataset, int64_t index, Error *error) {
+    const char *name = target->columns.items[index];
+    const Column *column = dataset_match_column(dataset, name);
+    if (!column) error_set(error, ERROR_INVALID, "no_target", "the rows lack the target column \"%.100s\"", name);
+    return column;
+}
+
 static bool read_target_column(Labels *labels, const Target *target, const Dataset *dataset, int64_t index,
                                Error *error) {
     const char *name = target->columns.items[index];
-    const Column *column = dataset_match_column(dataset, name);
-    if (!column)
-        return error_set(error, ERROR_INVALID, "no_target", "the rows lack the target column \"%.100s\"", name);
+    const Column *column = labels_find_column(target, dataset, index, error);
+    if (!column) return false;
     if (target->classes ? column->type == COLUMN_TENSOR : column->type != COLUMN_NUMBER)
         return error_set(error, ERROR_INVALID, "wrong_column_type",
                          "the target \"%.100s\" is a %s, which a %s task cannot learn", name,
@@ -142,7 +149,8 @@ bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, A
     if (!(labels->values = arena_scratch(arena, scratch_folder, count, sizeof(double), error))) return false;
     if (weights) labels->weights = labels->values + dataset->rows * target->width;
     if (exposures) labels->offsets = labels->values + count - dataset->rows;
-    for (int64_t index = 0; index < target->width; index++)
+    if (target->label_names && !label_sets_read(labels, target, dataset, error)) return false;
+    for (int64_t index = 0; !target->label_names && index < target->width; index++)
         if (!read_target_column(labels, target, dataset, index, error)) return false;
     if (weights && !read_factors(labels, target, dataset, weights, false, error)) return false;
     if (weights) weights_rescale(labels->weights, dataset->rows);

@@ -8,7 +8,8 @@
 
 /* For every row of a dataset. */
 typedef struct {
-    double *values;  /* `width` for each row: a class's index, a standardised value or a count; NaN first if unusable */
+    double *values;  /* `width` for each row: a class's index, flags, standardised values or a count; NaN first if
+                        unusable */
     double *weights; /* NULL if all are 1 */
     double *offsets; /* log exposure; NULL if there is none */
     int64_t missing, unknown;    /* rows with no target, and with a class that the model lacks */
@@ -18,6 +19,8 @@ typedef struct {
 /* Absent weight and exposure columns are all 1. The folder may be NULL; see arena_scratch. */
 bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, Arena *arena, const char *scratch_folder,
                  Error *error);
+/* The target's column with this index; NULL, with an error, if the dataset lacks it. */
+const Column *labels_find_column(const Target *target, const Dataset *dataset, int64_t index, Error *error);
 /* Warns of the rows that are left out. `whose` is "" or, say, "validation ". */
 void labels_report_unusable(const Labels *labels, const char *whose, json_t *warnings);
 

@@ -3,19 +3,20 @@
 #include <math.h>
 
 bool metric_suits(Metric metric, Task task) {
-    bool has_classes = task == TASK_BINARY || task == TASK_MULTICLASS;
+    bool has_classes = task == TASK_BINARY || task == TASK_MULTICLASS, has_labels = task == TASK_MULTILABEL;
     switch (metric) {
     case METRIC_LOSS: return true;
     case METRIC_PRECISION:
     case METRIC_RECALL:
-    case METRIC_AVERAGE_PRECISION:
+    case METRIC_AVERAGE_PRECISION: return task == TASK_BINARY || has_labels;
     case METRIC_AUC: return task == TASK_BINARY;
+    case METRIC_MACRO_F1: return has_labels;
     case METRIC_DEVIANCE: return task == TASK_COUNT;
+    case METRIC_BALANCED_ACCURACY: return has_classes;
     case METRIC_ACCURACY:
-    case METRIC_BALANCED_ACCURACY:
     case METRIC_LOG_LOSS:
-    case METRIC_F1: return has_classes;
-    default: return !has_classes;
+    case METRIC_F1: return has_classes || has_labels;
+    default: return !has_classes && !has_labels;
     }
 }
 
@@ -26,6 +27,7 @@ bool metric_is_higher_better(Metric metric) {
     case METRIC_PRECISION:
     case METRIC_RECALL:
     case METRIC_F1:
+    case METRIC_MACRO_F1:
     case METRIC_AUC:
     case METRIC_AVERAGE_PRECISION:
     case METRIC_R2: return true;

@@ -155,7 +155,7 @@ static inline bool prepared_has_weights(const Prepared *prepared) {
 
 /* The metric that is nearest to the job's loss, and means the same for every model of the target. */
 static inline Metric prepared_plain_metric(const Prepared *prepared) {
-    if (prepared->target.classes) return METRIC_LOG_LOSS;
+    if (target_outcomes(&prepared->target)) return METRIC_LOG_LOSS;
     if (prepared->target.task == TASK_COUNT) return METRIC_DEVIANCE;
     if (prepared->spec.loss.value == NAMED_QUANTILE) return METRIC_QUANTILE_LOSS;
     return prepared->spec.loss.value == NAMED_SQUARED_ERROR ? METRIC_RMSE : METRIC_MAE;

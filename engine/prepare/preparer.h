@@ -37,6 +37,18 @@ json_t *prepare_distinct_values(const Preparer *preparer, const Column *column, 
 /* −1, with a mistake, if there is none. */
 int64_t prepare_find_class(Preparer *preparer, const LabelIndex *classes, const char *text, const char *pointer);
 
+/* Those of init.from keep their places, and new ones follow; but not where the job brings a head for its own. */
+json_t *prepare_join_classes(const Preparer *preparer, const json_t *inherited, json_t *own);
+/* Of two classes, the one that says yes, or else the later. */
+int64_t classes_usual_positive(const json_t *classes, Arena *arena);
+bool class_says_no(const json_t *label, Arena *arena);
+
+/* multilabel.c */
+bool prepare_multilabel(Preparer *preparer, const Column *column, const Target *inherited);
+bool column_lists_labels(const Dataset *dataset, const Column *column);
+/* For a target that is taken as classes, although they look like a|b. */
+void prepare_warn_of_joined_labels(const Preparer *preparer, const Column *column);
+
 /* columns.c */
 bool prepare_features(Preparer *preparer);
 

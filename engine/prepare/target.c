@@ -11,6 +11,7 @@ static const Field SEQUENCE_RECORD = {SECTION_ITEM(SequenceSpec), .fields = SEQU
 void target_complete(Target *target, Arena *arena) {
     if (!target_is_forecast(target)) target->sequence = (SequenceSpec){.horizon = 1};
     target->width = target->columns.count * target->sequence.horizon;
+    if (target->label_names) target->width = (int64_t)json_array_size(target->label_names);
     target->class_count = (int64_t)json_array_size(target->classes);
     target->centers = arena_alloc(arena, (size_t)target->width, sizeof *target->centers);
     target->spreads = arena_alloc(arena, (size_t)target->width, sizeof *target->spreads);
@@ -41,12 +42,19 @@ static json_t *forecast_record(const Target *target) {
                      never_negative);
 }
 
+static json_t *labels_to_record(const Target *target) {
+    const LabelForm *form = &target->label_form;
+    return json_pack("{s:O, s:{s:s*, s:b, s:O*}}", "labels", target->label_names, "label_form", "separator",
+                     form->separator, "flags", form->has_flags, "pairs", form->pairs);
+}
+
 json_t *target_to_record(const Target *target) {
     json_t *record =
         json_pack("{s:s, s:o, s:O*, s:s*, s:s*, s:o*}", "task", TASK_NAMES[target->task], "columns",
                   names_to_json(target->columns), "classes", target->classes, "sample_weight", target->weight_column,
                   "exposure", target->exposure_column, "sequence", target_sequence_json(target));
     if (target->task == TASK_BINARY) json_object_set_new(record, "positive", json_integer(target->positive));
+    if (target->label_names) json_object_update_new(record, labels_to_record(target));
     if (target->threshold.is_set) json_object_set_new(record, "threshold", json_real(target->threshold.value));
     if (target->quantile > 0) json_object_set_new(record, "quantile", json_real(target->quantile));
     if (target->match != MATCH_EXACT) json_object_set_new(record, "match", json_string(MATCH_NAMES[target->match]));
@@ -91,6 +99,17 @@ static bool read_forecast(Target *target, const json_t *record) {
            calendar_from_record(&target->calendar, target->sequence.step, json_object_get(record, "calendar"));
 }
 
+static bool read_labels(Target *target, const json_t *record) {
+    const json_t *form = json_object_get(record, "label_form");
+    target->positive = 1;
+    target->label_names = json_object_get(record, "labels");
+    target->label_form =
+        (LabelForm){json_text_at(form, "separator"), json_flag_at(form, "flags"), json_object_get(form, "pairs")};
+    int64_t count = (int64_t)json_array_size(target->label_names);
+    return count >= 1 && count <= MOST_LABELS && !target_is_forecast(target) &&
+           target->columns.count == (target->label_form.pairs ? count : 1);
+}
+
 static Match read_match(const json_t *record, const char *key) {
     return (Match)size_max(MATCH_EXACT, choice_index(MATCH_NAMES, json_text_at(record, key)));
 }
@@ -102,7 +121,8 @@ bool target_from_record(Target *target, const json_t *record, Arena *arena) {
         .task = (Task)task,
         .classes = task == TASK_BINARY || task == TASK_MULTICLASS ? json_object_get(record, "classes") : NULL,
         .positive = json_integer_at(record, "positive"),
-        .threshold = {json_number_value(threshold), task == TASK_BINARY && json_is_number(threshold)},
+        .threshold = {json_number_value(threshold),
+                      (task == TASK_BINARY || task == TASK_MULTILABEL) && json_is_number(threshold)},
         .quantile = json_number_value(json_object_get(record, "quantile")),
         .weight_column = json_text_at(record, "sample_weight"),
         .exposure_column = task == TASK_COUNT ? json_text_at(record, "exposure") : NULL,
@@ -111,12 +131,14 @@ bool target_from_record(Target *target, const json_t *record, Arena *arena) {
         .group_match = read_match(record, "group_match"),
     };
     if (!read_columns_and_sequence(target, record, arena)) return false;
+    if (task == TASK_MULTILABEL && !read_labels(target, record)) return false;
     target_complete(target, arena);
     if (!read_scale(target, record) || (target_is_forecast(target) && !read_forecast(target, record))) return false;
     switch (task) {
     case TASK_BINARY:
         return target->width == 1 && target->class_count == 2 && (target->positive == 0 || target->positive == 1);
     case TASK_MULTICLASS: return target->width == 1 && target->class_count >= 2;
+    case TASK_MULTILABEL:
     case TASK_REGRESSION: return target->width >= 1;
     case TASK_COUNT: return target->columns.count == 1;
     default: return false;

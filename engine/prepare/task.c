@@ -48,6 +48,8 @@ static bool is_for_regression(NamedLoss loss) {
 static Task infer_task(const Preparer *preparer, const Column *column) {
     const Spec *spec = preparer->spec;
     json_t *warnings = preparer->findings.warnings;
+    if (spec_targets(spec).count == 1 && column_lists_labels(preparer->examples->dataset, column))
+        return TASK_MULTILABEL;
     if ((spec->loss.is_set && spec->loss.value == NAMED_POISSON) || spec->exposure) return TASK_COUNT;
     if (spec_targets(spec).count > 1 || (spec->loss.is_set && is_for_regression(spec->loss.value)))
         return TASK_REGRESSION;
@@ -87,7 +89,8 @@ static void choose_loss(Preparer *preparer, Task task) {
     static const NamedLoss USUAL[] = {[TASK_BINARY] = NAMED_CROSS_ENTROPY,
                                       [TASK_MULTICLASS] = NAMED_CROSS_ENTROPY,
                                       [TASK_REGRESSION] = NAMED_SQUARED_ERROR,
-                                      [TASK_COUNT] = NAMED_POISSON};
+                                      [TASK_COUNT] = NAMED_POISSON,
+                                      [TASK_MULTILABEL] = NAMED_CROSS_ENTROPY};
     Spec *spec = preparer->spec;
     json_t *mistakes = preparer->findings.mistakes;
     if (!spec->loss.is_set) spec->loss = some_choice(USUAL[task]);
@@ -111,6 +114,10 @@ static bool check_target_column(Preparer *preparer, const char *name, const char
     if (!name_map_add(earlier, preparer->arena, name, 0))
         return mistake_add(mistakes, pointer, "\"%.200s\" is listed twice", name);
     if (column->type != COLUMN_TENSOR && column->type != COLUMN_DATETIME) return true;
+    const Spec *spec = preparer->spec;
+    bool takes_lists = spec->task.is_set ? spec->task.value == TASK_MULTILABEL
+                                         : column_lists_labels(preparer->examples->dataset, column);
+    if (takes_lists && spec_targets(spec).count == 1) return true;
     return mistake_add(mistakes, pointer, "\"%.200s\" is a %s, and a target is a number or a category", name,
                        column_type_name(column->type));
 }
@@ -177,8 +184,10 @@ bool prepare_target(Preparer *preparer) {
     const Target *inherited = inherited_target(preparer->prepared);
     if (!prepare_sequence(preparer, inherited)) return false;
     target->task = choose_task(preparer, column, inherited);
-    if (target->task != TASK_REGRESSION && target->columns.count > 1)
-        return mistake_add(mistakes, "/target", "only a regression can have several targets, and this is a %s task",
+    if (target->task == TASK_MULTILABEL && !prepare_multilabel(preparer, column, inherited)) return false;
+    if (target->task != TASK_REGRESSION && target->task != TASK_MULTILABEL && target->columns.count > 1)
+        return mistake_add(mistakes, "/target",
+                           "only a regression or a multilabel task can have several targets, and this is a %s task",
                            TASK_NAMES[target->task]);
     if (target->task != TASK_REGRESSION && target->sequence.horizon > 1)
         return mistake_add(mistakes, "/sequence/horizon",
@@ -186,6 +195,7 @@ bool prepare_target(Preparer *preparer) {
                            TASK_NAMES[target->task]);
     bool has_classes = target->task == TASK_BINARY || target->task == TASK_MULTICLASS;
     if (has_classes && !prepare_classes(preparer, column, inherited)) return false;
+    if (has_classes && column->codes && !preparer->spec->task.is_set) prepare_warn_of_joined_labels(preparer, column);
     if (target->task != TASK_COUNT) target->exposure_column = NULL;
     preparer->spec->task = some_choice(target->task);
     prepare_positive_class(preparer, inherited);

@@ -133,7 +133,7 @@ static const Dataset *without_cells(const Preparer *preparer, const Dataset *dat
 bool prepare_drop_wild_targets(const Preparer *preparer, const Dataset **dataset, const char *whose, json_t *warnings,
                                Error *error) {
     const Target *target = &preparer->prepared->target;
-    if (target->classes || preparer->spec->preprocessing->wild_targets.value == WILD_TARGETS_KEEP) return true;
+    if (target_outcomes(target) || preparer->spec->preprocessing->wild_targets.value == WILD_TARGETS_KEEP) return true;
     for (int64_t i = 0; i < target->columns.count; i++) {
         const Column *column = dataset_match_column(*dataset, target->columns.items[i]);
         if (!column || column->type != COLUMN_NUMBER) continue; /* reading the labels will say so */

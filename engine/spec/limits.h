@@ -16,6 +16,7 @@
 #define MOST_SEASON_STEPS 20160 /* two weeks of minutes */
 #define MOST_KNOWN_COLUMNS 64
 #define MOST_CLASSES 100000
+#define MOST_LABELS 10000 /* of a multilabel task */
 #define MOST_LISTED_COLUMNS 100000
 #define MOST_LISTED_NAMES 10000
 #define MOST_NAME_BYTES 200

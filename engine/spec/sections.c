@@ -2,7 +2,7 @@
  * code. */
 #include "engine/spec/spec.h"
 
-const char *const TASK_NAMES[] = {"binary", "multiclass", "regression", "count", NULL};
+const char *const TASK_NAMES[] = {"binary", "multiclass", "regression", "count", "multilabel", NULL};
 const char *const LOSS_NAMES[] = {"squared_error", "absolute_error", "huber", "poisson",
                                   "cross_entropy", "quantile",       NULL};
 const char *const LAYOUT_NAMES[] = {"keras", "torch", "theano", NULL};
@@ -22,6 +22,7 @@ const char *const METRIC_NAMES[] = {"loss",
                                     "balanced_accuracy",
                                     "quantile_loss",
                                     "mase",
+                                    "macro_f1",
                                     NULL};
 const char *const DTYPE_NAMES[] = {[ELEMENT_FLOAT32] = "float32", [ELEMENT_FLOAT64] = "float64", NULL};
 

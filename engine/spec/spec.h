@@ -9,7 +9,7 @@
 #include "engine/spec/limits.h"
 #include "engine/spec/schedule.h"
 
-typedef enum { TASK_BINARY, TASK_MULTICLASS, TASK_REGRESSION, TASK_COUNT } Task;
+typedef enum { TASK_BINARY, TASK_MULTICLASS, TASK_REGRESSION, TASK_COUNT, TASK_MULTILABEL } Task;
 typedef enum {
     NAMED_SQUARED_ERROR,
     NAMED_ABSOLUTE_ERROR,
@@ -37,6 +37,7 @@ typedef enum {
     METRIC_BALANCED_ACCURACY,
     METRIC_QUANTILE_LOSS,
     METRIC_MASE,
+    METRIC_MACRO_F1,
     METRIC_COUNT
 } Metric;
 

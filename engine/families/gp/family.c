@@ -28,6 +28,8 @@ static Signal build_gp(const LayerCall *call) {
     if (!cpu_has_lapack())
         return layer_refuse(call, "needs the pthread build of OpenBLAS, and libopenblas.so.0 is missing or is another "
                                   "build; install libopenblas0-pthread");
+    if (call->target->label_names)
+        return layer_refuse(call, "cannot predict several labels to a row; use trees, a linear model or a network");
     Graph *graph = call->graph;
     const GpSpec *spec = (const GpSpec *)call->model;
     int64_t features = shape_count(call->inputs[0].value->shape), points = spec->inducing_points;

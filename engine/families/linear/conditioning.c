@@ -70,7 +70,7 @@ Basis conditioning_measure(const Fit *fit, double l2) {
     Basis basis = {(int64_t)inputs, shape_last(kernel->shape), arena_alloc(fit->arena, inputs, sizeof(double))};
     if (bias && bias->is_trainable) basis.centers = arena_alloc(fit->arena, inputs, sizeof(double));
     /* Cross-entropy bends a quarter as much as the squared error, at most. */
-    double penalty = l2 * (design->target->classes ? 4 : 1);
+    double penalty = l2 * (target_outcomes(design->target) ? 4 : 1) * (double)target_label_count(design->target);
     for (size_t input = 0; input < inputs; input++) {
         basis.spreads[input] = spread_along(moments[input], basis.centers != NULL, penalty);
         if (basis.centers) basis.centers[input] = moments[input].origin + moments[input].mean;

@@ -125,10 +125,11 @@ static TrainingDefaults training_defaults(const Choice *choice, Arena *arena) {
     int64_t rows = 0;
     for (int i = 0; i < prepared->shard_count; i++)
         rows += prepared->shard_folds[i].training.count;
-    bool needs_penalty = prepared->target.classes || choice->design.features.groups[0].sparse_width > 0;
+    bool needs_penalty = target_outcomes(&prepared->target) || choice->design.features.groups[0].sparse_width > 0;
+    double l2 = 1 / (double)rows / (double)target_label_count(&prepared->target);
     TrainingDefaults defaults = usual_training_defaults(arena);
     defaults.optimizer = optimizer;
-    defaults.regularization = ARENA_COPY(arena, (&(RegularizationSpec){.l2 = needs_penalty ? 1 / (double)rows : 0}));
+    defaults.regularization = ARENA_COPY(arena, (&(RegularizationSpec){.l2 = needs_penalty ? l2 : 0}));
     return defaults;
 }
 
