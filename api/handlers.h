@@ -21,7 +21,7 @@ Handler handle_stream_progress;
 Handler handle_upload_model, handle_list_models, handle_get_model, handle_publish_model, handle_delete_model,
     handle_get_name_history, handle_get_variables, handle_get_safetensors, handle_get_onnx;
 /* predictions.c */
-Handler handle_inference;
+Handler handle_inference, handle_get_forecast;
 /* tokens.c */
 Handler handle_create_token, handle_list_tokens, handle_revoke_token;
 /* system.c */

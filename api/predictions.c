@@ -8,6 +8,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "store/jobs.h"
 #include "store/models.h"
 
 enum { SMALL_ROWS = 1000, SMALL_REPLY_BYTES = 8 << 20, WARNINGS_HEADER_BYTES = 4096 };
@@ -25,7 +26,8 @@ static Inference inference_of(const Request *request) {
                         .keep = json_text_at(request->query, "keep"),
                         .as_csv = !is_evaluation && request_prefers(request, "text/csv"),
                         .is_text_exact = json_flag_at(request->query, "exact_text"),
-                        .detail = prediction_detail_from_json(request->query)}};
+                        .detail = prediction_detail_from_json(request->query),
+                        .series = series_options_from_json(request->query)}};
 }
 
 static const char *content_type(Inference inference) {
@@ -184,4 +186,24 @@ void handle_inference(Request *request) {
     else
         continue_in_pool(request, WORK_PREDICT, answer_in_pool);
     model_cache_release(request->api->models, cached);
+}
+
+static bool has_forecast(const json_t *job, Error *error) {
+    if (!json_is_object(json_object_get(json_object_get(job, "spec"), "sequence")))
+        return error_set(error, ERROR_INVALID, "not_a_forecast",
+                         "the job has no \"sequence\", so it forecasts nothing");
+    if (!json_text_at(job, "model"))
+        return error_set(error, ERROR_CONFLICT, "no_model", "the job has no model: its state is \"%s\"",
+                         json_text_at(job, "state"));
+    return true;
+}
+
+/* It is a prediction by the job's model, for the job's dataset. */
+void handle_get_forecast(Request *request) {
+    json_auto_t *job = jobs_get(request->store, request->arguments[0], &request->error);
+    if (!job || !has_forecast(job, &request->error)) return;
+    request->resource_id = id_from_text(json_text_at(job, "model"));
+    request->input.kind = INPUT_DATASET;
+    snprintf(request->input.dataset, sizeof request->input.dataset, "%s", json_text_at(job, "dataset"));
+    continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
 }

@@ -89,6 +89,26 @@ static const Parameter PREDICTION[] = {
     {"explain", "`true` adds what each column contributed.", PARAMETER_FLAG, .default_text = "false"},
     {"exact_text", "In CSV, `true` puts no `'` before texts that a spreadsheet would run as formulas.", PARAMETER_FLAG,
      .default_text = "false"},
+    {"long", "In CSV, `true` gives a forecast a row for each series and time.", PARAMETER_FLAG,
+     .default_text = "false"},
+    {0}};
+
+static const Parameter JOB_FORECAST[] = {
+    {"keep", .description = "Columns to copy from each series' last row into `kept`, between commas."},
+    {"coverage", "Adds intervals that hold this share of the true values.", PARAMETER_NUMBER,
+     .minimum = LEAST_COVERAGE, .maximum = MOST_COVERAGE},
+    {"exact_text", "In CSV, `true` puts no `'` before texts that a spreadsheet would run as formulas.", PARAMETER_FLAG,
+     .default_text = "false"},
+    {"long", "In CSV, `false` gives one row for each series, and not one for each of its times.", PARAMETER_FLAG,
+     .default_text = "true"},
+    {0}};
+
+static const Parameter SERIES[] = {
+    {"group", .description = "Forecasts only the series of this name."},
+    {"q", .description = "Forecasts only the series whose name contains this, in upper or lower case."},
+    {"offset", "How many series to skip.", PARAMETER_INTEGER, .maximum = LARGEST_INTEGER},
+    {"limit", "How many series to forecast, at most.", PARAMETER_INTEGER, .minimum = 1, .maximum = LARGEST_INTEGER},
+    {"history", "Adds so many of each series' latest values, in JSON.", PARAMETER_INTEGER, .maximum = LIMIT_POINTS},
     {0}};
 
 static const Parameter VALUES[] = {
@@ -137,6 +157,9 @@ const Route ROUTES[] = {
     {"GET", "/v1/jobs/{id}/summary", "get_summary", "Get a job's layers", SCOPE_READ,
      handle_get_summary, WORK_READ, {SUMMARY_FORMAT}, .status = 200, .reply_schema = "Summary",
      .reply_type = "text/plain"},
+    {"GET", "/v1/jobs/{id}/forecast", "get_forecast", "Forecast from the end of a job's own data", SCOPE_READ,
+     handle_get_forecast, WORK_STORE, {JOB_FORECAST, SERIES}, .status = 200, .reply_schema = "Predictions",
+     .reply_type = "text/csv", .reply_headers = HEADER_BIT(HEADER_MODEL) | HEADER_BIT(HEADER_WARNINGS)},
     {"GET", "/v1/jobs/{id}/progress", "stream_progress", "Follow a progress bar", READ_OR_TRAIN,
      handle_stream_progress, WORK_INLINE, .status = 200, .reply_type = "text/plain",
      .reply_headers = HEADER_BIT(HEADER_ACCEL_BUFFERING)},
@@ -168,7 +191,7 @@ const Route ROUTES[] = {
     {"GET", "/v1/models/{ref}/history", "get_name_history", "List a name's publications and rollbacks", SCOPE_READ,
      handle_get_name_history, WORK_LIST, {PAGE}, .status = 200, .reply_schema = "NameHistory"},
     {"POST", "/v1/models/{ref}/predict", "predict", "Predict rows, a dataset or a file", SCOPE_PREDICT,
-     handle_inference, WORK_INLINE, {PREDICTION, READER_PARAMETERS}, BODY_JSON | BODY_FILE | BODY_FORM,
+     handle_inference, WORK_INLINE, {PREDICTION, SERIES, READER_PARAMETERS}, BODY_JSON | BODY_FILE | BODY_FORM,
      "Inputs", "DataForm", .status = 200, .reply_schema = "Predictions", .reply_type = "text/csv",
      .reply_headers = HEADER_BIT(HEADER_MODEL) | HEADER_BIT(HEADER_WARNINGS)},
     {"POST", "/v1/models/{ref}/evaluate", "evaluate", "Score a model on known targets", SCOPE_PREDICT,

@@ -35,7 +35,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): in the ord
     unsigned scopes; /* of Scope: a token needs one of them, or admin */
     Handler *handler;
     WorkKind work; /* the pool in which the handler runs; the size class follows from the body's length */
-    const Parameter *parameters[2]; /* lists that end with a zeroed one; may be NULL */
+    const Parameter *parameters[3]; /* lists that end with a zeroed one; may be NULL */
     BodyKinds body;
     const char *json_schema, *form_schema; /* of the body, by their names in schemas.json */
     int status;
@@ -59,7 +59,7 @@ extern const Parameter READER_PARAMETERS[];
 json_t *parameter_parse(const Parameter *parameter, const char *text, Error *error);
 /* Whether its URL names a model, whose handler then checks If-Match against that model. */
 bool route_has_etag(const Route *route);
-/* The route's query parameters in order, from both of its lists; NULL past the last. */
+/* The route's query parameters in order, from all its lists; NULL past the last. */
 const Parameter *route_parameter(const Route *route, int index);
 const Parameter *route_find_parameter(const Route *route, const char *name);
 

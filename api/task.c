@@ -17,11 +17,24 @@ static json_t *prediction_detail_to_json(PredictionDetail detail) {
                      detail.coverage, "explain", detail.explain);
 }
 
+SeriesOptions series_options_from_json(const json_t *json) {
+    return (SeriesOptions){json_text_at(json, "group"),      json_text_at(json, "q"),
+                           json_integer_at(json, "offset"),  json_integer_at(json, "limit"),
+                           json_integer_at(json, "history"), json_flag_at(json, "long")};
+}
+
+static json_t *series_options_to_json(SeriesOptions series) {
+    return json_pack("{s:s*, s:s*, s:I, s:I, s:I, s:b}", "group", series.group, "q", series.search, "offset",
+                     (json_int_t)series.offset, "limit", (json_int_t)series.limit, "history",
+                     (json_int_t)series.history, "long", series.is_long);
+}
+
 json_t *inference_to_json(Inference inference) {
     const PredictOptions *options = &inference.options;
-    return json_pack("{s:b, s:s, s:s*, s:s*, s:b, s:b, s:o}", "is_evaluation", inference.is_evaluation, "model_id",
+    return json_pack("{s:b, s:s, s:s*, s:s*, s:b, s:b, s:o, s:o}", "is_evaluation", inference.is_evaluation, "model_id",
                      options->model_id, "layer", options->layer, "keep", options->keep, "as_csv", options->as_csv,
-                     "is_text_exact", options->is_text_exact, "detail", prediction_detail_to_json(options->detail));
+                     "is_text_exact", options->is_text_exact, "detail", prediction_detail_to_json(options->detail),
+                     "series", series_options_to_json(options->series));
 }
 
 static Inference inference_from_json(const json_t *json) {
@@ -31,7 +44,8 @@ static Inference inference_from_json(const json_t *json) {
                         .keep = json_text_at(json, "keep"),
                         .as_csv = json_flag_at(json, "as_csv"),
                         .is_text_exact = json_flag_at(json, "is_text_exact"),
-                        .detail = prediction_detail_from_json(json_object_get(json, "detail"))}};
+                        .detail = prediction_detail_from_json(json_object_get(json, "detail")),
+                        .series = series_options_from_json(json_object_get(json, "series"))}};
 }
 
 bool inference_write(Inference inference, const Model *model, const Dataset *dataset, FILE *stream, Error *error) {

@@ -25,6 +25,8 @@ typedef struct {
 
 /* From {top, coverage, explain}, as a query has them. */
 PredictionDetail prediction_detail_from_json(const json_t *json);
+/* From {group, q, offset, limit, history, long}, likewise. It borrows the texts. */
+SeriesOptions series_options_from_json(const json_t *json);
 /* For the task "infer". */
 json_t *inference_to_json(Inference inference);
 /* Writes the reply's body, in the server or in a child process. */

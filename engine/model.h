@@ -37,6 +37,14 @@ typedef struct {
     bool explain;
 } PredictionDetail;
 
+/* Which of a forecast's series a reply has, and in what form. Zeroed, it has them all in the usual form. */
+typedef struct {
+    const char *group, *search; /* the whole name of a series, and a part of it; each may be NULL */
+    int64_t offset, limit;      /* among those that match; a limit of 0 is none */
+    int64_t history;            /* so many of its latest values go with each forecast */
+    bool is_long;               /* CSV has a row for each time */
+} SeriesOptions;
+
 typedef struct {
     const char *model_id; /* for the reply's "model" */
     const char *layer;    /* gives this layer's output instead; may be NULL */
@@ -46,6 +54,7 @@ typedef struct {
     int threads;        /* 0 is 1 */
     bool is_text_exact; /* in CSV, texts that a spreadsheet would run are written as they are */
     PredictionDetail detail;
+    SeriesOptions series;
 } PredictOptions;
 
 /* Writes {model, classes, predictions, warnings}, or CSV, in memory that does not grow with the rows.

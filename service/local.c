@@ -177,7 +177,39 @@ static json_t *read_spec(const Config *config, Error *error) {
     if (json_is_object(spec) && !config->data_files && !json_object_get(spec, "dataset") &&
         !json_object_get(spec, "federated"))
         error_set(error, ERROR_INVALID, "usage", "name the data with --data FILE");
+    if (spec && config->forecast && !json_is_object(json_object_get(spec, "sequence")))
+        error_set(error, ERROR_INVALID, "usage", "--forecast needs a job with a \"sequence\"");
     return spec;
+}
+
+static bool write_forecast(const Model *model, const Dataset *dataset, const Config *config, json_t *warnings,
+                           Error *error) {
+    FILE *stream = fopen(config->forecast, "we");
+    if (!stream) return error_from_errno(error, "cannot write %s", config->forecast);
+    PredictOptions options = {"",
+                              .as_csv = true,
+                              warnings,
+                              (int)config->threads,
+                              .detail.coverage = config->coverage,
+                              .series.is_long = true};
+    model_predict(model, dataset, &options, stream, error);
+    if (fclose(stream) != 0) error_from_errno(error, "cannot write %s", config->forecast);
+    return !error_is_set(error);
+}
+
+static bool forecast_own_data(LocalJob *job, const Config *config, const json_t *spec, json_t *printed, Error *error) {
+    const char *folder = json_text_at(job->paths, json_text_at(spec, "dataset"));
+    json_auto_t *warnings = json_array();
+    Model *model = model_load(config->out, error);
+    if (!model) return false;
+    Dataset *dataset = dataset_open_as(folder, model_schema(model), job->folder.text, error);
+    if (dataset) {
+        write_forecast(model, dataset, config, warnings, error);
+        dataset_close(dataset);
+    }
+    model_free(model);
+    console_warn(warnings, printed);
+    return !error_is_set(error);
 }
 
 static bool train(LocalJob *job, const Config *config, Error *error) {
@@ -214,7 +246,7 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
 
     console_warn(json_object_get(job->reported, "warnings"), printed);
     console_conclude(json_object_get(finished, "result"), config->out);
-    return true;
+    return !config->forecast || forecast_own_data(job, config, json_object_get(resolved, "spec"), printed, error);
 }
 
 static bool is_file(const char *path, const struct stat *wanted) {
@@ -222,23 +254,32 @@ static bool is_file(const char *path, const struct stat *wanted) {
     return path && stat(path, &status) == 0 && status.st_dev == wanted->st_dev && status.st_ino == wanted->st_ino;
 }
 
-/* Now, or it would show only after the training. */
-static bool check_out(const Config *config, Error *error) {
-    if (text_equals(strrchr(config->out, '.'), ".onnx"))
-        return error_set(error, ERROR_INVALID, "usage",
-                         "--out writes safetensors; for ONNX, upload that to a service and GET its model.onnx");
+static bool check_output(const Config *config, const char *option, const char *path, Error *error) {
     struct stat out;
-    if (stat(config->out, &out) != 0) return true;
+    if (stat(path, &out) != 0) return true;
     if (S_ISDIR(out.st_mode))
-        return error_set(error, ERROR_INVALID, "usage", "--out names a file, and %s is a folder", config->out);
+        return error_set(error, ERROR_INVALID, "usage", "%s names a file, and %s is a folder", option, path);
     bool is_input = config->operand_count > 0 && is_file(config->operands[0], &out);
     for (size_t i = 0; i < json_array_size(config->data_files); i++)
         is_input |= is_file(file_of(json_string_value(json_array_get(config->data_files, i))), &out);
-    return !is_input || error_set(error, ERROR_INVALID, "usage", "--out would overwrite the input %s", config->out);
+    return !is_input || error_set(error, ERROR_INVALID, "usage", "%s would overwrite the input %s", option, path);
+}
+
+/* Now, or it would show only after the training. */
+static bool check_outputs(const Config *config, Error *error) {
+    if (text_equals(strrchr(config->out, '.'), ".onnx"))
+        return error_set(error, ERROR_INVALID, "usage",
+                         "--out writes safetensors; for ONNX, upload that to a service and GET its model.onnx");
+    if (text_equals(config->forecast, config->out))
+        return error_set(error, ERROR_INVALID, "usage", "--forecast and --out name the same file");
+    if (config->coverage > 0 && !config->forecast)
+        return error_set(error, ERROR_INVALID, "usage", "--coverage is for the intervals of --forecast FILE");
+    return check_output(config, "--out", config->out, error) &&
+           (!config->forecast || check_output(config, "--forecast", config->forecast, error));
 }
 
 bool command_train(const Config *config, Error *error) {
-    if (!check_out(config, error)) return false;
+    if (!check_outputs(config, error)) return false;
     LocalJob job = {.folder = path_format("%s.training-XXXXXX", config->out)};
     worker_obey(SIGINT, JOB_STOP); /* Ctrl-C keeps the model so far */
     worker_obey(SIGTERM, JOB_SUSPEND);
@@ -269,6 +310,7 @@ bool command_predict(const Config *config, Error *error) {
         PredictOptions predicting = {"",       config->layer,        config->keep,      .as_csv = true,
                                      warnings, (int)config->threads, config->exact_text};
         predicting.detail = (PredictionDetail){config->top >= 0, config->top, config->coverage, config->explain};
+        predicting.series.is_long = config->is_long;
         model_predict(model, dataset, &predicting, stdout, error);
         console_warn(warnings, NULL);
         dataset_close(dataset);
