@@ -47,6 +47,11 @@ static bool takes_quantiles(LossKind loss) {
     return loss == LOSS_ABSOLUTE || loss == LOSS_QUANTILE;
 }
 
+/* Else a row's hessian is its weight. */
+static bool has_curvature(LossKind loss) {
+    return loss != LOSS_SQUARED && !takes_quantiles(loss);
+}
+
 static bool has_log_link(LossKind loss) {
     return loss == LOSS_POISSON || loss == LOSS_LOGISTIC || loss == LOSS_SOFTMAX || loss == LOSS_ONE_VS_REST;
 }
@@ -175,7 +180,7 @@ Booster *booster_open(const BinnedTable *table, Objective objective, BoosterSett
                          error,
                          row_kernels(),
                          route_kernels(),
-                         {objective, settings.gain == GAIN_HESSIAN},
+                         {objective, settings.gain == GAIN_HESSIAN && has_curvature(objective.loss)},
                          .forest = forest_create(objective.width, table->input_count, arena)};
     if (!allocate_rows(booster, arena) || !allocate_leaves(booster, arena)) return NULL;
     if (booster->state.weights) read_weights(booster);

@@ -2,8 +2,8 @@
 
 #include "engine/families/trees/kernels/kernels.h"
 
-/* So many trees are walked side by side, since each step of one waits for the last. */
-enum { WALKED_TREES = 8 };
+/* One row has so many walkers, which go through a run of the trees each. */
+enum { WALKERS = 16, WALKED_TREES = 1024 };
 /* In cycles, about: for one row to walk a tree, and for a tile of rows to pass a split and to add their leaves. */
 enum { WALK_COST = 20, TILE_SPLIT_COST = 6, TILE_LEAF_COST = 70 };
 
@@ -36,7 +36,6 @@ Forest *forest_create(int64_t width, int32_t input_count, Arena *arena) {
     return forest;
 }
 
-/* The rest is zeroed. */
 static bool enlarge(void *pointer_variable, int64_t kept, int64_t capacity, size_t size, Error *error) {
     void *old, *room = memory_try_alloc(capacity, size, error);
     if (!room) return false;
@@ -47,7 +46,6 @@ static bool enlarge(void *pointer_variable, int64_t kept, int64_t capacity, size
     return true;
 }
 
-/* There is room for as many splits as leaves, so that even a tree with none has one that can be read. */
 bool forest_reserve(Forest *forest, int64_t trees, int64_t leaves, Error *error) {
     if (trees > forest->tree_capacity) {
         int64_t capacity = size_max(trees, 2 * forest->tree_capacity);
@@ -84,36 +82,61 @@ void forest_scale(Forest *forest, double factor) {
         forest->values[i] = (float)(forest->values[i] * factor);
 }
 
-/* One that has reached its leaf reads its first split again, and stays where it is. */
-SPECIALIZED void walk_trees(const Forest *forest, int64_t first, int count, const float *row, int64_t stride,
-                            float *restrict outputs) {
-    const int64_t *starts = forest->starts + first;
-    int at[WALKED_TREES], all = ~0;
-    for (int i = 0; i < count; i++)
-        all &= at[i] = starts[i + 1] > starts[i] ? 0 : ~0;
-    while (all >= 0) {
-        all = ~0;
-#pragma GCC unroll 8
-        for (int i = 0; i < count; i++) {
-            int is_done = -(at[i] < 0);
-            const Split *split = forest->splits + starts[i] + (at[i] & ~is_done);
-            int next = split->children[split_sends_right(split, row[split->input * stride])];
-            all &= at[i] = (at[i] & is_done) | (next & ~is_done);
+typedef struct {
+    const float *values;
+    int64_t stride;
+} Row;
+
+typedef struct {
+    int32_t tree, end; /* of its run */
+    int32_t at;        /* among that tree's splits */
+} Walker;
+
+/* From a leaf it goes on to the next tree's root, so no step is a branch. In a tree with no split it follows the next
+ * one's. `reached` gets each tree's last step. */
+SPECIALIZED void take_step(Walker *walker, const Split *splits, const int64_t *starts, Row row, int16_t *reached) {
+    const Split *split = splits + starts[walker->tree] + walker->at;
+    int32_t next = split->children[split_sends_right(split, row.values[split->input * row.stride])];
+    reached[walker->tree] = (int16_t)next;
+    walker->tree += next < 0;
+    walker->at = next & ~(next >> 31);
+}
+
+/* A step waits for the one before, so the walkers take turns: as many at a time as cannot take one past its end. */
+static void walk_trees(const Split *splits, const int64_t *starts, int count, Row row, int16_t *reached) {
+    Walker walkers[WALKERS];
+    for (int i = 0; i < WALKERS; i++)
+        walkers[i] = (Walker){count * i / WALKERS, count * (i + 1) / WALKERS};
+    for (int active = WALKERS; active > 0;) {
+        int32_t turns = INT32_MAX;
+        for (int i = active - 1; i >= 0; i--) {
+            int32_t left = walkers[i].end - walkers[i].tree;
+            if (left == 0) walkers[i] = walkers[--active];
+            if (left > 0 && left < turns) turns = left;
         }
-    }
-    for (int64_t k = 0; k < forest->width; k++) {
-        float sum = outputs[k];
-        for (int i = 0; i < count; i++)
-            sum += forest->values[(starts[i] + first + i + ~at[i]) * forest->width + k];
-        outputs[k] = sum;
+        for (; active > 0 && turns > 0; turns--)
+            for (int i = 0; i < active; i++)
+                take_step(&walkers[i], splits, starts, row, reached);
     }
 }
 
-static void walk_row(const Forest *forest, int64_t first, const float *row, int64_t stride, float *outputs) {
-    for (; first + WALKED_TREES <= forest->tree_count; first += WALKED_TREES)
-        walk_trees(forest, first, WALKED_TREES, row, stride, outputs);
-    for (; first < forest->tree_count; first++)
-        walk_trees(forest, first, 1, row, stride, outputs);
+static void walk_row(const Forest *forest, int64_t first, Row row, float *outputs) {
+    for (int64_t width = forest->width; first < forest->tree_count; first += WALKED_TREES) {
+        const int64_t *starts = forest->starts + first;
+        int count = (int)size_min(WALKED_TREES, forest->tree_count - first), walked = count;
+        while (walked > 0 && starts[walked - 1] == starts[walked])
+            walked--;
+        int16_t reached[WALKED_TREES] = {0};
+        walk_trees(forest->splits, starts, walked, row, reached);
+        for (int64_t k = 0; k < width; k++) {
+            float sum = outputs[k];
+            for (int i = 0; i < count; i++) {
+                int leaf = starts[i + 1] > starts[i] ? ~reached[i] : 0;
+                sum += forest->values[(starts[i] + first + i + leaf) * width + k];
+            }
+            outputs[k] = sum;
+        }
+    }
 }
 
 void forest_add_trees(const Forest *forest, int64_t first, const float *values, int64_t stride, int64_t rows,
@@ -127,7 +150,7 @@ void forest_add_trees(const Forest *forest, int64_t first, const float *values, 
             kernels->add_trees(forest, first, values + row, stride, count, outputs + row * forest->width);
         else
             for (int64_t own = row; own < row + count; own++)
-                walk_row(forest, first, values + own, stride, outputs + own * forest->width);
+                walk_row(forest, first, (Row){values + own, stride}, outputs + own * forest->width);
     }
 }
 

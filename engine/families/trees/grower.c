@@ -107,7 +107,7 @@ static float noise_at(uint64_t key, uint64_t place) {
 Grower *grower_open(const BinnedTable *table, const RowState *state, const BoosterSettings *settings, Team *team,
                     Arena *arena, Error *error) {
     Grower *grower = ARENA_NEW(arena, Grower);
-    int lanes = lanes_for(state->summed_count);
+    int lanes = lanes_of(state);
     size_t inputs = (size_t)table->input_count, leaves = (size_t)settings->max_leaves;
     *grower = (Grower){table,
                        state,
@@ -414,11 +414,14 @@ static double scale_for(double sum) {
 /* The noise's unit is what √gain comes to for a split that knows nothing. */
 static void choose_units(Grower *grower, const Round *round) {
     const BoosterSettings *settings = &grower->settings;
-    double mass_scale = scale_for(round->sums.mass), gradient_scale = scale_for(round->sums.gradient_sizes);
+    int lanes = grower->histograms.quantizer.lanes;
+    bool counts_masses = mass_lane(lanes) == COUNT_LANE;
+    double mass_scale = counts_masses ? 1 : scale_for(round->sums.mass);
+    double gradient_scale = scale_for(round->sums.gradient_sizes);
     float *scales = grower->histograms.quantizer.scales;
-    scales[MASS_LANE] = (float)mass_scale;
+    if (!counts_masses) scales[mass_lane(lanes)] = (float)mass_scale;
     for (int64_t i = 0; i < grower->state->summed_count; i++)
-        scales[GRADIENT_LANES + i] = (float)gradient_scale;
+        scales[first_gradient_lane(lanes) + i] = (float)gradient_scale;
     grower->rule = (GainRule){(float)fmin(settings->l1 * gradient_scale, FLT_MAX),
                               (float)fmin(effective_l2(settings) * mass_scale, 1e25),
                               (int32_t)size_min(settings->min_leaf_rows, INT32_MAX)};

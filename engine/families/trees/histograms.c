@@ -23,7 +23,7 @@ static void copy_by_row(void *context, int member) {
 
 bool histograms_open(Histograms *histograms, const BinnedTable *table, const RowState *state, int64_t input_count,
                      Team *team, Arena *arena, Error *error) {
-    int lanes = lanes_for(state->summed_count);
+    int lanes = lanes_of(state);
     *histograms = (Histograms){table,
                                team,
                                histogram_kernels(),
@@ -43,12 +43,14 @@ static int64_t used_length(const Histograms *histograms, int64_t input) {
     return (size_round_up(histograms->table->inputs[input].count, SCAN_BINS) + 1) * histograms->quantizer.lanes;
 }
 
-/* The copy of the table in which these rows and inputs take up fewer cache lines. */
+/* The copy of the table in which these rows and inputs take up fewer cache lines. One by rows is fetched ahead, so its
+ * lines count half. */
 static BinMatrix choose_matrix(const Histograms *histograms, int64_t rows, int64_t inputs) {
     const BinnedTable *table = histograms->table;
     int64_t lines_by_input = inputs * size_min(rows, table->rows / CACHE_LINE);
-    int64_t lines_by_row = rows * size_divide_up(table->input_count, CACHE_LINE);
-    if (histograms->by_row && lines_by_row < lines_by_input)
+    int64_t lines_by_row =
+        size_min(rows * size_divide_up(table->input_count, CACHE_LINE), table->rows * table->input_count / CACHE_LINE);
+    if (histograms->by_row && lines_by_row < 2 * lines_by_input)
         return (BinMatrix){histograms->by_row, table->input_count, 1};
     return (BinMatrix){table->bins, 1, table->stride};
 }

@@ -26,11 +26,17 @@ typedef struct {
     int64_t count;
 } Indices;
 
+/* The most, for so many gradients. */
 static inline int lanes_for(int64_t summed_gradients) {
     int lanes = 4;
-    while (lanes < GRADIENT_LANES + summed_gradients)
+    while (lanes < first_gradient_lane(lanes) + summed_gradients)
         lanes *= 2;
     return lanes;
+}
+
+static inline int lanes_of(const RowState *state) {
+    bool counts_masses = !state->mass_is_hessian && !state->weights;
+    return state->summed_count == 1 && counts_masses ? 2 : lanes_for(state->summed_count);
 }
 
 /* Of one leaf's histograms of so many inputs. */

@@ -33,8 +33,17 @@
 /* For a function whose callers give it constants, so that each gets loops of its own. */
 #define SPECIALIZED static inline __attribute__((always_inline))
 
-/* A histogram has a slot for each bin, whose lanes are sums over the rows in that bin. */
-enum { COUNT_LANE, MASS_LANE, GRADIENT_LANES, MOST_LANES = 16, MOST_SUMMED_GRADIENTS = MOST_LANES - GRADIENT_LANES };
+/* A histogram has a slot for each bin, whose lanes are sums over the rows in that bin: their count, their mass and
+ * their gradients. Where there is one gradient and every mass is 1, a slot has two lanes, and the count is the mass. */
+enum { COUNT_LANE, MOST_LANES = 16, MOST_SUMMED_GRADIENTS = MOST_LANES - 2 };
+
+static inline int mass_lane(int lanes) {
+    return lanes > 2;
+}
+
+static inline int first_gradient_lane(int lanes) {
+    return mass_lane(lanes) + 1;
+}
 
 /* What boosting keeps for each row of its table. A row's mass is what a gain is divided by: its weight, or its hessian.
  * Its terms are that, the gradients that histograms sum, and then its own gradients if those were only a sketch. */
@@ -95,9 +104,9 @@ DECLARE_KERNELS(RowKernels, row_kernels)
 /* The slots from one input's histogram to the next: more than it needs, so that their bins fall in other cache sets. */
 enum { HISTOGRAM_SLOTS = 260, SCAN_BINS = 16, MOST_THRESHOLDS = 256 };
 
-/* A row adds trunc(term × scale) to each lane, and 1 to the count. */
+/* A row adds trunc(term × scale) to each lane, and 1 to the count, whose scale is 0. */
 typedef struct {
-    int lanes; /* 4, 8 or 16 */
+    int lanes; /* 2, 4, 8 or 16 */
     const float *terms;
     int64_t term_count;
     float scales[MOST_LANES];
