@@ -27,6 +27,13 @@ OnnxValue *onnx_output(OnnxValue *x, const char *name, Shape shape) {
     output->name = name;
     output->type = ONNX_FLOAT;
     output->shape = shape;
+    output->is_output = true;
+    return output;
+}
+
+OnnxValue *onnx_integer_output(OnnxValue *x, const char *name, Shape shape) {
+    OnnxValue *output = onnx_output(onnx_cast(x, ONNX_INT64), name, shape);
+    output->type = ONNX_INT64;
     return output;
 }
 

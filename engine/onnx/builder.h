@@ -1,6 +1,6 @@
 /* Builds an ONNX graph of opset 17, which computes in float32.
  *
- * A value is an input, a constant, or a node's result. Names are made unique, and what the output does not need is
+ * A value is an input, a constant, or a node's result. Names are made unique, and what no output needs is
  * dropped, only when the graph is encoded. A fault goes to the graph's sticky error, and building carries on. */
 #pragma once
 
@@ -37,8 +37,8 @@ typedef struct OnnxValue {
     struct OnnxGraph *graph;
     OnnxRole role;
     const char *name;
-    bool is_needed;
-    /* Of a constant, an input or the output; those two have an axis of rows before it: */
+    bool is_needed, is_output;
+    /* Of a constant, an input or an output; those two have an axis of rows before it: */
     OnnxType type;
     Shape shape;
     const void *elements;
@@ -62,8 +62,10 @@ typedef struct OnnxGraph {
 
 /* The members of an ensemble share the input of a column. */
 OnnxValue *onnx_input(OnnxGraph *graph, const char *name, OnnxType type, Shape shape);
-/* The graph's last value, as rows of floats. */
+/* Rows of floats. The graph lists its outputs in the order in which they were made. */
 OnnxValue *onnx_output(OnnxValue *x, const char *name, Shape shape);
+/* The same as integers. */
+OnnxValue *onnx_integer_output(OnnxValue *x, const char *name, Shape shape);
 
 /* Constants. Float32 elements are borrowed; a float64 that is too large to be a float32 is an error. */
 OnnxValue *onnx_floats(OnnxGraph *graph, Shape shape, ElementType type, const void *elements);

@@ -25,7 +25,7 @@ static void *new_message(Arena *arena, const ProtobufCMessageDescriptor *descrip
 static void mark_needed(OnnxGraph *graph) {
     for (int i = graph->value_count - 1; i >= 0; i--) {
         OnnxValue *value = graph->values[i];
-        value->is_needed |= i == graph->value_count - 1 || value->role == ONNX_INPUT;
+        value->is_needed |= value->is_output || value->role == ONNX_INPUT;
         for (int input = 0; value->is_needed && input < value->input_count; input++)
             value->inputs[input]->is_needed = true;
     }
@@ -147,8 +147,8 @@ static Onnx__GraphProto *encode_graph(OnnxGraph *graph) {
         case ONNX_CONSTANT: APPEND(arena, message, initializer, encode_constant(arena, value)); break;
         case ONNX_NODE: APPEND(arena, message, node, encode_node(arena, value, taken)); break;
         }
+        if (value->is_output) APPEND(arena, message, output, encode_port(arena, value));
     }
-    APPEND(arena, message, output, encode_port(arena, graph->values[graph->value_count - 1]));
     return message;
 }
 

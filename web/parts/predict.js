@@ -6,12 +6,16 @@ import * as format from '../core/format.js';
 import { bars } from './findings.js';
 import { picture } from './picture.js';
 import {
-  button, card, curl, field, fileButton, form, notice, problemNotice, submitButton, textInput, warningList,
+  button, card, curl, field, fileButton, form, notice, problemNotice, select, submitButton, textInput, warningList,
 } from './widgets.js';
 
 const MOST_FIELDS = 60;
 const MOST_SUGGESTIONS = 200;
 const MOST_CLASSES = 6;
+const COVERAGES = [0.5, 0.8, 0.9, 0.95, 0.99];
+const USUAL_COVERAGE = 0.9;
+/** That of the interval which a Gaussian process gives unasked. */
+const OWN_COVERAGE = 0.95;
 const PREDICTIONS_FILE = 'predictions.csv';
 
 /**
@@ -38,14 +42,18 @@ function printCell(cell) {
 /**
  * @param {Model} model
  * @param {Prediction} prediction
+ * @param {number} coverage of its intervals
  */
-function showPrediction(model, { label, probabilities, value, values, interval }) {
+function showPrediction(model, { label, probabilities, value, values, interval, intervals }, coverage) {
+  const ranges = (interval ? [interval] : intervals || [])
+    .map(([low, high]) => `${format.number(low)} and ${format.number(high)}`);
   const likeliest = Object.entries(probabilities || {}).sort((first, second) => second[1] - first[1])
     .slice(0, MOST_CLASSES).map(([name, share]) => ({ label: name, value: share, text: format.percent(share) }));
   const answer = label === undefined ? (values || [value]).map(each => format.number(each)).join(', ') : String(label);
   return h('div.prediction',
     h('div', h('small', [model.target].flat().join(', ')), h('output', answer),
-      interval && h('small', `95% between ${format.number(interval[0])} and ${format.number(interval[1])}`)),
+      ranges.length > 0 && h('small', `${format.percent(coverage)} between ${ranges.join('; ')}`),
+      typeof model.threshold === 'number' && h('small', `by the threshold ${model.threshold}`)),
     likeliest.length > 0 && bars(likeliest, 1));
 }
 
@@ -60,6 +68,9 @@ export function createPredictCard(reference, examples) {
   const typed = new Map();
   let exampleIndex = 0;
   let keep = '';
+  /** @type {string | undefined} as it was chosen; empty for no interval */
+  let coverage;
+  let repliedCoverage = OWN_COVERAGE;
   /** @type {{predictions?: Prediction[], warnings: Warning[]} | null} a table's predictions are downloaded instead */
   let reply = null;
   /** @type {import('../core/api.js').Call | null} the last request, if it was for a file */
@@ -72,9 +83,26 @@ export function createPredictCard(reference, examples) {
   }
 
   /** @param {Model} model */
-  function rowCall({ columns }) {
+  function coverageOf({ max_coverage: most = 0 }) {
+    if (most < Number(coverage || USUAL_COVERAGE)) return '';
+    return coverage === undefined ? String(USUAL_COVERAGE) : coverage;
+  }
+
+  /** @param {Model} model */
+  function coverageField(model) {
+    /** @type {[string, string][]} */
+    const options = COVERAGES.filter(share => share <= (model.max_coverage || 0))
+      .map(share => [String(share), `${format.percent(share)} interval`]);
+    return options.length > 0 && select(coverageOf(model), [['', 'No interval'], ...options],
+      chosen => (coverage = chosen), { 'aria-label': 'Interval' });
+  }
+
+  /** @param {Model} model */
+  function rowCall(model) {
+    const { columns } = model;
     const row = Object.fromEntries(columns.map(column => [column.name, parseCell(column, textOf(column))]));
-    return { method: 'POST', path: address(route), json: JSON.stringify({ rows: [row] }) };
+    const path = address(route, { coverage: coverageOf(model) });
+    return { method: 'POST', path, json: JSON.stringify({ rows: [row] }) };
   }
 
   /** @param {import('../core/api.js').Call} call */
@@ -83,6 +111,7 @@ export function createPredictCard(reference, examples) {
     return attempt.run(async () => {
       try {
         reply = await send(call);
+        repliedCoverage = Number(new URLSearchParams(call.path.split('?')[1]).get('coverage')) || OWN_COVERAGE;
       } catch (error) {
         reply = null;
         throw error;
@@ -92,11 +121,14 @@ export function createPredictCard(reference, examples) {
 
   /**
    * A picture is answered on the page, and a table with a table.
+   * @param {Model} model
    * @param {File[]} files
    */
-  function predictFile([file]) {
-    const asTable = { path: address(route, { keep }), accept: 'text/csv', saveAs: PREDICTIONS_FILE };
-    return predict({ method: 'POST', file, ...(file.type.startsWith('image/') ? { path: address(route) } : asTable) });
+  function predictFile(model, [file]) {
+    const query = { coverage: coverageOf(model) };
+    const asTable = { path: address(route, { keep, ...query }), accept: 'text/csv', saveAs: PREDICTIONS_FILE };
+    const asPicture = { path: address(route, query) };
+    return predict({ method: 'POST', file, ...(file.type.startsWith('image/') ? asPicture : asTable) });
   }
 
   /** @param {Model} model */
@@ -134,12 +166,13 @@ export function createPredictCard(reference, examples) {
       h('div.fields', model.columns.slice(0, MOST_FIELDS).map(columnField)),
       hidden > 0 && h('small', `Not shown: ${format.plural(hidden, 'column')}, filled from the data where possible.`),
       h('div.row', submitButton('Predict', attempt),
-        fileButton(takesPicture ? 'Predict a picture or a file' : 'Predict a file', predictFile)),
+        fileButton(takesPicture ? 'Predict a picture or a file' : 'Predict a file', files => predictFile(model, files)),
+        coverageField(model)),
       h('details', h('summary', 'Keep columns of the file'),
         field('Copied beside each prediction', textInput(keep, text => (keep = text),
           { name: '?keep', placeholder: 'e.g. customer_id,region' }))),
       problemNotice(attempt.problem),
-      reply && [reply.predictions ? showPrediction(model, reply.predictions[0])
+      reply && [reply.predictions ? showPrediction(model, reply.predictions[0], repliedCoverage)
         : notice('success', 'Downloaded', PREDICTIONS_FILE), warningList(reply.warnings)],
       curl(fileCall || rowCall(model))));
   };
