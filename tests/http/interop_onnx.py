@@ -285,6 +285,45 @@ class Tables(TableTest):
         self.assertRegex(self.refusal(model), r'layer "gp" needs the operation "\w+')
 
 
+class Trees(TableTest):
+    def train(self, rows, **fields):
+        return super().train(
+            rows, **{"model": {"type": "trees", "learning_rate": 0.3}, "training": {"epochs": 20}, **fields}
+        )
+
+    def test_every_link(self):
+        rows = shops(12)
+        rows[1].update(town="Atlantis", zip=4040, days=None, value=None)
+        for fields in [
+            {"target": "open"},
+            {"target": "size", "validation": {"folds": 2}},
+            {"target": ["sales", "costs"]},
+            {"target": "visits", "task": "count", "exposure": "days"},
+            {"target": "sales", "training": {"epochs": 0}},
+        ]:
+            with self.subTest(fields):
+                encodings = {"columns": {"zip": {"encoding": "ordinal"}}}
+                features = ["value", "town", "serial", "zip"]
+                self.compare(self.train(shops(), features=features, preprocessing=encodings, **fields), rows)
+
+    def test_dates_pairs_and_derived_inputs(self):
+        rows = [
+            {**row, "ordered": row["ordered"][:19], "van": f"v{index % 17}"}
+            for index, row in enumerate(deliveries(600))
+        ]
+        model = self.train(rows, target="minutes", training={"epochs": 60})
+        rows[0].update(ordered=None, distance=None, courier="new")
+        rows[1].update(ordered="1900-02-28T23:59:59", distance=0, parcels=0, van=None)
+        operators = [node.op_type for node in self.compare(model, rows).graph.node]
+        self.assertLessEqual({"TreeEnsembleRegressor", "Gather", "Div"}, set(operators))
+
+    def test_tensors_and_sparse_inputs(self):
+        rows = [{**row, "cells": normal(2, 3, seed=index).tolist()} for index, row in enumerate(shops())]
+        spec = {"dataset": self.server.upload(json.dumps(rows).encode())["id"], "target": "sales"}
+        spec |= {"features": ["cells", "town"], "preprocessing": {"columns": {"town": {"encoding": "one_hot"}}}}
+        self.compare(self.server.train({**spec, "model": {"type": "trees"}, "training": {"epochs": 30}})["id"], rows)
+
+
 class Spellings(TableTest):
     def check(self, cells, **fields):
         """Each cell of the training file, as pandas would read it, against /predict of that file."""

@@ -82,12 +82,6 @@ Fit *job_open_fit(const json_t *spec, Arena *arena) {
     return fit;
 }
 
-Learner *job_open_learner(const json_t *spec, Arena *arena) {
-    Learner *learner = ARENA_NEW(arena, Learner);
-    assert_true(learner_open(learner, job_open_fit(spec, arena)));
-    return learner;
-}
-
 /* As it reads once written out, which is how a replayed event comes. */
 static json_t *as_written(const json_t *value) {
     char *text = json_to_text(value);

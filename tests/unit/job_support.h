@@ -1,7 +1,6 @@
 /* Jobs on a made-up table, run in this process. A group needs job_setup and data_teardown. */
 #pragma once
 
-#include "engine/families/network/learner.h"
 #include "engine/job/fit.h"
 #include "tests/unit/data_support.h"
 
@@ -19,7 +18,6 @@ Path job_folder(void);
 /* These take a resolved spec as far as its first fit, which lives in the arena. */
 const EncodedChoice *job_encode(const json_t *spec, Arena *arena);
 Fit *job_open_fit(const json_t *spec, Arena *arena);
-Learner *job_open_learner(const json_t *spec, Arena *arena);
 
 /* One call of job_run, and what it reported. */
 typedef struct {

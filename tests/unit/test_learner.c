@@ -1,6 +1,6 @@
 /* What the quasi-Newton rules see of a real model: a gradient that is its loss's, and its Hessian's products. */
 #include "tests/unit/draw.h"
-#include "tests/unit/job_support.h"
+#include "tests/unit/learner_support.h"
 
 enum { MOST_LENGTH = 100 };
 static const double STEP = 1e-5;

@@ -3,7 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/job/checkpoint.h"
 #include "tests/unit/assert_json.h"
-#include "tests/unit/job_support.h"
+#include "tests/unit/learner_support.h"
 #include "tests/unit/rule_settings.h"
 
 #include <unistd.h>

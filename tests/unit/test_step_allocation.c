@@ -1,6 +1,6 @@
 /* A step's pass and update allocate nothing. The linker sends the engine's allocations through here (see unit.mk). */
 #include "engine/families/network/optim/optimizer.h"
-#include "tests/unit/job_support.h"
+#include "tests/unit/learner_support.h"
 
 #include <stdatomic.h>
 
