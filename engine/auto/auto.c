@@ -1,7 +1,8 @@
 #include "engine/auto/draft.h"
 
-const char *const CANDIDATE_NAMES[] = {"selective", "smooth", "detailed", "sparse",   "gated",
-                                       "text",      "topics", "relative", "absolute", NULL};
+const char *const CANDIDATE_NAMES[] = {"selective",      "smooth",   "detailed",  "sparse",      "gated",
+                                       "text",           "topics",   "smoothing", "level_trees", "change_trees",
+                                       "autoregression", "relative", "absolute",  NULL};
 
 const Variant AUTO_MODEL = {
     "auto",
@@ -20,7 +21,7 @@ const Variant AUTO_MODEL = {
  * own network. */
 static const AutoRules *const *const RULES[] = {
     [DATA_TABLE] = (const AutoRules *const[]){&TABLE_RULES, NULL},
-    [DATA_SERIES] = (const AutoRules *const[]){&FORECAST_RULES, NULL},
+    [DATA_SERIES] = (const AutoRules *const[]){&FORECASTER_RULES, &FORECAST_RULES, NULL},
     [DATA_STRUCTURED] = (const AutoRules *const[]){&BRANCH_RULES, NULL},
 };
 
@@ -45,7 +46,7 @@ static bool check_listed(const Prepared *prepared, const AutoSpec *model, json_t
         Candidate candidate = listed.items[i];
         Pointer pointer = pointer_to_item("/model/candidates", (size_t)i);
         if (!has_candidate(rules_of(prepared->kind, candidate), candidate) ||
-            (prepared->kind == DATA_SERIES && candidate < first))
+            (candidate == CANDIDATE_RELATIVE && first != candidate))
             return mistake_add(mistakes, pointer.text, "does not suit this job, as \"%s\" does",
                                CANDIDATE_NAMES[first]);
         if (is_listed[candidate]) mistake_add(mistakes, pointer.text, "is listed twice");

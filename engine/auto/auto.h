@@ -13,6 +13,10 @@ typedef enum {
     CANDIDATE_GATED,
     CANDIDATE_TEXT,
     CANDIDATE_TOPICS,
+    CANDIDATE_SMOOTHING,
+    CANDIDATE_LEVEL_TREES,
+    CANDIDATE_CHANGE_TREES,
+    CANDIDATE_AUTOREGRESSION,
     CANDIDATE_RELATIVE,
     CANDIDATE_ABSOLUTE,
     NO_CANDIDATE /* the model is the spec's own, or the only one that the auto model has for such data */
@@ -41,6 +45,8 @@ static inline Effort auto_effort(const Prepared *prepared) {
     return model->type == &AUTO_MODEL ? ((const AutoSpec *)model)->effort : EFFORT_NORMAL;
 }
 
+/* What the candidates of a spec whose model is auto would read of a forecast of numbers. */
+Reading auto_forecast_reading(const Spec *spec);
 /* Those that the spec lists, or else those that suit the data; at least one. */
 Candidates auto_candidates(const Prepared *prepared, Arena *arena, json_t *mistakes);
 /* The prepared spec, with a candidate's model and its encodings. */

@@ -25,10 +25,11 @@ typedef struct {
                            TrainingDefaults *defaults, Arena *arena);
 } AutoRules;
 
-extern const AutoRules TABLE_RULES, FORECAST_RULES, BRANCH_RULES;
+extern const AutoRules TABLE_RULES, FORECASTER_RULES, FORECAST_RULES, BRANCH_RULES;
 
-/* forecast.c: the first candidate that suits these series. */
+/* forecast.c: the first network that suits these series. */
 Candidate auto_first_forecast(const Prepared *prepared);
+Names names_without(Names names, Names unwanted, Arena *arena);
 
 static inline void candidates_add(Candidates *candidates, Arena *arena, Candidate candidate) {
     *ARENA_PUSH(arena, candidates->items, candidates->count) = candidate;

@@ -1,4 +1,4 @@
-/* The auto model for a forecast. */
+/* The auto model's networks for a forecast. */
 #include "engine/auto/draft.h"
 #include "engine/base/memory.h"
 #include "engine/prepare/spread.h"
@@ -39,21 +39,34 @@ static bool are_of_one_size(const Prepared *prepared) {
     const double *values = first_targets(prepared);
     double least = SMALL_DEVIATION * deviation_of(values, series->ordered.rows), small = 0;
     for (const int64_t *start = series->starts; start < series->starts + series->group_count; start++)
-        small += deviation_of(values + start[0], start[1] - start[0]) < least;
+        small += deviation_of(values + start[0], start[1] - start[0] - prepared->target.sequence.horizon) < least;
     return small <= MOST_SMALL_GROUPS * (double)series->group_count;
+}
+
+/* Beside the portfolio, a network needs many windows to add anything, and must be able to afford them. */
+static bool earns_its_time(const Prepared *prepared) {
+    static const double LEAST_WINDOWS = 1000, MOST_STEPS_READ = 1e7;
+    const Fold *fold = &prepared->first;
+    const SequenceSpec *sequence = &prepared->target.sequence;
+    double windows = (double)fold->training.count;
+    return target_reads_windows(&prepared->target) && fold->validation.count > 0 && windows >= LEAST_WINDOWS &&
+           windows * (double)sequence->window <= MOST_STEPS_READ &&
+           fold->examples->series->times->numbers[row_set_at(fold->training, 0) + sequence->horizon] <
+               fold->examples->cut;
 }
 
 /* Sales and prices wander off, and only their shape recurs. Rain and traffic keep to a range, in which the level
  * matters and a flat window need not stay so. */
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     Candidate first = auto_first_forecast(prepared);
-    candidates_add(suited, arena, first);
-    if (first == CANDIDATE_RELATIVE && spec_allows_many_fits(&prepared->spec) && prepared->first.validation.count > 0 &&
-        spec_scales(&prepared->spec) && are_of_one_size(prepared))
+    bool has_portfolio = target_reads_history(&prepared->target);
+    if (!has_portfolio || earns_its_time(prepared)) candidates_add(suited, arena, first);
+    if (!has_portfolio && first == CANDIDATE_RELATIVE && spec_allows_many_fits(&prepared->spec) &&
+        prepared->first.validation.count > 0 && spec_scales(&prepared->spec) && are_of_one_size(prepared))
         candidates_add(suited, arena, CANDIDATE_ABSOLUTE);
 }
 
-static Names names_without(Names names, Names unwanted, Arena *arena) {
+Names names_without(Names names, Names unwanted, Arena *arena) {
     Names rest = {0};
     for (int64_t i = 0; i < names.count; i++)
         if (!names_have(unwanted, names.items[i])) names_add(&rest, arena, names.items[i]);

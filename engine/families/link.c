@@ -74,6 +74,30 @@ double link_loss(const Link *link, const double *outputs, double offset, const d
     return sum;
 }
 
+/* A count goes by its squared error, since its deviance grows with its size. */
+double link_scaled_loss(const Link *link, const double *outputs, const Series *series, int64_t origin) {
+    const Target *target = link->target;
+    const double *scales = series_scales_at(series, origin);
+    int64_t horizon = target->sequence.horizon;
+    LossKind kind = link->loss == LOSS_POISSON ? LOSS_SQUARED : link->loss;
+    double sum = 0, count = 0;
+    for (int64_t i = 0; i < link->width; i++) {
+        double actual = series_value(series, origin + 1 + i % horizon, i / horizon);
+        if (isnan(actual)) continue;
+        double value =
+            link->loss == LOSS_POISSON ? exp(outputs[i]) : outputs[i] * target->spreads[i] + target->centers[i];
+        double miss = ((value < target->floors[i] ? target->floors[i] : value) - actual) / scales[i / horizon];
+        sum += loss_tilt(kind, target->quantile, miss, 0) * loss_value(kind, miss, 0);
+        count++;
+    }
+    return sum / count;
+}
+
+double link_row_loss(const Link *link, const double *outputs, const Labels *labels, int64_t row) {
+    if (target_reads_history(link->target)) return link_scaled_loss(link, outputs, labels->series, row);
+    return link_loss(link, outputs, labels_offset(labels, row), labels->values + row * link->target->width);
+}
+
 static void fit_quantiles(const Target *target, const Labels *labels, RowSet rows, double *outputs) {
     SCOPED Weighted *sample = memory_alloc((size_t)rows.count, sizeof *sample);
     for (int64_t k = 0; k < target->width; k++) {

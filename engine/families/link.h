@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/graph/graph.h"
-#include "engine/prepare/labels.h"
+#include "engine/prepare/series/series.h"
 
 typedef struct LinkMethods LinkMethods;
 
@@ -35,6 +35,11 @@ static inline bool link_has_deviations(const Link *link) {
 /* Probabilities in class order, or values in the target's own units. `offset` is the log exposure. */
 void link_predict(const Link *link, const double *outputs, double offset, double *prediction);
 double link_loss(const Link *link, const double *outputs, double offset, const double *label);
+/* That of a forecast from an origin, with each error in units of its series' scale, so that every series counts alike.
+ * Gaps are left out. */
+double link_scaled_loss(const Link *link, const double *outputs, const Series *series, int64_t origin);
+/* The one of those two that a row is scored by. */
+double link_row_loss(const Link *link, const double *outputs, const Labels *labels, int64_t row);
 /* The outputs that predict these rows' mean, their quantile for that loss, or their classes' shares. */
 void link_fit_constant(const Link *link, const Labels *labels, RowSet rows, double *outputs);
 

@@ -31,12 +31,14 @@ static void score_constant(Scorer *scorer, const Target *target, const double *o
     free(totals.weights);
 }
 
-/* How far the next label is from the last: the root of the mean square, or the share of classes that change. */
-static double measure_change(const Target *target, const Examples *examples, RowSet rows, double *last) {
+/* How far the next label is from the one a season before: the root of the mean square, or the share of classes that
+ * change. */
+static double measure_change(const Target *target, const Examples *examples, RowSet rows, int64_t season,
+                             double *last) {
     double sum = 0;
     for (int64_t i = 0; i < rows.count; i++) {
         const double *label = examples->labels.values + row_set_at(rows, i) * target->width;
-        series_last_values(examples->series, row_set_at(rows, i), last);
+        series_repeat_season(examples->series, row_set_at(rows, i), season, last);
         for (int64_t k = 0; k < target->width; k++)
             sum += target->classes ? label[k] != last[k] : (label[k] - last[k]) * (label[k] - last[k]);
     }
@@ -62,14 +64,15 @@ static int64_t make_up_rows(const Target *target, const double *last, double cha
     return 2;
 }
 
-static void score_last_values(Scorer *scorer, const Link *link, const Fold *fold, const Examples *examples, RowSet rows,
-                              double *outputs) {
+static void score_season(Scorer *scorer, const Link *link, const Fold *fold, const Examples *examples, RowSet rows,
+                         int64_t season, double *outputs) {
     size_t room = 2 * (size_t)target_prediction_width(link->target);
     double *last = memory_alloc(3 * room, sizeof *last);
     Labels made_up = {last + room, last + 2 * room};
-    double change = measure_change(link->target, fold->examples, fold->training, last);
+    bool has_doubt = link->target->classes || link_has_deviations(link);
+    double change = has_doubt ? measure_change(link->target, fold->examples, fold->training, season, last) : 0;
     for (int64_t i = 0; i < rows.count; i++) {
-        series_last_values(examples->series, row_set_at(rows, i), last);
+        series_repeat_season(examples->series, row_set_at(rows, i), season, last);
         RowSet all = {.count = make_up_rows(link->target, last, change, &made_up)};
         link_fit_constant(link, &made_up, all, outputs);
         scorer_add(scorer, outputs, &examples->labels, row_set_at(rows, i));
@@ -77,15 +80,32 @@ static void score_last_values(Scorer *scorer, const Link *link, const Fold *fold
     free(last);
 }
 
+/* The best of repeating the last value, and the last of each season. */
+static bool score_forecast(const Link *link, const Fold *fold, double *outputs, Metrics *best, Error *error) {
+    SCOPED_ARENA arena = {0};
+    const Examples *examples = fold->validation.count > 0 ? fold->validation_examples : fold->examples;
+    IntegerList seasons = link->target->sequence.seasons;
+    RowSet rows = prepared_baseline_rows(fold, &arena);
+    for (int64_t i = -1; i < seasons.count; i++) {
+        Scorer *scorer = scorer_create(link, rows.count, &arena, error);
+        if (!scorer) return false;
+        score_season(scorer, link, fold, examples, rows, i < 0 ? 1 : seasons.items[i], outputs);
+        Metrics metrics = scorer_metrics(scorer);
+        Metric metric = link->target->classes ? METRIC_LOSS : METRIC_MASE;
+        if (i < 0 || metrics_get(&metrics, metric) < metrics_get(best, metric)) *best = metrics;
+    }
+    return true;
+}
+
 /* `constant` has the outputs that are scored, and a forecast overwrites it. */
 static bool score_fold(const Link *link, const Fold *fold, bool validates, double *constant, Metrics *metrics,
                        Error *error) {
+    if (fold->examples->series) return score_forecast(link, fold, constant, metrics, error);
     const Examples *examples = validates ? fold->validation_examples : fold->examples;
     RowSet rows = validates ? fold->validation : fold->training;
     Arena arena = {0};
     Scorer *scorer = scorer_create(link, rows.count, &arena, error);
-    if (scorer && examples->series) score_last_values(scorer, link, fold, examples, rows, constant);
-    if (scorer && !examples->series) score_constant(scorer, link->target, constant, &examples->labels, rows);
+    if (scorer) score_constant(scorer, link->target, constant, &examples->labels, rows);
     if (scorer) *metrics = scorer_metrics(scorer);
     arena_free(&arena);
     return scorer != NULL;
@@ -153,7 +173,8 @@ bool baseline_of_fold(const Choice *choice, const Fold *fold, Metrics *baseline,
 /* Class weights skew the probabilities on purpose, so such a job goes by another metric. */
 static Metric deciding_metric(const Prepared *prepared) {
     if (prepared->class_weights) return prepared->target.task == TASK_BINARY ? METRIC_AUC : METRIC_F1;
-    return prepared_plain_metric(prepared);
+    bool has_point_forecasts = target_reads_history(&prepared->target) && prepared->target.quantile == 0;
+    return has_point_forecasts ? METRIC_LOSS : prepared_plain_metric(prepared);
 }
 
 static double shortfall(const Metrics *metrics, Metric metric) {

@@ -28,9 +28,7 @@ static double weight_of_row(const Tryout *tryout, int64_t index) {
 }
 
 static double loss_of_row(const Tryout *tryout, int64_t index, const double *outputs) {
-    int64_t row = row_set_at(tryout->rows, index);
-    return link_loss(&tryout->link, outputs, labels_offset(tryout->labels, row),
-                     tryout->labels->values + row * tryout->link.target->width);
+    return link_row_loss(&tryout->link, outputs, tryout->labels, row_set_at(tryout->rows, index));
 }
 
 static void open_selector(Selector *selector, const Tryout *tryout, Arena *arena) {

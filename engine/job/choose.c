@@ -11,6 +11,8 @@ static void check_metric(const Choice *choice, Metric metric, const char *pointe
     const Prepared *prepared = choice->prepared;
     if (metric == METRIC_NLPD && !link_has_deviations(&choice->design.link))
         mistake_add(mistakes, pointer, "only a gp regression has the metric \"nlpd\"");
+    else if (metric == METRIC_MASE && !target_is_forecast(&prepared->target))
+        mistake_add(mistakes, pointer, "only a forecast has the metric \"mase\"");
     else if (!metric_suits(metric, prepared->target.task))
         mistake_add(mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[prepared->target.task],
                     METRIC_NAMES[metric]);
@@ -204,6 +206,7 @@ bool job_choose_again(const Job *job, int64_t index, const Spec *resolved, Choic
     if (job->origin_member_count <= 1) index = 0;
     *choice = begin_choice(job, index, arena);
     spec_take_recipe(&choice->spec, resolved);
+    choice->spec.features = resolved->features;
     choice->spec.device = resolved->device;
     return check_choice(job, index, choice, arena, NULL);
 }

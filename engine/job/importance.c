@@ -182,7 +182,8 @@ json_t *fit_measure_importance(Fit *fit) {
     const Features *features = &fit->choice->design.features;
     SCOPED_ARENA arena = {0};
     Sample sample = {fit, &fit->choice->design, &arena, affordable_rows(fit)};
-    if (features->encoder_count < 2 || sample.count < LEAST_ROWS) return NULL;
+    if (features->encoder_count < 2 || sample.count < LEAST_ROWS || target_reads_history(sample.design->target))
+        return NULL;
     draw_sample(&sample);
     double plain = loss_with_swapped(&sample, NULL);
     Importance *ranking = arena_alloc(&arena, (size_t)features->encoder_count, sizeof *ranking);

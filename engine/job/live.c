@@ -93,7 +93,7 @@ bool live_score(const LiveModel *live, RowSet rows, Metrics *metrics, Error *err
         int32_t *ends = arena_try_alloc(&live->job->arena, rows.count, sizeof *ends, error);
         if (!ends) return false;
         for (int64_t i = 0; i < rows.count; i++)
-            ends[i] = series_origin_of(series, row_set_at(rows, i));
+            ends[i] = series_source_of(series, row_set_at(rows, i));
         rows = (RowSet){ends, 0, rows.count};
     }
     json_auto_t *reply = model_evaluate_rows(live->model, live->validation, rows, prepared->target.weight_column,

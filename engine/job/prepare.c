@@ -131,7 +131,10 @@ static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *sa
                               open_dataset,   job};
     if (job->origin_model && !job->inherited)
         request.loaded_classes = model_loaded_classes(job->origin_model, &job->arena);
+    if (request.model.is_auto) request.model.reading = auto_forecast_reading(spec);
+    if (job->scored) request.model.reading = job->scored->target.reading;
     request.seen_by_origin = job->seen_by_origin;
+    request.is_submitted = is_submitted;
     request.may_refit = is_submitted && !job->environment->ranking_metric;
     if (saved) read_saved(job, saved, &request);
     return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin;
@@ -188,7 +191,8 @@ bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment
     return prepare_spec(job, spec_decode(spec, &job->arena, mistakes), false, saved);
 }
 
-bool job_prepare_spec(Job *job, Spec *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
-    begin(job, environment, mistakes, error);
+bool job_prepare_again(Job *job, Spec *spec, const Job *original, json_t *mistakes, Error *error) {
+    begin(job, original->environment, mistakes, error);
+    job->scored = &original->prepared;
     return prepare_spec(job, spec, false, NULL);
 }

@@ -60,9 +60,10 @@ static bool choose_members(const Job *original, const Ensemble *scored, Ensemble
     int64_t threads = original->prepared.spec.threads.value;
     spec->threads_per_fit = some_integer(threads / size_min(scored->member_count, threads / spec->threads.value));
     if (original->origin_member_count > 1) spec->model = original->prepared.spec.model;
+    spec->features = original->prepared.spec.features;
     Job *job = ARENA_NEW(arena, Job);
     arena_defer(arena, release_job, job);
-    if (!job_prepare_spec(job, spec, original->environment, arena_keep_json(arena, json_array()), fault)) return false;
+    if (!job_prepare_again(job, spec, original, arena_keep_json(arena, json_array()), fault)) return false;
     for (int i = 0; i < scored->member_count; i++) {
         const CrossValidation *own = scored->members[i];
         CrossValidation *member = ensemble_add(refit, arena);

@@ -23,6 +23,7 @@ typedef struct {
     /* Those of its members that the job goes on from, each as a candidate. */
     const Member *origin_members;
     int origin_member_count;
+    const Prepared *scored; /* in a refit, the original job's; else NULL */
     Prepared prepared;
     json_t *fitted;        /* the encoders' records; see features_fit */
     Candidates candidates; /* at least one */
@@ -36,7 +37,7 @@ bool job_prepare(Job *job, const json_t *spec, const JobEnvironment *environment
 bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *environment, json_t *mistakes,
                            Error *error);
 /* The same for a spec that is made of another job's, and that must outlive this one. */
-bool job_prepare_spec(Job *job, Spec *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
+bool job_prepare_again(Job *job, Spec *spec, const Job *original, json_t *mistakes, Error *error);
 /* For a dataset that is large enough to be worth it, once each candidate has been chosen. It may fail unnoticed. */
 void job_save_prepared(const Job *job, const char *path);
 

@@ -70,7 +70,8 @@ static void write_target_cells(CsvLine *line, const json_t *prediction, size_t i
     const json_t *interval = json_array_get(json_object_get(prediction, "intervals"), index);
     write_cell(line, "value_", name, json_array_get(json_object_get(prediction, "values"), index));
     if (!interval) return;
-    write_cell(line, "std_", name, json_array_get(json_object_get(prediction, "stds"), index));
+    if (json_object_get(prediction, "stds"))
+        write_cell(line, "std_", name, json_array_get(json_object_get(prediction, "stds"), index));
     write_cell(line, "low_", name, json_array_get(interval, 0));
     write_cell(line, "high_", name, json_array_get(interval, 1));
 }
@@ -137,7 +138,8 @@ static void write_csv_line(const Target *target, json_t *prediction, const Predi
         } else if (text_equals(key, "interval")) {
             write_cell(&line, "", "low", json_array_get(member, 0));
             write_cell(&line, "", "high", json_array_get(member, 1));
-        } else if (!text_equals(key, "kept") && !text_equals(key, "stds") && !text_equals(key, "intervals")) {
+        } else if (!text_equals(key, "times") && !text_equals(key, "kept") && !text_equals(key, "stds") &&
+                   !text_equals(key, "intervals")) {
             write_cell(&line, "", key, member);
         }
     }

@@ -2,6 +2,19 @@
 #include "engine/base/memory.h"
 #include "engine/model/model.h"
 
+/* A model that reads the history is fitted anew at each origin. */
+enum { MOST_EVALUATED_ORIGINS = 10000 };
+
+static int64_t score_origins(Inference *inference, RowSet origins, const Labels *labels, Scorer *scorer, Error *error) {
+    for (int64_t first = 0, block_rows = inference_block_rows(inference); first < origins.count; first += block_rows) {
+        RowSet block = row_set_part(origins, first, size_min(block_rows, origins.count - first));
+        const double *outputs = inference_run(inference, 0, 0, block, error);
+        if (!outputs) return -1;
+        scorer_add_rows(scorer, inference_team(inference), (ScoredRows){outputs, labels, 0, block});
+    }
+    return origins.count;
+}
+
 static int64_t score_blocks(Inference *inference, const Target *target, RowSet rows, const Labels *labels,
                             Scorer *scorer, Error *error) {
     int64_t block_rows = inference_block_rows(inference), scored = 0;
@@ -23,9 +36,11 @@ static int64_t score_blocks(Inference *inference, const Target *target, RowSet r
 
 int64_t model_score_rows(const Model *model, const Dataset *dataset, const Labels *labels, RowSet rows, int threads,
                          Scorer *scorer, json_t *warnings, Error *error) {
-    Inference *inference =
-        inference_open(model, dataset, (InferenceOptions){NULL, dataset->rows, threads, warnings}, error);
-    int64_t scored = inference ? score_blocks(inference, &model->target, rows, labels, scorer, error) : -1;
+    Inference *inference = inference_open(
+        model, dataset, (InferenceOptions){NULL, dataset->rows, threads, warnings, labels->series}, error);
+    if (!inference) return -1;
+    int64_t scored = labels->series ? score_origins(inference, rows, labels, scorer, error)
+                                    : score_blocks(inference, &model->target, rows, labels, scorer, error);
     inference_close(inference);
     return scored;
 }
@@ -37,21 +52,27 @@ typedef struct {
     Labels labels;
 } Labelled;
 
-/* Puts the windows that end at those rows in their place. */
-static bool label_windows(Labelled *labelled, const Target *target, Arena *arena, json_t *warnings, Error *error) {
-    RowSet ends = labelled->rows;
+/* Puts the origins at those rows in their place. Rows that were picked are scored as a job would score them, though
+ * they have less than a window before them. */
+static bool label_origins(Labelled *labelled, const Target *target, Arena *arena, json_t *warnings, Error *error) {
+    RowSet asked = labelled->rows, origins;
     const Series *series = series_open(labelled->dataset, target, SERIES_WHOLE, arena, NULL, warnings, error);
-    if (!series || !series_read_labels(series, &labelled->labels, arena, NULL, error)) return false;
+    if (!series || !series_open_labels(series, &labelled->labels, arena, NULL, error) ||
+        !series_list_origins(series, asked.count < labelled->dataset->rows, &origins, arena, NULL, error))
+        return false;
     bool *is_asked_for = arena_try_alloc(arena, labelled->dataset->rows, sizeof *is_asked_for, error);
-    int32_t *list = arena_try_alloc(arena, ends.count, sizeof *list, error);
+    int32_t *list = arena_try_alloc(arena, asked.count, sizeof *list, error);
     if (!is_asked_for || !list) return false;
-    for (int64_t i = 0; i < ends.count; i++)
-        is_asked_for[row_set_at(ends, i)] = true;
+    for (int64_t i = 0; i < asked.count; i++)
+        is_asked_for[row_set_at(asked, i)] = true;
     labelled->dataset = &series->ordered;
     labelled->rows = (RowSet){list};
-    for (int32_t row = 0; row < series->ordered.rows; row++)
-        if (is_asked_for[series_origin_of(series, row)] && labels_has_row(&labelled->labels, target, row))
-            list[labelled->rows.count++] = row;
+    for (int64_t i = 0; i < origins.count; i++)
+        if (is_asked_for[series_source_of(series, row_set_at(origins, i))])
+            list[labelled->rows.count++] = (int32_t)row_set_at(origins, i);
+    if (target_reads_history(target))
+        labelled->rows = series_sample_origins(labelled->rows, MOST_EVALUATED_ORIGINS, arena);
+    series_write_labels(series, labelled->rows, &labelled->labels);
     return true;
 }
 
@@ -86,7 +107,7 @@ json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet r
     SCOPED_ARENA arena = {0};
     Labelled labelled = {dataset, rows};
     bool is_labelled = target_is_forecast(&target)
-                           ? label_windows(&labelled, &target, &arena, warnings, error)
+                           ? label_origins(&labelled, &target, &arena, warnings, error)
                            : labels_read(&labelled.labels, &target, dataset, &arena, NULL, error);
     return is_labelled ? evaluate(model, &labelled, threads, &arena, warnings, error) : NULL;
 }

@@ -126,16 +126,21 @@ int64_t inference_pool_create(Model *model, Error *error) {
     return bytes;
 }
 
+static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions options, Error *error) {
+    for (int fold = 0; fold < run->predictor_count; fold++)
+        run->predictors[fold]->series = options.series;
+    return feed_open(&run->feed, &run->member->design->features, run->predictors[0]->needs, dataset, options.warnings,
+                     error) &&
+           (!options.series || feed_encode(&run->feed, 0, dataset->rows, NULL, error));
+}
+
 Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error) {
     Inference *inference = !options.layer && options.rows <= POOLED_ROWS
                                ? take_from_pool(model, error)
                                : create_inference(model, (PredictorRequest){options.layer, options.rows},
                                                   (int)size_max(1, options.threads), error);
     for (int i = 0; inference && i < inference->run_count; i++) {
-        MemberRun *run = &inference->runs[i];
-        if (feed_open(&run->feed, &run->member->design->features, run->predictors[0]->needs, dataset, options.warnings,
-                      error))
-            continue;
+        if (open_feed(&inference->runs[i], dataset, options, error)) continue;
         inference_close(inference);
         return NULL;
     }
@@ -199,7 +204,7 @@ static const double *mix_members(const Inference *inference, RowSet rows) {
 }
 
 const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error) {
-    for (int i = 0; i < inference->run_count; i++)
+    for (int i = 0; count > 0 && i < inference->run_count; i++)
         if (!feed_encode(&inference->runs[i].feed, first, count, NULL, error)) return NULL;
     return inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
 }

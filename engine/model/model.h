@@ -58,6 +58,7 @@ typedef struct {
     int64_t rows;      /* about so many in all */
     int threads;
     json_t *warnings;
+    const Series *series; /* a forecast's, whose ordered rows the dataset is; else NULL */
 } InferenceOptions;
 
 /* Gives the model a pool, with one inference ready, which small requests then share. Returns the bytes that it takes.
@@ -71,7 +72,8 @@ Shape inference_shape(const Inference *inference);
 Team *inference_team(const Inference *inference);
 /* The first member's. */
 const Feed *inference_feed(const Inference *inference);
-/* Encodes `count` rows from `first` on, and gives the outputs of `rows`, which count from there; NULL on error. */
+/* Encodes `count` rows from `first` on, and gives the outputs of `rows`, which count from there; NULL on error.
+ * A series is encoded whole when it is opened, and both numbers are then 0. */
 const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error);
 
 /* evaluate.c. Adds to the scorer those of the rows, in ascending order, that have a usable label. Returns how many, or

@@ -17,7 +17,11 @@ static OnnxValue *expected_count(const Target *target, const OnnxInputs *inputs,
 
 static OnnxValue *in_own_units(const Target *target, OnnxValue *z) {
     z = ONNX("Mul", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->spreads));
-    return ONNX("Add", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->centers));
+    z = ONNX("Add", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->centers));
+    bool has_floor = false;
+    for (int64_t i = 0; i < target->width; i++)
+        has_floor |= target->floors[i] == 0;
+    return has_floor ? ONNX("Max", z, onnx_floats(z->graph, SHAPE(target->width), ELEMENT_FLOAT64, target->floors)) : z;
 }
 
 static OnnxValue *prediction_of(const Link *link, const OnnxInputs *inputs, OnnxValue *z) {
@@ -89,6 +93,10 @@ static void set_as_json(json_t *metadata, const char *key, const json_t *value) 
 bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
     if (!model_require_ours(model, error)) return false;
     const Target *target = &model->target;
+    if (target_reads_history(target))
+        return error_set(error, ERROR_INVALID, "not_in_onnx",
+                         "this forecast reads each series' whole history, which ONNX cannot; for one that reads a "
+                         "window, train \"model\": {\"type\": \"auto\", \"candidates\": [\"relative\"]}");
     int64_t count = 0;
     for (int i = 0; i < model->file->count; i++)
         count += shape_count(model->file->tensors[i].shape);

@@ -120,11 +120,15 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
     return values_json(request, outputs);
 }
 
-/* A forecast first says which series it goes on from, and from when. */
+/* A forecast first says which series it goes on from, from when, and for what times. */
 static json_t *with_origin(const Series *series, int64_t row, json_t *prediction) {
     json_t *whole = json_object();
     if (series->groups) json_object_set_new(whole, "group", dataset_cell_json(&series->ordered, series->groups, row));
     json_object_set_new(whole, "after", dataset_cell_json(&series->ordered, series->times, row));
+    json_t *times = json_array();
+    for (int64_t step = 1; step <= series->target->sequence.horizon; step++)
+        json_array_append_new(times, dataset_cell_json(&series->ordered, series->times, row + step));
+    json_object_set_new(whole, "times", times);
     json_object_update_new(whole, prediction);
     return whole;
 }
@@ -154,25 +158,24 @@ static void write_prediction(Request *request, const double *outputs, int64_t ro
     json_write(request->stream, prediction);
 }
 
-/* A forecast has just one window of each group, and answers at the last row of each. */
-static int64_t rows_per_answer(const Request *request) {
-    return size_max(1, request->model->target.sequence.window);
+/* A forecast answers once for each group, from its last target. */
+static int64_t count_answers(const Request *request) {
+    return request->series ? request->series->group_count : request->dataset->rows;
 }
 
 static bool write_blocks(Request *request, Error *error) {
     int64_t block_rows = inference_block_rows(request->inference),
-            width = shape_count(inference_shape(request->inference));
-    int64_t stride = rows_per_answer(request), answers = request->dataset->rows / stride;
-    SCOPED int32_t *ends = stride > 1 ? memory_alloc((size_t)block_rows, sizeof *ends) : NULL;
-    for (int64_t i = 0; ends && i < block_rows; i++)
-        ends[i] = (int32_t)(i * stride);
+            width = shape_count(inference_shape(request->inference)), answers = count_answers(request);
+    SCOPED int32_t *origins = request->series ? memory_alloc((size_t)block_rows, sizeof *origins) : NULL;
     for (int64_t done = 0; done < answers && !ferror(request->stream); done += block_rows) {
-        RowSet block = {ends, 0, size_min(block_rows, answers - done)};
-        int64_t first = (done + 1) * stride - 1;
-        const double *outputs = inference_run(request->inference, first, (block.count - 1) * stride + 1, block, error);
+        RowSet block = {origins, 0, size_min(block_rows, answers - done)};
+        for (int64_t i = 0; origins && i < block.count; i++)
+            origins[i] = (int32_t)series_last_row(request->series, done + i);
+        int64_t first = origins ? 0 : done;
+        const double *outputs = inference_run(request->inference, first, origins ? 0 : block.count, block, error);
         if (!outputs) break;
         for (int64_t i = 0; i < block.count; i++)
-            write_prediction(request, outputs + i * width, first + i * stride, done + i == 0);
+            write_prediction(request, outputs + i * width, first + row_set_at(block, i), done + i == 0);
     }
     return !error_is_set(error);
 }
@@ -185,7 +188,7 @@ static void report_overflows(const Request *request) {
     warning_add(own, "overflow",
                 "%lld prediction(s) have a null in place of a number that overflowed. The first is of row %lld%s",
                 (long long)request->overflows,
-                (long long)(request->series ? series_origin_of(request->series, row) : row) + 1,
+                (long long)(request->series ? series_source_of(request->series, row) : row) + 1,
                 feed_name_extreme(inference_feed(request->inference), row).text);
     json_array_insert(request->warnings, 0, json_array_get(own, 0));
 }
@@ -219,8 +222,7 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
     request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
     if (check_detail(&request, error) && order_rows(&request, error) && find_kept_columns(&request, error) &&
         find_exposures(&request, error)) {
-        InferenceOptions how = {options->layer, request.dataset->rows / rows_per_answer(&request), options->threads,
-                                warnings};
+        InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};
         request.inference = inference_open(model, request.dataset, how, error);
     }
     bool is_done = request.inference && write_predictions(&request, error);

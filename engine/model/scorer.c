@@ -14,6 +14,7 @@ typedef struct {
 } ClassSums;
 
 typedef struct {
+    double weight, scaled_error;
     double mean, variation; /* of the actual values so far, as Welford keeps them */
     double squared_error, absolute_error, quantile_loss;
 } ValueSums;
@@ -81,16 +82,22 @@ static void add_class(Scorer *scorer, const double *probabilities, int64_t actua
                     actual == target->positive, weight);
 }
 
-static void add_values(Scorer *scorer, const double *prediction, const double *label, double weight) {
+/* A forecast's gaps are not scored. */
+static void add_values(Scorer *scorer, const double *prediction, const Labels *labels, int64_t row, double weight) {
     const Target *target = scorer->link->target;
-    for (int64_t i = 0; i < target->width; i++) {
+    const Series *series = labels->series;
+    const double *label = labels->values + row * target->width, *scales = series ? series_scales_at(series, row) : NULL;
+    for (int64_t i = 0, horizon = target->sequence.horizon; i < target->width; i++) {
+        if (series && !series_has_target(series, row + 1 + i % horizon)) continue;
         ValueSums *sums = &scorer->values[i];
+        sums->weight += weight;
         double actual = label[i] * target->spreads[i] + target->centers[i], predicted = prediction[i];
         double from_mean = actual - sums->mean;
-        if (weight > 0) sums->mean += from_mean * weight / scorer->weight;
+        if (weight > 0) sums->mean += from_mean * weight / sums->weight;
         sums->variation += weight * from_mean * (actual - sums->mean);
         sums->squared_error += weight * (actual - predicted) * (actual - predicted);
         sums->absolute_error += weight * fabs(actual - predicted);
+        if (series) sums->scaled_error += weight * fabs(actual - predicted) / scales[i / horizon];
         sums->quantile_loss += weight * (actual - predicted) * (target->quantile - (actual < predicted));
         if (target->task == TASK_COUNT)
             scorer->deviance += 2 * weight * ((actual > 0 ? actual * log(actual / predicted) : 0) - actual + predicted);
@@ -122,7 +129,7 @@ static RowScore *score_at(const Scorer *scorer, int64_t index) {
 static void score_row(const Link *link, const double *outputs, const Labels *labels, int64_t row, RowScore *score) {
     const double *label = labels->values + row * link->target->width;
     double offset = labels_offset(labels, row);
-    score->loss = link_loss(link, outputs, offset, label);
+    score->loss = link_row_loss(link, outputs, labels, row);
     link_predict(link, outputs, offset, score->prediction);
     score->log_loss = row_log_loss(link, outputs, score->prediction, label);
 }
@@ -136,7 +143,7 @@ static void tally_row(Scorer *scorer, const RowScore *score, const Labels *label
     if (scorer->link->target->classes)
         add_class(scorer, score->prediction, (int64_t)label[0], weight);
     else
-        add_values(scorer, score->prediction, label, weight);
+        add_values(scorer, score->prediction, labels, row, weight);
     scorer->rows++;
 }
 
@@ -260,18 +267,23 @@ static void set_class_metrics(const Scorer *scorer, Metrics *metrics) {
 
 static void set_value_metrics(const Scorer *scorer, Metrics *metrics) {
     const Target *target = scorer->link->target;
-    double squared = 0, absolute = 0, explained = 0, tilted = 0, width = (double)target->width;
+    double squared = 0, absolute = 0, scaled = 0, explained = 0, tilted = 0, weight = 0, scored = 0;
     for (const ValueSums *sums = scorer->values; sums < scorer->values + target->width; sums++) {
+        if (sums->weight == 0) continue;
+        scored++;
+        weight += sums->weight;
         squared += sums->squared_error;
         absolute += sums->absolute_error;
+        scaled += sums->scaled_error;
         tilted += sums->quantile_loss;
         explained += 1 - sums->squared_error / sums->variation;
     }
-    metrics_set(metrics, METRIC_RMSE, sqrt(squared / width / scorer->weight));
-    metrics_set(metrics, METRIC_MAE, absolute / width / scorer->weight);
-    metrics_set(metrics, METRIC_R2, explained / width);
-    if (target->quantile > 0) metrics_set(metrics, METRIC_QUANTILE_LOSS, tilted / width / scorer->weight);
-    if (target->task == TASK_COUNT) metrics_set(metrics, METRIC_DEVIANCE, scorer->deviance / scorer->weight);
+    metrics_set(metrics, METRIC_RMSE, sqrt(squared / weight));
+    metrics_set(metrics, METRIC_MAE, absolute / weight);
+    metrics_set(metrics, METRIC_R2, explained / scored);
+    if (target_is_forecast(target)) metrics_set(metrics, METRIC_MASE, scaled / weight);
+    if (target->quantile > 0) metrics_set(metrics, METRIC_QUANTILE_LOSS, tilted / weight);
+    if (target->task == TASK_COUNT) metrics_set(metrics, METRIC_DEVIANCE, scorer->deviance / weight);
     if (link_has_deviations(scorer->link)) metrics_set(metrics, METRIC_NLPD, scorer->log_loss / scorer->weight);
 }
 

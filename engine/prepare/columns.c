@@ -79,7 +79,8 @@ static const char *reason_not_to_window(const Column *column) {
 static const char *reason_to_leave_out(const Selection *selection, const Column *column) {
     const Spec *spec = selection->spec;
     const Prepared *prepared = selection->preparer->prepared;
-    if (spec_encoding(spec, column->name)) return NULL;
+    if (spec_encoding(spec, column->name) || (spec->sequence && names_have(spec->sequence->known, column->name)))
+        return NULL;
     if (spec->validation && text_equals(spec->validation->group_column, column->name))
         return "it is the group_column, so no validation row has a value that training has";
     if (is_id_anywhere(prepared, column)) return LOOKS_LIKE_ID;
@@ -157,7 +158,8 @@ static Names choose_columns(const Selection *selection) {
     return chosen.count ? chosen : useful_columns(selection);
 }
 
-/* A forecast reads its own targets first. The auto model also gets the date last, unless the spec says otherwise. */
+/* A forecast reads its own targets first, and all that is known ahead. The auto model's networks also get the date
+ * last, unless the spec says otherwise. */
 static Names with_series_columns(const Selection *selection, Names others) {
     const Preparer *preparer = selection->preparer;
     Names targets = spec_targets(selection->spec), all = {0};
@@ -166,9 +168,13 @@ static Names with_series_columns(const Selection *selection, Names others) {
             names_add(&all, selection->arena, targets.items[i]);
     for (int64_t i = 0; i < others.count; i++)
         names_add(&all, selection->arena, others.items[i]);
+    Names known = selection->spec->sequence->known;
+    for (int64_t i = 0; i < known.count; i++)
+        if (dataset_column(selection->dataset, known.items[i]) && !names_have(all, known.items[i]))
+            names_add(&all, selection->arena, known.items[i]);
     const Column *times = preparer->examples->series ? preparer->examples->series->times : NULL;
-    bool is_free =
-        preparer->request->model.is_auto && !preparer->request->inherited && !selection->spec->features.items;
+    bool is_free = preparer->request->model.is_auto && !preparer->request->inherited &&
+                   !selection->spec->features.items && target_reads_windows(&preparer->prepared->target);
     if (is_free && times && times->type == COLUMN_DATETIME && !name_map_has(&selection->ignored, times->name) &&
         !names_have(all, times->name))
         names_add(&all, selection->arena, times->name);

@@ -57,7 +57,9 @@ bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Fi
     prepared->kind = kind_of_data(prepared);
     if (!prepare_split(&preparer)) return false;
     prepare_weights(&preparer);
-    prepare_scale(&preparer);
-    if (preparer.examples->series) prepared->target.time_step = preparer.examples->series->step;
+    if (target_reads_windows(&prepared->target))
+        prepare_scale(&preparer);
+    else
+        prepare_history_labels(&preparer);
     return true;
 }

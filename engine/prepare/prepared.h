@@ -4,7 +4,7 @@
 
 #include "engine/prepare/copies.h"
 #include "engine/prepare/features.h"
-#include "engine/prepare/series.h"
+#include "engine/prepare/series/series.h"
 
 /* A dataset with its labels. */
 typedef struct {
@@ -117,6 +117,10 @@ bool prepared_held_rows(const Prepared *prepared, int fold_count, RowSet *rows, 
 /* Whether some fold's validation rows are all of one class, so that it has no AUC. With shards: whether each one's
  * are. */
 bool prepared_validates_one_class(const Prepared *prepared);
+
+/* split_windows.c. A fold's validation rows, or with none its training rows: all, or of a forecast's perhaps a sample.
+ */
+RowSet prepared_baseline_rows(const Fold *fold, Arena *arena);
 
 /* split_copies.c. The same data and the same kind of split, but with each row's copies on its side. NULL, perhaps with
  * no error, where that would change little or cannot be had. It lives in the arena. */

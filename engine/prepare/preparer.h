@@ -85,9 +85,17 @@ bool split_keep_unseen(Prepared *prepared, const SeenRows *seen, Examples *examp
 bool split_list_fold(const Prepared *prepared, const Examples *examples, int index, Fold *fold, Arena *arena,
                      Error *error);
 
-/* forecast.c. The first checks `sequence`, or takes it from init.from; the second settles `validation`. */
+/* forecast.c, in this order. The first checks `sequence`, or takes it from init.from. The second comes once there is a
+ * task, and may choose the loss. The third settles the rest of `sequence`, and lists the origins. The last is in place
+ * of prepare_scale where no member reads windows, and writes only the labels that are scored. */
 bool prepare_sequence(Preparer *preparer, const Target *inherited);
+void prepare_reading(Preparer *preparer, const Column *column, const Target *inherited);
+bool prepare_series(Preparer *preparer, Examples *examples, json_t *warnings, Error *error);
+void prepare_history_labels(Preparer *preparer);
+
+/* split_windows.c. The first settles `validation`; the second takes those of the origins that are worth scoring. */
 const ValidationSpec *prepare_forecast_validation(Preparer *preparer);
+RowSet prepare_scored_origins(const Target *target, RowSet origins, Arena *arena);
 
 static inline const Column *prepare_find_column(const Preparer *preparer, const char *name, const char *pointer) {
     return prepared_find_column(preparer->prepared, name, pointer, preparer->findings.mistakes);

@@ -16,14 +16,15 @@ static Names telling_columns(const Prepared *prepared, Arena *arena) {
     return columns;
 }
 
-/* A model learns from a window the rows that follow it. This puts those in the windows' place, each once. */
+/* A model learns from a window the rows that follow it. This puts those in the windows' place, each once. With a
+ * horizon of 1 it keeps their number. */
 static bool list_answers(const Series *series, int64_t horizon, RowSet *rows, Arena *arena, Error *error) {
     int32_t *list = arena_try_alloc(arena, series->ordered.rows, sizeof *list, error);
     int64_t count = 0;
     for (int64_t i = 0, next = 0; list && i < rows->count; i++) {
         int64_t end = row_set_at(*rows, i);
         for (next = size_max(next, end + 1); next <= end + horizon; next++)
-            list[count++] = series_origin_of(series, next);
+            if (horizon == 1 || series_was_sent(series, next)) list[count++] = series_source_of(series, next);
     }
     *rows = (RowSet){list, 0, count};
     return list != NULL;

@@ -97,8 +97,8 @@ static RowSet as_range_if_possible(RowSet rows) {
 
 static bool list_labelled_rows(Preparer *preparer, Examples *examples) {
     int64_t rows = examples->dataset->rows, count = 0;
-    examples->rows = (RowSet){.count = rows};
-    if (!examples->series && examples->labels.missing + examples->labels.unknown == 0) return true;
+    examples->rows = examples->series ? as_range_if_possible(examples->rows) : (RowSet){.count = rows};
+    if (examples->series || examples->labels.missing + examples->labels.unknown == 0) return true;
     int32_t *list =
         arena_scratch(preparer->arena, preparer->request->scratch_folder, rows, sizeof *list, preparer->findings.error);
     if (!list) return false;
@@ -212,11 +212,11 @@ static void warn_of_one_class(const Prepared *prepared, const Fold *fold, json_t
 }
 
 static bool deal_rows(const PrepareRequest *request, Examples *shard, Split split, Findings findings) {
+    if (shard->series) return split_windows(shard, split.fraction, findings);
     if (request->saved_parts && request->saved_rows == shard->dataset->rows) {
         memcpy(shard->parts, request->saved_parts, (size_t)request->saved_rows);
         return true;
     }
-    if (shard->series) return split_windows(shard, split.fraction, findings);
     if (split.groups || split.times) return split_groups(shard, split, findings);
     return split_single_rows(shard, split, findings);
 }

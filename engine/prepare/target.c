@@ -95,7 +95,7 @@ static bool read_forecast(Target *target, const json_t *record) {
     for (int64_t i = 0; i < target->width; i++)
         if (json_is_true(json_array_get(never_negative, (size_t)(i / target->sequence.horizon)))) target->floors[i] = 0;
     target->reading = (Reading)size_max(READS_WINDOWS, choice_index(READING_NAMES, json_text_at(record, "reading")));
-    return target->sequence.window > 0 &&
+    return target->sequence.window > 0 && seasons_ascend(target->sequence.seasons) &&
            calendar_from_record(&target->calendar, target->sequence.step, json_object_get(record, "calendar"));
 }
 

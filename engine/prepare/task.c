@@ -151,21 +151,17 @@ bool prepare_labels(Preparer *preparer, Examples *examples, const char *whose, j
     const Target *target = &preparer->prepared->target;
     const char *folder = preparer->request->scratch_folder;
     if (!prepare_drop_wild_targets(preparer, &examples->dataset, whose, warnings, error)) return false;
-    if (!target_is_forecast(target)) {
-        if (!labels_read(&examples->labels, target, examples->dataset, preparer->arena, folder, error)) return false;
-        labels_report_unusable(&examples->labels, whose, warnings);
-        return true;
-    }
-    examples->series = series_open(examples->dataset, target, SERIES_WHOLE, preparer->arena, folder, warnings, error);
-    if (!examples->series) return false;
-    examples->dataset = &examples->series->ordered;
-    return series_read_labels(examples->series, &examples->labels, preparer->arena, folder, error);
+    if (target_is_forecast(target)) return prepare_series(preparer, examples, warnings, error);
+    if (!labels_read(&examples->labels, target, examples->dataset, preparer->arena, folder, error)) return false;
+    labels_report_unusable(&examples->labels, whose, warnings);
+    return true;
 }
 
 static bool label_shard(Preparer *preparer, Examples *shard, Findings findings) {
     static const char *const POINTER_BY_CODE[][2] = {
         {"invalid_exposure", "/exposure"},    {"invalid_weight", "/sample_weight"}, {"invalid_time", "/sequence/time"},
         {"invalid_group", "/sequence/group"}, {"repeated_times", "/sequence"},      {"too_few_rows", "/sequence"},
+        {"invalid_step", "/sequence/step"},   {"too_sparse", "/sequence/step"},
     };
     Error error = {0};
     if (prepare_labels(preparer, shard, "", findings.warnings, &error)) return true;
@@ -189,9 +185,9 @@ bool prepare_target(Preparer *preparer) {
         return mistake_add(mistakes, "/target",
                            "only a regression or a multilabel task can have several targets, and this is a %s task",
                            TASK_NAMES[target->task]);
-    if (target->task != TASK_REGRESSION && target->sequence.horizon > 1)
+    if (target->task != TASK_REGRESSION && target->task != TASK_COUNT && target->sequence.horizon > 1)
         return mistake_add(mistakes, "/sequence/horizon",
-                           "only a regression predicts more than one step, and this is a %s task",
+                           "only a regression or a count predicts more than one step, and this is a %s task",
                            TASK_NAMES[target->task]);
     bool has_classes = target->task == TASK_BINARY || target->task == TASK_MULTICLASS;
     if (has_classes && !prepare_classes(preparer, column, inherited)) return false;
@@ -199,6 +195,7 @@ bool prepare_target(Preparer *preparer) {
     if (target->task != TASK_COUNT) target->exposure_column = NULL;
     preparer->spec->task = some_choice(target->task);
     prepare_positive_class(preparer, inherited);
+    prepare_reading(preparer, column, inherited);
     choose_loss(preparer, target->task);
     target_complete(target, preparer->arena);
     return prepare_each_shard(preparer, label_shard);

@@ -68,8 +68,17 @@ const Field DECISION_FIELDS[] = {
 const Field SEQUENCE_FIELDS[] = {
     {FIELD(SequenceSpec, time), REQUIRED, "The column, of dates or numbers, that puts the rows in order.", COLUMN_NAME},
     {FIELD(SequenceSpec, group), NULL, "The column that tells the series apart, if there are several.", COLUMN_NAME},
-    {FIELD(SequenceSpec, window), "28", "The rows that the model reads.", BETWEEN(1, MOST_WINDOW)},
-    {FIELD(SequenceSpec, horizon), "1", "The rows after those whose targets it predicts.", BETWEEN(1, MOST_WINDOW)},
+    {FIELD(SequenceSpec, window), NULL, "The latest steps that the model reads one by one; by default some seasons.",
+     BETWEEN(1, MOST_WINDOW)},
+    {FIELD(SequenceSpec, horizon), "1", "The steps after those whose targets it predicts.", BETWEEN(1, MOST_WINDOW)},
+    {FIELD(SequenceSpec, step), NULL,
+     "Of the calendar, such as \"1 day\" or \"3 months\"; \"1 row\" counts rows. By default it is found from the data.",
+     SHORT_NAME},
+    {LIST(SequenceSpec, seasons), NULL, "Their lengths in steps, the shortest first. By default they are found too.",
+     BETWEEN(0, MOST_SEASONS), .fields = TABLE({ITEM(int64_t), BETWEEN(2, MOST_SEASON_STEPS)})},
+    {LIST(SequenceSpec, known), NULL,
+     "Columns whose future is known. By default, those that have values in rows after the last target.",
+     BETWEEN(0, MOST_KNOWN_COLUMNS), .fields = COLUMN_ITEM},
     {0},
 };
 

@@ -97,6 +97,16 @@ double calendar_position(const Calendar *calendar, double time) {
     return (double)month_of(date) + (date.tm_mday - 1) / 31.0;
 }
 
+double calendar_step_duration(const Calendar *calendar) {
+    return calendar->length * (calendar->unit == STEP_MONTHS ? YEAR_DAYS * DAY_SECONDS / YEAR_MONTHS : 1);
+}
+
+bool seasons_ascend(IntegerList seasons) {
+    for (int64_t i = 1; i < seasons.count; i++)
+        if (seasons.items[i] <= seasons.items[i - 1]) return false;
+    return true;
+}
+
 int64_t calendar_day_steps(const Calendar *calendar) {
     double count = DAY_SECONDS / calendar->length;
     return calendar->unit == STEP_SECONDS && calendar->length >= 1 && count == round(count) ? (int64_t)count : 0;

@@ -35,6 +35,8 @@ const char *calendar_spell_duration(double duration, bool is_seconds, Arena *are
 
 /* A time in the calendar's unit. */
 double calendar_position(const Calendar *calendar, double time);
+/* A step in seconds, or in the time's own unit. A month counts as the mean one. */
+double calendar_step_duration(const Calendar *calendar);
 /* The steps that a whole day has room for; 0 unless they divide it. */
 int64_t calendar_day_steps(const Calendar *calendar);
 /* The nearest step, or NO_STEP if the calendar is closed then. This and the next are not for STEP_ROW. */
@@ -44,6 +46,7 @@ double calendar_advance(const Calendar *calendar, double time, int64_t steps);
 
 /* To 15 digits, so that three steps of 0.1 are 0.3. */
 double round_to_digits(double number);
+bool seasons_ascend(IntegerList seasons);
 /* Monday is 0. */
 int calendar_weekday(double time);
 
