@@ -27,7 +27,7 @@ static json_t *score_of(const json_t *job, const char *metric) {
 static void read_trials(Sql *sql, json_t *sweep) {
     bool halves = json_is_object(json_object_get(sweep, "halving"));
     json_auto_t *jobs = sql_rows(sql,
-                                 "SELECT state, pause_epoch, coalesce(place, 0) AS epochs, "
+                                 "SELECT state, pause_epoch, coalesce(record ->> 'epoch', 0) AS epochs, "
                                  "json_extract(coalesce(result, record), iif(?3 AND result ->> 'copies_kept_together', "
                                  "'$.uncorrected', '$.validation')) AS metrics "
                                  "FROM jobs LEFT JOIN job_history ON job = serial AND series = ?2 "

@@ -2,6 +2,7 @@
 
 import json
 import struct
+import zlib
 
 
 def join(header, data=b""):
@@ -35,3 +36,12 @@ def decode(content):
     metadata = header.pop("__metadata__", None)
     tensors = {name: (it["dtype"], it["shape"], data[slice(*it["data_offsets"])]) for name, it in header.items()}
     return tensors, metadata
+
+
+def with_checksum(tensors, metadata):
+    """What a liar would do, so that only the other checks stand in the way."""
+    metadata = {key: text for key, text in metadata.items() if key != "traind_checksum"}
+    total = sum(zlib.crc32(f"{key}\0{text}\0".encode()) for key, text in metadata.items())
+    for name, (dtype, shape, content) in tensors.items():
+        total += zlib.crc32(f"{name}\0{dtype}\0{shape}\0".encode() + content)
+    return encode(tensors, {**metadata, "traind_checksum": f"{total % 2**32:08x}"})

@@ -2,10 +2,9 @@
 
 import json
 import struct
-import zlib
 
 from harness import ServiceTest, moons, small_job
-from tensor_files import decode, encode, entry, join
+from tensor_files import decode, encode, entry, join, with_checksum
 
 EIGHT = bytes(8)
 BROKEN = {
@@ -22,15 +21,6 @@ BROKEN = {
     "left over": join({"a": entry("F32", [1], 0, 4)}, EIGHT),
     "not a text": join({"__metadata__": {"epoch": 3}}),
 }
-
-
-def with_checksum(tensors, metadata):
-    """What a liar would do, so that only the other checks stand in the way."""
-    metadata = {key: text for key, text in metadata.items() if key != "traind_checksum"}
-    total = sum(zlib.crc32(f"{key}\0{text}\0".encode()) for key, text in metadata.items())
-    for name, (dtype, shape, content) in tensors.items():
-        total += zlib.crc32(f"{name}\0{dtype}\0{shape}\0".encode() + content)
-    return encode(tensors, {**metadata, "traind_checksum": f"{total % 2**32:08x}"})
 
 
 class ModelFiles(ServiceTest):

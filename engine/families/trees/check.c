@@ -32,7 +32,8 @@ static void refuse_unused(const Spec *spec, json_t *mistakes) {
         {spec->device == DEVICE_CUDA, "/device", "are grown on the CPU; use \"cpu\" or \"auto\""},
     };
     for (size_t i = 0; i < COUNT_OF(unused); i++)
-        if (unused[i].is_given) mistake_add(mistakes, unused[i].pointer, "does not apply: trees %s", unused[i].why);
+        if (unused[i].is_given && !mistakes_under(mistakes, unused[i].pointer))
+            mistake_add(mistakes, unused[i].pointer, "does not apply: trees %s", unused[i].why);
 }
 
 static void check_monotone(const Choice *choice, json_t *mistakes) {
