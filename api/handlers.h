@@ -13,6 +13,8 @@ Handler handle_submit_job, handle_validate_job, handle_submit_sweep;
 /* jobs.c */
 Handler handle_list_jobs, handle_get_job, handle_cancel_job, handle_stop_job, handle_delete_job, handle_get_metrics,
     handle_get_summary;
+/* reviews.c */
+Handler handle_review;
 /* sweeps.c */
 Handler handle_list_sweeps, handle_get_sweep, handle_cancel_sweep, handle_delete_sweep;
 /* progress.c */

@@ -111,6 +111,23 @@ static const Parameter SERIES[] = {
     {"history", "Adds so many of each series' latest values, in JSON.", PARAMETER_INTEGER, .maximum = LIMIT_POINTS},
     {0}};
 
+static const Parameter HELD_OUT[] = {
+    {"top", "Only so many of the likeliest classes are in `probabilities`; 0 leaves it out.", PARAMETER_INTEGER,
+     .maximum = LARGEST_INTEGER},
+    {"exact_text", "In CSV, `true` puts no `'` before texts that a spreadsheet would run as formulas.", PARAMETER_FLAG,
+     .default_text = "false"},
+    {0}};
+
+static const Parameter CURVES[] = {
+    {"class", .description = "The class or label that counts as positive, against all the others."},
+    {"points", "About how many points the first two curves have.", PARAMETER_INTEGER, "200", .minimum = 1,
+     .maximum = LIMIT_POINTS},
+    {0}};
+
+static const Parameter MISSES[] = {
+    {"limit", "How many of each, at most.", PARAMETER_INTEGER, "20", .minimum = 1, .maximum = LIMIT_PAGE_ITEMS},
+    {0}};
+
 static const Parameter VALUES[] = {
     {"values", "`true` adds each variable's values.", PARAMETER_FLAG, .default_text = "false"},
     {0}};
@@ -157,6 +174,13 @@ const Route ROUTES[] = {
     {"GET", "/v1/jobs/{id}/summary", "get_summary", "Get a job's layers", SCOPE_READ,
      handle_get_summary, WORK_READ, {SUMMARY_FORMAT}, .status = 200, .reply_schema = "Summary",
      .reply_type = "text/plain"},
+    {"GET", "/v1/jobs/{id}/predictions", "list_held_out_predictions", "List a job's held-out predictions", SCOPE_READ,
+     handle_review, WORK_STORE, {PAGE, HELD_OUT}, .status = 200, .reply_schema = "HeldOutPredictionList",
+     .reply_type = "text/csv"},
+    {"GET", "/v1/jobs/{id}/curves", "get_curves", "Get ROC, precision-recall and calibration curves", SCOPE_READ,
+     handle_review, WORK_STORE, {CURVES}, .status = 200, .reply_schema = "Curves"},
+    {"GET", "/v1/jobs/{id}/misses", "get_misses", "Get the worst confusions and rows", SCOPE_READ,
+     handle_review, WORK_STORE, {MISSES}, .status = 200, .reply_schema = "Misses"},
     {"GET", "/v1/jobs/{id}/forecast", "get_forecast", "Forecast from the end of a job's own data", SCOPE_READ,
      handle_get_forecast, WORK_STORE, {JOB_FORECAST, SERIES}, .status = 200, .reply_schema = "Predictions",
      .reply_type = "text/csv", .reply_headers = HEADER_BIT(HEADER_MODEL) | HEADER_BIT(HEADER_WARNINGS)},

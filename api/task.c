@@ -6,6 +6,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/review.h"
 
 PredictionDetail prediction_detail_from_json(const json_t *json) {
     return (PredictionDetail){json_is_number(json_object_get(json, "top")), json_integer_at(json, "top"),
@@ -146,12 +147,18 @@ static void write_output(const json_t *task, const Model *model, json_t *warning
         model_write_variables(model, json_flag_at(task, "values"), stream, error);
 }
 
+/* Free the spool in any case. */
+static FILE *open_output(const json_t *task, Spool *spool, Error *error) {
+    *spool = (Spool){json_text_at(task, "scratch"), error, .unread_bytes = json_integer_at(task, "unread_bytes")};
+    return spool_create_file(spool, json_text_at(task, "output")) ? spool_open_stream(spool) : NULL;
+}
+
 json_t *task_write_reply(const json_t *task, Error *error) {
     Model *model = integrity_load_model(json_text_at(task, "model"), error);
     if (!model) return NULL;
     json_t *warnings = json_array();
-    Spool spool = {json_text_at(task, "scratch"), error, .unread_bytes = json_integer_at(task, "unread_bytes")};
-    FILE *stream = spool_create_file(&spool, json_text_at(task, "output")) ? spool_open_stream(&spool) : NULL;
+    Spool spool;
+    FILE *stream = open_output(task, &spool, error);
     if (stream) {
         write_output(task, model, warnings, stream, error);
         fclose(stream);
@@ -159,4 +166,37 @@ json_t *task_write_reply(const json_t *task, Error *error) {
     spool_free(&spool);
     model_free(model);
     return json_pack("{s:o}", "warnings", warnings);
+}
+
+static void write_review(const json_t *task, const Review *review, FILE *stream, Error *error) {
+    const char *operation = json_text_at(task, "operation");
+    const json_t *query = json_object_get(task, "query");
+    if (text_equals(operation, "list_held_out_predictions")) {
+        PredictOptions options = {.as_csv = json_flag_at(task, "as_csv"),
+                                  .is_text_exact = json_flag_at(query, "exact_text"),
+                                  .detail = prediction_detail_from_json(query)};
+        review_write_predictions(review,
+                                 (ReviewPage){json_integer_at(task, "first"), json_integer_at(query, "limit"), options},
+                                 stream, error);
+        return;
+    }
+    json_auto_t *reply =
+        text_equals(operation, "get_curves")
+            ? review_curves(review, json_text_at(query, "class"), json_integer_at(query, "points"), error)
+            : review_misses(review, json_integer_at(query, "limit"), error);
+    if (reply && !json_write(stream, reply)) error_from_errno(error, "cannot write the reply");
+}
+
+json_t *task_review(const json_t *task, Error *error) {
+    Review *review = review_open(json_text_at(task, "model"), error);
+    if (!review) return NULL;
+    Spool spool;
+    FILE *stream = open_output(task, &spool, error);
+    if (stream) {
+        write_review(task, review, stream, error);
+        fclose(stream);
+    }
+    spool_free(&spool);
+    review_close(review);
+    return json_object();
 }

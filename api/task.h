@@ -11,6 +11,7 @@
  *   variables    {model, output, name or values}
  *   safetensors  {model, output, layout}
  *   onnx         {model, output}
+ *   review       {model, output, operation, query, first, as_csv} reads the held-out predictions beside a model.
  *
  * Those with an "output" write the reply's body to that file. */
 #pragma once
@@ -38,5 +39,6 @@ bool require_no_reader_options(const json_t *query, Error *error);
 /* The child process's side of the tasks. */
 json_t *task_parse(const json_t *task, Error *error);
 json_t *task_verify(const json_t *task, Error *error);
-/* For all that have an "output". */
+json_t *task_review(const json_t *task, Error *error);
+/* For all others that have an "output". */
 json_t *task_write_reply(const json_t *task, Error *error);

@@ -86,6 +86,8 @@ static const Option OPTIONS[] = {
      .help = "where to write the model"},
     {"forecast", "FILE", COMMAND_TRAIN, OPTION_TEXT, FIELD(forecast),
      .help = "where to write the forecast from the end of the data, as CSV"},
+    {"held-out", "FILE", COMMAND_TRAIN, OPTION_TEXT, FIELD(held_out),
+     .help = "where to write the held-out predictions, as CSV"},
     {"read", "OPTION=VALUE", COMMAND_TRAIN | COMMAND_PREDICT, OPTION_LIST, FIELD(read_options),
      .help = "how to read the data, as in delimiter=';'; may be repeated"},
     {"threads", "N", COMMAND_TRAIN | COMMAND_PREDICT, OPTION_INTEGER, FIELD(threads), NULL, 1, 1024,

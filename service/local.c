@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "engine/engine.h"
 #include "engine/model.h"
+#include "engine/review.h"
 #include "service/commands.h"
 #include "service/console.h"
 #include "service/document.h"
@@ -212,6 +213,16 @@ static bool forecast_own_data(LocalJob *job, const Config *config, const json_t 
     return !error_is_set(error);
 }
 
+/* The model has left the job's folder by now, and its provenance has not. */
+static bool write_held_out(const LocalJob *job, const char *path, Error *error) {
+    Review *review = review_open(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, error);
+    FILE *stream = review ? fopen(path, "we") : NULL;
+    if (stream) review_write_predictions(review, (ReviewPage){.options.as_csv = true}, stream, error);
+    if (review && (!stream || fclose(stream) != 0)) error_from_errno(error, "cannot write %s", path);
+    review_close(review);
+    return !error_is_set(error);
+}
+
 static bool train(LocalJob *job, const Config *config, Error *error) {
     json_auto_t *spec = read_spec(config, error);
     join_ranks(job, spec, error);
@@ -246,6 +257,7 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
 
     console_warn(json_object_get(job->reported, "warnings"), printed);
     console_conclude(json_object_get(finished, "result"), config->out);
+    if (config->held_out && !write_held_out(job, config->held_out, error)) return false;
     return !config->forecast || forecast_own_data(job, config, json_object_get(resolved, "spec"), printed, error);
 }
 
@@ -272,9 +284,13 @@ static bool check_outputs(const Config *config, Error *error) {
                          "--out writes safetensors; for ONNX, upload that to a service and GET its model.onnx");
     if (text_equals(config->forecast, config->out))
         return error_set(error, ERROR_INVALID, "usage", "--forecast and --out name the same file");
+    if (config->held_out &&
+        (text_equals(config->held_out, config->out) || text_equals(config->held_out, config->forecast)))
+        return error_set(error, ERROR_INVALID, "usage", "--held-out names the file of another output");
     if (config->coverage > 0 && !config->forecast)
         return error_set(error, ERROR_INVALID, "usage", "--coverage is for the intervals of --forecast FILE");
     return check_output(config, "--out", config->out, error) &&
+           (!config->held_out || check_output(config, "--held-out", config->held_out, error)) &&
            (!config->forecast || check_output(config, "--forecast", config->forecast, error));
 }
 

@@ -199,7 +199,8 @@ static json_t *run_task(const json_t *task, Error *error) {
     } TASKS[] = {{"train", run_train},        {"compare", run_compare},        {"slurm", run_slurm},
                  {"gpus", run_gpus},          {"parse", task_parse},           {"describe", run_describe},
                  {"infer", task_write_reply}, {"variables", task_write_reply}, {"safetensors", task_write_reply},
-                 {"onnx", task_write_reply},  {"resolve", run_resolve},        {"verify", task_verify}};
+                 {"onnx", task_write_reply},  {"resolve", run_resolve},        {"verify", task_verify},
+                 {"review", task_review}};
     for (size_t i = 0; i < COUNT_OF(TASKS); i++)
         if (json_integer_at(task, "protocol") == WORKER_PROTOCOL &&
             text_equals(TASKS[i].kind, json_text_at(task, "kind")))

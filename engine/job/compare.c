@@ -98,6 +98,7 @@ static double score_own_on_unseen(const Comparison *comparison) {
         Model *model = model_load(scored_model_file(comparison, fold).text, error);
         if (model && !first) {
             first = model;
+            first->target.threshold = comparison->own.threshold;
             scorer = scorer_create(&first->link, comparison->unseen.count, comparison->arena, error);
         }
         if (model && scorer)

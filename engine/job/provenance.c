@@ -61,7 +61,7 @@ static const SeenRows *collect_rows(const Choice *choice, bool is_refitted, Aren
 }
 
 /* Nothing of a party's rows is kept. */
-bool provenance_save(const Ensemble *scored, const json_t *result, Error *error) {
+bool provenance_save(const Ensemble *scored, const json_t *result, const TensorFile *review, Error *error) {
     const Choice *choice = ensemble_choice(scored);
     const Prepared *prepared = choice->prepared;
     bool is_refitted = json_object_get(result, "refit") != NULL;
@@ -69,9 +69,12 @@ bool provenance_save(const Ensemble *scored, const json_t *result, Error *error)
                                     list_scored_models(scored, error));
     Arena arena = {0};
     const SeenRows *seen = prepared->is_sharded ? NULL : collect_rows(choice, is_refitted, &arena, error);
-    Tensor tensor = {0};
+    Tensor *tensors = arena_alloc(&arena, (size_t)review->count + 1, sizeof *tensors);
+    for (int i = 0; i < review->count; i++)
+        tensors[i] = review->tensors[i];
     if (seen) {
-        tensor = (Tensor){FINGERPRINTS, TENSOR_INT64, SHAPE(seen->count), (const char *)seen->fingerprints};
+        tensors[review->count] =
+            (Tensor){FINGERPRINTS, TENSOR_INT64, SHAPE(seen->count), (const char *)seen->fingerprints};
         json_object_update_new(record, json_pack("{s:o, s:o, s:I}", "columns", names_to_json(seen->columns), "targets",
                                                  names_to_json(seen->targets), "table_rows",
                                                  (json_int_t)prepared->first.examples->rows.count));
@@ -79,8 +82,9 @@ bool provenance_save(const Ensemble *scored, const json_t *result, Error *error)
     char *text = json_to_text(record);
     json_auto_t *metadata = json_pack("{s:s}", KEY, text);
     free(text);
+    json_object_update(metadata, (json_t *)review->metadata);
     Path path = provenance_path(path_format("%s/" JOB_MODEL_FILE, scored->folder).text);
-    if (!error_is_set(error)) safetensors_save(path.text, metadata, &tensor, seen ? 1 : 0, error);
+    if (!error_is_set(error)) safetensors_save(path.text, metadata, tensors, review->count + (seen != NULL), error);
     arena_free(&arena);
     return !error_is_set(error);
 }
@@ -105,11 +109,14 @@ bool provenance_load(Provenance *provenance, const char *model_file, Arena *aren
     if (!file->is_verified || json_integer_at(record, "format") != PROVENANCE_FORMAT)
         return error_set(error, ERROR_INVALID, "invalid_provenance",
                          "its provenance file is damaged, or is from a newer traind");
-    const json_t *result = json_object_get(record, "result");
+    const json_t *result = json_object_get(record, "result"), *threshold = json_object_get(result, "threshold");
     const Tensor *fingerprints = safetensors_find(file, FINGERPRINTS);
     *provenance = (Provenance){fingerprints ? read_rows(fingerprints, record, arena, error) : NULL,
-                               track_record_of(result), json_integer_at(record, "table_rows"),
-                               json_object_get(result, "refit") != NULL, json_object_get(record, "scored_models")};
+                               track_record_of(result),
+                               json_integer_at(record, "table_rows"),
+                               json_object_get(result, "refit") != NULL,
+                               {json_number_value(threshold), threshold != NULL},
+                               json_object_get(record, "scored_models")};
     return !error_is_set(error);
 }
 

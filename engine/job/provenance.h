@@ -17,6 +17,7 @@ typedef struct {
     TrackRecord record;
     int64_t table_rows; /* that had a label, held out or not; 0 if that is not known */
     bool is_refitted;
+    OptionalNumber threshold; /* the model's, which those that were scored lack */
     /* By fold, the model that was scored on its rows, as a path within the job's folder. */
     const json_t *scored_models;
 } Provenance;
@@ -24,8 +25,8 @@ typedef struct {
 /* It borrows from the job's result. */
 TrackRecord track_record_of(const json_t *result);
 
-/* For the model of a job that has ended with this result. */
-bool provenance_save(const Ensemble *scored, const json_t *result, Error *error);
+/* For the model of a job that has ended with this result. The file also gets all that `review` has. */
+bool provenance_save(const Ensemble *scored, const json_t *result, const TensorFile *review, Error *error);
 /* A model that has no such file gets a zeroed one, and no error. */
 bool provenance_load(Provenance *provenance, const char *model_file, Arena *arena, Error *error);
 

@@ -1,6 +1,7 @@
 /* Which fits a job has, and in what order. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/job/decisions.h"
 #include "engine/job/provenance.h"
 #include "engine/job/refit.h"
 #include "engine/job/trainer.h"
@@ -13,6 +14,7 @@ typedef struct {
     const Prepared *regrouped; /* split so that copies of a row stay together; NULL if there are none to speak of */
     FitPool pool;
     Ensemble ensemble; /* at first it has every candidate */
+    Ensemble again;    /* its members on the regrouped split; it has no fold unless one of those is done */
     bool chooses_weights;
     json_t *losses; /* of the candidates that have been compared */
     Account account;
@@ -159,11 +161,10 @@ static JobOutcome train_regrouped(Run *run, Ensemble *again) {
 
 static JobOutcome run_several(Run *run) {
     Selection selection;
-    Ensemble again = {0};
     JobOutcome outcome = train_candidates(run);
     if (outcome == JOB_SUCCEEDED && !choose_blend(run, &selection)) outcome = JOB_FAILED;
-    if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = train_regrouped(run, &again);
-    Fits fits = {&run->ensemble, &selection, again.fold_count ? &again : NULL, run->regrouped != NULL,
+    if (outcome == JOB_SUCCEEDED && run->regrouped) outcome = train_regrouped(run, &run->again);
+    Fits fits = {&run->ensemble, &selection, run->again.fold_count ? &run->again : NULL, run->regrouped != NULL,
                  run->pool.interruption};
     if (outcome == JOB_SUCCEEDED && !fits_join(&fits, &run->account, run->error)) outcome = JOB_FAILED;
     if (outcome == JOB_SUCCEEDED && spec_refits(&run->job->prepared.spec))
@@ -226,7 +227,11 @@ static bool conclude(Run *run, json_t *finished) {
     const Account *account = &run->account;
     describe_members(run);
     if (run->job->prepared.is_unscored) result_withhold_scores(account->result);
-    if (!provenance_save(&run->ensemble, account->result, run->error)) return false;
+    TensorFile review;
+    if (!decisions_conclude(run->again.fold_count ? &run->again : &run->ensemble, account, &review, &run->arena,
+                            run->error) ||
+        !provenance_save(&run->ensemble, account->result, &review, run->error))
+        return false;
     report_event(&run->pool.reporter, "summary", json_incref(account->summary));
     report_event(&run->pool.reporter, "warnings", json_incref(account->warnings));
     json_object_update_new(finished, json_pack("{s:O, s:o}", "result", account->result, "spec", finished_spec(run)));

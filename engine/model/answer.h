@@ -1,7 +1,7 @@
 /* One row's prediction as a reply has it, in JSON or in CSV. */
 #pragma once
 
-#include "engine/families/link.h"
+#include "engine/families/family.h"
 #include "engine/model.h"
 
 /* No more digits than a model of this type computed. */

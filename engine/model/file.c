@@ -1,13 +1,22 @@
 /* A model's file: safetensors, with one JSON record as the metadata "traind". docs/releases.md has the format.
  *
- * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. */
+ * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. Format 3
+ * is either of those with a threshold, which an older reader would pass over. */
 #include "engine/base/memory.h"
+#include "engine/model/intervals.h"
 #include "engine/model/mixture.h"
 #include "engine/model/model.h"
 
 static const char RECORD_KEY[] = "traind";
 
-enum { LONE_MEMBER_FORMAT = 1, LATEST_FORMAT = 2, MOST_MEMBERS = 100, JSON_TREE_BYTES_PER_TEXT_BYTE = 16 };
+enum {
+    LONE_MEMBER_FORMAT = 1,
+    ENSEMBLE_FORMAT = 2,
+    THRESHOLD_FORMAT = 3,
+    LATEST_FORMAT = 3,
+    MOST_MEMBERS = 100,
+    JSON_TREE_BYTES_PER_TEXT_BYTE = 16
+};
 
 typedef struct {
     OptionalNumber weight;
@@ -50,12 +59,17 @@ static json_t *member_record(const Member *member, bool is_alone) {
     return field_encode(&MEMBER_RECORD, &record);
 }
 
+static int format_for(const Target *target, int member_count) {
+    if (target->threshold.is_set) return THRESHOLD_FORMAT;
+    return member_count > 1 ? ENSEMBLE_FORMAT : LONE_MEMBER_FORMAT;
+}
+
 static char *record_text(Mixture mixture, const json_t *schema, const json_t *profiles) {
     const Member *members = mixture.members;
     int count = mixture.count;
     json_auto_t *listed = json_array();
     json_auto_t *record =
-        json_pack("{s:i, s:o, s:O, s:O*}", "format", count > 1 ? LATEST_FORMAT : LONE_MEMBER_FORMAT, "target",
+        json_pack("{s:i, s:o, s:O, s:O*}", "format", format_for(members->design->target, count), "target",
                   target_to_record(members->design->target), "schema", schema, "profiles", profiles);
     for (int i = 0; i < count; i++)
         json_array_append_new(listed, member_record(&members[i], count == 1));
@@ -87,6 +101,23 @@ bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, c
 
 static bool refuse(Error *error, const char *where, const char *cause) {
     return error_set(error, ERROR_INVALID, "invalid_model", "the model file is damaged: %.300s: %s", where, cause);
+}
+
+bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error) {
+    SCOPED_ARENA arena = {0};
+    const TensorFile *file = safetensors_open_in(&arena, path, error);
+    if (!file) return false;
+    json_auto_t *record = file->is_verified ? json_loads(json_text_at(file->metadata, RECORD_KEY), 0, NULL) : NULL;
+    if (!record) return refuse(error, "its metadata", "is not a model's record");
+    if (intervals) json_object_set(record, "intervals", intervals);
+    if (threshold.is_set) {
+        json_object_set_new(json_object_get(record, "target"), "threshold", json_real(threshold.value));
+        json_object_set_new(record, "format",
+                            json_integer(size_max(THRESHOLD_FORMAT, json_integer_at(record, "format"))));
+    }
+    SCOPED char *text = json_to_text(record);
+    json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, text);
+    return safetensors_save(path, metadata, file->tensors, file->count, error);
 }
 
 static bool open_member(Model *model, const json_t *stored, Member *member, json_t *mistakes) {

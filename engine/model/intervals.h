@@ -5,7 +5,7 @@
  * Papadopoulos et al., 2002). So the coverage holds whether or not that model is any good. */
 #pragma once
 
-#include "engine/families/link.h"
+#include "engine/families/family.h"
 
 enum { MOST_CALIBRATED_TARGETS = 100 };
 
@@ -36,6 +36,9 @@ typedef struct {
 /* As a model file keeps them. Reading gives NULL, with a mistake, for a record that makes no sense. */
 json_t *intervals_to_record(const Intervals *intervals);
 const Intervals *intervals_from_record(const json_t *record, const Target *target, Arena *arena, json_t *mistakes);
+
+/* file.c. Gives a saved model what its held-out rows have settled. Either may be left out. */
+bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error);
 
 /* The scale before its terms: a count's is Poisson's, and a model that gives deviations has those. */
 double intervals_base_scale(const Link *link, const double *outputs, double value, int64_t target);

@@ -10,7 +10,7 @@ FOLLOW = {"get_job", "get_metrics", "stream_progress", "get_sweep"}
 ALLOWED = {
     "predict": {"predict", "evaluate"},
     "read": FOLLOW
-    | {"get_summary", "get_forecast"}
+    | {"get_summary", "get_forecast", "list_held_out_predictions", "get_curves", "get_misses"}
     | {"list_datasets", "get_dataset", "get_rows", "list_jobs", "list_sweeps", "get_system", "get_prometheus"}
     | {"list_models", "get_model", "get_name_history", "list_variables", "get_variable", "get_safetensors", "get_onnx"},
     "train": FOLLOW

@@ -1,0 +1,14 @@
+/* The end of a job: what its held-out predictions settle for its model. */
+#pragma once
+
+#include "engine/job/held_out.h"
+#include "engine/job/join.h"
+
+/* Writes a threshold or intervals into the job's model, and tells of them in the account. `scored` has the fits that
+ * the result's scores are of. `review` gets the held-out predictions as a provenance file keeps them, if there are any;
+ * they live in the arena. */
+bool decisions_conclude(const Ensemble *scored, const Account *account, TensorFile *review, Arena *arena, Error *error);
+
+/* threshold.c. Chooses one by the target's rule, and takes the luck of that choice out of the account's scores. It is
+ * left out, with a warning, if the rows are all of one class. */
+bool threshold_choose(const HeldOut *held, const Account *account, OptionalNumber *threshold, Error *error);
