@@ -150,7 +150,13 @@ void prepare_positive_class(Preparer *preparer, const Target *inherited) {
     target->positive = inherits ? inherited->positive : prepare_loaded_positive_class(preparer);
     if (target->positive < 0) target->positive = classes_usual_positive(target->classes, preparer->arena);
     if (given) target->positive = size_max(0, prepare_find_class(preparer, &classes, given, "/positive_class"));
-    const json_t *label = json_array_get(target->classes, (size_t)target->positive);
+    prepare_set_positive_class(preparer, target->positive);
+}
+
+void prepare_set_positive_class(Preparer *preparer, int64_t index) {
+    Target *target = &preparer->prepared->target;
+    const json_t *label = json_array_get(target->classes, (size_t)index);
+    target->positive = index;
     preparer->spec->positive_class = (ClassLabel){json_string_value(label),
                                                   {json_number_value(label), json_is_number(label)},
                                                   {json_is_true(label), json_is_boolean(label)}};

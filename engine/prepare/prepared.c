@@ -57,6 +57,7 @@ bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Fi
     prepared->kind = kind_of_data(prepared);
     if (!prepare_split(&preparer)) return false;
     prepare_weights(&preparer);
+    prepare_decision(&preparer);
     if (target_reads_windows(&prepared->target))
         prepare_scale(&preparer);
     else

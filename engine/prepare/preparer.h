@@ -32,6 +32,7 @@ bool prepare_drop_wild_targets(const Preparer *preparer, const Dataset **dataset
 /* classes.c. `inherited` is the target of init.from, or NULL. */
 bool prepare_classes(Preparer *preparer, const Column *column, const Target *inherited);
 void prepare_positive_class(Preparer *preparer, const Target *inherited);
+void prepare_set_positive_class(Preparer *preparer, int64_t index);
 /* A column's distinct values in all the shards, sorted; NULL if there are more than `most`. */
 json_t *prepare_distinct_values(const Preparer *preparer, const Column *column, int64_t most);
 /* −1, with a mistake, if there is none. */
@@ -56,6 +57,9 @@ bool prepare_features(Preparer *preparer);
 bool column_is_id(const Column *column, int64_t rows);
 /* In one of the words, which end with NULL: "order_id" and "PassengerId" end in "id", and "paid" does not. */
 bool column_name_ends_in(const Column *column, const char *const *words);
+
+/* decision.c */
+void prepare_decision(Preparer *preparer);
 
 /* weights.c */
 void prepare_weights(Preparer *preparer);

@@ -63,7 +63,7 @@ static bool pack_labels(const Packing *packing) {
     if (error_is_set(packing->error)) return false;
     for (int64_t i = 0; i < packing->held->rows.count; i++) {
         int64_t row = row_set_at(packing->held->rows, i);
-        rows[i] = examples->series ? series_origin_of(examples->series, row) : row;
+        rows[i] = examples->series ? series_source_of(examples->series, row) : row;
         if (weights) weights[i] = labels_weight(&examples->labels, row);
     }
     pack_actual(packing, type, actual);
