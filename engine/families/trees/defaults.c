@@ -57,9 +57,11 @@ static int64_t rounds_for(double run, double learning_rate) {
 }
 
 /* A job that does not say how long to train keeps its best round. */
-static const TrainingSpec *choose_training(const TrainingSpec *given, const Fold *fold, double rate, Arena *arena) {
+static const TrainingSpec *choose_training(const Choice *choice, const Fold *fold, double rate, Arena *arena) {
+    const TrainingSpec *given = choice->spec.training;
     TrainingSpec *training = given ? ARENA_COPY(arena, given) : SECTION_DEFAULTS(TrainingSpec, TRAINING_FIELDS, arena);
-    if (!training->epochs.is_set && !training->early_stopping && !training->converge && fold->validation.count > 0) {
+    bool is_open = !training->epochs.is_set && !training->early_stopping && !training->converge;
+    if ((is_open || choice->defaults.always_stops_early) && fold->validation.count > 0) {
         EarlyStoppingSpec *early_stopping = SECTION_DEFAULTS(EarlyStoppingSpec, EARLY_STOPPING_FIELDS, arena);
         early_stopping->patience = rounds_for(PATIENCE, rate);
         training->early_stopping = early_stopping;
@@ -82,5 +84,5 @@ void trees_choose(Choice *choice, const Fold *fold, Arena *arena) {
     bool has_classes = design->link.loss == LOSS_LOGISTIC || design->link.loss == LOSS_SOFTMAX;
     RegularizationSpec regularization = {.l2 = has_classes ? defaults->class_l2 : defaults->value_l2};
     if (!spec->regularization) spec->regularization = ARENA_COPY(arena, &regularization);
-    spec->training = choose_training(spec->training, fold, model->learning_rate.value, arena);
+    spec->training = choose_training(choice, fold, model->learning_rate.value, arena);
 }
