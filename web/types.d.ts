@@ -20,7 +20,15 @@ interface Importance { column: string; importance: number | null }
 interface Input { column: string; level: Label | null; lag?: number }
 interface Coefficient extends Input { values: (number | null)[]; removed: boolean }
 interface Lengthscale extends Input { lengthscale: number }
-interface Sequence { time: string; group?: string; window: number; horizon: number }
+interface Sequence {
+  time: string;
+  group?: string;
+  window: number;
+  horizon: number;
+  step?: string;
+  seasons?: number[];
+  known?: string[];
+}
 interface Round { candidate?: string; fold?: number; refit?: boolean }
 interface Fold { fold: number; rows: number; epochs: number; best_epoch: number | null; validation: Scores }
 interface Publication {
@@ -228,6 +236,9 @@ interface Prediction {
   value?: number | null;
   values?: (number | null)[];
   interval?: [number, number];
+  intervals?: [number, number][];
+  times?: (string | number)[];
+  history?: { times: (string | number)[]; values: (Label | null)[] };
 }
 
-interface Predictions { classes?: Label[] | null; predictions: Prediction[]; warnings: Warning[] }
+interface Predictions { classes?: Label[] | null; total?: number; predictions: Prediction[]; warnings: Warning[] }

@@ -24,13 +24,17 @@ class Trials(PageTest):
         page.choose("model.type", "linear")
         page.wait_for("Ready to train")
         page.click("Train")
-        page.click("Forecast from the job’s data")
+        drawn = page.chart("Forecast")["series"]
         (job,) = self.service.get("/v1/jobs")["data"]
-        path = f"/v1/models/{job['id']}/predict"
-        expected = self.service.post(path, {"dataset": dataset})["predictions"]
-        rows = page.rows("Forecasts")
-        self.assertEqual([row[:2] for row in rows], [[each["group"], each["after"]] for each in expected])
-        self.assertAlmostEqual(float(rows[2][3]), expected[2]["values"][1], delta=1)
+        path = f"/v1/models/{job['id']}/predict?long=true"
+        expected = self.service.get(f"/v1/jobs/{job['id']}/forecast?history=48")["predictions"]
+        self.assertEqual(page.texts(f"{card('Forecast')} h3"), [each["group"] for each in expected])
+        self.assertEqual([y for _, y in drawn["History"]], expected[0]["history"]["values"])
+        self.assertEqual(drawn["Forecast"], [[48 + step, value] for step, value in enumerate(expected[0]["values"])])
+        page.click("Table")
+        self.assertAlmostEqual(
+            float(page.rows(f"Forecast of {expected[2]['group']}")[1][1]), expected[2]["values"][1], delta=1
+        )
         self.assertIn("sales, lag 7", page.texts(f"{card('Coefficients')} dt"))
         self.assertEqual(page.texts(f"{card('Coefficients')} option"), ["sales +1", "sales +2"])
 
@@ -41,6 +45,27 @@ class Trials(PageTest):
         page.click("Save as CSV")
         as_csv = self.service.request("POST", path, recent.read_bytes(), {"Accept": "text/csv"}).body
         self.assertEqual(page.downloaded("forecasts.csv"), as_csv)
+
+    def test_many_series_are_paged_and_searched(self):
+        page, one = self.page, sales(range(40), list(STORES)[:1])
+        rows = [{**row, "store": f"<b>shop {number}"} for number in range(1, 12) for row in one]
+        sequence = {"time": "date", "group": "store", "window": 7, "horizon": 2}
+        job = self.service.train(
+            {"dataset": self.service.upload(rows)["id"], "target": "sales", "sequence": sequence, **LINEAR}
+        )
+
+        def shows(*numbers):
+            names = [f"<b>shop {number}" for number in numbers]
+            page.until(lambda: page.texts(f"{card('Forecast')} h3") == names, names)
+
+        page.open(f"jobs/{job['id']}")
+        page.wait_for("1 to 4 of 11")
+        page.click("Next")
+        shows(5, 6, 7, 8)
+        page.type("Find a series", "SHOP 1")
+        shows(1, 10, 11)
+        page.type("Find a series", "kiosk")
+        page.wait_for("No series has such a name")
 
     def test_a_file_keeps_its_ids_and_its_drift_is_shown(self):
         page, rows = self.page, [{"size": size % 17, "price": size % 17 * 2.5} for size in range(100)]

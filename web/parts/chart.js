@@ -4,19 +4,20 @@ import { h } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { themeEvents } from '../core/theme.js';
 
-/** @typedef {{x: number, y: number}} Point */
+/** @typedef {{x: number, y: number, low?: number}} Point a band reaches from `low` to y */
 
 /**
  * @typedef {object} Series
  * @property {string} label
  * @property {Point[]} points
  * @property {string} colour the name of a CSS variable
- * @property {'line' | 'dashes' | 'dots' | 'guide'} [style] a guide is a line to compare with, not data
+ * @property {'line' | 'dashes' | 'dots' | 'guide' | 'band'} [style] a guide is a line to compare with, not data
  */
 
 /**
  * @typedef {object} Plot
  * @property {string} xLabel x counts epochs or steps, unless a series is of dots
+ * @property {string[]} [xNames] what each whole x stands for, such as a date
  * @property {string} yLabel
  * @property {Series[]} series
  * @property {{x: number, label?: string}[]} [marks] vertical lines
@@ -55,6 +56,19 @@ function placeCountingTicks(scale) {
 }
 
 /**
+ * Ticks for an axis of names, far enough apart for the longest.
+ * @param {string[]} names
+ */
+function namedAxis(names) {
+  const pixels = 40 + 7 * Math.max(...names.map(name => name.length));
+  const afterBuildTicks = (/** @type {Scale} */ scale) => {
+    const step = Math.ceil(names.length / Math.max(2, scale.width / pixels));
+    scale.ticks = names.map((_, value) => ({ value })).filter(({ value }) => value % step === Math.floor(step / 2));
+  };
+  return { min: 0, max: names.length - 0.5, afterBuildTicks, title: { display: false } };
+}
+
+/**
  * Chart.js would widen the axis to a power of ten, which can leave half of it empty.
  * @param {Series[]} series
  */
@@ -71,6 +85,14 @@ function logarithmicAxis(series) {
       .flatMap(exponent => (decades < 3 ? [1, 2, 5] : [1]).map(factor => factor * 10 ** exponent));
   const ticks = values.filter(value => value >= range.min && value <= range.max).map(value => ({ value }));
   return { type: 'logarithmic', ...range, afterBuildTicks: (/** @type {Scale} */ scale) => (scale.ticks = ticks) };
+}
+
+/**
+ * @param {string} colour as rgb()
+ * @param {number} opacity
+ */
+function translucent(colour, opacity) {
+  return colour.replace('rgb', 'rgba').replace(')', `, ${opacity})`);
 }
 
 /** A Chart.js plugin that draws a plot's marks. */
@@ -152,8 +174,8 @@ class PlotElement extends HTMLElement {
       isGuide: style === 'guide',
       showLine: !isDots,
       borderColor: resolved,
-      backgroundColor: isDots ? resolved.replace('rgb', 'rgba').replace(')', ', 0.45)') : resolved,
-      borderWidth: { line: 2, dashes: 1.5, dots: 0, guide: 1.25 }[style],
+      backgroundColor: isDots ? translucent(resolved, 0.45) : resolved,
+      borderWidth: { line: 2, dashes: 1.5, dots: 0, guide: 1.25, band: 0 }[style],
       borderDash: style === 'dashes' || style === 'guide' ? [5, 4] : [],
       borderJoinStyle: 'round',
       pointRadius: style !== 'guide' && (isDots || shown.length <= 12) ? 3 : 0,
@@ -162,24 +184,40 @@ class PlotElement extends HTMLElement {
     };
   }
 
+  /**
+   * Its upper edge is filled down to its lower one. A band of one step is given some width.
+   * @param {Series} series
+   */
+  toBand({ label, points, colour }) {
+    const upper = points.length === 1 ? [-0.4, 0.4].map(shift => ({ ...points[0], x: points[0].x + shift })) : points;
+    const edge = { label, showLine: true, borderWidth: 0, pointRadius: 0, pointHoverRadius: 0 };
+    return [
+      { ...edge, data: upper, fill: '+1', backgroundColor: translucent(this.colour(colour), 0.18) },
+      { ...edge, data: upper.map(({ x, low }) => ({ x, y: low })), isGuide: true },
+    ];
+  }
+
   /** @param {Plot} plot */
   toOptions(plot) {
     const font = { family: getComputedStyle(this).fontFamily, size: 11 };
     const color = this.colour('muted');
     const line = this.colour('line');
     const isScatter = plot.series.some(series => series.style === 'dots');
-    /** @type {(text: string, maxTicksLimit: number) => object} */
-    const axis = (text, maxTicksLimit) => ({
+    const names = plot.xNames;
+    const nameAt = (/** @type {number} */ x) => (names ? names[Math.round(x)] : `${plot.xLabel} ${format.number(x)}`);
+    /** @type {(text: string, maxTicksLimit: number, callback?: (value: number) => string) => object} */
+    const axis = (text, maxTicksLimit, callback = tickLabel) => ({
       title: { display: true, text, color, font, padding: 2 },
-      ticks: { color, font, maxTicksLimit, callback: tickLabel, maxRotation: 0, padding: 6, autoSkipPadding: 12 },
+      ticks: { color, font, maxTicksLimit, callback, maxRotation: 0, padding: 6, autoSkipPadding: 12 },
       grid: { color: line, drawBorder: false, drawTicks: false },
     });
     const counting = { bounds: 'data', suggestedMax: plot.xEnd, afterBuildTicks: placeCountingTicks };
     const heights = plot.isLogarithmic ? logarithmicAxis(plot.series) : { type: 'linear' };
     const callbacks = {
-      title: (/** @type {{raw: Point}[]} */ [item]) => (item ? `${plot.xLabel} ${format.number(item.raw.x)}` : ''),
+      title: (/** @type {{raw: Point}[]} */ [item]) => (item ? nameAt(item.raw.x) : ''),
       label: (/** @type {{raw: Point, dataset: Series}} */ { raw, dataset }) =>
-        ` ${isScatter ? plot.yLabel : dataset.label}: ${format.number(raw.y)}`,
+        ` ${isScatter ? plot.yLabel : dataset.label}: ` +
+        [raw.low, raw.y].filter(value => value !== undefined).map(value => format.number(value)).join(' to '),
     };
     const filter = (/** @type {{dataset: {isGuide: boolean}}} */ item) => !item.dataset.isGuide;
     return {
@@ -189,7 +227,8 @@ class PlotElement extends HTMLElement {
       layout: { padding: { top: 18, right: 6 } },
       interaction: { mode: 'nearest', axis: isScatter ? 'xy' : 'x', intersect: false },
       scales: {
-        x: { ...axis(plot.xLabel, 12), type: 'linear', ...(isScatter ? {} : counting) },
+        x: names ? { ...axis(plot.xLabel, 12, nameAt), type: 'linear', ...namedAxis(names) }
+          : { ...axis(plot.xLabel, 12), type: 'linear', ...(isScatter ? {} : counting) },
         y: { ...axis(plot.yLabel, this.clientHeight < 200 ? 4 : 8), ...heights },
       },
       plugins: {
@@ -203,7 +242,9 @@ class PlotElement extends HTMLElement {
   draw() {
     const plot = this.plot;
     if (!plot || !this.isConnected) return;
-    const data = { datasets: plot.series.map(series => this.toDataset(series, plot)) };
+    const toDatasets = (/** @type {Series} */ series) =>
+      (series.style === 'band' ? this.toBand(series) : this.toDataset(series, plot));
+    const data = { datasets: plot.series.map(toDatasets).flat() };
     const options = this.toOptions(plot);
     if (this.chart) {
       Object.assign(this.chart, { data, options }).update();

@@ -85,7 +85,7 @@ export async function createModelTools(reference, job) {
   const dataset = party ? party.dataset : job && job.dataset;
   const examples = dataset && await getIfPresent(['datasets', dataset, 'rows'], { limit: EXAMPLE_ROWS });
   const predictCard = createPredictCard(reference, examples ? examples.rows : []);
-  const forecastCard = createForecastCard(reference, job && examples ? job.dataset : null);
+  const forecastCard = createForecastCard(reference, Boolean(examples));
   const publishCard = createPublishCard((job && job.name) || '');
   const downloadCard = createDownloadCard();
   return (/** @type {Model} */ model) => ({

@@ -191,6 +191,8 @@ export function jobView(id) {
     const { metric, isLogarithmic } = curveSettings([metrics]);
     const importance = job.result && job.result.importance;
     const tools = model && modelTools && modelTools(model);
+    const trial = tools && tools.trial;
+    const isForecast = Boolean(job.spec.sequence);
     const dataLink = job.dataset && [h('a', { href: href(['datasets', job.dataset]) }, 'its data'), ' · '];
     const sweepLink = job.sweep && [h('a', { href: href(['sweeps', job.sweep]) }, 'its sweep'), ' · '];
     return [
@@ -201,11 +203,12 @@ export function jobView(id) {
         jobActions(job).map(action => actionButton(action))),
       notices(job),
       tiles(job, scores),
+      isForecast && trial,
       h('div.split', training, h('div.stack', rate, scoresCard(scores))),
       drawParties(job, metrics, metric, isLogarithmic),
       h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
         candidatesCard(job), foldsCard(job), summary.lengthscales && lengthscalesCard(summary.lengthscales),
-        drawTrees(summary), coefficientsCard(summary, outputNames(job, model)), tools && tools.trial),
+        drawTrees(summary), coefficientsCard(summary, outputNames(job, model)), !isForecast && trial),
       tools && tools.delivery,
       allocationsCard(job),
       summary.layers.length > 0 && drawLayers(summary),

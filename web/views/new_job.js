@@ -17,6 +17,8 @@ import {
 /** @typedef {import('../core/route.js').View} View */
 
 const CALIBRATE = ['training', 'early_stopping', 'calibrate'];
+const OF_THE_STEP = [['sequence', 'seasons'], ['sequence', 'window']];
+const STEPS = ['1 hour', '1 day', '1 week', '1 month', '1 quarter', '1 year', '1 row'];
 const OF_THE_TASK = [CALIBRATE, ['loss'], ['positive_class']];
 
 /**
@@ -53,9 +55,31 @@ function forecastSettings({ sequence }, columns) {
   return [
     time,
     { label: 'One series for each', keys: ['sequence', 'group'], choices: namesOf('category', 'number'), isText: true },
-    { label: 'Rows to read', keys: ['sequence', 'window'] },
-    { label: 'Rows to predict', keys: ['sequence', 'horizon'] },
+    { label: 'Steps ahead', keys: ['sequence', 'horizon'] },
+    { label: 'Step', keys: ['sequence', 'step'], choices: STEPS, voids: OF_THE_STEP },
   ];
+}
+
+/**
+ * Until a box is changed, those that the service finds are ticked.
+ * @param {Draft} draft
+ * @param {DatasetColumn[]} columns
+ */
+function knownColumns(draft, columns) {
+  const { sequence, target } = draft.spec;
+  if (!sequence) return null;
+  const taken = [...asList(target), sequence.time, sequence.group];
+  const offered = columns.filter(({ name, type }) => ['number', 'category'].includes(type) && !taken.includes(name));
+  const found = draft.validation && draft.validation.spec.sequence;
+  const known = asList(sequence.known || (found && found.known));
+  /** @type {(name: string, isKnown: boolean) => void} */
+  const setKnown = (name, isKnown) =>
+    draft.change([['sequence', 'known'], isKnown ? [...known, name] : known.filter(each => each !== name)]);
+  return offered.length > 0 && h('div.field.whole-row', { role: 'group', 'aria-label': 'Known ahead' },
+    h('span', 'Known ahead, in rows after the last target'),
+    h('div.row', offered.map(({ name }) => h('label.check', { key: name },
+      checkbox(known.includes(name), on => setKnown(name, on), { 'aria-label': `${name} is known ahead` }), name))),
+    draft.mistakesAt(['sequence', 'known']).map(error => h('small.error-text', error)));
 }
 
 /** @param {Dataset[]} datasets */
@@ -191,6 +215,7 @@ function draftView(key, loadInitialSpec) {
     draft.check();
   }
 
+  const columns = () => (data && data.dataset ? data.dataset.columns : []);
   const call = () => ({ method: 'POST', path: 'v1/jobs', json: draft.body() });
   const train = () => attempt.run(async () => {
     const job = await send(call());
@@ -230,8 +255,8 @@ function draftView(key, loadInitialSpec) {
     h('div.columns.top',
       card({ title: 'Settings', tools: h('span.muted', 'What is left out is chosen to suit the data') }, form(train,
         h('fieldset.fields', { disabled: Boolean(draft.syntaxError) },
-          [...SETTINGS, ...forecastSettings(draft.spec, data && data.dataset ? data.dataset.columns : [])]
-            .map(setting => settingField(draft, typed, setting))),
+          [...SETTINGS, ...forecastSettings(draft.spec, columns())].map(setting => settingField(draft, typed, setting)),
+          knownColumns(draft, columns())),
         verdict(draft),
         h('div', submitButton('Train', attempt)),
         problemNotice(attempt.problem),
