@@ -7,19 +7,27 @@
  */
 enum { WORKER_BASE_BYTES = 16 << 20, BYTES_PER_FEATURE = 9000, BYTES_PER_LEVEL = 600, BYTES_PER_TENSOR = 2500 };
 
+static bool needs_both_classes(Metric metric) {
+    return metric == METRIC_AUC || metric == METRIC_RECALL || metric == METRIC_AVERAGE_PRECISION;
+}
+
 static void check_metric(const Choice *choice, Metric metric, const char *pointer, json_t *mistakes) {
     const Prepared *prepared = choice->prepared;
     if (metric == METRIC_NLPD && !link_has_deviations(&choice->design.link))
         mistake_add(mistakes, pointer, "only a gp regression has the metric \"nlpd\"");
     else if (metric == METRIC_MASE && !target_is_forecast(&prepared->target))
         mistake_add(mistakes, pointer, "only a forecast has the metric \"mase\"");
+    else if (metric == METRIC_QUANTILE_LOSS && prepared->target.quantile == 0)
+        mistake_add(mistakes, pointer, "only a job with the quantile loss has the metric \"quantile_loss\"");
     else if (!metric_suits(metric, prepared->target.task))
         mistake_add(mistakes, pointer, "a %s task has no metric \"%s\"", TASK_NAMES[prepared->target.task],
                     METRIC_NAMES[metric]);
     if (prepared->first.validation.count == 0)
         mistake_add(mistakes, pointer, "needs validation rows, and this job has none");
-    else if (metric == METRIC_AUC && prepared_validates_one_class(prepared))
-        mistake_add(mistakes, pointer, "auc needs both classes among the validation rows, which have one");
+    else if (needs_both_classes(metric) && prepared->target.task == TASK_BINARY &&
+             prepared_validates_one_class(prepared))
+        mistake_add(mistakes, pointer, "%s needs both classes among the validation rows, which have one",
+                    METRIC_NAMES[metric]);
 }
 
 static void check_metrics(const Job *job, const Choice *choice, json_t *mistakes) {

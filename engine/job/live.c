@@ -22,9 +22,15 @@ static bool check_same_question(const Prepared *prepared, const Target *theirs, 
         return error_set(error, ERROR_INVALID, "other_task", "that model's task is %s, and this one's is %s",
                          TASK_NAMES[theirs->task], TASK_NAMES[ours->task]);
     NumberText rooms[2];
-    if (metric == METRIC_F1 && ours->task == TASK_BINARY &&
+    bool is_of_positive = metric == METRIC_F1 || metric == METRIC_PRECISION || metric == METRIC_RECALL ||
+                          metric == METRIC_AVERAGE_PRECISION;
+    if (metric == METRIC_QUANTILE_LOSS && theirs->quantile != ours->quantile)
+        return error_set(error, ERROR_INVALID, "other_task", "that model does not predict the quantile %g",
+                         ours->quantile);
+    if (is_of_positive && ours->task == TASK_BINARY &&
         !text_equals(positive_text(theirs, &rooms[0]), positive_text(ours, &rooms[1])))
-        return error_set(error, ERROR_INVALID, "other_task", "that model's f1 is of another positive class");
+        return error_set(error, ERROR_INVALID, "other_task", "that model's %s is of another positive class",
+                         METRIC_NAMES[metric]);
     return (target_is_forecast(theirs) == target_is_forecast(ours) &&
             theirs->sequence.horizon == ours->sequence.horizon) ||
            error_set(error, ERROR_INVALID, "other_horizon",
@@ -82,6 +88,7 @@ bool live_open(LiveModel *live, Job *job, const char *model_file, const json_t *
 static void count_as_wrong(Metrics *metrics, double scored, double rows) {
     double share = scored / rows;
     metrics->values[METRIC_ACCURACY] *= share;
+    metrics->values[METRIC_BALANCED_ACCURACY] *= share;
     metrics->values[METRIC_F1] *= share;
     metrics->values[METRIC_LOG_LOSS] = share * metrics->values[METRIC_LOG_LOSS] + (1 - share) * log(rows + 2);
 }
