@@ -90,7 +90,7 @@ static json_t *evaluate(const Model *model, const Labelled *labelled, int thread
                     model->target.exposure_column);
     Metrics metrics = scorer_metrics(scorer);
     json_t *reply = json_pack("{s:I, s:o}", "rows", (json_int_t)scored, "metrics", metrics_to_json(&metrics));
-    if (model->target.classes) json_object_update_new(reply, scorer_details(scorer, MOST_CLASSES));
+    if (target_outcomes(&model->target)) json_object_update_new(reply, scorer_details(scorer, MOST_CLASSES));
     if (isnan(metrics_get(&metrics, METRIC_LOSS)))
         warning_add(warnings, "overflow", "the loss is null, since a row overflows or no row has any weight");
     json_object_set(reply, "warnings", warnings);

@@ -28,6 +28,7 @@ static OnnxValue *prediction_of(const Link *link, const OnnxInputs *inputs, Onnx
     const Target *target = link->target;
     z->graph->scope = target->columns.items[0];
     if (target->classes) return probabilities(link, z);
+    if (target->label_names) return ONNX("Sigmoid", z);
     return target->task == TASK_COUNT ? expected_count(target, inputs, z) : in_own_units(target, z);
 }
 
@@ -78,7 +79,7 @@ static bool translate(const Model *model, OnnxGraph *graph) {
         mean = mean ? ONNX("Add", mean, term) : term;
     }
     if (model->temperature != 1) mean = ONNX("Softmax", onnx_scale(ONNX("Log", mean), 1 / model->temperature));
-    onnx_output(mean, model->target.classes ? "probabilities" : "value",
+    onnx_output(mean, target_outcomes(&model->target) ? "probabilities" : "value",
                 SHAPE(target_prediction_width(&model->target)));
     return true;
 }
@@ -105,7 +106,7 @@ bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
     json_auto_t *metadata = json_pack("{s:s}", "task", TASK_NAMES[target->task]);
     json_auto_t *columns = names_to_json(target->columns);
     set_as_json(metadata, "target", columns);
-    set_as_json(metadata, "classes", target->classes);
+    set_as_json(metadata, "classes", target_outcomes(target));
     Arena arena = {0};
     OnnxGraph graph = {&arena, error};
     bool is_written = translate(model, &graph) && onnx_encode(&graph, metadata, stream);

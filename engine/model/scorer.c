@@ -2,6 +2,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/model/answer.h"
+#include "engine/model/label_scorer.h"
 #include "engine/model/ranking.h"
 
 #include <float.h>
@@ -35,7 +36,8 @@ struct Scorer {
     ClassSums *classes;
     ValueSums *values;
     int64_t *confusion;
-    Ranking *ranking; /* of a binary task */
+    Ranking *ranking;    /* of a binary task */
+    LabelScorer *labels; /* of a multilabel task */
     int sampled;
     double sample[SAMPLE_ROWS][2];
 };
@@ -50,6 +52,7 @@ Scorer *scorer_create(const Link *link, int64_t rows, Arena *arena, Error *error
     if (target->task == TASK_BINARY && !(ranking = ranking_create(rows, arena, error))) return NULL;
     Scorer *scorer = arena_alloc(arena, 1, sizeof *scorer);
     *scorer = (Scorer){.link = link, .capacity = rows, .ranking = ranking};
+    if (target->label_names && !(scorer->labels = label_scorer_create(target, rows, arena, error))) return NULL;
     scorer->score_bytes = score_bytes_of(link);
     scorer->score_count = size_max(1, size_min(rows, ROW_SCORE_BYTES / scorer->score_bytes));
     scorer->scores = arena_alloc(arena, (size_t)scorer->score_count, (size_t)scorer->score_bytes);
@@ -66,6 +69,7 @@ void scorer_clear(Scorer *scorer) {
     scorer->weight = scorer->loss = scorer->log_loss = scorer->deviance = 0;
     scorer->confusion = NULL;
     if (scorer->ranking) ranking_clear(scorer->ranking);
+    if (scorer->labels) label_scorer_clear(scorer->labels);
     memset(scorer->classes, 0, (size_t)target->class_count * sizeof(ClassSums));
     memset(scorer->values, 0, (size_t)target->width * sizeof(ValueSums));
 }
@@ -131,7 +135,7 @@ static void score_row(const Link *link, const double *outputs, const Labels *lab
     double offset = labels_offset(labels, row);
     score->loss = link_row_loss(link, outputs, labels, row);
     link_predict(link, outputs, offset, score->prediction);
-    score->log_loss = row_log_loss(link, outputs, score->prediction, label);
+    score->log_loss = link->target->label_names ? score->loss : row_log_loss(link, outputs, score->prediction, label);
 }
 
 static void tally_row(Scorer *scorer, const RowScore *score, const Labels *labels, int64_t row, double factor) {
@@ -142,6 +146,8 @@ static void tally_row(Scorer *scorer, const RowScore *score, const Labels *label
     scorer->log_loss += weight * score->log_loss;
     if (scorer->link->target->classes)
         add_class(scorer, score->prediction, (int64_t)label[0], weight);
+    else if (scorer->labels)
+        label_scorer_add(scorer->labels, score->prediction, label, weight);
     else
         add_values(scorer, score->prediction, labels, row, weight);
     scorer->rows++;
@@ -265,6 +271,11 @@ static void set_class_metrics(const Scorer *scorer, Metrics *metrics) {
     if (scorer->ranking) set_binary_metrics(scorer, metrics);
 }
 
+static void set_label_metrics(const Scorer *scorer, Metrics *metrics) {
+    metrics_set(metrics, METRIC_LOG_LOSS, scorer->log_loss / scorer->weight);
+    label_scorer_measure(scorer->labels, metrics);
+}
+
 static void set_value_metrics(const Scorer *scorer, Metrics *metrics) {
     const Target *target = scorer->link->target;
     double squared = 0, absolute = 0, scaled = 0, explained = 0, tilted = 0, weight = 0, scored = 0;
@@ -292,6 +303,8 @@ Metrics scorer_metrics(Scorer *scorer) {
     metrics_set(&metrics, METRIC_LOSS, scorer->loss / scorer->weight);
     if (scorer->link->target->classes)
         set_class_metrics(scorer, &metrics);
+    else if (scorer->labels)
+        set_label_metrics(scorer, &metrics);
     else
         set_value_metrics(scorer, &metrics);
     return metrics;
@@ -299,6 +312,7 @@ Metrics scorer_metrics(Scorer *scorer) {
 
 json_t *scorer_details(const Scorer *scorer, int64_t most_classes) {
     const Target *target = scorer->link->target;
+    if (scorer->labels) return label_scorer_details(scorer->labels);
     json_auto_t *rows = json_array();
     for (int i = 0; i < scorer->sampled; i++)
         json_array_append_new(rows, json_pack("[o, o]", json_from_float((float)scorer->sample[i][0]),
