@@ -120,20 +120,27 @@ static void write_to_buffer(Inference inference, const Model *model, const Datas
     if (!stream || fclose(stream) != 0) error_from_errno(error, "cannot write the reply");
 }
 
+/* The time that a plain row takes says nothing of these. */
+static bool does_more_than_predict(const Request *request) {
+    return json_object_get(request->query, "layer") || json_flag_at(request->query, "explain");
+}
+
 static void answer_here(Request *request, CachedModel *cached) {
     double began = clock_seconds();
     Error *error = &request->error;
     Inference inference = inference_of(request);
     json_auto_t *warnings = inference.options.warnings = inference.options.as_csv ? json_array() : NULL;
+    inference.options.must_be_brief = true;
     Buffer reply = {.limit = SMALL_REPLY_BYTES};
     Dataset *dataset = dataset_from_input(&request->input, model_schema(cached->model), NULL, error);
     if (dataset) {
         write_to_buffer(inference, cached->model, dataset, &reply, error);
-        if (!error_is_set(error) && dataset->rows > 0 && !inference.options.layer)
+        if (!error_is_set(error) && dataset->rows > 0 && !does_more_than_predict(request))
             cached->seconds_per_row = (clock_seconds() - began) / (double)dataset->rows;
         dataset_close(dataset);
     }
-    if (reply.overflowed || text_equals(error->code, "dataset_too_large")) {
+    if (reply.overflowed || text_equals(error->code, "dataset_too_large") ||
+        text_equals(error->code, "too_much_to_explain")) {
         *error = (Error){0};
         buffer_free(&reply);
         request_continue(request, WORK_CHILD_INFER, SMALL_REPLY_BYTES, answer_in_child);
@@ -180,7 +187,7 @@ void handle_inference(Request *request) {
         return;
     }
     CachedModel *cached = model_cache_find(request->api->models, request->resource_id.text);
-    if (cached && !json_object_get(request->query, "layer") &&
+    if (cached && !does_more_than_predict(request) &&
         cached->seconds_per_row * (double)input->row_count < QUICK_SECONDS)
         answer_here(request, cached);
     else

@@ -28,6 +28,10 @@ bool model_write_variable(const Model *model, const char *name, bool with_values
 
 #define LEAST_COVERAGE 0.01
 #define MOST_COVERAGE 0.999
+/* The work of a request's explanations, as arithmetic: about ten minutes of a core, and a second if it must be brief.
+ * More is the error "too_much_to_explain". */
+#define MOST_EXPLANATION_OPERATIONS 2e13
+#define BRIEF_EXPLANATION_OPERATIONS 3e10
 
 /* What a prediction has beyond its label or value. Zeroed, it has the usual. */
 typedef struct {
@@ -55,6 +59,7 @@ typedef struct {
     bool is_text_exact; /* in CSV, texts that a spreadsheet would run are written as they are */
     PredictionDetail detail;
     SeriesOptions series;
+    bool must_be_brief; /* as nothing can interrupt it */
 } PredictOptions;
 
 /* Writes {model, classes, predictions, warnings}, or CSV, in memory that does not grow with the rows.

@@ -29,17 +29,27 @@ int64_t *answer_rank(const double *numbers, int64_t count, int64_t top) {
     return indices;
 }
 
+static json_t *list_labels(const Target *target, const double *probabilities) {
+    json_t *labels = json_array();
+    for (int64_t i = 0; i < target->width; i++)
+        if (target_gives_label(target, probabilities[i]))
+            json_array_append_new(labels, json_deep_copy(json_array_get(target->label_names, (size_t)i)));
+    return labels;
+}
+
 json_t *answer_of_classes(const Target *target, const double *probabilities, ElementType type,
                           PredictionDetail detail) {
-    int64_t count = detail.has_top ? size_min(detail.top, target->class_count) : target->class_count;
-    SCOPED int64_t *order = detail.has_top ? answer_rank(probabilities, target->class_count, count) : NULL;
+    int64_t width = target_prediction_width(target), count = detail.has_top ? size_min(detail.top, width) : width;
+    SCOPED int64_t *order = detail.has_top ? answer_rank(probabilities, width, count) : NULL;
     json_t *by_class = count > 0 ? json_object() : NULL;
     NumberText room;
     for (int64_t i = 0; i < count; i++) {
         int64_t index = order ? order[i] : i;
-        json_object_set_new(by_class, class_text(json_array_get(target->classes, (size_t)index), &room),
+        json_object_set_new(by_class, class_text(json_array_get(target_outcomes(target), (size_t)index), &room),
                             answer_number(type, probabilities[index]));
     }
+    if (target->label_names)
+        return json_pack("{s:o, s:o*}", "labels", list_labels(target, probabilities), "probabilities", by_class);
     const json_t *label = json_array_get(target->classes, (size_t)answer_class(target, probabilities));
     return json_pack("{s:o, s:o*}", "label", isnan(probabilities[0]) ? json_null() : json_deep_copy(label),
                      "probabilities", by_class);
@@ -91,8 +101,11 @@ static bool is_own_title(const json_t *prediction, const PredictOptions *options
                                               {"value_", "values"},
                                               {"std_", "stds"},
                                               {"low_", "intervals"},
-                                              {"high_", "intervals"}};
+                                              {"high_", "intervals"},
+                                              {"contribution_", "explanation"},
+                                              {"words_", "explanation"}};
     if (options->detail.has_top && text_starts_with(name, "top_")) return true;
+    if (text_equals(name, "base")) return json_object_get(prediction, "explanation");
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
         if (text_starts_with(name, PREFIXES[i][0]) && json_object_get(prediction, PREFIXES[i][1])) return true;
     return json_object_get(prediction, text_equals(name, "low") || text_equals(name, "high") ? "interval" : name);
@@ -110,6 +123,16 @@ static void write_top_cells(CsvLine *line, json_t *probabilities) {
         write_cell(line, title, "", label);
         write_cell(line, title, "_probability", value);
     }
+}
+
+static void write_explanation_cells(CsvLine *line, const json_t *explanation) {
+    const char *name;
+    json_t *value;
+    write_cell(line, "", "base", json_object_get(explanation, "base"));
+    json_object_foreach (json_object_get(explanation, "contributions"), name, value)
+        write_cell(line, "contribution_", name, value);
+    json_object_foreach (json_object_get(explanation, "words"), name, value)
+        write_cell(line, "words_", name, value);
 }
 
 static void write_csv_line(const Target *target, json_t *prediction, const PredictOptions *options, bool is_header,
@@ -135,6 +158,8 @@ static void write_csv_line(const Target *target, json_t *prediction, const Predi
                 json_auto_t *title = is_header ? name_of_value(target, i) : NULL;
                 write_cell(&line, "actual_", json_string_value(title), json_array_get(member, i));
             }
+        } else if (text_equals(key, "explanation")) {
+            write_explanation_cells(&line, member);
         } else if (text_equals(key, "interval")) {
             write_cell(&line, "", "low", json_array_get(member, 0));
             write_cell(&line, "", "high", json_array_get(member, 1));

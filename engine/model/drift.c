@@ -158,9 +158,56 @@ Profiles drift_read_profiles(const json_t *records, const Features *features, co
     return (Profiles){profiles, target_is_forecast(target)};
 }
 
+bool drift_has_profile(const Profiles *profiles, int64_t encoder) {
+    return encoder >= 0 && encoder < MOST_PROFILES && profiles->by_encoder[encoder].rows > 0;
+}
+
+/* The cell in which a share of the rows ends. The share becomes that of the cell's own rows. */
+static int cell_at(const Profile *profile, double *share) {
+    double rows = *share * profile->rows;
+    int cell = 0;
+    for (; cell < VALUE_CELLS && rows >= profile->counts[cell]; cell++)
+        rows -= profile->counts[cell];
+    *share = rows / profile->counts[cell];
+    return cell > profile->bound_count ? VALUE_CELLS : cell;
+}
+
+static bool has_whole_values(const Profile *profile) {
+    bool is_whole = profile->low == trunc(profile->low) && profile->high == trunc(profile->high);
+    for (int i = 0; i < profile->bound_count; i++)
+        is_whole &= profile->edges[i] == trunc(profile->edges[i]);
+    return is_whole;
+}
+
+/* The first and the last cell may reach to a far outlier. Their rows are taken to thin out by half in each width of
+ * the cell next to them. */
+double drift_quantile(const Profiles *profiles, int64_t encoder, double share) {
+    const Profile *profile = &profiles->by_encoder[encoder];
+    const double *edges = profile->edges;
+    int cell = cell_at(profile, &share), last = profile->bound_count - 1;
+    if (cell == VALUE_CELLS || last < 0) return NAN;
+    double value, last_width = last > 0 ? edges[last] - edges[last - 1] : (profile->high - edges[0]) / VALUE_CELLS;
+    if (cell == 0)
+        value = last > 0 ? edges[0] + (edges[1] - edges[0]) * log2(share) : edges[0];
+    else if (cell <= last)
+        value = edges[cell - 1] + (edges[cell] - edges[cell - 1]) * share;
+    else
+        value = edges[last] - last_width * log2(1 - share);
+    return fmax(profile->low, fmin(profile->high, has_whole_values(profile) ? ceil(value) : value));
+}
+
+const char *drift_level_at(const Profiles *profiles, int64_t encoder, double share) {
+    const Profile *profile = &profiles->by_encoder[encoder];
+    const NameMap *levels = &profile->encoder->vocabulary;
+    int cell = cell_at(profile, &share);
+    if (cell < profile->bound_count) return profile->levels[cell];
+    if (cell == VALUE_CELLS || !profile->encoder->encoding->has_levels || levels->count == 0) return NULL;
+    return key_at(*levels, size_min((int64_t)(share * (double)levels->count), levels->count - 1));
+}
+
 int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]) {
-    const Profile *profile = encoder >= 0 && encoder < MOST_PROFILES ? &profiles->by_encoder[encoder] : NULL;
-    if (!profile || profile->rows <= 0 || isnan(profile->low)) return 0;
+    if (!drift_has_profile(profiles, encoder) || isnan(profiles->by_encoder[encoder].low)) return 0;
+    const Profile *profile = &profiles->by_encoder[encoder];
     samples[0] = profile->low;
     samples[1] = profile->high;
     memcpy(samples + 2, profile->edges, sizeof profile->edges);

@@ -22,6 +22,12 @@ Profiles drift_read_profiles(const json_t *records, const Features *features, co
 enum { DRIFT_MOST_SAMPLES = 11 };
 int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]);
 
+/* The next two need a profile. Each gives the value that has this share of the training rows before it, where missing
+ * values come last, as NaN or NULL. Between the deciles it is a guess, and so is a level beyond the commonest. */
+bool drift_has_profile(const Profiles *profiles, int64_t encoder);
+double drift_quantile(const Profiles *profiles, int64_t encoder, double share);
+const char *drift_level_at(const Profiles *profiles, int64_t encoder, double share);
+
 typedef enum { GROSS_NONE, GROSS_EMPTIED, GROSS_CONSTANT, GROSS_MOVED } GrossChange;
 
 /* A change in a whole table's column that growth and slow drift do not explain. The table has `growth` times the rows

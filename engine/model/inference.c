@@ -208,3 +208,21 @@ const double *inference_run(Inference *inference, int64_t first, int64_t count, 
         if (!feed_encode(&inference->runs[i].feed, first, count, NULL, error)) return NULL;
     return inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
 }
+
+const Source *inference_encode_member(Inference *inference, int member, int64_t count, Error *error) {
+    Feed *feed = &inference->runs[member].feed;
+    return feed_encode(feed, 0, count, NULL, error) ? feed->sources : NULL;
+}
+
+const double *inference_run_member(Inference *inference, int member, int64_t count, Error *error) {
+    if (!inference_encode_member(inference, member, count, error)) return NULL;
+    return run_member(&inference->runs[member], (RowSet){.count = count});
+}
+
+double inference_member_flops(const Inference *inference, int member) {
+    const MemberRun *run = &inference->runs[member];
+    double flops = 0;
+    for (int fold = 0; fold < run->predictor_count; fold++)
+        flops += run->predictors[fold]->flops_per_row;
+    return flops;
+}

@@ -75,6 +75,11 @@ const Feed *inference_feed(const Inference *inference);
 /* Encodes `count` rows from `first` on, and gives the outputs of `rows`, which count from there; NULL on error.
  * A series is encoded whole when it is opened, and both numbers are then 0. */
 const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error);
+/* The same for one member and the dataset's first rows: its sources, and its own outputs. */
+const Source *inference_encode_member(Inference *inference, int member, int64_t count, Error *error);
+const double *inference_run_member(Inference *inference, int member, int64_t count, Error *error);
+/* For one row, in all its folds. */
+double inference_member_flops(const Inference *inference, int member);
 
 /* evaluate.c. Adds to the scorer those of the rows, in ascending order, that have a usable label. Returns how many, or
  * −1. */

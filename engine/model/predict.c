@@ -1,7 +1,7 @@
 /* Predictions for a dataset, a block of rows at a time, as JSON or CSV. */
 #include "engine/base/memory.h"
 #include "engine/model/answer.h"
-#include "engine/model/model.h"
+#include "engine/model/explain/explain.h"
 
 #include <math.h>
 
@@ -14,6 +14,7 @@ typedef struct {
     json_t *warnings;
     Arena arena;
     Inference *inference;
+    Explainer *explainer; /* NULL unless explanations are asked for */
     json_t *kept_names;
     const Column **kept_columns;
     const Column *exposures;
@@ -74,14 +75,24 @@ static bool find_exposures(Request *request, Error *error) {
 static bool check_detail(const Request *request, Error *error) {
     const Target *target = &request->model->target;
     PredictionDetail detail = request->options->detail;
-    if (request->options->layer && (detail.has_top || detail.coverage > 0))
+    if (request->options->layer && (detail.has_top || detail.coverage > 0 || detail.explain))
         return error_set(error, ERROR_INVALID, "invalid_parameter",
-                         "top and coverage would do nothing to a layer's output");
+                         "top, coverage and explain would do nothing to a layer's output");
     bool has_values = target->task == TASK_REGRESSION || target->task == TASK_COUNT;
     if (has_values ? detail.has_top : detail.coverage > 0)
         return error_set(error, ERROR_INVALID, "invalid_parameter", "%s would do nothing in a %s task",
                          has_values ? "top" : "coverage", TASK_NAMES[target->task]);
     return true;
+}
+
+static bool open_explainer(Request *request, Error *error) {
+    const PredictOptions *options = request->options;
+    if (!options->detail.explain) return true;
+    double most = options->must_be_brief ? BRIEF_EXPLANATION_OPERATIONS : MOST_EXPLANATION_OPERATIONS;
+    request->explainer =
+        explainer_open(request->model, request->dataset, (ExplainerOptions){request->exposures, options->threads, most},
+                       &request->arena, error);
+    return request->explainer != NULL;
 }
 
 static json_t *nested_json(const Request *request, Shape shape, int axis, const double **values) {
@@ -114,7 +125,7 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
         return json_pack("{s:o}", "output", nested_json(request, inference_shape(request->inference), 0, &outputs));
     double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
     link_predict(&request->model->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);
-    if (request->model->target.classes)
+    if (target_outcomes(&request->model->target))
         return answer_of_classes(&request->model->target, request->prediction, request->model->members->design->dtype,
                                  request->options->detail);
     return values_json(request, outputs);
@@ -142,8 +153,9 @@ static bool holds_null(json_t *value) {
     return json_is_null(value);
 }
 
-static void write_prediction(Request *request, const double *outputs, int64_t row, bool is_first) {
+static void write_prediction(Request *request, const double *outputs, int64_t row, bool is_first, Error *error) {
     json_auto_t *prediction = prediction_json(request, outputs, row), *kept = json_object();
+    if (request->explainer && !explainer_add_to(request->explainer, row, prediction, error)) return;
     if (holds_null(prediction) && request->overflows++ == 0) request->first_overflow = row;
     if (request->series) prediction = with_origin(request->series, row, prediction);
     for (size_t i = 0; i < json_array_size(request->kept_names); i++)
@@ -167,15 +179,15 @@ static bool write_blocks(Request *request, Error *error) {
     int64_t block_rows = inference_block_rows(request->inference),
             width = shape_count(inference_shape(request->inference)), answers = count_answers(request);
     SCOPED int32_t *origins = request->series ? memory_alloc((size_t)block_rows, sizeof *origins) : NULL;
-    for (int64_t done = 0; done < answers && !ferror(request->stream); done += block_rows) {
+    for (int64_t done = 0; done < answers && !ferror(request->stream) && !error_is_set(error); done += block_rows) {
         RowSet block = {origins, 0, size_min(block_rows, answers - done)};
         for (int64_t i = 0; origins && i < block.count; i++)
             origins[i] = (int32_t)series_last_row(request->series, done + i);
         int64_t first = origins ? 0 : done;
         const double *outputs = inference_run(request->inference, first, origins ? 0 : block.count, block, error);
         if (!outputs) break;
-        for (int64_t i = 0; i < block.count; i++)
-            write_prediction(request, outputs + i * width, first + row_set_at(block, i), done + i == 0);
+        for (int64_t i = 0; i < block.count && !error_is_set(error); i++)
+            write_prediction(request, outputs + i * width, first + row_set_at(block, i), done + i == 0, error);
     }
     return !error_is_set(error);
 }
@@ -199,7 +211,7 @@ static bool write_predictions(Request *request, Error *error) {
                  request->warnings);
     if (!request->options->as_csv) {
         json_auto_t *head = json_pack("{s:s?, s:o?}", "model", request->options->model_id, "classes",
-                                      json_deep_copy(request->model->target.classes));
+                                      json_deep_copy(target_outcomes(&request->model->target)));
         json_write_unclosed(request->stream, head);
         fputs(",\"predictions\":[", request->stream);
     }
@@ -225,7 +237,7 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
         InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};
         request.inference = inference_open(model, request.dataset, how, error);
     }
-    bool is_done = request.inference && write_predictions(&request, error);
+    bool is_done = request.inference && open_explainer(&request, error) && write_predictions(&request, error);
     if (options->warnings) json_array_extend(options->warnings, warnings);
     inference_close(request.inference);
     arena_free(&request.arena);

@@ -1,5 +1,6 @@
 /* Linear, logistic and Poisson regression: one product, whose coefficients people read. */
 #include "engine/base/memory.h"
+#include "engine/families/linear/attribution.h"
 #include "engine/families/linear/conditioning.h"
 #include "engine/families/network/optim/recipe.h"
 
@@ -154,4 +155,6 @@ const Family LINEAR_FAMILY = {
     .traits = &TRAITS,
     .averages_folds = true,
     .explain = explain,
+    .open_attributor = linear_open_attributor,
+    .attribute = linear_attribute,
 };

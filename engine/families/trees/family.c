@@ -109,6 +109,8 @@ const Family TREES_FAMILY = {
     .truncate = keep_epochs,
     .open_predictor = trees_open_predictor,
     .explain = trees_explain,
+    .open_attributor = trees_open_attributor,
+    .attribute = trees_attribute,
     .export_onnx = trees_export_onnx,
 };
 

@@ -47,6 +47,10 @@ Predictor *trees_open_fit_predictor(const Fit *fit, Team *team);
 /* Its outputs on the fit's training rows, [rows, width]. */
 void trees_predict_training_rows(const Fit *fit, float *outputs);
 
+/* attribution.c */
+void trees_open_attributor(Attributor *attributor, const Source *background, int64_t rows, Arena *arena);
+void trees_attribute(const Attributor *attributor, const Source *feed, const double *direction, double *by_encoder);
+
 /* onnx.c and summary.c */
 OnnxValue *trees_export_onnx(const Design *design, const void *weights, OnnxEncoders *encoders);
 void trees_explain(const Design *design, const void *weights, json_t *summary);
