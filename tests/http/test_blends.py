@@ -62,6 +62,20 @@ class Blends(ModellingTest):
         last = [jobs[1]["progress"][key] for key in ("candidate", "fold", "step")]
         self.assertEqual(last, ["selective", 2, histories[1][-1]["step"]])
 
+    def test_it_resumes_to_the_same_bits_when_later_fits_ended_first(self):
+        server = self.start_server("--cores", "2")
+        spec = self.spec(dataset=server.upload(self.rows)["id"], threads=2)
+        spec["model"] = {"type": "auto", "candidates": PAIR}
+        spec["training"] = {"epochs": 3, "checkpoint_seconds": 0}
+        expected = server.train(spec)
+        with server.held_job(spec, "round_1/model.safetensors") as job:
+            server.freeze_worker(job, "round_1/checkpoint", "round_4/record")
+            server.kill()
+        server.start()
+        self.assertEqual(server.wait(job)["result"], expected["result"])
+        self.assertEqual(server.variables(job), server.variables(expected["id"]))
+        self.assertEqual(server.epochs(job), server.epochs(expected["id"]))
+
     def test_a_refit_trains_every_member_again(self):
         job = self.train(model=PINNED, validation={"fraction": 0.25, "refit": True})
         refitted = {epoch["candidate"] for epoch in self.metrics(job)["epochs"] if epoch.get("refit")}

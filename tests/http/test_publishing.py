@@ -312,7 +312,7 @@ class Refits(NightlyTest):
         expected = server.train(spec)
         for gate, written in [
             ("round_2/model.safetensors", "round_2/checkpoint"),
-            ("model.safetensors.provenance", "scored.safetensors"),
+            ("model.safetensors.provenance", "round_2/record"),
         ]:
             with server.held_job(spec, gate) as job:
                 server.freeze_worker(job, written)
