@@ -135,16 +135,16 @@ static void choose_model(const Job *job, int64_t index, Choice *choice, Arena *a
 }
 
 /* Each member of init.from has encoders of its own. */
-static Prepared as_heir_to(const Job *job, int64_t index, Arena *arena) {
-    Prepared prepared = job->prepared;
-    if (!prepared.inherited) return prepared;
-    Inherited *inherited = ARENA_COPY(arena, prepared.inherited);
+static const Prepared *prepared_for(const Job *job, int64_t index, Arena *arena) {
+    if (job->origin_member_count <= 1) return &job->prepared;
+    Inherited *inherited = ARENA_COPY(arena, job->prepared.inherited);
     inherited->features = &job->origin_members[index].design->features;
-    prepared.inherited = inherited;
+    Prepared *prepared = ARENA_COPY(arena, &job->prepared);
+    prepared->inherited = inherited;
     return prepared;
 }
 
-static bool open_design(const Job *job, int64_t index, Choice *choice, Arena *arena, Findings findings) {
+static bool open_design(const Job *job, Choice *choice, Arena *arena, Findings findings) {
     Spec *spec = &choice->spec;
     const Family *family = family_of(spec->model);
     if (choice->inherits_model && !sharing_check_family(spec, family, findings.mistakes)) return false;
@@ -154,8 +154,7 @@ static bool open_design(const Job *job, int64_t index, Choice *choice, Arena *ar
     Design *design = &choice->design;
     *design =
         (Design){spec->name, spec->model, spec->dtype.value, spec->loss.value, spec->frozen, &job->prepared.target};
-    Prepared prepared = as_heir_to(job, index, arena);
-    return features_fit(&design->features, &prepared, spec, &needs, job->fitted, arena, findings) &&
+    return features_fit(&design->features, choice->prepared, spec, &needs, job->fitted, arena, findings) &&
            !mistakes_under(findings.mistakes, "/model") && design_open(design, arena, findings);
 }
 
@@ -173,7 +172,7 @@ static Choice begin_choice(const Job *job, int64_t index, Arena *arena) {
     int ranks_on_machine = (int)size_max(1, size_min(spec_ranks(spec), environment->rank_offer.per_machine));
     const char *name = job->origin_member_count > 1 ? arena_format(arena, "member_%d", (int)index + 1)
                                                     : CANDIDATE_NAMES[job->candidates.items[index]];
-    return (Choice){&job->prepared,
+    return (Choice){prepared_for(job, index, arena),
                     job->candidates.count > 1 ? name : NULL,
                     origin_of(job, index, arena),
                     job->inherited && spec->model->type == &AUTO_MODEL,
@@ -186,7 +185,7 @@ static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *a
     Candidate candidate = job->candidates.items[index];
     Findings findings = {job->findings.mistakes, warnings, job->findings.error};
     if (prepared->spec.threads_per_fit.is_set) choice->spec.threads = prepared->spec.threads_per_fit;
-    if (!open_design(job, index, choice, arena, findings)) {
+    if (!open_design(job, choice, arena, findings)) {
         job_check_rest(job, choice, arena, findings.mistakes);
         return job_is_right(job);
     }
