@@ -90,6 +90,7 @@ interface ListedJob extends Work {
     standard_error?: Scores | null;
     uncorrected?: Scores;
     copies_kept_together?: boolean;
+    held_out_predictions?: number;
     baseline: Scores | null;
     importance?: Importance[];
     parties?: Party[];
@@ -224,6 +225,8 @@ interface Model {
   target: string | string[];
   classes: Label[] | null;
   total_params: number;
+  threshold?: number;
+  max_coverage?: number;
   columns: Column[];
   sequence?: Sequence;
 }
@@ -239,6 +242,29 @@ interface Prediction {
   intervals?: [number, number][];
   times?: (string | number)[];
   history?: { times: (string | number)[]; values: (Label | null)[] };
+}
+
+interface HeldOutPrediction extends Prediction { row: number; actual: unknown; labels?: Label[] }
+interface Confusion { actual: Label; label: Label; rows: number; share: number }
+interface Misses { confusions: Confusion[]; worst: HeldOutPrediction[] }
+interface RocPoint { threshold: number; false_positive_rate: number; true_positive_rate: number }
+
+interface ThresholdPoint {
+  threshold: number;
+  precision: number;
+  recall: number;
+  true_positives: number;
+  false_positives: number;
+}
+
+interface Curves {
+  class: Label | null;
+  threshold: number | null;
+  positives: number;
+  negatives: number;
+  roc: RocPoint[];
+  precision_recall: ThresholdPoint[];
+  calibration: { probability: number; observed: number }[];
 }
 
 interface Predictions { classes?: Label[] | null; total?: number; predictions: Prediction[]; warnings: Warning[] }

@@ -12,6 +12,7 @@ import { themeEvents } from '../core/theme.js';
  * @property {Point[]} points
  * @property {string} colour the name of a CSS variable
  * @property {'line' | 'dashes' | 'dots' | 'guide' | 'band'} [style] a guide is a line to compare with, not data
+ * @property {boolean} [isBold] its dots stand out
  */
 
 /**
@@ -164,22 +165,23 @@ class PlotElement extends HTMLElement {
    * @param {Series} series
    * @param {Plot} plot
    */
-  toDataset({ label, points, colour, style = 'line' }, plot) {
+  toDataset({ label, points, colour, style = 'line', isBold }, plot) {
     const shown = plot.isLogarithmic ? points.filter(point => point.y > 0) : points;
     const resolved = this.colour(colour);
     const isDots = style === 'dots';
+    const radius = isBold ? 5 : 3;
     return {
       label,
       data: shown,
       isGuide: style === 'guide',
       showLine: !isDots,
       borderColor: resolved,
-      backgroundColor: isDots ? translucent(resolved, 0.45) : resolved,
+      backgroundColor: isDots && !isBold ? translucent(resolved, 0.45) : resolved,
       borderWidth: { line: 2, dashes: 1.5, dots: 0, guide: 1.25, band: 0 }[style],
       borderDash: style === 'dashes' || style === 'guide' ? [5, 4] : [],
       borderJoinStyle: 'round',
-      pointRadius: style !== 'guide' && (isDots || shown.length <= 12) ? 3 : 0,
-      pointHoverRadius: style === 'guide' ? 0 : 4,
+      pointRadius: style !== 'guide' && (isDots || shown.length <= 12) ? radius : 0,
+      pointHoverRadius: style === 'guide' ? 0 : radius + 1,
       clip: 8,
     };
   }

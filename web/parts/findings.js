@@ -6,6 +6,8 @@ import { chart } from './chart.js';
 import { card, select, table, textInput } from './widgets.js';
 
 const MOST_BARS = 12;
+/** A matrix of more is too large to read, and the list of confusions stands in for it. */
+const MOST_MATRIX_CLASSES = 20;
 
 /**
  * @param {Label[]} classes
@@ -48,10 +50,14 @@ function scatterCard(sample) {
     }));
 }
 
-/** @param {Summary} summary */
-export function validationCard({ validation }) {
+/**
+ * @param {Summary} summary
+ * @param {boolean} hasConfusions whether the page lists the worst of them
+ */
+export function validationCard({ validation }, hasConfusions) {
   if (!validation) return null;
   const { classes, confusion_matrix: matrix, sample } = validation;
+  if (hasConfusions && classes && classes.length > MOST_MATRIX_CLASSES) return null;
   return classes && matrix ? confusionCard(classes, matrix) : sample && scatterCard(sample);
 }
 

@@ -14,6 +14,7 @@ import {
 import { layersCard } from '../parts/layers.js';
 import { createModelTools } from '../parts/model_tools.js';
 import { partiesCards } from '../parts/parties.js';
+import { createReview } from '../parts/review.js';
 import { candidatesCard, foldsCard, roundName } from '../parts/rounds.js';
 import { specListing } from '../parts/spec_text.js';
 import { treesCard } from '../parts/trees.js';
@@ -171,6 +172,8 @@ export function jobView(id) {
   let model = null;
   /** @type {Awaited<ReturnType<typeof createModelTools>> | undefined} */
   let modelTools;
+  /** @type {Awaited<ReturnType<typeof createReview>> | undefined} */
+  let review;
 
   async function load() {
     /** @type {Job} */
@@ -182,6 +185,7 @@ export function jobView(id) {
     if (!job || !hasEnded(job)) job = latest;
     model = latest.model ? await getIfPresent(['models', latest.model]) : null;
     if (model && !modelTools) modelTools = await createModelTools(id, job);
+    if (model && !review && job.result && job.result.held_out_predictions) review = await createReview(job, model);
     return !hasEnded(job);
   }
 
@@ -206,7 +210,9 @@ export function jobView(id) {
       isForecast && trial,
       h('div.split', training, h('div.stack', rate, scoresCard(scores))),
       drawParties(job, metrics, metric, isLogarithmic),
-      h('div.columns', drawValidation(summary), importance && importance.length > 0 && importanceCard(importance),
+      review && review.curves(),
+      h('div.columns', drawValidation(summary, Boolean(review)), review && review.misses(),
+        importance && importance.length > 0 && importanceCard(importance),
         candidatesCard(job), foldsCard(job), summary.lengthscales && lengthscalesCard(summary.lengthscales),
         drawTrees(summary), coefficientsCard(summary, outputNames(job, model)), !isForecast && trial),
       tools && tools.delivery,

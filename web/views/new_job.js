@@ -6,6 +6,7 @@ import * as format from '../core/format.js';
 import { valueAt } from '../core/json.js';
 import { go, href } from '../core/route.js';
 import { columnTable, datasetFacts, datasetName } from '../parts/columns.js';
+import { createDecisionFields } from '../parts/decision_field.js';
 import { Draft } from '../parts/draft.js';
 import { specEditor, specListing } from '../parts/spec_text.js';
 import { createUploader } from '../parts/upload.js';
@@ -19,7 +20,7 @@ import {
 const CALIBRATE = ['training', 'early_stopping', 'calibrate'];
 const OF_THE_STEP = [['sequence', 'seasons'], ['sequence', 'window']];
 const STEPS = ['1 hour', '1 day', '1 week', '1 month', '1 quarter', '1 year', '1 row'];
-const OF_THE_TASK = [CALIBRATE, ['loss'], ['positive_class']];
+const OF_THE_TASK = [CALIBRATE, ['loss'], ['quantile'], ['positive_class'], ['decision']];
 
 /**
  * The commonest settings; the editor takes all the others. A change `voids` what a copied spec has that depends on it.
@@ -186,8 +187,9 @@ function verdict(draft) {
   if (count > 0) return h('p.error-text', `The spec has ${format.plural(count, 'mistake')}.`);
   if (!draft.validation) return h('p.muted', 'Checking…');
   const { spec, summary, memory_bytes: memory, warnings } = draft.validation;
-  const facts = [format.words(spec.task), format.plural(summary.layers.length, 'layer'),
-    format.plural(summary.total_params, 'parameter'), `${format.bytes(memory)} of memory`, ...comparisons(spec)];
+  const size = [format.plural(summary.layers.length, 'layer'), format.plural(summary.total_params, 'parameter')];
+  const facts = [format.words(spec.task), ...(summary.layers.length > 0 ? size : []),
+    `${format.bytes(memory)} of memory`, ...comparisons(spec)];
   return [notice('success', 'Ready to train', facts.join(' · ')), warningList(warnings)];
 }
 
@@ -200,6 +202,7 @@ function draftView(key, loadInitialSpec) {
   const attempt = new Attempt();
   /** @type {Map<string, string>} */
   const typed = new Map();
+  const decisionFields = createDecisionFields();
   /** @type {Draft} */
   let draft;
   /** @type {{id: unknown, dataset: Dataset | null, rows: Row[]} | undefined} */
@@ -256,6 +259,7 @@ function draftView(key, loadInitialSpec) {
       card({ title: 'Settings', tools: h('span.muted', 'What is left out is chosen to suit the data') }, form(train,
         h('fieldset.fields', { disabled: Boolean(draft.syntaxError) },
           [...SETTINGS, ...forecastSettings(draft.spec, columns())].map(setting => settingField(draft, typed, setting)),
+          decisionFields(draft, typed, setting => settingField(draft, typed, setting)),
           knownColumns(draft, columns())),
         verdict(draft),
         h('div', submitButton('Train', attempt)),
