@@ -3,7 +3,6 @@
  * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. Format 3
  * is either of those with a threshold, which an older reader would pass over. */
 #include "engine/base/memory.h"
-#include "engine/model/intervals.h"
 #include "engine/model/mixture.h"
 #include "engine/model/model.h"
 
@@ -149,7 +148,9 @@ static bool open_members(Model *model, const json_t *record, json_t *mistakes) {
             return false;
     const Design *first = model->members->design;
     model->link = model->member_count > 1 ? mixture_link(first) : first->link;
-    return true;
+    const json_t *intervals = json_object_get(record, "intervals");
+    if (intervals) model->intervals = intervals_from_record(intervals, &model->target, &model->arena, mistakes);
+    return !intervals || model->intervals;
 }
 
 static const json_t *read_record(Model *model, const char *text, Error *error) {

@@ -94,8 +94,17 @@ struct IntervalReader {
     TargetReader *targets;
 };
 
-static double highest_coverage(const Calibration *calibration) {
-    return calibration->coverages.items[calibration->coverages.count - 1];
+static double highest_coverage(const Intervals *intervals) {
+    double highest = 1;
+    for (int64_t i = 0; i < intervals->targets.count; i++) {
+        NumberList coverages = intervals->targets.items[i]->coverages;
+        highest = fmin(highest, coverages.items[coverages.count - 1]);
+    }
+    return highest;
+}
+
+double intervals_max_coverage(const Intervals *intervals) {
+    return floor(1000 * highest_coverage(intervals)) / 1000;
 }
 
 static double reach_for(const Calibration *calibration, double coverage) {
@@ -114,15 +123,12 @@ static bool check_coverage(const Intervals *intervals, double coverage, Error *e
                          "this model has no intervals, which its job calibrates on held-out rows: train it again with "
                          "validation rows, and with at most %d targets",
                          MOST_CALIBRATED_TARGETS);
-    double highest = 1;
-    for (int64_t i = 0; i < intervals->targets.count; i++)
-        highest = fmin(highest, highest_coverage(intervals->targets.items[i]));
-    return coverage <= highest ||
+    return coverage <= highest_coverage(intervals) ||
            error_set(error, ERROR_INVALID, "too_few_rows",
                      "a coverage of %g takes %.0f held-out rows of even weight, and this model's %lld support at most "
                      "%g; ask for less, or train it with more rows or with validation.folds",
                      coverage, ceil(coverage / (1 - coverage) - 1e-9), (long long)intervals->rows,
-                     floor(1000 * highest) / 1000);
+                     intervals_max_coverage(intervals));
 }
 
 IntervalReader *intervals_open(const Intervals *intervals, const Link *link, double coverage, const Dataset *dataset,

@@ -37,8 +37,8 @@ typedef struct {
 json_t *intervals_to_record(const Intervals *intervals);
 const Intervals *intervals_from_record(const json_t *record, const Target *target, Arena *arena, json_t *mistakes);
 
-/* file.c. Gives a saved model what its held-out rows have settled. Either may be left out. */
-bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error);
+/* The highest that its rows support, to three places. */
+double intervals_max_coverage(const Intervals *intervals);
 
 /* The scale before its terms: a count's is Poisson's, and a model that gives deviations has those. */
 double intervals_base_scale(const Link *link, const double *outputs, double value, int64_t target);

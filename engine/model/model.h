@@ -6,6 +6,7 @@
 
 #include "engine/model.h"
 #include "engine/model/drift.h"
+#include "engine/model/intervals.h"
 #include "engine/model/scorer.h"
 
 typedef struct {
@@ -28,6 +29,7 @@ struct Model {
     double temperature;         /* of their mixture */
     const Variable **variables; /* by tensor of the file; NULL for one that is no variable of a design */
     Profiles profiles;          /* of the first member's features */
+    const Intervals *intervals; /* may be NULL */
     int64_t memory_bytes;
     struct InferencePool *pool;
 };
@@ -40,6 +42,8 @@ typedef struct {
 
 /* `schema` covers the columns of all the members, and `profiles` may be NULL. */
 bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, const char *path, Error *error);
+/* Gives a saved model what its held-out rows have settled. Either may be left out. */
+bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error);
 /* False, with an error, for someone else's file. */
 bool model_require_ours(const Model *model, Error *error);
 /* The first member that has layers, or else the first. */

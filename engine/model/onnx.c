@@ -66,6 +66,17 @@ static OnnxInputs plan_inputs(const Model *model, OnnxGraph *graph) {
     return inputs;
 }
 
+/* The index of each row's class, or a 0 or a 1 for each of its labels. */
+static void add_decision(const Target *target, OnnxValue *probabilities) {
+    OnnxValue *threshold = onnx_float(probabilities->graph, target->threshold.value);
+    if (target->label_names) {
+        onnx_integer_output(ONNX("GreaterOrEqual", probabilities, threshold), "labels", SHAPE(target->width));
+        return;
+    }
+    OnnxValue *is_positive = ONNX("GreaterOrEqual", onnx_slice(probabilities, 1, target->positive, 1), threshold);
+    onnx_integer_output(target->positive == 1 ? is_positive : ONNX("Not", is_positive), "label", SHAPE(1));
+}
+
 static bool translate(const Model *model, OnnxGraph *graph) {
     OnnxInputs inputs = plan_inputs(model, graph);
     double total = 0;
@@ -81,6 +92,7 @@ static bool translate(const Model *model, OnnxGraph *graph) {
     if (model->temperature != 1) mean = ONNX("Softmax", onnx_scale(ONNX("Log", mean), 1 / model->temperature));
     onnx_output(mean, target_outcomes(&model->target) ? "probabilities" : "value",
                 SHAPE(target_prediction_width(&model->target)));
+    if (model->target.threshold.is_set) add_decision(&model->target, mean);
     return true;
 }
 
@@ -107,6 +119,10 @@ bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
     json_auto_t *columns = names_to_json(target->columns);
     set_as_json(metadata, "target", columns);
     set_as_json(metadata, "classes", target_outcomes(target));
+    if (target->threshold.is_set) {
+        json_object_set_new(metadata, "threshold", json_string(text_from_double(target->threshold.value).text));
+        set_as_json(metadata, "positive_class", json_array_get(target->classes, (size_t)target->positive));
+    }
     Arena arena = {0};
     OnnxGraph graph = {&arena, error};
     bool is_written = translate(model, &graph) && onnx_encode(&graph, metadata, stream);

@@ -14,7 +14,8 @@ typedef struct {
     json_t *warnings;
     Arena arena;
     Inference *inference;
-    Explainer *explainer; /* NULL unless explanations are asked for */
+    Explainer *explainer;      /* NULL unless explanations are asked for */
+    IntervalReader *intervals; /* likewise */
     json_t *kept_names;
     const Column **kept_columns;
     const Column *exposures;
@@ -85,6 +86,15 @@ static bool check_detail(const Request *request, Error *error) {
     return true;
 }
 
+static bool open_intervals(Request *request, Error *error) {
+    const Model *model = request->model;
+    double coverage = request->options->detail.coverage;
+    if (coverage == 0 || request->series) return true;
+    request->intervals =
+        intervals_open(model->intervals, &model->link, coverage, request->dataset, &request->arena, error);
+    return request->intervals != NULL;
+}
+
 static bool open_explainer(Request *request, Error *error) {
     const PredictOptions *options = request->options;
     if (!options->detail.explain) return true;
@@ -104,18 +114,22 @@ static json_t *nested_json(const Request *request, Shape shape, int axis, const 
 }
 
 /* A large mean with a small spread needs a double's digits, whatever the model's type. */
-static json_t *values_json(const Request *request, const double *outputs) {
+static json_t *values_json(const Request *request, const double *outputs, int64_t row) {
     static const double DEVIATIONS_FOR_95_PERCENT = 1.959963984540054;
     const Link *link = &request->model->link;
     json_t *prediction = json_object();
     for (int64_t i = 0; i < link->target->width; i++) {
         double value = request->prediction[i];
         answer_add_for_target(link->target, prediction, "value", "values", json_from_double(value));
-        if (!link_has_deviations(link)) continue;
-        double deviation = link->methods->deviation(link, outputs, i), reach = DEVIATIONS_FOR_95_PERCENT * deviation;
-        answer_add_for_target(link->target, prediction, "std", "stds", json_from_double(deviation));
-        answer_add_for_target(link->target, prediction, "interval", "intervals",
-                              json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach)));
+        json_t *interval = request->intervals ? intervals_get(request->intervals, row, outputs, value, i) : NULL;
+        if (link_has_deviations(link)) {
+            double deviation = link->methods->deviation(link, outputs, i),
+                   reach = DEVIATIONS_FOR_95_PERCENT * deviation;
+            answer_add_for_target(link->target, prediction, "std", "stds", json_from_double(deviation));
+            if (!interval)
+                interval = json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach));
+        }
+        if (interval) answer_add_for_target(link->target, prediction, "interval", "intervals", interval);
     }
     return prediction;
 }
@@ -128,7 +142,7 @@ static json_t *prediction_json(const Request *request, const double *outputs, in
     if (target_outcomes(&request->model->target))
         return answer_of_classes(&request->model->target, request->prediction, request->model->members->design->dtype,
                                  request->options->detail);
-    return values_json(request, outputs);
+    return values_json(request, outputs, row);
 }
 
 /* A forecast first says which series it goes on from, from when, and for what times. */
@@ -233,7 +247,7 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
     Request request = {model, dataset, NULL, options, stream, warnings, .kept_names = kept_names};
     request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
     if (check_detail(&request, error) && order_rows(&request, error) && find_kept_columns(&request, error) &&
-        find_exposures(&request, error)) {
+        find_exposures(&request, error) && open_intervals(&request, error)) {
         InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};
         request.inference = inference_open(model, request.dataset, how, error);
     }

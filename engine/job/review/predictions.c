@@ -20,13 +20,11 @@ json_t *review_answer(const Review *review, int64_t index, PredictionDetail deta
     const Target *target = &review->target;
     const double *prediction = review_prediction(review, index);
     json_t *answer = json_pack("{s:I}", "row", (json_int_t)tensor_get(review->rows, index));
-    if (target->classes) {
+    if (target->classes)
         json_object_set(answer, "actual", json_array_get(target->classes, (size_t)review_class(review, index)));
+    if (target->label_names) json_object_set_new(answer, "actual", list_actual_labels(review, index));
+    if (target_outcomes(target)) {
         json_object_update_new(answer, answer_of_classes(target, prediction, ELEMENT_FLOAT32, detail));
-        return answer;
-    }
-    if (target->label_names) {
-        json_object_set_new(answer, "actual", list_actual_labels(review, index));
         return answer;
     }
     for (int64_t k = 0; k < target->width; k++) {
