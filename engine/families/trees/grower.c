@@ -12,6 +12,8 @@ enum { LEAST_DRAWN_INPUTS = 3, NOISE_STARTS = 2048, CYCLES_PER_SCAN = 400 };
 #define MOST_KEPT_BYTES (INT64_C(256) << 20)
 /* What the sizes of all the terms of one lane add up to. */
 static const double LANE_BUDGET = 2e9;
+/* Far above any mass, and low enough that its products with those sums are finite. */
+static const double MOST_L2 = 1e17;
 
 typedef struct {
     float score; /* −∞ if there is no split */
@@ -50,6 +52,7 @@ struct Grower {
     BoosterSettings settings;
     Team *team;
     const RowKernels *row_kernels;
+    const GainKernels *gain_kernels;
     Partition partition;
     Histograms histograms;
     /* Either each leaf keeps its histograms of all the inputs, and the larger child's are a subtraction, or else each
@@ -83,15 +86,18 @@ static int64_t count_drawn(int64_t inputs, const BoosterSettings *settings) {
     return size_min(inputs, size_max(LEAST_DRAWN_INPUTS, llround(settings->column_share * (double)inputs)));
 }
 
-/* Subtracting saves about half of the rows, so it pays only where most inputs are drawn. */
-static bool should_keep_histograms(int64_t inputs, int lanes, const BoosterSettings *settings) {
-    return 5 * count_drawn(inputs, settings) > 2 * inputs &&
+/* Subtracting sums only the smaller child's rows, about a third, but for every input; and it passes over all the bins.
+ */
+static bool should_keep_histograms(int64_t rows, int64_t inputs, int lanes, const BoosterSettings *settings) {
+    double parent_rows = (double)rows * log2(settings->max_leaves) / settings->max_leaves;
+    double saved_share = (double)count_drawn(inputs, settings) / (double)inputs - 1.0 / 3;
+    return saved_share * parent_rows > MOST_BINS &&
            histograms_bytes(inputs, lanes) * settings->max_leaves <= MOST_KEPT_BYTES;
 }
 
 int64_t grower_memory_bytes(int64_t rows, int64_t inputs, int64_t summed_gradients, const BoosterSettings *settings) {
     int lanes = lanes_for(summed_gradients);
-    int64_t copies = should_keep_histograms(inputs, lanes, settings) ? settings->max_leaves : 2;
+    int64_t copies = should_keep_histograms(rows, inputs, lanes, settings) ? settings->max_leaves : 2;
     return size_add(histograms_table_bytes(rows, inputs),
                     copies * histograms_bytes(inputs, lanes) + 2 * rows * (int64_t)sizeof(int32_t));
 }
@@ -114,7 +120,8 @@ Grower *grower_open(const BinnedTable *table, const RowState *state, const Boost
                        *settings,
                        team,
                        row_kernels(),
-                       .keeps_histograms = should_keep_histograms(table->input_count, lanes, settings),
+                       gain_kernels(),
+                       .keeps_histograms = should_keep_histograms(table->rows, table->input_count, lanes, settings),
                        .all_inputs = arena_alloc(arena, inputs, sizeof(int32_t)),
                        .shuffled_inputs = arena_alloc(arena, inputs, sizeof(int32_t)),
                        .drawn_count = count_drawn(table->input_count, settings),
@@ -193,7 +200,7 @@ static void choose_threshold(const Grower *grower, const Gains *gains, Scan scan
         const float *own = gains->by_side[side];
         const float *noise = grower->noise + random_bits32(key, 2 * (uint32_t)input + (uint32_t)side) % NOISE_STARTS;
         float score = best->score;
-        int found = grower->histograms.kernels->find_best(own + first, noise, grower->deviation, end - first, &score);
+        int found = grower->gain_kernels->find_best(own + first, noise, grower->deviation, end - first, &score);
         if (found < 0) continue;
         int place = end - first > 1 ? middle_of_run(own, first + found, scan.bin_count) : first;
         keep_better(best, (Candidate){score, own[place], input, place, side, scan.sides > 1});
@@ -202,15 +209,11 @@ static void choose_threshold(const Grower *grower, const Gains *gains, Scan scan
 
 /* Evenly among the bins that the leaf's values span. Where some are missing, one more choice parts those from the rest.
  * It is −1 if there is none. */
-static int draw_threshold(const int32_t *histogram, int lanes, Scan scan, uint64_t key, int32_t input) {
-    int64_t low = 1, high = scan.bin_count;
-    while (low < high && histogram[low * lanes + COUNT_LANE] == 0)
-        low++;
-    while (high > low && histogram[high * lanes + COUNT_LANE] == 0)
-        high--;
-    int64_t choices = high - low + (scan.sides > 1), bin = low + random_below(key, (uint64_t)input, choices);
+static int draw_threshold(BinRange range, Scan scan, uint64_t key, int32_t input) {
+    int choices = range.highest - range.lowest + (scan.sides > 1);
+    int bin = range.lowest + (int)random_below(key, (uint64_t)input, choices);
     if (choices == 0) return -1;
-    return (int)(bin == high ? scan.bin_count : bin) - 1;
+    return (bin == range.highest ? scan.bin_count : bin) - 1;
 }
 
 static void try_input(const Grower *grower, const int32_t *histogram, int32_t input, uint64_t key, Candidate *best) {
@@ -218,7 +221,7 @@ static void try_input(const Grower *grower, const int32_t *histogram, int32_t in
     Scan scan = whole_scan(grower, input, histogram[COUNT_LANE] > 0);
     int first = scan.first, end = scan.end;
     if (grower->settings.shape == SHAPE_RANDOMIZED) {
-        first = draw_threshold(histogram, lanes, scan, key, input);
+        first = draw_threshold(grower->gain_kernels->find_range(histogram, lanes, scan.bin_count), scan, key, input);
         if (first < 0) return;
         end = first + 1;
         scan.first = first / SCAN_BINS * SCAN_BINS;
@@ -226,7 +229,7 @@ static void try_input(const Grower *grower, const int32_t *histogram, int32_t in
     }
     Gains gains;
     clear_gains(&gains, scan);
-    grower->histograms.kernels->add_gains(histogram, lanes, &grower->rule, scan, &gains);
+    grower->gain_kernels->add_gains(histogram, lanes, &grower->rule, scan, &gains);
     choose_threshold(grower, &gains, scan, input, key, first, end, best);
 }
 
@@ -294,10 +297,10 @@ static void search_level(void *context, int member) {
         const int32_t *histograms = histograms_of(grower, grower->searched[i], draw, member);
         for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
             if (owns(grower, own, draw, drawn))
-                grower->histograms.kernels->add_gains(
-                    histograms + histogram_index(grower, draw, drawn) * grower->histograms.stride,
-                    grower->histograms.quantizer.lanes, &grower->rule, level_scan(grower, draw->inputs[drawn]),
-                    &grower->level_gains[drawn]);
+                grower->gain_kernels->add_gains(histograms +
+                                                    histogram_index(grower, draw, drawn) * grower->histograms.stride,
+                                                grower->histograms.quantizer.lanes, &grower->rule,
+                                                level_scan(grower, draw->inputs[drawn]), &grower->level_gains[drawn]);
     }
     Candidate *best = grower->found[member].bests;
     *best = NO_CANDIDATE;
@@ -423,7 +426,7 @@ static void choose_units(Grower *grower, const Round *round) {
     for (int64_t i = 0; i < grower->state->summed_count; i++)
         scales[first_gradient_lane(lanes) + i] = (float)gradient_scale;
     grower->rule = (GainRule){(float)fmin(settings->l1 * gradient_scale, FLT_MAX),
-                              (float)fmin(effective_l2(settings) * mass_scale, 1e25),
+                              (float)fmin(effective_l2(settings) * mass_scale, MOST_L2),
                               (int32_t)size_min(settings->min_leaf_rows, INT32_MAX)};
     grower->gain_unit = mass_scale / (gradient_scale * gradient_scale);
     double variance = round->sums.gradient_squares / fmax(round->sums.mass, 1e-20) / grower->gain_unit;

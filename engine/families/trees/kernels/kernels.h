@@ -30,6 +30,15 @@
     }
 #endif
 
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64 };
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32 };
+#else
+enum { VECTOR_BYTES = 16 };
+#endif
+enum { VECTOR_LANES = VECTOR_BYTES / 4 };
+
 /* For a function whose callers give it constants, so that each gets loops of its own. */
 #define SPECIALIZED static inline __attribute__((always_inline))
 
@@ -143,13 +152,24 @@ typedef struct {
                        const int32_t *rows, int64_t row_count, int32_t *histograms);
     void (*add)(int32_t *to, const int32_t *from, int64_t count);
     void (*subtract)(int32_t *to, const int32_t *from, int64_t count);
+} HistogramKernels;
+
+DECLARE_KERNELS(HistogramKernels, histogram_kernels)
+
+typedef struct {
+    int lowest, highest;
+} BinRange;
+
+typedef struct {
     void (*add_gains)(const int32_t *histogram, int lanes, const GainRule *rule, Scan scan, Gains *gains);
     /* A positive gain's score is √gain + deviation × noise. If one is at least *score, it sets that to the highest, and
      * returns its place; else −1. */
     int (*find_best)(const float *gains, const float *noise, float deviation, int count, float *score);
-} HistogramKernels;
+    /* Of the bins that have values; just the last if none has. */
+    BinRange (*find_range)(const int32_t *histogram, int lanes, int bin_count);
+} GainKernels;
 
-DECLARE_KERNELS(HistogramKernels, histogram_kernels)
+DECLARE_KERNELS(GainKernels, gain_kernels)
 
 typedef struct {
     /* Sets the leaves of the rows from `first` to `end`, and of any others in their last tile. */

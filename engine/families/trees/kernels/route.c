@@ -2,18 +2,10 @@
  * right. That is more comparisons than to walk down the tree, but each takes a vector of rows and none is a branch. */
 #include "engine/families/trees/kernels/kernels.h"
 
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64 };
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32 };
-#else
-enum { VECTOR_BYTES = 16 };
-#endif
-
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
 typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES)));
 
-enum { VECTOR_ROWS = VECTOR_BYTES / 4, TILE_VECTORS = TILE_ROWS / VECTOR_ROWS, BIN_ROWS = 8 * TILE_ROWS };
+enum { TILE_VECTORS = TILE_ROWS / VECTOR_LANES, BIN_ROWS = 8 * TILE_ROWS };
 
 static void find_leaves(const BinnedTable *table, const Split *splits, int split_count, int64_t first, int64_t end,
                         uint16_t *leaves) {
