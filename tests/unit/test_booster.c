@@ -138,6 +138,20 @@ static void the_root_has_the_best_of_all_splits(void **state) {
     assert_root_is_best(&problem);
 }
 
+/* Every hessian is the same in the first round, so both gains rank splits alike. Only one packs its histograms. */
+static void packed_histograms_give_the_same_splits(void **state) {
+    (void)state;
+    Problem problem;
+    make_problem(&problem, 150000, LOSS_LOGISTIC, 1);
+    BoosterSettings settings = {SHAPE_LEAF_WISE, GAIN_HESSIAN, 0.3, 8, 0, 9000, 1, 1};
+    Tree packed = forest_tree(booster_forest(boost(&problem, settings, 1, 1)), 0);
+    settings.gain = GAIN_ROWS;
+    Tree plain = forest_tree(booster_forest(boost(&problem, settings, 1, 1)), 0);
+    assert_int_equal(packed.split_count, 7);
+    assert_memory_equal(packed.splits, plain.splits, 7 * sizeof(Split));
+    arena_free(&problem.arena);
+}
+
 static void a_leaf_takes_a_penalised_newton_step(void **state) {
     (void)state;
     Problem problem;
@@ -381,6 +395,7 @@ static void a_damaged_file_is_refused_or_harmless(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_root_has_the_best_of_all_splits),
+        cmocka_unit_test(packed_histograms_give_the_same_splits),
         cmocka_unit_test(a_leaf_takes_a_penalised_newton_step),
         cmocka_unit_test(every_loss_falls_with_every_shape),
         cmocka_unit_test(a_quantile_has_its_share_of_the_rows_below_it),

@@ -31,6 +31,7 @@ bool histograms_open(Histograms *histograms, const BinnedTable *table, const Row
                                (int64_t)HISTOGRAM_SLOTS * lanes,
                                input_count};
     histograms->partial = arena_map(arena, team_size(team) * histograms_bytes(input_count, lanes), error);
+    histograms->packed = arena_map(arena, team_size(team) * histograms_bytes(input_count, 2), error);
     int64_t bytes = histograms_table_bytes(table->rows, table->input_count);
     if (bytes > 0) histograms->by_row = arena_map(arena, bytes, error);
     if (error_is_set(error)) return false;
@@ -55,12 +56,13 @@ static BinMatrix choose_matrix(const Histograms *histograms, int64_t rows, int64
     return (BinMatrix){table->bins, 1, table->stride};
 }
 
-static void fill(const Histograms *histograms, BinMatrix matrix, Indices rows, Indices inputs, int32_t *built) {
+static void fill(const Histograms *histograms, BinMatrix matrix, Indices rows, Indices inputs, int32_t *built,
+                 int member) {
     for (int64_t i = 0; i < inputs.count; i++)
         memset(built + i * histograms->stride, 0, (size_t)used_length(histograms, inputs.items[i]) * sizeof *built);
+    uint64_t *packed = histograms->packed + member * histograms->input_count * HISTOGRAM_SLOTS;
     if (inputs.count > 0)
-        histograms->kernels->accumulate(&histograms->quantizer, matrix, inputs.items, inputs.count, rows.items,
-                                        rows.count, built);
+        histograms->kernels->accumulate(&(Accumulation){&histograms->quantizer, matrix, rows, inputs, built, packed});
 }
 
 static Indices part_of(Indices all, Share share) {
@@ -73,11 +75,12 @@ void histograms_build(const Histograms *histograms, Indices rows, Indices inputs
     int64_t stride = histograms->stride, member_stride = histograms->input_count * stride;
     if (members == 1 || rows.count < (int64_t)LEAST_MEMBER_ROWS * members) {
         fill(histograms, choose_matrix(histograms, rows.count, own.end - own.first), rows, part_of(inputs, own),
-             built + own.first * stride);
+             built + own.first * stride, member);
         return;
     }
     fill(histograms, choose_matrix(histograms, rows.count, inputs.count),
-         part_of(rows, share_of(rows.count, member, members)), inputs, histograms->partial + member * member_stride);
+         part_of(rows, share_of(rows.count, member, members)), inputs, histograms->partial + member * member_stride,
+         member);
     team_barrier(histograms->team, member);
     for (int64_t i = own.first; i < own.end; i++) {
         int64_t length = used_length(histograms, inputs.items[i]);

@@ -18,13 +18,8 @@ typedef struct {
     int64_t input_count; /* the most that are built at once */
     uint8_t *by_row;     /* the table as [row, input]; NULL if it is short */
     int32_t *partial;    /* by member: the histograms of its share of the rows */
+    uint64_t *packed;    /* by member; see Accumulation */
 } Histograms;
-
-/* Some of the table's rows or inputs. */
-typedef struct {
-    const int32_t *items;
-    int64_t count;
-} Indices;
 
 /* The most, for so many gradients. */
 static inline int lanes_for(int64_t summed_gradients) {

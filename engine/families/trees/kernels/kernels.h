@@ -127,6 +127,21 @@ typedef struct {
     int64_t row_stride, input_stride;
 } BinMatrix;
 
+/* Some of the table's rows or inputs. */
+typedef struct {
+    const int32_t *items;
+    int64_t count;
+} Indices;
+
+/* Adding rows to the histograms of some inputs. */
+typedef struct {
+    const Quantizer *quantizer;
+    BinMatrix matrix;
+    Indices rows, inputs;
+    int32_t *histograms; /* side by side */
+    uint64_t *packed;    /* HISTOGRAM_SLOTS zeros for each input, which are zeros again at the end */
+} Accumulation;
+
 /* In the units of a histogram's integers. */
 typedef struct {
     float l1, l2;
@@ -147,9 +162,7 @@ typedef struct {
 } Scan;
 
 typedef struct {
-    /* Adds rows to the histograms of these inputs, which lie side by side. */
-    void (*accumulate)(const Quantizer *quantizer, BinMatrix matrix, const int32_t *inputs, int64_t input_count,
-                       const int32_t *rows, int64_t row_count, int32_t *histograms);
+    void (*accumulate)(const Accumulation *job);
     void (*add)(int32_t *to, const int32_t *from, int64_t count);
     void (*subtract)(int32_t *to, const int32_t *from, int64_t count);
 } HistogramKernels;
