@@ -23,7 +23,7 @@ void engine_keep_to_gpu(int number) {
 }
 
 json_t *engine_describe_limits(void) {
-    return json_pack("{s:i, s:i, s:i, s:I, s:i, s:i, s:i, s:i, s:f}", "layers", MOST_LAYERS, "units", MOST_UNITS,
+    return json_pack("{s:i, s:i, s:i, s:I, s:i, s:i, s:i, s:i, s:i, s:f}", "layers", MOST_LAYERS, "units", MOST_UNITS,
                      "row_elements", MOST_ROW_ELEMENTS, "parameters", (json_int_t)MOST_PARAMETERS, "classes",
                      MOST_CLASSES, "labels", MOST_LABELS, "interval_targets", MOST_CALIBRATED_TARGETS, "epochs",
                      MOST_EPOCHS, "threads", MOST_THREADS, "explanation_operations", MOST_EXPLANATION_OPERATIONS);
