@@ -111,6 +111,18 @@ class SpecEditor(PageTest):
         self.assertEqual(page.control("optimizer.learning_rate").get_property("value"), "0.050")
         self.assertIn('"learning_rate": 0.05', page.curl(card("Settings")))
 
+    def test_trees_have_fields_of_their_own_and_drop_an_optimizer(self):
+        page = self.page
+        page.click("Predict churned")
+        page.type("optimizer.learning_rate", "0.001")
+        page.choose("model.type", "trees")
+        self.assertEqual(page.control("model.learning_rate").get_property("value"), "")
+        page.choose("model.shape", "symmetric")
+        page.type("model.max_leaves", "8")
+        page.wait_for("Ready to train")
+        model = {"type": "trees", "shape": "symmetric", "max_leaves": 8}
+        self.assertEqual(json.loads(self.text()), {"dataset": self.dataset, "target": "churned", "model": model})
+
     def test_a_copy_of_a_job_starts_from_its_resolved_spec(self):
         job = self.train(seed=2**62 + 1)
         self.page.open(f"jobs/{job['id']}")

@@ -21,6 +21,9 @@ const CALIBRATE = ['training', 'early_stopping', 'calibrate'];
 const OF_THE_STEP = [['sequence', 'seasons'], ['sequence', 'window']];
 const STEPS = ['1 hour', '1 day', '1 week', '1 month', '1 quarter', '1 year', '1 row'];
 const OF_THE_TASK = [CALIBRATE, ['loss'], ['quantile'], ['positive_class'], ['decision']];
+/** What means one thing to trees, and another to the models that an optimizer trains. */
+const OF_THE_FAMILY = [['optimizer'], ['schedule'], ['regularization'], ['training'], ['dtype'], ['device'],
+  ['preprocessing', 'columns']];
 
 /**
  * The commonest settings; the editor takes all the others. A change `voids` what a copied spec has that depends on it.
@@ -29,9 +32,25 @@ const OF_THE_TASK = [CALIBRATE, ['loss'], ['quantile'], ['positive_class'], ['de
 const SETTINGS = [
   { label: 'Name', keys: ['name'], isText: true },
   { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'], voids: OF_THE_TASK },
-  { label: 'Model', keys: ['model', 'type'], choices: ['linear', 'network', 'gp'], voids: [['model'], CALIBRATE] },
+  {
+    label: 'Model',
+    keys: ['model', 'type'],
+    choices: ['trees', 'linear', 'network', 'gp'],
+    voids: [['model'], CALIBRATE],
+  },
   { label: 'Validation share', keys: ['validation', 'fraction'], voids: [['validation', 'folds']] },
   { label: 'Epochs', keys: ['training', 'epochs'] },
+];
+
+/** @type {typeof SETTINGS} */
+const TREE_SETTINGS = [
+  { label: 'Shape', keys: ['model', 'shape'], choices: ['leaf_wise', 'symmetric', 'randomized'] },
+  { label: 'Leaves', keys: ['model', 'max_leaves'], voids: [['model', 'max_depth']] },
+  { label: 'Learning rate', keys: ['model', 'learning_rate'] },
+];
+
+/** @type {typeof SETTINGS} */
+const OPTIMIZER_SETTINGS = [
   { label: 'Batch size', keys: ['training', 'batch_size'] },
   {
     label: 'Optimizer',
@@ -41,6 +60,11 @@ const SETTINGS = [
   },
   { label: 'Learning rate', keys: ['optimizer', 'learning_rate'] },
 ];
+
+/** @param {Spec} spec */
+function growsTrees(spec) {
+  return spec.model === 'trees' || valueAt(spec, ['model', 'type']) === 'trees';
+}
 
 /**
  * A table with a date is offered a forecast.
@@ -158,10 +182,15 @@ function settingField(draft, typed, { label, keys, choices, isText, voids = [] }
   const errors = draft.mistakesAt(keys);
   const attributes = { name: keys.join('.'), 'aria-invalid': errors.length > 0 };
   const onChange = (/** @type {string} */ value) => {
-    typed.set(label, value);
+    const grewTrees = growsTrees(draft.spec);
     const isNumber = !isText && Number.isFinite(Number(value));
     draft.remove(voids);
     draft.change([keys, value.trim() === '' ? undefined : isNumber ? Number(value) : value]);
+    if (growsTrees(draft.spec) !== grewTrees) {
+      draft.remove(OF_THE_FAMILY);
+      typed.clear();
+    }
+    typed.set(label, value);
   };
   if (!choices) return field(label, textInput(text, onChange, { ...attributes, placeholder }), errors);
   /** @type {[string, string][]} */
@@ -258,7 +287,8 @@ function draftView(key, loadInitialSpec) {
     h('div.columns.top',
       card({ title: 'Settings', tools: h('span.muted', 'What is left out is chosen to suit the data') }, form(train,
         h('fieldset.fields', { disabled: Boolean(draft.syntaxError) },
-          [...SETTINGS, ...forecastSettings(draft.spec, columns())].map(setting => settingField(draft, typed, setting)),
+          [...SETTINGS, ...(growsTrees(draft.spec) ? TREE_SETTINGS : OPTIMIZER_SETTINGS),
+            ...forecastSettings(draft.spec, columns())].map(setting => settingField(draft, typed, setting)),
           decisionFields(draft, typed, setting => settingField(draft, typed, setting)),
           knownColumns(draft, columns())),
         verdict(draft),
