@@ -2,6 +2,7 @@
 
 #include "engine/base/vectors.h"
 #include "engine/prepare/reorder.h"
+#include "engine/prepare/series/timeline.h"
 
 #include <math.h>
 
@@ -39,22 +40,11 @@ static bool number_by_value(Numbering *numbering, const double *values, int64_t 
     return true;
 }
 
-static int by_text(const void *left, const void *right, void *texts) {
-    return strverscmp(text_list_at(texts, *(const int32_t *)left), text_list_at(texts, *(const int32_t *)right));
-}
-
 static void number_by_text(Numbering *numbering, const Column *groups, int64_t rows, Match match, Arena *arena) {
-    TextList texts = groups->texts;
-    int32_t *codes = arena_alloc(arena, 2 * (size_t)texts.count, sizeof *codes), *ranks = codes + texts.count;
-    for (int32_t code = 0; code < texts.count; code++)
-        codes[code] = code;
-    qsort_r(codes, (size_t)texts.count, sizeof *codes, by_text, &texts);
-    for (int32_t rank = 0; rank < texts.count; rank++)
-        ranks[codes[rank]] = rank;
-    const int32_t *merged = spellings_merge_codes(groups, rows, match, arena);
+    const int32_t *ranks = timeline_rank_groups(groups, rows, match, arena);
     for (int64_t row = 0; row < rows; row++)
-        numbering->of_row[row] = groups->codes[row] < 0 ? -1 : ranks[merged[groups->codes[row]]];
-    numbering->count = texts.count;
+        numbering->of_row[row] = groups->codes[row] < 0 ? -1 : ranks[groups->codes[row]];
+    numbering->count = groups->texts.count;
 }
 
 /* The series on their way to being picked. */
@@ -163,24 +153,14 @@ Subset *subset_open(const Dataset *dataset, const Target *target, const SeriesOp
     return is_done ? subset : NULL;
 }
 
-typedef struct {
-    double time;
-    int64_t row;
-} TimedRow;
-
 static int by_time_and_row(const void *left, const void *right) {
     const TimedRow *a = left, *b = right;
-    return a->time != b->time ? compare_doubles(a, b) : (a->row > b->row) - (a->row < b->row);
+    return a->time != b->time ? compare_doubles(&a->time, &b->time) : a->row - b->row;
 }
 
 static int by_containing(const void *row, const void *start) {
     const int64_t *bounds = start;
     return (*(const int64_t *)row >= bounds[1]) - (*(const int64_t *)row < bounds[0]);
-}
-
-static bool is_missing(const Column *column, int64_t row) {
-    if (column->numbers) return isnan(column->numbers[row]);
-    return !column->codes || column->codes[row] < 0;
 }
 
 json_t *subset_history(const Subset *subset, int64_t row, int64_t most) {
@@ -192,11 +172,11 @@ json_t *subset_history(const Subset *subset, int64_t row, int64_t most) {
     SCOPED TimedRow *rows = memory_alloc((size_t)(start[1] - start[0]), sizeof *rows);
     int64_t count = 0, kept = 0;
     for (int64_t each = start[0]; each < start[1]; each++)
-        if (!is_missing(times, each)) rows[count++] = (TimedRow){times->numbers[each], each};
+        if (!column_lacks_cell(times, each)) rows[count++] = (TimedRow){0, times->numbers[each], (int32_t)each};
     qsort(rows, (size_t)count, sizeof *rows, by_time_and_row);
     for (int64_t i = 0; i < count; i++) {
         bool is_repeated = i + 1 < count && rows[i + 1].time == rows[i].time;
-        if (!is_repeated && !is_missing(first_target, rows[i].row)) rows[kept++] = rows[i];
+        if (!is_repeated && !column_lacks_cell(first_target, rows[i].row)) rows[kept++] = rows[i];
     }
     json_t *time_list = json_array(), *value_list = json_array();
     for (int64_t i = size_max(kept - most, 0); i < kept; i++)

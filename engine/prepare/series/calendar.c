@@ -6,7 +6,7 @@
 #include <math.h>
 #include <time.h>
 
-enum { YEAR_MONTHS = 12, EVERY_WEEKDAY = (1 << WEEK_DAYS) - 1, WEEKDAY_OF_1970 = 3 };
+enum { YEAR_MONTHS = 12, EVERY_WEEKDAY = (1 << WEEK_DAYS) - 1, WEEKDAY_OF_1970 = 3, SATURDAY = 5 };
 /* Keeps a step's number, and a date's year, within an integer. */
 static const double MOST_MAGNITUDE = 1e15;
 
@@ -163,12 +163,17 @@ static int64_t tick_of_step(const Calendar *calendar, int64_t step) {
     return day * calendar_day_steps(calendar) + calendar->closed_at_start + step - open_day * open_day_steps(calendar);
 }
 
-/* The same day of a later month, or its last. */
+/* The same day of a later month, or its last. No shift leaves that month. */
 static double add_months(const Calendar *calendar, double time, int64_t months) {
     int64_t month = month_of(date_of(time));
     double since_start = time - start_of_month(month), time_of_day = fmod(since_start, DAY_SECONDS);
     double last = start_of_month(month + months + 1) - DAY_SECONDS + time_of_day;
-    return calendar->ends_months ? last : fmin(start_of_month(month + months) + since_start, last);
+    double first = start_of_month(month + months);
+    if (calendar->day_of_month) since_start = (calendar->day_of_month - 1) * DAY_SECONDS + time_of_day;
+    double later = fmin(first + since_start, last), shifted = later;
+    while (calendar->weekend_shift && calendar_weekday(shifted) >= SATURDAY)
+        shifted += calendar->weekend_shift * DAY_SECONDS;
+    return shifted >= first && shifted <= last ? shifted : later;
 }
 
 double calendar_advance(const Calendar *calendar, double time, int64_t steps) {
@@ -180,9 +185,10 @@ double calendar_advance(const Calendar *calendar, double time, int64_t steps) {
 
 json_t *calendar_to_record(const Calendar *calendar) {
     if (calendar->unit == STEP_ROW) return NULL;
-    return json_pack("{s:f, s:i, s:i, s:i, s:b}", "phase", calendar->phase, "closed_weekdays",
+    return json_pack("{s:f, s:i, s:i, s:i, s:i, s:i}", "phase", calendar->phase, "closed_weekdays",
                      calendar->closed_weekdays, "closed_at_start", calendar->closed_at_start, "closed_at_end",
-                     calendar->closed_at_end, "ends_months", calendar->ends_months);
+                     calendar->closed_at_end, "day_of_month", calendar->day_of_month, "weekend_shift",
+                     calendar->weekend_shift);
 }
 
 bool calendar_from_record(Calendar *calendar, const char *step, const json_t *record) {
@@ -191,6 +197,7 @@ bool calendar_from_record(Calendar *calendar, const char *step, const json_t *re
     calendar->closed_weekdays = (int)(json_integer_at(record, "closed_weekdays") & EVERY_WEEKDAY);
     calendar->closed_at_start = (int)size_max(0, size_min(json_integer_at(record, "closed_at_start"), DAY_SECONDS));
     calendar->closed_at_end = (int)size_max(0, size_min(json_integer_at(record, "closed_at_end"), DAY_SECONDS));
-    calendar->ends_months = json_flag_at(record, "ends_months");
+    calendar->day_of_month = (int)size_max(0, size_min(json_integer_at(record, "day_of_month"), MOST_MONTH_DAYS));
+    calendar->weekend_shift = (int)size_max(-1, size_min(json_integer_at(record, "weekend_shift"), 1));
     return !ever_closes(calendar) || (calendar->closed_weekdays != EVERY_WEEKDAY && open_day_steps(calendar) > 0);
 }

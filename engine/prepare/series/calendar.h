@@ -20,10 +20,12 @@ typedef struct {
     /* For steps that divide a day. What never occurs is no step. */
     int closed_weekdays;                /* a bit for each, from Monday */
     int closed_at_start, closed_at_end; /* the steps of each day before the first that occurs, and after the last */
-    bool ends_months;                   /* its dates are the last of their months */
+    /* For steps of months. A month that is too short for the day has its last. */
+    int day_of_month;  /* 0 where each series keeps its own */
+    int weekend_shift; /* −1 or 1 where a Saturday or a Sunday gives way to the working day before or after */
 } Calendar;
 
-enum { DAY_SECONDS = 86400, WEEK_DAYS = 7 };
+enum { DAY_SECONDS = 86400, WEEK_DAYS = 7, MOST_MONTH_DAYS = 31 };
 #define YEAR_DAYS 365.2425
 #define NO_STEP INT64_MIN
 

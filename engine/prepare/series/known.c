@@ -68,21 +68,47 @@ void series_find_known_cells(const Series *series, const Column *column, int32_t
                                : usual_cell(series, column, sources, start[0], row);
 }
 
+static double latest_origin(const Series *series) {
+    double latest = -INFINITY;
+    for (int64_t g = 0; g < series->group_count; g++)
+        latest = fmax(latest, series->times->numbers[series_last_row(series, g)]);
+    return latest;
+}
+
+/* Whether all of a group's forecast is for times that others have already seen, as a store's is after it has shut. */
+static bool has_ended(const Series *series, int64_t group, double latest) {
+    return series->times->numbers[series->starts[group + 1] - 1] <= latest;
+}
+
+static int64_t warn_of_ended(const Series *series, const Timeline *timeline, double latest) {
+    int64_t count = 0, example = 0;
+    for (int64_t g = 0; g < series->group_count; g++)
+        if (has_ended(series, g, latest) && count++ == 0) example = series_last_row(series, g);
+    if (count)
+        warning_add(timeline->warnings, "ended_groups",
+                    "%lld group(s) end so long before the others that their forecasts are for times already past; the "
+                    "first has its last target at %s",
+                    (long long)count,
+                    timeline_spell_moment(timeline, &(TimedRow){.row = series_source_of(series, example)}));
+    return count;
+}
+
 /* The column is the dataset's own, or NULL. */
-static int64_t count_missing_cells(const Series *series, const Column *column) {
+static int64_t count_missing_cells(const Series *series, const Column *column, double latest) {
     bool counts_blanks = column && has_blanks_in_past(series, column);
     int64_t count = 0;
     for (int64_t g = 0; g < series->group_count; g++)
         for (int64_t row = series_last_row(series, g) + 1; row < series->starts[g + 1]; row++)
-            count += !column || !has_own_cell(series, column, row, counts_blanks);
+            count += !has_ended(series, g, latest) && (!column || !has_own_cell(series, column, row, counts_blanks));
     return count;
 }
 
-static void warn_of_missing(const Series *series, const Timeline *timeline) {
+static void warn_of_missing(const Series *series, const Timeline *timeline, int64_t live_groups, double latest) {
     const SequenceSpec *sequence = &series->target->sequence;
     SCOPED_BUFFER names = {.limit = MOST_NAMES_BYTES};
     for (int64_t i = 0; i < sequence->known.count; i++) {
-        int64_t count = count_missing_cells(series, dataset_match_column(timeline->dataset, sequence->known.items[i]));
+        int64_t count =
+            count_missing_cells(series, dataset_match_column(timeline->dataset, sequence->known.items[i]), latest);
         if (count)
             buffer_format(&names, "%s\"%.100s\" at %lld", names.length ? ", " : "", sequence->known.items[i],
                           (long long)count);
@@ -91,7 +117,7 @@ static void warn_of_missing(const Series *series, const Timeline *timeline) {
         warning_add(timeline->warnings, "future_rows_missing",
                     "of the %lld step(s) ahead, the rows lack %s%s, so the usual values are assumed; send them in rows "
                     "after the last target, with the target empty",
-                    (long long)(series->group_count * sequence->horizon), buffer_text(&names),
+                    (long long)(live_groups * sequence->horizon), buffer_text(&names),
                     names.overflowed ? " and more" : "");
 }
 
@@ -120,6 +146,7 @@ static void warn_of_unused(const Series *series, const Timeline *timeline) {
 }
 
 void series_check_future(const Series *series, const Timeline *timeline) {
-    warn_of_missing(series, timeline);
+    double latest = latest_origin(series);
+    warn_of_missing(series, timeline, series->group_count - warn_of_ended(series, timeline, latest), latest);
     warn_of_unused(series, timeline);
 }

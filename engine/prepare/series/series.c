@@ -116,6 +116,8 @@ static int64_t first_kept_step(const Layout *layout, int64_t length) {
 
 static bool report_short_groups(const Layout *layout, int64_t count, const char *names) {
     const Timeline *timeline = layout->timeline;
+    if (steps_needed(layout) == 1 && layout->groups.count == 0)
+        return error_set(timeline->error, ERROR_INVALID, "too_few_rows", "no row has a target to go on from");
     const char *need = arena_format(
         timeline->arena, "the %lld row(s) with a target that %s", (long long)steps_needed(layout),
         steps_needed(layout) > layout->target->sequence.window ? "a window and its horizon take" : "a forecast takes");
@@ -123,8 +125,10 @@ static bool report_short_groups(const Layout *layout, int64_t count, const char 
         return error_set(timeline->error, ERROR_INVALID, "too_few_rows", "%s %s",
                          timeline->groups ? "no group has" : "the series is shorter than", need);
     if (count > 0)
-        warning_add(timeline->warnings, "short_groups", "%lld group(s) have fewer than %s, and are left out: %s%s",
-                    (long long)count, need, names, count > MOST_NAMED_GROUPS ? " and more" : "");
+        warning_add(timeline->warnings, "short_groups", "%lld group(s) have %s, and are left out: %s%s",
+                    (long long)count,
+                    steps_needed(layout) == 1 ? "no target yet" : arena_format(timeline->arena, "fewer than %s", need),
+                    names, count > MOST_NAMED_GROUPS ? " and more" : "");
     return true;
 }
 
@@ -197,8 +201,10 @@ static void write_row(Layout *layout, int64_t row, const TimedRow *moment, int64
 
 static void note_gap(Layout *layout, const TimedRow *before, const TimedRow *after) {
     double distance = after->time - before->time;
-    bool is_gap = layout->counts_rows ? distance > LEAST_GAP_STEPS * layout->timeline->usual_step
-                                      : layout->steps[after->row] > layout->steps[before->row] + 1;
+    bool is_gap = distance > LEAST_GAP_STEPS * layout->timeline->usual_step;
+    if (!layout->counts_rows) /* the hour that the clocks skip is not missing */
+        is_gap = layout->steps[after->row] > layout->steps[before->row] + 1 &&
+                 (is_gap || has_same_clock(layout->timeline, before, after));
     layout->gaps.count += is_gap;
     if (!is_gap || distance <= layout->widest_gap) return;
     layout->widest_gap = distance;

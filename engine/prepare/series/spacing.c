@@ -4,7 +4,7 @@
 #include "engine/base/vectors.h"
 #include "engine/prepare/series/timeline.h"
 
-enum { MOST_SAMPLED_PAIRS = 20000, LEAST_WEEKS_TO_CLOSE = 3, LEAST_DAYS_TO_CLOSE = 5 };
+enum { MOST_SAMPLED_PAIRS = 20000, MOST_COMPARED_DATES = 100, LEAST_WEEKS_TO_CLOSE = 3, LEAST_DAYS_TO_CLOSE = 5 };
 /* Nearly all the rows must be within this share of a step from the calendar. */
 static const double NEARLY_ALL = 0.95, MOST_OFFSET = 0.25;
 /* A table of sales may lack every day on which nothing was sold. Other steps must mostly be there. */
@@ -139,14 +139,30 @@ static double find_phase(const Calendar *calendar, Pairs pairs) {
     return phase < 0 ? phase + length : phase;
 }
 
-static bool ends_months(Pairs pairs) {
-    const Calendar months = {STEP_MONTHS, 1};
-    double count = 0;
-    for (const Pair *pair = pairs.items; pair < pairs.items + pairs.count; pair++) {
-        double next_day = calendar_position(&months, pair->time + DAY_SECONDS);
-        count += next_day == floor(next_day);
+/* Holidays move a few dates further. */
+static bool has_their_days(const Calendar *calendar, Pairs pairs) {
+    static const double MOST_DATES = 0.85;
+    int64_t count = size_min(pairs.count, MOST_COMPARED_DATES), same = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double time = pairs.items[i * pairs.count / count].time;
+        same += calendar_advance(calendar, time, 0) == time;
     }
-    return count >= NEARLY_ALL * (double)pairs.count;
+    return (double)same >= MOST_DATES * (double)count;
+}
+
+/* A series' last date would mislead about the next ones if February or a weekend has moved it. */
+static void find_day_of_month(Calendar *calendar, Pairs pairs) {
+    static const int SHIFTS[] = {0, -1, 1};
+    enum { FEWEST_MONTH_DAYS = 28 };
+    for (size_t i = 0; i < COUNT_OF(SHIFTS); i++)
+        for (int day = MOST_MONTH_DAYS; day > 0; day--) {
+            Calendar tried = *calendar;
+            tried.day_of_month = day;
+            tried.weekend_shift = SHIFTS[i];
+            if (!has_their_days(&tried, pairs)) continue;
+            if (day > FEWEST_MONTH_DAYS || SHIFTS[i]) *calendar = tried;
+            return;
+        }
 }
 
 /* The weekdays and the hours that no row has, if the rows go on for long enough to tell. */
@@ -175,7 +191,7 @@ bool timeline_fit_calendar(const Timeline *timeline, Calendar *calendar) {
     Pairs pairs = sample_pairs(timeline, &arena);
     if (calendar->unit == STEP_ROW || pairs.count == 0) return true;
     calendar->phase = find_phase(calendar, pairs);
-    calendar->ends_months = calendar->unit == STEP_MONTHS && ends_months(pairs);
+    if (calendar->unit == STEP_MONTHS) find_day_of_month(calendar, pairs);
     if (calendar_day_steps(calendar)) find_closed_times(timeline, calendar);
     return share_on(calendar, pairs, 1) >= NEARLY_ALL;
 }

@@ -33,17 +33,15 @@ static int by_text(const void *left, const void *right, void *texts) {
     return strverscmp(text_list_at(texts, *(const int32_t *)left), text_list_at(texts, *(const int32_t *)right));
 }
 
-/* By code. The spellings of a group have one rank, and no rank depends on the order of the rows. */
-static int32_t *rank_groups(const Timeline *timeline) {
-    TextList texts = timeline->groups->texts;
-    int32_t *codes = arena_alloc(timeline->arena, 2 * (size_t)texts.count, sizeof *codes), *ranks = codes + texts.count;
+int32_t *timeline_rank_groups(const Column *groups, int64_t rows, Match match, Arena *arena) {
+    TextList texts = groups->texts;
+    int32_t *codes = arena_alloc(arena, 2 * (size_t)texts.count, sizeof *codes), *ranks = codes + texts.count;
     for (int32_t code = 0; code < texts.count; code++)
         codes[code] = code;
     qsort_r(codes, (size_t)texts.count, sizeof *codes, by_text, &texts);
     for (int32_t rank = 0; rank < texts.count; rank++)
         ranks[codes[rank]] = rank;
-    const int32_t *merged = spellings_merge_codes(timeline->groups, timeline->dataset->rows,
-                                                  timeline->target->group_match, timeline->arena);
+    const int32_t *merged = spellings_merge_codes(groups, rows, match, arena);
     for (int32_t code = 0; code < texts.count; code++)
         ranks[code] = ranks[merged[code]];
     return ranks;
@@ -58,7 +56,10 @@ static int by_group_and_time(const void *left, const void *right) {
 
 static void sort_rows(const Timeline *timeline, TimedRows *moments) {
     const Column *groups = timeline->groups;
-    const int32_t *ranks = groups && !groups->numbers ? rank_groups(timeline) : NULL;
+    const int32_t *ranks =
+        groups && !groups->numbers
+            ? timeline_rank_groups(groups, timeline->dataset->rows, timeline->target->group_match, timeline->arena)
+            : NULL;
     for (int32_t row = 0; row < timeline->dataset->rows; row++) {
         double time = timeline->times->numbers[row], group = groups && groups->numbers ? groups->numbers[row] : 0;
         if (ranks) group = groups->codes[row] < 0 ? NAN : (double)ranks[groups->codes[row]];

@@ -31,6 +31,9 @@ typedef struct {
 /* Fills in one that has its dataset, its target and those last four. It warns of the rows that it leaves out. */
 bool timeline_open(Timeline *timeline, bool reads_weights);
 
+/* By code, the place of a group with a name. Its spellings have one rank, and none depends on the order of the rows. */
+int32_t *timeline_rank_groups(const Column *groups, int64_t rows, Match match, Arena *arena);
+
 static inline const double *timeline_targets(const Timeline *timeline, const TimedRow *moment) {
     return timeline->given.values + moment->row * timeline->target->columns.count;
 }

@@ -1,0 +1,60 @@
+"""The times that a forecast is for, where the calendar is uneven."""
+
+import calendar
+import datetime as dt
+
+from harness import ServiceTest
+from kinds import STORES, day_text, sales
+
+
+def days_of(month):
+    year, month = 2020 + month // 12, month % 12 + 1
+    return [dt.date(year, month, day + 1) for day in range(calendar.monthrange(year, month)[1])]
+
+
+def working_days_of(month):
+    return [day for day in days_of(month) if day.weekday() < 5]
+
+
+class Times(ServiceTest):
+    def forecast(self, rows, **sequence):
+        spec = {"dataset": self.server.upload(rows)["id"], "target": "sales", "model": {"type": "smoothing"}}
+        job = self.server.train({**spec, "sequence": {"time": "date", "horizon": 6, **sequence}})
+        reply = self.server.get(f"/v1/jobs/{job['id']}/forecast")
+        return reply["predictions"], {warning["code"]: warning["detail"] for warning in reply["warnings"]}
+
+    def test_months_keep_their_day_after_february_and_around_weekends(self):
+        for name, day_of in {
+            "the last": lambda month: days_of(month)[-1],
+            "the 30th": lambda month: days_of(month)[:30][-1],
+            "the 15th": lambda month: days_of(month)[14],
+            "the last working day": lambda month: working_days_of(month)[-1],
+            "the first working day": lambda month: working_days_of(month)[0],
+            "by the 25th": lambda month: max(day for day in working_days_of(month) if day.day <= 25),
+        }.items():
+            with self.subTest(name):
+                (forecast,), _ = self.forecast([{"date": str(day_of(i)), "sales": 100 + i} for i in range(38)])
+                self.assertEqual(forecast["times"], [str(day_of(i)) for i in range(38, 44)])
+
+    def test_the_hour_that_the_clocks_skip_is_no_gap(self):
+        change = dt.datetime(2024, 3, 31, 1, tzinfo=dt.timezone.utc)
+        times = [
+            (change + dt.timedelta(hours=hour)).astimezone(dt.timezone(dt.timedelta(hours=1 if hour < 0 else 2)))
+            for hour in range(-200, 27)
+        ]
+        rows = [{"date": time.isoformat(), "sales": 200 if 8 <= time.hour < 18 else 100} for time in times]
+        (forecast,), warnings = self.forecast(rows)
+        self.assertNotIn("time_gaps", warnings)
+        self.assertEqual([round(value, -1) for value in forecast["values"]], [100, 100, 200, 200, 200, 200])
+        self.assertIn("time_gaps", self.forecast(rows[:50] + rows[51:])[1])
+
+    def test_a_store_that_has_shut_is_named_and_needs_no_future_rows(self):
+        shut, *others = STORES
+        past = sales(range(40), [shut]) + sales(range(70), others)
+        future = [{**row, "sales": None} for row in sales(range(70, 76), others)]
+        future.append({"date": day_text(70), "store": "unopened", "sales": None})
+        rows = [{**row, "offer": int(row["date"][-1] == "3")} for row in past + future]
+        _, warnings = self.forecast(rows, group="store", known=["offer"])
+        self.assertIn(f'{day_text(39)} in "{shut}"', warnings["ended_groups"])
+        self.assertIn('no target yet, and are left out: "unopened"', warnings["short_groups"])
+        self.assertNotIn("future_rows_missing", warnings)
