@@ -2,6 +2,8 @@
 #include "engine/base/memory.h"
 #include "engine/model/answer.h"
 #include "engine/model/explain/explain.h"
+#include "engine/model/long_csv.h"
+#include "engine/model/subset.h"
 
 #include <math.h>
 
@@ -13,6 +15,7 @@ typedef struct {
     FILE *stream;
     json_t *warnings;
     Arena arena;
+    Subset *subset; /* NULL unless the options pick series */
     Inference *inference;
     Explainer *explainer;      /* NULL unless explanations are asked for */
     IntervalReader *intervals; /* likewise */
@@ -22,6 +25,23 @@ typedef struct {
     double *prediction;
     int64_t overflows, first_overflow; /* answers with a number that is not finite, and the row of the first */
 } Request;
+
+static bool select_series(Request *request, Error *error) {
+    const PredictOptions *options = request->options;
+    const Target *target = &request->model->target;
+    bool picks = subset_is_wanted(&options->series);
+    if ((picks || options->series.is_long) && !target_is_forecast(target))
+        return error_set(error, ERROR_INVALID, "invalid_parameter",
+                         "group, q, offset, limit, history and long are for a forecast, and this model makes none");
+    if (options->series.history && options->as_csv)
+        return error_set(error, ERROR_INVALID, "invalid_parameter", "CSV has no place for a history: ask for JSON");
+    if (options->series.is_long && options->layer)
+        return error_set(error, ERROR_INVALID, "invalid_parameter", "a layer's output has no row for each time");
+    if (!picks) return true;
+    request->subset = subset_open(request->dataset, target, &options->series, &request->arena, error);
+    if (request->subset) request->dataset = &request->subset->rows;
+    return request->subset != NULL;
+}
 
 static bool order_rows(Request *request, Error *error) {
     const Target *target = &request->model->target;
@@ -176,6 +196,14 @@ static void write_prediction(Request *request, const double *outputs, int64_t ro
         json_object_set_new(kept, json_string_value(json_array_get(request->kept_names, i)),
                             dataset_cell_json(request->dataset, request->kept_columns[i], row));
     if (json_object_size(kept)) json_object_set(prediction, "kept", kept);
+    if (request->options->series.history)
+        json_object_set_new(
+            prediction, "history",
+            subset_history(request->subset, series_source_of(request->series, row), request->options->series.history));
+    if (request->options->as_csv && request->options->series.is_long) {
+        long_csv_write(&request->model->target, prediction, request->options, is_first, request->stream);
+        return;
+    }
     if (request->options->as_csv) {
         answer_write_csv(&request->model->target, prediction, request->options, is_first, request->stream);
         return;
@@ -219,17 +247,19 @@ static void report_overflows(const Request *request) {
     json_array_insert(request->warnings, 0, json_array_get(own, 0));
 }
 
-/* The warnings come last, as only then are all of them known. */
+/* The warnings come last, as only then are all of them known. There is no inference if no series was picked. */
 static bool write_predictions(Request *request, Error *error) {
-    drift_report(&request->model->profiles, inference_feed(request->inference), request->dataset->rows,
-                 request->warnings);
+    if (request->inference)
+        drift_report(&request->model->profiles, inference_feed(request->inference), request->dataset->rows,
+                     request->warnings);
     if (!request->options->as_csv) {
         json_auto_t *head = json_pack("{s:s?, s:o?}", "model", request->options->model_id, "classes",
                                       json_deep_copy(target_outcomes(&request->model->target)));
+        if (request->subset) json_object_set_new(head, "total", json_integer(request->subset->total));
         json_write_unclosed(request->stream, head);
         fputs(",\"predictions\":[", request->stream);
     }
-    if (!write_blocks(request, error)) return false;
+    if (request->inference && !write_blocks(request, error)) return false;
     report_overflows(request);
     if (!request->options->as_csv) {
         fputs("],\"warnings\":", request->stream);
@@ -246,12 +276,15 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
     json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
     Request request = {model, dataset, NULL, options, stream, warnings, .kept_names = kept_names};
     request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
-    if (check_detail(&request, error) && order_rows(&request, error) && find_kept_columns(&request, error) &&
+    bool has_rows = check_detail(&request, error) && select_series(&request, error) &&
+                    (!request.subset || request.dataset->rows > 0);
+    if (has_rows && order_rows(&request, error) && find_kept_columns(&request, error) &&
         find_exposures(&request, error) && open_intervals(&request, error)) {
         InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};
         request.inference = inference_open(model, request.dataset, how, error);
     }
-    bool is_done = request.inference && open_explainer(&request, error) && write_predictions(&request, error);
+    if (request.inference) open_explainer(&request, error);
+    bool is_done = !error_is_set(error) && write_predictions(&request, error);
     if (options->warnings) json_array_extend(options->warnings, warnings);
     inference_close(request.inference);
     arena_free(&request.arena);
