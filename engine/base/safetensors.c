@@ -177,9 +177,7 @@ static bool refuse_start(Mapping file, Error *error) {
     return refuse(error, NULL, "it does not start with the length of a header");
 }
 
-bool safetensors_open(TensorFile *file, const char *path, Error *error) {
-    *file = (TensorFile){0};
-    if (!mapping_open(&file->mapping, path, error)) return false;
+static bool read_mapped(TensorFile *file, Error *error) {
     uint64_t header_length = 0;
     if (file->mapping.length < LENGTH_BYTES) return refuse(error, NULL, "it is too short to have a header");
     memcpy(&header_length, file->mapping.bytes, LENGTH_BYTES);
@@ -188,6 +186,18 @@ bool safetensors_open(TensorFile *file, const char *path, Error *error) {
     file->header = json_loadb(file->mapping.bytes + LENGTH_BYTES, header_length, JSON_REJECT_DUPLICATES, NULL);
     if (!json_is_object(file->header)) return refuse(error, NULL, "its header is not a JSON object");
     return read_tensors(file, file->mapping.bytes + LENGTH_BYTES + header_length, error) && read_metadata(file, error);
+}
+
+bool safetensors_open(TensorFile *file, const char *path, Error *error) {
+    *file = (TensorFile){0};
+    return mapping_open(&file->mapping, path, error) && read_mapped(file, error);
+}
+
+bool safetensors_view(TensorFile *file, const char *bytes, int64_t length, Error *error) {
+    *file = (TensorFile){{(char *)bytes, length}};
+    bool is_read = read_mapped(file, error);
+    file->mapping = (Mapping){0};
+    return is_read;
 }
 
 void safetensors_close(TensorFile *file) {

@@ -48,6 +48,8 @@ typedef struct {
 
 /* Checks that the header and the bytes agree, and the checksum if there is one. Close it in any case. */
 bool safetensors_open(TensorFile *file, const char *path, Error *error);
+/* The same for bytes that outlive it. */
+bool safetensors_view(TensorFile *file, const char *bytes, int64_t length, Error *error);
 void safetensors_close(TensorFile *file);
 /* The same, closed with the arena; NULL on error. */
 const TensorFile *safetensors_open_in(Arena *arena, const char *path, Error *error);

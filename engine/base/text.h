@@ -39,7 +39,7 @@ typedef struct {
     const char *word;    /* the only field to set */
     const char *nearest; /* NULL until a close name is offered; borrowed */
     int distance;
-    char offered[640]; /* the first names, between commas */
+    char offered[780]; /* the first names, between commas */
     size_t offered_length;
     bool has_more;
 } Suggestion;
@@ -47,7 +47,7 @@ typedef struct {
 void suggestion_offer(Suggestion *suggestion, const char *name);
 
 typedef struct {
-    char text[656];
+    char text[796];
 } Advice;
 
 /* `did you mean "x"?` if a name is close, and otherwise `choose from a, b`. */

@@ -39,6 +39,11 @@ static void set_text(json_t *entry, const char *key, const char *text) {
     if (text) json_object_set_new(entry, key, json_from_text(text));
 }
 
+json_t *framing_to_json(Framing framing) {
+    if (!framing.shorter_side && !framing.is_bicubic) return NULL;
+    return json_pack("{s:i, s:b}", "shorter_side", framing.shorter_side, "bicubic", framing.is_bicubic);
+}
+
 json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
     json_t *entry = json_object();
     set_text(entry, "name", name);
@@ -71,6 +76,7 @@ json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
     set_flag(entry, "keeps_numerals", schema->keeps_numerals);
     set_flag(entry, "sparse", schema->is_sparse);
     set_count(entry, "white_level", schema->white_level);
+    json_object_set_new(entry, "framing", framing_to_json(schema->framing));
     set_count(entry, "revision", !schema->is_legacy);
     return entry;
 }
@@ -84,6 +90,10 @@ static int choice_at(const json_t *entry, const char *key, const char *const nam
 
 static int count_at(const json_t *entry, const char *key, int most) {
     return (int)size_min(size_max(json_integer_at(entry, key), 0), most);
+}
+
+Framing framing_from_json(const json_t *object) {
+    return (Framing){count_at(object, "shorter_side", DATA_MAX_PICTURE_SIDE), json_flag_at(object, "bicubic")};
 }
 
 static void read_category(const json_t *entry, ColumnSchema *schema) {
@@ -109,6 +119,7 @@ static bool read_tensor(const json_t *entry, ColumnSchema *schema) {
         if (text_equals(json_text_at(entry, "element"), element_name(element))) schema->element = element;
     schema->is_sparse = json_flag_at(entry, "sparse");
     schema->white_level = count_at(entry, "white_level", INT32_MAX);
+    schema->framing = framing_from_json(json_object_get(entry, "framing"));
     if (!shape_from_json(json_object_get(entry, "shape"), &schema->shape)) return false;
     int64_t count = shape_count(schema->shape);
     return count > 0 && count <= DATA_MAX_ROW_ELEMENTS;
@@ -157,6 +168,9 @@ bool column_schema_agrees(const ColumnSchema *stored, const ColumnSchema *wanted
     if (stored->type != wanted->type || !shape_equals(stored->shape, wanted->shape)) return false;
     if ((wanted->missing && !stored->missing) || wanted->counts_from_zero != stored->counts_from_zero) return false;
     if (stored->white_level != wanted->white_level) return false;
+    if (stored->framing.shorter_side != wanted->framing.shorter_side ||
+        stored->framing.is_bicubic != wanted->framing.is_bicubic)
+        return false;
     if (wanted->is_year_first && !stored->is_year_first) return false;
     if (stored->width && wanted->width && stored->width != wanted->width) return false;
     if (stored->is_guessed && (stored->decimal != wanted->decimal || stored->date_order != wanted->date_order))

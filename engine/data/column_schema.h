@@ -21,6 +21,16 @@ typedef enum {
     CLOCK_LOCAL, /* each one's own; some were given with an offset */
 } Clock;
 
+/* How a picture is brought to its column's size. Zeroed, it is stretched to fit with a triangle filter. */
+typedef struct {
+    int shorter_side; /* if not 0, it keeps its proportions with that side at this length, and its middle is cut out */
+    bool is_bicubic;
+} Framing;
+
+/* NULL for a zeroed one. */
+json_t *framing_to_json(Framing framing);
+Framing framing_from_json(const json_t *object);
+
 typedef struct {
     ColumnType type;
     const char *missing;   /* the spellings of a missing value, between commas; borrowed; NULL for the usual ones */
@@ -58,6 +68,7 @@ typedef struct {
     ElementType element;
     bool is_sparse;
     int white_level; /* of pictures with more than 8 bits: the sample that became 255; 0 if there were none */
+    Framing framing;
 } ColumnSchema;
 
 static inline ColumnSchema column_schema_of_type(ColumnType type) {

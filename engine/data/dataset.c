@@ -201,6 +201,7 @@ const Column *dataset_column(const Dataset *dataset, const char *name) {
 }
 
 const Column *dataset_match_column(const Dataset *dataset, const char *name) {
+    if (!dataset->storage) return strcmp(dataset->columns->name, name) == 0 ? dataset->columns : NULL;
     int position = name_index_match(&dataset->storage->names, span_of(name));
     return position >= 0 ? &dataset->columns[position] : NULL;
 }
@@ -212,6 +213,11 @@ json_t *dataset_column_schema(const Dataset *dataset, const Column *column) {
 const json_t *dataset_column_spellings(const Dataset *dataset, const Column *column) {
     const json_t *entries = json_object_get(dataset->storage->directory, "columns");
     return json_object_get(json_array_get(entries, (size_t)(column - dataset->columns)), "spellings");
+}
+
+/* The only other revised reader is that of workbooks, which have no such tensors. */
+bool dataset_has_picture_files(const Dataset *dataset) {
+    return json_flag_at(origin_of(dataset), "revised_reader");
 }
 
 const json_t *dataset_warnings(const Dataset *dataset) {

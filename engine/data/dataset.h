@@ -56,7 +56,7 @@ typedef struct {
     int64_t rows;
     int column_count;
     const Column *columns;
-    struct DatasetStorage *storage;
+    struct DatasetStorage *storage; /* NULL for a view of one column, which only dataset_match_column takes */
 } Dataset;
 
 /* One uploaded file. Several are joined side by side. */
@@ -128,6 +128,8 @@ const Column *dataset_match_column(const Dataset *dataset, const char *name);
 json_t *dataset_column_schema(const Dataset *dataset, const Column *column);
 /* How the file wrote the column's labels (see cells/raw_spellings.h); borrowed. NULL if that is as they are stored. */
 const json_t *dataset_column_spellings(const Dataset *dataset, const Column *column);
+/* Whether a stored dataset's tensors of bytes came from picture files, which can be read again at another size. */
+bool dataset_has_picture_files(const Dataset *dataset);
 /* The readers' warnings, as [{code, detail}]; borrowed. */
 const json_t *dataset_warnings(const Dataset *dataset);
 /* [{column: value}] as they were understood. The range is clamped to the rows that there are. */

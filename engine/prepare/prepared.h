@@ -86,6 +86,8 @@ typedef struct {
 
     const SeenRows *seen_by_origin; /* NULL unless it is known which of the job's rows init.from has learnt from */
     bool is_unscored;               /* those are the validation rows, or nearly */
+
+    const struct JobBackbones *backbones; /* see backbone.h; may be NULL */
 } Prepared;
 
 typedef struct {
@@ -101,10 +103,11 @@ typedef struct {
     /* Examples.parts from an earlier run on the same spec, for so many rows. It spares the dealing. */
     const uint8_t *saved_parts;
     int64_t saved_rows;
-    const LoadedClasses *loaded_classes; /* NULL if there is no init.from, or the job inherits from it */
-    const SeenRows *seen_by_origin;      /* may be NULL */
-    bool is_submitted;                   /* else the spec is resolved, and what it lacks is not to be chosen */
-    bool may_refit;                      /* unasked; not for a sweep's trial, nor a job that release 1.0.0 queued */
+    const LoadedClasses *loaded_classes;  /* NULL if there is no init.from, or the job inherits from it */
+    const SeenRows *seen_by_origin;       /* may be NULL */
+    bool is_submitted;                    /* else the spec is resolved, and what it lacks is not to be chosen */
+    bool may_refit;                       /* unasked; not for a sweep's trial, nor a job that release 1.0.0 queued */
+    const struct JobBackbones *backbones; /* may be NULL; opening the dataset may add to them */
 } PrepareRequest;
 
 /* False if a mistake stopped it; it goes on past those that it can. It is made in the arena, and must not move. */

@@ -94,6 +94,9 @@ typedef struct {
 /* It has the fields of all the encodings, and each one's table names its own. */
 typedef struct {
     const struct Encoding *encoding;
+    const char *from;
+    double norm, bin_weight;
+    bool normal_scores;
     int64_t min_count, max_terms, bins;
     OptionalInteger max_levels, length, characters;
     OptionalNumber divisor;

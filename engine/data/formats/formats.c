@@ -75,7 +75,11 @@ static bool has_signature(Span bytes, Signature signature) {
     return bytes.length >= signature.offset && span_starts_with(span_after(bytes, signature.offset), signature.magic);
 }
 
-static bool is_archive(Span bytes) {
+bool gzip_matches(Span bytes) {
+    return has_signature(bytes, GZIP);
+}
+
+bool archive_matches(Span bytes) {
     for (size_t i = 0; i < COUNT_OF(ARCHIVES); i++)
         if (has_signature(bytes, ARCHIVES[i])) return true;
     return false;
@@ -160,8 +164,8 @@ bool formats_read(Import *import, Blob *blob, int depth) {
     if (depth > DATA_MAX_NESTING)
         import_refuse(import, "nested_too_deep", "the data is inside more than %d archives", DATA_MAX_NESTING);
     if (error_is_set(import->error)) return false;
-    if (has_signature(bytes, GZIP)) return gzip_read(import, blob, depth);
-    if (is_archive(bytes)) return archive_read(import, blob, depth);
+    if (gzip_matches(bytes)) return gzip_read(import, blob, depth);
+    if (archive_matches(bytes)) return archive_read(import, blob, depth);
     if (format == FORMAT_ARROW || (format != FORMAT_CSV && arrow_matches(bytes))) return arrow_read(import, blob);
     if (has_signature(bytes, NPY) || format == FORMAT_NPY) return npy_read(import, blob);
     if (has_signature(bytes, XLS) || format == FORMAT_XLS) return xls_read(import, blob);

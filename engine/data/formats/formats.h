@@ -9,9 +9,13 @@
  * archives around it. */
 bool formats_read(Import *import, Blob *blob, int depth);
 
+bool gzip_matches(Span bytes);
+/* Close `inflated` in any case. */
+bool gzip_inflate(Import *import, Blob *blob, Blob *inflated);
 bool gzip_read(Import *import, Blob *blob, int depth);
 /* A zip or tar: a workbook, an .npz, folders of pictures, or a wrapper around one file. */
 bool archive_read(Import *import, Blob *blob, int depth);
+bool archive_matches(Span bytes);
 bool xlsx_read(Import *import, Blob *archive);
 bool xls_read(Import *import, Blob *blob);
 bool pictures_read_archive(Import *import, Blob *archive);

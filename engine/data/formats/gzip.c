@@ -28,7 +28,8 @@ static bool inflate_all(Import *import, Blob *blob, z_stream *stream, Bytef *ste
     }
 }
 
-bool gzip_read(Import *import, Blob *blob, int depth) {
+bool gzip_inflate(Import *import, Blob *blob, Blob *inflated) {
+    *inflated = (Blob){0};
     z_stream stream = {0};
     if (inflateInit2(&stream, MAX_WBITS + GZIP_ONLY) != Z_OK)
         return error_set(import->error, ERROR_INTERNAL, "out_of_memory", "zlib could not start");
@@ -37,8 +38,12 @@ bool gzip_read(Import *import, Blob *blob, int depth) {
     inflate_all(import, blob, &stream, step, &writer);
     free(step);
     inflateEnd(&stream);
+    return blob_writer_finish(&writer, inflated);
+}
+
+bool gzip_read(Import *import, Blob *blob, int depth) {
     Blob inflated;
-    bool is_read = blob_writer_finish(&writer, &inflated) && formats_read(import, &inflated, depth + 1);
+    bool is_read = gzip_inflate(import, blob, &inflated) && formats_read(import, &inflated, depth + 1);
     blob_close(&inflated);
     return is_read;
 }

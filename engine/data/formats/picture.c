@@ -129,6 +129,7 @@ typedef struct {
     int count;
     int64_t step;
     double start, length; /* of the picture, in pixels */
+    bool is_cubic;        /* the filter along it */
 } Axis;
 
 /* The decoded pixels, walked so that they are upright. */
@@ -165,15 +166,24 @@ static View view_upright(const StoredPicture *picture) {
 typedef struct {
     int first, end;
     float centre, slope;
+    bool is_cubic;
 } Filter;
 
 static Filter filter_for(int index, const Axis *from, int to_count) {
-    double scale = from->length / to_count, reach = fmax(scale, 1), centre = from->start + (index + 0.5) * scale;
+    double scale = from->length / to_count, unit = fmax(scale, 1), centre = from->start + (index + 0.5) * scale;
+    double reach = from->is_cubic ? 2 * unit : unit;
     return (Filter){(int)fmax(centre - reach + 0.5, 0), (int)fmin(centre + reach + 0.5, from->count),
-                    (float)(centre - 0.5), (float)(1 / reach)};
+                    (float)(centre - 0.5), (float)(1 / unit), from->is_cubic};
+}
+
+/* Keys's cubic, with Pillow's a of −0.5. */
+static float cubic_weight(float distance) {
+    if (distance < 1) return (1.5f * distance - 2.5f) * distance * distance + 1;
+    return distance < 2 ? -0.5f * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
 static float filter_weight(const Filter *filter, int index) {
+    if (filter->is_cubic) return cubic_weight(fabsf((float)index - filter->centre) * filter->slope);
     float weight = 1 - fabsf((float)index - filter->centre) * filter->slope;
     return weight > 0 ? weight : 0;
 }
@@ -204,9 +214,8 @@ static void blend_pixel(const float *row, int channels, const Filter *filter, fl
         colour[channel] /= total * row_weight;
 }
 
-static bool resize(const View *view, const Picture *resized, Error *error) {
-    float *row = memory_try_alloc((int64_t)view->across.count * view->channels, sizeof *row, error);
-    if (!row) return false;
+/* `row` has room for one of the view's. */
+static void resize(const View *view, const Picture *resized, float *row) {
     uint8_t *pixel = resized->pixels;
     for (int y = 0; y < resized->height; y++) {
         Filter down = filter_for(y, &view->down, resized->height);
@@ -217,11 +226,40 @@ static bool resize(const View *view, const Picture *resized, Error *error) {
             blend_pixel(row, view->channels, &across, row_weight, colour);
             if (resized->channels == 1) colour[0] = 0.299f * colour[0] + 0.587f * colour[1] + 0.114f * colour[2];
             for (int channel = 0; channel < (resized->channels == 1 ? 1 : 3); channel++)
-                *pixel++ = (uint8_t)lrintf(fminf(colour[channel], UINT8_MAX));
+                *pixel++ = (uint8_t)lrintf(colour[channel] < 0 ? 0 : fminf(colour[channel], UINT8_MAX));
         }
     }
-    free(row);
-    return true;
+}
+
+/* The size of the whole of a picture, of which `resized` is the middle. */
+static Picture uncropped(const Picture *resized, int height, int width) {
+    int64_t side = resized->framing.shorter_side, shorter = size_min(height, width);
+    Picture whole = *resized;
+    if (side == 0) return whole;
+    whole.height = (int)size_max(resized->height, size_min(side * height / shorter, INT32_MAX));
+    whole.width = (int)size_max(resized->width, size_min(side * width / shorter, INT32_MAX));
+    return whole;
+}
+
+static void keep_middle(Axis *axis, int whole, int part) {
+    int before = (whole - part) / 2;
+    axis->start += axis->length * before / whole;
+    axis->length *= (double)part / whole;
+}
+
+static void frame(View *view, const Picture *whole, const Picture *resized) {
+    keep_middle(&view->down, whole->height, resized->height);
+    keep_middle(&view->across, whole->width, resized->width);
+    view->down.is_cubic = view->across.is_cubic = resized->framing.is_bicubic;
+}
+
+void picture_resize(const Picture *given, const Picture *resized) {
+    View view =
+        view_upright(&(StoredPicture){given->height, given->width, given->channels, 1, 1, .pixels = given->pixels});
+    Picture whole = uncropped(resized, given->height, given->width);
+    SCOPED float *row = memory_alloc((size_t)given->width * (size_t)given->channels, sizeof *row);
+    frame(&view, &whole, resized);
+    resize(&view, resized, row);
 }
 
 bool row_resizer_begin(RowResizer *resizer, StoredPicture *picture, const Picture *wanted, Error *error) {
@@ -269,11 +307,18 @@ void row_resizer_finish(const RowResizer *resizer) {
 }
 
 bool picture_decode(Span bytes, Picture *resized, Error *error) {
+    Picture measured = {1, 1};
+    if (resized->framing.shorter_side && !picture_measure(bytes, &measured, error)) return false;
+    Picture whole = uncropped(resized, measured.height, measured.width), wanted = whole;
+    wanted.height = (int)size_min(whole.height, DATA_MAX_PICTURE_SIDE);
+    wanted.width = (int)size_min(whole.width, DATA_MAX_PICTURE_SIDE);
     StoredPicture stored;
-    bool is_decoded = read_stored(bytes, resized, &stored, error);
+    bool is_decoded = read_stored(bytes, &wanted, &stored, error);
     if (is_decoded) {
         View view = view_upright(&stored);
-        is_decoded = resize(&view, resized, error);
+        SCOPED float *row = memory_try_alloc((int64_t)view.across.count * view.channels, sizeof *row, error);
+        frame(&view, &whole, resized);
+        if ((is_decoded = row != NULL)) resize(&view, resized, row);
     }
     resized->brightest = stored.brightest;
     arena_free(&stored.arena);

@@ -15,6 +15,7 @@ typedef struct {
     double brightest; /* of its samples, apart from saturated ones */
 
     bool has_more_frames; /* or pages, which are not read */
+    Framing framing;      /* of a resized one */
 } Picture;
 
 bool picture_matches(Span bytes);
@@ -23,8 +24,10 @@ bool picture_name_matches(const char *name);
 
 /* Reads the header only, and leaves `pixels` NULL. */
 bool picture_measure(Span bytes, Picture *picture, Error *error);
-/* Fills the pixels of `resized`, whose sizes, memory and white level the caller has set, and finds `brightest`. The
- * whole picture is stretched to fit. */
+/* Fills the pixels of `resized`, whose sizes, memory, white level and framing the caller has set, and finds
+ * `brightest`. */
 bool picture_decode(Span bytes, Picture *resized, Error *error);
+/* The same from pixels. */
+void picture_resize(const Picture *given, const Picture *resized);
 /* The white level of a camera that gave this sample: 1 for fractions, or else that of 8, 10, 12, 14 or 16 bits. */
 int picture_white_level_for(double brightest);

@@ -119,7 +119,9 @@ static bool add_trained_column(Reader *reader, const char *name, const ColumnSch
         import_warn(reader->import, "picture_scale",
                     "column \"%s\" was %s in training, and pictures are read as numbers from 0 to 255", name,
                     element_name(trained->element));
-    return add_column(reader, name, trained->shape, trained->white_level);
+    if (!add_column(reader, name, trained->shape, trained->white_level)) return false;
+    reader->builder->schema.framing = reader->resized.framing = trained->framing;
+    return true;
 }
 
 static bool decode(Reader *reader, Span bytes, Error *error) {
@@ -143,7 +145,8 @@ static void add_member(Reader *reader, const char *name, Span bytes) {
         return;
     }
     reader->skipped++;
-    bool is_fatal = reader->import->training_schema || fault.kind == ERROR_INTERNAL;
+    bool is_fatal =
+        (reader->import->training_schema && reader->import->is_for_prediction) || fault.kind == ERROR_INTERNAL;
     error_set(is_fatal ? reader->import->error : &reader->first_fault, fault.kind, fault.code, "%s: %s", name,
               fault.detail);
 }

@@ -20,9 +20,10 @@ typedef struct {
     const char *column;
     Shape shape; /* of its dense inputs; no axes if there are none */
     int64_t dense_width, sparse_width;
-    double center, spread; /* where its inputs are (value − center)/spread; else 0 and 1 */
-    NameMap vocabulary;    /* from a level or a word to its index, for an encoding that has them */
-    const void *state;     /* the encoding's own, in the arena */
+    double center, spread;           /* where its inputs are (value − center)/spread; else 0 and 1 */
+    NameMap vocabulary;              /* from a level or a word to its index, for an encoding that has them */
+    const void *state;               /* the encoding's own, in the arena */
+    const struct Backbone *backbone; /* that gives an embedding; see backbone.h */
 } Encoder;
 
 /* The training rows of a column in one dataset. */
@@ -40,6 +41,7 @@ typedef struct {
     int64_t id_count; /* the input_dim of an embedding that reads the column; 0 if none does */
     Arena *arena;     /* for the summary */
     bool merges_spellings;
+    const struct Backbone *backbone; /* that the settings name; else NULL */
 } Fitting;
 
 /* An encoder at work on one dataset. */
@@ -103,6 +105,7 @@ struct Encoding {
 extern const Encoding NUMBER_ENCODING, ONE_HOT_ENCODING, TENSOR_ENCODING;
 extern const Encoding HASHED_ENCODING, TOKENS_ENCODING, ROBUST_ENCODING, DATE_ENCODING;
 extern const Encoding RAW_ENCODING, ORDINAL_ENCODING, DATE_PARTS_ENCODING;
+extern const Encoding SUBWORDS_ENCODING, PICTURE_ENCODING, EMBEDDING_ENCODING;
 
 /* The `merge` of a summary that is a NameMap of counts. */
 void encoding_merge_counts(Fitting fitting, void *summary, const void *more);
