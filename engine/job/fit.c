@@ -8,7 +8,7 @@
 
 static const Source *encode(const Choice *choice, const Dataset *dataset, Arena *arena, Error *error) {
     return feed_encode_first(&choice->design.features, design_needs(&choice->design, arena), dataset, dataset->rows,
-                             arena, choice->prepared->scratch_folder, error);
+                             choice->spec.threads.value, arena, choice->prepared->scratch_folder, error);
 }
 
 json_t *choice_profiles(const Choice *choice) {

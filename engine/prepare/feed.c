@@ -4,6 +4,8 @@
 
 /* Columns are encoded a block of rows at a time, so that both they and the rows are walked in order. */
 enum { BLOCK_ELEMENTS = 32 << 10 };
+/* Fewer rows are not worth a thread. */
+enum { LEAST_PART_ROWS = 10000 };
 
 static Binding *binding_of(const Feed *feed, const Encoder *encoder) {
     return &feed->bindings[encoder - feed->features->encoders];
@@ -103,6 +105,52 @@ static void encode_block(const Feed *feed, const FeatureGroup *group, int64_t fi
     }
 }
 
+/* A run of rows that one thread encodes. */
+typedef struct {
+    const Feed *feed;
+    const FeatureGroup *group;
+    int64_t first, count;
+    char *dense_rows;
+    double *inputs; /* room for a block */
+    SparseWriter writer;
+    int64_t *starts; /* NULL while the sparse entries are only counted */
+} Part;
+
+static int count_parts(const Feed *feed) {
+    return feed->team ? team_size(feed->team) : 1;
+}
+
+static Part *divide_rows(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count) {
+    int part_count = count_parts(feed);
+    Part *parts = memory_alloc((size_t)part_count, sizeof *parts);
+    for (int i = 0; i < part_count; i++) {
+        int64_t begin = count * i / part_count, end = count * (i + 1) / part_count;
+        parts[i] = (Part){i ? &feed->copies[i - 1] : feed, group, first + begin, end - begin,
+                          .writer = {.type = feed->needs.type}};
+    }
+    return parts;
+}
+
+static void run_parts(const Feed *feed, TeamWork *work, Part *parts) {
+    if (feed->team)
+        team_run(feed->team, work, parts);
+    else
+        work(parts, 0);
+}
+
+static int64_t block_rows(const FeatureGroup *group, int64_t rows) {
+    return size_max(1, size_min(rows, BLOCK_ELEMENTS / group_step_width(group)));
+}
+
+static void write_dense_part(void *parts, int member) {
+    const Part *part = (const Part *)parts + member;
+    int64_t block = block_rows(part->group, part->count);
+    int64_t row_bytes = group_step_width(part->group) * element_bytes(dense_type(part->feed, part->group));
+    for (int64_t row = 0; row < part->count; row += block)
+        encode_block(part->feed, part->group, part->first + row, size_min(block, part->count - row), part->inputs,
+                     part->dense_rows + row * row_bytes);
+}
+
 /* The first windows reach back before `first`, and where the table has no such rows they read zeros. */
 static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
     const FeatureGroup *group = &feed->features->groups[index];
@@ -116,44 +164,59 @@ static bool encode_dense(Feed *feed, int index, int64_t first, int64_t count, co
     ElementType type = dense_type(feed, group);
     int64_t width = group_step_width(group), row_bytes = width * element_bytes(type);
     int64_t origin = first + 1 - group_steps(group), end = first + count;
-    int64_t block = size_max(1, size_min(end - origin, BLOCK_ELEMENTS / width));
+    int64_t block_elements = block_rows(group, end - origin) * width;
     if (!mapping_create_scratch(room, folder, size_multiply(end - origin, row_bytes), error)) return false;
-    SCOPED double *inputs = memory_try_alloc(block * width, sizeof *inputs, error);
+    SCOPED double *inputs = memory_try_alloc(count_parts(feed) * block_elements, sizeof *inputs, error);
     if (!inputs) return false;
-    for (int64_t row = size_max(0, origin); row < end; row += block)
-        encode_block(feed, group, row, size_min(block, end - row), inputs, room->bytes + (row - origin) * row_bytes);
+    SCOPED Part *parts = divide_rows(feed, group, size_max(0, origin), end - size_max(0, origin));
+    for (int i = 0; i < count_parts(feed); i++) {
+        parts[i].dense_rows = (char *)room->bytes + (parts[i].first - origin) * row_bytes;
+        parts[i].inputs = inputs + i * block_elements;
+    }
+    run_parts(feed, write_dense_part, parts);
     *source = (Source){.type = type, .elements = room->bytes, .scale = 1, .stride = group->window ? width : 0};
     return true;
 }
 
-static void write_sparse_rows(const Feed *feed, const FeatureGroup *group, int64_t first, int64_t count,
-                              SparseWriter *writer, int64_t *starts) {
-    for (int64_t row = 0; row < count; row++) {
-        writer->base = 0;
-        for (int i = 0; i < group->encoder_count; i++) {
-            const Encoder *encoder = group->encoders[i];
-            if (encoder->sparse_width) encoder->encoding->write_sparse(binding_of(feed, encoder), first + row, writer);
-            writer->base += encoder->sparse_width;
+static void write_sparse_part(void *parts, int member) {
+    Part *part = (Part *)parts + member;
+    SparseWriter writer = part->writer; /* on this thread's stack, as the parts share cache lines */
+    for (int64_t row = 0; row < part->count; row++) {
+        writer.base = 0;
+        for (int i = 0; i < part->group->encoder_count; i++) {
+            const Encoder *encoder = part->group->encoders[i];
+            if (encoder->sparse_width)
+                encoder->encoding->write_sparse(binding_of(part->feed, encoder), part->first + row, &writer);
+            writer.base += encoder->sparse_width;
         }
-        if (starts) starts[row + 1] = writer->count;
+        if (part->starts) part->starts[row + 1] = writer.count;
     }
+    part->writer = writer;
 }
 
 /* Once to count the entries, and once to write them. */
 static bool encode_sparse(Feed *feed, int index, int64_t first, int64_t count, const char *folder, Error *error) {
-    const FeatureGroup *group = &feed->features->groups[index];
     Mapping *room = &feed->rooms[sparse_slot(index)];
-    SparseWriter writer = {.type = feed->needs.type};
-    write_sparse_rows(feed, group, first, count, &writer, NULL);
-    int64_t values_at = (count + 1) * (int64_t)sizeof(int64_t);
-    int64_t indices_at = values_at + writer.count * element_bytes(writer.type);
-    if (!mapping_create_scratch(room, folder, indices_at + writer.count * (int64_t)sizeof(int32_t), error))
-        return false;
+    ElementType type = feed->needs.type;
+    SCOPED Part *parts = divide_rows(feed, &feed->features->groups[index], first, count);
+    run_parts(feed, write_sparse_part, parts);
+    int64_t entries = 0;
+    for (Part *part = parts; part < parts + count_parts(feed); part++) {
+        int64_t own = part->writer.count;
+        part->writer.count = entries;
+        entries += own;
+    }
+    int64_t values_at = (count + 1) * (int64_t)sizeof(int64_t), indices_at = values_at + entries * element_bytes(type);
+    if (!mapping_create_scratch(room, folder, indices_at + entries * (int64_t)sizeof(int32_t), error)) return false;
     int64_t *starts = (int64_t *)room->bytes;
-    writer = (SparseWriter){writer.type, (int32_t *)(room->bytes + indices_at), room->bytes + values_at, .count = 0};
-    write_sparse_rows(feed, group, first, count, &writer, starts);
+    int32_t *indices = (int32_t *)(room->bytes + indices_at);
+    for (Part *part = parts; part < parts + count_parts(feed); part++) {
+        part->writer = (SparseWriter){type, indices, room->bytes + values_at, part->writer.count};
+        part->starts = starts + (part->first - first);
+    }
+    run_parts(feed, write_sparse_part, parts);
     feed->sources[sparse_slot(index)] =
-        (Source){.type = writer.type, .elements = writer.values, .starts = starts, .indices = writer.indices};
+        (Source){.type = type, .elements = room->bytes + values_at, .starts = starts, .indices = indices};
     return true;
 }
 
@@ -196,11 +259,37 @@ static void release_feed(void *feed) {
     feed_close(feed);
 }
 
+/* An encoder writes to its binding's scratch, so each further thread binds those again. */
+static bool start_team(Feed *feed, int threads, Arena *arena, Error *error) {
+    size_t encoders = (size_t)feed->features->encoder_count;
+    feed->copies = arena_alloc(arena, (size_t)threads - 1, sizeof *feed->copies);
+    for (Feed *copy = feed->copies; copy < feed->copies + threads - 1; copy++) {
+        *copy = (Feed){feed->features, feed->needs, .bindings = arena_alloc(arena, encoders, sizeof(Binding))};
+        for (size_t i = 0; i < encoders; i++) {
+            Binding *binding = &copy->bindings[i];
+            *binding = feed->bindings[i];
+            if (binding->scratch && !binding->encoder->encoding->bind(binding, arena, NULL, error)) return false;
+        }
+    }
+    feed->team = team_create_in(arena, threads, error);
+    return feed->team != NULL;
+}
+
+static bool encode_in_threads(Feed *feed, int64_t count, int64_t most_threads, const char *folder, Error *error) {
+    SCOPED_ARENA arena = {0};
+    int threads = (int)size_min(most_threads, count / LEAST_PART_ROWS);
+    bool is_encoded =
+        (threads < 2 || start_team(feed, threads, &arena, error)) && feed_encode(feed, 0, count, folder, error);
+    feed->team = NULL;
+    feed->copies = NULL;
+    return is_encoded;
+}
+
 const Source *feed_encode_first(const Features *features, FeedNeeds needs, const Dataset *dataset, int64_t count,
-                                Arena *arena, const char *scratch_folder, Error *error) {
+                                int64_t threads, Arena *arena, const char *scratch_folder, Error *error) {
     Feed *feed = ARENA_NEW(arena, Feed);
     arena_defer(arena, release_feed, feed);
-    bool is_encoded =
-        feed_open(feed, features, needs, dataset, NULL, error) && feed_encode(feed, 0, count, scratch_folder, error);
+    bool is_encoded = feed_open(feed, features, needs, dataset, NULL, error) &&
+                      encode_in_threads(feed, count, threads, scratch_folder, error);
     return is_encoded ? feed->sources : NULL;
 }

@@ -4,16 +4,19 @@
 #pragma once
 
 #include "engine/base/files.h"
+#include "engine/base/team.h"
 #include "engine/prepare/features.h"
 
-typedef struct {
+typedef struct Feed {
     const Features *features;
     FeedNeeds needs;
     Arena arena;
-    Binding *bindings; /* by encoder; zeroed for one that the plan does not need */
-    Source *sources;   /* by slot; the first three are the caller's to set */
-    bool *is_needed;   /* by slot */
-    Mapping *rooms;    /* by slot */
+    Binding *bindings;   /* by encoder; zeroed for one that the plan does not need */
+    Source *sources;     /* by slot; the first three are the caller's to set */
+    bool *is_needed;     /* by slot */
+    Mapping *rooms;      /* by slot */
+    Team *team;          /* only while several threads encode */
+    struct Feed *copies; /* for the team's other members; they have nothing but bindings of their own */
 } Feed;
 
 /* Matches the columns that the plan needs. An absent one is a warning, unless all are. Close it in any case. */
@@ -28,4 +31,4 @@ Advice feed_name_extreme(const Feed *feed, int64_t row);
 /* All three in one, for training: the sources of a dataset's first rows, which last as long as the arena. It warns of
  * nothing, since levels that only validation rows have are expected. */
 const Source *feed_encode_first(const Features *features, FeedNeeds needs, const Dataset *dataset, int64_t count,
-                                Arena *arena, const char *scratch_folder, Error *error);
+                                int64_t threads, Arena *arena, const char *scratch_folder, Error *error);

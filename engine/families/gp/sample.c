@@ -59,7 +59,7 @@ static int64_t count_among(const Choice *choice, RowSet rows, int64_t most, Erro
     Sample sample = {.width = input_width(design)};
     const Source *feed =
         feed_encode_first(&design->features, design_needs(design, &arena), prepared_dataset(choice->prepared),
-                          row_set_at(rows, rows.count - 1) + 1, &arena, choice->prepared->scratch_folder, error);
+                          row_set_at(rows, rows.count - 1) + 1, 1, &arena, choice->prepared->scratch_folder, error);
     return feed && draw_from(design, feed, rows, 0, most, &sample, error) ? sample.count : -1;
 }
 
