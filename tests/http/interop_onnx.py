@@ -437,3 +437,20 @@ class AutoModels(OnnxTest):
         dataset = self.server.upload(json.dumps(rows).encode())["id"]
         model = self.server.train({"dataset": dataset, "target": "is_worn", "training": {"epochs": 3}})["id"]
         self.assertGreater(sum(node.op_type == "Conv" for node in self.compare(model, rows).graph.node), 4)
+
+
+class Thresholds(OnnxTest):
+    def test_the_second_output_is_the_label(self):
+        rows = [{"x": place / 50, "y": "no" if place + place % 7 * 5 < 60 else "yes"} for place in range(100)]
+        dataset = self.server.upload(rows)["id"]
+        for positive in ("yes", "no"):
+            spec = {"dataset": dataset, "target": "y", "model": "linear", "positive_class": positive}
+            job = self.server.train({**spec, "decision": {"min_recall": 0.9}})
+            session = onnxruntime.InferenceSession(self.compare(job["id"], rows).SerializeToString())
+            metadata = session.get_modelmeta().custom_metadata_map
+            self.assertEqual(float(metadata["threshold"]), job["result"]["threshold"])
+            self.assertEqual(json.loads(metadata["positive_class"]), positive)
+            (indices,) = session.run(["label"], {port.name: feed_for(port, rows) for port in session.get_inputs()})
+            labels = [one["label"] for one in self.server.predict(job["id"], rows)["predictions"]]
+            self.assertEqual([json.loads(metadata["classes"])[index] for (index,) in indices], labels)
+            self.assertEqual(set(labels), {"yes", "no"})
