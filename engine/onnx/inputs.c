@@ -49,14 +49,23 @@ static bool are_in_range(const double *numbers, int64_t count) {
     return true;
 }
 
+static bool bins_suit_float32(const double *edges, int64_t bins) {
+    for (const double *edge = edges; edge < edges + bins; edge++)
+        if (fmax(rounding_near(edge[0]), FLT_MIN) > MOST_BIN_WIDTHS * (edge[1] - edge[0])) return false;
+    return true;
+}
+
 static bool scale_suits_float32(const Robust *scale, const double *samples, int sample_count) {
     if (scale->spread < LEAST_MAGNITUDE || fabs(scale->center) + scale->spread > MOST_MAGNITUDE ||
         !are_in_range(samples, sample_count))
         return false;
-    if (sample_count > 0 && are_exact(samples, sample_count) && are_exact(scale->edges, scale->bins)) return true;
-    for (const double *edge = scale->edges; edge < scale->edges + scale->bins; edge++)
-        if (fmax(rounding_near(edge[0]), FLT_MIN) > MOST_BIN_WIDTHS * (edge[1] - edge[0])) return false;
-    return rounding_near(scale->center) <= MOST_SPREADS * scale->spread;
+    const NormalScores *normal = &scale->normal;
+    if (!are_in_range(normal->knots, normal->count)) return false;
+    if (sample_count > 0 && are_exact(samples, sample_count) && are_exact(scale->edges, scale->bins) &&
+        are_exact(normal->knots, normal->count))
+        return true;
+    return bins_suit_float32(scale->edges, scale->bins) &&
+           (normal->count == 0 || bins_suit_float32(normal->knots, normal->count - 1)) && rounding_near(scale->center) <= MOST_SPREADS * scale->spread;
 }
 
 /* A level must not share its float32 with a whole number beside it, nor with one that has fewer digits. */

@@ -68,18 +68,32 @@ static OnnxValue *softened(const Robust *robust, OnnxNumber x) {
     return ONNX("Div", z, ONNX("Sqrt", ONNX("Add", square, onnx_float(z->graph, 1))));
 }
 
-/* The sum over the bins of how much of each lies below x. Widths are between the edges as the file holds them. */
-static OnnxValue *place_among_edges(const Robust *robust, OnnxNumber x) {
+/* How much of each bin lies below x. Widths are between the edges as the file holds them. */
+static OnnxValue *shares_below(const double *edges, int64_t bins, OnnxNumber x) {
     OnnxGraph *graph = x.value->graph;
-    const double *edges = robust->edges;
-    double *widths = arena_alloc(graph->arena, (size_t)robust->bins, sizeof *widths);
-    for (int64_t i = 0; i < robust->bins; i++)
+    double *widths = arena_alloc(graph->arena, (size_t)bins, sizeof *widths);
+    for (int64_t i = 0; i < bins; i++)
         widths[i] =
             x.type == ONNX_FLOAT ? (double)(float)edges[i + 1] - (double)(float)edges[i] : edges[i + 1] - edges[i];
-    OnnxValue *beyond = ONNX("Sub", x.value, onnx_reals(graph, x.type, edges, robust->bins));
-    OnnxValue *shares = as_float32(ONNX("Div", beyond, onnx_reals(graph, x.type, widths, robust->bins)), x.type);
-    shares = clip(shares, 0, 1);
-    return ONNX("ReduceSum", shares, onnx_integers(graph, INTEGERS(1)));
+    OnnxValue *beyond = ONNX("Sub", x.value, onnx_reals(graph, x.type, edges, bins));
+    OnnxValue *shares = as_float32(ONNX("Div", beyond, onnx_reals(graph, x.type, widths, bins)), x.type);
+    return clip(shares, 0, 1);
+}
+
+static OnnxValue *sum_of_row(OnnxValue *x) {
+    return ONNX("ReduceSum", x, onnx_integers(x->graph, INTEGERS(1)));
+}
+
+/* The first knot's score, and the rise of each stretch as far as it lies below x. */
+static OnnxValue *scored(const NormalScores *map, OnnxNumber x) {
+    OnnxGraph *graph = x.value->graph;
+    int64_t stretches = map->count - 1;
+    double *rises = arena_alloc(graph->arena, (size_t)stretches, sizeof *rises);
+    for (int64_t i = 0; i < stretches; i++)
+        rises[i] = map->scores[i + 1] - map->scores[i];
+    OnnxValue *shares = shares_below(map->knots, stretches, x);
+    OnnxValue *rise = sum_of_row(ONNX("Mul", shares, onnx_reals(graph, ONNX_FLOAT, rises, stretches)));
+    return ONNX("Add", rise, onnx_float(graph, map->scores[0]));
 }
 
 /* A knot's share falls from 1 on it to 0 at its neighbours. */
@@ -95,9 +109,9 @@ static OnnxValue *knot_shares(const Robust *robust, const Grid *grid, OnnxValue 
 
 static void add_robust(const Robust *robust, OnnxNumber x, Parts *dense, Parts *sparse) {
     OnnxValue *is_missing = x.is_missing;
-    add_part(dense, zero_where(is_missing, softened(robust, x)));
+    add_part(dense, zero_where(is_missing, robust->normal.count ? scored(&robust->normal, x) : softened(robust, x)));
     if (robust->flags_missing) add_part(dense, onnx_cast(is_missing, ONNX_FLOAT));
-    OnnxValue *among_edges = robust->grid_count ? place_among_edges(robust, x) : NULL;
+    OnnxValue *among_edges = robust->grid_count ? sum_of_row(shares_below(robust->edges, robust->bins, x)) : NULL;
     for (const Grid *grid = robust->grids; grid < robust->grids + robust->grid_count; grid++)
         add_part(sparse, zero_where(is_missing, knot_shares(robust, grid, among_edges)));
 }

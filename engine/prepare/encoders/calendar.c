@@ -106,7 +106,7 @@ static void list_cycles(Calendar *calendar, const EncodingSpec *settings) {
 static bool open_record(Encoder *encoder, Arena *arena) {
     Calendar *calendar = arena_alloc(arena, 1, sizeof *calendar);
     *calendar = (Calendar){encoder->settings->trend, encoder->settings->parts};
-    if (calendar->has_trend && !robust_open(&calendar->trend, encoder->record, arena)) return false;
+    if (calendar->has_trend && !robust_open(&calendar->trend, encoder, arena)) return false;
     encoder->state = calendar;
     encoder->sparse_width = calendar->trend.sparse_width;
     list_cycles(calendar, encoder->settings);
@@ -156,7 +156,7 @@ static json_t *name_part(const Calendar *calendar, int64_t index) {
 static json_t *name_input(const Encoder *encoder, int64_t index) {
     const Calendar *calendar = encoder->state;
     int64_t wave = index - calendar->trend.dense_width, sparse = index - encoder->dense_width;
-    if (wave < 0) return robust_name_dense(index);
+    if (wave < 0) return robust_name_dense(&calendar->trend, index);
     if (sparse < 0) return json_sprintf("%s %s", CYCLE_NAMES[calendar->cycles[wave / 2]], wave % 2 ? "cosine" : "sine");
     return sparse < calendar->trend.sparse_width ? robust_name_sparse(&calendar->trend, sparse)
                                                  : name_part(calendar, sparse - calendar->trend.sparse_width);

@@ -9,14 +9,16 @@
 #include <math.h>
 
 enum { LEAST_SAMPLE_ROWS = 10000, SAMPLE_ROWS_PER_BIN = 256, GRID_RATIO = 4, TAIL_PERCENT = 1, CAP_ROUNDS = 8 };
-/* A grid's weight is this over the root of its cells, as in the series of a random walk. */
-static const double GRID_WEIGHT = 4;
 /* A deviation of more than so many interquartile ranges comes from the tails, and would squash the bulk. */
 static const double MOST_RANGES = 2;
 
 const Field ROBUST_FIELDS[] = {
     {FIELD(EncodingSpec, bins), "0", "The most quantile bins, between whose edges a model can bend; 0 for none.",
      BETWEEN(0, ROBUST_MOST_BINS)},
+    {FIELD(EncodingSpec, bin_weight), "4", "The size of the bins' inputs; a smaller one bends less readily.",
+     BETWEEN(0, 100), .above_minimum = true},
+    {FIELD(EncodingSpec, normal_scores), "false",
+     "Gives the standard normal's quantile of the same rank, in place of the softened value."},
     {0},
 };
 
@@ -93,56 +95,48 @@ static Spread choose_scale(Sorted sorted) {
 void robust_finish(Fitting fitting, void *summary, json_t *record) {
     Sorted sorted = *(Sorted *)summary;
     json_object_set_new(record, "edges", choose_edges(sorted, fitting.settings->bins));
+    if (fitting.settings->normal_scores && capped_rows(sorted, 1) > 2)
+        normal_scores_fit(sorted.values, sorted.count, record);
     Spread scale = choose_scale(sorted);
     json_object_update_new(record, json_pack("{s:f, s:f, s:b}", "center", scale.mean, "spread", scale.deviation,
                                              "flags_missing", sorted.has_gaps));
 }
 
-bool robust_open(Robust *robust, const json_t *record, Arena *arena) {
+/* A grid's weight falls with the root of its cells, as in the series of a random walk. */
+bool robust_open(Robust *robust, const Encoder *encoder, Arena *arena) {
+    const json_t *record = encoder->record;
     const json_t *listed = json_object_get(record, "edges");
     size_t count = json_array_size(listed);
     double *edges = arena_alloc(arena, count, sizeof *edges);
     *robust = (Robust){json_number_at(record, "center"), json_number_at(record, "spread"),
                        json_flag_at(record, "flags_missing"), edges, size_max(0, (int64_t)count - 1)};
-    if (robust->bins > ROBUST_MOST_BINS) return false;
+    if (robust->bins > ROBUST_MOST_BINS || !normal_scores_open(&robust->normal, record, arena)) return false;
     for (size_t i = 0; i < count; i++) {
         edges[i] = json_number_value(json_array_get(listed, i));
         if (i > 0 && edges[i] <= edges[i - 1]) return false;
     }
     robust->dense_width = 1 + robust->flags_missing;
     for (int64_t cells = robust->bins; cells > 1; cells = size_divide_up(cells, GRID_RATIO)) {
-        robust->grids[robust->grid_count++] = (Grid){cells, GRID_WEIGHT / sqrt((double)cells)};
+        robust->grids[robust->grid_count++] = (Grid){cells, encoder->settings->bin_weight / sqrt((double)cells)};
         robust->sparse_width += cells + 1;
     }
     return robust->spread > 0 && !isnan(robust->center);
 }
 
+static double softened(const Robust *robust, double value) {
+    double z = fmax(-FLT_MAX, fmin(FLT_MAX, (value - robust->center) / robust->spread));
+    return z / sqrt(1 + z * z / (ROBUST_SOFT_LIMIT * ROBUST_SOFT_LIMIT));
+}
+
 void robust_write_dense(const Robust *robust, double value, double *inputs) {
     if (robust->flags_missing) inputs[1] = isnan(value);
     if (isnan(value)) return;
-    double z = fmax(-FLT_MAX, fmin(FLT_MAX, (value - robust->center) / robust->spread));
-    inputs[0] = z / sqrt(1 + z * z / (ROBUST_SOFT_LIMIT * ROBUST_SOFT_LIMIT));
-}
-
-/* From 0 at the first edge to `bins` at the last. */
-static double place_among_edges(const Robust *robust, double value) {
-    const double *edges = robust->edges;
-    int64_t low = 0, high = robust->bins;
-    if (value <= edges[low]) return 0;
-    if (value >= edges[high]) return (double)high;
-    while (high - low > 1) {
-        int64_t middle = (low + high) / 2;
-        if (edges[middle] <= value)
-            low = middle;
-        else
-            high = middle;
-    }
-    return (double)low + fmax(0, (value - edges[low]) / (edges[high] - edges[low]));
+    inputs[0] = robust->normal.count ? normal_score(&robust->normal, value) : softened(robust, value);
 }
 
 void robust_write_sparse(const Robust *robust, double value, SparseWriter *writer) {
     if (isnan(value) || robust->grid_count == 0) return;
-    double among_edges = place_among_edges(robust, value);
+    double among_edges = place_among_edges(robust->edges, robust->bins, value);
     int64_t first = 0;
     for (const Grid *grid = robust->grids; grid < robust->grids + robust->grid_count; grid++) {
         double place = among_edges * (double)grid->cells / (double)robust->bins;
@@ -154,8 +148,9 @@ void robust_write_sparse(const Robust *robust, double value, SparseWriter *write
     }
 }
 
-json_t *robust_name_dense(int64_t index) {
-    return json_string(index == 0 ? "softened" : "missing");
+json_t *robust_name_dense(const Robust *robust, int64_t index) {
+    if (index > 0) return json_string("missing");
+    return json_string(robust->normal.count ? "normal score" : "softened");
 }
 
 json_t *robust_name_sparse(const Robust *robust, int64_t index) {
@@ -171,7 +166,7 @@ static bool suits(const Column *column) {
 
 static bool open_record(Encoder *encoder, Arena *arena) {
     Robust *robust = arena_alloc(arena, 1, sizeof *robust);
-    if (!robust_open(robust, encoder->record, arena)) return false;
+    if (!robust_open(robust, encoder, arena)) return false;
     encoder->state = robust;
     encoder->shape = SHAPE(robust->dense_width);
     encoder->sparse_width = robust->sparse_width;
@@ -189,7 +184,7 @@ static void write_sparse(const Binding *binding, int64_t row, SparseWriter *writ
 }
 
 static json_t *name_input(const Encoder *encoder, int64_t index) {
-    return index < encoder->dense_width ? robust_name_dense(index)
+    return index < encoder->dense_width ? robust_name_dense(encoder->state, index)
                                         : robust_name_sparse(encoder->state, index - encoder->dense_width);
 }
 
