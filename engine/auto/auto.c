@@ -1,8 +1,9 @@
 #include "engine/auto/draft.h"
 
-const char *const CANDIDATE_NAMES[] = {
-    "symmetric", "leaf_wise", "randomized",  "selective",    "smooth",         "detailed", "sparse",   "gated", "text",
-    "topics",    "smoothing", "level_trees", "change_trees", "autoregression", "relative", "absolute", NULL};
+const char *const CANDIDATE_NAMES[] = {"symmetric",    "shallow",        "oblique",  "leaf_wise", "randomized",
+                                       "linear",       "selective",      "smooth",   "detailed",  "sparse",
+                                       "gated",        "text",           "topics",   "smoothing", "level_trees",
+                                       "change_trees", "autoregression", "relative", "absolute",  NULL};
 
 const Variant AUTO_MODEL = {
     "auto",
@@ -20,7 +21,7 @@ const Variant AUTO_MODEL = {
 /* By kind of data, in the order that their candidates are trained, and ending with NULL. The last also suits a user's
  * own network. */
 static const AutoRules *const *const RULES[] = {
-    [DATA_TABLE] = (const AutoRules *const[]){&TREE_RULES, &TABLE_RULES, NULL},
+    [DATA_TABLE] = (const AutoRules *const[]){&TREE_RULES, &LINEAR_RULES, &TABLE_RULES, NULL},
     [DATA_SERIES] = (const AutoRules *const[]){&FORECASTER_RULES, &FORECAST_RULES, NULL},
     [DATA_STRUCTURED] = (const AutoRules *const[]){&BRANCH_RULES, NULL},
 };

@@ -7,8 +7,11 @@
 /* The models that may be blended. Each set of rules has a run of them, and defines them in its file. */
 typedef enum {
     CANDIDATE_SYMMETRIC,
+    CANDIDATE_SHALLOW,
+    CANDIDATE_OBLIQUE,
     CANDIDATE_LEAF_WISE,
     CANDIDATE_RANDOMIZED,
+    CANDIDATE_LINEAR,
     CANDIDATE_SELECTIVE,
     CANDIDATE_SMOOTH,
     CANDIDATE_DETAILED,

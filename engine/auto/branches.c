@@ -143,7 +143,7 @@ static void write_network(Draft *draft, Candidate candidate) {
             names_add(&others, draft->arena, column->name);
     }
     if (others.count) {
-        draft_encode_all(draft, (EncodingStyle){.has_bins = false});
+        draft_encode_all(draft, (EncodingStyle){.most_bins = 0});
         draft_add(draft, "input")->columns = others;
         draft_add(draft, "flatten");
         draft_add_dense(draft, JOINT_UNITS / 2);

@@ -25,7 +25,7 @@ typedef struct {
                            TrainingDefaults *defaults, Arena *arena);
 } AutoRules;
 
-extern const AutoRules TREE_RULES, TABLE_RULES, FORECASTER_RULES, FORECAST_RULES, BRANCH_RULES;
+extern const AutoRules TREE_RULES, LINEAR_RULES, TABLE_RULES, FORECASTER_RULES, FORECAST_RULES, BRANCH_RULES;
 
 /* forecast.c: the first network that suits these series. */
 Candidate auto_first_forecast(const Prepared *prepared);
@@ -40,7 +40,11 @@ LayerSpec *draft_add(Draft *draft, const char *type);
 LayerSpec *draft_add_dense(Draft *draft, int64_t units);
 /* Nothing, for an optimizer that cannot go with dropout. */
 void draft_add_dropout(Draft *draft, double rate);
+/* Glorot's uniform initializer, with this share of its variance. */
+InitializerSpec *draft_small_kernel(Draft *draft, double variance);
 LayerSpec *draft_add_output(Draft *draft);
+/* To two digits, which are enough for people to read in the resolved spec. */
+double draft_round(Draft *draft, double number);
 /* A list of these names, which ends with NULL. */
 Names draft_names(Draft *draft, const char *first, ...) __attribute__((sentinel));
 
@@ -57,13 +61,15 @@ typedef struct {
 } TableStats;
 
 typedef struct {
-    bool has_bins;
+    int64_t most_bins; /* for each number */
+    double bin_weight;
+    bool has_normal_scores;
     bool is_for_text; /* else a text is one column among others, and gives only its commonest words */
 } EncodingStyle;
 
 TableStats table_stats(const Prepared *prepared);
-/* For each number; 0 if the table is too wide or too long to afford any. */
-int64_t table_bins(TableStats stats);
+/* Whether the job may train several candidates, and has the rows to weigh them by. */
+bool table_has_blend(const Prepared *prepared);
 /* Gives a column these settings, unless the spec gives it some. */
 void draft_encode(Draft *draft, const char *column, const EncodingSpec *settings);
 /* The same for every feature. */

@@ -6,7 +6,9 @@
 
 #include <math.h>
 
-enum { ALL_BINS = 2048, MOST_BINS = 128, LEAST_BINS = 8 };
+enum { ALL_BINS = 2048, LEAST_BINS = 8, LEAST_BLENDED_ROWS = 25 };
+/* The knots of more normal scores would fill the header of the model's file. */
+enum { MOST_SCORED_NUMBERS = 2000 };
 /* Where no early stopping guards against overfitting, a bin needs more rows. */
 enum { ROWS_PER_BIN = 8, ROWS_PER_UNGUARDED_BIN = 64 };
 enum { ALL_LEVELS = 6000, LEAST_LEVELS = 32, ALL_TERMS = 30000, ALL_WORDS = 2000, LEAST_TERMS = 100 };
@@ -34,10 +36,16 @@ TableStats table_stats(const Prepared *prepared) {
     return stats;
 }
 
-int64_t table_bins(TableStats stats) {
+bool table_has_blend(const Prepared *prepared) {
+    return spec_allows_many_fits(&prepared->spec) && prepared->first.validation.count > 0 &&
+           prepared->first.examples->rows.count >= LEAST_BLENDED_ROWS;
+}
+
+/* For each number; 0 if the table is too wide or too long to afford any. */
+static int64_t count_bins(TableStats stats, int64_t most) {
     if (stats.numbers == 0 || (double)stats.rows * (double)stats.numbers > MOST_BINNED_CELLS) return 0;
     int64_t rows_per_bin = stats.stops_early ? ROWS_PER_BIN : ROWS_PER_UNGUARDED_BIN;
-    int64_t bins = size_min(MOST_BINS, size_min(ALL_BINS / stats.numbers, stats.rows / rows_per_bin));
+    int64_t bins = size_min(most, size_min(ALL_BINS / stats.numbers, stats.rows / rows_per_bin));
     return bins < LEAST_BINS ? 0 : (int64_t)exp2(floor(log2((double)bins)));
 }
 
@@ -55,10 +63,14 @@ static int64_t most_levels(const Prepared *prepared, TableStats stats) {
     return most;
 }
 
-static EncodingSpec *number_settings(const Column *column, int64_t bins, Arena *arena) {
+static EncodingSpec *number_settings(const Column *column, TableStats stats, EncodingStyle style, Arena *arena) {
     EncodingSpec *settings =
         encoding_defaults(column->type == COLUMN_DATETIME ? &DATE_ENCODING : &ROBUST_ENCODING, arena);
-    settings->bins = is_flag(column) ? 0 : bins;
+    if (is_flag(column)) return settings;
+    settings->bins = count_bins(stats, style.most_bins);
+    if (settings->bins > 0) settings->bin_weight = style.bin_weight;
+    settings->normal_scores =
+        style.has_normal_scores && column->type == COLUMN_NUMBER && stats.numbers <= MOST_SCORED_NUMBERS;
     return settings;
 }
 
@@ -91,11 +103,11 @@ void draft_encode(Draft *draft, const char *column, const EncodingSpec *settings
 void draft_encode_all(Draft *draft, EncodingStyle style) {
     const Prepared *prepared = draft->prepared;
     TableStats stats = table_stats(prepared);
-    int64_t bins = style.has_bins ? table_bins(stats) : 0, levels = most_levels(prepared, stats);
+    int64_t levels = most_levels(prepared, stats);
     for (int64_t i = 0; i < stats.features; i++) {
         const Column *column = prepared_feature(prepared, i);
         if (column->numbers && spec_scales(draft->spec) && !prepared->is_sharded) /* shards share no quantiles */
-            draft_encode(draft, column->name, number_settings(column, bins, draft->arena));
+            draft_encode(draft, column->name, number_settings(column, stats, style, draft->arena));
         if (column->type == COLUMN_CATEGORY)
             draft_encode(draft, column->name, category_settings(column, stats, levels, draft->arena));
         if (column->type == COLUMN_TEXT)

@@ -40,19 +40,27 @@ static double choose_output_bias(const Prepared *prepared) {
     return isfinite(bias) ? strtod(text_from_float((float)bias).text, NULL) : 0;
 }
 
-/* It starts small, so that the first predictions are modest. */
-LayerSpec *draft_add_output(Draft *draft) {
+InitializerSpec *draft_small_kernel(Draft *draft, double variance) {
     InitializerSpec *kernel = initializer_spec_new("variance_scaling", draft->arena);
-    kernel->scale = 0.01;
+    kernel->scale = variance;
     kernel->mode = FAN_AVERAGE;
     kernel->distribution = DRAW_UNIFORM;
+    return kernel;
+}
+
+/* It starts small, so that the first predictions are modest. */
+LayerSpec *draft_add_output(Draft *draft) {
     InitializerSpec *bias = initializer_spec_new("constant", draft->arena);
     bias->value = choose_output_bias(draft->prepared);
     LayerSpec *output = draft_add(draft, "dense");
     output->units = target_output_width(&draft->prepared->target);
-    output->kernel_initializer = kernel;
+    output->kernel_initializer = draft_small_kernel(draft, 0.01);
     output->bias_initializer = bias;
     return output;
+}
+
+double draft_round(Draft *draft, double number) {
+    return strtod(arena_format(draft->arena, "%.2g", number), NULL);
 }
 
 Names draft_names(Draft *draft, const char *first, ...) {

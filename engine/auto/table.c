@@ -2,10 +2,10 @@
 #include "engine/auto/draft.h"
 #include "engine/base/memory.h"
 
-enum { LEAST_COMPARED_ROWS = 25, MOST_COMPARED_ROWS = 1000000 };
+enum { LEAST_WIDE_ROWS = 10000, LEAST_WIDE_OUTPUTS = 8, MOST_COMPARED_ROWS = 1000000 };
 enum { MOST_HIDDEN_LAYERS = 3, USUAL_ROWS = 30000, MOST_TABLE_EPOCHS = 150, LEAST_TOPICS = 8 };
 enum { MOST_DETAILED_NUMBERS = 64, LEAST_SPARSE_NUMBERS = 25, MOST_GATED_LEVELS = 256 };
-enum { LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
+enum { SMALLEST_BATCH = 32, BATCHES = 16, LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
 
 /* The work of one model on a table of up to the usual rows: a few seconds of a core. */
 static const double USUAL_MODEL_FLOPS = 3.5e11;
@@ -14,30 +14,58 @@ static const double SPARSE_FLOPS = 4;
 
 typedef struct {
     EncodingStyle style;
+    Activation activation;
     int units[MOST_HIDDEN_LAYERS];
-    double dropout, learning_rate, decay;
-    double l1; /* on the first kernel, times the root of the rows */
+    bool grows;                         /* its layers are twice as wide for many rows or many classes */
+    double dropout, regression_dropout; /* the second is less, as its noise goes straight into a number */
+    double learning_rate, decay;
+    double first_variance; /* of the first kernel at the start, as a share of Glorot's; 0 for the layer's default */
+    double l1;             /* on the first kernel, times the root of the rows */
     int64_t epochs, least_steps;
     double gate_decay; /* the L1 decay of a scale for each input; 0 for no gate */
 } TableNetwork;
 
+/* clang-format off */
 static const TableNetwork NETWORKS[] = {
-    /* For noisy targets and useless columns: the penalty keeps only the inputs and the bends that earn their place. */
-    [CANDIDATE_SELECTIVE] = {{.has_bins = true}, {64, 256, 128}, 0.1, 0.005, 0.02, 0.025, 40, 1200},
+    /* For noisy targets and useless columns. The penalty keeps only the inputs that earn their place, and light bins
+     * make a bend dearer than a slope. GELU is curved at 0, so even small weights can learn a product. */
+    [CANDIDATE_SELECTIVE] = {
+        {.most_bins = 16, .bin_weight = 1, .has_normal_scores = true}, ACTIVATION_GELU, {32, 128}, .grows = true,
+        .dropout = 0.1, .regression_dropout = 0.03, .learning_rate = 0.018, .decay = 0.2, .first_variance = 0.1,
+        .l1 = 0.035, .epochs = 30, .least_steps = 700},
     /* For measurements that count together, as pixels and sensors do. */
-    [CANDIDATE_SMOOTH] = {{.has_bins = false}, {128, 256, 128}, 0.1, 0.01, 0.1, 0, 60, 1200},
-    /* For tables in which exact values recur and matter. */
-    [CANDIDATE_DETAILED] = {{.has_bins = true}, {256, 128}, 0.25, 0.005, 0.05, 0, 50, 2000},
+    [CANDIDATE_SMOOTH] = {
+        {.most_bins = 0}, ACTIVATION_RELU, {128, 256, 128},
+        .dropout = 0.1, .regression_dropout = 0.1, .learning_rate = 0.01, .decay = 0.1,
+        .epochs = 60, .least_steps = 1200},
+    /* For targets with little noise, and tables in which exact values recur and matter. */
+    [CANDIDATE_DETAILED] = {
+        {.most_bins = 128, .bin_weight = 4, .has_normal_scores = true}, ACTIVATION_RELU, {64, 128, 64}, .grows = true,
+        .dropout = 0.15, .learning_rate = 0.01, .decay = 0.3, .first_variance = 0.3,
+        .l1 = 0.001, .epochs = 40, .least_steps = 1000},
     /* For many columns of which few matter. */
-    [CANDIDATE_SPARSE] = {{.has_bins = false}, {32, 256}, 0.1, 0.005, 0.02, 0.2, 40, 2500},
+    [CANDIDATE_SPARSE] = {
+        {.has_normal_scores = true}, ACTIVATION_RELU, {32, 256},
+        .dropout = 0.1, .regression_dropout = 0.1, .learning_rate = 0.005, .decay = 0.02,
+        .l1 = 0.2, .epochs = 40, .least_steps = 1500},
     /* For those too, where the few matter only together. A penalty on single weights then lets every column keep some,
      * while one on a column's gate shuts it out of all the units at once. */
-    [CANDIDATE_GATED] = {{.has_bins = false}, {64, 128}, 0.1, 0.015, 0.1, 0.05, 40, 2500, .gate_decay = 0.3},
+    [CANDIDATE_GATED] = {
+        {.most_bins = 0}, ACTIVATION_RELU, {64, 128},
+        .dropout = 0.1, .regression_dropout = 0.1, .learning_rate = 0.015, .decay = 0.1,
+        .l1 = 0.05, .epochs = 40, .least_steps = 1500, .gate_decay = 0.3},
     /* Narrow and brief, since there is an input for each term, and those are soon learnt by heart. */
-    [CANDIDATE_TEXT] = {{.is_for_text = true}, {32}, 0.1, 0.003, 0.05, 0, 8, 400},
+    [CANDIDATE_TEXT] = {
+        {.is_for_text = true}, ACTIVATION_RELU, {32},
+        .dropout = 0.1, .regression_dropout = 0.1, .learning_rate = 0.003, .decay = 0.05,
+        .epochs = 8, .least_steps = 400},
     /* For texts of many classes, which take more units to tell apart and longer steps to reach. */
-    [CANDIDATE_TOPICS] = {{.is_for_text = true}, {96}, 0.6, 0.01, 0.05, 0, 8, 400},
+    [CANDIDATE_TOPICS] = {
+        {.is_for_text = true}, ACTIVATION_RELU, {96},
+        .dropout = 0.6, .regression_dropout = 0.6, .learning_rate = 0.01, .decay = 0.05,
+        .epochs = 8, .least_steps = 400},
 };
+/* clang-format on */
 
 /* A gate makes every input dense, and does nothing without the decay that the service would choose. */
 static bool suits_gate(const Spec *spec, TableStats stats) {
@@ -47,27 +75,31 @@ static bool suits_gate(const Spec *spec, TableStats stats) {
 
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     TableStats stats = table_stats(prepared);
-    bool is_all_text = stats.texts == stats.features;
+    Effort effort = auto_effort(prepared);
+    bool is_all_text = stats.texts == stats.features, is_thorough = effort == EFFORT_THOROUGH;
     Candidate for_text = prepared->target.class_count >= LEAST_TOPICS ? CANDIDATE_TOPICS : CANDIDATE_TEXT;
     candidates_add(suited, arena, is_all_text ? for_text : CANDIDATE_SELECTIVE);
-    if (is_all_text || !spec_allows_many_fits(&prepared->spec) || prepared->first.validation.count == 0 ||
-        stats.rows < LEAST_COMPARED_ROWS || stats.rows > MOST_COMPARED_ROWS)
-        return;
-    candidates_add(suited, arena, CANDIDATE_SMOOTH);
-    if (table_bins(stats) > 0 && stats.numbers <= MOST_DETAILED_NUMBERS)
-        candidates_add(suited, arena, CANDIDATE_DETAILED);
-    if (stats.numbers >= LEAST_SPARSE_NUMBERS) candidates_add(suited, arena, CANDIDATE_SPARSE);
-    if (suits_gate(&prepared->spec, stats)) candidates_add(suited, arena, CANDIDATE_GATED);
+    if (is_all_text || !table_has_blend(prepared)) return;
     if (stats.texts > 0) candidates_add(suited, arena, for_text);
+    if (effort == EFFORT_QUICK || (stats.rows > MOST_COMPARED_ROWS && !is_thorough)) return;
+    if (stats.numbers <= MOST_DETAILED_NUMBERS) candidates_add(suited, arena, CANDIDATE_DETAILED);
+    if (is_thorough || 2 * stats.numbers >= stats.features) candidates_add(suited, arena, CANDIDATE_SMOOTH);
+    if (suits_gate(&prepared->spec, stats)) candidates_add(suited, arena, CANDIDATE_GATED);
+    if (is_thorough && stats.numbers >= LEAST_SPARSE_NUMBERS) candidates_add(suited, arena, CANDIDATE_SPARSE);
 }
 
-/* A job that names its optimizer or its regularization gets no penalty that it did not ask for. Two digits are enough
- * for people to read in the resolved spec. */
+/* A job that names its optimizer or its regularization gets no penalty that it did not ask for. */
 static const PenaltySpec *first_penalty(Draft *draft, const TableNetwork *network) {
     if (network->l1 == 0 || draft->spec->optimizer || draft->spec->regularization) return NULL;
     double l1 = network->l1 / sqrt((double)draft->prepared->first.training.count);
-    PenaltySpec penalty = {strtod(arena_format(draft->arena, "%.2g", l1), NULL)};
+    PenaltySpec penalty = {draft_round(draft, l1)};
     return ARENA_COPY(draft->arena, &penalty);
+}
+
+static int choose_widening(const Prepared *prepared, const TableNetwork *network) {
+    int64_t rows = prepared->first.examples->rows.count;
+    bool is_large = rows >= LEAST_WIDE_ROWS || target_output_width(&prepared->target) >= LEAST_WIDE_OUTPUTS;
+    return (network->grows && is_large ? 2 : 1) * (rows > MOST_COMPARED_ROWS ? 2 : 1);
 }
 
 static void write_network(Draft *draft, Candidate candidate) {
@@ -80,11 +112,15 @@ static void write_network(Draft *draft, Candidate candidate) {
         gate->name = "gate";
         gate->momentum = 0.9;
     }
-    int widening = prepared->first.examples->rows.count > MOST_COMPARED_ROWS ? 2 : 1;
+    int widening = choose_widening(prepared, network);
+    double dropout = prepared->target.task == TASK_REGRESSION ? network->regression_dropout : network->dropout;
     for (int i = 0; i < MOST_HIDDEN_LAYERS && network->units[i]; i++) {
         LayerSpec *dense = draft_add_dense(draft, network->units[i] * widening);
+        dense->activation = network->activation;
         if (i == 0) dense->kernel_regularizer = first_penalty(draft, network);
-        draft_add_dropout(draft, network->dropout);
+        if (i == 0 && network->first_variance > 0)
+            dense->kernel_initializer = draft_small_kernel(draft, network->first_variance);
+        if (dropout > 0) draft_add_dropout(draft, dropout);
     }
     draft_add_output(draft);
 }
@@ -99,10 +135,11 @@ static double usual_entries(const Encoder *encoder) {
 
 /* A weight of a dense product takes six operations a row. One that a sparse input reaches takes four, and others none.
  */
-static double sparse_flops(const Features *features, const TableNetwork *network) {
+static double sparse_flops(const Features *features, const TableNetwork *network, int widening) {
     double flops = 0;
     for (const Encoder *encoder = features->encoders; encoder < features->encoders + features->encoder_count; encoder++)
-        flops += network->units[0] * (4 * SPARSE_FLOPS * usual_entries(encoder) - 6 * (double)encoder->sparse_width);
+        flops += network->units[0] * widening *
+                 (4 * SPARSE_FLOPS * usual_entries(encoder) - 6 * (double)encoder->sparse_width);
     return network->gate_decay > 0 ? 0 : flops;
 }
 
@@ -114,6 +151,12 @@ static const RegularizationSpec *choose_decay(const TableNetwork *network, Arena
         decay->variables.items[0] = ARENA_COPY(arena, (&(PenaltySpec){.l1 = network->gate_decay}));
     }
     return ARENA_COPY(arena, (&(RegularizationSpec){.weight_decay = decay, .decouple = some_flag(false)}));
+}
+
+/* Twice the usual batch, since on a short table the update is much of a step's work. */
+static int64_t choose_batch_rows(const Prepared *prepared, int64_t largest) {
+    double nearest_power = exp2(round(log2((double)prepared->first.training.count / BATCHES)));
+    return (int64_t)fmin((double)largest, fmax(SMALLEST_BATCH, nearest_power));
 }
 
 /* A longer table gets more work, though not in proportion; and one too long for folds, that of several. */
@@ -130,10 +173,11 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     defaults->patience = 0.5;
     while (defaults->largest_batch < LARGEST_BATCH && rows >= 2 * defaults->largest_batch * LEAST_BATCHES)
         defaults->largest_batch *= 2;
+    if (!network->style.is_for_text) defaults->batch_rows = choose_batch_rows(prepared, defaults->largest_batch);
     defaults->most_flops =
         USUAL_MODEL_FLOPS * sqrt(fmax(1, (double)rows / USUAL_ROWS)) * (rows > MOST_FOLDED_ROWS ? 3 : 1);
     defaults->counts_weights = true;
-    defaults->sparse_flops = sparse_flops(features, network);
+    defaults->sparse_flops = sparse_flops(features, network, choose_widening(prepared, network));
 }
 
 const AutoRules TABLE_RULES = {CANDIDATE_SELECTIVE, CANDIDATE_TOPICS, suggest, write_network, adapt_training};

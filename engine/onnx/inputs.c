@@ -65,7 +65,8 @@ static bool scale_suits_float32(const Robust *scale, const double *samples, int 
         are_exact(normal->knots, normal->count))
         return true;
     return bins_suit_float32(scale->edges, scale->bins) &&
-           (normal->count == 0 || bins_suit_float32(normal->knots, normal->count - 1)) && rounding_near(scale->center) <= MOST_SPREADS * scale->spread;
+           (normal->count == 0 || bins_suit_float32(normal->knots, normal->count - 1)) &&
+           rounding_near(scale->center) <= MOST_SPREADS * scale->spread;
 }
 
 /* A level must not share its float32 with a whole number beside it, nor with one that has fewer digits. */

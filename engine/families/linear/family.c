@@ -2,6 +2,7 @@
 #include "engine/base/memory.h"
 #include "engine/families/linear/attribution.h"
 #include "engine/families/linear/conditioning.h"
+#include "engine/families/linear/spec.h"
 #include "engine/families/network/optim/recipe.h"
 
 enum { MOST_LISTED_VALUES = 1000000, MOST_LISTED_COEFFICIENTS = 100000 };
@@ -158,3 +159,8 @@ const Family LINEAR_FAMILY = {
     .open_attributor = linear_open_attributor,
     .attribute = linear_attribute,
 };
+
+const ModelSpec *linear_spec_new(Arena *arena) {
+    LinearSpec *linear = ARENA_COPY(arena, (&(LinearSpec){{&LINEAR_FAMILY.variant}, .fit_intercept = true}));
+    return &linear->base;
+}

@@ -1,8 +1,9 @@
 /* A number that may be skewed, far out or missing, as inputs that are none of those. Dates use it for their trend.
  *
- * The dense inputs are z/√(1 + (z/3)²) of the standardised value z, or else its normal score; and, if training had gaps, a flag for those. The
- * sparse ones place the value among the quantiles of the training rows, on grids from fine to coarse: on each, the two
- * knots around it share its weight. Coarse grids weigh more, so a model learns broad shapes first and then details. */
+ * The dense inputs are z/√(1 + (z/3)²) of the standardised value z, or else its normal score; and, if training had
+ * gaps, a flag for those. The sparse ones place the value among the quantiles of the training rows, on grids from fine
+ * to coarse: on each, the two knots around it share its weight. Coarse grids weigh more, so a model learns broad shapes
+ * first and then details. */
 #pragma once
 
 #include "engine/prepare/encoders/encoder.h"
