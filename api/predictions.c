@@ -8,6 +8,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/pretrained.h"
 #include "store/jobs.h"
 #include "store/models.h"
 
@@ -17,6 +18,8 @@ enum { SMALL_ROWS = 1000, SMALL_REPLY_BYTES = 8 << 20, WARNINGS_HEADER_BYTES = 4
 enum { MODEL_UNIT_BYTES = 64 << 10 };
 
 static const double QUICK_SECONDS = 0.001;
+/* Less takes no longer on one core than a child would take to load a pretrained model. */
+static const double SMALL_FLOPS = 5e10;
 
 static Inference inference_of(const Request *request) {
     bool is_evaluation = text_equals(request->route->operation, "evaluate");
@@ -158,7 +161,9 @@ static void answer_in_pool(Request *request) {
         return;
     }
     CachedModel *cached = model_cache_load(api->models, request->resource_id.text, file.text, &request->error);
-    if (cached && cached->bytes > api->settings.model_cache_bytes) /* a small file can need much memory to run */
+    /* A small file can need much memory to run, and a few texts much time, for which a child gets the idle cores. */
+    if (cached && (cached->bytes > api->settings.model_cache_bytes ||
+                   pretrained_flops_per_byte(cached->model) * (double)request->body.bytes > SMALL_FLOPS))
         continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
     else if (cached)
         answer_here(request, cached);

@@ -200,7 +200,7 @@ const Route ROUTES[] = {
     {"POST", "/v1/sweeps/{id}/cancel", "cancel_sweep", "End a sweep and its trials", SCOPE_TRAIN,
      handle_cancel_sweep, WORK_STORE, {WAIT}, .status = 200, .reply_schema = "Sweep"},
 
-    {"POST", "/v1/models", "upload_model", "Upload a safetensors file", SCOPE_TRAIN,
+    {"POST", "/v1/models", "upload_model", "Upload a safetensors file, or a Hugging Face folder as a zip or tar", SCOPE_TRAIN,
      handle_upload_model, WORK_UPLOAD, .body = BODY_FILE | BODY_FORM, .form_schema = "DataForm",
      .status = 201, .reply_schema = "Model", .creates = true},
     {"GET", "/v1/models", "list_models", "List models", SCOPE_READ,

@@ -4,7 +4,8 @@
  *
  *   parse        {sources: [{path, field}], options, folder} gives the dataset's description.
  *   resolve      checks a job or a sweep: see resolution.h.
- *   describe     {model} checks an uploaded model file, and gives its description.
+ *   describe     {model} checks an uploaded model, and gives its description. A pretrained model's folder is
+ *                first turned into a model file, in its place.
  *   verify       {model} checks a stored one.
  *   infer        {model, output, inference}, with {dataset: folder} or {sources, options}, gives {warnings}.
  *                With "may_be_json", the one source may also be {"rows": […]}.

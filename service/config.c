@@ -50,7 +50,7 @@ static const Option OPTIONS[] = {
      "threads for a large job that names none (default: the cores)"},
     {"job-memory", "BYTES", COMMAND_SERVE | COMMAND_TRAIN, OPTION_BYTES, FIELD(api.job_memory_bytes), NULL, 1, 1e15,
      "refuse jobs that need more (default: all the memory)"},
-    {"token-file", "FILE", COMMAND_SERVE, OPTION_TEXT, FIELD(token_file),
+    {"token-file", "FILE", COMMAND_SERVE | COMMAND_PULL, OPTION_TEXT, FIELD(token_file),
      .help = "holds the token that clients must send"},
     {"tls-cert", "FILE", COMMAND_SERVE, OPTION_TEXT, FIELD(tls_certificate_file),
      .help = "serve HTTPS with this PEM certificate chain"},
@@ -106,6 +106,12 @@ static const Option OPTIONS[] = {
      .help = "give a forecast a row for each series and time"},
     {"exact-text", "", COMMAND_PREDICT, OPTION_FLAG, FIELD(exact_text),
      .help = "write texts as they are, even those that a spreadsheet would run"},
+    {"url", "URL", COMMAND_PULL, OPTION_TEXT, FIELD(service_url), "http://127.0.0.1:8080",
+     .help = "the service that gets the model"},
+    {"as", "NAME", COMMAND_PULL, OPTION_TEXT, FIELD(published_name),
+     .help = "the name to publish; jobs try pretrained-text and pretrained-image (default: the hub's)"},
+    {"out", "FILE", COMMAND_PULL, OPTION_TEXT, FIELD(pulled_file),
+     .help = "write a model file, and need no service"},
 };
 // clang-format on
 

@@ -13,6 +13,7 @@ typedef enum {
     COMMAND_MAINTENANCE = 1 << 3, /* those that take only --data-dir */
     COMMAND_RESTORE = 1 << 4,
     COMMAND_WORKER = 1 << 5,
+    COMMAND_PULL = 1 << 6,
 } CommandKind;
 
 enum { MOST_OPERANDS = 2 };
@@ -36,6 +37,8 @@ typedef struct {
     bool exact_text, explain, is_long;
     int64_t top; /* −1 if it is not given */
     double coverage;
+
+    const char *service_url, *published_name, *pulled_file;
 } Config;
 
 /* An option comes from the arguments, of which the first is the command's name, or else from the environment, or else

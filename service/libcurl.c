@@ -12,5 +12,5 @@ bool libcurl_load(Error *error) {
     LIBCURL_FUNCTIONS(LOAD)
     if (is_whole && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) return true;
     return error_set(error, ERROR_INTERNAL, "no_libcurl",
-                     "--webhook-allow needs libcurl 7.68 or later: install libcurl3-gnutls");
+                     "webhooks and `traind pull` need libcurl 7.68 or later: install libcurl3-gnutls");
 }

@@ -1,5 +1,5 @@
-/* libcurl, loaded only by a server that may send webhooks. Linked in, its two dozen libraries would nearly double the
- * time that every worker takes to start. */
+/* libcurl, loaded only by `traind pull` and by a server that may send webhooks. Linked in, its two dozen libraries
+ * would nearly double the time that every worker takes to start. */
 #pragma once
 
 #include "engine/base/error.h"
@@ -10,7 +10,7 @@
 // clang-format off
 #define LIBCURL_FUNCTIONS(X)                                                                          \
     X(global_init) X(free) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) \
-    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup)                      \
+    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(easy_perform)       \
     X(multi_init) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_info_read)      \
     X(multi_poll) X(multi_wakeup) X(multi_cleanup)
 // clang-format on

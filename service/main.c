@@ -27,6 +27,8 @@ static const Command COMMANDS[] = {
     {"train", " [JOB.json]", COMMAND_TRAIN, 0, 1, command_train,
      "Train one job with no server. Ctrl-C keeps the model so far."},
     {"predict", " MODEL.safetensors FILE", COMMAND_PREDICT, 2, 2, command_predict, "Write predictions as CSV."},
+    {"pull", " NAME", COMMAND_PULL, 1, 1, command_pull,
+     "Download a pretrained model from Hugging Face, and publish it."},
     {"backup", " NEW_FOLDER", COMMAND_MAINTENANCE, 1, 1, command_backup,
      "Copy a data directory, even while it is served."},
     {"check", "", COMMAND_MAINTENANCE, 0, 0, command_check, "Verify a data directory, even while it is served."},

@@ -6,6 +6,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/engine.h"
+#include "engine/pretrained.h"
 #include "service/document.h"
 #include "service/federation.h"
 #include "service/program.h"
@@ -189,7 +190,10 @@ static json_t *run_resolve(const json_t *task, Error *error) {
 }
 
 static json_t *run_describe(const json_t *task, Error *error) {
-    return describe_file(json_text_at(task, "model"), error);
+    const char *path = json_text_at(task, "model");
+    if (pretrained_is_archive(path) && !pretrained_import(path, path, json_text_at(task, "scratch"), error))
+        return NULL;
+    return describe_file(path, error);
 }
 
 static json_t *run_task(const json_t *task, Error *error) {

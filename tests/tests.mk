@@ -59,8 +59,8 @@ build/conformance/bin/schemathesis:
 test-conformance: $(BUILD)/traind $(if $(PYTHON_WITH_TOOLS),,build/conformance/bin/schemathesis)
 	@TRAIND=$(BUILD)/traind $(or $(PYTHON_WITH_TOOLS),build/conformance/bin/python) tests/http/run.py conformance
 
-# These two fuzz targets reach far into the engine. What judges a spec or a model file is instrumented, and the rest,
+# These fuzz targets reach far into the engine. What judges a spec or a model file is instrumented, and the rest,
 # with the kernels, comes from the plain build.
-JUDGING_SOURCES := $(call sources,$(addprefix engine/,spec prepare auto families model job graph/graph.c))
+JUDGING_SOURCES := $(call sources,$(addprefix engine/,spec prepare auto families model pretrained job graph/graph.c))
 build/fuzz/libfuzzed.a: $(JUDGING_SOURCES:%.c=build/fuzz/objects/%.o)
-build/fuzz/spec build/fuzz/safetensors: build/libengine.a
+build/fuzz/spec build/fuzz/safetensors build/fuzz/folder: build/libengine.a

@@ -47,6 +47,11 @@ json_t *model_describe(const Model *model) {
         return json_pack("{s:b, s:n, s:n, s:n, s:n, s:n, s:I, s:[]}", "can_predict", false, "type", "task", "target",
                          "classes", "dtype", "total_params", total, "columns");
     const Target *target = &model->target;
+    if (target_is_embedding(target))
+        return json_pack("{s:b, s:s, s:n, s:n, s:n, s:s, s:I, s:o, s:I}", "can_predict", true, "type", "pretrained",
+                         "task", "target", "classes", "dtype", DTYPE_NAMES[model->members->design->dtype],
+                         "total_params", total, "columns", describe_columns(model), "embedding_width",
+                         (json_int_t)model->link.width);
     const Design *first = model->members->design;
     return json_pack(
         "{s:b, s:s, s:s, s:o, s:o?, s:s, s:I, s:o, s:o*, s:o*, s:o*}", "can_predict", true, "type",

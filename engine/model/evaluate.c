@@ -100,6 +100,11 @@ static json_t *evaluate(const Model *model, const Labelled *labelled, int thread
 json_t *model_evaluate_rows(const Model *model, const Dataset *dataset, RowSet rows, const char *weight_column,
                             int threads, Error *error) {
     if (!model_require_ours(model, error)) return NULL;
+    if (target_is_embedding(&model->target)) {
+        error_set(error, ERROR_INVALID, "no_target",
+                  "a pretrained model gives embeddings, and has no target to be scored on");
+        return NULL;
+    }
     Target target = model->target;
     target.weight_column = weight_column;
     json_auto_t *warnings = json_array();

@@ -3,10 +3,9 @@
  * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. Format 3
  * is either of those with a threshold, which an older reader would pass over. */
 #include "engine/base/memory.h"
+#include "engine/model/backbones.h"
 #include "engine/model/mixture.h"
 #include "engine/model/model.h"
-
-static const char RECORD_KEY[] = "traind";
 
 enum {
     LONE_MEMBER_FORMAT = 1,
@@ -67,9 +66,10 @@ static char *record_text(Mixture mixture, const json_t *schema, const json_t *pr
     const Member *members = mixture.members;
     int count = mixture.count;
     json_auto_t *listed = json_array();
-    json_auto_t *record =
-        json_pack("{s:i, s:o, s:O, s:O*}", "format", format_for(members->design->target, count), "target",
-                  target_to_record(members->design->target), "schema", schema, "profiles", profiles);
+    const Target *target = members->design->target;
+    json_auto_t *record = json_pack("{s:i, s:o?, s:O, s:O*}", "format", format_for(target, count), "target",
+                                    target_is_embedding(target) ? NULL : target_to_record(target), "schema", schema,
+                                    "profiles", profiles);
     for (int i = 0; i < count; i++)
         json_array_append_new(listed, member_record(&members[i], count == 1));
     if (count > 1)
@@ -94,7 +94,8 @@ bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, c
         }
     }
     SCOPED char *record = record_text(mixture, schema, profiles);
-    json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, record);
+    json_auto_t *metadata = json_pack("{s:s}", MODEL_RECORD_KEY, record);
+    if (!mixture.is_partial) backbones_add_to_file(mixture, &all, metadata, &arena);
     return safetensors_save(path, metadata, all.tensors, all.count, error);
 }
 
@@ -106,7 +107,8 @@ bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, 
     SCOPED_ARENA arena = {0};
     const TensorFile *file = safetensors_open_in(&arena, path, error);
     if (!file) return false;
-    json_auto_t *record = file->is_verified ? json_loads(json_text_at(file->metadata, RECORD_KEY), 0, NULL) : NULL;
+    json_auto_t *record =
+        file->is_verified ? json_loads(json_text_at(file->metadata, MODEL_RECORD_KEY), 0, NULL) : NULL;
     if (!record) return refuse(error, "its metadata", "is not a model's record");
     if (intervals) json_object_set(record, "intervals", intervals);
     if (threshold.is_set) {
@@ -115,7 +117,8 @@ bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, 
                             json_integer(size_max(THRESHOLD_FORMAT, json_integer_at(record, "format"))));
     }
     SCOPED char *text = json_to_text(record);
-    json_auto_t *metadata = json_pack("{s:s}", RECORD_KEY, text);
+    json_auto_t *metadata = json_copy((json_t *)file->metadata);
+    json_object_set_new(metadata, MODEL_RECORD_KEY, json_string(text));
     return safetensors_save(path, metadata, file->tensors, file->count, error);
 }
 
@@ -131,7 +134,25 @@ static bool open_member(Model *model, const json_t *stored, Member *member, json
     return design_open(design, &model->arena, (Findings){mistakes});
 }
 
+/* A backbone has null for its target, and is one network that reads one column. */
+static bool open_backbone(Model *model, const json_t *record, json_t *mistakes) {
+    Member *member = model->members = ARENA_NEW(&model->arena, Member);
+    model->member_count = 1;
+    model->temperature = 1;
+    model->target = target_of_embedding();
+    const json_t *encoders = json_object_get(record, "encoders");
+    const char *encoding = json_text_at(json_array_get(encoders, 0), "encoding");
+    bool reads_one =
+        json_array_size(encoders) == 1 && (text_equals(encoding, "subwords") || text_equals(encoding, "picture"));
+    if (!reads_one || !text_equals(json_text_at(json_object_get(record, "model"), "type"), "network"))
+        return mistake_add(mistakes, "/target", "is missing, though the model is no pretrained one");
+    if (!open_member(model, record, member, mistakes)) return false;
+    model->link = member->design->link;
+    return true;
+}
+
 static bool open_members(Model *model, const json_t *record, json_t *mistakes) {
+    if (json_is_null(json_object_get(record, "target"))) return open_backbone(model, record, mistakes);
     const json_t *listed =
         json_integer_at(record, "format") > LONE_MEMBER_FORMAT ? json_object_get(record, "ensemble") : NULL;
     if (listed && (json_array_size(listed) < 1 || json_array_size(listed) > MOST_MEMBERS))
@@ -179,7 +200,7 @@ static TensorFile tensors_under(Model *model, const char *prefix, const Design *
     TensorFile own = {.metadata = file->metadata};
     for (int i = 0; i < file->count; i++) {
         Tensor tensor = file->tensors[i];
-        if (!text_starts_with(tensor.name, prefix)) continue;
+        if (!text_starts_with(tensor.name, prefix) || backbones_own_tensor(model, tensor.name)) continue;
         tensor.name += strlen(prefix);
         *ARENA_PUSH(&model->arena, own.tensors, own.count) = tensor;
         model->variables[i] = variables_find(&design->variables, tensor.name);
@@ -189,7 +210,8 @@ static TensorFile tensors_under(Model *model, const char *prefix, const Design *
 
 static bool load_weights(Model *model, Error *error) {
     Arena *arena = &model->arena;
-    int taken = 0;
+    int taken = backbones_open(model, error);
+    if (error_is_set(error)) return false;
     for (Member *member = model->members; member < model->members + model->member_count; member++) {
         TensorFile *tensors = arena_alloc(arena, (size_t)member->fold_count, sizeof *tensors);
         member->tensors = tensors;
@@ -214,22 +236,35 @@ static bool open_ours(Model *model, const char *text, Error *error) {
     model->profiles = drift_read_profiles(json_object_get(record, "profiles"), &model->members->design->features,
                                           &model->target, &model->arena);
     model->is_ours = true;
-    model->memory_bytes += model->file->mapping.length + inference_pool_create(model, error);
+    model->workspace_bytes = inference_pool_create(model, error);
+    model->memory_bytes += model->file->mapping.length + model->workspace_bytes;
     return !error_is_set(error);
 }
 
-Model *model_load(const char *path, Error *error) {
-    Model *model = memory_alloc(1, sizeof *model);
-    const TensorFile *file = model->file = safetensors_open_in(&model->arena, path, error);
+/* Frees the model after an error, which the file is NULL for too. */
+static Model *open_file(Model *model, const TensorFile *file, Error *error) {
     if (file) {
-        int64_t header_bytes = file->count ? file->tensors[0].bytes - file->mapping.bytes : file->mapping.length;
-        model->memory_bytes = JSON_TREE_BYTES_PER_TEXT_BYTE * header_bytes;
+        const char *record = json_text_at(file->metadata, MODEL_RECORD_KEY);
+        model->file = file;
         model->variables = arena_alloc(&model->arena, (size_t)file->count, sizeof *model->variables);
-        const char *record = json_text_at(file->metadata, RECORD_KEY);
         if (!record || open_ours(model, record, error)) return model;
     }
     model_free(model);
     return NULL;
+}
+
+Model *model_open(const TensorFile *file, Error *error) {
+    return open_file(memory_alloc(1, sizeof(Model)), file, error);
+}
+
+Model *model_load(const char *path, Error *error) {
+    Model *model = memory_alloc(1, sizeof *model);
+    const TensorFile *file = safetensors_open_in(&model->arena, path, error);
+    if (file) {
+        int64_t header_bytes = file->count ? file->tensors[0].bytes - file->mapping.bytes : file->mapping.length;
+        model->memory_bytes = JSON_TREE_BYTES_PER_TEXT_BYTE * header_bytes;
+    }
+    return open_file(model, file, error);
 }
 
 void model_free(Model *model) {

@@ -1,12 +1,14 @@
 /* Running a model: each member's encoders once, a predictor for each of its folds, and then the means. */
 #include "engine/base/memory.h"
+#include "engine/model/backbones.h"
 #include "engine/model/mixture.h"
-#include "engine/model/model.h"
 
 #include <pthread.h>
 
 enum { POOLED_ROWS = 64 };
 #define MOST_PREDICTOR_BYTES (INT64_C(16) << 30)
+/* Even a few such rows are worth the start of a team. */
+#define LEAST_SHARED_ROW_FLOPS 1e9
 
 typedef struct {
     const Member *member;
@@ -25,6 +27,8 @@ struct Inference {
     Shape shape;
     int64_t block_rows, memory_bytes;
     double *mixture, *prediction; /* for several members: a block of rows, and one */
+    Embeddings embeddings;
+    int threads; /* that the caller offers, which the backbones take */
     bool is_pooled;
     Inference *next_idle;
 };
@@ -96,6 +100,7 @@ void inference_close(Inference *inference) {
     if (!inference) return;
     for (int i = 0; i < inference->run_count; i++)
         feed_close(&inference->runs[i].feed);
+    embeddings_close(&inference->embeddings);
     if (!inference->is_pooled) {
         free_inference(inference);
         return;
@@ -122,6 +127,7 @@ int64_t inference_pool_create(Model *model, Error *error) {
     arena_defer(&model->arena, release_pool, model->pool);
     Inference *first = take_from_pool(model, error);
     int64_t bytes = first ? first->memory_bytes : 0;
+    model->flops_per_row = first ? first->runs->predictors[0]->flops_per_row : 0;
     inference_close(first);
     return bytes;
 }
@@ -135,12 +141,17 @@ static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions o
 }
 
 Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error) {
-    Inference *inference = !options.layer && options.rows <= POOLED_ROWS
+    bool is_shared = options.threads > 1 && options.rows > 1 && model->flops_per_row > LEAST_SHARED_ROW_FLOPS;
+    Inference *inference = !options.layer && options.rows <= POOLED_ROWS && !is_shared
                                ? take_from_pool(model, error)
                                : create_inference(model, (PredictorRequest){options.layer, options.rows},
                                                   (int)size_max(1, options.threads), error);
+    if (inference) inference->threads = options.threads;
     for (int i = 0; inference && i < inference->run_count; i++) {
-        if (open_feed(&inference->runs[i], dataset, options, error)) continue;
+        MemberRun *run = &inference->runs[i];
+        if (open_feed(run, dataset, options, error) &&
+            embeddings_serve(&inference->embeddings, &run->feed, inference->block_rows, error))
+            continue;
         inference_close(inference);
         return NULL;
     }
@@ -204,6 +215,7 @@ static const double *mix_members(const Inference *inference, RowSet rows) {
 }
 
 const double *inference_run(Inference *inference, int64_t first, int64_t count, RowSet rows, Error *error) {
+    if (!embeddings_compute(&inference->embeddings, first, count, inference->threads, error)) return NULL;
     for (int i = 0; count > 0 && i < inference->run_count; i++)
         if (!feed_encode(&inference->runs[i].feed, first, count, NULL, error)) return NULL;
     return inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
@@ -211,6 +223,9 @@ const double *inference_run(Inference *inference, int64_t first, int64_t count, 
 
 const Source *inference_encode_member(Inference *inference, int member, int64_t count, Error *error) {
     Feed *feed = &inference->runs[member].feed;
+    if (embedding_flops(feed->features) > 0 &&
+        !embeddings_compute(&inference->embeddings, 0, count, inference->threads, error))
+        return NULL;
     return feed_encode(feed, 0, count, NULL, error) ? feed->sources : NULL;
 }
 
@@ -221,7 +236,7 @@ const double *inference_run_member(Inference *inference, int member, int64_t cou
 
 double inference_member_flops(const Inference *inference, int member) {
     const MemberRun *run = &inference->runs[member];
-    double flops = 0;
+    double flops = embedding_flops(&run->member->design->features);
     for (int fold = 0; fold < run->predictor_count; fold++)
         flops += run->predictors[fold]->flops_per_row;
     return flops;

@@ -8,6 +8,9 @@
 #include "engine/model/drift.h"
 #include "engine/model/intervals.h"
 #include "engine/model/scorer.h"
+#include "engine/prepare/backbone.h"
+
+#define MODEL_RECORD_KEY "traind"
 
 typedef struct {
     const Design *design;
@@ -30,7 +33,10 @@ struct Model {
     const Variable **variables; /* by tensor of the file; NULL for one that is no variable of a design */
     Profiles profiles;          /* of the first member's features */
     const Intervals *intervals; /* may be NULL */
+    Backbones backbones;        /* whose embeddings its members read */
     int64_t memory_bytes;
+    int64_t workspace_bytes; /* of that, what each further thread takes again */
+    double flops_per_row;    /* of the first member, with no step left out as padding */
     struct InferencePool *pool;
 };
 
@@ -38,12 +44,15 @@ typedef struct {
     const Member *members; /* of one target */
     int count;
     double temperature; /* counts only for several */
+    bool is_partial;    /* a fit's among several, whose file leaves out the backbones */
 } Mixture;
 
 /* `schema` covers the columns of all the members, and `profiles` may be NULL. */
 bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, const char *path, Error *error);
 /* Gives a saved model what its held-out rows have settled. Either may be left out. */
 bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error);
+/* As model_load, from a file that outlives it. */
+Model *model_open(const TensorFile *file, Error *error);
 /* False, with an error, for someone else's file. */
 bool model_require_ours(const Model *model, Error *error);
 /* The first member that has layers, or else the first. */

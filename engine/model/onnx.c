@@ -26,6 +26,7 @@ static OnnxValue *in_own_units(const Target *target, OnnxValue *z) {
 
 static OnnxValue *prediction_of(const Link *link, const OnnxInputs *inputs, OnnxValue *z) {
     const Target *target = link->target;
+    if (target_is_embedding(target)) return z;
     z->graph->scope = target->columns.items[0];
     if (target->classes) return probabilities(link, z);
     if (target->label_names) return ONNX("Sigmoid", z);
@@ -89,6 +90,7 @@ static bool translate(const Model *model, OnnxGraph *graph) {
         term = onnx_scale(term, member->weight / total);
         mean = mean ? ONNX("Add", mean, term) : term;
     }
+    if (target_is_embedding(&model->target)) return onnx_output(mean, "output", SHAPE(model->link.width));
     if (model->temperature != 1) mean = ONNX("Softmax", onnx_scale(ONNX("Log", mean), 1 / model->temperature));
     onnx_output(mean, target_outcomes(&model->target) ? "probabilities" : "value",
                 SHAPE(target_prediction_width(&model->target)));
@@ -119,6 +121,7 @@ bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
     json_auto_t *columns = names_to_json(target->columns);
     set_as_json(metadata, "target", columns);
     set_as_json(metadata, "classes", target_outcomes(target));
+    if (target_is_embedding(target)) json_object_clear(metadata);
     if (target->threshold.is_set) {
         json_object_set_new(metadata, "threshold", json_string(text_from_double(target->threshold.value).text));
         set_as_json(metadata, "positive_class", json_array_get(target->classes, (size_t)target->positive));

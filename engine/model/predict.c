@@ -93,10 +93,15 @@ static bool find_exposures(Request *request, Error *error) {
     return true;
 }
 
+/* A layer's or a backbone's, as it is. */
+static bool gives_output(const Request *request) {
+    return request->options->layer || target_is_embedding(&request->model->target);
+}
+
 static bool check_detail(const Request *request, Error *error) {
     const Target *target = &request->model->target;
     PredictionDetail detail = request->options->detail;
-    if (request->options->layer && (detail.has_top || detail.coverage > 0 || detail.explain))
+    if (gives_output(request) && (detail.has_top || detail.coverage > 0 || detail.explain))
         return error_set(error, ERROR_INVALID, "invalid_parameter",
                          "top, coverage and explain would do nothing to a layer's output");
     bool has_values = target->task == TASK_REGRESSION || target->task == TASK_COUNT;
@@ -155,7 +160,7 @@ static json_t *values_json(const Request *request, const double *outputs, int64_
 }
 
 static json_t *prediction_json(const Request *request, const double *outputs, int64_t row) {
-    if (request->options->layer)
+    if (gives_output(request))
         return json_pack("{s:o}", "output", nested_json(request, inference_shape(request->inference), 0, &outputs));
     double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
     link_predict(&request->model->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);

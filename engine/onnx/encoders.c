@@ -17,10 +17,15 @@ static const struct {
     const Encoding *encoding;
     EncoderTranslator *translate;
 } TRANSLATORS[] = {
-    {&NUMBER_ENCODING, onnx_translate_number},   {&ONE_HOT_ENCODING, onnx_translate_one_hot},
-    {&TENSOR_ENCODING, translate_tensor},        {&ROBUST_ENCODING, onnx_translate_robust},
-    {&DATE_ENCODING, onnx_translate_date},       {&RAW_ENCODING, onnx_translate_raw},
-    {&ORDINAL_ENCODING, onnx_translate_ordinal}, {&DATE_PARTS_ENCODING, onnx_translate_date_parts},
+    {&PICTURE_ENCODING, translate_tensor},
+    {&NUMBER_ENCODING, onnx_translate_number},
+    {&ONE_HOT_ENCODING, onnx_translate_one_hot},
+    {&TENSOR_ENCODING, translate_tensor},
+    {&ROBUST_ENCODING, onnx_translate_robust},
+    {&DATE_ENCODING, onnx_translate_date},
+    {&RAW_ENCODING, onnx_translate_raw},
+    {&ORDINAL_ENCODING, onnx_translate_ordinal},
+    {&DATE_PARTS_ENCODING, onnx_translate_date_parts},
 };
 
 static EncoderTranslator *translator_of(const Encoding *encoding) {
@@ -29,8 +34,13 @@ static EncoderTranslator *translator_of(const Encoding *encoding) {
     return NULL;
 }
 
-/* Only the encodings of words have no translation. */
+/* Only embeddings and the encodings of words have no translation. */
 static bool refuse(const Encoder *encoder, Error *error) {
+    if (encoder->encoding == &EMBEDDING_ENCODING)
+        return error_set(error, ERROR_INVALID, "not_in_onnx",
+                         "the column \"%.200s\" is read through a pretrained model, which is "
+                         "not written as ONNX; run model.safetensors with `traind predict`",
+                         encoder->column);
     return error_set(
         error, ERROR_INVALID, "not_in_onnx",
         "the column \"%.200s\" has the encoding \"%s\", and ONNX cannot cut a text into words; train without "

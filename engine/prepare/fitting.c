@@ -1,5 +1,6 @@
 #include "engine/prepare/fitting.h"
 
+#include "engine/prepare/backbone.h"
 #include "engine/prepare/known_spellings.h"
 
 enum { MOST_RECORD_BYTES = 24 << 20, ALL_ORDINAL_LEVELS = 200000, ALL_SPLIT_TERMS = 30000 };
@@ -108,6 +109,9 @@ static json_t *fit_record(const Fitter *fitter, const Column *column, const Enco
     if (!check_encoding(fitter, column, settings->encoding)) return NULL;
     Fitting fitting = {settings, spec_scales(fitter->spec) && !id_count, id_count, arena,
                        spec_merges_spellings(fitter->spec)};
+    if (encoding_has_backbone(settings->encoding) &&
+        !(fitting.backbone = prepared_find_backbone(prepared, column, settings, fitter->findings.mistakes)))
+        return NULL;
     if (settings->encoding->settle)
         settings->encoding->settle(settings, training_rows(prepared, &prepared->first, column->name), fitting.scales,
                                    arena);
@@ -181,6 +185,7 @@ bool features_fit(Features *features, const Prepared *prepared, Spec *spec, cons
     if (!fit_in_model_file(prepared, records))
         return mistake_add(findings.mistakes, "/preprocessing",
                            "the levels of the categories take more than 24 MiB; raise a min_count, or ignore a column");
+    if (prepared->backbones) features_take_backbones(features, prepared->backbones->all);
     spec->preprocessing = resolved_section(spec, features, arena);
     return true;
 }

@@ -1,3 +1,4 @@
+#include "engine/prepare/backbone.h"
 #include "engine/prepare/preparer.h"
 #include "engine/prepare/tensor_traits.h"
 
@@ -41,13 +42,15 @@ static DataKind kind_of_data(const Prepared *prepared) {
         const Column *column = prepared_feature(prepared, i);
         const EncodingSpec *given = spec_encoding(&prepared->spec, column->name);
         if (given && given->encoding == &TOKENS_ENCODING) return DATA_STRUCTURED;
+        if (prepared_has_backbone_for(prepared, column->name)) continue;
         if (tensor_traits(prepared_dataset(prepared), column).kind != TENSOR_PLAIN) return DATA_STRUCTURED;
     }
     return DATA_TABLE;
 }
 
 bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Findings findings) {
-    *prepared = (Prepared){*request->spec, request->scratch_folder, request->inherited};
+    *prepared =
+        (Prepared){*request->spec, request->scratch_folder, request->inherited, .backbones = request->backbones};
     Preparer preparer = {request, prepared, &prepared->spec, .arena = arena, .findings = findings};
     if (!prepare_open_shards(&preparer)) return false;
     bool has_target = prepare_target(&preparer); /* the features can be checked without it */

@@ -3,6 +3,7 @@
 #include "engine/families/network/network.h"
 #include "engine/graph/passes.h"
 #include "engine/graph/split.h"
+#include "engine/prepare/backbone.h"
 
 static const Node *last_node(const Design *design) {
     return &network_of(design)->nodes[network_of(design)->node_count - 1];
@@ -107,6 +108,10 @@ static bool check_output(Design *design, const Value *output, json_t *mistakes, 
     const Node *last = last_node(design);
     const Target *target = design->target;
     const NetworkTraits *traits = network_of(design)->traits;
+    if (target_is_embedding(target)) {
+        design->link.width = shape_count(output->shape);
+        return output->shape.rank == 1 || mistake_add(mistakes, last->pointer, "an embedding must be a vector");
+    }
     if (traits->link) {
         design->link = (Link){target, .width = shape_last(output->shape), .methods = traits->link};
         return true;

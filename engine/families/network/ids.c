@@ -2,6 +2,7 @@
 #include "engine/base/memory.h"
 #include "engine/families/network/layers/registry.h"
 #include "engine/families/network/network.h"
+#include "engine/prepare/backbone.h"
 
 /* The input_dim of an embedding, which may be inside a wrapper; 0 for any other layer. */
 static int64_t id_count_of(const LayerSpec *layer) {
@@ -39,12 +40,18 @@ void network_find_ids(LayerList layers, ModelNeeds *needs, Arena *arena) {
     }
 }
 
+/* 0 for an encoder that gives no tokens. */
+static int64_t token_count_of(const Encoder *encoder) {
+    if (encoder->encoding == &SUBWORDS_ENCODING) return subwords_id_count(encoder);
+    return encoder->encoding == &TOKENS_ENCODING ? tokens_id_count(encoder) : 0;
+}
+
 static void check_ids_of(const Node *node, const Encoder *encoder, const Column *column, json_t *mistakes) {
     double limit = (double)id_count_of(node->config);
-    if (encoder->encoding == &TOKENS_ENCODING && (double)tokens_id_count(encoder) > limit)
+    if ((double)token_count_of(encoder) > limit)
         mistake_add(mistakes, node->pointer,
                     "embedding \"%s\" needs an input_dim of %lld or more for the tokens of \"%.200s\"", node->name,
-                    (long long)tokens_id_count(encoder), column->name);
+                    (long long)token_count_of(encoder), column->name);
     if (encoder->encoding != &NUMBER_ENCODING && encoder->encoding != &TENSOR_ENCODING) return;
     if (encoder->center != 0 || encoder->spread != 1)
         mistake_add(mistakes, node->pointer,
@@ -74,7 +81,7 @@ void network_check_ids(const Design *design, const Dataset *dataset, json_t *mis
         }
     }
     for (int i = 0; i < features->encoder_count; i++)
-        if (features->encoders[i].encoding == &TOKENS_ENCODING && !is_embedded[i])
+        if (token_count_of(&features->encoders[i]) > 0 && !is_embedded[i])
             mistake_add(mistakes, pointer_to_member("/preprocessing/columns", features->encoders[i].column).text,
                         "tokens are ids, and no embedding reads \"%.200s\"; add one, or use the hashed encoding",
                         features->encoders[i].column);
