@@ -61,7 +61,8 @@ static json_t *calibrate_intervals(const HeldOut *held) {
         Residuals residuals = {held->examples->dataset,
                                prepared->spec.features,
                                {sample.rows, 0, sample.count},
-                               sample.residuals + k * sample.capacity};
+                               sample.residuals + k * sample.capacity,
+                               target->task == TASK_COUNT};
         Calibration *calibration = calibration_fit(residuals, &arena);
         calibration->is_never_negative =
             dataset_match_column(prepared_dataset(prepared), target->columns.items[k])->minimum >= 0 &&
@@ -81,12 +82,14 @@ static bool settle(const Ensemble *scored, const Account *account, Target *targe
                    Error *error) {
     HeldOut held;
     if (!held_out_open(&held, scored, arena, error) ||
-        (target->decision && !threshold_choose(&held, account, &target->threshold, error)))
+        (target->decision && !threshold_choose(&held, account, &target->threshold, error)) ||
+        (target->quantile > 0 && !shift_quantiles(&held, account, arena, error)))
         return false;
     json_object_set_new(account->result, "held_out_predictions", json_integer(held.rows.count));
     json_auto_t *intervals = calibrate_intervals(&held);
     Path model = path_format("%s/" JOB_MODEL_FILE, scored->folder);
-    return ((!intervals && !target->decision) || model_amend(model.text, target->threshold, intervals, error)) &&
+    Amendment amendment = {target->threshold, intervals, json_object_get(account->result, "shifts")};
+    return ((!intervals && !target->decision && !amendment.shifts) || model_amend(model.text, amendment, error)) &&
            review_pack(review, &held, target, arena, error);
 }
 

@@ -97,7 +97,7 @@ static void read_outputs(const HeldOut *held, int member, int64_t index, double 
         outputs[k] = tensor_get(all, held->places[index] * width + k);
 }
 
-void held_out_get(const HeldOut *held, int64_t index, double *outputs) {
+static void mix_members(const HeldOut *held, int64_t index, double *outputs) {
     const Ensemble *ensemble = held->ensemble;
     if (ensemble->member_count == 1) {
         read_outputs(held, 0, index, outputs);
@@ -113,6 +113,12 @@ void held_out_get(const HeldOut *held, int64_t index, double *outputs) {
             outputs[k] += ensemble->members[i]->weight * prediction[k];
     }
     mixture_to_outputs(held->link, ensemble->temperature, outputs);
+}
+
+void held_out_get(const HeldOut *held, int64_t index, double *outputs) {
+    mix_members(held, index, outputs);
+    for (int64_t k = 0; held->shifts && k < held->link->width; k++)
+        outputs[k] += held->shifts[k];
 }
 
 void held_out_predict(const HeldOut *held, int64_t index, double *outputs, double *prediction) {

@@ -21,6 +21,7 @@ typedef struct {
     int32_t *places;        /* by index in `rows`: its place among its fold's rows */
     const Tensor **outputs; /* [member, fold] */
     double *room;           /* for a member's outputs and its prediction */
+    const double *shifts;   /* are added to the outputs; may be NULL */
 } HeldOut;
 
 bool held_out_open(HeldOut *held, const Ensemble *ensemble, Arena *arena, Error *error);

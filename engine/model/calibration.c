@@ -50,6 +50,13 @@ typedef struct {
     double evidence;
 } Stump;
 
+/* How far an interval must reach to hold the actual value. */
+static double error_to_cover(Residuals residuals, const Residual *residual) {
+    bool is_nearly_none =
+        residuals.are_counts && residual->error < 0 && residual->value + residual->error < NEARLY_NO_COUNT;
+    return is_nearly_none ? fmin(0, NEARLY_NO_COUNT - residual->value) : residual->error;
+}
+
 static int part_of(const Residual *residual) {
     return (int)(random_bits(0, residual->unit) % PARTS);
 }
@@ -59,7 +66,7 @@ static void begin(Booster *booster, int left_out) {
     for (int64_t i = 0; i < booster->count; i++) {
         const Residual *residual = &booster->residuals.items[i];
         double weight = booster->weights[i] = part_of(residual) == left_out ? 0 : residual->weight;
-        booster->sizes[i] = sqrt(fabs(residual->error) / residual->scale);
+        booster->sizes[i] = sqrt(fabs(error_to_cover(booster->residuals, residual)) / residual->scale);
         booster->factors[i] = 1;
         total += weight;
         squares += weight * weight;
@@ -292,7 +299,8 @@ Calibration *calibration_fit(Residuals residuals, Arena *arena) {
         for (int64_t i = 0; i < count; i++) {
             const Residual *residual = &residuals.items[i];
             double scale = residual->scale * pow(booster.unit * booster.factors[i], 2);
-            if (part_of(residual) == part) errors[i] = (Weighted){residual->error / scale, residual->weight};
+            if (part_of(residual) == part)
+                errors[i] = (Weighted){error_to_cover(residuals, residual) / scale, residual->weight};
         }
     }
     boost(&booster, ALL_PARTS);

@@ -103,16 +103,26 @@ static bool refuse(Error *error, const char *where, const char *cause) {
     return error_set(error, ERROR_INVALID, "invalid_model", "the model file is damaged: %.300s: %s", where, cause);
 }
 
-bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error) {
+static void shift_centers(json_t *centers, const json_t *shifts) {
+    for (size_t i = 0; i < json_array_size(shifts); i++) {
+        json_t *center = json_array_get(centers, i);
+        json_array_set_new(centers, i,
+                           json_real(json_number_value(center) + json_number_value(json_array_get(shifts, i))));
+    }
+}
+
+bool model_amend(const char *path, Amendment amendment, Error *error) {
     SCOPED_ARENA arena = {0};
     const TensorFile *file = safetensors_open_in(&arena, path, error);
     if (!file) return false;
     json_auto_t *record =
         file->is_verified ? json_loads(json_text_at(file->metadata, MODEL_RECORD_KEY), 0, NULL) : NULL;
     if (!record) return refuse(error, "its metadata", "is not a model's record");
-    if (intervals) json_object_set(record, "intervals", intervals);
-    if (threshold.is_set) {
-        json_object_set_new(json_object_get(record, "target"), "threshold", json_real(threshold.value));
+    json_t *target = json_object_get(record, "target");
+    shift_centers(json_object_get(target, "centers"), amendment.shifts);
+    if (amendment.intervals) json_object_set(record, "intervals", amendment.intervals);
+    if (amendment.threshold.is_set) {
+        json_object_set_new(target, "threshold", json_real(amendment.threshold.value));
         json_object_set_new(record, "format",
                             json_integer(size_max(THRESHOLD_FORMAT, json_integer_at(record, "format"))));
     }

@@ -146,7 +146,6 @@ IntervalReader *intervals_open(const Intervals *intervals, const Link *link, dou
     return ARENA_COPY(arena, (&(IntervalReader){link, targets}));
 }
 
-/* A count's low end that is nearer to 0 than to 1 would shut out the commonest count by a hair. */
 json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target) {
     const TargetReader *own = &reader->targets[target];
     const Calibration *calibration = own->calibration;
@@ -154,7 +153,8 @@ json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *o
     for (const TermReader *term = own->terms; term < own->terms + calibration->terms.count; term++)
         log_factor += term->term->logs.items[term_reader_bin(term, row, value)];
     double reach = own->reach * exp(log_factor) * intervals_base_scale(reader->link, outputs, value, target);
-    double low = value - reach * calibration->below, least = reader->link->target->task == TASK_COUNT ? 0.5 : 0;
+    double low = value - reach * calibration->below,
+           least = reader->link->target->task == TASK_COUNT ? NEARLY_NO_COUNT : 0;
     if (calibration->is_never_negative && value >= 0 && low < least) low = 0;
     return json_pack("[o, o]", json_from_double(low), json_from_double(value + reach * calibration->above));
 }

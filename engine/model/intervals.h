@@ -9,6 +9,9 @@
 
 enum { MOST_CALIBRATED_TARGETS = 100 };
 
+/* A count's low end that is under this becomes 0. It would shut out the commonest count by a hair. */
+#define NEARLY_NO_COUNT 0.5
+
 /* A factor of the scale, which depends on one input. That falls in a bin by `edges` or by `levels`; the last bin is for
  * a missing value and for any other level. */
 typedef struct {
@@ -81,6 +84,7 @@ typedef struct {
     Names features;
     RowSet rows; /* at least one */
     const Residual *items;
+    bool are_counts;
 } Residuals;
 
 /* It lives in the arena, and leaves `is_never_negative` to the caller. */

@@ -49,8 +49,15 @@ typedef struct {
 
 /* `schema` covers the columns of all the members, and `profiles` may be NULL. */
 bool model_save(Mixture mixture, const json_t *schema, const json_t *profiles, const char *path, Error *error);
-/* Gives a saved model what its held-out rows have settled. Either may be left out. */
-bool model_amend(const char *path, OptionalNumber threshold, json_t *intervals, Error *error);
+/* What held-out rows have settled for a model. Each may be left out. */
+typedef struct {
+    OptionalNumber threshold;
+    json_t *intervals; /* their record */
+    json_t *shifts;    /* by target, what is added to its values */
+} Amendment;
+
+/* Writes that into a saved model. */
+bool model_amend(const char *path, Amendment amendment, Error *error);
 /* As model_load, from a file that outlives it. */
 Model *model_open(const TensorFile *file, Error *error);
 /* False, with an error, for someone else's file. */

@@ -6,10 +6,11 @@ import json
 import math
 import random
 
-from harness import to_csv, traind
+from harness import eventually, to_csv, traind
 from modelling import ModellingTest, codes, dense, mean, shops, sigmoid
 
 LINEAR = {"type": "linear"}
+OVERFITTED = {"type": "trees", "max_leaves": 200, "min_leaf_rows": 1, "learning_rate": 1}
 FOLDS = {"folds": 3}
 AS_CSV = {"Accept": "text/csv"}
 
@@ -336,6 +337,41 @@ class Intervals(DecisionTest):
         self.assert_refused("/quantile", loss="quantile")
         self.assert_refused("/quantile", quantile=0.5)
         self.assert_refused("/publish/if_better", publish={"name": "plain", "if_better": "quantile_loss"})
+
+    def test_an_overfitted_quantile_is_shifted(self):
+        other = deliveries(500, 2)
+        changes = {"model": OVERFITTED, "training": {"epochs": 20}, "validation": {"dataset": self.upload(other)}}
+        job = self.train(loss="quantile", quantile=0.9, **changes)
+        self.assertGreater(job["result"]["shifts"][0], 0)
+        covered = [row["minutes"] <= one["value"] for row, one in zip(self.fresh, self.predictions(job, self.fresh))]
+        self.assertAlmostEqual(mean(covered), 0.9, delta=0.04)
+        self.assert_close(
+            *([one["value"] for one in each] for each in (self.held_out(job), self.predictions(job, other))), 1e-5
+        )
+        scores = job["result"].get("uncorrected") or job["result"]["validation"]
+        self.assert_close(scores["quantile_loss"], self.evaluate(job, other)["metrics"]["quantile_loss"], 1e-5)
+        self.assertAlmostEqual(self.coverage(job, self.fresh), 0.8, delta=0.06)
+
+    def test_a_kill_after_the_model_is_amended_changes_nothing(self):
+        server = self.start_server()
+        spec = {
+            "dataset": server.upload(self.rows[:400])["id"],
+            "target": "minutes",
+            "loss": "quantile",
+            "quantile": 0.9,
+        }
+        spec |= {"model": OVERFITTED, "training": {"epochs": 20}, "threads": 1}
+        for validation in ({"fraction": 0.5}, {"folds": 2, "refit": True}):
+            with server.held_job({**spec, "validation": validation}, before="model.safetensors.provenance") as killed:
+                model = server.data / "jobs" / killed / "model.safetensors"
+                eventually(
+                    lambda model=model: model.exists() and b"coverages" in model.read_bytes(), "the amended model"
+                )
+                server.kill()
+            server.start()
+            jobs = [server.wait(killed), server.train({**spec, "validation": validation})]
+            self.assertEqual(*(job["result"]["shifts"] for job in jobs))
+            self.assertEqual(*(server.request("GET", f"/v1/models/{job['id']}/model.safetensors").body for job in jobs))
 
     def test_the_command_line(self):
         folder = self.temporary_folder()
