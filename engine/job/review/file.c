@@ -8,7 +8,7 @@ static const char KEY[] = "traind_held_out", ROWS[] = "held_out/rows", ACTUAL[] 
                   CLASSES[] = "held_out/classes";
 
 /* Beyond that, each row keeps only its likeliest classes. */
-enum { MOST_PROBABILITIES = 16000000, LEAST_KEPT_CLASSES = 5 };
+enum { MOST_PROBABILITIES = 4000000, LEAST_KEPT_CLASSES = 5 };
 
 typedef struct {
     const HeldOut *held;
