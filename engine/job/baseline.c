@@ -189,11 +189,14 @@ static bool tells_classes_apart(Task task, const Estimate *estimate, const Metri
 }
 
 void baseline_compare(const Choice *choice, const Estimate *estimate, const Metrics *baseline, json_t *warnings) {
+    static const double EXACT_MASE = 1e-3;
     const Metrics *metrics = &estimate->scores;
     Metric metric = deciding_metric(choice->prepared);
     double luck = fmin(MOST_LUCKY_SHARE, LUCKY_ROWS / (double)estimate->rows);
     bool has_trained = choice->spec.training->epochs.value > 0;
-    if (!has_trained || !(shortfall(metrics, metric) >= (1 - luck) * shortfall(baseline, metric)) ||
+    /* A series that repeats exactly leaves nothing to beat. */
+    bool is_exact = target_is_forecast(&choice->prepared->target) && metrics_get(metrics, METRIC_MASE) < EXACT_MASE;
+    if (!has_trained || is_exact || !(shortfall(metrics, metric) >= (1 - luck) * shortfall(baseline, metric)) ||
         tells_classes_apart(choice->prepared->target.task, estimate, baseline))
         return;
     warning_add(

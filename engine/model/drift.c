@@ -155,7 +155,8 @@ Profiles drift_read_profiles(const json_t *records, const Features *features, co
         profiles[i] = read_profile(json_object_get(records, features->encoders[i].column));
         profiles[i].encoder = &features->encoders[i];
     }
-    return (Profiles){profiles, target_is_forecast(target)};
+    return (Profiles){profiles, target_is_forecast(target),
+                      target_reads_windows(target) ? (Names){0} : target->columns};
 }
 
 bool drift_has_profile(const Profiles *profiles, int64_t encoder) {
@@ -247,6 +248,7 @@ void drift_report(const Profiles *profiles, const Feed *feed, int64_t rows, json
         const Profile *profile = &profiles->by_encoder[i];
         const Column *column = feed->bindings[i].column;
         if (!column || profile->rows <= 0 || (column->type == COLUMN_TENSOR && !column->elements)) continue;
+        if (names_have(profiles->self_scaled, profile->encoder->column)) continue;
         if (!is_out_of_range(profile, column, all) &&
             (profiles->is_forecast || !has_other_shares(profile, column, all)))
             continue;

@@ -11,6 +11,7 @@
 typedef struct {
     const struct Profile *by_encoder;
     bool is_forecast;
+    Names self_scaled; /* the targets of a model that scales each series by itself, for which no size is new */
 } Profiles;
 
 /* {column: profile}, for a model's record. */

@@ -2,6 +2,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+
+/* Half of the phases must have come twice, or nothing tells a pattern from noise. */
+static inline bool seasons_are_seen(int64_t count, int64_t period) {
+    return 2 * count >= 3 * period;
+}
 
 /* Takes the pattern that repeats every `period` steps out of the `count` values, of which some may be NaN, and adds
  * its next `horizon` steps to `future`. The period is at least 2, and less than the count. */

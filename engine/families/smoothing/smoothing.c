@@ -118,7 +118,7 @@ static double forecast_on_scale(const Span *span, const double *values, Scale sc
     FilterInput smoothed = {rest + span->first_smoothed, span->count - span->first_smoothed,
                             .is_intermittent = span->is_intermittent};
     const int *seasons = span->input->seasons;
-    for (int i = 0; i < span->input->season_count && 1.5 * seasons[i] <= span->count; i++) {
+    for (int i = 0; i < span->input->season_count && seasons_are_seen(span->count, seasons[i]); i++) {
         if (seasons[i] < 2) continue;
         seasons_remove(rest, span->count, seasons[i], seasonal, span->horizon);
         if (is_followed(seasons, i)) smoothed.periods[i] = seasons[i];

@@ -1,10 +1,10 @@
-"""The times that a forecast is for, where the calendar is uneven."""
+"""Forecasts of uneven data: the days of months, clock changes, and stores that shut or open."""
 
 import calendar
 import datetime as dt
 
 from harness import ServiceTest
-from kinds import STORES, day_text, sales
+from kinds import STORES, day_text, sales, usual_sales
 
 
 def days_of(month):
@@ -16,7 +16,7 @@ def working_days_of(month):
     return [day for day in days_of(month) if day.weekday() < 5]
 
 
-class Times(ServiceTest):
+class UnevenData(ServiceTest):
     def forecast(self, rows, **sequence):
         spec = {"dataset": self.server.upload(rows)["id"], "target": "sales", "model": {"type": "smoothing"}}
         job = self.server.train({**spec, "sequence": {"time": "date", "horizon": 6, **sequence}})
@@ -58,3 +58,23 @@ class Times(ServiceTest):
         self.assertIn(f'{day_text(39)} in "{shut}"', warnings["ended_groups"])
         self.assertIn('no target yet, and are left out: "unopened"', warnings["short_groups"])
         self.assertNotIn("future_rows_missing", warnings)
+
+    def test_a_new_store_starts_with_the_week_of_the_others_at_its_own_size(self):
+        first = next(iter(STORES))
+        new = [{**row, "store": "new", "sales": 1000 * row["sales"]} for row in sales(range(67, 70), [first])]
+        spec = {
+            "dataset": self.server.upload(sales(range(70)))["id"],
+            "target": "sales",
+            "model": {"type": "smoothing"},
+        }
+        job = self.server.train({**spec, "sequence": {"time": "date", "group": "store", "horizon": 7}})
+        reply = self.server.post(f"/v1/models/{job['id']}/predict", {"rows": new})
+        self.assertEqual(reply["warnings"], [])
+        for step, value in enumerate(reply["predictions"][0]["values"]):
+            self.assertAlmostEqual(value / usual_sales(first, 70 + step) / 1000, 1, delta=0.1)
+
+    def test_a_series_that_repeats_exactly_is_not_said_to_lose_to_the_baseline(self):
+        rows = [{"date": day_text(day), "sales": 100 + 10 * (day % 7)} for day in range(100)]
+        spec = {"dataset": self.server.upload(rows)["id"], "target": "sales", "model": {"type": "smoothing"}}
+        job = self.server.train({**spec, "sequence": {"time": "date", "horizon": 7}})
+        self.assertEqual((job["result"]["baseline"]["mae"], job["warnings"]), (0, []))
