@@ -2,10 +2,10 @@
 #include "engine/auto/draft.h"
 #include "engine/base/memory.h"
 
-enum { LEAST_WIDE_ROWS = 10000, LEAST_WIDE_OUTPUTS = 8, MOST_COMPARED_ROWS = 1000000 };
+enum { LEAST_WIDE_ROWS = 10000, LEAST_WIDE_OUTPUTS = 8, LONG_TABLE_ROWS = 1000000 };
 enum { MOST_HIDDEN_LAYERS = 3, USUAL_ROWS = 30000, MOST_TABLE_EPOCHS = 150, LEAST_TOPICS = 8 };
-enum { MOST_DETAILED_NUMBERS = 64, LEAST_SPARSE_NUMBERS = 25, MOST_GATED_LEVELS = 256 };
-enum { SMALLEST_BATCH = 32, BATCHES = 16, LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
+enum { MOST_DETAILED_NUMBERS = 64, LEAST_GATED_NUMBERS = 25, MOST_GATED_LEVELS = 256 };
+enum { THOROUGH_WORK = 3, SMALLEST_BATCH = 32, BATCHES = 16, LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
 
 /* The work of one model on a table of up to the usual rows: a few seconds of a core. */
 static const double USUAL_MODEL_FLOPS = 3.5e11;
@@ -27,12 +27,11 @@ typedef struct {
 
 /* clang-format off */
 static const TableNetwork NETWORKS[] = {
-    /* For noisy targets and useless columns. The penalty keeps only the inputs that earn their place, and light bins
-     * make a bend dearer than a slope. GELU is curved at 0, so even small weights can learn a product. */
+    /* For a job that trains one model, so it lies between `sparse` and `detailed`. */
     [CANDIDATE_SELECTIVE] = {
-        {.most_bins = 16, .bin_weight = 1, .has_normal_scores = true}, ACTIVATION_GELU, {32, 128}, .grows = true,
-        .dropout = 0.1, .regression_dropout = 0.03, .learning_rate = 0.018, .decay = 0.2, .first_variance = 0.1,
-        .l1 = 0.035, .epochs = 30, .least_steps = 700},
+        {.most_bins = 128, .bin_weight = 2, .has_normal_scores = true}, ACTIVATION_GELU, {64, 256, 128},
+        .dropout = 0.1, .regression_dropout = 0.02, .learning_rate = 0.012, .decay = 0.2, .first_variance = 0.1,
+        .l1 = 0.02, .epochs = 30, .least_steps = 700},
     /* For measurements that count together, as pixels and sensors do. */
     [CANDIDATE_SMOOTH] = {
         {.most_bins = 0}, ACTIVATION_RELU, {128, 256, 128},
@@ -43,12 +42,13 @@ static const TableNetwork NETWORKS[] = {
         {.most_bins = 128, .bin_weight = 4, .has_normal_scores = true}, ACTIVATION_RELU, {64, 128, 64}, .grows = true,
         .dropout = 0.15, .learning_rate = 0.01, .decay = 0.3, .first_variance = 0.3,
         .l1 = 0.001, .epochs = 40, .least_steps = 1000},
-    /* For many columns of which few matter. */
+    /* For noisy targets and useless columns. The penalty keeps only the inputs that earn their place, and light bins
+     * make a bend dearer than a slope. GELU is curved at 0, so even small weights can learn a product. */
     [CANDIDATE_SPARSE] = {
-        {.has_normal_scores = true}, ACTIVATION_RELU, {32, 256},
-        .dropout = 0.1, .regression_dropout = 0.1, .learning_rate = 0.005, .decay = 0.02,
-        .l1 = 0.2, .epochs = 40, .least_steps = 1500},
-    /* For those too, where the few matter only together. A penalty on single weights then lets every column keep some,
+        {.most_bins = 16, .bin_weight = 1, .has_normal_scores = true}, ACTIVATION_GELU, {32, 128}, .grows = true,
+        .dropout = 0.1, .regression_dropout = 0.03, .learning_rate = 0.018, .decay = 0.2, .first_variance = 0.1,
+        .l1 = 0.035, .epochs = 30, .least_steps = 700},
+    /* For many columns of which a few matter, and only together. A penalty on single weights then lets every column keep some,
      * while one on a column's gate shuts it out of all the units at once. */
     [CANDIDATE_GATED] = {
         {.most_bins = 0}, ACTIVATION_RELU, {64, 128},
@@ -69,23 +69,34 @@ static const TableNetwork NETWORKS[] = {
 
 /* A gate makes every input dense, and does nothing without the decay that the service would choose. */
 static bool suits_gate(const Spec *spec, TableStats stats) {
-    return stats.numbers >= LEAST_SPARSE_NUMBERS && stats.levels <= MOST_GATED_LEVELS && stats.texts == 0 &&
+    return stats.numbers >= LEAST_GATED_NUMBERS && stats.levels <= MOST_GATED_LEVELS && stats.texts == 0 &&
            !spec->regularization;
+}
+
+static Candidate candidate_for_text(const Prepared *prepared) {
+    return prepared->target.class_count >= LEAST_TOPICS ? CANDIDATE_TOPICS : CANDIDATE_TEXT;
+}
+
+static void suggest_for_blend(const Prepared *prepared, TableStats stats, Candidates *suited, Arena *arena) {
+    Effort effort = auto_effort(prepared);
+    bool is_thorough = effort == EFFORT_THOROUGH;
+    candidates_add(suited, arena, CANDIDATE_SPARSE);
+    if (stats.texts > 0) candidates_add(suited, arena, candidate_for_text(prepared));
+    if (effort == EFFORT_QUICK || (stats.rows > LONG_TABLE_ROWS && !is_thorough)) return;
+    if (stats.numbers <= MOST_DETAILED_NUMBERS) candidates_add(suited, arena, CANDIDATE_DETAILED);
+    if (is_thorough || 2 * stats.numbers >= stats.features) candidates_add(suited, arena, CANDIDATE_SMOOTH);
+    if (suits_gate(&prepared->spec, stats)) candidates_add(suited, arena, CANDIDATE_GATED);
+    if (is_thorough) candidates_add(suited, arena, CANDIDATE_SELECTIVE);
 }
 
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     TableStats stats = table_stats(prepared);
-    Effort effort = auto_effort(prepared);
-    bool is_all_text = stats.texts == stats.features, is_thorough = effort == EFFORT_THOROUGH;
-    Candidate for_text = prepared->target.class_count >= LEAST_TOPICS ? CANDIDATE_TOPICS : CANDIDATE_TEXT;
-    candidates_add(suited, arena, is_all_text ? for_text : CANDIDATE_SELECTIVE);
-    if (is_all_text || !table_has_blend(prepared)) return;
-    if (stats.texts > 0) candidates_add(suited, arena, for_text);
-    if (effort == EFFORT_QUICK || (stats.rows > MOST_COMPARED_ROWS && !is_thorough)) return;
-    if (stats.numbers <= MOST_DETAILED_NUMBERS) candidates_add(suited, arena, CANDIDATE_DETAILED);
-    if (is_thorough || 2 * stats.numbers >= stats.features) candidates_add(suited, arena, CANDIDATE_SMOOTH);
-    if (suits_gate(&prepared->spec, stats)) candidates_add(suited, arena, CANDIDATE_GATED);
-    if (is_thorough && stats.numbers >= LEAST_SPARSE_NUMBERS) candidates_add(suited, arena, CANDIDATE_SPARSE);
+    if (stats.texts == stats.features)
+        candidates_add(suited, arena, candidate_for_text(prepared));
+    else if (table_has_blend(prepared))
+        suggest_for_blend(prepared, stats, suited, arena);
+    else
+        candidates_add(suited, arena, CANDIDATE_SELECTIVE);
 }
 
 /* A job that names its optimizer or its regularization gets no penalty that it did not ask for. */
@@ -99,7 +110,7 @@ static const PenaltySpec *first_penalty(Draft *draft, const TableNetwork *networ
 static int choose_widening(const Prepared *prepared, const TableNetwork *network) {
     int64_t rows = prepared->first.examples->rows.count;
     bool is_large = rows >= LEAST_WIDE_ROWS || target_output_width(&prepared->target) >= LEAST_WIDE_OUTPUTS;
-    return (network->grows && is_large ? 2 : 1) * (rows > MOST_COMPARED_ROWS ? 2 : 1);
+    return (network->grows && is_large ? 2 : 1) * (rows > LONG_TABLE_ROWS ? 2 : 1);
 }
 
 static void write_network(Draft *draft, Candidate candidate) {
@@ -176,6 +187,7 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     if (!network->style.is_for_text) defaults->batch_rows = choose_batch_rows(prepared, defaults->largest_batch);
     defaults->most_flops =
         USUAL_MODEL_FLOPS * sqrt(fmax(1, (double)rows / USUAL_ROWS)) * (rows > MOST_FOLDED_ROWS ? 3 : 1);
+    if (auto_effort(prepared) == EFFORT_THOROUGH) defaults->most_flops *= THOROUGH_WORK;
     defaults->counts_weights = true;
     defaults->sparse_flops = sparse_flops(features, network, choose_widening(prepared, network));
 }

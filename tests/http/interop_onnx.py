@@ -385,7 +385,8 @@ class Precision(TableTest):
         robust = {name: {"encoding": "robust", "bins": 16} for name in features} | {
             "at": {"encoding": "date", "bins": 16}
         }
-        for encodings, narrow in [({}, {"idle_or_meter"}), (robust, set())]:
+        scored = {name: {**settings, "bin_weight": 1, "normal_scores": True} for name, settings in robust.items()}
+        for encodings, narrow in [({}, {"idle_or_meter"}), (robust, set()), (scored, set())]:
             with self.subTest(encodings):
                 job = self.train(rows, target="y", features=features, preprocessing={"columns": encodings})
                 types = input_types(self.compare(job, rows))

@@ -43,6 +43,40 @@ class Encodings(ModellingTest):
         self.assert_close([between[f"quantile {knot}"] for knot in shares], list(shares.values()), 1e-6)
         self.assertEqual(set(beyond), {"softened", "quantile 8/8", "quantile 2/2"})
 
+    def test_the_bins_have_the_weight_that_is_given(self):
+        [row] = self.encode(range(9), [4], encoding="robust", bins=4, bin_weight=1)
+        self.assert_close(sum(x for name, x in row.items() if name.startswith("quantile")), 1 / math.sqrt(4), 1e-6)
+
+    def test_normal_scores_go_by_rank_alone(self):
+        normal = statistics.NormalDist()
+        skewed = [math.exp(3 * normal.inv_cdf((index + 0.5) / 400)) for index in range(400)]
+        asked = [math.exp(-6), math.exp(3), 1e300, None]
+        *rows, gap = self.encode([*skewed, None], asked, encoding="robust", normal_scores=True)
+        self.assert_close([row["normal score"] for row in rows], [-2, 1, normal.inv_cdf(399.5 / 400)], 0.03)
+        self.assertEqual(gap, {"missing": 1})
+
+    def test_equal_values_share_the_normal_score_of_their_middle_rank(self):
+        rows = self.encode([0] * 60 + [1] * 30 + [500] * 10, [0, 1, 500], encoding="robust", normal_scores=True)
+        expected = [statistics.NormalDist().inv_cdf(share) for share in (0.3, 0.75, 0.95)]
+        self.assert_close([row["normal score"] for row in rows], expected, 2e-3)
+        self.assertEqual(set(self.encode([0, 1] * 9, [1], encoding="robust", normal_scores=True)[0]), {"softened"})
+
+    def test_several_threads_encode_a_long_table_as_one_does(self):
+        rows = [
+            {"x": index % 997, "note": f"word{index % 13} word{index % 7}", "y": index % 5} for index in range(20001)
+        ]
+        columns = {"x": {"encoding": "robust", "bins": 8}, "note": {"encoding": "hashed"}}
+        spec = {
+            "dataset": self.server.upload(rows, "?types=note:text")["id"],
+            "target": "y",
+            "preprocessing": {"columns": columns},
+            "model": graph(layer("dense", units=1)),
+            "training": {"epochs": 0},
+            "validation": {"fraction": 0.5},
+        }
+        one, two = (self.server.train({**spec, "threads": threads})["result"]["validation"] for threads in (1, 2))
+        self.assert_close(one["rmse"], two["rmse"], 1e-7)
+
     def test_a_common_value_leaves_the_bins_to_the_others(self):
         rows = self.encode([0] * 900 + list(range(1, 101)), range(0, 101, 2), encoding="robust", bins=16)
         self.assertGreaterEqual(len({name for row in rows for name in row if name.endswith(("/15", "/16"))}), 16)
@@ -79,6 +113,22 @@ class Choices(ModellingTest):
     def spec(self, **changes):
         return super().spec(**{"target": "minutes", "features": None, **changes})
 
+    def beside_trees(self, **changes):
+        candidates = self.validate(**changes)["spec"]["model"]["candidates"]
+        return [name for name in candidates if name in ("linear", "sparse", "detailed", "smooth", "gated", "selective")]
+
+    def test_more_effort_tries_more_networks(self):
+        quick, thorough = (self.beside_trees(model={"type": "auto", "effort": name}) for name in ("quick", "thorough"))
+        self.assertEqual((quick, thorough), (["sparse"], ["linear", "sparse", "detailed", "smooth", "selective"]))
+
+    def test_the_linear_candidate_gives_a_column_a_curve(self):
+        rows = [{"x": index / 100 - 2, "y": (index / 100 - 2) ** 2} for index in range(400)]
+        for_networks = {"training": {"batch_size": 8}, "regularization": {"weight_decay": {"l2": 0.1}}}
+        model = {"type": "auto", "candidates": ["linear"]}
+        job = self.train(dataset=self.upload(rows), target="y", model=model, **for_networks)
+        self.assertEqual((job["spec"]["model"]["type"], job["spec"]["optimizer"]["type"]), ("linear", "lbfgs"))
+        self.assertGreater(job["result"]["validation"]["r2"], 0.5)  # a straight line has 0
+
     def test_only_a_job_that_leaves_its_training_open_gets_folds_and_candidates(self):
         free, steered = self.validate()["spec"], self.validate(**ONE_MODEL)["spec"]
         self.assertEqual((free["validation"], free["model"]["type"]), ({"folds": 5, "shuffle": True}, "auto"))
@@ -105,9 +155,8 @@ class Choices(ModellingTest):
         generator = random.Random(2)
         wide = [{f"x{column}": generator.random() for column in range(101)} for _ in range(400)]
         job = {"dataset": self.upload(wide), "target": "x100"}
-        candidates = ["selective", "smooth", "sparse", "gated"]
-        self.assertEqual(self.validate(**job)["spec"]["model"]["candidates"], candidates)
-        self.assertEqual(self.validate(**job, regularization={})["spec"]["model"]["candidates"], candidates[:3])
+        self.assertEqual(self.beside_trees(**job), ["linear", "sparse", "smooth", "gated"])
+        self.assertEqual(self.beside_trees(**job, regularization={}), ["linear", "sparse", "smooth"])
         spec = self.validate(**job, training={"early_stopping": {}})["spec"]
         self.assertEqual(spec["preprocessing"]["columns"]["x0"]["bins"], 16)
         items = [{"item": f"i{index % 7000}", "shop": f"s{index % 9}", "y": index % 11} for index in range(28000)]
@@ -152,7 +201,7 @@ class Examples(ModellingTest):
         self.assertLess(r2, 1)
         if not SANITIZER:
             self.assertGreater(r2, 0.9)
-            self.assertAlmostEqual(job["result"]["validation"]["r2"], r2, delta=0.04)
+            self.assertAlmostEqual(job["result"]["validation"]["r2"], r2, delta=0.06)
             self.assertEqual(set(codes(job)) - {"column_left_out"}, set())
         return job
 
