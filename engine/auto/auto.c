@@ -1,9 +1,29 @@
 #include "engine/auto/draft.h"
+#include "engine/auto/pretrained.h"
 
-const char *const CANDIDATE_NAMES[] = {"symmetric",    "shallow",        "oblique",  "leaf_wise", "randomized",
-                                       "linear",       "selective",      "smooth",   "detailed",  "sparse",
-                                       "gated",        "text",           "topics",   "smoothing", "level_trees",
-                                       "change_trees", "autoregression", "relative", "absolute",  NULL};
+const char *const CANDIDATE_NAMES[] = {"pretrained_linear",
+                                       "pretrained_head",
+                                       "fine_tuned",
+                                       "symmetric",
+                                       "shallow",
+                                       "oblique",
+                                       "leaf_wise",
+                                       "randomized",
+                                       "linear",
+                                       "selective",
+                                       "smooth",
+                                       "detailed",
+                                       "sparse",
+                                       "gated",
+                                       "text",
+                                       "topics",
+                                       "smoothing",
+                                       "level_trees",
+                                       "change_trees",
+                                       "autoregression",
+                                       "relative",
+                                       "absolute",
+                                       NULL};
 
 const Variant AUTO_MODEL = {
     "auto",
@@ -13,7 +33,11 @@ const Variant AUTO_MODEL = {
            "The models that are blended on a table or a forecast; by default those that suit it.",
            BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(Candidate), .choices = CANDIDATE_NAMES})},
           {LIST(AutoSpec, weights), NULL, "Each candidate's share of the blend; by default the held-out rows choose.",
-           BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(double), BETWEEN(0, 1e6), .above_minimum = true})}),
+           BETWEEN(1, NO_CANDIDATE), .fields = TABLE({ITEM(double), BETWEEN(0, 1e6), .above_minimum = true})},
+          {LIST(AutoSpec, pretrained), NULL,
+           "The pretrained models for its texts and its pictures; by default those that are published "
+           "as " PUBLISHED_TEXT_BACKBONE " and " PUBLISHED_PICTURE_BACKBONE ".",
+           BETWEEN(0, 2), .fields = TABLE({ITEM(const char *), SHORT_NAME})}),
     "Chosen to suit the data, and written into the finished job's spec.",
     sizeof(AutoSpec),
 };
@@ -21,7 +45,7 @@ const Variant AUTO_MODEL = {
 /* By kind of data, in the order that their candidates are trained, and ending with NULL. The last also suits a user's
  * own network. */
 static const AutoRules *const *const RULES[] = {
-    [DATA_TABLE] = (const AutoRules *const[]){&TREE_RULES, &LINEAR_RULES, &TABLE_RULES, NULL},
+    [DATA_TABLE] = (const AutoRules *const[]){&PRETRAINED_RULES, &TREE_RULES, &LINEAR_RULES, &TABLE_RULES, NULL},
     [DATA_SERIES] = (const AutoRules *const[]){&FORECASTER_RULES, &FORECAST_RULES, NULL},
     [DATA_STRUCTURED] = (const AutoRules *const[]){&BRANCH_RULES, NULL},
 };
@@ -71,7 +95,8 @@ Candidates auto_candidates(const Prepared *prepared, Arena *arena, json_t *mista
     if (listed.items && !mistakes_under(mistakes, "/model/candidates") && check_listed(prepared, model, mistakes))
         return listed;
     for (const AutoRules *const *rules = RULES[prepared->kind]; *rules; rules++)
-        (*rules)->suggest(prepared, &suited, arena);
+        if (*rules == &PRETRAINED_RULES || !pretrained_has_no_rival(prepared))
+            (*rules)->suggest(prepared, &suited, arena);
     return suited;
 }
 

@@ -6,6 +6,9 @@
 
 /* The models that may be blended. Each set of rules has a run of them, and defines them in its file. */
 typedef enum {
+    CANDIDATE_PROBE,
+    CANDIDATE_HEAD,
+    CANDIDATE_FINE_TUNED,
     CANDIDATE_SYMMETRIC,
     CANDIDATE_SHALLOW,
     CANDIDATE_OBLIQUE,
@@ -39,6 +42,7 @@ typedef struct {
     Effort effort;
     Candidates candidates;
     LIST_OF(double) weights; /* by candidate; left out if the held-out rows are to choose them */
+    Names pretrained;        /* left out if it is to take those that are published */
 } AutoSpec;
 
 extern const Variant AUTO_MODEL;

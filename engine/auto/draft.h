@@ -25,7 +25,8 @@ typedef struct {
                            TrainingDefaults *defaults, Arena *arena);
 } AutoRules;
 
-extern const AutoRules TREE_RULES, LINEAR_RULES, TABLE_RULES, FORECASTER_RULES, FORECAST_RULES, BRANCH_RULES;
+extern const AutoRules PRETRAINED_RULES, TREE_RULES, LINEAR_RULES, TABLE_RULES, FORECASTER_RULES, FORECAST_RULES,
+    BRANCH_RULES;
 
 /* forecast.c: the first network that suits these series. */
 Candidate auto_first_forecast(const Prepared *prepared);

@@ -1,5 +1,6 @@
 /* From prepared data to a choice: a candidate's model, its encoders and its design, checked by its family. */
 #include "engine/base/memory.h"
+#include "engine/job/backbones.h"
 #include "engine/job/resolved.h"
 #include "engine/prepare/fitting.h"
 
@@ -83,6 +84,7 @@ static void check_memory(const Job *job, Choice *choice, json_t *mistakes) {
         size_add(size_multiply(variables_bytes(variables), 2), (int64_t)BYTES_PER_TENSOR * variables->count);
     choice->memory_bytes = size_add(size_max(for_fit, size_multiply(for_model, prepared->fold_count)),
                                     WORKER_BASE_BYTES + bytes_for_features(&choice->design.features));
+    choice->memory_bytes = size_add(choice->memory_bytes, choice_backbone_bytes(choice));
     int64_t limit = job->environment->memory_limit ? job->environment->memory_limit : SIZE_HUGE - 1;
     int64_t needed = size_multiply(choice->memory_bytes, choice->resources.ranks_on_machine);
     if (needed > limit)
@@ -190,6 +192,8 @@ static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *a
         return job_is_right(job);
     }
     choice->defaults = auto_training_defaults(prepared, candidate, &choice->design.features, arena);
+    if (!choice->spec.threads.is_set && embedding_flops(&choice->design.features) > 0)
+        choice->spec.threads = some_integer(choice->resources.threads);
     warn_of_unused_folds(choice, warnings);
     choice->design.family->check(choice, &prepared->first, arena, findings);
     choice->spec.model = choice->design.model;

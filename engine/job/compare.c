@@ -4,6 +4,7 @@
  * model that was refitted, the job's own score is compared with the live model's record. Before either counts, the data
  * must not look broken. */
 #include "engine/base/memory.h"
+#include "engine/job/backbones.h"
 #include "engine/job/live.h"
 
 /* A score is clearly worse than a record by so many standard errors, and by this share of what the record lacks of
@@ -96,6 +97,7 @@ static double score_own_on_unseen(const Comparison *comparison) {
     Scorer *scorer = NULL;
     for (int fold = 0; fold < count_folds(comparison) && !error_is_set(error); fold++) {
         Model *model = model_load(scored_model_file(comparison, fold).text, error);
+        if (model && model->backbones.count == 0) model_lend_backbones(model, comparison->live.job->backbones->all);
         if (model && !first) {
             first = model;
             first->target.threshold = comparison->own.threshold;

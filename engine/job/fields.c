@@ -1,12 +1,13 @@
 /* The top of the spec, which joins the plain sections with the registries. */
-#include "engine/auto/auto.h"
+#include "engine/auto/pretrained.h"
 #include "engine/families/network/optim/rules.h"
 #include "engine/job/resolved.h"
 
-/* The families, and then the auto model. */
+/* The families, and then the two that stand for models of those. */
 static const Variant *model_type_at(int index) {
     if (family_at(index)) return family_at(index);
-    return family_at(index - 1) ? &AUTO_MODEL : NULL;
+    if (family_at(index - 1)) return &AUTO_MODEL;
+    return family_at(index - 2) ? &PRETRAINED_MODEL : NULL;
 }
 
 static const Field PREPROCESSING_FIELDS[] = {

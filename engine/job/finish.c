@@ -99,8 +99,10 @@ static bool save_model(Trainer *trainer, json_t *details) {
     if (error_is_set(fit->error)) return false;
     if (design->family->explain) design->family->explain(design, weights, details);
     TensorFile tensors = design->family->save(design, weights, &trainer->arena);
-    return model_save((Mixture){&(Member){design, 1, 1, &tensors}, 1}, fit->choice->prepared->schema,
-                      trainer->encoded->profiles, path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, fit->error);
+    return model_save(
+        (Mixture){&(Member){design, 1, 1, &tensors}, 1, .is_partial = trainer->reporter->is_one_of_several},
+        fit->choice->prepared->schema, trainer->encoded->profiles,
+        path_format("%s/" JOB_MODEL_FILE, trainer->folder).text, fit->error);
 }
 
 bool trainer_finish(Trainer *trainer, FitResult *result, Arena *arena) {

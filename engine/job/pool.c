@@ -2,6 +2,7 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/job/backbones.h"
 #include "engine/job/checkpoint.h"
 #include "engine/job/held_out.h"
 #include "engine/job/trainer.h"
@@ -220,12 +221,13 @@ JobOutcome pool_train(FitPool *pool, const Ensemble *ensemble, int fold_count, F
     for (int i = 0; i < MOST_CANDIDATES; i++)
         batch.encoding[i] = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (pool->numbered == 0) report_event(&pool->reporter, "start", NULL);
+    JobOutcome outcome = ensemble_embed(ensemble, pool->threads, &pool->reporter, error);
+    if (outcome != JOB_SUCCEEDED) return outcome;
     list_tasks(&batch, fold_count, &arena);
     int64_t threads_per_fit = 1;
     for (int i = 0; i < ensemble->member_count; i++)
         threads_per_fit = size_max(threads_per_fit, ensemble->members[i]->choice.spec.threads.value);
     work_side_by_side(&batch, size_min(batch.task_count, pool->threads / threads_per_fit), &arena);
-    JobOutcome outcome = JOB_SUCCEEDED;
     for (const FitTask *task = batch.tasks; task < batch.tasks + batch.task_count; task++) {
         if (task->state == TASK_FINISHED && task->fold == task->member->fold_count) task->member->fold_count++;
         if (error_is_set(&task->error)) error_set(error, task->error.kind, task->error.code, "%s", task->error.detail);

@@ -1,5 +1,6 @@
 /* From a spec's JSON to its prepared data, and the file that saves the worker from doing it all again. */
 #include "engine/base/memory.h"
+#include "engine/job/backbones.h"
 #include "engine/job/provenance.h"
 
 static const char FORMAT_KEY[] = "traind_prepared", FORMAT[] = "1", ENCODERS_KEY[] = "encoders", PARTS[] = "parts";
@@ -22,6 +23,8 @@ static const Dataset *open_dataset(void *context, const char *id, const json_t *
     Error error = {0};
     Dataset *dataset = dataset_open_as(folder.text, schema, environment->scratch_folder, &error);
     arena_defer(&job->arena, release_dataset, dataset);
+    const json_t *resized = dataset && !schema ? backbones_choose_for_pictures(job, job->given, dataset) : NULL;
+    if (resized) return open_dataset(job, id, resized, pointer);
     if (!dataset) findings_blame(job->findings, pointer, &error);
     return dataset;
 }
@@ -55,7 +58,7 @@ static void take_origin(Job *job, const Spec *spec, const Model *model) {
                     "init.from blends %d models, and a job that names its model or steers its training goes on from "
                     "one: member %d, of the type \"%s\"",
                     model->member_count, (int)(member - model->members) + 1, member->design->family->variant.name);
-    if (spec->init->preprocessing != PREPROCESSING_KEEP) return;
+    if (spec->init->preprocessing != PREPROCESSING_KEEP || target_is_embedding(&model->target)) return;
     Inherited inherited = {&model->target, &member->design->features, model->schema, 1};
     for (int i = 0; i < job->origin_member_count; i++)
         inherited.fold_count = (int)size_max(inherited.fold_count, member[i].fold_count);
@@ -125,6 +128,8 @@ void job_save_prepared(const Job *job, const char *path) {
 
 static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *saved) {
     bool has_origin = open_origin(job, spec);
+    if (!backbones_open_named(job, spec)) return false;
+    job->given = spec;
     PrepareRequest request = {spec,           find_needs(job, spec->model),
                               job->inherited, spec->federated ? spec->federated->parties : (Names){0},
                               SHARDS_POINTER, job->environment->scratch_folder,
@@ -134,11 +139,11 @@ static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *sa
     if (request.model.is_auto) request.model.reading = auto_forecast_reading(spec);
     if (job->scored) request.model.reading = job->scored->target.reading;
     request.seen_by_origin = job->seen_by_origin;
-    request.is_submitted = is_submitted;
+    request.backbones = job->backbones;
     request.is_submitted = is_submitted;
     request.may_refit = is_submitted && !job->environment->ranking_metric;
     if (saved) read_saved(job, saved, &request);
-    return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin;
+    return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin && backbones_settle(job);
 }
 
 static void list_candidates(Job *job) {
@@ -169,6 +174,7 @@ static bool prepare_spec(Job *job, Spec *spec, bool is_submitted, const char *sa
     json_t *mistakes = job->findings.mistakes;
     if (!spec) return job_is_right(job);
     if (is_submitted) fill_in_preprocessing(spec, &job->arena);
+    backbones_expand_model(job, spec);
     bool has_data = sharing_check_spec(spec, job->environment, mistakes);
     check_device(job, spec);
     if (has_data && prepare_data(job, spec, is_submitted, saved)) {

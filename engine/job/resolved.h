@@ -27,6 +27,9 @@ typedef struct {
     Prepared prepared;
     json_t *fitted;        /* the encoders' records; see features_fit */
     Candidates candidates; /* at least one */
+    const Spec *given;     /* as it went into `prepared` */
+    JobBackbones *backbones;
+    const char *backbone_pointer; /* where the spec names those of the auto model */
 } Job;
 
 /* Takes it as far as `prepared`, with the help of `saved`, a JOB_PREPARED_FILE, which may be missing or NULL. False,

@@ -1,6 +1,7 @@
 /* Which fits a job has, and in what order. */
 #include "engine/base/clock.h"
 #include "engine/base/memory.h"
+#include "engine/job/backbones.h"
 #include "engine/job/decisions.h"
 #include "engine/job/provenance.h"
 #include "engine/job/refit.h"
@@ -177,10 +178,12 @@ static JobOutcome run_several(Run *run) {
 static JobOutcome run_one(Run *run) {
     const JobEnvironment *environment = run->job->environment;
     CrossValidation *only = run->ensemble.members[0];
+    JobOutcome outcome = ensemble_embed(&run->ensemble, run->pool.threads, &run->pool.reporter, run->error);
+    if (outcome != JOB_SUCCEEDED) return outcome;
     choice_encode(&only->encoded, &only->choice, &only->arena, run->error);
     if (!ranks_agree(environment->ranks, run->error)) return JOB_FAILED;
-    JobOutcome outcome = train_fold(&only->encoded, 0, environment, run->ensemble.folder, &run->pool.reporter,
-                                    only->results, &only->arena, run->error);
+    outcome = train_fold(&only->encoded, 0, environment, run->ensemble.folder, &run->pool.reporter, only->results,
+                         &only->arena, run->error);
     run->ensemble.fold_count = only->fold_count = 1;
     if (outcome == JOB_SUCCEEDED)
         run->account = (Account){job_result_to_json(only->results), json_incref(only->results->summary),
@@ -212,6 +215,7 @@ static json_t *finished_spec(Run *run) {
     spec.threads = job->prepared.spec.threads;
     if (ensemble->member_count > 1 && !job->inherited) {
         AutoSpec model = {*spec.model, auto_effort(&job->prepared)};
+        model.pretrained = backbones_of_members(job, ensemble);
         for (int i = 0; i < ensemble->member_count; i++) {
             const CrossValidation *member = ensemble->members[i];
             *ARENA_PUSH(&run->arena, model.candidates.items, model.candidates.count) =

@@ -62,8 +62,14 @@ static const KnownModel *find_model(const json_t *config, Error *error) {
     if (of_timm && strlen(of_timm) < MOST_NAME_BYTES && fnmatch(TIMM_NAMES, of_timm, FNM_EXTMATCH) == 0)
         return &TIMM_RESNET;
     if (of_timm) type = of_timm;
-    error_set(error, ERROR_INVALID, "unknown_architecture",
-              "config.json has the architecture \"%.100s\"; those supported are %s", type ? type : "", SUPPORTED);
+    if (type)
+        error_set(error, ERROR_INVALID, "unknown_architecture",
+                  "config.json has the architecture \"%.100s\"; those supported are %s", type, SUPPORTED);
+    else
+        error_set(error, ERROR_INVALID, "unknown_architecture",
+                  "config.json has no model_type; those supported are %s. If this is Keras's .keras, save the weights "
+                  "as safetensors where they were trained",
+                  SUPPORTED);
     return NULL;
 }
 

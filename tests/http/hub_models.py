@@ -1,4 +1,4 @@
-"""Real models from the hub give transformers' own tokens and embeddings. It needs torch, and about 2 GB of downloads."""
+"""Real models from the hub give transformers' own tokens and embeddings. It needs torch, and downloads 2 GB."""
 
 import io
 import subprocess

@@ -123,6 +123,8 @@ class Refusals(ImportTest):
         self.check(files_of("bert", model_type="quokka"), "quokka", "distilbert", "dinov2")
         self.check({"config.json": '{"architecture": "resnet50d"}'}, "resnet50d", "timm")
         self.check(without(bert, "config.json"), "no config.json")
+        self.check({"archive/data.pkl": b"\x80\2"}, "data.pkl", "pickle")
+        self.check({"config.json": '{"class_name": "Sequential"}', "model.weights.h5": b""}, "Keras's .keras")
         self.check({**bert, "config.json": "{"}, "config.json cannot be read")
         self.check(without(bert, "vocab.txt"), "no tokenizer")
         self.check(without(bert, "1_Pooling/config.json"), "1_Pooling/config.json")

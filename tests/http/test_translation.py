@@ -50,7 +50,6 @@ class Messages(ServiceTest):
         for name, content in [
             ("an ONNX file", exported),
             ("an ONNX file", ONNX_START),
-            ("a zip archive", b"PK\3\4" + bytes(range(40))),
             ("a Python pickle", pickle.dumps({"weight": [1.0] * 9})),
             ("an HDF5 file", b"\x89HDF\r\n\x1a\n" + bytes(40)),
             ("a Git LFS pointer", b"version https://git-lfs.github.com/spec/v1\n"),
