@@ -225,6 +225,7 @@ interface Model {
   target: string | string[];
   classes: Label[] | null;
   total_params: number;
+  embedding_width?: number;
   threshold?: number;
   max_coverage?: number;
   columns: Column[];
@@ -238,6 +239,7 @@ interface Prediction {
   probabilities?: Record<string, number>;
   value?: number | null;
   values?: (number | null)[];
+  output?: (number | null)[];
   interval?: [number, number];
   intervals?: [number, number][];
   times?: (string | number)[];

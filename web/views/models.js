@@ -20,7 +20,8 @@ const SHOWN_CHANGES = 10;
 const ACTION_NAMES = { publish: 'Published', rollback: 'Rolled back', unpublish: 'Unpublished' };
 
 /** @param {Model} model */
-function modelPurpose({ can_predict: canPredict, task, type, target }) {
+function modelPurpose({ can_predict: canPredict, task, type, target, embedding_width: width }) {
+  if (width) return `Pretrained → an embedding of ${format.plural(width, 'number')}`;
   return canPredict ? `${format.words(task)} · ${type} → ${[target].flat().join(', ')}` : 'Weights to start a job from';
 }
 
