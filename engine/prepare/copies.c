@@ -23,7 +23,7 @@ static uint64_t hash_text(const char *text) {
 }
 
 /* 0 for a missing value, like the two below. */
-static uint64_t hash_number(double number) {
+static inline uint64_t hash_number(double number) {
     uint64_t bits;
     memcpy(&bits, &(double){number == 0 ? 0 : number}, sizeof bits);
     return isnan(number) ? 0 : random_bits(2, bits);
@@ -55,7 +55,8 @@ static void add_columns(ComparedRows compared, Names names, uint64_t *fingerprin
         const Column *column = dataset_match_column(compared.dataset, names.items[k]);
         uint64_t key = hash_text(names.items[k]);
         for (int64_t i = 0; column && i < compared.rows.count; i++) {
-            uint64_t cell = hash_cell(column, row_set_at(compared.rows, i));
+            int64_t row = row_set_at(compared.rows, i);
+            uint64_t cell = column->numbers ? hash_number(column->numbers[row]) : hash_cell(column, row);
             if (cell) fingerprints[i] += random_bits(key, cell);
         }
     }

@@ -2,6 +2,7 @@
 #include "engine/base/random.h"
 #include "engine/base/weighted.h"
 #include "engine/families/trees/booster.h"
+#include "engine/families/trees/compact_forest.h"
 #include "engine/families/trees/leaves.h"
 #include "tests/unit/unit.h"
 
@@ -302,6 +303,7 @@ static void tiles_and_lone_rows_reach_the_same_leaves(void **state) {
         forest->tree_count--;
     assert_true(forest->tree_count > 1024);
     const float *tiled = predict(&problem, forest);
+    const CompactForest *compact = compact_forest_of(forest, &problem.arena);
     for (int64_t row = 0; row < problem.rows; row++) {
         float alone[2], plain[2] = {forest->base[0], forest->base[1]};
         forest_predict(forest, problem.values + row, problem.rows, 1, alone);
@@ -310,7 +312,27 @@ static void tiles_and_lone_rows_reach_the_same_leaves(void **state) {
             plain[i % 2] += tree.values[(int64_t)leaf_of(&problem, tree, row) * 2 + i % 2];
         }
         assert_memory_equal(alone, plain, sizeof plain);
+        compact_forest_predict(compact, problem.values + row, problem.rows, alone);
+        assert_memory_equal(alone, plain, sizeof plain);
         assert_memory_equal(tiled + 2 * row, plain, sizeof plain);
+    }
+    arena_free(&problem.arena);
+}
+
+static void a_forest_is_compact_up_to_128_leaves(void **state) {
+    (void)state;
+    Problem problem;
+    make_problem(&problem, 640, LOSS_SQUARED, 1);
+    BoosterSettings settings = {SHAPE_LEAF_WISE, GAIN_ROWS, 0.1, 129, 0, 1, 1, 1};
+    assert_null(compact_forest_of(booster_forest(boost(&problem, settings, 1, 1)), &problem.arena));
+    settings.max_leaves--;
+    const Forest *forest = booster_forest(boost(&problem, settings, 3, 1));
+    const CompactForest *compact = compact_forest_of(forest, &problem.arena);
+    const float *tiled = predict(&problem, forest);
+    for (int64_t row = 0; row < problem.rows; row++) {
+        float alone;
+        compact_forest_predict(compact, problem.values + row, problem.rows, &alone);
+        assert_near(alone, tiled[row], 0);
     }
     arena_free(&problem.arena);
 }
@@ -404,6 +426,7 @@ int main(void) {
         cmocka_unit_test(threads_and_instruction_sets_change_no_bit),
         cmocka_unit_test(boosting_goes_on_from_a_saved_forest_to_the_same_bits),
         cmocka_unit_test(tiles_and_lone_rows_reach_the_same_leaves),
+        cmocka_unit_test(a_forest_is_compact_up_to_128_leaves),
         cmocka_unit_test(a_constraint_holds_whatever_the_other_inputs),
         cmocka_unit_test(bins_are_even_and_a_heavy_value_has_its_own),
         cmocka_unit_test(a_damaged_file_is_refused_or_harmless),

@@ -40,7 +40,9 @@ TreeModel *tree_model_load(const Design *design, const TensorFile *tensors, Aren
 }
 
 static void *load(const Design *design, const TensorFile *tensors, Arena *arena, Error *error) {
-    return tree_model_load(design, tensors, arena, error);
+    TreeModel *model = tree_model_load(design, tensors, arena, error);
+    if (model) model->compact = compact_forest_of(model->forest, arena);
+    return model;
 }
 
 static bool scale_outputs(const Design *design, void *weights, double factor) {

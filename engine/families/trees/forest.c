@@ -2,10 +2,8 @@
 
 #include "engine/families/trees/kernels/kernels.h"
 
-/* One row has so many walkers, which go through a run of the trees each. */
-enum { WALKERS = 16, WALKED_TREES = 1024 };
 /* In cycles, about: for one row to walk a tree, and for a tile of rows to pass a split and to add their leaves. */
-enum { WALK_COST = 20, TILE_SPLIT_COST = 6, TILE_LEAF_COST = 70 };
+enum { WALK_COST = 100, TILE_SPLIT_COST = 6, TILE_LEAF_COST = 70 };
 
 void splits_link(Split *splits, int count) {
     int16_t *links[MOST_LEAVES]; /* by leaf: the child that is that leaf so far */
@@ -82,60 +80,14 @@ void forest_scale(Forest *forest, double factor) {
         forest->values[i] = (float)(forest->values[i] * factor);
 }
 
-typedef struct {
-    const float *values;
-    int64_t stride;
-} Row;
-
-typedef struct {
-    int32_t tree, end; /* of its run */
-    int32_t at;        /* among that tree's splits */
-} Walker;
-
-/* From a leaf it goes on to the next tree's root, so no step is a branch. In a tree with no split it follows the next
- * one's. `reached` gets each tree's last step. */
-SPECIALIZED void take_step(Walker *walker, const Split *splits, const int64_t *starts, Row row, int16_t *reached) {
-    const Split *split = splits + starts[walker->tree] + walker->at;
-    int32_t next = split->children[split_sends_right(split, row.values[split->input * row.stride])];
-    reached[walker->tree] = (int16_t)next;
-    walker->tree += next < 0;
-    walker->at = next & ~(next >> 31);
-}
-
-/* A step waits for the one before, so the walkers take turns: as many at a time as cannot take one past its end. */
-static void walk_trees(const Split *splits, const int64_t *starts, int count, Row row, int16_t *reached) {
-    Walker walkers[WALKERS];
-    for (int i = 0; i < WALKERS; i++)
-        walkers[i] = (Walker){count * i / WALKERS, count * (i + 1) / WALKERS};
-    for (int active = WALKERS; active > 0;) {
-        int32_t turns = INT32_MAX;
-        for (int i = active - 1; i >= 0; i--) {
-            int32_t left = walkers[i].end - walkers[i].tree;
-            if (left == 0) walkers[i] = walkers[--active];
-            if (left > 0 && left < turns) turns = left;
-        }
-        for (; active > 0 && turns > 0; turns--)
-            for (int i = 0; i < active; i++)
-                take_step(&walkers[i], splits, starts, row, reached);
-    }
-}
-
-static void walk_row(const Forest *forest, int64_t first, Row row, float *outputs) {
-    for (int64_t width = forest->width; first < forest->tree_count; first += WALKED_TREES) {
-        const int64_t *starts = forest->starts + first;
-        int count = (int)size_min(WALKED_TREES, forest->tree_count - first), walked = count;
-        while (walked > 0 && starts[walked - 1] == starts[walked])
-            walked--;
-        int16_t reached[WALKED_TREES] = {0};
-        walk_trees(forest->splits, starts, walked, row, reached);
-        for (int64_t k = 0; k < width; k++) {
-            float sum = outputs[k];
-            for (int i = 0; i < count; i++) {
-                int leaf = starts[i + 1] > starts[i] ? ~reached[i] : 0;
-                sum += forest->values[(starts[i] + first + i + leaf) * width + k];
-            }
-            outputs[k] = sum;
-        }
+static void walk_row(const Forest *forest, int64_t first, const float *row, int64_t stride, float *outputs) {
+    for (int64_t index = first; index < forest->tree_count; index++) {
+        Tree tree = forest_tree(forest, index);
+        int at = tree_root(tree);
+        while (at >= 0)
+            at = tree.splits[at].children[split_sends_right(&tree.splits[at], row[tree.splits[at].input * stride])];
+        for (int64_t k = 0; k < forest->width; k++)
+            outputs[k] += tree.values[~at * forest->width + k];
     }
 }
 
@@ -150,7 +102,7 @@ void forest_add_trees(const Forest *forest, int64_t first, const float *values, 
             kernels->add_trees(forest, first, values + row, stride, count, outputs + row * forest->width);
         else
             for (int64_t own = row; own < row + count; own++)
-                walk_row(forest, first, (Row){values + own, stride}, outputs + own * forest->width);
+                walk_row(forest, first, values + own, stride, outputs + own * forest->width);
     }
 }
 

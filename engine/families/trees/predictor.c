@@ -2,8 +2,8 @@
 #include "engine/families/trees/shares.h"
 #include "engine/families/trees/trees.h"
 
-/* A few rows are read closer together than whole tiles, which they would not fill. */
-enum { FEW_ROWS = 4, CYCLES_PER_INPUT = 2 };
+/* A few rows go one by one, which is quicker than a tile that they would not fill. */
+enum { FEW_ROWS = 8, CYCLES_PER_INPUT = 2 };
 
 typedef struct {
     const TreeModel *model;
@@ -42,10 +42,14 @@ static void run_share(void *context, int member) {
     for (int64_t first = tiles.first * TILE_ROWS; first < end; first += runner->block_rows) {
         InputRows block = run->rows;
         block.rows = row_set_part(block.rows, first, size_min(runner->block_rows, end - first));
-        int64_t count = block.rows.count, stride = count <= FEW_ROWS ? count : stride_for(count);
+        const CompactForest *compact = block.rows.count <= FEW_ROWS ? runner->model->compact : NULL;
+        int64_t count = block.rows.count, stride = compact ? count : stride_for(count);
         float *outputs = run->outputs + first * forest->width;
         tree_inputs_read(runner->model->inputs, block, values, stride);
-        if (run->first_tree < 0)
+        if (compact)
+            for (int64_t row = 0; row < count; row++)
+                compact_forest_predict(compact, values + row, stride, outputs + row * forest->width);
+        else if (run->first_tree < 0)
             forest_predict(forest, values, stride, count, outputs);
         else
             forest_add_trees(forest, run->first_tree, values, stride, count, outputs);
@@ -82,7 +86,7 @@ bool trees_open_predictor(Predictor *predictor, PredictorRequest request, Arena 
     predictor->flops_per_row = FLOPS_PER_CYCLE * forest_row_cycles(forest);
     predictor->memory_bytes =
         (values + predictor->block_rows * forest->width) * (int64_t)sizeof(float) +
-        forest_leaf_count(forest) * (int64_t)(sizeof(Split) + (size_t)(2 + forest->width) * sizeof(float));
+        forest_leaf_count(forest) * (int64_t)(sizeof(Split) + (size_t)(3 + forest->width) * sizeof(float));
     return runner->values && runner->outputs;
 }
 

@@ -4,14 +4,16 @@
  *                                       └─ forest ─► outputs */
 #pragma once
 
+#include "engine/families/trees/compact_forest.h"
 #include "engine/families/trees/inputs/inputs.h"
 
 /* One fold's weights. */
 typedef struct {
     const TreeInputs *inputs;
     Forest *forest;
-    int64_t inherited_trees; /* from init.from, and so before the first epoch */
-    int64_t revision;        /* counts the changes other than a new tree */
+    int64_t inherited_trees;      /* from init.from, and so before the first epoch */
+    int64_t revision;             /* counts the changes other than a new tree */
+    const CompactForest *compact; /* NULL while it grows, or if it has no such form */
 } TreeModel;
 
 static inline const TreesSpec *trees_spec_of(const Design *design) {

@@ -21,7 +21,15 @@ static float within_range(float value) {
 
 static void read_element(const Source *source, int64_t width, int64_t index, RowSet rows, float *values) {
     int64_t stride = source_stride(source, width);
-    if (source->type == ELEMENT_FLOAT64 && stride == 1 && !rows.list && source->scale == 1 && !source->has_gaps) {
+    bool is_raw = source->type == ELEMENT_FLOAT64 && stride == 1 && source->scale == 1 && !source->has_gaps;
+    if (is_raw && rows.list) {
+        const double *numbers = source->elements;
+#pragma omp simd
+        for (int64_t i = 0; i < rows.count; i++)
+            values[i] = within_range((float)numbers[rows.list[rows.first + i]]);
+        return;
+    }
+    if (is_raw) {
         const double *numbers = (const double *)source->elements + rows.first;
 #pragma omp simd
         for (int64_t i = 0; i < rows.count; i++)
