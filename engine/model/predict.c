@@ -114,7 +114,7 @@ static bool check_detail(const Request *request, Error *error) {
 static bool open_intervals(Request *request, Error *error) {
     const Model *model = request->model;
     double coverage = request->options->detail.coverage;
-    if (coverage == 0 || request->series) return true;
+    if (coverage == 0) return true;
     request->intervals =
         intervals_open(model->intervals, &model->link, coverage, request->dataset, &request->arena, error);
     return request->intervals != NULL;
@@ -138,6 +138,14 @@ static json_t *nested_json(const Request *request, Shape shape, int axis, const 
     return list;
 }
 
+/* NULL unless a coverage is asked for. */
+static json_t *interval_json(const Request *request, const double *outputs, int64_t row, int64_t index) {
+    double value = request->prediction[index];
+    if (!request->intervals) return NULL;
+    if (request->series) return intervals_get_step(request->intervals, request->series, row, index, value);
+    return intervals_get(request->intervals, row, outputs, value, index);
+}
+
 /* A large mean with a small spread needs a double's digits, whatever the model's type. */
 static json_t *values_json(const Request *request, const double *outputs, int64_t row) {
     static const double DEVIATIONS_FOR_95_PERCENT = 1.959963984540054;
@@ -146,7 +154,7 @@ static json_t *values_json(const Request *request, const double *outputs, int64_
     for (int64_t i = 0; i < link->target->width; i++) {
         double value = request->prediction[i];
         answer_add_for_target(link->target, prediction, "value", "values", json_from_double(value));
-        json_t *interval = request->intervals ? intervals_get(request->intervals, row, outputs, value, i) : NULL;
+        json_t *interval = interval_json(request, outputs, row, i);
         if (link_has_deviations(link)) {
             double deviation = link->methods->deviation(link, outputs, i),
                    reach = DEVIATIONS_FOR_95_PERCENT * deviation;
