@@ -27,16 +27,16 @@ Reading auto_forecast_reading(const Spec *spec) {
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     if (!target_reads_history(&prepared->target)) return;
     bool has_quantile = prepared->target.quantile > 0;
-    candidates_add(suited, arena, has_quantile ? CANDIDATE_LEVEL_TREES : CANDIDATE_SMOOTHING);
+    candidates_add(suited, arena, has_quantile ? CANDIDATE_CORRECTING_TREES : CANDIDATE_SMOOTHING);
     if (prepared->first.validation.count == 0) return;
-    if (!has_quantile) candidates_add(suited, arena, CANDIDATE_LEVEL_TREES);
-    if (auto_effort(prepared) != EFFORT_QUICK) candidates_add(suited, arena, CANDIDATE_CHANGE_TREES);
+    if (!has_quantile) candidates_add(suited, arena, CANDIDATE_CORRECTING_TREES);
+    if (auto_effort(prepared) != EFFORT_QUICK) candidates_add(suited, arena, CANDIDATE_LAG_TREES);
     if (!has_quantile) candidates_add(suited, arena, CANDIDATE_AUTOREGRESSION);
 }
 
 static const ModelSpec *write_trees(Draft *draft, Candidate candidate) {
     SeriesTreesSpec *trees = (SeriesTreesSpec *)forecaster_spec_new("series_trees", draft->arena);
-    trees->scale = candidate == CANDIDATE_LEVEL_TREES ? SCALE_BY_LEVEL : SCALE_BY_CHANGE;
+    trees->start = candidate == CANDIDATE_LAG_TREES ? START_AT_LEVEL : START_AT_SMOOTHING;
     return &trees->base;
 }
 
@@ -45,7 +45,7 @@ static void write_forecaster(Draft *draft, Candidate candidate) {
     const char *time = draft->prepared->target.sequence.time;
     if (!spec_encoding(draft->spec, time))
         draft->features = names_without(draft->features, draft_names(draft, time, NULL), draft->arena);
-    bool is_trees = candidate == CANDIDATE_LEVEL_TREES || candidate == CANDIDATE_CHANGE_TREES;
+    bool is_trees = candidate == CANDIDATE_LAG_TREES || candidate == CANDIDATE_CORRECTING_TREES;
     draft->own->model =
         is_trees ? write_trees(draft, candidate) : forecaster_spec_new(CANDIDATE_NAMES[candidate], draft->arena);
 }

@@ -47,12 +47,13 @@ static Sample draw_residuals(const HeldOut *held, Arena *arena) {
     return sample;
 }
 
-/* NULL if the model is to have none. A forecast's go by the step, and are its own. */
+/* NULL if the model is to have none. */
 static json_t *calibrate_intervals(const HeldOut *held) {
     const Prepared *prepared = ensemble_choice(held->ensemble)->prepared;
     const Target *target = &prepared->target;
     bool has_values = target->task == TASK_REGRESSION || target->task == TASK_COUNT;
-    if (!has_values || target_is_forecast(target) || target->width > MOST_CALIBRATED_TARGETS) return NULL;
+    if (has_values && target_is_forecast(target)) return forecast_calibrate(held);
+    if (!has_values || target->width > MOST_CALIBRATED_TARGETS) return NULL;
     SCOPED_ARENA arena = {0};
     Sample sample = draw_residuals(held, &arena);
     if (sample.count == 0) return NULL;

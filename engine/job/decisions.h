@@ -9,6 +9,9 @@
  * they live in the arena. */
 bool decisions_conclude(const Ensemble *scored, const Account *account, TensorFile *review, Arena *arena, Error *error);
 
+/* forecast_intervals.c. The record of a forecast's intervals, or NULL if it is to have none. */
+json_t *forecast_calibrate(const HeldOut *held);
+
 /* threshold.c. Chooses one by the target's rule, and takes the luck of that choice out of the account's scores. It is
  * left out, with a warning, if the rows are all of one class. */
 bool threshold_choose(const HeldOut *held, const Account *account, OptionalNumber *threshold, Error *error);

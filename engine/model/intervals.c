@@ -28,11 +28,12 @@ static const Field CALIBRATION_FIELDS[] = {
     {0},
 };
 
-static const Field RECORD = {SECTION_ITEM(Intervals),
-                             .fields =
-                                 TABLE({FIELD(Intervals, rows), REQUIRED, BETWEEN(1, 1e15)},
-                                       {LIST(Intervals, targets), REQUIRED, BETWEEN(1, MOST_CALIBRATED_TARGETS),
-                                        .fields = TABLE({SECTION_ITEM(Calibration), .fields = CALIBRATION_FIELDS})})};
+static const Field RECORD = {
+    SECTION_ITEM(Intervals),
+    .fields = TABLE({FIELD(Intervals, rows), REQUIRED, BETWEEN(1, 1e15)},
+                    {LIST(Intervals, targets), REQUIRED, BETWEEN(1, MOST_CALIBRATED_TARGETS),
+                     .fields = TABLE({SECTION_ITEM(Calibration), .fields = CALIBRATION_FIELDS})},
+                    {LIST(Intervals, growth), BETWEEN(1, MOST_WINDOW), .fields = TABLE({ITEM(double), POSITIVE})})};
 
 json_t *intervals_to_record(const Intervals *intervals) {
     return field_encode(&RECORD, intervals);
@@ -50,8 +51,9 @@ static bool is_sound(const Calibration *calibration) {
 const Intervals *intervals_from_record(const json_t *record, const Target *target, Arena *arena, json_t *mistakes) {
     const Intervals *intervals = field_decode(&RECORD, record, "/intervals", arena, mistakes);
     if (json_array_size(mistakes) > 0) return NULL;
-    bool are_sound = intervals->targets.count == target->width;
-    for (int64_t i = 0; are_sound && i < target->width; i++)
+    int64_t steps = target_is_forecast(target) ? target->sequence.horizon : 0;
+    bool are_sound = intervals->targets.count == target->columns.count && intervals->growth.count == steps;
+    for (int64_t i = 0; are_sound && i < intervals->targets.count; i++)
         are_sound = intervals->targets.items[i] && is_sound(intervals->targets.items[i]);
     if (!are_sound) mistake_add(mistakes, "/intervals", "its lists do not fit each other");
     return are_sound ? intervals : NULL;
@@ -92,6 +94,7 @@ typedef struct {
 struct IntervalReader {
     const Link *link;
     TargetReader *targets;
+    NumberList growth;
 };
 
 static double highest_coverage(const Intervals *intervals) {
@@ -143,18 +146,33 @@ IntervalReader *intervals_open(const Intervals *intervals, const Link *link, dou
         for (int64_t k = 0; k < calibration->terms.count; k++)
             targets[i].terms[k] = term_reader_open(calibration->terms.items[k], dataset, arena);
     }
-    return ARENA_COPY(arena, (&(IntervalReader){link, targets}));
+    return ARENA_COPY(arena, (&(IntervalReader){link, targets, intervals->growth}));
 }
 
-json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target) {
+/* `binned` is what the term of the prediction itself reads. */
+static json_t *interval_around(const IntervalReader *reader, int64_t target, int64_t row, double value, double binned,
+                               double scale) {
     const TargetReader *own = &reader->targets[target];
     const Calibration *calibration = own->calibration;
     double log_factor = 0;
     for (const TermReader *term = own->terms; term < own->terms + calibration->terms.count; term++)
-        log_factor += term->term->logs.items[term_reader_bin(term, row, value)];
-    double reach = own->reach * exp(log_factor) * intervals_base_scale(reader->link, outputs, value, target);
+        log_factor += term->term->logs.items[term_reader_bin(term, row, binned)];
+    double reach = own->reach * exp(log_factor) * scale;
     double low = value - reach * calibration->below,
            least = reader->link->target->task == TASK_COUNT ? NEARLY_NO_COUNT : 0;
     if (calibration->is_never_negative && value >= 0 && low < least) low = 0;
     return json_pack("[o, o]", json_from_double(low), json_from_double(value + reach * calibration->above));
+}
+
+json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target) {
+    return interval_around(reader, target, row, value, value,
+                           intervals_base_scale(reader->link, outputs, value, target));
+}
+
+json_t *intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
+                           double value) {
+    int64_t column = index / reader->growth.count, step = index % reader->growth.count;
+    RecentSizes recent = series_recent_sizes(series, origin, column);
+    return interval_around(reader, column, origin + 1 + step, value, value / recent.magnitude,
+                           recent.change * reader->growth.items[step]);
 }

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     int64_t rows;
     LIST_OF(const Calibration *) targets;
+    NumberList growth; /* in a forecast, whose steps share their target's calibration: each step's factor */
 } Intervals;
 
 /* As a model file keeps them. Reading gives NULL, with a mistake, for a record that makes no sense. */
@@ -68,6 +69,10 @@ IntervalReader *intervals_open(const Intervals *intervals, const Link *link, dou
                                Arena *arena, Error *error);
 /* [low, high] around a row's value for one of the targets. */
 json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target);
+/* The same for one of a forecast's values from an origin. Its scale is the series' recent change, and the terms read
+ * the value as a multiple of the series' recent magnitude. */
+json_t *intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
+                           double value);
 
 /* calibration.c */
 

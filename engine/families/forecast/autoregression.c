@@ -7,7 +7,7 @@
 static const char KERNEL[] = "kernel";
 /* A longer window has the latest steps one by one, and the rest as means of several. */
 enum { MOST_LAGS = 512, LATEST_LAGS = 32, MOST_ORIGINS = 200000 };
-static const double MOST_PRODUCTS = 1e9;
+static const double MOST_PRODUCTS = 1e9, PENALTY_SHARE = 0.01, LEAST_PENALTY = 200;
 
 static int64_t count_lags(const Target *target) {
     return size_min(target->sequence.window, MOST_LAGS);
@@ -43,7 +43,7 @@ static Frame read_window(const History *history, int64_t end, double *inputs) {
     int64_t window = target->sequence.window, lags = count_lags(target);
     int64_t pooled = window > lags ? size_divide_up(window - LATEST_LAGS, lags - LATEST_LAGS) : 1;
     Frame frame = {history_mean(history, size_max(0, end - target_season(target)), end),
-                   history_scale(history, size_max(0, end - size_max(window, 16)), end)};
+                   history_scale(history, 0, end)};
     for (int64_t lag = 0, step = end - 1; lag < lags; lag++) {
         int64_t count = lag < LATEST_LAGS ? 1 : pooled;
         double sum = 0;
@@ -77,7 +77,7 @@ static void add_origin(void *context, const History *history, int64_t origin, in
     const Sums *sums = context;
     const Target *target = history->panel->design->target;
     int64_t horizon = target->sequence.horizon, lags = count_lags(target), end = origin + 1;
-    if (end < size_min(target->sequence.window, history->count) * 0.5 || isnan(history->values[origin]) ||
+    if (2 * end < size_min(target->sequence.window, history->count) || isnan(history->values[origin]) ||
         history->count - end < size_max(1, size_min(horizon, history->count / 3)))
         return;
     double inputs[MOST_LAGS + 1];
@@ -86,7 +86,7 @@ static void add_origin(void *context, const History *history, int64_t origin, in
         sums->outputs[step] = (value_at(history, end + step, history->count) - frame.center) / frame.scale;
     double size = sqrt(vector_dot(inputs, inputs, lags) / (double)lags +
                        vector_dot(sums->outputs, sums->outputs, horizon) / (double)horizon);
-    double weight = series_weight(history->panel->series, history->first_row + origin) / pow(fmax(1, size / 3), 2);
+    double weight = series_weight(history->panel->series, history->first_row + origin) / fmax(1, size);
     if (!(weight > 0)) return;
     sums->weight_sums[history->column] += weight;
     ridge_add(sums->ridges[history->column], inputs, sums->outputs, weight);
@@ -96,7 +96,7 @@ static void add_origin(void *context, const History *history, int64_t origin, in
 static void penalise(const Target *target, Ridge *ridge, double weight_sum, double *towards) {
     int64_t lags = count_lags(target), horizon = target->sequence.horizon, season = target_season(target);
     int64_t seasons = season > 1 && lags == target->sequence.window ? size_min(2, lags / season) : 0;
-    double penalty = 0.01 * weight_sum + 10;
+    double penalty = PENALTY_SHARE * weight_sum + LEAST_PENALTY;
     for (int64_t lag = 0; lag < lags; lag++) {
         for (int64_t step = 0; step < horizon; step++)
             towards[step] = lag < seasons * season && (lag + step + 1) % season == 0 ? 1 / (double)seasons : 0;

@@ -2,14 +2,14 @@
 
 #include <time.h>
 
-enum { SEASONS_BACK = 6, LISTED_LAGS = 3, EASTER_DAYS = 10 };
-enum { LEVEL_INPUTS = 14, SEASON_INPUTS = 12, DATE_INPUTS = 6 };
+enum { SEASONS_BACK = 6, LISTED_LAGS = 3, EASTER_DAYS = 10, LEAST_RECENT_STEPS = 16 };
+enum { LEVEL_INPUTS = 13, SEASON_INPUTS = 12, DATE_INPUTS = 6 };
 
 typedef struct {
     Past past;
     const Target *target;
     int64_t step, season; /* the step that is forecast; the shortest season */
-    double center, scale;
+    double center, base, scale;
     float *inputs;
     int64_t stride;
 } Writer;
@@ -34,6 +34,10 @@ static void put_change(Writer *writer, double change) {
 
 static void put_level(Writer *writer, double level) {
     put_change(writer, level - writer->center);
+}
+
+static void put_forecast(Writer *writer, double forecast) {
+    put_change(writer, forecast - writer->base);
 }
 
 static double value_at(Past past, int64_t step) {
@@ -81,31 +85,36 @@ static int64_t quarter_of(int64_t season) {
     return size_max(2, season / 4);
 }
 
+int64_t lags_first_recent(Past past) {
+    return first_of_latest(past, size_max(LEAST_RECENT_STEPS, past.history->panel->design->target->sequence.window));
+}
+
+/* A number that creeps along with time would tell the trees the date, which they would then learn by heart. So a series
+ * is told from the others only by its rough size, and has a trend only if its steps are months or it has no season. */
 static void put_levels(Writer *writer) {
     Past past = writer->past;
-    int64_t season = writer->season, window = writer->target->sequence.window, first = first_of_latest(past, window);
+    const History *history = past.history;
+    int64_t season = writer->season, span = past.end - past.first, part = size_min(season, span / 2);
     put(writer, (double)(writer->step + 1 - past.end));
-    put(writer, (double)past.history->column);
+    put(writer, (double)history->column);
+    put(writer, round(log2(history_magnitude(history, past.first, past.end))));
+    put_level(writer, writer->base);
     for (int lag = 1; lag <= LISTED_LAGS; lag++)
         put_level(writer, mean_before(past, past.end + 1 - lag, 1));
     put_level(writer, latest_mean(past, quarter_of(season)));
     put_level(writer, latest_mean(past, size_max(4, 2 * season)));
-    put_level(writer, latest_mean(past, window));
-    put_level(writer, latest_mean(past, 4 * window));
-    put_change(writer, history_scale(past.history, first, past.end));
-    put_change(writer, history_scale(past.history, first_of_latest(past, size_max(4, season)), past.end));
-    put_change(writer, writer->center);
-    put(writer, log(history_magnitude(past.history, first, past.end)));
-    int64_t span = past.end - past.first, part = size_min(season, span / 2);
-    put_change(writer,
-               part > 0 ? (latest_mean(past, part) - mean_before(past, past.first + part, part)) / (double)(span - part)
-                        : NAN);
+    put_level(writer, latest_mean(past, writer->target->sequence.window));
+    put_change(writer, history_scale(history, first_of_latest(past, size_max(4, season)), past.end));
+    bool has_trend = part > 0 && (writer->target->calendar.unit == STEP_MONTHS || season == 1);
+    put_change(writer, has_trend ? (latest_mean(past, part) - mean_before(past, past.first + part, part)) /
+                                       (double)(span - part)
+                                 : NAN);
+    put_change(writer, has_trend ? writer->center : NAN);
 }
 
 /* What the same step was in earlier seasons, and how the origin compares with the same place in those. A year of days
- * goes by whole weeks, and its last input tells how the same date stood out a year ago. Returns a forecast from them.
- */
-static double put_season(Writer *writer, int64_t length) {
+ * goes by whole weeks, and its last input tells how the same date stood out a year ago. */
+static void put_season(Writer *writer, int64_t length) {
     Past past = writer->past;
     int64_t season = writer->season, period = size_max(1, llround((double)length / (double)season)) * season;
     int64_t back = size_round_up(writer->step + 1 - past.end, period);
@@ -120,19 +129,18 @@ static double put_season(Writer *writer, int64_t length) {
             earlier[k][i] = mean_before(past, past.end - (i + 1) * period, spans[k]);
     }
     for (int i = 0; i < LISTED_LAGS; i++)
-        put_level(writer, values[i]);
-    put_level(writer, median_of(values, LISTED_LAGS));
-    put_level(writer, median_of(values, SEASONS_BACK));
-    put_change(writer, mean_of(from_center, SEASONS_BACK));
-    put_change(writer, median_of(from_center, SEASONS_BACK));
-    put_level(writer, latest_mean(past, 1) + median_of(from_last, SEASONS_BACK));
+        put_forecast(writer, values[i]);
+    put_forecast(writer, median_of(values, LISTED_LAGS));
+    put_forecast(writer, median_of(values, SEASONS_BACK));
+    put_forecast(writer, writer->center + mean_of(from_center, SEASONS_BACK));
+    put_forecast(writer, writer->center + median_of(from_center, SEASONS_BACK));
+    put_forecast(writer, latest_mean(past, 1) + median_of(from_last, SEASONS_BACK));
     for (int k = 0; k < 3; k++)
         put_change(writer, latest_mean(past, spans[k]) - mean_of(earlier[k], SEASONS_BACK));
     int64_t date = writer->step - size_round_up(writer->step + 1 - past.end, length);
     const double around[] = {value_at(past, date - 2 * season), value_at(past, date - season),
                              value_at(past, date + season), value_at(past, date + 2 * season)};
     put_change(writer, value_at(past, date) - median_of(around, COUNT_OF(around)));
-    return NAN;
 }
 
 /* In the Gregorian calendar, as a day of the year from 0 (Gauss's rule, in Lichtenberg's form). */
@@ -151,7 +159,9 @@ static void put_date(Writer *writer) {
     double time = series_local_time(history->panel->series, history->first_row + writer->step);
     bool has_dates = history->panel->series->times->type == COLUMN_DATETIME;
     double days = has_dates ? writer->target->time_step / DAY_SECONDS : INFINITY;
-    bool has_year = days > 2 || (double)history->count * days >= YEAR_DAYS;
+    /* Training on less than a year would learn its dates by heart. A request, which ends at the origin, may be short.
+     */
+    bool has_year = days > 2 || (double)history->count * days >= YEAR_DAYS || writer->past.end == history->count;
     struct tm date = {0};
     if (has_dates) gmtime_r(&(time_t){(time_t)fmax(-1e12, fmin(time, 1e12))}, &date);
     if (calendar->unit == STEP_NUMBER)
@@ -182,36 +192,36 @@ static void put_group(Writer *writer, int group, int64_t step, int64_t earlier) 
     }
 }
 
-static double choose_scale(Past past, const Design *design) {
+/* Trees that learn the season itself need the series' size. What is left after smoothing goes by its changes. */
+static double choose_scale(Past past, bool corrects_smoothing) {
+    static const double RECENT_SHARE = 0.05, CHANGE_SHARE = 0.1; /* for a last season that is near 0 */
     const History *history = past.history;
-    int64_t first = first_of_latest(past, size_max(16, design->target->sequence.window));
-    double change = history_scale(history, first, past.end);
-    if (((const SeriesTreesSpec *)design->model)->scale == SCALE_BY_CHANGE) return change;
-    return history_magnitude(history, first_of_latest(past, target_season(design->target)), past.end) +
-           0.05 * history_magnitude(history, first, past.end) + 0.1 * change;
+    double change = history_scale(history, lags_first_recent(past), past.end);
+    if (corrects_smoothing) return change;
+    return history_magnitude(history, first_of_latest(past, target_season(history->panel->design->target)), past.end) +
+           RECENT_SHARE * history_magnitude(history, lags_first_recent(past), past.end) + CHANGE_SHARE * change;
 }
 
-Frame lags_write(Past past, int64_t ahead, float *inputs, int64_t stride) {
+Frame lags_write(Past past, int64_t ahead, double smoothed, float *inputs, int64_t stride) {
     const Design *design = past.history->panel->design;
     const Target *target = design->target;
+    bool corrects = lags_correct_smoothing((const SeriesTreesSpec *)design->model);
     int64_t season = target_season(target);
-    Writer writer = {
-        past,   target, past.end - 1 + ahead, season, latest_mean(past, season), choose_scale(past, design),
-        inputs, stride};
-    double base = writer.center;
+    double center = latest_mean(past, season);
+    Writer writer = {past,
+                     target,
+                     past.end - 1 + ahead,
+                     season,
+                     center,
+                     corrects ? smoothed : center,
+                     choose_scale(past, corrects),
+                     inputs,
+                     stride};
     put_levels(&writer);
-    for (int64_t i = 0; i < count_seasons(target); i++) {
-        int64_t length = target->sequence.seasons.count ? target->sequence.seasons.items[i] : 1;
-        double seasonal = put_season(&writer, length);
-        if (length > 1 && length <= target->sequence.window && !isnan(seasonal)) base = seasonal;
-    }
+    for (int64_t i = 0; i < count_seasons(target); i++)
+        put_season(&writer, target->sequence.seasons.count ? target->sequence.seasons.items[i] : 1);
     put_date(&writer);
     put_group(&writer, KNOWN_GROUP, writer.step, writer.step - size_round_up(ahead, season));
     put_group(&writer, PAST_GROUP, past.end - 1, past.end - 1 - season);
-    return (Frame){base, writer.scale};
-}
-
-double lags_usual_rate(Past past) {
-    int64_t window = past.history->panel->design->target->sequence.window;
-    return (latest_mean(past, size_max(1, window / 3)) + latest_mean(past, window)) / 2;
+    return (Frame){writer.base, writer.scale};
 }

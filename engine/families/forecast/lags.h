@@ -15,8 +15,14 @@ typedef struct {
     double base, scale;
 } Frame;
 
+static inline bool lags_correct_smoothing(const SeriesTreesSpec *settings) {
+    return settings->start == START_AT_SMOOTHING;
+}
+
+/* Where the steps start that show how large a series is now, and how much it changes. */
+int64_t lags_first_recent(Past past);
+
 int32_t lags_count(const Design *design);
-/* Writes the inputs, `stride` apart, for so many steps ahead, from 1. One that the past is too short for is NaN. */
-Frame lags_write(Past past, int64_t ahead, float *inputs, int64_t stride);
-/* That of a series which is mostly 0: its recent mean. */
-double lags_usual_rate(Past past);
+/* Writes the inputs, `stride` apart, for so many steps ahead, from 1. One that the past is too short for is NaN.
+ * `smoothed` is the forecast of that step, for trees that correct smoothing. */
+Frame lags_write(Past past, int64_t ahead, double smoothed, float *inputs, int64_t stride);

@@ -6,10 +6,10 @@
 /* The family's check sets all that is left out. */
 typedef struct {
     ModelSpec base;
-    enum { SCALE_BY_LEVEL, SCALE_BY_CHANGE } scale;
-    OptionalInteger samples, rounds;
+    enum { START_AT_LEVEL, START_AT_SMOOTHING } start;
+    OptionalInteger samples, rounds, min_leaf_rows;
     double learning_rate;
-    int64_t max_leaves, min_leaf_rows;
+    int64_t max_leaves;
 } SeriesTreesSpec;
 
 /* With its defaults, for "smoothing", "autoregression" or "series_trees". */

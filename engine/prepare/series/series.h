@@ -75,8 +75,13 @@ static inline double series_local_time(const Series *series, int64_t row) {
 
 /* Fills `scales`, with room for them all. */
 void series_measure_scales(const Series *series, double *scales);
-/* The mean change over a season in the steps up to an origin. It is positive. */
-double series_recent_scale(const Series *series, int64_t origin, int64_t column);
+
+/* Means over the steps up to an origin: of the change over a season, and of the magnitude. Both are positive. */
+typedef struct {
+    double change, magnitude;
+} RecentSizes;
+
+RecentSizes series_recent_sizes(const Series *series, int64_t origin, int64_t column);
 
 /* The origins that can be scored, in order. A model that reads the history can start from less than a whole window, and
  * where a series is short, `least_share` of its origins do. */

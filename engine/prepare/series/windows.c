@@ -37,14 +37,16 @@ void series_measure_scales(const Series *series, double *scales) {
 }
 
 /* A quiet spell need not last, so a longer past has a say too. */
-double series_recent_scale(const Series *series, int64_t origin, int64_t column) {
+RecentSizes series_recent_sizes(const Series *series, int64_t origin, int64_t column) {
     static const double PAST_SHARE = 0.2;
     enum { PAST_FACTOR = 8 };
     int64_t start = series->starts[series_group_of(series, origin)], end = origin + 1;
     int64_t steps = size_max(LEAST_RECENT_STEPS, RECENT_SEASONS * target_season(series->target));
     double recent = measure_scale(series, size_max(start, end - steps), end, column);
     double past = measure_scale(series, size_max(start, end - PAST_FACTOR * steps), end, column);
-    return past > 0 ? (1 - PAST_SHARE) * recent + PAST_SHARE * past : 1;
+    double change = past > 0 ? (1 - PAST_SHARE) * recent + PAST_SHARE * past : 1;
+    double magnitude = mean_change(series, size_max(start, end - steps), end, column, 0);
+    return (RecentSizes){change, magnitude > 0 ? magnitude : change};
 }
 
 /* Where windows count rows, a missing target is no gap, and nothing stands in for it. */
