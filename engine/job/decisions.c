@@ -79,12 +79,13 @@ static bool has_held_out_rows(const Prepared *prepared) {
     return prepared->first.validation.count > 0 && !is_at_parties && !prepared->is_unscored;
 }
 
+/* One shift would not suit series that each have their own scale. */
 static bool settle(const Ensemble *scored, const Account *account, Target *target, TensorFile *review, Arena *arena,
                    Error *error) {
     HeldOut held;
     if (!held_out_open(&held, scored, arena, error) ||
         (target->decision && !threshold_choose(&held, account, &target->threshold, error)) ||
-        (target->quantile > 0 && !shift_quantiles(&held, account, arena, error)))
+        (target->quantile > 0 && !target_reads_history(target) && !shift_quantiles(&held, account, arena, error)))
         return false;
     json_object_set_new(account->result, "held_out_predictions", json_integer(held.rows.count));
     json_auto_t *intervals = calibrate_intervals(&held);

@@ -115,8 +115,12 @@ json_t *forecast_calibrate(const HeldOut *held) {
     for (const Sample *sample = samples; sample < end; sample++) {
         for (int64_t i = 0; i < sample->count; i++)
             sample->items[i].scale *= intervals.growth.items[sample->steps[i]];
-        Calibration *calibration = calibration_fit(
-            (Residuals){held->examples->dataset, known, {sample->rows, 0, sample->count}, sample->items}, &arena);
+        Calibration *calibration = calibration_fit((Residuals){held->examples->dataset,
+                                                               known,
+                                                               {sample->rows, 0, sample->count},
+                                                               sample->items,
+                                                               target->task == TASK_COUNT},
+                                                   &arena);
         calibration->is_never_negative = target->floors[(sample - samples) * target->sequence.horizon] == 0;
         *ARENA_PUSH(&arena, intervals.targets.items, intervals.targets.count) = calibration;
     }

@@ -85,6 +85,10 @@ void forecaster_check(Choice *choice, const Fold *fold, Arena *arena, Findings f
     const ForecastMethod *method = choice->design.family->traits;
     refuse_training_settings(choice, findings.mistakes);
     settle_training(choice, arena);
+    if (choice->origin && choice->spec.training->epochs.value == 0 &&
+        !forecaster_load(&choice->design, choice->origin->folds, arena, &(Error){0}))
+        mistake_add(findings.mistakes, "/init/from",
+                    "is another model than this, so with no epochs it gives no weights");
     warn_of_unread_inputs(&choice->design, findings.warnings);
     choice->memory_bytes = (method->check ? method->check(choice, arena) : 0) +
                            fold->validation.count * choice->design.link.width * (int64_t)sizeof(double);

@@ -91,7 +91,7 @@ static void forecast_from(const Panel *panel, const ForecasterWeights *weights, 
         double *values = outputs + column * horizon;
         SCOPED_HISTORY history = history_read(panel, column, first, origin + 1);
         memset(values, 0, (size_t)horizon * sizeof *values);
-        if (history.count > 0) method_of(panel->design)->forecast(weights, &history, values);
+        if (history.count > 0 && history.size > 0) method_of(panel->design)->forecast(weights, &history, values);
         for (int64_t step = 0; step < horizon; step++)
             values[step] = effect_apply(effect_at(panel, column, origin + 1 + step), history.size, values[step]);
     }
@@ -178,9 +178,8 @@ bool forecaster_open(Fit *fit) {
     bool trains = choice->spec.training->epochs.value > 0;
     ForecasterFit *own = fit->own = ARENA_NEW(fit->arena, ForecasterFit);
     *own = (ForecasterFit){fit, .team = team_create_in(fit->arena, (int)choice->spec.threads.value, fit->error)};
-    own->weights = choice->inherits_model && !trains
-                       ? forecaster_load(design, choice->origin->folds, fit->arena, fit->error)
-                       : wrap_variables(design, flat_write(fit->weights), fit->arena);
+    own->weights = choice->origin && !trains ? forecaster_load(design, choice->origin->folds, fit->arena, fit->error)
+                                             : wrap_variables(design, flat_write(fit->weights), fit->arena);
     if (!own->team || !own->weights) return false;
     own->panel = panel_of(design, own->weights, fit->fold.examples->series, fit->feed);
     fit->weights = flat_wrap(fit->device, &design->variables, own->weights, fit->arena, fit->error);

@@ -76,7 +76,8 @@ static inline double series_local_time(const Series *series, int64_t row) {
 /* Fills `scales`, with room for them all. */
 void series_measure_scales(const Series *series, double *scales);
 
-/* Means over the steps up to an origin: of the change over a season, and of the magnitude. Both are positive. */
+/* Means over the steps up to an origin: of the change over a season, and of the magnitude. Both are positive.
+ * A count has a unit of its own, and a magnitude of 1. */
 typedef struct {
     double change, magnitude;
 } RecentSizes;

@@ -45,7 +45,8 @@ RecentSizes series_recent_sizes(const Series *series, int64_t origin, int64_t co
     double recent = measure_scale(series, size_max(start, end - steps), end, column);
     double past = measure_scale(series, size_max(start, end - PAST_FACTOR * steps), end, column);
     double change = past > 0 ? (1 - PAST_SHARE) * recent + PAST_SHARE * past : 1;
-    double magnitude = mean_change(series, size_max(start, end - steps), end, column, 0);
+    double magnitude =
+        series->target->task == TASK_COUNT ? 1 : mean_change(series, size_max(start, end - steps), end, column, 0);
     return (RecentSizes){change, magnitude > 0 ? magnitude : change};
 }
 
