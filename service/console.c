@@ -45,6 +45,8 @@ static void print_scores(const json_t *result, const char *rows) {
 void console_conclude(const json_t *result, const char *model_file) {
     print_scores(result, json_is_object(json_object_get(result, "validation")) ? "validation" : "train");
     print_scores(result, "baseline");
+    if (json_object_get(result, "threshold"))
+        fprintf(stderr, "threshold   %.6g\n", json_number_at(result, "threshold"));
     const json_t *refit = json_object_get(result, "refit");
     if (refit) fprintf(stderr, "refitted on all %lld rows\n", (long long)json_integer_at(refit, "rows"));
     fprintf(stderr, "wrote %s\n", model_file);

@@ -106,8 +106,8 @@ double ranking_threshold(const Ranking *ranking, Cutoff cutoff) {
     double above = cutoff.end ? probability_at(ranking, cutoff.end - 1) : 1,
            below = probability_at(ranking, cutoff.end);
     double middle = (above + below) / 2;
-    for (double scale = 10; scale < 1e15; scale *= 10) { // NOLINT(cert-flp30-c): these powers are exact
-        double rounded = round(middle * scale) / scale;
+    for (int places = 1; places < DBL_DIG; places++) {
+        double scale = pow(10, places), rounded = round(middle * scale) / scale;
         if (fabs(rounded - middle) <= (above - below) / 4) return rounded;
     }
     return middle;
