@@ -63,10 +63,12 @@ static json_t *name_operand(const TreeInputs *inputs, int32_t input) {
 }
 
 static json_t *name_derived(const TreeInputs *inputs, const InputBlock *block) {
-    static const char SIGNS[] = {
-        [BLOCK_DIFFERENCE] = '-', [BLOCK_RATIO] = '/', [BLOCK_SUM] = '+', [BLOCK_PRODUCT] = '*'};
     json_auto_t *first = name_operand(inputs, block->operands[0]), *second = name_operand(inputs, block->operands[1]);
-    return json_sprintf("%s %c %s", json_string_value(first), SIGNS[block->kind], json_string_value(second));
+    const char *a = json_string_value(first), *b = json_string_value(second);
+    if (block->kind != BLOCK_DIFFERENCE) return json_sprintf("%s %c %s", a, block->kind == BLOCK_RATIO ? '/' : '*', b);
+    double factor = *block->table;
+    if (factor == 1) return json_sprintf("%s - %s", a, b);
+    return json_sprintf("%s %c %.3g * %s", a, factor > 0 ? '-' : '+', fabs(factor), b);
 }
 
 json_t *tree_input_name(const TreeInputs *inputs, int32_t input) {

@@ -39,4 +39,4 @@ void inputs_index_blocks(TreeInputs *inputs, Arena *arena);
 /* For each row, the number of its level, or for a pair, first × (the second's level count + 1) + second. */
 void block_read_keys(const Design *design, const InputBlock *block, const Source *feed, RowSet rows, int64_t *keys);
 /* A derived input's values from its operands'. */
-void derive_values(BlockKind kind, const float *first, const float *second, int64_t count, float *values);
+void derive_values(const InputBlock *block, const float *first, const float *second, int64_t count, float *values);

@@ -1,4 +1,4 @@
-/* Differences and ratios of numbers, which a tree can only approach by a staircase of splits.
+/* Differences, ratios and products of numbers, which a tree can only approach by a staircase of splits.
  *
  * A small forest is grown first. Its most useful numbers are then combined in every pair, and each such candidate is
  * scored by the gain of cutting it into a few bins: that is, by how much of what the forest missed it can tell. */
@@ -17,6 +17,7 @@ typedef struct {
     double gain;
     int32_t operands[2];
     BlockKind kind;
+    float factor; /* of a difference */
 } Candidate;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     float *values;      /* [input, rows] */
     float *derivatives; /* [rows, width, 2]: a gradient and a hessian */
     int32_t operands[MOST_OPERANDS];
+    float spreads[MOST_OPERANDS];
     int operand_count;
     Arena *arena;
     Error *error;
@@ -55,7 +57,7 @@ static int best_first(const void *left, const void *right) {
     if (a->gain != b->gain) return compare_doubles(b, a);
     for (int side = 0; side < 2; side++)
         if (a->operands[side] != b->operands[side]) return a->operands[side] - b->operands[side];
-    return (int)a->kind - (int)b->kind;
+    return a->kind != b->kind ? (int)a->kind - (int)b->kind : (a->factor > b->factor) - (a->factor < b->factor);
 }
 
 static void choose_operands(Screening *screening, const BinnedTable *table, const Forest *forest) {
@@ -71,8 +73,10 @@ static void choose_operands(Screening *screening, const BinnedTable *table, cons
     qsort(ranking, (size_t)inputs->count, sizeof *ranking, best_first);
     for (int32_t i = 0; i < inputs->count && screening->operand_count < MOST_OPERANDS; i++) {
         int32_t input = ranking[i].operands[0];
-        if (table->inputs[input].count >= LEAST_OPERAND_BINS && is_number(inputs, input, &screening->request.monotone))
-            screening->operands[screening->operand_count++] = input;
+        const InputBins *bins = &table->inputs[input];
+        if (bins->count < LEAST_OPERAND_BINS || !is_number(inputs, input, &screening->request.monotone)) continue;
+        screening->spreads[screening->operand_count] = bins->tops[bins->count * 3 / 4] - bins->tops[bins->count / 4];
+        screening->operands[screening->operand_count++] = input;
     }
 }
 
@@ -143,8 +147,9 @@ static void cut_into_bins(const float *values, int64_t rows, int32_t *bins) {
 
 static double measure_gain(const Screening *screening, const Candidate *candidate, Workspace room) {
     int64_t rows = screening->rows, size = 2 * screening->width;
-    derive_values(candidate->kind, screening->values + candidate->operands[0] * rows,
-                  screening->values + candidate->operands[1] * rows, rows, room.values);
+    derive_values(&(InputBlock){candidate->kind, .table = &candidate->factor},
+                  screening->values + candidate->operands[0] * rows, screening->values + candidate->operands[1] * rows,
+                  rows, room.values);
     cut_into_bins(room.values, rows, room.bins);
     memset(room.sums, 0, (size_t)((CANDIDATE_BINS + 1) * size) * sizeof *room.sums);
     for (int64_t row = 0; row < rows; row++) {
@@ -176,13 +181,30 @@ static void measure_share(void *context, int member) {
         candidates->items[i].gain = measure_gain(screening, &candidates->items[i], (Workspace){values, bins, sums});
 }
 
+static void add_candidate(Candidates *candidates, int first, int second, BlockKind kind, float factor) {
+    const Screening *screening = candidates->screening;
+    if (isnormal(factor))
+        *ARENA_PUSH(screening->arena, candidates->items, candidates->count) =
+            (Candidate){0, {screening->operands[first], screening->operands[second]}, kind, factor};
+}
+
+/* The first half of the numbers are also multiplied, and added and subtracted at equal spreads, which gives a slanted
+ * split to columns of different units. */
+static void add_candidates(Candidates *candidates, int first, int second) {
+    add_candidate(candidates, first, second, BLOCK_DIFFERENCE, 1);
+    add_candidate(candidates, first, second, BLOCK_RATIO, 1);
+    if (second >= MOST_OPERANDS / 2) return;
+    float scale = candidates->screening->spreads[first] / candidates->screening->spreads[second];
+    add_candidate(candidates, first, second, BLOCK_PRODUCT, 1);
+    add_candidate(candidates, first, second, BLOCK_DIFFERENCE, -scale);
+    if (scale != 1) add_candidate(candidates, first, second, BLOCK_DIFFERENCE, scale);
+}
+
 static Candidates rank_candidates(const Screening *screening) {
     Candidates candidates = {screening};
     for (int second = 1; second < screening->operand_count; second++)
         for (int first = 0; first < second; first++)
-            for (BlockKind kind = BLOCK_DIFFERENCE; kind <= BLOCK_RATIO; kind++)
-                *ARENA_PUSH(screening->arena, candidates.items, candidates.count) =
-                    (Candidate){0, {screening->operands[first], screening->operands[second]}, kind};
+            add_candidates(&candidates, first, second);
     team_run(screening->request.team, measure_share, &candidates);
     if (candidates.count) qsort(candidates.items, (size_t)candidates.count, sizeof *candidates.items, best_first);
     return candidates;
@@ -199,7 +221,12 @@ static void keep_best(const Screening *screening, Candidates candidates, Arena *
         uses[operands[0]]++;
         uses[operands[1]]++;
         room--;
-        inputs_add_block(inputs, (InputBlock){candidates.items[i].kind, {operands[0], operands[1]}, .count = 1}, arena);
+        InputBlock block = {candidates.items[i].kind, {operands[0], operands[1]}, .count = 1};
+        if (block.kind == BLOCK_DIFFERENCE) {
+            block.table = ARENA_COPY(arena, &candidates.items[i].factor);
+            block.table_rows = 1;
+        }
+        inputs_add_block(inputs, block, arena);
     }
 }
 

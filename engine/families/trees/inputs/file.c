@@ -80,8 +80,8 @@ static bool makes_sense(const Loading *loading, const BlockRecord *record) {
         !is_within(record->table_rows, 0, values_left / record->count))
         return false;
     if (!is_within(record->kind, BLOCK_DIFFERENCE, BLOCK_KIND_COUNT - 1)) return suits_encoders(inputs->design, record);
-    return record->count == 1 && is_within(record->operands[0], 0, inputs->count - 1) &&
-           is_within(record->operands[1], 0, inputs->count - 1);
+    return record->count == 1 && record->table_rows == (record->kind == BLOCK_DIFFERENCE) &&
+           is_within(record->operands[0], 0, inputs->count - 1) && is_within(record->operands[1], 0, inputs->count - 1);
 }
 
 static bool load_keys(Loading *loading, InputBlock *block, int64_t count) {

@@ -19,9 +19,8 @@ typedef enum {
     BLOCK_STATISTICS, /* of a level, or of a pair of levels: its count of training rows, and then its mean targets */
     BLOCK_TERMS,      /* some of an encoder's sparse inputs */
     BLOCK_SCORES,     /* the outputs of a ridge regression on all of them */
-    BLOCK_DIFFERENCE, /* of two values, as the next three are */
+    BLOCK_DIFFERENCE, /* of two values: a − factor·b */
     BLOCK_RATIO,
-    BLOCK_SUM,
     BLOCK_PRODUCT,
     BLOCK_KIND_COUNT
 } BlockKind;
@@ -35,7 +34,7 @@ typedef struct {
     int32_t first, count;
     KeyIndex keys; /* the levels that have statistics, or the chosen terms */
     /* [table_rows, count]. Statistics have a row for each key, and a last for all other levels. Scores have a row of
-     * weights for each sparse input. */
+     * weights for each sparse input. A difference has just its factor. */
     const float *table;
     int64_t table_rows;
     const float *inner_tables; /* while training: such a table without each inner fold */

@@ -53,9 +53,9 @@ static OnnxValue *operand(const Translation *translation, int32_t input) {
 }
 
 static OnnxValue *translate_derived(const Translation *translation, const InputBlock *block) {
-    static const char *const OPERATORS[] = {
-        [BLOCK_DIFFERENCE] = "Sub", [BLOCK_RATIO] = "Div", [BLOCK_SUM] = "Add", [BLOCK_PRODUCT] = "Mul"};
+    static const char *const OPERATORS[] = {[BLOCK_DIFFERENCE] = "Sub", [BLOCK_RATIO] = "Div", [BLOCK_PRODUCT] = "Mul"};
     OnnxValue *first = operand(translation, block->operands[0]), *second = operand(translation, block->operands[1]);
+    if (block->kind == BLOCK_DIFFERENCE) second = onnx_scale(second, *block->table);
     OnnxValue *value = ONNX(OPERATORS[block->kind], first, second);
     return ONNX("Add", value, ONNX("Sub", value, value));
 }

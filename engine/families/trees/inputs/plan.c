@@ -18,7 +18,7 @@ const Field TREE_INPUT_FIELDS[] = {
     {FIELD(TreeInputSpec, category_pairs), NULL, "Pairs of the largest categories give those too."},
     {FIELD(TreeInputSpec, linear_scores), NULL,
      "A text or a sparse vector gives a ridge regression's score, beside its most telling terms."},
-    {FIELD(TreeInputSpec, derived), NULL, "The most differences and ratios of two numbers.", BETWEEN(0, 256)},
+    {FIELD(TreeInputSpec, derived), NULL, "The most differences, ratios and products of two numbers.", BETWEEN(0, 256)},
     {0},
 };
 

@@ -136,24 +136,23 @@ static void read_scores(BlockRead reading) {
     }
 }
 
-static inline void combine(BlockKind kind, const float *first, const float *second, int64_t count, float *values) {
+static inline void combine(BlockKind kind, float factor, const float *first, const float *second, int64_t count,
+                           float *values) {
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         float value = first[i] * second[i];
-        if (kind == BLOCK_DIFFERENCE) value = first[i] - second[i];
+        if (kind == BLOCK_DIFFERENCE) value = first[i] - factor * second[i];
         if (kind == BLOCK_RATIO) value = first[i] / second[i];
-        if (kind == BLOCK_SUM) value = first[i] + second[i];
         values[i] = value + (value - value); /* an infinity becomes a NaN */
     }
 }
 
 /* Each call has a constant kind, so that its loop has no branch. */
-void derive_values(BlockKind kind, const float *first, const float *second, int64_t count, float *values) {
-    switch (kind) {
-    case BLOCK_DIFFERENCE: combine(BLOCK_DIFFERENCE, first, second, count, values); break;
-    case BLOCK_RATIO: combine(BLOCK_RATIO, first, second, count, values); break;
-    case BLOCK_SUM: combine(BLOCK_SUM, first, second, count, values); break;
-    default: combine(BLOCK_PRODUCT, first, second, count, values); break;
+void derive_values(const InputBlock *block, const float *first, const float *second, int64_t count, float *values) {
+    switch (block->kind) {
+    case BLOCK_DIFFERENCE: combine(BLOCK_DIFFERENCE, *block->table, first, second, count, values); break;
+    case BLOCK_RATIO: combine(BLOCK_RATIO, 1, first, second, count, values); break;
+    default: combine(BLOCK_PRODUCT, 1, first, second, count, values); break;
     }
 }
 
@@ -168,7 +167,7 @@ void tree_inputs_read(const TreeInputs *inputs, InputRows rows, float *values, i
         case BLOCK_TERMS: read_terms(reading); break;
         case BLOCK_SCORES: read_scores(reading); break;
         default:
-            derive_values(block->kind, values + block->operands[0] * stride, values + block->operands[1] * stride,
+            derive_values(block, values + block->operands[0] * stride, values + block->operands[1] * stride,
                           rows.rows.count, reading.values);
             break;
         }
