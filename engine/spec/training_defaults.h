@@ -22,6 +22,8 @@ typedef struct {
      * added for each row, and is negative where sparse inputs spare most of the first layer. */
     bool counts_weights;
     double sparse_flops;
+    double
+        boosting_rate; /* of trees on a table of the usual length, which also heed always_stops_early and most_flops */
 } TrainingDefaults;
 
 /* Decay that is scaled by the rate, as PyTorch's is. */
@@ -40,5 +42,6 @@ static inline TrainingDefaults usual_training_defaults(Arena *arena) {
         .most_epochs = MOST_EPOCHS,
         .patience = 1,
         .most_flops = 3e12, /* about half a minute on two cores */
+        .boosting_rate = 0.04,
     };
 }
