@@ -24,7 +24,7 @@ enum { USUAL_ROWS = 30000, MOST_USUAL_LEAVES = 128 };
 enum { USUAL_INPUTS = 100 };
 static const double MOST_RATE_FACTOR = 3.75, MOST_RATE = 0.3;
 /* A run is the sum of its rounds' rates. */
-static const double LONGEST_RUN = 80, USUAL_RUN = 30, UNWATCHED_RUN = 16, PATIENCE = 6;
+static const double LONGEST_RUN = 80, USUAL_RUN = 30, SHORTEST_RUN = 3, PATIENCE = 6;
 enum { MOST_USUAL_EPOCHS = 10000 };
 
 static void settle_integer(OptionalInteger *field, int64_t value) {
@@ -83,13 +83,17 @@ static double affordable_rounds(const Choice *choice, const TreesSpec *model, in
     return choice->defaults.most_flops * sqrt(excess_of(rows)) / (FLOPS_PER_CYCLE * cycles);
 }
 
+/* Where early stopping would end, more or less: few rows are soon learnt by heart. */
+static double likely_run(int64_t rows) {
+    return fmax(SHORTEST_RUN, fmin(USUAL_RUN, sqrt((double)rows) / 4));
+}
+
 /* With few rounds to spend, each goes further. */
 static double choose_rate(const Choice *choice, double affordable, int64_t rows) {
     const TrainingSpec *given = choice->spec.training;
     double usual = choice->defaults.boosting_rate * fmin(MOST_RATE_FACTOR, cbrt(excess_of(rows)));
-    bool has_epochs = given && given->epochs.is_set;
-    double hurried = has_epochs ? UNWATCHED_RUN / fmax(1, (double)given->epochs.value) : USUAL_RUN / affordable;
-    return in_hundredths(fmin(MOST_RATE, fmax(usual, hurried)));
+    double rounds = given && given->epochs.is_set ? fmax(1, (double)given->epochs.value) : affordable;
+    return in_hundredths(fmin(MOST_RATE, fmax(usual, likely_run(rows) / rounds)));
 }
 
 static int64_t rounds_for(double run, double learning_rate) {
@@ -108,7 +112,8 @@ static const TrainingSpec *choose_training(const Choice *choice, const Fold *fol
         training->early_stopping = early_stopping;
     }
     bool stops_itself = training->early_stopping || training->converge;
-    double run = stops_itself ? fmax(UNWATCHED_RUN, fmin(LONGEST_RUN, affordable * rate)) : UNWATCHED_RUN;
+    double run = likely_run(fold->training.count);
+    if (stops_itself) run = fmax(run / 2, fmin(LONGEST_RUN, affordable * rate));
     settle_integer(&training->epochs, rounds_for(run, rate));
     return training;
 }
