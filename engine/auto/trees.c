@@ -3,7 +3,7 @@
 #include "engine/auto/draft.h"
 #include "engine/families/trees/spec.h"
 
-enum { SHORT_ROWS = 3000, MOST_SHALLOW_ROWS = 20000, MOST_BLENDED_ROWS = 1000000 };
+enum { SHORT_ROWS = 3000, MOST_SHALLOW_ROWS = 20000, MOST_BLENDED_ROWS = 1000000, SHALLOW_LEAVES = 8 };
 
 typedef struct {
     TreeShape shape;
@@ -39,11 +39,12 @@ static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) 
     Effort effort = auto_effort(prepared);
     if (!table_has_blend(prepared) || stats.texts == stats.features) return;
     bool is_thorough = effort == EFFORT_THOROUGH, is_long = stats.rows > MOST_FOLDED_ROWS;
+    bool may_be_shallow = stats.rows <= MOST_SHALLOW_ROWS && prepared->target.class_count <= SHALLOW_LEAVES;
     candidates_add(suited, arena, is_long ? CANDIDATE_LEAF_WISE : CANDIDATE_SYMMETRIC);
-    if (stats.rows <= (effort == EFFORT_QUICK ? SHORT_ROWS : MOST_SHALLOW_ROWS))
+    if (may_be_shallow && (effort != EFFORT_QUICK || stats.rows <= SHORT_ROWS))
         candidates_add(suited, arena, CANDIDATE_SHALLOW);
     if (effort == EFFORT_QUICK || (stats.rows > MOST_BLENDED_ROWS && !is_thorough)) return;
-    if (stats.numbers >= 2 && stats.rows <= MOST_SHALLOW_ROWS) candidates_add(suited, arena, CANDIDATE_OBLIQUE);
+    if (may_be_shallow && stats.numbers >= 2) candidates_add(suited, arena, CANDIDATE_OBLIQUE);
     candidates_add(suited, arena, CANDIDATE_RANDOMIZED);
     if (stats.rows > SHORT_ROWS || is_thorough)
         candidates_add(suited, arena, is_long ? CANDIDATE_SYMMETRIC : CANDIDATE_LEAF_WISE);

@@ -75,7 +75,7 @@ static void choose_growth(TreesSpec *model, const Defaults *defaults, int64_t in
 /* A longer table gets more work, though not in proportion. Outputs are summed side by side, a few for the price of
  * one, but each has a gradient to work out. */
 static double affordable_rounds(const Choice *choice, const TreesSpec *model, int64_t rows, int64_t inputs) {
-    enum { OUTPUTS_PER_PRICE = 4, MOST_SUMMED_OUTPUTS = 14, CYCLES_PER_GRADIENT = 4 };
+    enum { OUTPUTS_PER_PRICE = 4, MOST_SUMMED_OUTPUTS = 14, CYCLES_PER_GRADIENT = 30 };
     double width = (double)choice->design.link.width;
     double cycles =
         trees_round_cycles(model, rows, inputs) * (1 + (fmin(width, MOST_SUMMED_OUTPUTS) - 1) / OUTPUTS_PER_PRICE);
@@ -88,11 +88,11 @@ static double likely_run(int64_t rows) {
     return fmax(SHORTEST_RUN, fmin(USUAL_RUN, sqrt((double)rows) / 4));
 }
 
-/* With few rounds to spend, each goes further. */
+/* With few rounds to spend, each goes further. Of those that can be afforded, half are kept for a longer run. */
 static double choose_rate(const Choice *choice, double affordable, int64_t rows) {
     const TrainingSpec *given = choice->spec.training;
     double usual = choice->defaults.boosting_rate * fmin(MOST_RATE_FACTOR, cbrt(excess_of(rows)));
-    double rounds = given && given->epochs.is_set ? fmax(1, (double)given->epochs.value) : affordable;
+    double rounds = given && given->epochs.is_set ? fmax(1, (double)given->epochs.value) : affordable / 2;
     return in_hundredths(fmin(MOST_RATE, fmax(usual, likely_run(rows) / rounds)));
 }
 
