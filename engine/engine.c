@@ -23,10 +23,16 @@ void engine_keep_to_gpu(int number) {
 }
 
 json_t *engine_describe_limits(void) {
-    return json_pack("{s:i, s:i, s:i, s:I, s:i, s:i, s:i, s:i, s:i, s:f}", "layers", MOST_LAYERS, "units", MOST_UNITS,
-                     "row_elements", MOST_ROW_ELEMENTS, "parameters", (json_int_t)MOST_PARAMETERS, "classes",
-                     MOST_CLASSES, "labels", MOST_LABELS, "interval_targets", MOST_CALIBRATED_TARGETS, "epochs",
-                     MOST_EPOCHS, "threads", MOST_THREADS, "explanation_operations", MOST_EXPLANATION_OPERATIONS);
+    json_t *limits =
+        json_pack("{s:i, s:i, s:i, s:I, s:i, s:i, s:i, s:i, s:i, s:f}", "layers", MOST_LAYERS, "units", MOST_UNITS,
+                  "row_elements", MOST_ROW_ELEMENTS, "parameters", (json_int_t)MOST_PARAMETERS, "classes", MOST_CLASSES,
+                  "labels", MOST_LABELS, "interval_targets", MOST_CALIBRATED_TARGETS, "epochs", MOST_EPOCHS, "threads",
+                  MOST_THREADS, "explanation_operations", MOST_EXPLANATION_OPERATIONS);
+    json_object_update_new(limits,
+                           json_pack("{s:i, s:i, s:i, s:i, s:i, s:i}", "window", MOST_WINDOW, "horizon", MOST_WINDOW,
+                                     "seasons", MOST_SEASONS, "season_steps", MOST_SEASON_STEPS, "known_columns",
+                                     MOST_KNOWN_COLUMNS, "evaluated_origins", MOST_EVALUATED_ORIGINS));
+    return limits;
 }
 
 json_t *engine_spec_schema(void) {

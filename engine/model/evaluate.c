@@ -2,9 +2,6 @@
 #include "engine/base/memory.h"
 #include "engine/model/model.h"
 
-/* A model that reads the history is fitted anew at each origin. */
-enum { MOST_EVALUATED_ORIGINS = 10000 };
-
 static int64_t score_origins(Inference *inference, RowSet origins, const Labels *labels, Scorer *scorer, Error *error) {
     for (int64_t first = 0, block_rows = inference_block_rows(inference); first < origins.count; first += block_rows) {
         RowSet block = row_set_part(origins, first, size_min(block_rows, origins.count - first));

@@ -15,6 +15,7 @@
 #define MOST_SEASONS 3
 #define MOST_SEASON_STEPS 20160 /* two weeks of minutes */
 #define MOST_KNOWN_COLUMNS 64
+#define MOST_EVALUATED_ORIGINS 10000 /* more are sampled, since smoothing is fitted anew at each */
 #define MOST_CLASSES 100000
 #define MOST_LABELS 10000 /* of a multilabel task */
 #define MOST_LISTED_COLUMNS 100000
