@@ -133,7 +133,7 @@ TrainingDefaults auto_training_defaults(const Prepared *prepared, Candidate cand
     const Spec *spec = &prepared->spec;
     bool is_auto = spec->model->type == &AUTO_MODEL;
     defaults.always_stops_early = is_auto && spec_leaves_stopping_open(spec);
-    defaults.calibrates =
-        is_auto && prepared->target.classes && !spec->init && !prepared->is_sharded && spec->frozen.count == 0;
+    defaults.calibrates = is_auto && target_outcomes(&prepared->target) && !spec->init && !prepared->is_sharded &&
+                          spec->frozen.count == 0;
     return defaults;
 }

@@ -23,7 +23,8 @@ static void write_linear(Draft *draft, Candidate candidate) {
     draft_encode_all(draft, (EncodingStyle){.most_bins = 16, .bin_weight = 1});
     own->model = linear_spec_new(arena);
     if (own->optimizer || !spec_leaves_stopping_open(own)) return;
-    double l2 = draft_round(draft, PRIOR_PRECISION / (double)draft->prepared->first.training.count);
+    int64_t losses = draft->prepared->first.training.count * target_label_count(&draft->prepared->target);
+    double l2 = draft_round(draft, PRIOR_PRECISION / (double)losses);
     own->regularization = ARENA_COPY(arena, &(RegularizationSpec){.l2 = l2});
     own->schedule = NULL;
     TrainingSpec *training =

@@ -65,7 +65,17 @@ static const TableNetwork NETWORKS[] = {
         .dropout = 0.6, .regression_dropout = 0.6, .learning_rate = 0.01, .decay = 0.05,
         .epochs = 8, .least_steps = 400},
 };
+/* In place of both for several labels. A label has few rows to learn from, and no softmax sets it against the others,
+ * so it takes more units and more steps. */
+static const TableNetwork LABELS_NETWORK = {
+    {.is_for_text = true}, ACTIVATION_RELU, {192},
+    .dropout = 0.5, .learning_rate = 0.02, .decay = 0.05, .epochs = 16, .least_steps = 800};
 /* clang-format on */
+
+static const TableNetwork *network_for(const Prepared *prepared, Candidate candidate) {
+    return prepared->target.label_names && NETWORKS[candidate].style.is_for_text ? &LABELS_NETWORK
+                                                                                 : &NETWORKS[candidate];
+}
 
 /* A gate makes every input dense, and does nothing without the decay that the service would choose. */
 static bool suits_gate(const Spec *spec, TableStats stats) {
@@ -103,7 +113,7 @@ static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) 
 static const PenaltySpec *first_penalty(Draft *draft, const TableNetwork *network) {
     if (network->l1 == 0 || draft->spec->optimizer || draft->spec->regularization) return NULL;
     double l1 = network->l1 / sqrt((double)draft->prepared->first.training.count);
-    PenaltySpec penalty = {draft_round(draft, l1)};
+    PenaltySpec penalty = {draft_round(draft, l1 / sqrt((double)target_label_count(&draft->prepared->target)))};
     return ARENA_COPY(draft->arena, &penalty);
 }
 
@@ -114,7 +124,7 @@ static int choose_widening(const Prepared *prepared, const TableNetwork *network
 }
 
 static void write_network(Draft *draft, Candidate candidate) {
-    const TableNetwork *network = &NETWORKS[candidate];
+    const TableNetwork *network = network_for(draft->prepared, candidate);
     const Prepared *prepared = draft->prepared;
     draft_encode_all(draft, network->style);
     if (draft->features.count == 1 && prepared_feature(prepared, 0)->type == COLUMN_TENSOR) draft_add(draft, "flatten");
@@ -174,7 +184,7 @@ static int64_t choose_batch_rows(const Prepared *prepared, int64_t largest) {
 static void adapt_training(const Prepared *prepared, Candidate candidate, const Features *features,
                            TrainingDefaults *defaults, Arena *arena) {
     if (candidate == NO_CANDIDATE) return;
-    const TableNetwork *network = &NETWORKS[candidate];
+    const TableNetwork *network = network_for(prepared, candidate);
     int64_t rows = prepared->first.examples->rows.count;
     defaults->learning_rate = network->learning_rate;
     defaults->regularization = choose_decay(network, arena);

@@ -49,8 +49,8 @@ static void check_calibration(const Choice *choice, json_t *mistakes) {
     static const char POINTER[] = "/training/early_stopping/calibrate";
     const Design *design = &choice->design;
     if (!spec_calibrates(&choice->spec)) return;
-    if (!design->target->classes)
-        mistake_add(mistakes, POINTER, "would do nothing: a temperature is for a task with classes");
+    if (!target_outcomes(design->target))
+        mistake_add(mistakes, POINTER, "would do nothing: a temperature is for a task with classes or labels");
     else if (choice->prepared->is_sharded)
         mistake_add(mistakes, POINTER, "cannot go with \"federated\", whose parties do not pool their predictions");
     else if (!design->family->scale_outputs || !design->family->scale_outputs(design, NULL, 1))

@@ -11,6 +11,7 @@
 /* A last cell is for missing values. */
 enum { VALUE_CELLS = 10, CELLS = VALUE_CELLS + 1, MOST_BOUNDS = VALUE_CELLS - 1, MOST_LEVEL_BYTES = 200 };
 enum { MOST_SAMPLED_ROWS = 1000, MOST_PROFILES = 1000, MOST_AVERAGED_ELEMENTS = 256, MOST_NAMES_BYTES = 800 };
+enum { MOST_MEANS = 4096, ALL_MEANS = 1 << 18, MOST_SUMMED = 4 << 20 };
 /* Fewer rows than this are seldom a fair draw: they are one customer, or one case with a few things varied. */
 enum { LEAST_COMPARED_ROWS = 50 };
 /* The share of rows that would have to change cells; a normal column gets there by moving 0.8 deviations. */
@@ -26,6 +27,7 @@ typedef struct Profile {
     const char *levels[MOST_BOUNDS]; /* a cell holds one level, and the next all the others */
     double counts[CELLS], rows;      /* with no rows, there is no profile */
     const Encoder *encoder;
+    const json_t *means;
 } Profile;
 
 static int64_t sampled_row(RowSet rows, int64_t index) {
@@ -108,7 +110,28 @@ static json_t *choose_levels(Profile *profile, const Column *column, RowSet rows
     return levels;
 }
 
-static json_t *profile_column(const Encoder *encoder, const Column *column, RowSet rows) {
+/* Of each element or, if those are too many, of each place on the last axis. NULL if even those are. */
+static json_t *average_tensor(const Column *column, RowSet rows, int64_t most_means) {
+    int64_t width = shape_count(column->shape), period = width <= most_means ? width : shape_last(column->shape);
+    int64_t count =
+        size_min(size_min(rows.count, MOST_SAMPLED_ROWS), size_max(LEAST_COMPARED_ROWS, MOST_SUMMED / width));
+    if (period > most_means || count < LEAST_COMPARED_ROWS) return NULL;
+    SCOPED double *sums = memory_alloc((size_t)period, sizeof *sums);
+    for (int64_t i = 0; i < count; i++) {
+        for (int64_t k = 0, first = row_set_sample(rows, count, i) * width; k < width; k += period) {
+            for (int64_t place = 0; place < period; place++) {
+                double value = element_get(column->element, column->elements, first + k + place);
+                sums[place] += isfinite(value) ? value : 0;
+            }
+        }
+    }
+    json_t *means = json_array();
+    for (int64_t place = 0; place < period; place++)
+        json_array_append_new(means, json_from_float((float)(sums[place] * (double)period / (double)(count * width))));
+    return means;
+}
+
+static json_t *profile_column(const Encoder *encoder, const Column *column, RowSet rows, int64_t most_means) {
     Profile profile = {.encoder = encoder};
     json_t *bounds =
         column->type == COLUMN_CATEGORY ? choose_levels(&profile, column, rows) : choose_edges(&profile, column, rows);
@@ -119,16 +142,19 @@ static json_t *profile_column(const Encoder *encoder, const Column *column, RowS
     if (column_has_words(column)) return record;
     json_object_set_new(record, "low", json_from_double(column->minimum));
     json_object_set_new(record, "high", json_from_double(column->maximum));
+    if (column->elements) json_object_set_new(record, "means", average_tensor(column, rows, most_means));
     return record;
 }
 
 json_t *drift_make_profiles(const Features *features, const Target *target, const Dataset *dataset, RowSet rows) {
     json_t *profiles = json_object();
+    int64_t most_means = size_min(MOST_MEANS, ALL_MEANS / size_min(features->encoder_count, MOST_PROFILES));
     for (int i = 0; i < size_min(features->encoder_count, MOST_PROFILES); i++) {
         const Column *column = dataset_column(dataset, features->encoders[i].column);
         bool is_sparse = column->type == COLUMN_TENSOR && !column->elements;
         if (column->type != COLUMN_DATETIME && !is_sparse && !text_equals(column->name, target->sequence.time))
-            json_object_set_new(profiles, column->name, profile_column(&features->encoders[i], column, rows));
+            json_object_set_new(profiles, column->name,
+                                profile_column(&features->encoders[i], column, rows, most_means));
     }
     return profiles;
 }
@@ -137,6 +163,7 @@ static Profile read_profile(const json_t *record) {
     const json_t *bounds = json_object_get(record, "bounds"), *counts = json_object_get(record, "counts");
     if (json_array_size(bounds) > MOST_BOUNDS || json_array_size(counts) != CELLS) return (Profile){0};
     Profile profile = {json_number_at(record, "low"), json_number_at(record, "high"), (int)json_array_size(bounds)};
+    profile.means = json_object_get(record, "means");
     for (size_t i = 0; i < json_array_size(bounds); i++) {
         profile.edges[i] = json_number_value(json_array_get(bounds, i));
         profile.levels[i] = json_string_value(json_array_get(bounds, i));
@@ -204,6 +231,10 @@ const char *drift_level_at(const Profiles *profiles, int64_t encoder, double sha
     if (cell < profile->bound_count) return profile->levels[cell];
     if (cell == VALUE_CELLS || !profile->encoder->encoding->has_levels || levels->count == 0) return NULL;
     return key_at(*levels, size_min((int64_t)(share * (double)levels->count), levels->count - 1));
+}
+
+const json_t *drift_tensor_means(const Profiles *profiles, int64_t encoder) {
+    return profiles->by_encoder[encoder].means;
 }
 
 int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIFT_MOST_SAMPLES]) {

@@ -28,6 +28,8 @@ int drift_samples(const Profiles *profiles, int64_t encoder, double samples[DRIF
 bool drift_has_profile(const Profiles *profiles, int64_t encoder);
 double drift_quantile(const Profiles *profiles, int64_t encoder, double share);
 const char *drift_level_at(const Profiles *profiles, int64_t encoder, double share);
+/* A tensor's mean elements, which repeat to fill it. NULL if the profile has none, as those of release 1.0.0 do not. */
+const json_t *drift_tensor_means(const Profiles *profiles, int64_t encoder);
 
 typedef enum { GROSS_NONE, GROSS_EMPTIED, GROSS_CONSTANT, GROSS_MOVED } GrossChange;
 

@@ -3,7 +3,8 @@
 #include "engine/families/network/training.h"
 
 enum { LEAST_EPOCHS = 3, MOST_LBFGS_ITERATIONS = 1000, SMALLEST_BATCH = 32, ROWS_PER_BATCH_ROW = 32 };
-enum { WARMUP_PERCENT = 3 };
+enum { WARMUP_PERCENT = 3, MANY_LABELS = 200 };
+static const double LABELS_EPSILON = 2e-5;
 /* Updating one weight, in the operations of a dense product. A second thread pays only in a job of so many. */
 static const double UPDATE_FLOPS = 50, LEAST_SHARED_JOB_FLOPS = 5e8;
 
@@ -20,6 +21,10 @@ static const OptimizerSpec *choose_optimizer(const Choice *choice, const Trainin
     OptimizerSpec *adamw = optimizer_spec_new("adamw", arena);
     adamw->learning_rate = bears_more ? defaults->batch_norm_learning_rate : defaults->learning_rate;
     adamw->beta_2 = 0.99;
+    /* Most of a rare input's gradients are the tiny ones of absent labels, which Adam would make into whole steps. */
+    const Target *target = choice->design.target;
+    if (target->label_names && choice->design.features.groups[0].sparse_width > 0)
+        adamw->epsilon = target->width <= MANY_LABELS ? LABELS_EPSILON : LABELS_EPSILON / 10;
     return adamw;
 }
 

@@ -44,10 +44,13 @@ static double draw_from_spread(const Model *model, const char *name, double shar
     return NAN;
 }
 
-static void draw_column(BackgroundColumn *column, const Model *model, const int32_t *strata, int64_t rows,
-                        uint64_t key) {
+static void draw_column(BackgroundColumn *column, const Model *model, const int32_t *strata, int64_t rows, uint64_t key,
+                        Arena *arena) {
     int64_t encoder = name_map_find(&model->members->design->features.index_by_column, column->name);
     bool has_profile = drift_has_profile(&model->profiles, encoder);
+    const json_t *means = has_profile ? drift_tensor_means(&model->profiles, encoder) : NULL;
+    for (size_t i = 0; i < json_array_size(means); i++)
+        *ARENA_PUSH(arena, column->means.items, column->means.count) = json_number_value(json_array_get(means, i));
     for (int64_t row = 0; row < rows; row++) {
         /* Evenly spaced dates could all fall on one weekday. */
         double within = column->type == COLUMN_DATETIME ? random_uniform(key, (uint64_t)(rows + row)) : 0.5;
@@ -71,6 +74,6 @@ void background_draw(Background *background, const Model *model, int64_t rows, A
         for (int32_t i = 0; i < rows; i++)
             strata[i] = i;
         random_shuffle(key, strata, rows);
-        draw_column(column, model, strata, rows, key);
+        draw_column(column, model, strata, rows, key, arena);
     }
 }

@@ -10,6 +10,7 @@ typedef struct {
     Shape shape;
     bool is_sparse, has_words;
     double *numbers;    /* by row: a number, a date, or what a tensor is filled with; NaN for a missing one */
+    NumberList means;   /* what a tensor is filled with instead, over and over, if the model has them */
     const char **texts; /* by row: a category's level; NULL for a missing one, and for every text */
 } BackgroundColumn;
 

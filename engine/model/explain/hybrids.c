@@ -102,20 +102,26 @@ static double own_number(const HybridColumn *cells) {
     return cells->given ? cells->given->numbers[cells->row] : NAN;
 }
 
+static double clamp_to(ElementType type, double value) {
+    if (type == ELEMENT_UINT8) return fmax(0, fmin(UINT8_MAX, round(value)));
+    return type == ELEMENT_INT32 ? fmax(INT32_MIN, fmin(INT32_MAX, round(value))) : value;
+}
+
 /* A missing element reads as 0. */
-static void set_dense(const HybridColumn *cells, const Column *column, int64_t place, bool is_own, double fill) {
-    int64_t width = shape_count(column->shape), bytes = width * element_bytes(column->element);
-    if (is_own && cells->given) {
-        memcpy(cells->elements + place * bytes, (const char *)cells->given->elements + cells->row * bytes,
-               (size_t)bytes);
+static void set_dense(const Hybrids *hybrids, int index, int64_t place, int32_t source) {
+    const HybridColumn *cells = &hybrids->cells[index];
+    const BackgroundColumn *background = &hybrids->background->columns[index];
+    ElementType type = hybrids->columns[index].element;
+    int64_t width = shape_count(hybrids->columns[index].shape), bytes = width * element_bytes(type);
+    char *elements = cells->elements + place * bytes;
+    if (source == OWN_CELL && cells->given) {
+        memcpy(elements, (const char *)cells->given->elements + cells->row * bytes, (size_t)bytes);
         return;
     }
-    if (column->element == ELEMENT_UINT8) {
-        memset(cells->elements + place * bytes, fill > 0 ? (int)fmin(fill + 0.5, UINT8_MAX) : 0, (size_t)bytes);
-        return;
-    }
+    double fill = source == OWN_CELL || isnan(background->numbers[source]) ? 0 : background->numbers[source];
+    NumberList pattern = source != OWN_CELL && background->means.count ? background->means : (NumberList){&fill, 1};
     for (int64_t i = 0; i < width; i++)
-        element_set(column->element, cells->elements, place * width + i, isnan(fill) ? 0 : fill);
+        element_set(type, elements, i, clamp_to(type, pattern.items[i % pattern.count]));
 }
 
 /* The background's has no entries. */
@@ -135,7 +141,7 @@ static void set_cell(const Hybrids *hybrids, int index, int64_t place, int32_t s
     if (cells->codes) cells->codes[place] = cells->code_by_source[source];
     if (cells->numbers) cells->numbers[place] = is_own ? own_number(cells) : number;
     if (cells->local_times) cells->local_times[place] = is_own ? cells->given->local_times[cells->row] : number;
-    if (cells->elements) set_dense(cells, &hybrids->columns[index], place, is_own, number);
+    if (cells->elements) set_dense(hybrids, index, place, source);
     if (cells->starts) set_sparse(cells, place, is_own);
 }
 

@@ -146,7 +146,7 @@ static json_t *explain_outcome(const Row *row, int64_t outcome) {
         json_object_set_new(by_column, exposure, contribution_json(model, as_feature + contribution_of_exposure(row)));
     }
     return json_pack("{s:o*, s:o, s:o}", "label",
-                     json_deep_copy(json_array_get(model->target.label_names, (size_t)outcome)), "base",
+                     json_deep_copy(json_array_get(target_outcomes(&model->target), (size_t)outcome)), "base",
                      json_from_double(base), "contributions", by_column);
 }
 
