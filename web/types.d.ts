@@ -170,8 +170,15 @@ interface Summary {
   trees?: TreesSummary;
   folds?: number;
   intercept?: (number | null)[] | number | null;
-  validation?: { classes?: Label[]; confusion_matrix?: number[][]; sample?: [number | null, number | null][] } | null;
+  validation?: {
+    classes?: Label[];
+    confusion_matrix?: number[][];
+    by_label?: LabelScores[];
+    sample?: [number | null, number | null][];
+  } | null;
 }
+
+interface LabelScores { label: Label; rows: number; precision: number | null; recall: number | null; f1: number | null }
 
 interface Column {
   name: string;
@@ -232,10 +239,20 @@ interface Model {
   sequence?: Sequence;
 }
 
+interface Explanation {
+  label?: Label;
+  base: number | null;
+  contributions: Record<string, number | null>;
+  words?: Record<string, { word: string; effect: number | null }[]>;
+}
+
 interface Prediction {
   group?: Label;
   after?: string | number;
   label?: Label;
+  labels?: Label[];
+  explanation?: Explanation;
+  explanations?: Explanation[];
   probabilities?: Record<string, number>;
   value?: number | null;
   values?: (number | null)[];
@@ -246,7 +263,7 @@ interface Prediction {
   history?: { times: (string | number)[]; values: (Label | null)[] };
 }
 
-interface HeldOutPrediction extends Prediction { row: number; actual: unknown; labels?: Label[] }
+interface HeldOutPrediction extends Prediction { row: number; actual: unknown }
 interface Confusion { actual: Label; label: Label; rows: number; share: number }
 interface Misses { confusions: Confusion[]; worst: HeldOutPrediction[] }
 interface RocPoint { threshold: number; false_positive_rate: number; true_positive_rate: number }

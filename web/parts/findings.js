@@ -3,7 +3,7 @@
 import { h, memoize } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { chart } from './chart.js';
-import { card, select, table, textInput } from './widgets.js';
+import { card, numberHeadings, select, table, textInput } from './widgets.js';
 
 const MOST_BARS = 12;
 /** A matrix of more is too large to read, and the list of confusions stands in for it. */
@@ -33,6 +33,19 @@ function confusionCard(classes, matrix) {
       table('Confusion matrix', ['Actual ↓ Predicted →', headings, h('th.number', 'Recall')], rows)));
 }
 
+/** @param {LabelScores[]} scores */
+function labelsCard(scores) {
+  const shown = scores.filter(({ f1 }) => f1 !== null).sort((first, second) => (first.f1 || 0) - (second.f1 || 0))
+    .slice(0, MOST_BARS);
+  const rows = shown.map(({ label, rows: count, precision, recall, f1 }) => h('tr',
+    h('td', { title: String(label) }, format.shorten(String(label), 40)), h('td.number', format.number(count)),
+    [precision, recall, f1].map(share => h('td.number', format.percent(share)))));
+  const all = format.plural(scores.length, 'label');
+  return card({ title: 'By label', class: 'compact' },
+    table('By label', ['Label', numberHeadings('Rows', 'Precision', 'Recall', 'F1')], rows),
+    shown.length < scores.length && h('small', `The worst ${shown.length} of ${all}.`));
+}
+
 /** @param {[number | null, number | null][]} sample */
 function scatterCard(sample) {
   const points = sample.flatMap(([x, y]) => (x === null || y === null ? [] : [{ x, y }]));
@@ -56,7 +69,8 @@ function scatterCard(sample) {
  */
 export function validationCard({ validation }, hasConfusions) {
   if (!validation) return null;
-  const { classes, confusion_matrix: matrix, sample } = validation;
+  const { classes, confusion_matrix: matrix, by_label: byLabel, sample } = validation;
+  if (byLabel) return labelsCard(byLabel);
   if (hasConfusions && classes && classes.length > MOST_MATRIX_CLASSES) return null;
   return classes && matrix ? confusionCard(classes, matrix) : sample && scatterCard(sample);
 }

@@ -5,8 +5,10 @@ import { h } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { bars } from './findings.js';
 import { picture } from './picture.js';
+import { showReasons } from './reasons.js';
 import {
-  button, card, curl, field, fileButton, form, notice, problemNotice, select, submitButton, textInput, warningList,
+  button, card, checkbox, curl, field, fileButton, form, notice, problemNotice, select, submitButton, textInput,
+  warningList,
 } from './widgets.js';
 
 const MOST_FIELDS = 60;
@@ -39,22 +41,36 @@ function printCell(cell) {
   return typeof cell === 'object' ? JSON.stringify(cell) : String(cell);
 }
 
+/** @param {Prediction} prediction */
+function printAnswer({ label, labels, value, values }) {
+  if (labels) return labels.join(', ') || 'No label';
+  return label === undefined ? (values || [value]).map(each => format.number(each)).join(', ') : String(label);
+}
+
+/**
+ * A lone picture or number has nothing to share its prediction with.
+ * @param {Model} model
+ */
+function hasReasons({ columns }) {
+  return columns.length > 1 || columns.some(({ type }) => type === 'text');
+}
+
 /**
  * @param {Model} model
  * @param {Prediction} prediction
  * @param {number} coverage of its intervals
  */
-function showPrediction(model, { label, probabilities, value, values, interval, intervals }, coverage) {
+function showPrediction(model, prediction, coverage) {
+  const { probabilities, interval, intervals } = prediction;
   const ranges = (interval ? [interval] : intervals || [])
     .map(([low, high]) => `${format.number(low)} and ${format.number(high)}`);
   const likeliest = Object.entries(probabilities || {}).sort((first, second) => second[1] - first[1])
     .slice(0, MOST_CLASSES).map(([name, share]) => ({ label: name, value: share, text: format.percent(share) }));
-  const answer = label === undefined ? (values || [value]).map(each => format.number(each)).join(', ') : String(label);
-  return h('div.prediction',
-    h('div', h('small', [model.target].flat().join(', ')), h('output', answer),
+  return [h('div.prediction',
+    h('div', h('small', [model.target].flat().join(', ')), h('output', printAnswer(prediction)),
       ranges.length > 0 && h('small', `${format.percent(coverage)} between ${ranges.join('; ')}`),
       typeof model.threshold === 'number' && h('small', `by the threshold ${model.threshold}`)),
-    likeliest.length > 0 && bars(likeliest, 1));
+    likeliest.length > 0 && bars(likeliest, 1)), showReasons(model, prediction)];
 }
 
 /**
@@ -68,6 +84,7 @@ export function createPredictCard(reference, examples) {
   const typed = new Map();
   let exampleIndex = 0;
   let keep = '';
+  let explains = true;
   /** @type {string | undefined} as it was chosen; empty for no interval */
   let coverage;
   let repliedCoverage = OWN_COVERAGE;
@@ -101,7 +118,7 @@ export function createPredictCard(reference, examples) {
   function rowCall(model) {
     const { columns } = model;
     const row = Object.fromEntries(columns.map(column => [column.name, parseCell(column, textOf(column))]));
-    const path = address(route, { coverage: coverageOf(model) });
+    const path = address(route, { coverage: coverageOf(model), explain: explains && hasReasons(model) ? 'true' : '' });
     return { method: 'POST', path, json: JSON.stringify({ rows: [row] }) };
   }
 
@@ -167,7 +184,8 @@ export function createPredictCard(reference, examples) {
       hidden > 0 && h('small', `Not shown: ${format.plural(hidden, 'column')}, filled from the data where possible.`),
       h('div.row', submitButton('Predict', attempt),
         fileButton(takesPicture ? 'Predict a picture or a file' : 'Predict a file', files => predictFile(model, files)),
-        coverageField(model)),
+        coverageField(model),
+        hasReasons(model) && h('label.check', checkbox(explains, on => (explains = on)), 'Give reasons')),
       h('details', h('summary', 'Keep columns of the file'),
         field('Copied beside each prediction', textInput(keep, text => (keep = text),
           { name: '?keep', placeholder: 'e.g. customer_id,region' }))),

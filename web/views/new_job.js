@@ -31,7 +31,10 @@ const OF_THE_FAMILY = [['optimizer'], ['schedule'], ['regularization'], ['traini
  */
 const SETTINGS = [
   { label: 'Name', keys: ['name'], isText: true },
-  { label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'regression', 'count'], voids: OF_THE_TASK },
+  {
+    label: 'Task', keys: ['task'], choices: ['binary', 'multiclass', 'multilabel', 'regression', 'count'],
+    voids: OF_THE_TASK,
+  },
   {
     label: 'Model',
     keys: ['model', 'type'],
