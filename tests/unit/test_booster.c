@@ -276,6 +276,28 @@ static void threads_and_instruction_sets_change_no_bit(void **state) {
     }
 }
 
+/* Only the last input matters, and only the last slab of the table's copy has it. */
+static void a_wide_table_is_read_in_slabs(void **state) {
+    (void)state;
+    enum { ROWS = 1 << 15, WIDE = 131 };
+    Problem problem;
+    make_problem(&problem, ROWS, LOSS_SQUARED, 1);
+    InputBins *inputs = arena_alloc(&problem.arena, WIDE, sizeof *inputs);
+    uint8_t *bins = arena_alloc(&problem.arena, WIDE, ROWS);
+    for (uint32_t i = 0; i < WIDE * ROWS; i++) {
+        inputs[i / ROWS].count = 32;
+        bins[i] = (uint8_t)(1 + random_bits32(1, i) % 32);
+        problem.labels.values[i % ROWS] = bins[i];
+    }
+    BoosterSettings settings = {SHAPE_LEAF_WISE, GAIN_ROWS, 1, 32, 0, 1, 1, 1};
+    BinnedTable table = {ROWS, ROWS, WIDE, inputs, bins};
+    Booster *booster = booster_open(&table, problem.objective, settings,
+                                    team_create_in(&problem.arena, 1, &problem.error), &problem.arena, &problem.error);
+    assert_true(booster_advance(booster));
+    assert_near(booster_loss(booster), 0, 1e-6);
+    arena_free(&problem.arena);
+}
+
 static void boosting_goes_on_from_a_saved_forest_to_the_same_bits(void **state) {
     (void)state;
     Problem problem;
@@ -424,6 +446,7 @@ int main(void) {
         cmocka_unit_test(selecting_a_quantile_agrees_with_sorting),
         cmocka_unit_test(an_outlier_leaves_the_small_gradients_their_splits),
         cmocka_unit_test(threads_and_instruction_sets_change_no_bit),
+        cmocka_unit_test(a_wide_table_is_read_in_slabs),
         cmocka_unit_test(boosting_goes_on_from_a_saved_forest_to_the_same_bits),
         cmocka_unit_test(tiles_and_lone_rows_reach_the_same_leaves),
         cmocka_unit_test(a_forest_is_compact_up_to_128_leaves),

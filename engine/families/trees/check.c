@@ -5,7 +5,7 @@
 enum { USUAL_VALIDATIONS = 100, VALIDATIONS_PER_PATIENCE = 5, LONGEST_INTERVAL = 20 };
 /* Threads meet at each split, and need so many cycles of work each in between to gain by it. */
 enum { LEAST_CYCLES_PER_SPLIT = 30000, CYCLES_PER_BIN = 3 };
-enum { BYTES_PER_SPLIT = sizeof(Split) + 2 * sizeof(float) };
+enum { MOST_LIKELY_ROUNDS = 20000, BYTES_PER_SPLIT = sizeof(Split) + 2 * sizeof(float) };
 
 static void refuse_unused(const Spec *spec, json_t *mistakes) {
     const RegularizationSpec *penalties = spec->regularization ? spec->regularization : &(RegularizationSpec){0};
@@ -116,12 +116,19 @@ static int64_t choose_threads(const Choice *choice, int64_t rows, int64_t inputs
     return (int64_t)fmax(1, fmin(choice->resources.threads, per_split / LEAST_CYCLES_PER_SPLIT));
 }
 
+/* A job that ends by itself may have been given far more epochs than it is likely to take. */
+static int64_t count_likely_rounds(const Spec *spec) {
+    const TrainingSpec *training = spec->training;
+    bool stops_itself = training->early_stopping || training->converge || spec->max_runtime_seconds.is_set;
+    return size_min(training->epochs.value, stops_itself ? MOST_LIKELY_ROUNDS : MOST_EPOCHS);
+}
+
 /* The forest is there up to three times, as it grows and as it is saved. */
 static int64_t count_memory(const Choice *choice, const Fold *fold, int64_t inputs) {
     const TreesSpec *model = trees_spec_of(&choice->design);
     BoosterSettings settings = trees_booster_settings(&choice->spec, model);
     int64_t rows = fold->training.count, output_bytes = choice->design.link.width * (int64_t)sizeof(float);
-    int64_t leaves = size_multiply(choice->spec.training->epochs.value, size_min(settings.max_leaves, rows));
+    int64_t leaves = size_multiply(count_likely_rounds(&choice->spec), size_min(settings.max_leaves, rows));
     int64_t for_rows = size_add(size_multiply(stride_for(rows), inputs), fold->validation.count * output_bytes);
     for_rows = size_add(for_rows, tree_inputs_memory_bytes(&choice->design, model->inputs, rows));
     return size_add(size_add(for_rows, booster_memory_bytes(rows, inputs, choice->design.link.width, &settings)),

@@ -28,8 +28,12 @@ static void release_forest(void *resource) {
 
 Forest *forest_create(int64_t width, int32_t input_count, Arena *arena) {
     Forest *forest = ARENA_NEW(arena, Forest);
-    *forest = (Forest){width, input_count, arena_alloc(arena, (size_t)width, sizeof(float)),
-                       .starts = memory_alloc(1, sizeof(int64_t))};
+    *forest = (Forest){width, input_count, arena_alloc(arena, (size_t)width, sizeof(float))};
+    forest->starts = memory_alloc(1, sizeof *forest->starts);
+    forest->splits = memory_alloc(0, sizeof *forest->splits);
+    forest->gains = memory_alloc(0, sizeof *forest->gains);
+    forest->values = memory_alloc(0, sizeof *forest->values);
+    forest->covers = memory_alloc(0, sizeof *forest->covers);
     arena_defer(arena, release_forest, forest);
     return forest;
 }
@@ -38,7 +42,7 @@ static bool enlarge(void *pointer_variable, int64_t kept, int64_t capacity, size
     void *old, *room = memory_try_alloc(capacity, size, error);
     if (!room) return false;
     memcpy(&old, pointer_variable, sizeof old);
-    if (kept > 0) memcpy(room, old, (size_t)kept * size);
+    memcpy(room, old, (size_t)kept * size);
     free(old);
     memcpy(pointer_variable, &room, sizeof room);
     return true;

@@ -59,7 +59,8 @@ struct Grower {
      * builds only those of its drawn inputs. The splits are the same. */
     bool keeps_histograms;
     int32_t *histogram_room;
-    int32_t *all_inputs, *shuffled_inputs;
+    int32_t *all_inputs;
+    bool *is_drawn; /* by input; none is, between draws */
     int64_t drawn_count;
     float noise[NOISE_STARTS + MOST_THRESHOLDS];
     Gains *level_gains; /* by drawn input */
@@ -123,7 +124,7 @@ Grower *grower_open(const BinnedTable *table, const RowState *state, const Boost
                        gain_kernels(),
                        .keeps_histograms = should_keep_histograms(table->rows, table->input_count, lanes, settings),
                        .all_inputs = arena_alloc(arena, inputs, sizeof(int32_t)),
-                       .shuffled_inputs = arena_alloc(arena, inputs, sizeof(int32_t)),
+                       .is_drawn = arena_alloc(arena, inputs, sizeof(bool)),
                        .drawn_count = count_drawn(table->input_count, settings),
                        .leaves = arena_alloc(arena, leaves, sizeof(Leaf)),
                        .splits = arena_alloc(arena, leaves, sizeof(Split)),
@@ -154,16 +155,20 @@ static bool can_split(const Grower *grower, const Leaf *leaf) {
     return leaf->rows.count >= 2 * grower->settings.min_leaf_rows && (most_depth == 0 || leaf->depth < most_depth);
 }
 
-/* The start of a shuffle, which goes on from the last one. */
+/* Floyd's sampling, which marks them, so that they can be listed in order. */
 static void draw_inputs(Grower *grower, Draw *draw) {
-    int32_t *shuffled = grower->shuffled_inputs;
-    int64_t inputs = grower->table->input_count;
+    bool *is_drawn = grower->is_drawn;
+    int32_t inputs = grower->table->input_count;
     draw->key = random_bits(grower->key, (uint64_t)grower->draw_count++);
-    for (int64_t i = 0; i < grower->drawn_count; i++) {
-        int64_t other = grower->drawn_count < inputs ? i + random_below(~draw->key, (uint64_t)i, inputs - i) : i;
-        draw->inputs[i] = shuffled[other];
-        shuffled[other] = shuffled[i];
-        shuffled[i] = draw->inputs[i];
+    for (int32_t last = inputs - (int32_t)grower->drawn_count; last < inputs; last++) {
+        int64_t pick = (int64_t)(random_bits32(~draw->key, (uint32_t)last) * ((uint64_t)last + 1) >> 32);
+        is_drawn[last] = is_drawn[pick];
+        is_drawn[pick] = true;
+    }
+    for (int32_t input = 0, count = 0; input < inputs; input++) {
+        draw->inputs[count] = input;
+        count += is_drawn[input];
+        is_drawn[input] = false;
     }
 }
 
@@ -437,7 +442,6 @@ Tree grower_grow(Grower *grower, const Round *round) {
     choose_units(grower, round);
     grower->key = round->key;
     grower->draw_count = grower->split_count = 0;
-    memcpy(grower->shuffled_inputs, grower->all_inputs, (size_t)grower->table->input_count * sizeof(int32_t));
     grower->leaves[0] = (Leaf){partition_draw(&grower->partition, grower->state, grower->row_kernels, round->bag), 0,
                                NO_CANDIDATE, histogram_room_of(grower, 0), .is_unbuilt = true};
     if (grower->settings.shape == SHAPE_SYMMETRIC)

@@ -16,9 +16,12 @@ typedef struct {
     Quantizer quantizer;
     int64_t stride;      /* the integers from one input's histogram to the next */
     int64_t input_count; /* the most that are built at once */
-    uint8_t *by_row;     /* the table as [row, input]; NULL if it is short */
-    int32_t *partial;    /* by member: the histograms of its share of the rows */
-    uint64_t *packed;    /* by member; see Accumulation */
+    /* A long table's copy as [slab, row, input], or NULL. A slab has few enough inputs for a batch of rows to stay in
+     * cache. */
+    uint8_t *by_row;
+    int64_t slab_inputs;
+    int32_t *partial; /* by member: the histograms of its share of the rows */
+    uint64_t *packed; /* by member; see Accumulation */
 } Histograms;
 
 /* The most, for so many gradients. */
@@ -44,7 +47,8 @@ bool histograms_open(Histograms *histograms, const BinnedTable *table, const Row
 /* Of the copy by rows, if there is one. */
 int64_t histograms_table_bytes(int64_t rows, int64_t inputs);
 
-/* All the members call these two together. Each ends with its own share of the inputs ready, as share_of has it. */
+/* All the members call these two together, with inputs that ascend. Each ends with its own share of the inputs
+ * ready, as share_of has it. */
 void histograms_build(const Histograms *histograms, Indices rows, Indices inputs, int32_t *built, int member,
                       int members);
 void histograms_subtract(const Histograms *histograms, int32_t *from, const int32_t *part, int member, int members);

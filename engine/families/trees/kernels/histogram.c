@@ -114,7 +114,7 @@ static void add_batch(Summing *summing, int32_t *histograms, int lanes) {
         Group group = {(int)size_min(most, job->inputs.count - done),
                        .histograms = histograms + done * HISTOGRAM_SLOTS * lanes};
         for (int j = 0; j < group.size; j++)
-            group.offsets[j] = job->inputs.items[done + j] * job->matrix.input_stride;
+            group.offsets[j] = (job->inputs.items[done + j] - job->matrix.first_input) * job->matrix.input_stride;
         int64_t step = summing->fetched < summing->fetched_end ? ROWS_PER_PREFETCH : summing->count;
         for (int64_t at = 0; at < summing->count; at += step) {
             prefetch_rows(summing, fetched_at_once);

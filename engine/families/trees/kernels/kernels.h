@@ -125,6 +125,7 @@ typedef struct {
 typedef struct {
     const uint8_t *bins;
     int64_t row_stride, input_stride;
+    int64_t first_input; /* that it has */
 } BinMatrix;
 
 /* Some of the table's rows or inputs. */
