@@ -84,6 +84,27 @@ static void select_greedily(const Selector *selector, const uint8_t *counts, dou
     }
 }
 
+/* A forecast's held-out origins may span only a few horizons, which all its resamples share. The fewer they are, the
+ * nearer its weights stay to a blend of the first two candidates, which are the safest, by their squared losses. */
+static void shrink_forecast(const Selector *selector, const uint8_t *counts, double *weights) {
+    static const double PRIOR_UNITS = 8;
+    const Tryout *tryout = selector->tryout;
+    double trust = (double)tryout->bootstrap.unit_count / ((double)tryout->bootstrap.unit_count + PRIOR_UNITS);
+    memset(selector->sums, 0, (size_t)(tryout->rows.count * selector->width) * sizeof *selector->sums);
+    double ratio = loss_with(selector, selector->predictions[0], 1, counts) /
+                   loss_with(selector, selector->predictions[1], 1, counts);
+    if (isnan(ratio)) return;
+    for (int candidate = 0; candidate < tryout->candidate_count; candidate++)
+        weights[candidate] *= trust;
+    weights[0] += (1 - trust) / (1 + ratio * ratio);
+    weights[1] += (1 - trust) * (1 - 1 / (1 + ratio * ratio));
+}
+
+static void select_weights(const Selector *selector, const uint8_t *counts, double *weights) {
+    select_greedily(selector, counts, weights);
+    if (target_reads_history(selector->tryout->link.target)) shrink_forecast(selector, counts, weights);
+}
+
 /* Drops the light ones, lightest first, and shares the parts among the rest. The heaviest takes the rounding. */
 static void round_weights(double *weights, int count) {
     double total = 1, given = 0;
@@ -130,11 +151,11 @@ static void choose_weights(Blend *blend, const Tryout *tryout, Arena *arena) {
     int bags = (int)size_min(MOST_BAGS, BAGGED_PREDICTIONS / (tryout->rows.count * selector.width));
     double *weights = arena_alloc(arena, (size_t)count, sizeof *weights);
     if (bags < LEAST_BAGS) {
-        select_greedily(&selector, NULL, weights);
+        select_weights(&selector, NULL, weights);
     } else {
         double *by_bag = arena_alloc(&scratch, (size_t)bags * (size_t)count, sizeof *by_bag);
         for (int bag = 0; bag < bags; bag++) {
-            select_greedily(&selector, bootstrap_counts(&tryout->bootstrap, bag), &by_bag[(int64_t)bag * count]);
+            select_weights(&selector, bootstrap_counts(&tryout->bootstrap, bag), &by_bag[(int64_t)bag * count]);
             for (int k = 0; k < count; k++)
                 weights[k] += by_bag[bag * count + k] / bags;
         }
