@@ -34,19 +34,17 @@ class ForecastTest(ModellingTest):
 
 class AutoModel(ForecastTest):
     def test_the_example_serves_stores_of_any_size_beyond_the_range_of_training(self):
-        job = self.train(**example("forecast"), model=None, training={"epochs": 2} if SANITIZER else None)
-        self.assertEqual(job["spec"]["features"], ["sales", "date"])
-        self.assertEqual([entry["column"] for entry in job["result"]["importance"]], ["sales", "date"])
+        job = self.train(**example("forecast"), model=None)
         forecasts = self.predictions(job, sales(range(160, 200)))
         self.assertEqual([(each["group"], each["after"]) for each in forecasts], [(s, day_text(199)) for s in STORES])
-        if SANITIZER:
-            return
-        self.assertLess(job["result"]["validation"]["rmse"], job["result"]["baseline"]["rmse"] / 8)
+        self.assertLess(job["result"]["validation"]["mase"], job["result"]["baseline"]["mase"])
         for forecast in forecasts:
             self.assert_close(forecast["values"], [usual_sales(forecast["group"], 200 + i) for i in range(7)], 0.1)
 
     def test_the_order_of_the_rows_changes_no_bit_and_the_spec_repeats(self):
         job = self.train(model=None, training={"epochs": 1})
+        self.assertEqual(job["spec"]["features"], ["sales", "date"])
+        self.assertEqual([entry["column"] for entry in job["result"]["importance"]], ["sales", "date"])
         other = self.train(model=None, training={"epochs": 1}, dataset=self.upload(self.rows[::-1]))
         self.assertEqual(self.variables(other), self.variables(job))
         self.assert_repeats(job)
@@ -75,8 +73,10 @@ class AutoModel(ForecastTest):
         clouds = [generator.random() < 0.1 for _ in range(400)]
         rows = [{"t": t, "clouds": int(clouds[t]), "sales": clouds[t - 1] * (9 + t % 2)} for t in range(400)]
         open_job = {"dataset": self.upload(rows), "sequence": {"time": "t", "window": 4}, "model": None}
-        self.assertEqual(self.validate(**open_job)["spec"]["model"]["candidates"], ["relative", "absolute"])
-        self.assertEqual(self.validate(model=None)["spec"]["model"]["layers"][-1]["type"], "window_denormalization")
+        budget = {"training": {"epochs": 30}}
+        self.assertEqual(self.validate(**open_job, **budget)["spec"]["model"]["candidates"], ["relative", "absolute"])
+        layers = self.validate(model=None, **budget)["spec"]["model"]["layers"]
+        self.assertEqual(layers[-1]["type"], "window_denormalization")
         self.assert_refused("/model/candidates/0", model={"type": "auto", "candidates": ["smooth"]})
         both = {"type": "auto", "candidates": ["relative", "absolute"]}
         job = self.train(**{**open_job, "model": both}, training={"epochs": 2 if SANITIZER else 30})
@@ -118,12 +118,14 @@ class Windows(ForecastTest):
             self.assert_close(found["output"], steps, 1e-6)
             self.assertEqual(found["kept"], {"cars": window[-1]["cars"]})
 
-    def test_the_latest_targets_validate_against_the_last_value_and_never_train(self):
+    def test_the_latest_targets_validate_against_the_last_week_and_never_train(self):
         validation = {"fraction": 0.25, "refit": False}
         job = self.train(validation=validation)
         cut = 113
         series = [[row["sales"] for row in in_order(self.rows, store)] for store in STORES]
-        misses = [each[end + step] - each[end] for each in series for end in range(cut - 1, 148) for step in (1, 2)]
+        misses = [
+            each[end + step] - each[end + step - 7] for each in series for end in range(cut - 1, 148) for step in (1, 2)
+        ]
         self.assert_close(job["result"]["baseline"]["mae"], mean(map(abs, misses)))
         changed = [{**row, "sales": -5} if row["date"] >= day_text(cut) else row for row in self.rows]
         self.assertEqual(
@@ -141,7 +143,7 @@ class Windows(ForecastTest):
         self.assert_close([each["values"] for each in coefficients], [-1, 2 * math.cos(1)], 1e-4)
         gp = self.train(**one_series, model={"type": "gp", "inducing_points": 8}, training={"epochs": 5})
         self.assertCountEqual([each["lag"] for each in self.summary(gp)["lengthscales"]], [1, 2])
-        self.assertEqual(list(self.predictions(gp, wave)[0]), ["after", "value", "std", "interval"])
+        self.assertEqual(list(self.predictions(gp, wave)[0]), ["after", "times", "value", "std", "interval"])
 
     def test_a_window_weighs_as_the_first_row_that_it_predicts(self):
         rows = [{"t": t, "sales": 9 if t == 20 else 2**-t, "weight": int(t < 20)} for t in range(21)]
@@ -220,14 +222,16 @@ class Flaws(ForecastTest):
     def test_a_prediction_reads_only_the_last_window_of_known_targets(self):
         job, rows = self.train(), in_order(self.rows, "station")
         whole = self.server.predict(job["id"], rows[:5] + rows[-7:] + [{"date": day_text(150), "store": "station"}])
-        self.assertEqual((whole["predictions"], whole["warnings"]), (self.predictions(job, rows), []))
+        self.assertEqual((whole["predictions"], codes(whole)), (self.predictions(job, rows), ["future_rows_unused"]))
         holed, filled = ([*rows[:-2], {**rows[-2], "sales": value}, rows[-1]] for value in (None, rows[-3]["sales"]))
         self.assertEqual(self.predictions(job, holed), self.predictions(job, filled))
         reply = self.server.predict(job["id"], rows[::7] + in_order(self.rows, "kiosk")[:6])
-        self.assertEqual((len(reply["predictions"]), codes(reply)), (1, ["short_groups", "other_time_step"]))
+        self.assertEqual(
+            (len(reply["predictions"]), codes(reply)), (1, ["other_time_step", "short_groups", "time_gaps"])
+        )
         ungrouped = self.server.predict(job["id"], [{"date": row["date"], "sales": row["sales"]} for row in rows])
         self.assertEqual(
-            (list(ungrouped["predictions"][0]), codes(ungrouped)), (["after", "values"], ["absent_column"])
+            (list(ungrouped["predictions"][0]), codes(ungrouped)), (["after", "times", "values"], ["absent_column"])
         )
 
     def test_rows_that_cannot_be_forecast_are_refused(self):
@@ -248,11 +252,12 @@ class Flaws(ForecastTest):
             self.assert_refused("/sequence/time", "/sequence/group", sequence={"time": "dat", "group": "sales"}),
         )
         self.assert_refused("/sequence/window", sequence={**SEQUENCE, "window": 0})
-        self.assert_refused("/sequence/horizon", task="count")
+        self.assert_refused("/sequence/horizon", target="store", sequence={"time": "date", "horizon": 2})
         self.assertIn("time column too", self.assert_refused("/sequence/group", sequence={**SEQUENCE, "group": "date"}))
         gapped = self.upload([{**row, "sales": None} if row["date"][-1] in "13579" else row for row in self.rows])
-        self.assertIn("whole horizon", self.assert_refused("/sequence", dataset=gapped))
-        self.assertIn("no window", self.assert_refused("/validation/dataset", validation={"dataset": gapped}))
+        rows = {"sequence": {**SEQUENCE, "step": "1 row"}}
+        self.assertIn("whole horizon", self.assert_refused("/sequence", dataset=gapped, **rows))
+        self.assertIn("no window", self.assert_refused("/validation/dataset", validation={"dataset": gapped}, **rows))
         both = {"dataset": self.spec()["dataset"], "fraction": 0.1}
         self.assertIn("not both", self.assert_refused("/validation", validation=both))
         self.assert_refused("/validation/folds", validation={"folds": 3})

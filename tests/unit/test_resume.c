@@ -96,6 +96,9 @@ static void test_a_forecast(void **state) {
     check_resuming(
         "'target': 'amount', 'sequence': {'time': 'a', 'group': 'kind', 'window': 4, 'horizon': 2}, " BATCHES(4, ""),
         "epochs");
+    check_resuming("'target': 'amount', 'sequence': {'time': 'a', 'group': 'kind', 'horizon': 2, 'known': ['b']}, "
+                   "'model': {'type': 'series_trees', 'start': 'smoothing', 'rounds': 6}",
+                   "epochs");
 }
 
 static void test_quasi_newton_rules(void **state) {
