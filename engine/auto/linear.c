@@ -7,7 +7,7 @@ enum { MOST_ROWS = 30000 };
 /* Over the rows, the L2 penalty: a Gaussian prior of deviation 0.3 on each coefficient. */
 static const double PRIOR_PRECISION = 10;
 /* The last digits of the optimum take most of the iterations, and change no blend. */
-static const ConvergeSpec SETTLED = {CONVERGE_DIFF, 1e-5};
+static const ConvergeSpec SETTLED = {CONVERGE_WEIGHT_DIFF, 0.003};
 
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     TableStats stats = table_stats(prepared);
@@ -16,6 +16,7 @@ static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) 
         candidates_add(suited, arena, CANDIDATE_LINEAR);
 }
 
+/* A user's batches and epochs are meant for the networks. L-BFGS would only be cut short by them. */
 static void write_linear(Draft *draft, Candidate candidate) {
     (void)candidate;
     Spec *own = draft->own;
@@ -30,6 +31,7 @@ static void write_linear(Draft *draft, Candidate candidate) {
     TrainingSpec *training =
         own->training ? ARENA_COPY(arena, own->training) : SECTION_DEFAULTS(TrainingSpec, TRAINING_FIELDS, arena);
     training->batch_size = (BatchSize){0};
+    if (training->epochs.value > 0) training->epochs = (OptionalInteger){0};
     training->converge = &SETTLED;
     own->training = training;
 }

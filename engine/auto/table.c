@@ -5,10 +5,12 @@
 enum { LEAST_WIDE_ROWS = 10000, LEAST_WIDE_OUTPUTS = 8, LONG_TABLE_ROWS = 1000000 };
 enum { MOST_HIDDEN_LAYERS = 3, USUAL_ROWS = 30000, MOST_TABLE_EPOCHS = 150, LEAST_TOPICS = 8 };
 enum { MOST_DETAILED_NUMBERS = 64, LEAST_GATED_NUMBERS = 25, MOST_GATED_LEVELS = 256 };
-enum { THOROUGH_WORK = 3, SMALLEST_BATCH = 32, BATCHES = 16, LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
+enum { SMALLEST_BATCH = 32, BATCHES = 16, LARGEST_BATCH = 1024, LEAST_BATCHES = 400 };
 
 /* The work of one model on a table of up to the usual rows: a few seconds of a core. */
 static const double USUAL_MODEL_FLOPS = 3.5e11;
+/* Quick effort has this share of the epochs, and thorough effort so many times the work where that limits them. */
+static const double QUICK_LENGTH = 0.6, THOROUGH_WORK = 3;
 /* An operation on a sparse input, which waits for memory, in those of a dense product. */
 static const double SPARSE_FLOPS = 4;
 
@@ -45,9 +47,9 @@ static const TableNetwork NETWORKS[] = {
     /* For noisy targets and useless columns. The penalty keeps only the inputs that earn their place, and light bins
      * make a bend dearer than a slope. GELU is curved at 0, so even small weights can learn a product. */
     [CANDIDATE_SPARSE] = {
-        {.most_bins = 16, .bin_weight = 1, .has_normal_scores = true}, ACTIVATION_GELU, {32, 128}, .grows = true,
-        .dropout = 0.1, .regression_dropout = 0.03, .learning_rate = 0.018, .decay = 0.2, .first_variance = 0.1,
-        .l1 = 0.035, .epochs = 30, .least_steps = 700},
+        {.most_bins = 32, .bin_weight = 1, .has_normal_scores = true}, ACTIVATION_GELU, {32, 128}, .grows = true,
+        .dropout = 0.1, .learning_rate = 0.018, .decay = 0.1, .first_variance = 0.1,
+        .l1 = 0.03, .epochs = 50, .least_steps = 1100},
     /* For many columns of which a few matter, and only together. A penalty on single weights then lets every column keep some,
      * while one on a column's gate shuts it out of all the units at once. */
     [CANDIDATE_GATED] = {
@@ -188,8 +190,10 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     int64_t rows = prepared->first.examples->rows.count;
     defaults->learning_rate = network->learning_rate;
     defaults->regularization = choose_decay(network, arena);
-    defaults->epochs = network->epochs;
-    defaults->least_steps = network->least_steps;
+    Effort effort = auto_effort(prepared);
+    double length = effort == EFFORT_QUICK && !network->style.is_for_text ? QUICK_LENGTH : 1;
+    defaults->epochs = llround(length * (double)network->epochs);
+    defaults->least_steps = llround(length * (double)network->least_steps);
     defaults->most_epochs = MOST_TABLE_EPOCHS;
     defaults->patience = 0.5;
     while (defaults->largest_batch < LARGEST_BATCH && rows >= 2 * defaults->largest_batch * LEAST_BATCHES)
@@ -197,7 +201,7 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     if (!network->style.is_for_text) defaults->batch_rows = choose_batch_rows(prepared, defaults->largest_batch);
     defaults->most_flops =
         USUAL_MODEL_FLOPS * sqrt(fmax(1, (double)rows / USUAL_ROWS)) * (rows > MOST_FOLDED_ROWS ? 3 : 1);
-    if (auto_effort(prepared) == EFFORT_THOROUGH) defaults->most_flops *= THOROUGH_WORK;
+    defaults->most_flops *= effort == EFFORT_THOROUGH ? THOROUGH_WORK : length;
     defaults->counts_weights = true;
     defaults->sparse_flops = sparse_flops(features, network, choose_widening(prepared, network));
 }
