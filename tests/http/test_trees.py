@@ -126,7 +126,7 @@ class Rounds(TreesTest):
 
     def test_a_killed_worker_goes_on_to_the_same_bits(self):
         training = {"epochs": ENDLESS_EPOCHS, "checkpoint_seconds": 0}
-        job = self.server.submit(self.spec("size", model={"type": "trees"}, training=training))
+        job = self.server.submit(self.spec("size", model={"type": "trees"}, training=training, max_runtime_seconds=1e6))
         step = self.server.wait_for_step(job, 5)["progress"]["step"]
         self.server.signal_worker(job)
         eventually(lambda: self.server.job(job)["attempts"] > 1, "a second attempt")

@@ -2,6 +2,7 @@
 #include "engine/base/text.h"
 #include "engine/families/trees/forest.h"
 
+#include <assert.h>
 #include <float.h>
 
 typedef enum { BASE, SPLIT_COUNTS, INPUTS, LEAVES, THRESHOLDS, MISSING_SIDES, GAINS, VALUES, COVERS, PARTS } Part;
@@ -106,7 +107,8 @@ static bool check_parts(const Tensor parts[PARTS], int32_t input_count, Error *e
 }
 
 static void copy_part(void *to, const Tensor *part) {
-    if (tensor_bytes(part) > 0) memcpy(to, part->bytes, (size_t)tensor_bytes(part));
+    assert(part->bytes);
+    memcpy(to, part->bytes, (size_t)tensor_bytes(part));
 }
 
 bool forest_load(Forest *forest, const TensorFile *tensors, Error *error) {

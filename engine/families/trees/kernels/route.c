@@ -24,7 +24,8 @@ static void find_leaves(const BinnedTable *table, const Split *splits, int split
 }
 
 SPECIALIZED Integers move_rows(Integers leaves, Floats values, const Split *split, int32_t right_leaf) {
-    Integers goes_right = (values > split->threshold) | ((values != values) & -(int32_t)split->missing_goes_right);
+    Integers is_missing = ~(values <= INFINITY);
+    Integers goes_right = (values > split->threshold) | (is_missing & -(int32_t)split->missing_goes_right);
     Integers moves = goes_right & (leaves == split->leaf);
     return (moves & right_leaf) | (~moves & leaves);
 }
