@@ -42,6 +42,13 @@ class FinishedJob(PageTest):
         self.assertIn(job["result"]["importance"][0]["column"], page.texts(card("What drives it"))[0])
         self.assertEqual(json.loads(page.texts(f"{card('Resolved spec')} pre")[0]), job["spec"])
 
+    def test_trees(self):
+        _, summary = self.open_trained(model={"type": "trees"}, optimizer=None, training={"epochs": 20})
+        self.page.wait_for(summary["trees"]["inputs"][0]["name"], card("Splits"))
+        self.page.control("By column").click()
+        shown = [row[0] for row in self.page.rows("Splits by column")]
+        self.assertEqual(shown, [entry["column"] for entry in summary["trees"]["columns"]])
+
     def test_a_federation(self):
         page = self.page
         parties = [self.dataset, self.service.upload(customers())["id"]]
