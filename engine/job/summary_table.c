@@ -1,4 +1,4 @@
-/* A summary as Keras 2.3 prints it. */
+/* A summary as Keras 2.3 prints it. Trees list their inputs in place of layers. */
 #include "engine/job.h"
 
 #include "engine/base/json.h"
@@ -94,6 +94,35 @@ static void append_total(const TextTable *table, const char *title, json_int_t t
     buffer_append_text(table->text, "\n");
 }
 
+static void append_layers(const TextTable *table, const json_t *summary) {
+    const json_t *layers = json_object_get(summary, "layers");
+    append_row(table, (const char *[]){"Layer (type)", "Output Shape", "Param #", "Connected to"});
+    append_rule(table, "=");
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        append_layer(table, json_array_get(layers, i));
+        append_rule(table, i + 1 < json_array_size(layers) ? "_" : "=");
+    }
+    append_total(table, "Total", json_integer_at(summary, "total_params"));
+    append_total(table, "Trainable", json_integer_at(summary, "trainable_params"));
+    append_total(table, "Non-trainable", json_integer_at(summary, "non_trainable_params"));
+}
+
+static void append_trees(const TextTable *table, const json_t *trees) {
+    const json_t *inputs = json_object_get(trees, "inputs");
+    append_row(table, (const char *[]){"Input", "Gain", "Splits", ""});
+    append_rule(table, "=");
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const json_t *input = json_array_get(inputs, i);
+        char gain[24], splits[24];
+        snprintf(gain, sizeof gain, "%.1f%%", 100 * json_number_at(input, "gain"));
+        snprintf(splits, sizeof splits, "%lld", (long long)json_integer_at(input, "splits"));
+        append_row(table, (const char *[]){json_text_at(input, "name"), gain, splits, ""});
+    }
+    append_rule(table, "=");
+    buffer_format(table->text, "Trees: %lld\nLeaves: %lld\n", (long long)json_integer_at(trees, "count"),
+                  (long long)json_integer_at(trees, "leaves"));
+}
+
 bool job_summary_table(const json_t *summary, const char *line_length, const char *positions, Buffer *text,
                        Error *error) {
     bool is_chain = json_flag_at(summary, "is_chain");
@@ -102,20 +131,14 @@ bool job_summary_table(const json_t *summary, const char *line_length, const cha
     if (!positions) positions = is_chain ? ".45,.85,1" : ".33,.55,.67,1";
     if (!parse_positions(&table, positions, error)) return false;
     const char *name = json_text_at(summary, "name");
-    const json_t *layers = json_object_get(summary, "layers");
     buffer_append_text(text, "Model: \"");
     append_cell(text, name ? name : "model", CELL_BYTES, false);
     buffer_append_text(text, "\"\n");
     append_rule(&table, "_");
-    append_row(&table, (const char *[]){"Layer (type)", "Output Shape", "Param #", "Connected to"});
-    append_rule(&table, "=");
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        append_layer(&table, json_array_get(layers, i));
-        append_rule(&table, i + 1 < json_array_size(layers) ? "_" : "=");
-    }
-    append_total(&table, "Total", json_integer_at(summary, "total_params"));
-    append_total(&table, "Trainable", json_integer_at(summary, "trainable_params"));
-    append_total(&table, "Non-trainable", json_integer_at(summary, "non_trainable_params"));
+    if (json_object_get(summary, "trees"))
+        append_trees(&table, json_object_get(summary, "trees"));
+    else
+        append_layers(&table, summary);
     append_rule(&table, "_");
     return !text->overflowed ||
            error_set(error, ERROR_TOO_LARGE, "too_large", "the table is too long; ask for the JSON form");

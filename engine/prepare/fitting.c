@@ -30,6 +30,8 @@ static bool check_encoding(const Fitter *fitter, const Column *column, const Enc
     if (!encoding->suits(column))
         return mistake_add(mistakes, pointer.text, "\"%.200s\" is a %s, which the %s encoding cannot take",
                            column->name, column_type_name(column->type), encoding->variant.name);
+    if (encoding == &TOKENS_ENCODING && fitter->model->splits)
+        return mistake_add(mistakes, pointer.text, "the tokens encoding is for an embedding; trees read \"hashed\"");
     if (encoding->keeps_gaps && !fitter->model->splits)
         return mistake_add(mistakes, pointer.text, "the %s encoding is only for a \"trees\" model",
                            encoding->variant.name);

@@ -132,6 +132,16 @@ class TreeInputs(ModellingTest):
                 f"/preprocessing/columns/{column}", model={"type": "linear"}, preprocessing=preprocessing
             )
 
+    def test_tokens_are_refused(self):
+        preprocessing = {"columns": {"town": {"encoding": "tokens"}}}
+        self.assert_refused("/preprocessing/columns/town", model=QUICK, preprocessing=preprocessing)
+
+    def test_the_summary_as_text_names_each_statistic_by_its_class(self):
+        job = self.fit([{"x": f"c{i % 12}", "y": "abc"[i % 3]} for i in range(120)], training={"epochs": 5})
+        text = self.server.request("GET", f"/v1/jobs/{job['id']}/summary", headers={"Accept": "text/plain"}).text
+        self.assertRegex(text, r"\nmean target \[[abc]\] by x +[\d.]+% +\d+ *\n")
+        self.assertIn("Trees: 5\n", text)
+
     def test_trees_take_the_encodings_of_networks_too(self):
         columns = {"a": {"encoding": "robust", "bins": 8}, "b": {"encoding": "number"}, "town": {"encoding": "one_hot"}}
         job = self.train(target="sales", model=QUICK, preprocessing={"columns": columns})

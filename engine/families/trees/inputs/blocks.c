@@ -39,27 +39,38 @@ static json_t *name_encoded(const Encoder *encoder, int64_t index) {
     return json_sprintf("%s [%s]", encoder->column, json_string_value(part));
 }
 
-static json_t *name_value(const FeatureGroup *group, int64_t index) {
-    int64_t width = group_step_width(group);
-    json_auto_t *name = name_encoded(group->encoders[0], index % width);
-    if (!group->window) return json_incref(name);
-    return json_sprintf("%s, lag %lld", json_string_value(name), (long long)(group->window - index / width));
-}
-
 static json_t *name_level(const Encoder *encoder, int64_t level) {
     if (level == encoder->vocabulary.count) return json_sprintf("%s is missing", encoder->column);
     return json_sprintf("%s = %s", encoder->column, key_at(encoder->vocabulary, level));
 }
 
+/* What a statistic or a score is of, where there are several: a class, a label, a target or a code. */
+static json_t *name_signal(const Target *target, const char *what, int32_t signal) {
+    NumberText room;
+    if (target_output_width(target) == 1) return json_string(what);
+    if (target_output_width(target) > MOST_SIGNALS) return json_sprintf("%s [code %d]", what, signal + 1);
+    const json_t *outcomes = target_outcomes(target);
+    return json_sprintf("%s [%s]", what,
+                        outcomes ? class_text(json_array_get(outcomes, (size_t)signal), &room)
+                                 : target->columns.items[signal]);
+}
+
 static json_t *name_statistic(const TreeInputs *inputs, const InputBlock *block, int32_t index) {
-    const char *what = index == 0 ? "count" : "mean target", *first = encoder_at(inputs, block->operands[0])->column;
+    json_auto_t *name =
+        index == 0 ? json_string("count") : name_signal(inputs->design->target, "mean target", index - 1);
+    const char *what = json_string_value(name), *first = encoder_at(inputs, block->operands[0])->column;
     if (block->operands[1] == NO_OPERAND) return json_sprintf("%s by %s", what, first);
     return json_sprintf("%s by %s and %s", what, first, encoder_at(inputs, block->operands[1])->column);
 }
 
+static json_t *name_score(const TreeInputs *inputs, const Encoder *encoder, int32_t index) {
+    json_auto_t *name = name_signal(inputs->design->target, "linear score", index);
+    return json_sprintf("%s of %s", json_string_value(name), encoder->column);
+}
+
 static json_t *name_operand(const TreeInputs *inputs, int32_t input) {
     const InputBlock *block = tree_input_block(inputs, input);
-    return name_value(group_at(inputs->design, block->operands[0]), input - block->first);
+    return name_encoded(encoder_at(inputs, block->operands[0]), input - block->first);
 }
 
 static json_t *name_derived(const TreeInputs *inputs, const InputBlock *block) {
@@ -80,7 +91,7 @@ json_t *tree_input_name(const TreeInputs *inputs, int32_t input) {
     case BLOCK_ONE_HOT: return name_level(encoder, index);
     case BLOCK_STATISTICS: return name_statistic(inputs, block, index);
     case BLOCK_TERMS: return name_encoded(encoder, encoder->dense_width + block->keys.keys[index]);
-    case BLOCK_SCORES: return json_sprintf("linear score of %s", encoder->column);
+    case BLOCK_SCORES: return name_score(inputs, encoder, index);
     default: return name_operand(inputs, input);
     }
 }

@@ -6,13 +6,21 @@
 
 enum { INNER_FOLDS = 10 };
 
+/* With more outputs than this, each signal is their sum under random signs. Every class then has a code of its own, and
+ * the inputs do not grow with the classes (Dietterich and Bakiri, 1995). */
+enum { MOST_SIGNALS = 16 };
+
+/* A signal is a number that statistics and scores take the mean of: a target, a rate, or whether a row has a class. */
+static inline int32_t signal_count(const Design *design) {
+    return (int32_t)size_min(MOST_SIGNALS, target_output_width(design->target));
+}
+
 static inline const FeatureGroup *group_at(const Design *design, int32_t encoder) {
     return &design->features.groups[encoder];
 }
 
-/* In a forecast's window, a category is just its number at each step. */
 static inline bool group_is_category(const FeatureGroup *group) {
-    return !group->window && group->encoders[0]->encoding == &ORDINAL_ENCODING;
+    return group->encoders[0]->encoding == &ORDINAL_ENCODING;
 }
 
 /* A missing level has this number. */

@@ -3,15 +3,6 @@
 
 #include "engine/families/trees/inputs/blocks.h"
 
-/* With more outputs than this, each signal is their sum under random signs. Every class then has a code of its own, and
- * the inputs do not grow with the classes (Dietterich and Bakiri, 1995). */
-enum { MOST_SIGNALS = 16 };
-
-/* A signal is a number that statistics and scores take the mean of: a target, a rate, or whether a row has a class. */
-static inline int32_t signal_count(const Design *design) {
-    return (int32_t)size_min(MOST_SIGNALS, target_output_width(design->target));
-}
-
 typedef struct {
     TreeInputs *inputs;
     const Design *design;

@@ -31,7 +31,7 @@ void tree_inputs_find_needs(const ModelSpec *model, ModelNeeds *needs, Arena *ar
 void tree_inputs_declare(Design *design, Arena *arena) {
     Features *features = &design->features;
     for (int i = 0; i < features->encoder_count; i++)
-        features_add_group(features, arena, (Names){&features->encoders[i].column, 1}, design->target->sequence.window);
+        features_add_group(features, arena, (Names){&features->encoders[i].column, 1}, 0);
 }
 
 typedef struct {

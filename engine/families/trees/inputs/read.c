@@ -20,8 +20,7 @@ static float within_range(float value) {
 }
 
 static void read_element(const Source *source, int64_t width, int64_t index, RowSet rows, float *values) {
-    int64_t stride = source_stride(source, width);
-    bool is_raw = source->type == ELEMENT_FLOAT64 && stride == 1 && source->scale == 1 && !source->has_gaps;
+    bool is_raw = source->type == ELEMENT_FLOAT64 && width == 1 && source->scale == 1 && !source->has_gaps;
     if (is_raw && rows.list) {
         const double *numbers = source->elements;
 #pragma omp simd
@@ -37,7 +36,7 @@ static void read_element(const Source *source, int64_t width, int64_t index, Row
         return;
     }
     for (int64_t i = 0; i < rows.count; i++) {
-        double element = element_get(source->type, source->elements, row_set_at(rows, i) * stride + index);
+        double element = element_get(source->type, source->elements, row_set_at(rows, i) * width + index);
         values[i] = source->has_gaps && !isfinite(element) ? 0 : within_range((float)element * (float)source->scale);
     }
 }
