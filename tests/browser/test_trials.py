@@ -26,11 +26,13 @@ class Trials(PageTest):
         page.click("Train")
         drawn = page.chart("Forecast")["series"]
         (job,) = self.service.get("/v1/jobs")["data"]
-        path = f"/v1/models/{job['id']}/predict?long=true"
+        path = f"/v1/models/{job['id']}/predict?long=true&coverage=0.8"
         expected = self.service.get(f"/v1/jobs/{job['id']}/forecast?history=48")["predictions"]
         self.assertEqual(page.texts(f"{card('Forecast')} h3"), [each["group"] for each in expected])
         self.assertEqual([y for _, y in drawn["History"]], expected[0]["history"]["values"])
         self.assertEqual(drawn["Forecast"], [[48 + step, value] for step, value in enumerate(expected[0]["values"])])
+        banded = self.service.get(f"/v1/jobs/{job['id']}/forecast?coverage=0.8")["predictions"][0]
+        self.assertEqual([y for _, y in drawn["Band"]], [low for low, _ in banded["intervals"]])
         page.click("Table")
         self.assertAlmostEqual(
             float(page.rows(f"Forecast of {expected[2]['group']}")[1][1]), expected[2]["values"][1], delta=1

@@ -28,7 +28,7 @@ function formArgument([field, file]) {
 export function curlCommand(call) {
   const hasBody = call.json !== undefined || call.file || call.parts;
   const options = [
-    call.method && !(hasBody && call.method === 'POST') && `-X ${call.method}`,
+    call.method && call.method !== (hasBody ? 'POST' : 'GET') && `-X ${call.method}`,
     connection.token && '-H "Authorization: Bearer $TOKEN"',
     call.accept && `-H ${quote(`Accept: ${call.accept}`)}`,
     call.saveAs && `-o ${quote(localPath(call.saveAs))}`,

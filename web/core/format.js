@@ -3,7 +3,9 @@
 export const ABSENT = '–';
 
 /** @type {Record<string, string>} */
-const METRIC_NAMES = { auc: 'AUC', f1: 'F1', macro_f1: 'Macro F1', rmse: 'RMSE', mae: 'MAE', r2: 'R²', nlpd: 'NLPD' };
+const METRIC_NAMES = {
+  auc: 'AUC', f1: 'F1', macro_f1: 'Macro F1', rmse: 'RMSE', mae: 'MAE', mase: 'MASE', r2: 'R²', nlpd: 'NLPD',
+};
 
 /** @typedef {number | null | undefined} MaybeNumber */
 

@@ -1,6 +1,6 @@
 // Draws forecasts, a few series at a time: from the end of the job's own data, or from a file of recent rows.
 
-import { Attempt, address, send } from '../core/api.js';
+import { Attempt, address, expectProblem, send } from '../core/api.js';
 import { h, memoize, redraw } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { chart } from './chart.js';
@@ -116,6 +116,7 @@ export function createForecastCard(reference, hasData) {
   let shownModel = ''; // a name may move to another
   /** @type {string | null} */
   let job = null;
+  let total = 0;
   let isOutdated = false;
   let isBandChosen = false;
 
@@ -131,19 +132,33 @@ export function createForecastCard(reference, hasData) {
 
   const csvCall = () => ({ ...callWith(file ? { long: 'true' } : {}), accept: 'text/csv', saveAs: 'forecasts.csv' });
 
+  /**
+   * A model that held out too little has no intervals, so it is drawn without, unless the user asks for them.
+   * @param {Parameters<typeof address>[1]} query
+   * @returns {Promise<Predictions>}
+   */
+  async function fetchSeries(query) {
+    try {
+      return await send(callWith(query));
+    } catch (error) {
+      if (expectProblem(error).status !== 422 || !choice.coverage || isBandChosen) throw error;
+      const plain = await send(callWith({ ...query, coverage: '' }));
+      choice.coverage = '';
+      return plain;
+    }
+  }
+
   /** @param {Sequence} sequence */
   async function load({ horizon, seasons = [] }) {
     const history = Math.max(FEWEST_PAST_VALUES, 3 * horizon, 3 * (seasons[0] || 0));
     // What is chosen while a request is under way is asked for once that has ended.
     while (isOutdated && !attempt.isBusy) {
       isOutdated = false;
+      const query = { offset: choice.offset || null, limit: SERIES_PER_PAGE, history };
       await attempt.run(async () => {
-        reply = await send(callWith({ offset: choice.offset || null, limit: SERIES_PER_PAGE, history }));
+        reply = await fetchSeries(query);
+        total = reply.total || 0;
       });
-      if (attempt.problem && attempt.problem.status === 422 && choice.coverage && !isBandChosen) {
-        choice.coverage = ''; // a model that held out too little has no intervals
-        isOutdated = true;
-      }
       if (attempt.problem) reply = null;
       redraw();
     }
@@ -157,6 +172,7 @@ export function createForecastCard(reference, hasData) {
     };
     const chooseFile = (/** @type {File | null} */ chosen) => {
       file = chosen;
+      total = 0;
       return change({ search: '', offset: 0 });
     };
     const save = async () => {
@@ -175,7 +191,6 @@ export function createForecastCard(reference, hasData) {
     }
     const targets = [model.target].flat();
     const index = Math.max(0, targets.indexOf(choice.target));
-    const total = (reply && reply.total) || 0;
     const last = Math.min(total, choice.offset + SERIES_PER_PAGE);
     const columns = model.columns.map(column => column.name).join(', ');
     const tools = [file && job && button('Back to the job’s data', () => chooseFile(null), 'small'),
@@ -194,14 +209,12 @@ export function createForecastCard(reference, hasData) {
           view => (choice.view = view)))),
       problemNotice(attempt.problem),
       !reply && attempt.isBusy && h('p.muted', 'Forecasting…'),
-      reply && [
-        reply.predictions.length === 0 && h('p.muted', 'No series has such a name.'),
-        drawSeries(reply, sequence.horizon, targets[index], index, !hasValues || choice.view === 'table'),
-        total > SERIES_PER_PAGE && h('nav.row.pager', { 'aria-label': 'Series' },
-          choice.offset > 0 && button('Previous', () => change({ offset: choice.offset - SERIES_PER_PAGE }), 'small'),
-          h('span.muted', `${format.number(choice.offset + 1)} to ${format.number(last)} of ${format.number(total)}`),
-          last < total && button('Next', () => change({ offset: last }), 'small')),
-        warningList(reply.warnings),
-        curl(csvCall())]);
+      reply && reply.predictions.length === 0 && h('p.muted', 'No series has such a name.'),
+      reply && drawSeries(reply, sequence.horizon, targets[index], index, !hasValues || choice.view === 'table'),
+      total > SERIES_PER_PAGE && h('nav.row.pager', { 'aria-label': 'Series' },
+        choice.offset > 0 && button('Previous', () => change({ offset: choice.offset - SERIES_PER_PAGE }), 'small'),
+        h('span.muted', `${format.number(choice.offset + 1)} to ${format.number(last)} of ${format.number(total)}`),
+        last < total && button('Next', () => change({ offset: last }), 'small')),
+      reply && [warningList(reply.warnings), curl(csvCall())]);
   };
 }

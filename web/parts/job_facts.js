@@ -7,7 +7,7 @@ import { currentSegments, go, href } from '../core/route.js';
 import { pollNow } from '../core/poller.js';
 
 /** The first of these that a job has stands for it. */
-const MAIN_METRICS = ['auc', 'accuracy', 'deviance', 'quantile_loss', 'rmse', 'loss'];
+const MAIN_METRICS = ['auc', 'accuracy', 'deviance', 'quantile_loss', 'mase', 'rmse', 'loss'];
 const RISING_METRICS = ['auc', 'accuracy', 'f1', 'r2', 'precision', 'recall', 'average_precision', 'balanced_accuracy'];
 
 /** @param {Work} job */
