@@ -4,26 +4,17 @@
 #include "engine/families/trees/grower.h"
 
 #include "engine/base/random.h"
+#include "engine/families/trees/thresholds.h"
 
 #include <float.h>
 #include <stdalign.h>
 
-enum { LEAST_DRAWN_INPUTS = 3, NOISE_STARTS = 2048, CYCLES_PER_SCAN = 400 };
+enum { LEAST_DRAWN_INPUTS = 3, CYCLES_PER_SCAN = 400 };
 #define MOST_KEPT_BYTES (INT64_C(256) << 20)
 /* What the sizes of all the terms of one lane add up to. */
 static const double LANE_BUDGET = 2e9;
 /* Far above any mass, and low enough that its products with those sums are finite. */
 static const double MOST_L2 = 1e17;
-
-typedef struct {
-    float score; /* −∞ if there is no split */
-    float gain;
-    int32_t input;
-    int place, side; /* in the Gains */
-    bool saw_gaps;
-} Candidate;
-
-static const Candidate NO_CANDIDATE = {-INFINITY};
 
 typedef struct Leaf {
     LeafRows rows;
@@ -52,7 +43,7 @@ struct Grower {
     BoosterSettings settings;
     Team *team;
     const RowKernels *row_kernels;
-    const GainKernels *gain_kernels;
+    Judge judge;
     Partition partition;
     Histograms histograms;
     /* Either each leaf keeps its histograms of all the inputs, and the larger child's are a subtraction, or else each
@@ -62,14 +53,11 @@ struct Grower {
     int32_t *all_inputs;
     bool *is_drawn; /* by input; none is, between draws */
     int64_t drawn_count;
-    float noise[NOISE_STARTS + MOST_THRESHOLDS];
     Gains *level_gains; /* by drawn input */
     MemberBests *found;
 
     /* Of the tree under way: */
     uint64_t key;
-    GainRule rule;
-    float deviation;
     double gain_unit;
     Leaf *leaves;
     Split *splits;
@@ -103,14 +91,6 @@ int64_t grower_memory_bytes(int64_t rows, int64_t inputs, int64_t summed_gradien
                     copies * histograms_bytes(inputs, lanes) + 2 * rows * (int64_t)sizeof(int32_t));
 }
 
-/* Nearly normal: the sum of four uniform numbers, which needs no function of the C library to round alike. */
-static float noise_at(uint64_t key, uint64_t place) {
-    uint64_t bits = random_bits(key, place), sum = 0;
-    for (int shift = 0; shift < 64; shift += 16)
-        sum += bits >> shift & 0xFFFF;
-    return ((float)sum / 0xFFFF - 2) * sqrtf(3);
-}
-
 Grower *grower_open(const BinnedTable *table, const RowState *state, const BoosterSettings *settings, Team *team,
                     Arena *arena, Error *error) {
     Grower *grower = ARENA_NEW(arena, Grower);
@@ -121,7 +101,6 @@ Grower *grower_open(const BinnedTable *table, const RowState *state, const Boost
                        *settings,
                        team,
                        row_kernels(),
-                       gain_kernels(),
                        .keeps_histograms = should_keep_histograms(table->rows, table->input_count, lanes, settings),
                        .all_inputs = arena_alloc(arena, inputs, sizeof(int32_t)),
                        .is_drawn = arena_alloc(arena, inputs, sizeof(bool)),
@@ -134,8 +113,7 @@ Grower *grower_open(const BinnedTable *table, const RowState *state, const Boost
         grower->all_inputs[i] = i;
     for (int i = 0; i < 2; i++)
         grower->draws[i].inputs = arena_alloc(arena, inputs, sizeof(int32_t));
-    for (size_t i = 0; i < COUNT_OF(grower->noise); i++)
-        grower->noise[i] = noise_at(random_key(settings->seed, RANDOM_INITIAL, 0), i);
+    judge_open(&grower->judge, table, settings, lanes);
     int64_t built = grower->keeps_histograms ? table->input_count : grower->drawn_count;
     int64_t copies = grower->keeps_histograms ? settings->max_leaves : 1;
     grower->histogram_room = arena_map(arena, copies * histograms_bytes(built, lanes), error);
@@ -170,72 +148,6 @@ static void draw_inputs(Grower *grower, Draw *draw) {
         count += is_drawn[input];
         is_drawn[input] = false;
     }
-}
-
-static void keep_better(Candidate *best, Candidate other) {
-    if (other.score > best->score || (other.score == best->score && other.input < best->input)) *best = other;
-}
-
-static Scan whole_scan(const Grower *grower, int32_t input, bool has_gaps) {
-    int bins = grower->table->inputs[input].count;
-    const int8_t *monotone = grower->settings.monotone;
-    return (Scan){bins, 0, (int)size_round_up(bins, SCAN_BINS), 1 + has_gaps, monotone ? monotone[input] : 0};
-}
-
-static void clear_gains(Gains *gains, Scan scan) {
-    for (int side = 0; side < scan.sides; side++)
-        memset(gains->by_side[side] + scan.first, 0, (size_t)(scan.end - scan.first) * sizeof(float));
-}
-
-/* Empty bins make a run of equal gains, and the middle of it is the furthest from the rows on both sides. */
-static int middle_of_run(const float *gains, int place, int bin_count) {
-    int low = place, high = place;
-    if (place == bin_count - 1) return place;
-    while (low > 0 && gains[low - 1] == gains[place])
-        low--;
-    while (high < bin_count - 2 && gains[high + 1] == gains[place])
-        high++;
-    return (low + high) / 2;
-}
-
-/* Tries the places from `first` to `end`. */
-static void choose_threshold(const Grower *grower, const Gains *gains, Scan scan, int32_t input, uint64_t key,
-                             int first, int end, Candidate *best) {
-    for (int side = 0; side < scan.sides; side++) {
-        const float *own = gains->by_side[side];
-        const float *noise = grower->noise + random_bits32(key, 2 * (uint32_t)input + (uint32_t)side) % NOISE_STARTS;
-        float score = best->score;
-        int found = grower->gain_kernels->find_best(own + first, noise, grower->deviation, end - first, &score);
-        if (found < 0) continue;
-        int place = end - first > 1 ? middle_of_run(own, first + found, scan.bin_count) : first;
-        keep_better(best, (Candidate){score, own[place], input, place, side, scan.sides > 1});
-    }
-}
-
-/* Evenly among the bins that the leaf's values span. Where some are missing, one more choice parts those from the rest.
- * It is −1 if there is none. */
-static int draw_threshold(BinRange range, Scan scan, uint64_t key, int32_t input) {
-    int choices = range.highest - range.lowest + (scan.sides > 1);
-    int bin = range.lowest + (int)random_below(key, (uint64_t)input, choices);
-    if (choices == 0) return -1;
-    return (bin == range.highest ? scan.bin_count : bin) - 1;
-}
-
-static void try_input(const Grower *grower, const int32_t *histogram, int32_t input, uint64_t key, Candidate *best) {
-    int lanes = grower->histograms.quantizer.lanes;
-    Scan scan = whole_scan(grower, input, histogram[COUNT_LANE] > 0);
-    int first = scan.first, end = scan.end;
-    if (grower->settings.shape == SHAPE_RANDOMIZED) {
-        first = draw_threshold(grower->gain_kernels->find_range(histogram, lanes, scan.bin_count), scan, key, input);
-        if (first < 0) return;
-        end = first + 1;
-        scan.first = first / SCAN_BINS * SCAN_BINS;
-        scan.end = scan.first + SCAN_BINS;
-    }
-    Gains gains;
-    clear_gains(&gains, scan);
-    grower->gain_kernels->add_gains(histogram, lanes, &grower->rule, scan, &gains);
-    choose_threshold(grower, &gains, scan, input, key, first, end, best);
 }
 
 static void update_kept_histograms(const Grower *grower, int member) {
@@ -280,13 +192,10 @@ static void search_leaves(void *context, int member) {
         const int32_t *histograms = histograms_of(grower, grower->searched[i], draw, member);
         for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
             if (owns(grower, own, draw, drawn))
-                try_input(grower, histograms + histogram_index(grower, draw, drawn) * grower->histograms.stride,
-                          draw->inputs[drawn], draw->key, best);
+                judge_input(&grower->judge,
+                            histograms + histogram_index(grower, draw, drawn) * grower->histograms.stride,
+                            draw->inputs[drawn], draw->key, best);
     }
-}
-
-static Scan level_scan(const Grower *grower, int32_t input) {
-    return whole_scan(grower, input, grower->table->inputs[input].has_gaps);
 }
 
 static void search_level(void *context, int member) {
@@ -296,25 +205,21 @@ static void search_level(void *context, int member) {
     update_kept_histograms(grower, member);
     for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
         if (owns(grower, own, draw, drawn))
-            clear_gains(&grower->level_gains[drawn], level_scan(grower, draw->inputs[drawn]));
+            level_clear(&grower->judge, draw->inputs[drawn], &grower->level_gains[drawn]);
     for (int i = 0; i < grower->searched_count; i++) {
         if (!can_split(grower, grower->searched[i])) continue;
         const int32_t *histograms = histograms_of(grower, grower->searched[i], draw, member);
         for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
             if (owns(grower, own, draw, drawn))
-                grower->gain_kernels->add_gains(histograms +
-                                                    histogram_index(grower, draw, drawn) * grower->histograms.stride,
-                                                grower->histograms.quantizer.lanes, &grower->rule,
-                                                level_scan(grower, draw->inputs[drawn]), &grower->level_gains[drawn]);
+                level_add_leaf(&grower->judge,
+                               histograms + histogram_index(grower, draw, drawn) * grower->histograms.stride,
+                               draw->inputs[drawn], &grower->level_gains[drawn]);
     }
     Candidate *best = grower->found[member].bests;
     *best = NO_CANDIDATE;
-    for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++) {
-        Scan scan = level_scan(grower, draw->inputs[drawn]);
+    for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
         if (owns(grower, own, draw, drawn))
-            choose_threshold(grower, &grower->level_gains[drawn], scan, draw->inputs[drawn], draw->key, scan.first,
-                             scan.end, best);
-    }
+            level_choose(&grower->judge, &grower->level_gains[drawn], draw->inputs[drawn], draw->key, best);
 }
 
 static void run_search(Grower *grower, TeamWork *search) {
@@ -430,12 +335,12 @@ static void choose_units(Grower *grower, const Round *round) {
     if (!counts_masses) scales[mass_lane(lanes)] = (float)mass_scale;
     for (int64_t i = 0; i < grower->state->summed_count; i++)
         scales[first_gradient_lane(lanes) + i] = (float)gradient_scale;
-    grower->rule = (GainRule){(float)fmin(settings->l1 * gradient_scale, FLT_MAX),
-                              (float)fmin(effective_l2(settings) * mass_scale, MOST_L2),
-                              (int32_t)size_min(settings->min_leaf_rows, INT32_MAX)};
+    grower->judge.rule = (GainRule){(float)fmin(settings->l1 * gradient_scale, FLT_MAX),
+                                    (float)fmin(effective_l2(settings) * mass_scale, MOST_L2),
+                                    (int32_t)size_min(settings->min_leaf_rows, INT32_MAX)};
     grower->gain_unit = mass_scale / (gradient_scale * gradient_scale);
     double variance = round->sums.gradient_squares / fmax(round->sums.mass, 1e-20) / grower->gain_unit;
-    grower->deviation = (float)(settings->noise * noise_share(grower, round->index) * sqrt(variance));
+    grower->judge.deviation = (float)(settings->noise * noise_share(grower, round->index) * sqrt(variance));
 }
 
 Tree grower_grow(Grower *grower, const Round *round) {
