@@ -278,7 +278,7 @@ class Types(ArrowTest):
         count = 40_000
         unread = {
             "address": [{"street": "x", "number": 1}] * count,
-            "flags": [[True]] * count,
+            "phrases": [[["a"]]] * count,
             "pairs": pyarrow.array([[("a", 1)]] * count, pyarrow.map_(pyarrow.string(), pyarrow.int8())),
             "tokens": [[1, 2]] * (count - 1) + [[1]],
             "photo": [b"text"] * (count - 1) + [b"\x89PNG"],

@@ -232,6 +232,14 @@ class Tables(TableTest):
             with self.subTest(fields):
                 self.check(**fields)
 
+    def test_several_labels(self):
+        rows = [{**row, "tags": json.dumps([row["size"]] + ["open"] * (row["open"] == "yes"))} for row in shops()]
+        blend = {"type": "auto", "candidates": ["selective", "leaf_wise", "linear"], "weights": [0.4, 0.3, 0.3]}
+        fields = {"target": "tags", "features": ["value", "town"], "validation": {"fraction": 0.3}}
+        for model in ["linear", blend]:
+            exported = self.compare(self.train(rows, model=model, **fields), rows[:12])
+            self.assertEqual([port.name for port in exported.graph.output], ["probabilities", "labels"])
+
     def test_the_auto_model_with_its_folds_bins_and_dates(self):
         rows = [{**row, "ordered": row["ordered"][:19]} for row in deliveries(300)]
         training = {"epochs": 3, "early_stopping": {}}

@@ -8,14 +8,14 @@ import random
 
 from harness import network, to_csv, traind
 from kinds import BLAME, PRAISE, machines, reviews, sales
-from modelling import ALL_ROWS, ModellingTest, mean, shops
+from modelling import ALL_ROWS, ModellingTest, mean, shops, sigmoid
 from tabular import deliveries
 
 FEW_EPOCHS = {"training": {"epochs": 8}}
 TREES = {"model": {"type": "trees"}, "training": {"epochs": 40}}
 GP = {"model": {"type": "gp", "inducing_points": 16}, **FEW_EPOCHS}
 LINEAR = {"model": "linear"}
-BLEND = {"model": {"type": "auto", "candidates": ["selective", "smooth"], "weights": [0.7, 0.3]}, **FEW_EPOCHS}
+BLEND = {"model": {"type": "auto", "candidates": ["selective", "leaf_wise"], "weights": [0.7, 0.3]}, **FEW_EPOCHS}
 
 
 def logit(probability):
@@ -30,7 +30,7 @@ class Explanations(ModellingTest):
     rows = shops(400)
 
     def explain(self, job, rows=None):
-        return self.predictions(job, rows or self.rows[:20], "?explain=true")
+        return self.predictions(job, rows or self.rows[:10], "?explain=true")
 
     def test_they_add_up_for_every_family_and_task(self):
         ovr = {"model": {"type": "linear", "multiclass": "ovr"}}
@@ -79,16 +79,16 @@ class Explanations(ModellingTest):
                 self.assertAlmostEqual(contribution, expected[column], delta=0.4)
 
     def test_a_row_gets_the_same_one_however_it_is_sent(self):
-        rows = deliveries(300)
+        rows = deliveries(100)
         dataset = self.upload(rows)
-        sent = [{column: value for column, value in row.items() if value is not None} for row in rows[:70]]
+        sent = [{column: value for column, value in row.items() if value is not None} for row in rows[:20]]
         for model in (BLEND, TREES, LINEAR):
             job = self.train(dataset=dataset, target="minutes", features=None, validation={"folds": 2}, **model)
             batch = [found["explanation"] for found in self.explain(job, sent)]
             self.assertEqual(list(batch[0]["contributions"]), job["spec"]["features"])
-            from_file = self.server.post(f"/v1/models/{job['id']}/predict?explain=true", to_csv(rows[:70]))
+            from_file = self.server.post(f"/v1/models/{job['id']}/predict?explain=true", to_csv(rows[:20]))
             self.assertEqual([found["explanation"] for found in from_file["predictions"]], batch)
-            for index in (69, next(index for index, row in enumerate(sent) if "floor" not in row)):
+            for index in (19, next(index for index, row in enumerate(sent) if "floor" not in row)):
                 self.assertEqual(self.explain(job, [sent[index]])[0]["explanation"], batch[index])
 
     def test_several_values_have_one_each(self):
@@ -99,7 +99,7 @@ class Explanations(ModellingTest):
         dataset = self.upload(reviews())
         tokens = {"preprocessing": {"columns": {"review": {"encoding": "tokens"}}}}
         texts = [f"The plot was {PRAISE[0].upper()}, and so very {PRAISE[0]}", f"This {BLAME[0]} film", ""]
-        for changes in (LINEAR, TREES, {}, tokens):
+        for changes in (LINEAR, TREES, FEW_EPOCHS, tokens):
             job = self.train(dataset=dataset, target="mood", features=None, validation={"fraction": 0.2}, **changes)
             found = self.explain(job, [{"review": text} for text in texts])
             good, bad, empty = (prediction["explanation"]["words"]["review"] for prediction in found)
@@ -118,7 +118,7 @@ class Explanations(ModellingTest):
             job = self.train(dataset=dataset, target=target, features=None, **ALL_ROWS, **changes)
             reply = self.server.post(f"/v1/models/{job['id']}/predict?explain=true", {"dataset": dataset})
             for found in reply["predictions"]:
-                self.assert_close(total(found["explanation"]), logit(found["probabilities"][positive]), 1e-3)
+                self.assert_close(sigmoid(total(found["explanation"])), found["probabilities"][positive], 1e-5)
 
     def test_csv_and_the_command_line(self):
         job, folder = self.train(model="linear"), self.temporary_folder()

@@ -134,7 +134,7 @@ class Multilabel(ModellingTest):
         self.assertGreater(strict["result"]["threshold"], threshold)
 
     def test_each_family_learns_them_and_explains_them(self):
-        blend = {"type": "auto", "candidates": ["selective", "smooth"], "weights": [0.5, 0.5]}
+        blend = {"type": "auto", "candidates": ["selective", "linear"], "weights": [0.5, 0.5]}
         for model in ("linear", "trees", graph(dense(16, "relu"), dense(3, "sigmoid")), blend):
             with self.subTest(model):
                 job = self.train(model=model, validation={"fraction": 0.2})

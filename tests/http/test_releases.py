@@ -149,6 +149,17 @@ class Promises(ServiceTest):
                 self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
             self.assertEqual((version_of(data), version_of(backup)), (version, version))
 
+    def assert_values_are_explained(self, server, record):
+        explained = []
+        for method, path, body, reply in record["replies"]:
+            if path.endswith("/predict") and "after" not in reply["predictions"][0]:
+                explained += server.expect(method, f"{path}?explain=true", body)["predictions"]
+        values = [(found["value"], found["explanation"]) for found in explained if "value" in found]
+        self.assertTrue(values)
+        for value, explanation in values:
+            total = explanation["base"] + sum(explanation["contributions"].values())
+            self.assertAlmostEqual(total, value, delta=1e-4 * max(1, abs(value)))
+
     def test_a_data_directory_opens_predicts_and_resumes(self):
         for release in RELEASES:
             folder = self.unpack(release)
@@ -162,6 +173,7 @@ class Promises(ServiceTest):
             ]
             self.assertEqual([loss for loss in losses if "/predict" in loss], [])  # no changelog excuses these
             self.assert_only_listed(release, "reply", losses)
+            self.assert_values_are_explained(server, record)
             server.stop()
             checked = traind("check", "--data-dir", folder / "data")
             self.assertEqual(checked.returncode, 0, checked.stdout + checked.stderr)
