@@ -48,11 +48,18 @@ function printAnswer({ label, labels, value, values }) {
 }
 
 /**
- * A lone picture or number has nothing to share its prediction with.
+ * A lone picture or number has nothing to share its prediction with, and an embedding predicts nothing.
  * @param {Model} model
  */
-function hasReasons({ columns }) {
-  return columns.length > 1 || columns.some(({ type }) => type === 'text');
+function hasReasons({ columns, embedding_width: width }) {
+  return !width && (columns.length > 1 || columns.some(({ type }) => type === 'text'));
+}
+
+/** @param {(number | null)[]} numbers */
+function showEmbedding(numbers) {
+  const shown = numbers.slice(0, MOST_CLASSES).map(each => format.number(each)).join(', ');
+  return h('div.prediction', h('div', h('small', `An embedding of ${format.plural(numbers.length, 'number')}`),
+    h('output', numbers.length > MOST_CLASSES ? `${shown}, …` : shown)));
 }
 
 /**
@@ -61,6 +68,7 @@ function hasReasons({ columns }) {
  * @param {number} coverage of its intervals
  */
 function showPrediction(model, prediction, coverage) {
+  if (prediction.output) return showEmbedding(prediction.output);
   const { probabilities, interval, intervals } = prediction;
   const ranges = (interval ? [interval] : intervals || [])
     .map(([low, high]) => `${format.number(low)} and ${format.number(high)}`);
