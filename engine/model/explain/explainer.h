@@ -30,4 +30,4 @@ struct Explainer {
 };
 
 /* row.c. {explanation} or {explanations}. Any number of threads may call it. */
-json_t *explain_row(const Explainer *explainer, int64_t row, Error *error);
+json_t *explain_row(const Explainer *explainer, int64_t index, Error *error);

@@ -63,7 +63,8 @@ static bool open_tensor(const Hybrids *hybrids, int index, Arena *arena, Error *
     column->missing = 1; /* so that a NaN is looked for */
     if (given ? given->elements != NULL : !hybrids->background->columns[index].is_sparse) {
         int64_t count = size_multiply(hybrids->capacity, shape_count(column->shape));
-        column->elements = cells->elements = arena_map(arena, count * element_bytes(column->element), error);
+        column->elements = cells->elements =
+            arena_map(arena, size_multiply(count, element_bytes(column->element)), error);
         return cells->elements != NULL;
     }
     int64_t entries = 1 + hybrids->capacity * count_own_entries(cells);
