@@ -1,7 +1,7 @@
 /* A model's file: safetensors, with one JSON record as the metadata "traind". docs/releases.md has the format.
  *
  * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. Format 3
- * is either of those with a threshold, which an older reader would pass over. */
+ * is either of those with a threshold or a calendar, which an older reader would pass over. */
 #include "engine/base/memory.h"
 #include "engine/model/backbones.h"
 #include "engine/model/mixture.h"
@@ -11,6 +11,7 @@ enum {
     LONE_MEMBER_FORMAT = 1,
     ENSEMBLE_FORMAT = 2,
     THRESHOLD_FORMAT = 3,
+    CALENDAR_FORMAT = 3,
     LATEST_FORMAT = 3,
     MOST_MEMBERS = 100,
     JSON_TREE_BYTES_PER_TEXT_BYTE = 16
@@ -59,6 +60,7 @@ static json_t *member_record(const Member *member, bool is_alone) {
 
 static int format_for(const Target *target, int member_count) {
     if (target->threshold.is_set) return THRESHOLD_FORMAT;
+    if (target->sequence.step) return CALENDAR_FORMAT;
     return member_count > 1 ? ENSEMBLE_FORMAT : LONE_MEMBER_FORMAT;
 }
 

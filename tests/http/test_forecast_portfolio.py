@@ -89,6 +89,14 @@ class Portfolio(ModellingTest):
             (warning,) = self.server.predict(job["id"], kiosk + plan("kiosk", 140))["warnings"]
             self.assertEqual((warning["code"], '"offer"' in warning["detail"]), ("future_rows_unused", True))
 
+    def test_a_noisy_series_gets_wider_intervals_than_one_that_only_follows_its_offers(self):
+        generator = random.Random(0)
+        noisy = [{**row, "sales": row["sales"] * generator.uniform(0.5, 1.5)} for row in shop("noisy", range(140))]
+        job = self.train(model=FAMILIES[0])
+        rows = self.rows[:140] + noisy + plan("kiosk", 140) + plan("noisy", 140)
+        steady, wide = (each["intervals"][0] for each in self.predictions(job, rows, "?coverage=0.8"))
+        self.assertGreater(wide[1] - wide[0], 5 * (steady[1] - steady[0]))
+
     def test_a_late_target_of_one_series_in_many_makes_nothing_known(self):
         rows = self.rows + shop("third", range(140)) + plan("kiosk", 140)
         resolved = self.validate(dataset=self.upload(rows), sequence={"known": None})

@@ -6,12 +6,6 @@
 /* A cell that was not sent is the commonest of so many seasons before it. */
 enum { COMPARED_SEASONS = 5, MOST_NAMES_BYTES = 500 };
 
-static bool are_same_cell(const Column *column, int64_t a, int64_t b) {
-    if (column->codes) return column->codes[a] == column->codes[b];
-    return !column->numbers || column->numbers[a] == column->numbers[b] ||
-           (isnan(column->numbers[a]) && isnan(column->numbers[b]));
-}
-
 static bool tells_of_future(const Timeline *timeline, const Column *column) {
     const TimelineGroup *end = timeline->items + timeline->group_count;
     bool has_future = false;
@@ -20,7 +14,7 @@ static bool tells_of_future(const Timeline *timeline, const Column *column) {
             has_future |= group->future > group->first && !column_lacks_cell(column, moment->row);
     for (const TimelineGroup *group = timeline->items; group < end && has_future; group++)
         for (const TimedRow *moment = group->first; moment < group->end; moment++)
-            if (!are_same_cell(column, group->first->row, moment->row)) return true;
+            if (!column_has_same_cells(column, group->first->row, moment->row)) return true;
     return false;
 }
 
@@ -52,7 +46,7 @@ static int32_t usual_cell(const Series *series, const Column *column, const int3
     for (int64_t i = 1, most = 0; i <= seasons; i++) {
         int64_t count = 0;
         for (int64_t k = 1; k <= seasons; k++)
-            count += are_same_cell(column, sources[row - i * season], sources[row - k * season]);
+            count += column_has_same_cells(column, sources[row - i * season], sources[row - k * season]);
         if (count > most) usual = sources[row - i * season];
         most = size_max(most, count);
     }

@@ -52,6 +52,12 @@ static inline bool column_lacks_cell(const Column *column, int64_t row) {
     return column->codes && column->codes[row] < 0;
 }
 
+static inline bool column_has_same_cells(const Column *column, int64_t a, int64_t b) {
+    if (column->codes) return column->codes[a] == column->codes[b];
+    return !column->numbers || column->numbers[a] == column->numbers[b] ||
+           (isnan(column->numbers[a]) && isnan(column->numbers[b]));
+}
+
 const char *timeline_spell_cell(const Timeline *timeline, const Column *column, const TimedRow *moment);
 /* Such as: 2024-03-01 in "north". */
 const char *timeline_spell_moment(const Timeline *timeline, const TimedRow *moment);

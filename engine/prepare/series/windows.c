@@ -5,12 +5,36 @@
 
 enum { MOST_SEASONS_BACK = 8, RECENT_SEASONS = 8, LEAST_RECENT_STEPS = 48 };
 
+/* Known columns with a few values, such as a promotion. A step's change counts only if these have not changed. */
+typedef struct {
+    const Column *items[MOST_KNOWN_COLUMNS];
+    int count;
+} Flags;
+
+static const Flags NO_FLAGS;
+
+/* A model that reads only windows has them in other rows. */
+static Flags find_flags(const Series *series) {
+    Names known = series->target->sequence.known;
+    Flags flags = {0};
+    for (int64_t i = 0; target_reads_history(series->target) && i < known.count; i++) {
+        const Column *column = dataset_match_column(&series->ordered, known.items[i]);
+        if (column && (column->codes || (column->is_whole && column->maximum - column->minimum <= 1)))
+            flags.items[flags.count++] = column;
+    }
+    return flags;
+}
+
 /* NaN if no two values are so far apart. With a lag of 0 it is the mean size. */
-static double mean_change(const Series *series, int64_t first, int64_t end, int64_t column, int64_t lag) {
+static double mean_change(const Series *series, int64_t first, int64_t end, int64_t column, int64_t lag,
+                          const Flags *flags) {
     double sum = 0, count = 0;
     for (int64_t row = first + lag; row < end; row++) {
         double change = fabs(series_value(series, row, column) - (lag ? series_value(series, row - lag, column) : 0));
-        if (isnan(change)) continue;
+        bool counts = !isnan(change);
+        for (int i = 0; counts && i < flags->count; i++)
+            counts = column_has_same_cells(flags->items[i], row, row - lag);
+        if (!counts) continue;
         sum += change;
         count++;
     }
@@ -18,10 +42,11 @@ static double mean_change(const Series *series, int64_t first, int64_t end, int6
 }
 
 /* Values that never change over a season go by their change in a step, and else by their size. 0 if all are 0. */
-static double measure_scale(const Series *series, int64_t first, int64_t end, int64_t column) {
+static double measure_scale(const Series *series, int64_t first, int64_t end, int64_t column, const Flags *flags) {
     const int64_t lags[] = {target_season(series->target), 1, 0};
     for (size_t i = 0; i < COUNT_OF(lags); i++) {
-        double scale = mean_change(series, first, end, column, lags[i]);
+        double scale = mean_change(series, first, end, column, lags[i], flags);
+        if (isnan(scale) && flags->count > 0) scale = mean_change(series, first, end, column, lags[i], &NO_FLAGS);
         if (scale > 0 && isfinite(scale)) return scale;
     }
     return 0;
@@ -30,7 +55,7 @@ static double measure_scale(const Series *series, int64_t first, int64_t end, in
 void series_measure_scales(const Series *series, double *scales) {
     for (const int64_t *start = series->starts; start < series->starts + series->group_count; start++) {
         for (int64_t column = 0; column < series->target->columns.count; column++) {
-            double scale = measure_scale(series, start[0], start[1], column);
+            double scale = measure_scale(series, start[0], start[1], column, &NO_FLAGS);
             *scales++ = scale > 0 ? scale : 1;
         }
     }
@@ -42,11 +67,13 @@ RecentSizes series_recent_sizes(const Series *series, int64_t origin, int64_t co
     enum { PAST_FACTOR = 8 };
     int64_t start = series->starts[series_group_of(series, origin)], end = origin + 1;
     int64_t steps = size_max(LEAST_RECENT_STEPS, RECENT_SEASONS * target_season(series->target));
-    double recent = measure_scale(series, size_max(start, end - steps), end, column);
-    double past = measure_scale(series, size_max(start, end - PAST_FACTOR * steps), end, column);
+    Flags flags = find_flags(series);
+    double recent = measure_scale(series, size_max(start, end - steps), end, column, &flags);
+    double past = measure_scale(series, size_max(start, end - PAST_FACTOR * steps), end, column, &flags);
     double change = past > 0 ? (1 - PAST_SHARE) * recent + PAST_SHARE * past : 1;
-    double magnitude =
-        series->target->task == TASK_COUNT ? 1 : mean_change(series, size_max(start, end - steps), end, column, 0);
+    double magnitude = series->target->task == TASK_COUNT
+                           ? 1
+                           : mean_change(series, size_max(start, end - steps), end, column, 0, &NO_FLAGS);
     return (RecentSizes){change, magnitude > 0 ? magnitude : change};
 }
 
