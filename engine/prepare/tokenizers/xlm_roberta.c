@@ -9,11 +9,21 @@
 
 enum { PADDING_ID, FIRST_ID, LAST_ID, UNKNOWN_ID };
 
-static void cut(const Tokenizer *tokenizer, Span text, TokenIds *ids) {
+static void cut_line(const Tokenizer *tokenizer, Span text, TokenIds *ids) {
     int32_t *id = ids->items + ids->count;
     ids->count += sentencepiece_encode(tokenizer->own, text.bytes, (size_t)text.length, id, ids->most - ids->count);
     for (; id < ids->items + ids->count; id++)
         *id = *id == sentencepiece_unknown_id(tokenizer->own) ? UNKNOWN_ID : *id + 1;
+}
+
+/* The reference splits at Unicode's white space. SentencePiece's rules make a space of all of it but U+0085. */
+static void cut(const Tokenizer *tokenizer, Span text, TokenIds *ids) {
+    static const char NEXT_LINE[] = "\xc2\x85";
+    for (const char *line = text.bytes, *end = line + text.length; line < end && ids->count < ids->most;) {
+        const char *found = memmem(line, (size_t)(end - line), NEXT_LINE, strlen(NEXT_LINE));
+        cut_line(tokenizer, (Span){line, (found ? found : end) - line}, ids);
+        line = found ? found + strlen(NEXT_LINE) : end;
+    }
 }
 
 /* NULL if it is not base64, or is no sound model. */
