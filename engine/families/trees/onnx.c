@@ -20,8 +20,10 @@ typedef struct {
 } LeafValues;
 
 static bool make_room(OnnxGraph *graph, int64_t node_count, int64_t value_count, Nodes *nodes, LeafValues *leaves) {
-    if (node_count * LEAST_NODE_BYTES + value_count * LEAST_VALUE_BYTES > ONNX_MOST_BYTES)
-        return error_set(graph->error, ERROR_INVALID, "not_in_onnx", "the trees are more than an ONNX file's 2 GiB");
+    if (node_count * LEAST_NODE_BYTES + value_count * LEAST_VALUE_BYTES > ONNX_MOST_BYTES) {
+        error_set(graph->error, ERROR_INVALID, "not_in_onnx", "the trees are more than an ONNX file's 2 GiB");
+        return false;
+    }
     int64_t **node_lists[] = {&nodes->trees, &nodes->numbers, &nodes->inputs,
                               &nodes->left,  &nodes->right,   &nodes->missing_goes_left};
     int64_t **leaf_lists[] = {&leaves->trees, &leaves->nodes, &leaves->outputs};

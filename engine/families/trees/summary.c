@@ -80,7 +80,7 @@ void trees_explain(const Design *design, const void *weights, json_t *summary) {
     }
     json_object_set_new(summary, "trees",
                         json_pack("{s:I, s:I, s:i, s:o, s:o}", "count", (json_int_t)forest->tree_count, "leaves",
-                                  (json_int_t)(split_count + forest->tree_count), "input_count", model->inputs->count,
-                                  "columns", list_columns(design, by_column, total), "inputs",
+                                  (json_int_t)forest_leaf_count(forest), "input_count", model->inputs->count, "columns",
+                                  list_columns(design, by_column, total), "inputs",
                                   list_inputs(model->inputs, by_input, total)));
 }
