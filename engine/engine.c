@@ -3,6 +3,7 @@
 #include "engine/devices/cpu/cpu.h"
 #include "engine/devices/cuda/gpu.h"
 #include "engine/job/resolved.h"
+#include "engine/review.h"
 #include "engine/spec/limits.h"
 
 void engine_start(void) {
@@ -32,6 +33,8 @@ json_t *engine_describe_limits(void) {
                            json_pack("{s:i, s:i, s:i, s:i, s:i, s:i}", "window", MOST_WINDOW, "horizon", MOST_WINDOW,
                                      "seasons", MOST_SEASONS, "season_steps", MOST_SEASON_STEPS, "known_columns",
                                      MOST_KNOWN_COLUMNS, "evaluated_origins", MOST_EVALUATED_ORIGINS));
+    json_object_update_new(limits, json_pack("{s:i, s:f, s:f}", "held_out_probabilities", MOST_HELD_OUT_PROBABILITIES,
+                                             "least_coverage", LEAST_COVERAGE, "most_coverage", MOST_COVERAGE));
     return limits;
 }
 

@@ -4,6 +4,9 @@
 
 #include "engine/model.h"
 
+/* Beyond that, each row of a multiclass task keeps only its likeliest classes. */
+enum { MOST_HELD_OUT_PROBABILITIES = 4000000 };
+
 typedef struct Review Review;
 
 /* ERROR_CONFLICT, with the code "no_held_out_predictions", if that model has none. */

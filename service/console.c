@@ -42,11 +42,19 @@ static void print_scores(const json_t *result, const char *rows) {
     fputc('\n', stderr);
 }
 
-void console_conclude(const json_t *result, const char *model_file) {
+/* A multilabel task has no positive class. */
+static void print_threshold(double threshold, const json_t *positive_class) {
+    fprintf(stderr, "threshold   %.6g%s", threshold, positive_class ? " for " : "");
+    if (positive_class) json_write(stderr, positive_class);
+    putc('\n', stderr);
+}
+
+void console_conclude(const json_t *finished, const char *model_file) {
+    const json_t *result = json_object_get(finished, "result"), *spec = json_object_get(finished, "spec");
     print_scores(result, json_is_object(json_object_get(result, "validation")) ? "validation" : "train");
     print_scores(result, "baseline");
     if (json_object_get(result, "threshold"))
-        fprintf(stderr, "threshold   %.6g\n", json_number_at(result, "threshold"));
+        print_threshold(json_number_at(result, "threshold"), json_object_get(spec, "positive_class"));
     const json_t *refit = json_object_get(result, "refit");
     if (refit) fprintf(stderr, "refitted on all %lld rows\n", (long long)json_integer_at(refit, "rows"));
     fprintf(stderr, "wrote %s\n", model_file);

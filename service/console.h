@@ -13,5 +13,6 @@ typedef struct {
 void console_draw(Console *console, const json_t *progress, BarState state);
 /* `printed`, which may be NULL, keeps each from being said twice. */
 void console_warn(const json_t *warnings, json_t *printed);
-/* The scores and the model's file. Standard output gets the whole result as JSON, except on a terminal. */
-void console_conclude(const json_t *result, const char *model_file);
+/* The scores and the model's file, from a job's {result, spec}. Standard output gets the whole result as JSON, except
+ * on a terminal. */
+void console_conclude(const json_t *finished, const char *model_file);

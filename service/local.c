@@ -18,7 +18,7 @@
 
 #define MAIN_DATASET "data"
 
-enum { MOST_FILES = 32 };
+enum { MOST_FILES = 32, CURVE_POINTS = 200, LISTED_MISSES = 20 };
 
 typedef struct {
     Path folder;   /* beside the output, so that the model is renamed into place */
@@ -213,14 +213,49 @@ static bool forecast_own_data(LocalJob *job, const Config *config, const json_t 
     return !error_is_set(error);
 }
 
-/* The model has left the job's folder by now, and its provenance has not. */
-static bool write_held_out(const LocalJob *job, const char *path, Error *error) {
-    Review *review = review_open(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, error);
-    FILE *stream = review ? fopen(path, "we") : NULL;
+static bool wants_review(const Config *config) {
+    return config->held_out || config->curves || config->misses;
+}
+
+/* Now, or it would show only after the training. */
+static void check_review(const Config *config, const json_t *spec, Error *error) {
+    const char *task = json_text_at(spec, "task");
+    const json_t *validation = json_object_get(spec, "validation");
+    bool holds_none = json_number_at(validation, "fraction") == 0 && json_integer_at(validation, "folds") < 2 &&
+                      !json_text_at(validation, "dataset");
+    if (config->curves && (text_equals(task, "regression") || text_equals(task, "count")))
+        error_set(error, ERROR_INVALID, "usage", "--curves are of classes, and this is a %s task", task);
+    if (wants_review(config) && holds_none)
+        error_set(error, ERROR_INVALID, "usage",
+                  "--held-out, --curves and --misses need validation rows, and this job has none");
+}
+
+static bool write_held_out(const Review *review, const char *path, Error *error) {
+    FILE *stream = fopen(path, "we");
     if (stream) review_write_predictions(review, (ReviewPage){.options.as_csv = true}, stream, error);
-    if (review && (!stream || fclose(stream) != 0)) error_from_errno(error, "cannot write %s", path);
-    review_close(review);
+    if (!stream || fclose(stream) != 0) error_from_errno(error, "cannot write %s", path);
     return !error_is_set(error);
+}
+
+/* It takes the report, which is NULL after an error. */
+static bool write_report(json_t *report, const char *path, Error *error) {
+    if (!report) return false;
+    FILE *stream = fopen(path, "we");
+    bool is_written = stream && json_write(stream, report) && putc('\n', stream) != EOF;
+    if ((stream && fclose(stream) != 0) || !is_written) error_from_errno(error, "cannot write %s", path);
+    json_decref(report);
+    return !error_is_set(error);
+}
+
+/* The model has left the job's folder by now, and its provenance has not. */
+static bool write_review(const LocalJob *job, const Config *config, Error *error) {
+    Review *review = review_open(path_format("%s/" JOB_MODEL_FILE, job->folder.text).text, error);
+    bool is_written =
+        review && (!config->held_out || write_held_out(review, config->held_out, error)) &&
+        (!config->curves || write_report(review_curves(review, NULL, CURVE_POINTS, error), config->curves, error)) &&
+        (!config->misses || write_report(review_misses(review, LISTED_MISSES, error), config->misses, error));
+    review_close(review);
+    return is_written;
 }
 
 static bool train(LocalJob *job, const Config *config, Error *error) {
@@ -239,6 +274,7 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
                                   .coordinator = &FEDERATION,
                                   .prepared_file = prepared.text};
     json_auto_t *resolved = error_is_set(error) ? NULL : resolve(job, spec, config, &environment, error);
+    if (resolved) check_review(config, json_object_get(resolved, "spec"), error);
     if (worker_command() != JOB_GO_ON) interrupted(error); /* there is no model so far */
     json_auto_t *printed = json_array();
     if (ranks_lead(job->ranks)) console_warn(job->reading_warnings, printed); /* they may explain a mistake */
@@ -256,8 +292,8 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
         return error_from_errno(error, "cannot write %s", config->out);
 
     console_warn(json_object_get(job->reported, "warnings"), printed);
-    console_conclude(json_object_get(finished, "result"), config->out);
-    if (config->held_out && !write_held_out(job, config->held_out, error)) return false;
+    console_conclude(finished, config->out);
+    if (wants_review(config) && !write_review(job, config, error)) return false;
     return !config->forecast || forecast_own_data(job, config, json_object_get(resolved, "spec"), printed, error);
 }
 
@@ -282,16 +318,24 @@ static bool check_outputs(const Config *config, Error *error) {
     if (text_equals(strrchr(config->out, '.'), ".onnx"))
         return error_set(error, ERROR_INVALID, "usage",
                          "--out writes safetensors; for ONNX, upload that to a service and GET its model.onnx");
-    if (text_equals(config->forecast, config->out))
-        return error_set(error, ERROR_INVALID, "usage", "--forecast and --out name the same file");
-    if (config->held_out &&
-        (text_equals(config->held_out, config->out) || text_equals(config->held_out, config->forecast)))
-        return error_set(error, ERROR_INVALID, "usage", "--held-out names the file of another output");
     if (config->coverage > 0 && !config->forecast)
         return error_set(error, ERROR_INVALID, "usage", "--coverage is for the intervals of --forecast FILE");
-    return check_output(config, "--out", config->out, error) &&
-           (!config->held_out || check_output(config, "--held-out", config->held_out, error)) &&
-           (!config->forecast || check_output(config, "--forecast", config->forecast, error));
+    const struct {
+        const char *option, *path;
+    } outputs[] = {{"--out", config->out},
+                   {"--forecast", config->forecast},
+                   {"--held-out", config->held_out},
+                   {"--curves", config->curves},
+                   {"--misses", config->misses}};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        if (!outputs[i].path) continue;
+        for (size_t k = 0; k < i; k++)
+            if (text_equals(outputs[i].path, outputs[k].path))
+                return error_set(error, ERROR_INVALID, "usage", "%s and %s name the same file", outputs[i].option,
+                                 outputs[k].option);
+        if (!check_output(config, outputs[i].option, outputs[i].path, error)) return false;
+    }
+    return true;
 }
 
 bool command_train(const Config *config, Error *error) {

@@ -101,6 +101,8 @@ bool decisions_conclude(const Ensemble *scored, const Account *account, TensorFi
     Target target = prepared->target;
     *review = (TensorFile){0};
     if (has_held_out_rows(prepared) && !settle(scored, account, &target, review, arena, error)) return false;
-    if (target.threshold.is_set) json_object_set_new(account->result, "threshold", json_real(target.threshold.value));
+    if (!target.threshold.is_set) return true;
+    json_object_set_new(account->result, "threshold", json_real(target.threshold.value));
+    if (target.task == TASK_BINARY) threshold_restate_baseline(account);
     return true;
 }

@@ -15,6 +15,8 @@ json_t *forecast_calibrate(const HeldOut *held);
 /* threshold.c. Chooses one by the target's rule, and takes the luck of that choice out of the account's scores. It is
  * left out, with a warning, if the rows are all of one class. */
 bool threshold_choose(const HeldOut *held, const Account *account, OptionalNumber *threshold, Error *error);
+/* A constant's accuracy is the commoner class's share, even where a threshold has it label every row with the other. */
+void threshold_restate_baseline(const Account *account);
 /* shift.c. For the quantile loss. Where the held-out rows call for it, this gives them their shifts, and the result its
  * `shifts`, in the targets' own units, and the scores that follow. */
 bool shift_quantiles(HeldOut *held, const Account *account, Arena *arena, Error *error);

@@ -149,9 +149,8 @@ static bool correct_scores(const Chooser *chooser, json_t *result, Arena *arena,
     return true;
 }
 
-/* Each fold had the threshold that suited it best. And a constant's accuracy is the commoner class's share, even where
- * the rule has it label every row with the other. */
-static void restate_folds_and_baseline(const Chooser *chooser, const Account *account) {
+/* Each fold had the threshold that suited it best. */
+static void restate_folds(const Chooser *chooser, const Account *account) {
     json_t *fold;
     size_t index;
     json_array_foreach (json_object_get(account->result, "folds"), index, fold) {
@@ -159,12 +158,22 @@ static void restate_folds_and_baseline(const Chooser *chooser, const Account *ac
         if ((int)index < chooser->held->ensemble->fold_count)
             replace_metrics(json_object_get(fold, "validation"), &metrics);
     }
-    if (chooser->held->link->target->label_names) return;
+}
+
+void threshold_restate_baseline(const Account *account) {
     double accuracy = json_number_at(json_object_get(account->result, "baseline"), METRIC_NAMES[METRIC_ACCURACY]);
     Metrics constant = {0};
     metrics_set(&constant, METRIC_ACCURACY, fmax(accuracy, 1 - accuracy));
     replace_metrics(json_object_get(account->result, "baseline"), &constant);
     replace_metrics(json_object_get(account->summary, "baseline"), &constant);
+}
+
+static void warn_of_few_positives(const Chooser *chooser, int64_t positives, const Account *account) {
+    warning_add(account->warnings, "decision_not_met",
+                "%lld held-out positives are too few to show a recall of %g; the threshold %g finds them all, and so "
+                "about %.3g of new ones; train with more rows or with validation.folds",
+                (long long)positives, chooser->rule->min_recall.value, chooser->threshold,
+                (double)positives / (double)(positives + 1));
 }
 
 static void warn_of_shortfall(const Chooser *chooser, bool is_met, const Account *account) {
@@ -194,7 +203,9 @@ bool threshold_choose(const HeldOut *held, const Account *account, OptionalNumbe
     if (held->rows.count * chooser.claims_per_row <= MOST_CLAIMS &&
         !correct_scores(&chooser, account->result, &arena, error))
         return false;
-    restate_folds_and_baseline(&chooser, account);
+    restate_folds(&chooser, account);
+    if (chooser.rule->min_recall.is_set && !decision.is_met)
+        warn_of_few_positives(&chooser, decision.cutoff.positive_rows, account);
     if (chooser.rule->min_precision.is_set) warn_of_shortfall(&chooser, decision.is_met, account);
     return true;
 }

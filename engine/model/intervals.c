@@ -158,10 +158,11 @@ static json_t *interval_around(const IntervalReader *reader, int64_t target, int
     for (const TermReader *term = own->terms; term < own->terms + calibration->terms.count; term++)
         log_factor += term->term->logs.items[term_reader_bin(term, row, binned)];
     double reach = own->reach * exp(log_factor) * scale;
-    double low = value - reach * calibration->below,
-           least = reader->link->target->task == TASK_COUNT ? NEARLY_NO_COUNT : 0;
-    if (calibration->is_never_negative && value >= 0 && low < least) low = 0;
-    return json_pack("[o, o]", json_from_double(low), json_from_double(value + reach * calibration->above));
+    double low = value - reach * calibration->below, high = value + reach * calibration->above;
+    double least = reader->link->target->task == TASK_COUNT ? NEARLY_NO_COUNT : 0;
+    if (calibration->is_never_negative && low < least) low = fmin(0, value); /* it still holds the prediction */
+    if (calibration->is_never_negative && high < 0) high = 0;
+    return json_pack("[o, o]", json_from_double(low), json_from_double(high));
 }
 
 json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target) {

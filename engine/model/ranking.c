@@ -161,12 +161,12 @@ static Cutoff best_cutoff(const Ranking *ranking, const DecisionSpec *rule) {
 
 /* The next row may be the one that is missed, so it is counted in, as conformal prediction does. The recall of new rows
  * is then on average at least what was asked for. */
-static Cutoff cutoff_for_recall(const Ranking *ranking, double recall) {
+static Decision decide_for_recall(const Ranking *ranking, double recall) {
     Cutoff all = ranking->all, cutoff = {0};
     double wanted = fmin(all.positives, recall * (all.positives + all.positives / (double)all.positive_rows));
     while (cutoff.positives < wanted && ranking_lower(ranking, &cutoff))
         continue;
-    return cutoff;
+    return (Decision){cutoff, recall <= (double)all.positive_rows / (double)(all.positive_rows + 1)};
 }
 
 /* Likewise with one false positive more than was seen. Zeroed if there is none. */
@@ -180,7 +180,7 @@ static Cutoff cutoff_for_precision(const Ranking *ranking, double precision) {
 }
 
 Decision ranking_decide(const Ranking *ranking, const DecisionSpec *rule) {
-    if (rule->min_recall.is_set) return (Decision){cutoff_for_recall(ranking, rule->min_recall.value), true};
+    if (rule->min_recall.is_set) return decide_for_recall(ranking, rule->min_recall.value);
     if (!rule->min_precision.is_set) return (Decision){best_cutoff(ranking, rule), true};
     Cutoff cutoff = cutoff_for_precision(ranking, rule->min_precision.value);
     return cutoff.end > 0 ? (Decision){cutoff, true} : (Decision){best_cutoff(ranking, rule), false};

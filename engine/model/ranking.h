@@ -35,7 +35,7 @@ void ranking_measure(const Ranking *ranking, Metrics *metrics);
 
 typedef struct {
     Cutoff cutoff;
-    bool is_met; /* else the rule asks for a precision that no cutoff has, and this is the nearest */
+    bool is_met; /* else the rule asks for more than these rows can show, and this is the nearest */
 } Decision;
 
 /* By any rule but a given threshold. The rows must have weight in both classes. */

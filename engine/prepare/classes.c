@@ -125,16 +125,36 @@ bool class_says_no(const json_t *label, Arena *arena) {
     return text_equals(text, "0") || choice_index(NEGATIVES, text) >= 0;
 }
 
-int64_t classes_usual_positive(const json_t *classes, Arena *arena) {
-    json_auto_t *folded = json_array();
+static json_t *fold_pair(const json_t *classes, Arena *arena) {
+    json_t *folded = arena_keep_json(arena, json_array());
     NumberText room;
     for (size_t i = 0; i < 2; i++)
         json_array_append_new(folded, json_string(spelling_fold(class_text(json_array_get(classes, i), &room), arena)));
+    return folded;
+}
+
+/* By how much more the second says yes. */
+static int lead_of_second(const json_t *folded) {
     const char *first = json_string_value(json_array_get(folded, 0));
     const char *second = json_string_value(json_array_get(folded, 1));
-    int lead = sign_of(second, first) - sign_of(first, second);
+    return sign_of(second, first) - sign_of(first, second);
+}
+
+int64_t classes_usual_positive(const json_t *classes, Arena *arena) {
+    const json_t *folded = fold_pair(classes, arena);
+    int lead = lead_of_second(folded);
     if (lead != 0) return lead > 0;
     return json_equal(json_array_get(classes_sort(folded, arena), 1), json_array_get(folded, 1));
+}
+
+bool classes_tell_positive(const json_t *classes, Arena *arena) {
+    const json_t *folded = fold_pair(classes, arena);
+    bool are_numbers = true;
+    for (size_t i = 0; i < 2; i++) {
+        char *end;
+        are_numbers &= isfinite(strtod(json_string_value(json_array_get(folded, i)), &end)) && *end == '\0';
+    }
+    return are_numbers || lead_of_second(folded) != 0;
 }
 
 void prepare_positive_class(Preparer *preparer, const Target *inherited) {

@@ -3,19 +3,21 @@
 
 /* The likelier class is hardly ever one that is so rare. */
 static const double RARE_SHARE = 0.1;
+/* Nearer to a half, the next month's rows could make the other class the smaller one. */
+static const double MINORITY_SHARE = 0.4;
 
 static bool has_threshold(Task task) {
     return task == TASK_BINARY || task == TASK_MULTILABEL;
 }
 
-/* −1 if neither is. */
-static int64_t find_rare_class(const Prepared *prepared) {
+/* That which has under this share of the rows; −1 if neither has. */
+static int64_t find_small_class(const Prepared *prepared, double share) {
     double rows[2] = {0};
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         for (int64_t i = 0; i < shard->rows.count; i++)
             rows[shard->labels.values[row_set_at(shard->rows, i)] == 1]++;
     int64_t rarer = rows[1] < rows[0];
-    return rows[rarer] < RARE_SHARE * (rows[0] + rows[1]) ? rarer : -1;
+    return rows[rarer] < share * (rows[0] + rows[1]) ? rarer : -1;
 }
 
 /* NULL if a threshold can be chosen. */
@@ -28,9 +30,23 @@ static const char *find_obstacle(const Prepared *prepared) {
     return !prepared->fold_count && prepared_validates_one_class(prepared) ? "this job's are all of one class" : NULL;
 }
 
-/* A job that goes on from a model goes on with its threshold. */
+static const DecisionSpec BEST_F1 = {.maximize = {MAXIMIZE_F1, true}};
+
+/* A rule for "fraud" and "honest" is about fraud, though that is the earlier in the alphabet. */
+static void aim_at_small_class(Preparer *preparer) {
+    const Prepared *prepared = preparer->prepared;
+    Spec *spec = preparer->spec;
+    int64_t sought = preparer->request->model.is_auto ? find_small_class(prepared, RARE_SHARE) : -1;
+    if (sought >= 0 && !spec->decision && !find_obstacle(prepared)) spec->decision = &BEST_F1;
+    if (sought < 0 && spec->decision && !classes_tell_positive(prepared->target.classes, preparer->arena))
+        sought = find_small_class(prepared, MINORITY_SHARE);
+    ClassLabel named = preparer->request->spec->positive_class;
+    if (sought >= 0 && !named.text && !named.number.is_set && !named.flag.is_set)
+        prepare_set_positive_class(preparer, sought);
+}
+
+/* A job that goes on from a model goes on with its threshold and its positive class. */
 static void choose_rule(Preparer *preparer) {
-    static const DecisionSpec BEST_F1 = {.maximize = {MAXIMIZE_F1, true}};
     const Prepared *prepared = preparer->prepared;
     Spec *spec = preparer->spec;
     const Target *start = prepared->inherited ? prepared->inherited->target : NULL;
@@ -41,11 +57,8 @@ static void choose_rule(Preparer *preparer) {
         if (!spec->decision && !find_obstacle(prepared)) spec->decision = &BEST_F1;
         return;
     }
-    int64_t rare = preparer->request->model.is_auto && !spec->init ? find_rare_class(prepared) : -1;
-    if (rare < 0) return;
-    ClassLabel named = preparer->request->spec->positive_class;
-    if (!named.text && !named.number.is_set && !named.flag.is_set) prepare_set_positive_class(preparer, rare);
-    if (!spec->decision && !find_obstacle(prepared)) spec->decision = &BEST_F1;
+    bool has_given_weights = spec->init && (spec->init->from || spec->init->variables.keys.count > 0);
+    if (!has_given_weights) aim_at_small_class(preparer);
 }
 
 static bool check_rule(const Preparer *preparer, const DecisionSpec *rule) {

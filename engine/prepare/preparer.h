@@ -42,6 +42,8 @@ int64_t prepare_find_class(Preparer *preparer, const LabelIndex *classes, const 
 json_t *prepare_join_classes(const Preparer *preparer, const json_t *inherited, json_t *own);
 /* Of two classes, the one that says yes, or else the later. */
 int64_t classes_usual_positive(const json_t *classes, Arena *arena);
+/* Whether the labels tell that, as yes and no or two numbers do. Else it is only the later in the alphabet. */
+bool classes_tell_positive(const json_t *classes, Arena *arena);
 bool class_says_no(const json_t *label, Arena *arena);
 
 /* multilabel.c */

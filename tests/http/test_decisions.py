@@ -118,6 +118,51 @@ class Thresholds(DecisionTest):
         self.assertNotIn("decision", self.validate()["spec"])
         self.assertNotIn("decision", self.validate(model=blend, validation={"fraction": 0})["spec"])
 
+    def test_a_decision_is_about_the_smaller_class_unless_the_names_tell(self):
+        def positive_class(smaller, larger, **changes):
+            rows = [{**row, "kind": larger if place % 4 else smaller} for place, row in enumerate(self.rows[:200])]
+            changes = {"positive_class": None, "decision": {"min_recall": 0.8}, **changes}
+            return self.validate(dataset=self.upload(rows), **changes)["spec"]["positive_class"]
+
+        self.assertEqual(positive_class("bad", "good"), "bad")
+        self.assertEqual(positive_class("bad", "good", decision={"threshold": 0.2}, model={"type": "auto"}), "bad")
+        self.assertEqual(positive_class("bad", "good", positive_class="good"), "good")
+        self.assertEqual(positive_class("bad", "good", decision=None), "good")
+        self.assertEqual(positive_class("not paid", "paid"), "paid")
+        self.assertEqual(positive_class(0, 1), 1)
+
+    def test_only_given_weights_keep_the_auto_model_from_a_rare_class(self):
+        spec = self.validate(model={"type": "auto"}, positive_class=None, validation=None, init={})["spec"]
+        self.assertEqual((spec["positive_class"], spec["decision"]), ("fraud", {"maximize": "f1"}))
+
+    def test_a_recall_that_too_few_positives_show_is_told(self):
+        job = self.train(decision={"min_recall": 0.995})
+        detail = next(one["detail"] for one in job["warnings"] if one["code"] == "decision_not_met")
+        self.assertIn(f"{sum(row['kind'] == 'fraud' for row in self.rows)} held-out positives", detail)
+        self.assertEqual(job["result"]["uncorrected"]["recall"], 1)
+
+    def test_a_low_threshold_does_not_lower_the_baseline(self):
+        self.assertGreater(self.train(decision={"threshold": 0.02})["result"]["baseline"]["accuracy"], 0.9)
+
+    def test_the_command_line_writes_curves_and_misses(self):
+        folder = self.temporary_folder()
+        (folder / "rows.csv").write_bytes(to_csv(self.rows))
+        spec = {"target": "kind", "model": LINEAR, "validation": FOLDS, "decision": {"maximize": "f1"}, "threads": 1}
+
+        def train(*options, **changes):
+            (folder / "job.json").write_text(json.dumps({**spec, **changes}))
+            return traind("train", "job.json", "--data", "rows.csv", *options, cwd=folder)
+
+        self.assertIn("same file", train("--curves", "out.json", "--misses", "out.json").stderr)
+        self.assertIn("regression", train("--curves", "out.json", target="a", decision=None).stderr)
+        self.assertIn("has none", train("--misses", "out.json", validation={"fraction": 0}, decision=None).stderr)
+        self.assertCountEqual([path.name for path in folder.iterdir()], ["rows.csv", "job.json"])
+        trained = train("--curves", "curves.json", "--misses", "misses.json")
+        self.assertIn(' for "fraud"\n', trained.stderr)
+        curves, misses = (json.loads((folder / f"{name}.json").read_text()) for name in ("curves", "misses"))
+        self.assertEqual((curves["class"], curves["threshold"]), ("fraud", json.loads(trained.stdout)["threshold"]))
+        self.assertEqual([one["label"] != one["actual"] for one in misses["worst"]], [True] * 20)
+
     def test_the_model_carries_its_threshold(self):
         job = self.train(decision={"maximize": "f1"}, validation={"refit": True})
         threshold = job["result"]["threshold"]
@@ -253,6 +298,9 @@ class HeldOutPredictions(DecisionTest):
         self.assertNotEqual(set(worst["labels"]), set(worst["actual"]))
         self.assertEqual(len(self.table("GET", f"/v1/jobs/{job['id']}/predictions")), len(rows))
 
+    def test_their_limit_is_stated(self):
+        self.assertEqual(self.server.get("/v1/system")["limits"]["held_out_probabilities"], 4_000_000)
+
     def test_a_job_may_have_none(self):
         job = self.train(model=LINEAR, validation={"fraction": 0})
         self.assertNotIn("held_out_predictions", job["result"])
@@ -303,6 +351,11 @@ class Intervals(DecisionTest):
         job, fresh = self.train(dataset=self.upload(shops(900)), **counts), shops(2000, seed=1)
         self.assertAlmostEqual(self.coverage(job, fresh, "visits"), 0.81, delta=0.04)
         self.assertEqual(min(one["interval"][0] for one in self.predictions(job, fresh, "?coverage=0.99")), 0)
+
+    def test_a_negative_prediction_of_a_positive_target_is_its_low_end(self):
+        (one,) = self.predictions(self.train(), [{"km": -20, "vehicle": "van"}], "?coverage=0.9")
+        self.assertLess(one["value"], 0)
+        self.assertEqual(one["interval"], [one["value"], 0])
 
     def test_several_targets_have_one_each(self):
         job = self.train(target=["minutes", "km"])

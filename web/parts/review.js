@@ -142,7 +142,8 @@ export async function createReview(job, model) {
     });
     const tools = own >= 0 && index !== own && button('Back to the model’s', () => (index = own), 'small');
     const subject = shown.class === null ? 'a label' : `“${format.shorten(String(shown.class), 40)}”`;
-    const asSpec = `"decision": {"threshold": ${chosen.threshold}}`;
+    const ofClass = shown.class === null ? '' : `"positive_class": ${JSON.stringify(shown.class)}, `;
+    const asSpec = `${ofClass}"decision": {"threshold": ${chosen.threshold}}`;
     return card({ title: isConfidence ? 'Confidence' : 'Threshold', tools },
       h('dl.tiles', tile('Threshold', format.number(chosen.threshold, 3), index === own && 'the model’s'),
         isConfidence ? confidenceTiles(shown, chosen) : countTiles(shown, chosen)),

@@ -7,8 +7,7 @@ static const char KEY[] = "traind_held_out", ROWS[] = "held_out/rows", ACTUAL[] 
                   WEIGHTS[] = "held_out/weights", PREDICTIONS[] = "held_out/predictions",
                   CLASSES[] = "held_out/classes";
 
-/* Beyond that, each row keeps only its likeliest classes. */
-enum { MOST_PROBABILITIES = 4000000, LEAST_KEPT_CLASSES = 5 };
+enum { LEAST_KEPT_CLASSES = 5 };
 
 typedef struct {
     const HeldOut *held;
@@ -74,7 +73,7 @@ static bool pack_predictions(const Packing *packing) {
     const HeldOut *held = packing->held;
     int64_t width = target_prediction_width(packing->target), kept = width;
     if (packing->target->classes)
-        kept = size_min(width, size_max(LEAST_KEPT_CLASSES, MOST_PROBABILITIES / held->rows.count));
+        kept = size_min(width, size_max(LEAST_KEPT_CLASSES, MOST_HELD_OUT_PROBABILITIES / held->rows.count));
     ElementType type = kept_type(packing->target);
     void *predictions = add_tensor(packing, PREDICTIONS, tensor_type_of(type), kept);
     float *classes = kept < width ? add_tensor(packing, CLASSES, TENSOR_FLOAT32, kept) : NULL;

@@ -23,7 +23,6 @@ json_t *review_answer(const Review *review, int64_t index, PredictionDetail deta
     if (target->classes)
         json_object_set(answer, "actual", json_array_get(target->classes, (size_t)review_class(review, index)));
     if (target->label_names) json_object_set_new(answer, "actual", list_actual_labels(review, index));
-        json_object_update_new(answer, answer_of_classes(target, prediction, ELEMENT_FLOAT32, detail));
     if (target_outcomes(target)) {
         json_object_update_new(answer, answer_of_classes(target, prediction, ELEMENT_FLOAT32, detail));
         return answer;
