@@ -85,9 +85,9 @@ static void select_greedily(const Selector *selector, const uint8_t *counts, dou
 }
 
 /* A forecast's held-out origins may span only a few horizons, which all its resamples share. The fewer they are, the
- * nearer its weights stay to a blend of the first two candidates, which are the safest, by their squared losses. */
+ * nearer its weights stay to the first two candidates, which are the safest, and above all to the first. */
 static void shrink_forecast(const Selector *selector, const uint8_t *counts, double *weights) {
-    static const double PRIOR_UNITS = 8;
+    static const double PRIOR_UNITS = 8, SECOND_ODDS = 0.25;
     const Tryout *tryout = selector->tryout;
     double trust = (double)tryout->bootstrap.unit_count / ((double)tryout->bootstrap.unit_count + PRIOR_UNITS);
     memset(selector->sums, 0, (size_t)(tryout->rows.count * selector->width) * sizeof *selector->sums);
@@ -96,8 +96,9 @@ static void shrink_forecast(const Selector *selector, const uint8_t *counts, dou
     if (isnan(ratio)) return;
     for (int candidate = 0; candidate < tryout->candidate_count; candidate++)
         weights[candidate] *= trust;
-    weights[0] += (1 - trust) / (1 + ratio * ratio);
-    weights[1] += (1 - trust) * (1 - 1 / (1 + ratio * ratio));
+    double first_share = 1 / (1 + SECOND_ODDS * ratio * ratio);
+    weights[0] += (1 - trust) * first_share;
+    weights[1] += (1 - trust) * (1 - first_share);
 }
 
 static void select_weights(const Selector *selector, const uint8_t *counts, double *weights) {
