@@ -115,7 +115,7 @@ static double advance(ForecasterFit *fit) {
                  arena_alloc(&arena, (size_t)horizon, sizeof(double))};
     for (int64_t column = 0; column < columns; column++)
         sums.ridges[column] = ridge_create(width, horizon, &arena);
-    int64_t most = (int64_t)fmin(MOST_ORIGINS, MOST_PRODUCTS / (double)(width * (width / 2 + horizon)));
+    int64_t most = (int64_t)fmin(MOST_ORIGINS, MOST_PRODUCTS / ((double)width * ((double)width / 2 + (double)horizon)));
     forecaster_sample(fit, (Sampling){size_max(most, 4 * width) * columns, 1, add_origin, &sums});
     for (int64_t column = 0; column < columns; column++) {
         penalise(target, sums.ridges[column], sums.weight_sums[column], sums.outputs);

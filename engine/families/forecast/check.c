@@ -78,7 +78,7 @@ static void warn_of_unread_inputs(const Design *design, json_t *warnings) {
         if (group->dense_width + group->sparse_width > MOST_GROUP_INPUTS)
             warning_add(warnings, "inputs_left_out", "the %s columns make %lld inputs, of which only %d are read",
                         group == design->features.groups ? "other" : "known",
-                        (long long)(group->dense_width + group->sparse_width), MOST_GROUP_INPUTS);
+                        (long long)group->dense_width + group->sparse_width, MOST_GROUP_INPUTS);
 }
 
 void forecaster_check(Choice *choice, const Fold *fold, Arena *arena, Findings findings) {

@@ -45,7 +45,7 @@ static void find_closures(const Panel *panel, const Examples *examples, int64_t 
     const Series *series = panel->series;
     int64_t count = inputs_count(panel->design, KNOWN_GROUP);
     Extreme extremes[MOST_GROUP_INPUTS][2] = {0};
-    double inputs[MOST_GROUP_INPUTS], rows = 0, zeros = 0;
+    double inputs[MOST_GROUP_INPUTS] = {0}, rows = 0, zeros = 0;
     for (int64_t g = 0; g < series->group_count; g++) {
         for (int64_t row = series->starts[g], end = history_training_end(examples, g); row < end; row++) {
             double value = series_value(series, row, column);
@@ -74,7 +74,7 @@ static void add_slopes(const History *history, int64_t step, double usual, doubl
     const Panel *panel = history->panel;
     int64_t count = inputs_count(panel->design, KNOWN_GROUP), row = history->first_row + step;
     bool has_factors = panel->series->target->floors[history->column * panel->series->target->sequence.horizon] == 0;
-    double inputs[MOST_GROUP_INPUTS], factor = effect_at(panel, history->column, row).factor;
+    double inputs[MOST_GROUP_INPUTS] = {0}, factor = effect_at(panel, history->column, row).factor;
     inputs_read(panel, KNOWN_GROUP, row, inputs);
     for (int64_t i = 0; i < count; i++) {
         if (has_factors) slopes[i] += share * usual * inputs[i];

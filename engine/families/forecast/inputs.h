@@ -21,7 +21,8 @@ static inline int64_t inputs_count(const Design *design, int group) {
     return size_min(MOST_GROUP_INPUTS, features->dense_width + features->sparse_width);
 }
 
-static inline void inputs_read(const Panel *panel, int group, int64_t row, double *inputs) {
+/* Returns how many there are. */
+static inline int64_t inputs_read(const Panel *panel, int group, int64_t row, double *inputs) {
     const FeatureGroup *features = &panel->design->features.groups[group];
     const Source *dense = &panel->feed[dense_slot(group)], *sparse = &panel->feed[sparse_slot(group)];
     int64_t count = inputs_count(panel->design, group), width = features->dense_width;
@@ -29,8 +30,9 @@ static inline void inputs_read(const Panel *panel, int group, int64_t row, doubl
         double input = i < width ? dense->scale * element_get(dense->type, dense->elements, row * width + i) : 0;
         inputs[i] = isfinite(input) ? input : 0;
     }
-    if (features->sparse_width == 0) return;
+    if (features->sparse_width == 0) return count;
     for (int64_t at = sparse->starts[row]; at < sparse->starts[row + 1]; at++)
         if (width + sparse->indices[at] < count)
             inputs[width + sparse->indices[at]] = element_get(sparse->type, sparse->elements, at);
+    return count;
 }

@@ -179,13 +179,13 @@ static void put_date(Writer *writer) {
 /* A known input at the step, and by how much that differs from a season before. Any other at the origin, likewise. */
 static void put_group(Writer *writer, int group, int64_t step, int64_t earlier) {
     const History *history = writer->past.history;
-    double inputs[MOST_GROUP_INPUTS], earlier_inputs[MOST_GROUP_INPUTS];
-    inputs_read(history->panel, group, history->first_row + step, inputs);
+    double inputs[MOST_GROUP_INPUTS], earlier_inputs[MOST_GROUP_INPUTS] = {0};
+    int64_t count = inputs_read(history->panel, group, history->first_row + step, inputs);
     inputs_read(history->panel, group, history->first_row + size_max(earlier, writer->past.first), earlier_inputs);
     const FeatureGroup *features = &history->panel->design->features.groups[group];
     bool is_lone_target = group == PAST_GROUP && writer->target->columns.count == 1 && features->encoder_count > 0 &&
                           text_equals(features->encoders[0]->column, *writer->target->columns.items);
-    for (int64_t i = 0; i < inputs_count(history->panel->design, group); i++) {
+    for (int64_t i = 0; i < count; i++) {
         bool is_read = i > 0 || !is_lone_target;
         put(writer, is_read ? inputs[i] : NAN);
         put(writer, is_read && earlier >= writer->past.first ? inputs[i] - earlier_inputs[i] : NAN);

@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 
+#include <assert.h>
 #include <math.h>
 #include <time.h>
 
@@ -70,6 +71,7 @@ static int64_t whole_below(double number) {
 }
 
 static int64_t divide_down(int64_t number, int64_t divisor) {
+    assert(divisor > 0);
     return number / divisor - (number % divisor < 0);
 }
 

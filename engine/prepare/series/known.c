@@ -111,7 +111,7 @@ static void warn_of_missing(const Series *series, const Timeline *timeline, int6
         warning_add(timeline->warnings, "future_rows_missing",
                     "of the %lld step(s) ahead, the rows lack %s%s, so the usual values are assumed; send them in rows "
                     "after the last target, with the target empty",
-                    (long long)(live_groups * sequence->horizon), buffer_text(&names),
+                    (long long)live_groups * sequence->horizon, buffer_text(&names),
                     names.overflowed ? " and more" : "");
 }
 
