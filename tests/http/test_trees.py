@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import struct
 
 import tensor_files
 from harness import ENDLESS_EPOCHS, ServiceTest, eventually, moons, small_job
@@ -87,6 +88,12 @@ class Learning(TreesTest):
         values = self.values(job, [{"x": row["x"]} for row in rows])
         self.assertEqual(values, sorted(values, reverse=True))
         self.assertGreater(values[0] - values[-1], 2)
+
+    def test_a_constraint_is_on_the_positive_class_wherever_it_sorts(self):
+        for positive in ("churn", "yield"):
+            rows = [{"x": i, "y": positive if i > 60 else "stay"} for i in range(100)]
+            job = self.train_on(rows, model={**PLAIN, "monotone": {"x": 1}}, positive_class=positive, features=["x"])
+            self.assertEqual([each["label"] for each in self.predictions(job, rows[::99])], ["stay", positive])
 
     def test_penalties_shrink_the_leaves(self):
         spreads = []
@@ -192,6 +199,27 @@ class Refusals(TreesTest):
         dataset = self.server.upload(moons())["id"]
         init = {"from": self.server.train(small_job(dataset))["id"]}
         self.mistakes({"dataset": dataset, "target": "moon", "model": PLAIN, "init": init}, "/init/from")
+
+    def test_a_constraint_must_hold_in_the_trees_that_a_job_goes_on_from(self):
+        model = {**PLAIN, "monotone": {"noise": 1}}
+        self.mistakes(self.spec(model=model, init={"from": self.train()["id"]}), "/model/monotone")
+        self.assertEqual(self.tree_count(self.train(model=model, init={"from": self.train(model=model)["id"]})), 60)
+
+    def test_statistics_of_more_outputs_than_the_target_has_are_refused(self):
+        job = self.train(epochs=0, model={"type": "trees"}, features=["town"])
+        content = self.server.request("GET", f"/v1/models/{job['id']}/model.safetensors").body
+        tensors, metadata = tensor_files.decode(content)
+        (dtype, shape, blocks), (_, (size,), tables) = tensors["inputs/blocks"], tensors["inputs/tables"]
+        *others, count, keys, rows = struct.unpack(f"<{len(blocks) // 8}q", blocks)
+        for factor, status in [(1, 201), (2, 422)]:
+            tensors["inputs/blocks"] = (
+                dtype,
+                shape,
+                struct.pack(f"<{len(others) + 3}q", *others, factor * count, keys, rows),
+            )
+            tensors["inputs/tables"] = ("F32", [factor * size], factor * tables)
+            reply = self.server.request("POST", "/v1/models", tensor_files.with_checksum(tensors, metadata))
+            self.assertEqual(reply.status, status)
 
     def test_an_uploaded_file_predicts_as_its_job_and_an_edited_one_is_refused(self):
         job = self.train()

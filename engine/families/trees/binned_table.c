@@ -141,10 +141,19 @@ static void bin_share(void *context, int member) {
     }
 }
 
+static int64_t count_sampled(int64_t rows, int64_t inputs) {
+    int64_t affordable = size_max(LEAST_SAMPLED_ROWS, MOST_SAMPLED_VALUES / (inputs + 1));
+    return size_min(rows, size_min(MOST_SAMPLED_ROWS, affordable));
+}
+
+int64_t binned_table_memory_bytes(int64_t rows, int64_t inputs) {
+    int64_t sample_bytes = stride_for(count_sampled(rows, inputs)) * (int64_t)sizeof(float);
+    return size_multiply(inputs, stride_for(rows) + sample_bytes + (int64_t)sizeof(InputBins));
+}
+
 static RowSet sample_rows(RowSet all, int32_t input_count, Arena *arena) {
-    int64_t affordable = size_max(LEAST_SAMPLED_ROWS, MOST_SAMPLED_VALUES / (input_count + 1));
-    int64_t count = size_min(MOST_SAMPLED_ROWS, affordable);
-    if (all.count <= count) return all;
+    int64_t count = count_sampled(all.count, input_count);
+    if (count == all.count) return all;
     int32_t *list = arena_alloc(arena, (size_t)count, sizeof *list);
     for (int64_t i = 0; i < count; i++)
         list[i] = (int32_t)row_set_at(all, random_of_stretch(random_key(0, RANDOM_SAMPLE, 0), i, count, all.count));

@@ -41,3 +41,5 @@ const BinnedTable *binned_table_read(RowReader reader, RowSet rows, int bins, Te
 /* The same for `values` that are at hand, as [input_count, rows]. */
 const BinnedTable *binned_table_of(const float *values, int32_t input_count, int64_t rows, int bins, Team *team,
                                    Arena *arena, Error *error);
+/* What a table takes, with the sample that is held while it is read. */
+int64_t binned_table_memory_bytes(int64_t rows, int64_t inputs);

@@ -1,4 +1,5 @@
 /* Checking a job of trees, and working out what it takes. */
+#include "engine/families/trees/leaves.h"
 #include "engine/families/trees/trees.h"
 
 /* A fit is validated about so many times, a few of them within its patience, and at least every so many rounds. */
@@ -71,11 +72,41 @@ static bool has_same_columns(const Features *ours, const Features *theirs) {
     return ours->encoder_count == theirs->encoder_count;
 }
 
+/* As a tree that was grown under these constraints is: its leaves need no moving, and no derived input escapes them. */
+static bool is_monotone(Tree tree, const TreeInputs *inputs, const int8_t *directions) {
+    double masses[MOST_LEAVES] = {0};
+    float values[MOST_LEAVES];
+    for (int leaf = 0; leaf <= tree.split_count; leaf++) {
+        masses[leaf] = tree.covers[leaf];
+        values[leaf] = tree.values[leaf];
+    }
+    leaves_make_monotone(tree, directions, masses, values);
+    for (int leaf = 0; leaf <= tree.split_count; leaf++)
+        if (values[leaf] != tree.values[leaf]) return false;
+    for (int i = 0; i < tree.split_count; i++) {
+        const InputBlock *block = tree_input_block(inputs, tree.splits[i].input);
+        if (block_is_derived(block) && (directions[block->operands[0]] || directions[block->operands[1]])) return false;
+    }
+    return true;
+}
+
+static bool check_origin_fold(const Design *design, const TensorFile *tensors, json_t *mistakes) {
+    SCOPED_ARENA arena = {0};
+    Error error = {0};
+    const TreeModel *origin = tree_model_load(design, tensors, &arena, &error);
+    if (!origin) return mistake_add(mistakes, "/init/from", "%s", error.detail);
+    if (mistakes_under(mistakes, "/model/monotone")) return false;
+    const int8_t *directions = trees_find_directions(origin->inputs, &arena);
+    for (int64_t i = 0; directions && i < origin->forest->tree_count; i++)
+        if (!is_monotone(forest_tree(origin->forest, i), origin->inputs, directions))
+            return mistake_add(mistakes, "/model/monotone",
+                               "cannot be kept: the trees of init.from were grown without it, and cannot be changed");
+    return true;
+}
+
 /* New trees are added to the origin's, so those must go on meaning what they did. */
 static void check_origin(const Choice *choice, json_t *mistakes) {
     const Inherited *inherited = choice->prepared->inherited;
-    SCOPED_ARENA arena = {0};
-    Error error = {0};
     if (!choice->origin->is_ours || !safetensors_find(choice->origin->folds, FOREST_PREFIX "base"))
         mistake_add(mistakes, "/init/from", "is not a model of trees, which is all that trees can go on from");
     else if (!inherited)
@@ -84,8 +115,9 @@ static void check_origin(const Choice *choice, json_t *mistakes) {
         mistake_add(mistakes, "/init/from", "has another target, task or classes, and its trees cannot be changed");
     else if (!has_same_columns(&choice->design.features, inherited->features))
         mistake_add(mistakes, "/init/from", "has other features or encodings, and its trees cannot be changed");
-    else if (!tree_model_load(&choice->design, choice->origin->folds, &arena, &error))
-        mistake_add(mistakes, "/init/from", "%s", error.detail);
+    else
+        for (int fold = 0; fold < choice->origin->fold_count; fold++)
+            if (!check_origin_fold(&choice->design, &choice->origin->folds[fold], mistakes)) return;
 }
 
 BoosterSettings trees_booster_settings(const Spec *spec, const TreesSpec *model) {
@@ -129,7 +161,7 @@ static int64_t count_memory(const Choice *choice, const Fold *fold, int64_t inpu
     BoosterSettings settings = trees_booster_settings(&choice->spec, model);
     int64_t rows = fold->training.count, output_bytes = choice->design.link.width * (int64_t)sizeof(float);
     int64_t leaves = size_multiply(count_likely_rounds(&choice->spec), size_min(settings.max_leaves, rows));
-    int64_t for_rows = size_add(size_multiply(stride_for(rows), inputs), fold->validation.count * output_bytes);
+    int64_t for_rows = size_add(binned_table_memory_bytes(rows, inputs), fold->validation.count * output_bytes);
     for_rows = size_add(for_rows, tree_inputs_memory_bytes(&choice->design, model->inputs, rows));
     return size_add(size_add(for_rows, booster_memory_bytes(rows, inputs, choice->design.link.width, &settings)),
                     size_multiply(leaves, 3 * (BYTES_PER_SPLIT + output_bytes)));

@@ -20,14 +20,17 @@ static void read_training_rows(void *context, RowSet rows, float *values, int64_
     tree_inputs_read(own->model.inputs, (InputRows){fit->feed, rows, .are_training = true}, values, stride);
 }
 
-static const int8_t *find_directions(const TreeInputs *inputs, Arena *arena) {
+/* The output of a binary task is the second class's logit, so it falls as the first class's probability rises. */
+const int8_t *trees_find_directions(const TreeInputs *inputs, Arena *arena) {
     const TreesSpec *model = trees_spec_of(inputs->design);
+    const Target *target = inputs->design->target;
+    int sign = target->task == TASK_BINARY && target->positive == 0 ? -1 : 1;
     if (model->monotone.keys.count == 0) return NULL;
     int8_t *directions = arena_alloc(arena, (size_t)inputs->count, sizeof *directions);
     for (const InputBlock *block = inputs->blocks; block < inputs->blocks + inputs->block_count; block++) {
         if (block->kind != BLOCK_VALUES) continue;
         int64_t at = name_map_find(&model->monotone.keys, inputs->design->features.encoders[block->operands[0]].column);
-        if (at >= 0) directions[block->first] = (int8_t)model->monotone.items[at];
+        if (at >= 0) directions[block->first] = (int8_t)(sign * model->monotone.items[at]);
     }
     return directions;
 }
@@ -49,7 +52,7 @@ static bool open_booster(Fit *fit, TreeFit *own, Team *team) {
     const BinnedTable *table =
         binned_table_read(reader, fit->fold.training, (int)model->bins.value, team, fit->arena, fit->error);
     BoosterSettings settings = trees_booster_settings(&fit->choice->spec, model);
-    settings.monotone = find_directions(own->model.inputs, fit->arena);
+    settings.monotone = trees_find_directions(own->model.inputs, fit->arena);
     settings.seed = fit_seed(fit);
     own->booster = table ? booster_open(table, objective_of(fit), settings, team, fit->arena, fit->error) : NULL;
     if (!own->booster) return false;

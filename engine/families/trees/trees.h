@@ -40,6 +40,8 @@ double trees_round_cycles(const TreesSpec *model, int64_t rows, int64_t inputs);
 /* fit.c */
 bool trees_open(Fit *fit);
 bool trees_advance(Fit *fit);
+/* By input, the way that the output must go as it rises; NULL if the design has no constraints. */
+const int8_t *trees_find_directions(const TreeInputs *inputs, Arena *arena);
 
 /* predictor.c */
 bool trees_open_predictor(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error);

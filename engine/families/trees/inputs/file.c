@@ -60,9 +60,13 @@ static bool suits_encoders(const Design *design, const BlockRecord *record) {
     switch (record->kind) {
     case BLOCK_VALUES: return record->count == group->dense_width;
     case BLOCK_ONE_HOT: return group_is_category(group) && record->count == level_count(design, (int32_t)first) + 1;
-    case BLOCK_STATISTICS: return group_is_category(group) && record->table_rows == record->key_count + 1;
+    case BLOCK_STATISTICS:
+        return group_is_category(group) && record->count == 1 + signal_count(design) &&
+               record->table_rows == record->key_count + 1;
     case BLOCK_TERMS: return group->sparse_width > 0 && record->count == record->key_count;
-    case BLOCK_SCORES: return group->sparse_width > 0 && record->table_rows == group->sparse_width;
+    case BLOCK_SCORES:
+        return group->sparse_width > 0 && record->count == signal_count(design) &&
+               record->table_rows == group->sparse_width;
     default: return false;
     }
 }
