@@ -113,16 +113,18 @@ void spec_take_recipe(Spec *spec, const Spec *from) {
     spec->dtype = from->dtype;
 }
 
-/* What a user tells the auto model of gradients and devices is for its networks. */
+/* What a user tells the auto model of gradients, precision and devices is for its networks. */
 static void leave_out_network_settings(Spec *spec, const Spec *given, Arena *arena) {
     if (spec->optimizer == given->optimizer) spec->optimizer = NULL;
     if (spec->schedule == given->schedule) spec->schedule = NULL;
     if (spec->regularization == given->regularization) spec->regularization = NULL;
+    spec->dtype.is_set = false;
     spec->device = DEVICE_CPU;
     spec->tf32 = (OptionalFlag){0};
     if (!spec->training) return;
     TrainingSpec *training = ARENA_COPY(arena, spec->training);
     training->batch_size = (BatchSize){0};
+    training->shuffle = true;
     spec->training = training;
 }
 
@@ -219,6 +221,7 @@ bool job_choose_again(const Job *job, int64_t index, const Spec *resolved, Choic
     spec_take_recipe(&choice->spec, resolved);
     choice->spec.features = resolved->features;
     choice->spec.device = resolved->device;
+    choice->spec.tf32 = resolved->tf32;
     return check_choice(job, index, choice, arena, NULL);
 }
 

@@ -167,7 +167,7 @@ static void end_task(FitTask *task, bool has_result) {
     if (has_result && fit_was_cut_short(result)) pool->interruption = result->stop_reason;
     for (; batch->front < batch->task_count; batch->front++) {
         const FitTask *front = &batch->tasks[batch->front];
-        if (front->outcome != JOB_SUCCEEDED || front->state < TASK_FINISHED) break;
+        if (front->state < TASK_FINISHED || front->outcome != JOB_SUCCEEDED) break;
         tell_history(front);
         pool->finished++;
         pool->steps += front->progress.step;

@@ -50,12 +50,15 @@ static const Member *find_member(const Model *model, const ModelSpec *wanted) {
 static void take_origin(Job *job, const Spec *spec, const Model *model) {
     job->origin_model = model;
     if (!model->is_ours) return;
-    bool takes_one = steers_one_model(spec) || model->member_count > MOST_CANDIDATES;
+    /* Only a network has layers that are of use for another target. */
+    bool has_other_target = !names_equal(spec_targets(spec), model->target.columns);
+    bool takes_one = steers_one_model(spec) || has_other_target || model->member_count > MOST_CANDIDATES;
     const Member *member = job->origin_members = takes_one ? find_member(model, spec->model) : model->members;
     job->origin_member_count = takes_one ? 1 : model->member_count;
     if (job->origin_member_count < model->member_count)
         warning_add(job->findings.warnings, "members_left_out",
-                    "init.from blends %d models, and a job that names its model or steers its training goes on from "
+                    "init.from blends %d models, and a job that names its model, steers its training or has another "
+                    "target goes on from "
                     "one: member %d, of the type \"%s\"",
                     model->member_count, (int)(member - model->members) + 1, member->design->family->variant.name);
     if (spec->init->preprocessing != PREPROCESSING_KEEP || target_is_embedding(&model->target)) return;

@@ -17,6 +17,7 @@ def table(count, seed=0):
 
 PAIR = ["smooth", "selective"]
 PINNED = {"type": "auto", "candidates": PAIR, "weights": [1, 3]}
+MIXED = {"type": "auto", "candidates": ["symmetric", "selective"], "weights": [3, 1]}
 
 
 class Blends(ModellingTest):
@@ -92,6 +93,17 @@ class Blends(ModellingTest):
         steered = self.train(**later, optimizer={"type": "sgd"})
         self.assertEqual(len(steered["result"]["members"]), 1)
         self.assertIn("members_left_out", [warning["code"] for warning in steered["warnings"]])
+
+    def test_settings_for_networks_leave_the_trees_alone(self):
+        job = self.train(model=MIXED, dtype="float64", training={"epochs": 3, "shuffle": False})
+        self.assertEqual([member["type"] for member in job["result"]["members"]], ["trees", "network"])
+        self.assertEqual(self.values(self.server.train(job["spec"])), self.values(job))
+
+    def test_another_target_goes_on_from_the_network(self):
+        dataset = self.upload([{**row, "z": 2 * row["y"]} for row in self.rows])
+        job = self.train(dataset=dataset, target="z", init={"from": self.train(model=MIXED)["id"]})
+        self.assertEqual([member["type"] for member in job["result"]["members"]], ["network"])
+        self.assertIn("members_left_out", [warning["code"] for warning in job["warnings"]])
 
     def test_a_blend_is_compared_with_the_live_model_on_rows_that_are_new_to_both(self):
         publish = {"name": "blended", "if_better": "rmse"}
