@@ -234,6 +234,7 @@ interface Model {
   total_params: number;
   embedding_width?: number;
   threshold?: number;
+  positive_class?: Label;
   max_coverage?: number;
   columns: Column[];
   sequence?: Sequence;

@@ -61,7 +61,7 @@ static const Field FIELDS[] = {
      .fields = TABLE({FIELD(TargetSpec, one), COLUMN_NAME},
                      {LIST(TargetSpec, several), BETWEEN(1, MOST_LISTED_NAMES), .fields = COLUMN_ITEM})},
     {FIELD(Spec, task), NULL, "By default it follows from the target.", .choices = TASK_NAMES},
-    {EITHER(Spec, positive_class), NULL, "Of a binary task; by default the last class.",
+    {EITHER(Spec, positive_class), NULL, "Of a binary task; by default the names or the rarer class tell.",
      .fields = TABLE({FIELD(ClassLabel, text), COLUMN_NAME}, {FIELD(ClassLabel, number), ANY_NUMBER},
                      {FIELD(ClassLabel, flag)})},
     {EITHER(Spec, class_weight), NULL, "Weighs the training rows by their class.",

@@ -1,5 +1,7 @@
 #include "engine/job/live.h"
 
+#include "engine/base/memory.h"
+
 static const char *positive_text(const Target *target, NumberText *room) {
     return class_text(json_array_get(target->classes, (size_t)target->positive), room);
 }
@@ -86,10 +88,12 @@ bool live_open(LiveModel *live, Job *job, const char *model_file, const json_t *
 /* The model cannot be scored on a class that it lacks, but it is wrong there. It is taken to give such a row the
  * probability of something that never came up in as many rows. */
 static void count_as_wrong(Metrics *metrics, double scored, double rows) {
+    static const Metric SHARES[] = {METRIC_ACCURACY,         METRIC_BALANCED_ACCURACY, METRIC_F1,
+                                    METRIC_MACRO_F1,         METRIC_PRECISION,         METRIC_RECALL,
+                                    METRIC_AVERAGE_PRECISION};
     double share = scored / rows;
-    metrics->values[METRIC_ACCURACY] *= share;
-    metrics->values[METRIC_BALANCED_ACCURACY] *= share;
-    metrics->values[METRIC_F1] *= share;
+    for (size_t i = 0; i < COUNT_OF(SHARES); i++)
+        metrics->values[SHARES[i]] *= share;
     metrics->values[METRIC_LOG_LOSS] = share * metrics->values[METRIC_LOG_LOSS] + (1 - share) * log(rows + 2);
 }
 

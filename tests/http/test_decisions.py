@@ -170,7 +170,8 @@ class Thresholds(DecisionTest):
         self.assert_repeats(job)
         self.server.put("/v1/models/carried", {"model": job["id"]})
         self.train(publish={"name": "carried"})
-        self.assertEqual(self.server.put("/v1/models/carried", {"model": "carried@1"})["threshold"], threshold)
+        restored = self.server.put("/v1/models/carried", {"model": "carried@1"})
+        self.assertEqual((restored["threshold"], restored["positive_class"]), (threshold, "fraud"))
         self.assert_labels_by("carried", threshold)
         file = self.server.request("GET", "/v1/models/carried/model.safetensors").body
         self.assert_labels_by(self.server.post("/v1/models", file)["id"], threshold)
@@ -189,6 +190,16 @@ class Thresholds(DecisionTest):
         self.assertIn("neither has trained on", publication["detail"])
         self.assertGreater(publication["score"], 0.7)
         self.assertLess(publication["previous_score"], 0.4)
+
+    def test_if_better_holds_a_label_that_the_live_model_lacks_against_its_recall(self):
+        def train(rows, signs, **publish):
+            tagged = [{**row, "kind": json.dumps([name for name in signs if row[name] > 0])} for row in rows]
+            return self.train(dataset=self.upload(tagged), positive_class=None, publish={"name": "tags", **publish})
+
+        train(self.rows[:200], "a")
+        publication = train(self.rows[200:500], "ab", if_better="recall")["result"]["publish"]
+        self.assertLess(publication["previous_score"], 0.7)
+        self.assertGreater(publication["score"], 0.9)
 
     def test_a_rule_that_cannot_work_is_refused(self):
         best = {"maximize": "f1"}

@@ -74,10 +74,11 @@ function showPrediction(model, prediction, coverage) {
     .map(([low, high]) => `${format.number(low)} and ${format.number(high)}`);
   const likeliest = Object.entries(probabilities || {}).sort((first, second) => second[1] - first[1])
     .slice(0, MOST_CLASSES).map(([name, share]) => ({ label: name, value: share, text: format.percent(share) }));
+  const ofClass = model.positive_class === undefined ? '' : ` for “${model.positive_class}”`;
   return [h('div.prediction',
     h('div', h('small', [model.target].flat().join(', ')), h('output', printAnswer(prediction)),
       ranges.length > 0 && h('small', `${format.percent(coverage)} between ${ranges.join('; ')}`),
-      typeof model.threshold === 'number' && h('small', `by the threshold ${model.threshold}`)),
+      typeof model.threshold === 'number' && h('small', `by the threshold ${model.threshold}${ofClass}`)),
     likeliest.length > 0 && bars(likeliest, 1)), showReasons(model, prediction)];
 }
 
