@@ -75,6 +75,7 @@ static bool set_steps(Tree tree, Node *nodes) {
 }
 
 const CompactForest *compact_forest_of(const Forest *forest, Arena *arena) {
+    if (forest->input_count > MOST_QUESTIONS) return NULL;
     int64_t splits = forest->starts[forest->tree_count];
     CompactForest compact = {forest, arena_alloc(arena, (size_t)splits, sizeof(Node))};
     for (int64_t i = 0; i < forest->tree_count; i++)

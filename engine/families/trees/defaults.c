@@ -1,4 +1,5 @@
 /* The settings of trees that a spec leaves out. */
+#include "engine/families/trees/kernels/kernels.h"
 #include "engine/families/trees/trees.h"
 
 typedef struct {
@@ -75,10 +76,10 @@ static void choose_growth(TreesSpec *model, const Defaults *defaults, int64_t in
 /* A longer table gets more work, though not in proportion. Outputs are summed side by side, a few for the price of
  * one, but each has a gradient to work out. */
 static double affordable_rounds(const Choice *choice, const TreesSpec *model, int64_t rows, int64_t inputs) {
-    enum { OUTPUTS_PER_PRICE = 4, MOST_SUMMED_OUTPUTS = 14, CYCLES_PER_GRADIENT = 30 };
+    enum { OUTPUTS_PER_PRICE = 4, CYCLES_PER_GRADIENT = 30 };
     double width = (double)choice->design.link.width;
     double cycles =
-        trees_round_cycles(model, rows, inputs) * (1 + (fmin(width, MOST_SUMMED_OUTPUTS) - 1) / OUTPUTS_PER_PRICE);
+        trees_round_cycles(model, rows, inputs) * (1 + (fmin(width, MOST_SUMMED_GRADIENTS) - 1) / OUTPUTS_PER_PRICE);
     cycles += CYCLES_PER_GRADIENT * width * (double)rows;
     return choice->defaults.most_flops * sqrt(excess_of(rows)) / (FLOPS_PER_CYCLE * cycles);
 }

@@ -11,11 +11,17 @@ InputBlock *inputs_add_block(TreeInputs *inputs, InputBlock block, Arena *arena)
     return added;
 }
 
-void inputs_index_blocks(TreeInputs *inputs, Arena *arena) {
-    inputs->block_by_input = arena_alloc(arena, (size_t)inputs->count, sizeof *inputs->block_by_input);
-    for (int32_t i = 0; i < inputs->block_count; i++)
-        for (int32_t k = 0; k < inputs->blocks[i].count; k++)
-            inputs->block_by_input[inputs->blocks[i].first + k] = i;
+/* A search, since a table by input would let a small file claim much memory. */
+const InputBlock *tree_input_block(const TreeInputs *inputs, int32_t input) {
+    int32_t low = 0, high = inputs->block_count - 1;
+    while (low < high) {
+        int32_t middle = (low + high + 1) / 2;
+        if (inputs->blocks[middle].first <= input)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return &inputs->blocks[low];
 }
 
 InputColumns tree_input_columns(const TreeInputs *inputs, int32_t input) {

@@ -41,8 +41,6 @@ static inline bool block_is_wanted(const InputBlock *block, const bool *is_wante
 
 /* Appends a block whose `first` is yet to be set. The pointer is good until the next is added. */
 InputBlock *inputs_add_block(TreeInputs *inputs, InputBlock block, Arena *arena);
-/* Comes after the last of those. */
-void inputs_index_blocks(TreeInputs *inputs, Arena *arena);
 
 /* For each row, the number of its level, or for a pair, first × (the second's level count + 1) + second. */
 void block_read_keys(const Design *design, const InputBlock *block, const Source *feed, RowSet rows, int64_t *keys);

@@ -141,7 +141,6 @@ static bool load_blocks(Loading *loading, const Tensor *records) {
         memcpy(&record, records->bytes + i * (int64_t)sizeof record, sizeof record);
         if (!load_block(loading, &record)) return false;
     }
-    inputs_index_blocks(loading->inputs, loading->arena);
     return derives_only_from_values(loading->inputs);
 }
 

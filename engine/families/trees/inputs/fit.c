@@ -113,9 +113,5 @@ TreeInputs *tree_inputs_fit(const Fit *fit, InputRequest request) {
     int64_t keys = most_keys(&planned);
     for (int32_t i = 0; i < planned.block_count; i++)
         if (!fit_block(&fitter, &planned.blocks[i], keys)) return NULL;
-    inputs_index_blocks(inputs, fit->arena);
-    if (request.spec->derived.value == 0) return inputs;
-    if (!add_derived(inputs, fit, request)) return NULL;
-    inputs_index_blocks(inputs, fit->arena);
-    return inputs;
+    return request.spec->derived.value == 0 || add_derived(inputs, fit, request) ? inputs : NULL;
 }

@@ -46,7 +46,6 @@ typedef struct {
     InputBlock *blocks;
     int32_t block_count;
     int32_t count;
-    int32_t *block_by_input;
     const uint8_t *inner_folds; /* by row of the dataset; NULL unless a block has inner tables */
 } TreeInputs;
 
@@ -54,9 +53,7 @@ static inline bool block_is_derived(const InputBlock *block) {
     return block->kind >= BLOCK_DIFFERENCE;
 }
 
-static inline const InputBlock *tree_input_block(const TreeInputs *inputs, int32_t input) {
-    return &inputs->blocks[inputs->block_by_input[input]];
-}
+const InputBlock *tree_input_block(const TreeInputs *inputs, int32_t input);
 
 /* For Family.find_needs and Family.declare. */
 void tree_inputs_find_needs(const ModelSpec *model, ModelNeeds *needs, Arena *arena);
