@@ -4,6 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/model/mixture.h"
 
+#include <assert.h>
 #include <float.h>
 
 /* The resamples share a budget of predictions. So many rows that they would get too few choose well without them. */
@@ -145,6 +146,7 @@ static const double *average_bags_without(const Tryout *tryout, const double *by
 }
 
 static void choose_weights(Blend *blend, const Tryout *tryout, Arena *arena) {
+    assert(tryout->candidate_count > 1);
     SCOPED_ARENA scratch = {0};
     Selector selector;
     open_selector(&selector, tryout, &scratch);
