@@ -33,21 +33,24 @@ typedef struct NameNode {
     char name[];
 } NameNode;
 
-static NameNode *find_node(const NameMap *map, const char *name) {
+static NameNode *find_node(const NameMap *map, const char *name, size_t length) {
     NameNode *node = NULL;
-    HASH_FIND_STR(map->table, name, node);
+    HASH_FIND(hh, map->table, name, length, node);
     return node;
 }
 
-int64_t *name_map_slot(NameMap *map, Arena *arena, const char *name) {
-    NameNode *node = find_node(map, name);
+int64_t *name_map_slot_of(NameMap *map, Arena *arena, const char *name, size_t length) {
+    NameNode *node = find_node(map, name, length);
     if (node) return &node->entry.value;
-    size_t length = strlen(name);
     node = arena_alloc(arena, 1, sizeof *node + length + 1);
-    node->entry.name = memcpy(node->name, name, length + 1);
+    node->entry.name = memcpy(node->name, name, length);
     HASH_ADD_KEYPTR(hh, map->table, node->name, length, node);
     *ARENA_PUSH(arena, map->entries, map->count) = &node->entry;
     return &node->entry.value;
+}
+
+int64_t *name_map_slot(NameMap *map, Arena *arena, const char *name) {
+    return name_map_slot_of(map, arena, name, strlen(name));
 }
 
 bool name_map_add(NameMap *map, Arena *arena, const char *name, int64_t value) {
@@ -56,7 +59,11 @@ bool name_map_add(NameMap *map, Arena *arena, const char *name, int64_t value) {
     return map->count > count;
 }
 
-int64_t name_map_find(const NameMap *map, const char *name) {
-    const NameNode *node = name ? find_node(map, name) : NULL;
+int64_t name_map_find_of(const NameMap *map, const char *name, size_t length) {
+    const NameNode *node = find_node(map, name, length);
     return node ? node->entry.value : -1;
+}
+
+int64_t name_map_find(const NameMap *map, const char *name) {
+    return name ? name_map_find_of(map, name, strlen(name)) : -1;
 }

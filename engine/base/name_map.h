@@ -22,6 +22,9 @@ int64_t *name_map_slot(NameMap *map, Arena *arena, const char *name) __attribute
 bool name_map_add(NameMap *map, Arena *arena, const char *name, int64_t value);
 /* −1 for a name that is absent, or NULL. */
 int64_t name_map_find(const NameMap *map, const char *name);
+/* Both again, for a name that need not end with a NUL. */
+int64_t *name_map_slot_of(NameMap *map, Arena *arena, const char *name, size_t length) __attribute__((returns_nonnull));
+int64_t name_map_find_of(const NameMap *map, const char *name, size_t length);
 
 static inline bool name_map_has(const NameMap *map, const char *name) {
     return name_map_find(map, name) >= 0;

@@ -266,7 +266,6 @@ void dataset_close(Dataset *dataset) {
     struct DatasetStorage *storage = dataset->storage;
     mapping_close(&storage->mapping);
     json_decref(storage->directory);
-    name_index_free(&storage->names);
     arena_free(&storage->arena);
     import_free(storage->import);
     free(storage->columns);

@@ -182,16 +182,11 @@ Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, 
     return dataset_of(import);
 }
 
-static void release_names(void *names) {
-    name_index_free(names);
-}
-
 const Dataset *dataset_of_columns(const Column *columns, int column_count, int64_t rows, Arena *arena) {
     struct DatasetStorage *storage = ARENA_NEW(arena, struct DatasetStorage);
     storage->dataset = (Dataset){rows, column_count, columns, storage};
     for (int i = 0; i < column_count; i++)
         name_index_add(&storage->names, arena, span_of(columns[i].name));
-    arena_defer(arena, release_names, &storage->names);
     return &storage->dataset;
 }
 

@@ -71,8 +71,6 @@ void import_free(Import *import) {
     spool_store_close(&import->store); /* first, as clearing a spool would also take it out of the file */
     for (int i = 0; i < import->column_count; i++)
         column_builder_clear(import->builders[i]);
-    name_index_free(&import->schema_names);
-    name_index_free(&import->names);
     json_decref(import->warnings);
     arena_free(&import->arena);
     free(import);
@@ -128,7 +126,7 @@ ColumnBuilder *import_add_column(Import *import, Span name) {
 }
 
 void import_drop_last_column(Import *import) {
-    name_index_remove_last(&import->names);
+    name_index_remove_last(&import->names, &import->arena);
     column_builder_clear(import->builders[--import->column_count]);
 }
 

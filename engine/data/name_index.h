@@ -3,23 +3,22 @@
  * Two names match loosely if they are equal without case, spaces and underscores: "Unit Price" and "unit_price". */
 #pragma once
 
-#include "engine/base/arena.h"
+#include "engine/base/name_map.h"
 #include "engine/data/span.h"
 
 typedef struct {
-    struct IndexedName **entries;
+    Span *names;
     int count;
-    void *exact_tree, *loose_tree; /* of tsearch(), whose time no choice of names can spoil */
+    NameMap exact, loose; /* one more than a name's first position; 0 once that is removed */
 } NameIndex;
 
 bool column_names_match(Span a, Span b);
 
 /* The name's position is the count of those before it. The name and the arena must outlast the index. */
 void name_index_add(NameIndex *index, Arena *arena, Span name);
-void name_index_remove_last(NameIndex *index);
+void name_index_remove_last(NameIndex *index, Arena *arena);
 Span name_index_at(const NameIndex *index, int position);
 /* The position of the first name that is equal to this one, or -1. */
 int name_index_find(const NameIndex *index, Span name);
 /* The same or, if there is none, that of the first name that matches loosely. */
 int name_index_match(const NameIndex *index, Span name);
-void name_index_free(NameIndex *index);

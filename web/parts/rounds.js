@@ -38,7 +38,7 @@ export function oneRound({ epochs, steps }, result, wanted) {
  * @param {ListedJob} job
  */
 export function candidatesCard({ result }) {
-  const { members = [], candidates = [] } = result || {};
+  const members = (result && result.members) || [], candidates = (result && result.candidates) || [];
   const names = new Set([...members.map(member => member.candidate), ...candidates.map(({ name }) => name)]);
   const rows = [...names].map(name => {
     const member = members.find(each => each.candidate === name);
@@ -50,7 +50,8 @@ export function candidatesCard({ result }) {
   const figures = candidates.length > 0 ? ['Weight', 'Loss alone'] : ['Weight'];
   return rows.length > 1 && card({ title: 'Blend', class: 'compact' },
     table('Blend', ['Candidate', numberHeadings(...figures)], rows),
-    members.length > 1 && h('small', `The scores are the blend's. The model's details are those of ${members[0].candidate}.`));
+    members.length > 1 &&
+      h('small', `The scores are the blend's. The model's details are those of ${members[0].candidate}.`));
 }
 
 /** @param {ListedJob} job */

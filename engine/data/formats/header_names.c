@@ -35,7 +35,6 @@ static bool *find_repeats(const Span *names, int count, Arena *arena) {
             name_index_add(&seen, arena, names[i]);
         }
     }
-    name_index_free(&seen);
     return is_repeated;
 }
 

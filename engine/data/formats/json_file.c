@@ -301,7 +301,7 @@ static void find_header(Reader *reader) {
                         "the first row looks like data, so the columns are named column_1, column_2, ...; if it is a "
                         "header, pass header=true");
     }
-    if (!reader->has_header) name_index_free(&reader->header);
+    if (!reader->has_header) reader->header = (NameIndex){0};
 }
 
 /* An array that is followed by another is the first of the lines. */
@@ -331,7 +331,6 @@ bool json_file_read(Import *import, Blob *blob, Span text) {
     reader.json_rows.takes_arrays = true;
     reader.json_rows.header = reader.header.count > 0 ? &reader.header : NULL;
     bool is_read = json_rows_fill(&reader.json_rows, has_columns ? scan_columns : scan_rows, &reader);
-    name_index_free(&reader.header);
     return is_read;
 }
 

@@ -164,7 +164,6 @@ bool json_rows_take_cell(JsonRows *rows, Span name, Span *text, JsonFault *fault
 bool json_rows_fill(JsonRows *rows, RowScan *scan, void *reader) {
     bool is_read = frame_fill(rows->frame, scan, reader);
     frame_builder_free(rows->frame);
-    name_index_free(&rows->keys);
     buffer_free(&rows->container.numbers);
     return is_read;
 }
