@@ -16,8 +16,8 @@ static void add_weights(Folder *folder) {
     Tensor tensors[MOST_TENSORS];
     int count = 0;
     const char *name;
-    json_t *sizes;
-    json_object_foreach ((json_t *)folder_json(folder, "shapes"), name, sizes) {
+    json_t *shapes = (json_t *)folder_json(folder, "shapes"), *sizes;
+    json_object_foreach (shapes, name, sizes) {
         Shape shape;
         if (count < MOST_TENSORS && shape_from_json(sizes, &shape) && shape_count(shape) <= MOST_ELEMENTS)
             tensors[count++] = (Tensor){name, TENSOR_FLOAT32, shape, (const char *)ZEROS};
