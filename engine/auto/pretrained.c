@@ -90,7 +90,7 @@ static void copy_backbone_layers(Draft *draft, const Backbone *backbone) {
 }
 
 static void write_fine_tuned(Draft *draft) {
-    BackboneUse use = prepared_backbone_uses(draft->prepared).items[0];
+    BackboneUse use = draft->prepared->backbones->uses.items[0];
     encode_by_backbone(draft, use, backbone_reads_pictures(use.backbone) ? &PICTURE_ENCODING : &SUBWORDS_ENCODING);
     draft_encode_all(draft, (EncodingStyle){0});
     Names others = {0};
@@ -145,7 +145,7 @@ static bool is_trained(const Spec *spec, const LayerSpec *layer) {
  * most general (Howard and Ruder, 2018). A later layer's name may end in an earlier one's, and so is listed first. */
 static const OptimizerSpec *fine_tuning_optimizer(const Prepared *prepared, Arena *arena) {
     static const double HEAD_RATE = 2e-3, TEXT_RATE = 1e-4, PICTURE_RATE = 2e-5, FIRST_LAYER_SHARE = 0.2;
-    const Backbone *backbone = prepared_backbone_uses(prepared).items[0].backbone;
+    const Backbone *backbone = prepared->backbones->uses.items[0].backbone;
     LayerList layers = ((const NetworkSpec *)backbone->layers)->layers;
     OptimizerSpec *optimizer = optimizer_spec_new("adamw", arena);
     optimizer->learning_rate = HEAD_RATE;

@@ -12,3 +12,6 @@ $(WRAPPER_OBJECTS): $(BUILD)/objects/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(WRAPPER_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZER_$(SANITIZE)) $(WRAPPER_SANITIZER) \
 	    $(if $(WERROR),-Werror) -MMD -MP -c $< -o $@
+
+# That library throws at some damaged models.
+%/engine/data/sentencepiece.o: WRAPPER_LANGUAGE += -fexceptions

@@ -11,7 +11,11 @@ struct SentencePiece {
 
 SentencePiece *sentencepiece_open(const char *bytes, size_t length) {
     auto model = std::make_unique<SentencePiece>();
-    return model->processor.LoadFromSerializedProto({bytes, length}).ok() ? model.release() : nullptr;
+    try {
+        return model->processor.LoadFromSerializedProto({bytes, length}).ok() ? model.release() : nullptr;
+    } catch (...) { /* its trie throws at a piece that holds a NUL */
+        return nullptr;
+    }
 }
 
 void sentencepiece_close(void *model) {

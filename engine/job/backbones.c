@@ -12,7 +12,7 @@ static const AutoSpec *auto_model_of(const Spec *spec) {
 }
 
 static bool lists_candidate(const AutoSpec *model, Candidate first, Candidate last) {
-    for (int64_t i = 0; model && i < model->candidates.count; i++)
+    for (int64_t i = 0; model && model->candidates.items && i < model->candidates.count; i++)
         if (model->candidates.items[i] >= first && model->candidates.items[i] <= last) return true;
     return false;
 }
@@ -77,10 +77,11 @@ static const Backbone *open_backbone(Job *job, const char *reference, const char
 
 /* An encoder that is inherited has all that it needs, though the model that it came from may be gone. */
 static bool open_for_encodings(Job *job, Spec *spec) {
+    EncodingMap given = spec->preprocessing->columns;
+    if (!given.items) return true;
     PreprocessingSpec *section = ARENA_COPY(&job->arena, spec->preprocessing);
-    EncodingMap given = section->columns;
     bool are_open = true;
-    if (given.items) section->columns.items = arena_alloc(&job->arena, (size_t)given.keys.count, sizeof *given.items);
+    section->columns.items = arena_alloc(&job->arena, (size_t)given.keys.count, sizeof *given.items);
     for (int64_t i = 0; i < given.keys.count; i++) {
         section->columns.items[i] = given.items[i];
         if (!given.items[i] || !given.items[i]->from) continue;

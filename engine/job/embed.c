@@ -60,6 +60,7 @@ static JobOutcome embed_parts(const Embedding *work, float *vectors) {
 static JobOutcome embed_column(Embedding work, const Prepared *prepared, const Encoder *encoder,
                                const Examples *examples) {
     Backbone *backbone = work.backbone = backbones_find(prepared->backbones->all, encoder->backbone->id);
+    if (!backbone) return JOB_SUCCEEDED; /* the encoder then embeds the rows as it meets them */
     work.column = dataset_match_column(examples->dataset, encoder->column);
     work.rows = examples->dataset->rows;
     for (int i = 0; i < backbone->column_count; i++)

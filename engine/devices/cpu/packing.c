@@ -72,7 +72,7 @@ static bool ignores_padding(const Plan *plan, const Op *op, const Region *region
     case OP_AVERAGE_POOL:
     case OP_AVERAGE_POOL_GRAD: return owner_of(plan, op->inputs[POOL_MASK]) == region->mask && axis->output == 1;
     case OP_SLICE: return op->attributes.axis == 0 && op->attributes.offset == 0 && op->outputs[0]->shape.sizes[0] == 1;
-    case OP_SLICE_GRAD:
+    case OP_SLICE_GRAD: /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it has an input. */
         return op->attributes.axis == 0 && op->attributes.offset == 0 && op->inputs[0]->shape.sizes[0] == 1;
     default: return RULES[op->kind].stepped != 0;
     }
@@ -159,12 +159,12 @@ static int64_t *starts_in(const Packing *packing, const Region *region, int lane
     return region->starts + lane * (packing->executor->plan->capacity + 1);
 }
 
-void packing_begin_chunk(const Packing *packing, int number, int64_t rows) {
+void packing_begin_chunk(const Packing *packing, int lane_number, int64_t rows) {
     const Plan *plan = packing->executor->plan;
-    const Lane *lane = &packing->executor->lanes[number];
+    const Lane *lane = &packing->executor->lanes[lane_number];
     for (const Region *region = packing->regions; region < packing->regions + packing->region_count; region++) {
         const void *mask = lane->addresses[region->mask->id];
-        int64_t *starts = starts_in(packing, region, number);
+        int64_t *starts = starts_in(packing, region, lane_number);
         for (int64_t row = 0; row < rows; row++) {
             int64_t length = region->steps;
             while (length > 1 && element_get(region->mask->type, mask, row * region->steps + length - 1) == 0)
@@ -176,7 +176,7 @@ void packing_begin_chunk(const Packing *packing, int number, int64_t rows) {
         const Value *input = plan->inputs[i];
         const Region *region = region_of(packing, input);
         if (!region) continue;
-        const int64_t *starts = starts_in(packing, region, number);
+        const int64_t *starts = starts_in(packing, region, lane_number);
         const int32_t *ids = lane->addresses[input->id];
         int32_t *packed = lane->addresses[input->id] = lane->workspace + plan->offsets[input->id];
         for (int64_t row = 0; row < rows; row++)

@@ -14,7 +14,7 @@ typedef struct Packing Packing;
 /* In the executor's arena. NULL if the plan has nothing to pack. */
 const Packing *packing_create(const Executor *executor);
 /* Measures a chunk's rows, once the lane has loaded its inputs, and packs their ids. */
-void packing_begin_chunk(const Packing *packing, int lane, int64_t rows);
+void packing_begin_chunk(const Packing *packing, int lane_number, int64_t rows);
 /* Runs any op, whether its operands are packed or not. */
 void packing_run(const Packing *packing, int lane, Kernel *kernel, Call *call);
 /* The elements that a value has in the lane's chunk. */
