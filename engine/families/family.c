@@ -19,10 +19,14 @@ bool design_open(Design *design, Arena *arena, Findings findings) {
     design->features.groups = NULL;
     design->features.group_count = 0;
     design->link = link_of_task(target, design->loss, target_output_width(target));
-    bool is_right = design->family->declare(design, arena, findings);
-    if (is_right && design->features.group_count == 0)
+    if (!design->family->declare(design, arena, findings)) return false;
+    if (design->features.group_count == 0)
         features_add_group(&design->features, arena, (Names){0}, target->sequence.window);
-    return is_right;
+    /* A series that is laid out only for its history may have less than a window of rows. */
+    if (design->features.groups->window > 0 && !target_reads_windows(target))
+        return mistake_add(findings.mistakes, "/model", "a %s model reads windows, and this forecast has none",
+                           design->family->variant.name);
+    return true;
 }
 
 FeedNeeds design_needs(const Design *design, Arena *arena) {

@@ -129,6 +129,12 @@ void job_save_prepared(const Job *job, const char *path) {
     safetensors_save(path, metadata, &parts, job->prepared.is_sharded ? 0 : 1, &(Error){0});
 }
 
+/* A forecaster has no weights for a network, so a job that goes on from one gets forecasters again. */
+static Reading choose_auto_reading(const Job *job, const Spec *spec) {
+    bool follows_forecaster = job->origin_model && job->origin_model->target.reading == READS_HISTORY;
+    return follows_forecaster ? READS_HISTORY : auto_forecast_reading(spec);
+}
+
 static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *saved) {
     bool has_origin = open_origin(job, spec);
     if (!backbones_open_named(job, spec)) return false;
@@ -139,7 +145,7 @@ static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *sa
                               open_dataset,   job};
     if (job->origin_model && !job->inherited)
         request.loaded_classes = model_loaded_classes(job->origin_model, &job->arena);
-    if (request.model.is_auto) request.model.reading = auto_forecast_reading(spec);
+    if (request.model.is_auto) request.model.reading = choose_auto_reading(job, spec);
     if (job->scored) request.model.reading = job->scored->target.reading;
     request.seen_by_origin = job->seen_by_origin;
     request.backbones = job->backbones;

@@ -4,6 +4,7 @@
 #include "engine/model/explain/explain.h"
 #include "engine/model/long_csv.h"
 #include "engine/model/subset.h"
+#include "engine/prepare/wild.h"
 
 #include <math.h>
 
@@ -25,6 +26,24 @@ typedef struct {
     double *prediction;
     int64_t overflows, first_overflow; /* answers with a number that is not finite, and the row of the first */
 } Request;
+
+/* A forecast reads its history as training did, or one slip would ruin it. It looks at all the series, so that each has
+ * the same answer however they are picked. A model of release 1.0.0, which has no step, reads every value. */
+static bool drop_wild_targets(Request *request, Error *error) {
+    const Model *model = request->model;
+    const Features *features = &model->members->design->features;
+    if (!model->target.sequence.step || model->target.classes) return true;
+    for (int i = 0; request->dataset && i < features->encoder_count; i++) {
+        const char *name = features->encoders[i].column;
+        if (!names_have(model->target.columns, name)) continue;
+        const Column *column = dataset_match_column(request->dataset, name);
+        double samples[DRIFT_MOST_SAMPLES];
+        if (column && column->type == COLUMN_NUMBER && drift_samples(&model->profiles, i, samples) > 0)
+            request->dataset = wild_drop_from_history(request->dataset, column, (TrainedRange){samples[0], samples[1]},
+                                                      &request->arena, request->warnings, error);
+    }
+    return request->dataset != NULL;
+}
 
 static bool select_series(Request *request, Error *error) {
     const PredictOptions *options = request->options;
@@ -289,8 +308,8 @@ bool model_predict(const Model *model, const Dataset *dataset, const PredictOpti
     json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
     Request request = {model, dataset, NULL, options, stream, warnings, .kept_names = kept_names};
     request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
-    bool has_rows = check_detail(&request, error) && select_series(&request, error) &&
-                    (!request.subset || request.dataset->rows > 0);
+    bool has_rows = check_detail(&request, error) && drop_wild_targets(&request, error) &&
+                    select_series(&request, error) && (!request.subset || request.dataset->rows > 0);
     if (has_rows && order_rows(&request, error) && find_kept_columns(&request, error) &&
         find_exposures(&request, error) && open_intervals(&request, error)) {
         InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};

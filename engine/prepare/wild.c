@@ -1,4 +1,6 @@
 /* Wild targets: a lone value, such as 99999999 among values near 50, that is a slip or a code and would ruin a fit. */
+#include "engine/prepare/wild.h"
+
 #include "engine/base/memory.h"
 #include "engine/base/vectors.h"
 #include "engine/prepare/preparer.h"
@@ -90,27 +92,25 @@ static int count_wild(const Tail *tail, int64_t known_rows) {
 }
 
 /* A shard's values are its own, so only their rows are named. */
-static void report_wild(const Preparer *preparer, const Column *column, const Tail *tail, int count, const char *whose,
+static void report_wild(const Column *column, const Tail *tail, int count, bool is_sharded, const char *whose,
                         json_t *warnings) {
     SCOPED_BUFFER cells = {.limit = SIZE_HUGE};
     for (int i = 0; i < count; i++) {
         int64_t row = tail->items[i].row;
         buffer_format(&cells, "%s%s in %srow %lld", i ? ", " : "",
-                      preparer->prepared->is_sharded ? "a value" : text_from_double(column->numbers[row]).text, whose,
-                      (long long)row + 1);
+                      is_sharded ? "a value" : text_from_double(column->numbers[row]).text, whose, (long long)row + 1);
     }
     warning_add(
         warnings, "wild_target",
         "the target \"%.200s\" has %s, far beyond all its other values and so read as missing; if that is no mistake, "
-        "set preprocessing.wild_targets to \"keep\"",
+        "train on it with preprocessing.wild_targets set to \"keep\"",
         column->name, buffer_text(&cells));
 }
 
 /* A copy of the dataset in which those cells are missing. Only that column takes memory. */
-static const Dataset *without_cells(const Preparer *preparer, const Dataset *dataset, const Column *column,
-                                    const Tail *tail, int count, Error *error) {
-    Arena *arena = preparer->arena;
-    double *numbers = arena_scratch(arena, preparer->request->scratch_folder, dataset->rows, sizeof *numbers, error);
+static const Dataset *without_cells(const Dataset *dataset, const Column *column, const Tail *tail, int count,
+                                    Arena *arena, const char *scratch_folder, Error *error) {
+    double *numbers = arena_scratch(arena, scratch_folder, dataset->rows, sizeof *numbers, error);
     if (!numbers) return NULL;
     memcpy(numbers, column->numbers, (size_t)dataset->rows * sizeof *numbers);
     for (int i = 0; i < count; i++)
@@ -140,10 +140,25 @@ bool prepare_drop_wild_targets(const Preparer *preparer, const Dataset **dataset
         Tail tail = find_tail(column, (*dataset)->rows);
         int count = count_wild(&tail, (*dataset)->rows - column->missing);
         if (count == 0) continue;
-        report_wild(preparer, column, &tail, count, whose, warnings);
-        const Dataset *copy = without_cells(preparer, *dataset, column, &tail, count, error);
+        report_wild(column, &tail, count, preparer->prepared->is_sharded, whose, warnings);
+        const Dataset *copy =
+            without_cells(*dataset, column, &tail, count, preparer->arena, preparer->request->scratch_folder, error);
         if (!copy) return false;
         *dataset = copy;
     }
     return true;
+}
+
+const Dataset *wild_drop_from_history(const Dataset *dataset, const Column *column, TrainedRange range, Arena *arena,
+                                      json_t *warnings, Error *error) {
+    if (column->minimum >= range.low && column->maximum <= range.high) return dataset;
+    Tail tail = find_tail(column, dataset->rows);
+    int wild = count_wild(&tail, dataset->rows - column->missing), count = 0;
+    for (int i = 0; i < wild; i++) {
+        double value = column->numbers[tail.items[i].row];
+        if (value < range.low || value > range.high) tail.items[count++] = tail.items[i];
+    }
+    if (count == 0) return dataset;
+    report_wild(column, &tail, count, false, "", warnings);
+    return without_cells(dataset, column, &tail, count, arena, NULL, error);
 }

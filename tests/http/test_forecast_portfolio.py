@@ -1,11 +1,13 @@
 """The auto model of a forecast, and its families: smoothing, trees and an autoregression."""
 
+import json
 import math
 import random
 
 from test_forecast_calendar import WEEK, day
 
 from modelling import ModellingTest, codes, mean, poisson
+from tensor_files import decode, with_checksum
 
 QUICK = {"type": "auto", "effort": "quick"}
 TREES = {"type": "series_trees", "rounds": 40, "learning_rate": 0.2, "min_leaf_rows": 20, "samples": 2000}
@@ -89,6 +91,11 @@ class Portfolio(ModellingTest):
             (warning,) = self.server.predict(job["id"], kiosk + plan("kiosk", 140))["warnings"]
             self.assertEqual((warning["code"], '"offer"' in warning["detail"]), ("future_rows_unused", True))
 
+    def test_one_blank_in_the_past_does_not_make_a_blank_plan_known(self):
+        job, kiosk = self.train(model=FAMILIES[0], validation=ALL_ROWS), self.rows[:140]
+        blank = [{**row, "offer": None} for row in kiosk[:1] + plan("kiosk", 140)]
+        self.assertIn("future_rows_missing", codes(self.server.predict(job["id"], kiosk[1:] + blank)))
+
     def test_a_noisy_series_gets_wider_intervals_than_one_that_only_follows_its_offers(self):
         generator = random.Random(0)
         noisy = [{**row, "sales": row["sales"] * generator.uniform(0.5, 1.5)} for row in shop("noisy", range(140))]
@@ -129,6 +136,19 @@ class Portfolio(ModellingTest):
         again = self.train(**later, training={"epochs": 3}, optimizer="sgd")
         self.assertNotEqual(self.variables(again), self.variables(first))
         self.assert_close(self.predictions(again, rows)[0]["values"], PLANNED, 0.2)
+
+    def test_a_job_that_refits_the_preprocessing_of_one_gets_forecasters_again(self):
+        first = self.train(model=FAMILIES[2], validation=ALL_ROWS)
+        job = self.train(init={"from": first["id"], "preprocessing": "refit"})
+        self.assert_close(self.predictions(job, self.rows[:140] + plan("kiosk", 140))[0]["values"], PLANNED, 0.1)
+
+    def test_a_file_that_denies_its_model_a_window_is_refused(self):
+        job = self.train(model={"type": "linear"}, validation=ALL_ROWS)
+        tensors, metadata = decode(self.server.request("GET", f"/v1/models/{job['id']}/model.safetensors").body)
+        record = json.loads(metadata["traind"])
+        record["target"]["reading"] = "history"
+        reply = self.server.request("POST", "/v1/models", with_checksum(tensors, {"traind": json.dumps(record)}))
+        self.assert_problem(reply, 422, "invalid_model", "reads windows")
 
     def test_a_network_joins_the_blend(self):
         model = {"type": "auto", "candidates": ["smoothing", "relative"], "weights": [0.9, 0.1]}

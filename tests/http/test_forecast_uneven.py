@@ -48,6 +48,24 @@ class UnevenData(ServiceTest):
         self.assertEqual([round(value, -1) for value in forecast["values"]], [100, 100, 200, 200, 200, 200])
         self.assertIn("time_gaps", self.forecast(rows[:50] + rows[51:])[1])
 
+    def test_the_week_keeps_its_days_across_a_gap_of_years(self):
+        week = [100, 80, 90, 120, 160, 200, 60]
+        rows = [
+            {"date": day_text(day), "sales": week[day % 7] + day % 5 / 10} for day in (*range(200), *range(1400, 1414))
+        ]
+        (forecast,), _ = self.forecast(rows)
+        self.assertEqual([round(value, -1) for value in forecast["values"]], week[:6])
+
+    def test_a_wild_target_is_a_gap_in_the_forecast_too_unless_the_model_has_trained_on_it(self):
+        rows = [{"date": day_text(day), "sales": 100 + 10 * (day % 7) + day % 5 / 10} for day in range(98)]
+        rows[95]["sales"] = 99999999
+        (forecast,), warnings = self.forecast(rows)
+        self.assertEqual([round(value, -1) for value in forecast["values"]], [100, 110, 120, 130, 140, 150])
+        self.assertIn("99999999 in row 96", warnings["wild_target"])
+        spec = {"dataset": self.server.upload(rows)["id"], "target": "sales", "model": {"type": "smoothing"}}
+        kept = self.server.train({**spec, "sequence": {"time": "date"}, "preprocessing": {"wild_targets": "keep"}})
+        self.assertEqual(self.server.get(f"/v1/jobs/{kept['id']}/forecast")["warnings"], [])
+
     def test_a_store_that_has_shut_is_named_and_needs_no_future_rows(self):
         shut, *others = STORES
         past = sales(range(40), [shut]) + sales(range(70), others)

@@ -27,11 +27,17 @@ Names timeline_find_future_columns(const Timeline *timeline) {
     return names;
 }
 
-/* A column of holidays' names is blank on other days, and then a blank is a value like any other. */
-static bool has_blanks_in_past(const Series *series, const Column *column) {
-    for (int64_t row = 0; column->missing > 0 && row < series->ordered.rows; row++)
-        if (series_has_target(series, row) && column_lacks_cell(column, series->sources[row])) return true;
-    return false;
+/* A column of holidays' names is blank on other days, and then a blank is a value like any other. A price that is blank
+ * now and then is only missing. */
+static bool is_often_blank(const Series *series, const Column *column) {
+    static const double MOST_MISSING_SHARE = 0.1;
+    double rows = 0, blanks = 0;
+    for (int64_t row = 0; column->missing > 0 && row < series->ordered.rows; row++) {
+        if (!series_has_target(series, row)) continue;
+        rows++;
+        blanks += column_lacks_cell(column, series->sources[row]);
+    }
+    return blanks > MOST_MISSING_SHARE * rows;
 }
 
 static bool has_own_cell(const Series *series, const Column *column, int64_t row, bool counts_blanks) {
@@ -54,7 +60,7 @@ static int32_t usual_cell(const Series *series, const Column *column, const int3
 }
 
 void series_find_known_cells(const Series *series, const Column *column, int32_t *sources) {
-    bool counts_blanks = has_blanks_in_past(series, column);
+    bool counts_blanks = is_often_blank(series, column);
     for (const int64_t *start = series->starts; start < series->starts + series->group_count; start++)
         for (int64_t row = start[0]; row < start[1]; row++)
             sources[row] = has_own_cell(series, column, row, counts_blanks)
@@ -89,7 +95,7 @@ static int64_t warn_of_ended(const Series *series, const Timeline *timeline, dou
 
 /* The column is the dataset's own, or NULL. */
 static int64_t count_missing_cells(const Series *series, const Column *column, double latest) {
-    bool counts_blanks = column && has_blanks_in_past(series, column);
+    bool counts_blanks = column && is_often_blank(series, column);
     int64_t count = 0;
     for (int64_t g = 0; g < series->group_count; g++)
         for (int64_t row = series_last_row(series, g) + 1; row < series->starts[g + 1]; row++)

@@ -63,11 +63,19 @@ static void choose_calendar(Layout *layout) {
                     spell_duration(layout, step), spell_duration(layout, trained_step));
 }
 
+/* The longest season in whole cycles of the shorter ones: a year of days is 52 weeks. */
+static int64_t common_cycle(IntegerList seasons) {
+    int64_t cycle = 1;
+    for (int64_t i = 0; i < seasons.count; i++)
+        cycle *= size_max(1, (seasons.items[i] + cycle / 2) / cycle);
+    return cycle;
+}
+
 /* No model reads across a very long gap, so whole seasons are cut out of it. */
 static int64_t shorten_gap(const Target *target, int64_t steps) {
-    int64_t season = target_longest_season(target);
-    int64_t enough = size_max(target->sequence.window + target->sequence.horizon, 2 * season) + 1;
-    return steps > enough ? enough + (steps - enough) % season : steps;
+    const SequenceSpec *sequence = &target->sequence;
+    int64_t enough = size_max(sequence->window + sequence->horizon, 2 * target_longest_season(target)) + 1;
+    return steps > enough ? enough + (steps - enough) % common_cycle(sequence->seasons) : steps;
 }
 
 static bool has_same_clock(const Timeline *timeline, const TimedRow *a, const TimedRow *b) {
