@@ -7,7 +7,7 @@
 
 /* For each target. More would hardly change an interval. */
 enum { MOST_RESIDUALS = 20000 };
-enum { POWERS = 20 };
+enum { POWERS = 20, IDLE_STEPS = 48 };
 /* No error counts for more than so many times the mean, when their growth is fitted. */
 static const double MOST_MEANS = 5;
 
@@ -16,7 +16,28 @@ typedef struct {
     int32_t *steps; /* from 0 */
     Residual *items;
     int64_t count;
+    bool has_active; /* an origin that is not idle */
 } Sample;
+
+/* Whether the latest values are all the same, as those of a product that is no longer sold. */
+static bool is_idle(const Series *series, int64_t origin, int64_t column) {
+    int64_t first = series->starts[series_group_of(series, origin)];
+    double low = NAN, high = NAN;
+    for (int64_t row = size_max(first, origin + 1 - size_max(IDLE_STEPS, target_season(series->target))); row <= origin;
+         row++) {
+        low = fmin(low, series_value(series, row, column));
+        high = fmax(high, series_value(series, row, column));
+    }
+    return low == high;
+}
+
+/* An idle series is forecast exactly, which would narrow the others' intervals. So idle origins count only while there
+ * is no other. */
+static bool admit_origin(Sample *sample, bool is_active) {
+    if (is_active && !sample->has_active) sample->count = 0;
+    sample->has_active |= is_active;
+    return is_active == sample->has_active;
+}
 
 /* Each of the held-out origins gives some of its steps. Gaps give none. */
 static void add_origin(Sample *samples, const HeldOut *held, int64_t index, int64_t steps, uint64_t unit,
@@ -27,6 +48,7 @@ static void add_origin(Sample *samples, const HeldOut *held, int64_t index, int6
     held_out_predict(held, index, outputs, values);
     for (int64_t column = 0; column < series->target->columns.count; column++) {
         Sample *sample = &samples[column];
+        if (!admit_origin(sample, !is_idle(series, origin, column))) continue;
         RecentSizes recent = series_recent_sizes(series, origin, column);
         for (int64_t i = 0; i < steps; i++) {
             int64_t step = random_of_stretch((uint64_t)origin, i, steps, horizon), row = origin + 1 + step;

@@ -104,6 +104,16 @@ class Portfolio(ModellingTest):
         steady, wide = (each["intervals"][0] for each in self.predictions(job, rows, "?coverage=0.8"))
         self.assertGreater(wide[1] - wide[0], 5 * (steady[1] - steady[0]))
 
+    def test_series_that_stand_still_have_narrow_intervals_and_do_not_narrow_the_others(self):
+        idle = [{**row, "shop": f"idle {i}", "sales": 1000 * (i == 0)} for i in range(6) for row in self.rows[:140]]
+        widths = []
+        for rows in (self.rows, self.rows + idle):
+            job = self.train(dataset=self.upload(rows), model=FAMILIES[0], sequence={"known": []})
+            forecasts = self.predictions(job, rows, "?coverage=0.8")
+            widths.append({each["group"]: each["intervals"][0][1] - each["intervals"][0][0] for each in forecasts})
+        self.assert_close(widths[1]["kiosk"], widths[0]["kiosk"], 0.1)
+        self.assertLess(widths[1]["idle 0"], 100)
+
     def test_a_late_target_of_one_series_in_many_makes_nothing_known(self):
         rows = self.rows + shop("third", range(140)) + plan("kiosk", 140)
         resolved = self.validate(dataset=self.upload(rows), sequence={"known": None})

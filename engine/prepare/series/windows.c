@@ -41,24 +41,41 @@ static double mean_change(const Series *series, int64_t first, int64_t end, int6
     return sum / count;
 }
 
-/* Values that never change over a season go by their change in a step, and else by their size. 0 if all are 0. */
-static double measure_scale(const Series *series, int64_t first, int64_t end, int64_t column, const Flags *flags) {
-    const int64_t lags[] = {target_season(series->target), 1, 0};
+/* Values that never change over a season go by their change in a step. 0 if they have none. */
+static double measure_change(const Series *series, int64_t first, int64_t end, int64_t column, const Flags *flags) {
+    const int64_t lags[] = {target_season(series->target), 1};
     for (size_t i = 0; i < COUNT_OF(lags); i++) {
-        double scale = mean_change(series, first, end, column, lags[i], flags);
-        if (isnan(scale) && flags->count > 0) scale = mean_change(series, first, end, column, lags[i], &NO_FLAGS);
-        if (scale > 0 && isfinite(scale)) return scale;
+        double change = mean_change(series, first, end, column, lags[i], flags);
+        if (isnan(change) && flags->count > 0) change = mean_change(series, first, end, column, lags[i], &NO_FLAGS);
+        if (change > 0 && isfinite(change)) return change;
     }
     return 0;
+}
+
+static double measure_size(const Series *series, int64_t first, int64_t end, int64_t column) {
+    double size = mean_change(series, first, end, column, 0, &NO_FLAGS);
+    return isfinite(size) ? size : 0;
 }
 
 void series_measure_scales(const Series *series, double *scales) {
     for (const int64_t *start = series->starts; start < series->starts + series->group_count; start++) {
         for (int64_t column = 0; column < series->target->columns.count; column++) {
-            double scale = measure_scale(series, start[0], start[1], column, &NO_FLAGS);
+            double scale = measure_change(series, start[0], start[1], column, &NO_FLAGS);
+            if (scale == 0) scale = measure_size(series, start[0], start[1], column);
             *scales++ = scale > 0 ? scale : 1;
         }
     }
+}
+
+/* Values that show no change are taken to change by their size once in as many steps, and zeros by `size_of_zeros`. */
+static double expect_change(const Series *series, int64_t first, int64_t end, int64_t column, double size_of_zeros) {
+    Flags flags = find_flags(series);
+    double change = measure_change(series, first, end, column, &flags), count = 0;
+    if (change > 0) return change;
+    for (int64_t row = first; row < end; row++)
+        count += series_has_target(series, row);
+    double size = measure_size(series, first, end, column);
+    return (size > 0 ? size : size_of_zeros) / fmax(1, count);
 }
 
 /* A quiet spell need not last, so a longer past has a say too. */
@@ -67,13 +84,10 @@ RecentSizes series_recent_sizes(const Series *series, int64_t origin, int64_t co
     enum { PAST_FACTOR = 8 };
     int64_t start = series->starts[series_group_of(series, origin)], end = origin + 1;
     int64_t steps = size_max(LEAST_RECENT_STEPS, RECENT_SEASONS * target_season(series->target));
-    Flags flags = find_flags(series);
-    double recent = measure_scale(series, size_max(start, end - steps), end, column, &flags);
-    double past = measure_scale(series, size_max(start, end - PAST_FACTOR * steps), end, column, &flags);
-    double change = past > 0 ? (1 - PAST_SHARE) * recent + PAST_SHARE * past : 1;
-    double magnitude = series->target->task == TASK_COUNT
-                           ? 1
-                           : mean_change(series, size_max(start, end - steps), end, column, 0, &NO_FLAGS);
+    int64_t first = size_max(start, end - steps);
+    double past = expect_change(series, size_max(start, end - PAST_FACTOR * steps), end, column, 1);
+    double change = (1 - PAST_SHARE) * expect_change(series, first, end, column, 0) + PAST_SHARE * past;
+    double magnitude = series->target->task == TASK_COUNT ? 1 : measure_size(series, first, end, column);
     return (RecentSizes){change, magnitude > 0 ? magnitude : change};
 }
 
