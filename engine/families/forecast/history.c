@@ -1,5 +1,7 @@
 #include "engine/families/forecast/history.h"
 
+#include "engine/families/smoothing/smoothing.h"
+
 enum { ARRAYS = 7 };
 static const double LEAST_SCALE_SHARE = 1e-3, MOST_REPEATED_SHARE = 0.7;
 
@@ -53,6 +55,24 @@ History history_read(const Panel *panel, int64_t column, int64_t first_row, int6
 
 void history_release(History *history) {
     free(history->values);
+}
+
+/* Returns how many there are. */
+static int list_seasons(const Target *target, int *seasons) {
+    for (int64_t i = 0; i < target->sequence.seasons.count; i++)
+        seasons[i] = (int)target->sequence.seasons.items[i];
+    return (int)target->sequence.seasons.count;
+}
+
+void history_smooth(const Target *target, const double *values, int64_t count, double *forecast) {
+    int seasons[MOST_SEASONS], season_count = list_seasons(target, seasons);
+    smoothing_forecast(&(SmoothingInput){values, count, seasons, season_count}, (int)target->sequence.horizon,
+                       forecast);
+}
+
+int64_t history_smoothed_steps(const Target *target) {
+    int seasons[MOST_SEASONS], season_count = list_seasons(target, seasons);
+    return smoothing_history(seasons, season_count);
 }
 
 int64_t history_training_end(const Examples *examples, int64_t group) {

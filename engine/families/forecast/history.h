@@ -23,6 +23,11 @@ History history_read(const Panel *panel, int64_t column, int64_t first_row, int6
 void history_release(History *history);
 #define SCOPED_HISTORY __attribute__((cleanup(history_release))) History
 
+/* Exponential smoothing of values with the target's seasons, over its horizon. */
+void history_smooth(const Target *target, const double *values, int64_t count, double *forecast);
+/* The most steps that it reads. */
+int64_t history_smoothed_steps(const Target *target);
+
 /* The end of a group's rows that a fold may train on. */
 int64_t history_training_end(const Examples *examples, int64_t group);
 

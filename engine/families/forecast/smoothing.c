@@ -2,8 +2,6 @@
  *
  * All that it keeps are the seasonal factors that the training series have in common. A series that has seen too little
  * of a season is divided by those first, so a new store starts with the week of the others. */
-#include "engine/families/smoothing/smoothing.h"
-
 #include "engine/base/vectors.h"
 #include "engine/families/forecast/forecaster.h"
 #include "engine/families/smoothing/seasons.h"
@@ -119,11 +117,7 @@ static void forecast(const ForecasterWeights *weights, const History *history, d
     find_shared_factors(weights, history, factors);
     for (int64_t step = 0; step < history->count; step++)
         past[step] = history->values[step] / factors[step];
-    int seasons[MOST_SEASONS];
-    for (int64_t i = 0; i < sequence->seasons.count; i++)
-        seasons[i] = (int)sequence->seasons.items[i];
-    SmoothingInput input = {past, history->count, seasons, (int)sequence->seasons.count};
-    smoothing_forecast(&input, (int)sequence->horizon, values);
+    history_smooth(history->panel->design->target, past, history->count, values);
     for (int64_t step = 0; step < sequence->horizon; step++)
         values[step] *= factors[history->count + step];
 }

@@ -7,7 +7,6 @@
 #include "engine/base/state.h"
 #include "engine/families/forecast/forecaster.h"
 #include "engine/families/forecast/lags.h"
-#include "engine/families/smoothing/smoothing.h"
 #include "engine/families/trees/booster.h"
 
 enum { USUAL_SAMPLES = 60000, MOST_USUAL_SAMPLES = 500000, MOST_SAMPLED_INPUTS = 1 << 25, BINS = 63 };
@@ -16,6 +15,9 @@ enum { USUAL_LEAF_ROWS = 400, LEAST_LEAF_ROWS = 5, LEAST_LEAVES = 16 };
 enum { USUAL_SMOOTHED_ROWS = 24, SMOOTHED_STEPS_PER_ROW = 100, LEAST_SMOOTHED_ORIGINS = 200 };
 /* So many of the origins see only the end of their past, as a request or a new series may have no more. */
 static const double SHORTENED_SHARE = 0.1;
+/* The hours of a day share its weather and its events, so a few weeks of them are only a few dozen samples. A leaf
+ * spans several spells, and the fewer there are in all, the less is corrected. */
+static const double LEAST_LEAF_SPELLS = 5, SPELLS_FOR_HALF_ROUNDS = 100;
 static const double COLUMN_SHARE = 0.5, MOST_WEIGHT = 100;
 
 static const SeriesTreesSpec *settings_of(const Design *design) {
@@ -43,6 +45,18 @@ static int64_t count_rows(const Design *design, const Series *series) {
     return size_min(settings_of(design)->samples.value, size_multiply(series->ordered.rows, design->target->width));
 }
 
+static bool is_subdaily(const Target *target) {
+    return calendar_day_steps(&target->calendar) > 1;
+}
+
+/* A spell is a day, or the horizon if that is shorter. Steps of a day or more are not limited by them. */
+static double count_spells(const Series *series) {
+    const Target *target = series->target;
+    if (!is_subdaily(target)) return INFINITY;
+    return (double)series->ordered.rows /
+           (double)size_min(calendar_day_steps(&target->calendar), target->sequence.horizon);
+}
+
 static int64_t check(Choice *choice, Arena *arena) {
     const Series *series = choice->prepared->first.examples->series;
     SeriesTreesSpec *settings = ARENA_COPY(arena, settings_of(&choice->design));
@@ -53,10 +67,12 @@ static int64_t check(Choice *choice, Arena *arena) {
     int64_t rows = count_rows(&choice->design, series);
     /* More rows are worth more trees. */
     double rounds = (lags_correct_smoothing(settings) ? 80 : 200) * sqrt(fmax(1, (double)rows / USUAL_SAMPLES));
-    if (!settings->rounds.is_set) settings->rounds = some_integer(llround(rounds));
+    double spells = count_spells(series);
+    if (lags_correct_smoothing(settings)) rounds /= 1 + SPELLS_FOR_HALF_ROUNDS / spells;
+    if (!settings->rounds.is_set) settings->rounds = some_integer((int64_t)fmax(1, round(rounds)));
+    int64_t leaf_rows = size_max(USUAL_LEAF_ROWS, llround(LEAST_LEAF_SPELLS * (double)rows / spells));
     if (!settings->min_leaf_rows.is_set)
-        settings->min_leaf_rows =
-            some_integer(size_max(LEAST_LEAF_ROWS, size_min(USUAL_LEAF_ROWS, rows / LEAST_LEAVES)));
+        settings->min_leaf_rows = some_integer(size_max(LEAST_LEAF_ROWS, size_min(leaf_rows, rows / LEAST_LEAVES)));
     BoosterSettings booster = booster_settings(settings, 0);
     return rows * (inputs * (int64_t)(sizeof(float) + 1) + 2 * (int64_t)sizeof(double)) +
            booster_memory_bytes(rows, inputs, 1, &booster);
@@ -73,18 +89,9 @@ static bool is_beyond_trees(Past past) {
            history_is_intermittent(past.history, lags_first_recent(past), past.end);
 }
 
-static void list_seasons(const Target *target, int *seasons) {
-    for (int64_t i = 0; i < target->sequence.seasons.count; i++)
-        seasons[i] = (int)target->sequence.seasons.items[i];
-}
-
 static void smooth(Past past, double *values) {
-    const Target *target = past.history->panel->design->target;
-    int seasons[MOST_SEASONS];
-    list_seasons(target, seasons);
-    SmoothingInput input = {past.history->values + past.first, past.end - past.first, seasons,
-                            (int)target->sequence.seasons.count};
-    smoothing_forecast(&input, (int)target->sequence.horizon, values);
+    history_smooth(past.history->panel->design->target, past.history->values + past.first, past.end - past.first,
+                   values);
 }
 
 static void forecast(const ForecasterWeights *weights, const History *history, double *values) {
@@ -128,6 +135,14 @@ static void add_row(Training *training, Past past, int64_t ahead) {
     training->rows += isfinite((float)label) && training->labels.weights[row] > 0;
 }
 
+/* Smoothing errs far more, and otherwise, until it has seen the hours of a few weeks. A series that is well past that
+ * should not be corrected for it. */
+static bool is_unlike_later(Past past) {
+    const Target *target = past.history->panel->design->target;
+    int64_t window = target->sequence.window;
+    return is_subdaily(target) && past.end - past.first < window && past.history->count >= 2 * window;
+}
+
 static void add_origin(void *context, const History *history, int64_t origin, int64_t turn) {
     Training *training = context;
     const SequenceSpec *sequence = &history->panel->design->target->sequence;
@@ -137,6 +152,7 @@ static void add_origin(void *context, const History *history, int64_t origin, in
     double chance = random_uniform(key, MOST_WINDOW) / SHORTENED_SHARE;
     if (chance < 1) past.first = size_max(0, past.end - llround(pow((double)sequence->window, fmin(1, 0.3 + chance))));
     if (is_beyond_trees(past)) return;
+    if (training->rows_per_origin > 0 && is_unlike_later(past)) return;
     if (training->rows_per_origin == 0)
         add_row(training, past, turn + 1);
     else
@@ -149,10 +165,7 @@ static Sampling plan_sampling(const Panel *panel, Training *training) {
     const Target *target = panel->design->target;
     int64_t horizon = target->sequence.horizon, samples = settings_of(panel->design)->samples.value;
     if (!lags_correct_smoothing(settings_of(panel->design))) return (Sampling){samples, horizon, add_origin, training};
-    int seasons[MOST_SEASONS];
-    list_seasons(target, seasons);
-    int64_t steps = size_min(smoothing_history(seasons, (int)target->sequence.seasons.count),
-                             panel->series->ordered.rows / panel->series->group_count);
+    int64_t steps = size_min(history_smoothed_steps(target), panel->series->ordered.rows / panel->series->group_count);
     int64_t origins = size_min(size_divide_up(samples, size_min(horizon, USUAL_SMOOTHED_ROWS)),
                                size_max(LEAST_SMOOTHED_ORIGINS, SMOOTHED_STEPS_PER_ROW * samples / steps));
     training->rows_per_origin = size_min(horizon, size_divide_up(samples, origins));
@@ -231,8 +244,8 @@ const Family SERIES_TREES_FAMILY = {
          {FIELD(SeriesTreesSpec, rounds), NULL, "The number of trees; by default it suits the data.", BETWEEN(1, 1e5)},
          {FIELD(SeriesTreesSpec, learning_rate), "0.08", "Multiplies each tree.", BETWEEN(0, 1), .above_minimum = true},
          {FIELD(SeriesTreesSpec, max_leaves), "31", "In a tree.", BETWEEN(2, MOST_LEAVES)},
-         {FIELD(SeriesTreesSpec, min_leaf_rows), NULL, "The fewest of those pairs in a leaf; by default up to 400.",
-          BETWEEN(1, 1e9)}),
+         {FIELD(SeriesTreesSpec, min_leaf_rows), NULL,
+          "The fewest of those pairs in a leaf; by default it suits the data.", BETWEEN(1, 1e9)}),
      "Forecasts by boosted trees on lags, means, the calendar and the other columns.", sizeof(SeriesTreesSpec)},
     FORECASTER_FUNCTIONS,
     .traits = &(const ForecastMethod){forecast, NULL, check, create_forest, open_fit, advance},

@@ -112,7 +112,8 @@ static void spread_settings(Bank *bank, Standard standard, bool is_intermittent)
         bank->phi[i] = phi;
         bank->far_slopes[i] = (1 - powf(phi, (float)bank->lead)) / (1 - phi);
         bank->beta[i] = 0.4F * alpha * mostly_small(halton(i, 5), 0.4F);
-        bank->rho[i] = (1 - alpha) * sqrtf(halton(i, 7));
+        /* Two seasons mean steps of hours or less, over more of which an error lingers. */
+        bank->rho[i] = (1 - alpha) * (bank->periods[1] > 1 ? cbrtf(halton(i, 7)) : sqrtf(halton(i, 7)));
         bank->drift[i] = (float)standard.slope * halton(i, 11);
     }
 }

@@ -20,6 +20,7 @@ enum {
 };
 
 static const double OUTLIER_DEVIATIONS = 2;
+static const double CHANGE_RATE = 0.15; /* so a pattern's changes are those of the last six or seven cycles */
 
 /* Centred, so the two ends of an even window count half. It skips NaN, and is cut short at the ends. */
 static void moving_average(const double *values, int count, int width, double *averages) {
@@ -133,6 +134,27 @@ void seasons_remove(double *values, int count, int period, double *future, int h
     add_shrunk_means(rest, count, period, pattern);
     for (int start = 0; start < count; start += period)
         vector_add_scaled(values + start, pattern, -1, size_min(period, count - start));
+    for (int step = 0; step < horizon; step++)
+        future[step] += pattern[(count + step) % period];
+}
+
+/* Each value loses only what the cycles before it showed, so what is left are true errors of a forecast. */
+void seasons_remove_changes(double *values, int count, int period, int level_period, double *future, int horizon) {
+    SCOPED double *level = memory_alloc((size_t)count, sizeof *level);
+    SCOPED double *pattern = memory_alloc((size_t)period, sizeof *pattern);
+    find_trend(values, count, level_period, level);
+    double deviations = 0, known = 0;
+    for (int t = 0; t < count; t++) {
+        if (isnan(values[t] - level[t])) continue;
+        deviations += fabs(values[t] - level[t]);
+        known++;
+    }
+    double bound = OUTLIER_DEVIATIONS * deviations / known;
+    for (int t = 0; t < count; t++) {
+        values[t] -= pattern[t % period];
+        double error = values[t] - level[t];
+        if (!isnan(error)) pattern[t % period] += CHANGE_RATE * fmax(-bound, fmin(error, bound));
+    }
     for (int step = 0; step < horizon; step++)
         future[step] += pattern[(count + step) % period];
 }

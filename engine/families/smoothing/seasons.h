@@ -13,6 +13,10 @@ static inline bool seasons_are_seen(int64_t count, int64_t period) {
  * its next `horizon` steps to `future`. The period is at least 2, and less than the count. */
 void seasons_remove(double *values, int count, int period, double *future, int horizon);
 
+/* Takes out of values that have no fixed pattern left the one that they have had of late, and adds its next steps to
+ * `future`. Their level is the mean over `level_period`, a shorter season. */
+void seasons_remove_changes(double *values, int count, int period, int level_period, double *future, int horizon);
+
 enum { ZEROS_TO_CLOSE = 3 }; /* the fewest at a phase */
 
 /* Marks the phases at which all the values are 0, as a shop's are on Sundays or at night, by steps after the last

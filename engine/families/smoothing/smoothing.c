@@ -123,6 +123,10 @@ static double forecast_on_scale(const Span *span, const double *values, Scale sc
         seasons_remove(rest, span->count, seasons[i], seasonal, span->horizon);
         if (is_followed(seasons, i)) smoothed.periods[i] = seasons[i];
     }
+    /* The filters put most of an error down to the level, and see a phase of the longer season too seldom to tell the
+     * rest. A day's mean tells the level better, so the changes in the week's shape are followed around that. */
+    if (smoothed.periods[0] && smoothed.periods[1])
+        seasons_remove_changes(rest, span->count, smoothed.periods[1], smoothed.periods[0], seasonal, span->horizon);
     double evidence = filters_forecast(&smoothed, span->horizon, level, trend);
     for (size_t step = 0; step < horizon; step++)
         forecast[step] = from_scale(scale, level[step] + seasonal[step], trend[step]);
