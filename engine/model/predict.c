@@ -4,6 +4,7 @@
 #include "engine/model/explain/explain.h"
 #include "engine/model/long_csv.h"
 #include "engine/model/subset.h"
+#include "engine/prepare/series/closures.h"
 #include "engine/prepare/wild.h"
 
 #include <math.h>
@@ -157,6 +158,13 @@ static json_t *nested_json(const Request *request, Shape shape, int axis, const 
     return list;
 }
 
+/* A closed store sells nothing. What can be negative, such as a temperature, goes on while nobody measures it. */
+static bool is_closed(const Request *request, int64_t row, int64_t index) {
+    const Target *target = &request->model->target;
+    if (!request->series || (target->task != TASK_COUNT && target->floors[index] != 0)) return false;
+    return series_is_closed(request->series, row, row + 1 + index % target->sequence.horizon);
+}
+
 /* NULL unless a coverage is asked for. */
 static json_t *interval_json(const Request *request, const double *outputs, int64_t row, int64_t index) {
     double value = request->prediction[index];
@@ -171,11 +179,13 @@ static json_t *values_json(const Request *request, const double *outputs, int64_
     const Link *link = &request->model->link;
     json_t *prediction = json_object();
     for (int64_t i = 0; i < link->target->width; i++) {
-        double value = request->prediction[i];
+        bool is_open = !is_closed(request, row, i);
+        double value = is_open ? request->prediction[i] : 0;
         answer_add_for_target(link->target, prediction, "value", "values", json_from_double(value));
-        json_t *interval = interval_json(request, outputs, row, i);
+        json_t *interval =
+            is_open || !request->intervals ? interval_json(request, outputs, row, i) : json_pack("[f, f]", 0.0, 0.0);
         if (link_has_deviations(link)) {
-            double deviation = link->methods->deviation(link, outputs, i),
+            double deviation = is_open ? link->methods->deviation(link, outputs, i) : 0,
                    reach = DEVIATIONS_FOR_95_PERCENT * deviation;
             answer_add_for_target(link->target, prediction, "std", "stds", json_from_double(deviation));
             if (!interval)

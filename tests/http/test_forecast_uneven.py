@@ -36,6 +36,40 @@ class UnevenData(ServiceTest):
                 (forecast,), _ = self.forecast([{"date": str(day_of(i)), "sales": 100 + i} for i in range(38)])
                 self.assertEqual(forecast["times"], [str(day_of(i)) for i in range(38, 44)])
 
+    def test_a_last_row_that_slipped_does_not_move_the_times_ahead(self):
+        for name, day_of in {
+            "weeks": lambda week: dt.date(2020, 1, 6) + dt.timedelta(weeks=week),
+            "the 15th": lambda month: days_of(month)[14],
+        }.items():
+            for slip in (-1, 1):
+                with self.subTest(name, slip=slip):
+                    days = [*map(day_of, range(37)), day_of(37) + dt.timedelta(days=slip)]
+                    (forecast,), _ = self.forecast([{"date": str(day), "sales": 100 + i} for i, day in enumerate(days)])
+                    self.assertEqual(forecast["after"], str(days[-1]))
+                    self.assertEqual(forecast["times"], [str(day_of(i)) for i in range(38, 44)])
+
+    def test_a_store_with_no_rows_on_a_weekday_is_closed_then(self):
+        days = {
+            "daily": range(140),
+            "closed": [day for day in range(140) if day % 7 != 3 or day == 101],
+            "missed two": [day for day in range(140) if day not in (129, 136)],
+            "reopened": [*range(100), 138, 139],
+        }
+        for level, closed in ((100, [("closed", 3)]), (-100, [])):
+            rows = [
+                {"date": day_text(day), "store": store, "sales": level + day % 7 + day * day % 11}
+                for store in days
+                for day in days[store]
+            ]
+            spec = {"dataset": self.server.upload(rows)["id"], "target": "sales", "model": {"type": "smoothing"}}
+            job = self.server.train({**spec, "sequence": {"time": "date", "group": "store", "horizon": 7}})
+            for forecast in self.server.get(f"/v1/jobs/{job['id']}/forecast?coverage=0.8")["predictions"]:
+                for step, (value, interval) in enumerate(zip(forecast["values"], forecast["intervals"])):
+                    if (forecast["group"], step) in closed:
+                        self.assertEqual((value, interval), (0, [0, 0]))
+                    else:
+                        self.assertAlmostEqual(value, level + 8, delta=15)
+
     def test_the_hour_that_the_clocks_skip_is_no_gap(self):
         change = dt.datetime(2024, 3, 31, 1, tzinfo=dt.timezone.utc)
         times = [

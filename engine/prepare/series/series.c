@@ -4,7 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/prepare/reorder.h"
 
-enum { MOST_NAMED_GROUPS = 5, LEFT_OUT = -1 };
+enum { MOST_NAMED_GROUPS = 5, COMPARED_TIMES = 5, LEFT_OUT = -1 };
 /* The rows that were not sent take memory too, so there may be only so many. */
 enum { MOST_STEPS_PER_ROW = 100, FREE_STEPS = 1 << 22 };
 /* Months and the days on which clocks change are uneven by less than this. */
@@ -185,21 +185,46 @@ static bool allocate(Layout *layout) {
     return !error_is_set(timeline->error);
 }
 
-static double local_time_after(const Layout *layout, const TimedRow *moment, int64_t steps) {
+/* A row may have come a day late, so each of the group's latest rows says when the step is. The commonest time
+ * counts, and in a tie that of the latest row. */
+static double usual_time_after(const Layout *layout, const TimedRow *first, const TimedRow *moment, int64_t steps) {
+    const Calendar *calendar = &layout->calendar;
+    int64_t step = calendar_step_at(calendar, timeline_local_time(layout->timeline, moment)) + steps;
+    double times[COMPARED_TIMES] = {0};
+    size_t count = 0;
+    for (int64_t back = 0; back < COMPARED_TIMES && back <= moment - first; back++) {
+        if (layout->steps[moment[-back].row] == LEFT_OUT) continue;
+        double time = timeline_local_time(layout->timeline, moment - back);
+        times[count++] = calendar_advance(calendar, time, step - calendar_step_at(calendar, time));
+    }
+    size_t usual = 0;
+    for (size_t i = 0, most = 0; i < count; i++) {
+        size_t votes = 0;
+        for (size_t k = 0; k < count; k++)
+            votes += times[k] == times[i];
+        if (votes <= most) continue;
+        usual = i;
+        most = votes;
+    }
+    return times[usual];
+}
+
+static double local_time_after(const Layout *layout, const TimedRow *first, const TimedRow *moment, int64_t steps) {
     const Timeline *timeline = layout->timeline;
     double time = timeline_local_time(timeline, moment);
     if (steps == 0) return time;
+    if (!layout->counts_rows) return usual_time_after(layout, first, moment, steps);
     if (layout->calendar.unit != STEP_ROW) return calendar_advance(&layout->calendar, time, steps);
     double step = timeline->usual_step > 0 ? timeline->usual_step : layout->target->time_step;
     return round_to_digits(time + (double)steps * (step > 0 ? step : 1));
 }
 
 /* The row that is so many steps after one that was sent. */
-static void write_row(Layout *layout, int64_t row, const TimedRow *moment, int64_t steps) {
+static void write_row(Layout *layout, int64_t row, const TimedRow *first, const TimedRow *moment, int64_t steps) {
     const Timeline *timeline = layout->timeline;
     int64_t width = layout->target->columns.count;
     bool has_target = steps == 0 && timeline_has_target(timeline, moment);
-    double local = local_time_after(layout, moment, steps);
+    double local = local_time_after(layout, first, moment, steps);
     layout->sources[row] = steps == 0 ? moment->row : ~moment->row;
     layout->times[row] = local + (moment->time - timeline_local_time(timeline, moment));
     if (layout->local_times) layout->local_times[row] = local;
@@ -233,7 +258,7 @@ static void write_group(Layout *layout, const PlacedGroup *group, int64_t row, i
             if (timeline_has_target(timeline, next)) with_target = next;
             latest = next;
         }
-        write_row(layout, row, latest, step - layout->steps[latest->row]);
+        write_row(layout, row, group->rows.first, latest, step - layout->steps[latest->row]);
         carried[row] = with_target->row;
         if (layout->sources[row] >= 0 && with_target != latest && step < group->end_step)
             note(&layout->unknown, latest);
