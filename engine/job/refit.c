@@ -74,7 +74,7 @@ static bool choose_members(const Job *original, const Ensemble *scored, Ensemble
         member->choice.last_epoch = choose_last_epoch(own);
         member->choice.temperature = choose_temperature(own);
     }
-    return true;
+    return refit->members[0] != NULL;
 }
 
 /* The summary describes the new model, with what the held-out rows showed of the scored one. */

@@ -79,8 +79,8 @@ static json_t *resolve(Job *job, const Choice *first) {
     prepared_warn_of_copies(&job->prepared, job->findings.warnings);
     if (job->environment->prepared_file) job_save_prepared(job, job->environment->prepared_file);
     return json_pack("{s:o, s:O, s:I, s:I, s:O}", "spec", field_encode(&JOB_FIELD, &spec), "summary", first->summary,
-                     "memory_bytes", (json_int_t)(demands.fits_at_once * demands.memory_bytes), "gpu_memory_bytes",
-                     (json_int_t)demands.gpu_bytes, "warnings", job->findings.warnings);
+                     "memory_bytes", (json_int_t)size_multiply(demands.fits_at_once, demands.memory_bytes),
+                     "gpu_memory_bytes", (json_int_t)demands.gpu_bytes, "warnings", job->findings.warnings);
 }
 
 json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environment, JobFacts *facts, json_t *mistakes,

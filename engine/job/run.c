@@ -52,7 +52,7 @@ static bool open_candidates(Run *run) {
         if (!job_choose(job, i, &member->choice, &member->arena, NULL)) return false;
         if (job->candidates.count > 1 && !run->chooses_weights) member->weight = given_weight(job, i);
     }
-    return true;
+    return run->ensemble.member_count > 0;
 }
 
 /* A job that was ended early has the folds that its first member finished, or else that one's first as far as it got;
@@ -265,10 +265,11 @@ JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const 
     json_auto_t *mistakes = json_array(), *losses = json_array();
     Job job;
     Run run = {&job, .ensemble = {folder, .temperature = 1}, .losses = losses, .error = error};
-    if (job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error) &&
-        suits_environment(&job, error) && open_candidates(&run))
-        run.regrouped = prepared_keep_copies_together(&job.prepared, &job.arena, error);
-    JobOutcome outcome = ranks_agree(environment->ranks, error) ? run_fits(&run, observer) : JOB_FAILED;
+    bool is_open =
+        job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error) &&
+        suits_environment(&job, error) && open_candidates(&run);
+    if (is_open) run.regrouped = prepared_keep_copies_together(&job.prepared, &job.arena, error);
+    JobOutcome outcome = ranks_agree(environment->ranks, error) && is_open ? run_fits(&run, observer) : JOB_FAILED;
     if (outcome == JOB_SUCCEEDED && ranks_lead(environment->ranks) && !conclude(&run, finished)) outcome = JOB_FAILED;
     json_decref(run.account.result);
     json_decref(run.account.summary);

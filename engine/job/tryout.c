@@ -91,11 +91,11 @@ static int compare_moments(const void *left, const void *right) {
 static const Moment *choose_on_resamples(const Contest *contest, Arena *arena) {
     const Trace *trace = contest->trace;
     const Bootstrap *bootstrap = &contest->tryout->bootstrap;
-    Moment *moments = NULL, *winners = arena_alloc(arena, (size_t)bootstrap->resample_count, sizeof *winners);
+    Moment *moments = arena_alloc(arena, (size_t)trace->slot_count, sizeof *moments);
+    Moment *winners = arena_alloc(arena, (size_t)bootstrap->resample_count, sizeof *winners);
     int count = 0;
     for (int slot = KEPT_SLOT; slot < trace->slot_count; slot++)
-        if (slot == KEPT_SLOT || trace_has(trace, slot))
-            *ARENA_PUSH(arena, moments, count) = moment_at(trace, slot, contest->metric);
+        if (slot == KEPT_SLOT || trace_has(trace, slot)) moments[count++] = moment_at(trace, slot, contest->metric);
     qsort(moments, (size_t)count, sizeof *moments, compare_moments);
     for (int index = 0; index < count && index < MOST_COMPARED_EPOCHS; index++) {
         Moment moment = moments[index];
@@ -165,7 +165,8 @@ bool tryout_open(Tryout *tryout, const CandidateTraces *candidates, int candidat
         for (int64_t i = 0; i < rows.count; i++)
             *ARENA_PUSH(arena, list, count) = (int32_t)row_set_at(rows, i);
     }
-    int64_t draws = size_min(MOST_DRAWS, size_divide_up(USUAL_DRAWN_OUTPUTS, count * first->design.link.width));
+    int64_t draws =
+        size_min(MOST_DRAWS, size_divide_up(USUAL_DRAWN_OUTPUTS, size_max(1, count * first->design.link.width)));
     *tryout = (Tryout){prepared,
                        &prepared->first.validation_examples->labels,
                        {list, 0, count},

@@ -90,6 +90,7 @@ static bool translate(const Model *model, OnnxGraph *graph) {
         term = onnx_scale(term, member->weight / total);
         mean = mean ? ONNX("Add", mean, term) : term;
     }
+    if (!mean) return false;
     if (target_is_embedding(&model->target)) return onnx_output(mean, "output", SHAPE(model->link.width));
     if (model->temperature != 1) mean = ONNX("Softmax", onnx_scale(ONNX("Log", mean), 1 / model->temperature));
     onnx_output(mean, target_outcomes(&model->target) ? "probabilities" : "value",
