@@ -70,7 +70,7 @@ static JobFacts facts_of(const Job *job, const Choice *first) {
 
 static json_t *resolve(Job *job, const Choice *first) {
     Spec spec = first->spec;
-    Demands demands = {0};
+    Demands demands = {.threads = 1};
     add_demands(&demands, first);
     if (!check_other_candidates(job, &demands) || !share_threads(job, &demands, &spec)) return NULL;
     if (job->candidates.count > 1) leave_candidates_open(job, &demands, &spec, &job->arena);

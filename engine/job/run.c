@@ -131,10 +131,12 @@ static JobOutcome train_candidates(Run *run) {
     return train_folds(run, folds);
 }
 
-/* A blend that goes on from another keeps that one's temperature. */
+/* Given weights were not meant for fits that were cut short. A blend that goes on from another keeps its temperature.
+ */
 static bool choose_blend(Run *run, Selection *selection) {
     Ensemble *ensemble = &run->ensemble;
-    if (!selection_open(selection, ensemble, run->chooses_weights, &run->arena, run->error)) return false;
+    bool chooses_weights = run->chooses_weights || ensemble_count_whole_folds(ensemble) < ensemble->fold_count;
+    if (!selection_open(selection, ensemble, chooses_weights, &run->arena, run->error)) return false;
     ensemble_set_weights(ensemble, selection->blend.weights);
     ensemble->temperature =
         run->job->origin_member_count > 1 ? run->job->origin_model->temperature : selection->blend.temperature;

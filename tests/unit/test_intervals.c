@@ -15,7 +15,8 @@ typedef struct {
 } Table;
 
 static const char *NAMES[COLUMNS] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"};
-static const Link LINK = {&(Target){.task = TASK_REGRESSION, .width = 1}, LOSS_SQUARED, 1};
+static const Link LINK = {&(Target){.task = TASK_REGRESSION, .columns = {(const char *[]){"y"}, 1}, .width = 1},
+                          LOSS_SQUARED, 1};
 
 /* Lends its index of the columns' names. */
 static Dataset *named;
