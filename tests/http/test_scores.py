@@ -156,7 +156,8 @@ class CalibrationTest(ScoresTest):
         job = self.train(training={"epochs": 4})
         self.assertEqual(len(job["result"]["folds"]), 5)
         self.assertGreater(len(job["result"]["candidates"]), 1)
-        self.assertEqual(max(epoch["epoch"] for epoch in self.metrics(job)["epochs"]), 4)
+        epochs = [epoch["epoch"] for epoch in self.metrics(job)["epochs"] if epoch["candidate"] != "linear"]
+        self.assertEqual(max(epochs), 4)
         one = {"type": "auto", "candidates": ["selective"]}
         training = self.validate(model=one, training={"epochs": 4})["spec"]["training"]
         self.assertEqual((training["epochs"], training["early_stopping"]["calibrate"]), (4, True))
