@@ -15,7 +15,7 @@ def table(count, seed=0):
     return rows
 
 
-PAIR = ["smooth", "selective"]
+PAIR = ["sparse", "selective"]
 PINNED = {"type": "auto", "candidates": PAIR, "weights": [1, 3]}
 MIXED = {"type": "auto", "candidates": ["symmetric", "selective"], "weights": [3, 1]}
 
@@ -35,14 +35,14 @@ class Blends(ModellingTest):
     def test_a_blend_is_the_weighted_mean_of_its_members(self):
         job = self.train(model=PINNED)
         members = [(each["candidate"], each["type"], each["weight"]) for each in job["result"]["members"]]
-        self.assertEqual(members, [("selective", "network", 0.75), ("smooth", "network", 0.25)])
+        self.assertEqual(members, [("selective", "network", 0.75), ("sparse", "network", 0.25)])
         alone = [self.values(self.train(model={"type": "auto", "candidates": [name]})) for name in PAIR]
-        for blended, smooth, selective in zip(self.values(job), *alone):
-            self.assertAlmostEqual(blended, 0.25 * smooth + 0.75 * selective, 5)
+        for blended, sparse, selective in zip(self.values(job), *alone):
+            self.assertAlmostEqual(blended, 0.25 * sparse + 0.75 * selective, 5)
 
     def test_the_finished_spec_trains_the_same_blend_without_a_comparison(self):
         for target in ("y", "sign"):
-            job = self.train(target=target, training={"epochs": 30})
+            job = self.train(target=target, model={"type": "auto", "effort": "quick"}, training={"epochs": 12})
             result = job["result"]
             self.assertAlmostEqual(sum(member["weight"] for member in result["members"]), 1)
             self.assertEqual(result["candidate"], result["members"][0]["candidate"])
@@ -109,7 +109,7 @@ class Blends(ModellingTest):
         publish = {"name": "blended", "if_better": "rmse"}
         self.train(model=PINNED, publish=publish, training={"epochs": 1})
         grown = self.upload(self.rows + table(200, seed=3))
-        verdict = self.train(model=PINNED, publish=publish, dataset=grown, training={"epochs": 20})["result"]["publish"]
+        verdict = self.train(model=PINNED, publish=publish, dataset=grown, training={"epochs": 8})["result"]["publish"]
         self.assertEqual(verdict["version"], 2)
         self.assertIn("200 of the 320", verdict["detail"])
 

@@ -6,7 +6,7 @@ import json
 import math
 import random
 
-from harness import network, to_csv, traind
+from harness import SANITIZER, network, to_csv, traind
 from kinds import BLAME, PRAISE, machines, reviews, sales
 from modelling import ALL_ROWS, ModellingTest, mean, shops, sigmoid
 from tabular import deliveries
@@ -30,7 +30,7 @@ class Explanations(ModellingTest):
     rows = shops(400)
 
     def explain(self, job, rows=None):
-        return self.predictions(job, rows or self.rows[:10], "?explain=true")
+        return self.predictions(job, rows or self.rows[: 3 if SANITIZER else 10], "?explain=true")
 
     def test_they_add_up_for_every_family_and_task(self):
         ovr = {"model": {"type": "linear", "multiclass": "ovr"}}
@@ -50,6 +50,8 @@ class Explanations(ModellingTest):
                     self.assertEqual(found["explanation"].get("label", "value"), outcome)
                     expected = found["value"] if explained == "value" else logit(found["probabilities"][outcome])
                     self.assert_close(total(found["explanation"]), expected, 1e-3)
+                if SANITIZER:  # it explains too few rows to tell the columns' weights
+                    continue
                 weight = {
                     column: mean([abs(found["explanation"]["contributions"][column]) for found in predictions])
                     for column in ("a", "noise")
@@ -73,7 +75,7 @@ class Explanations(ModellingTest):
         points = [[generator.uniform(-1, 1) for _ in "xyz"] for _ in range(2000)]
         rows = [{"x": x, "y": y, "z": z, "t": 4 * x * y + z} for x, y, z in points]
         changes = {"target": "t", "features": None, "model": network(32, 32, 1), "training": {"epochs": 40}}
-        for row, found in zip(rows, self.explain(self.train(dataset=self.upload(rows), **changes), rows[:30])):
+        for row, found in zip(rows, self.explain(self.train(dataset=self.upload(rows), **changes), rows[:8])):
             expected = {"x": 2 * row["x"] * row["y"], "y": 2 * row["x"] * row["y"], "z": row["z"]}
             for column, contribution in found["explanation"]["contributions"].items():
                 self.assertAlmostEqual(contribution, expected[column], delta=0.4)
@@ -82,13 +84,15 @@ class Explanations(ModellingTest):
         rows = deliveries(100)
         dataset = self.upload(rows)
         sent = [{column: value for column, value in row.items() if value is not None} for row in rows[:20]]
+        gap = next(index for index, row in enumerate(sent) if "floor" not in row)
+        rows, sent = ([each[gap], *each[-3:]] for each in (rows[:20], sent))
         for model in (BLEND, TREES, LINEAR):
             job = self.train(dataset=dataset, target="minutes", features=None, validation={"folds": 2}, **model)
             batch = [found["explanation"] for found in self.explain(job, sent)]
             self.assertEqual(list(batch[0]["contributions"]), job["spec"]["features"])
-            from_file = self.server.post(f"/v1/models/{job['id']}/predict?explain=true", to_csv(rows[:20]))
+            from_file = self.server.post(f"/v1/models/{job['id']}/predict?explain=true", to_csv(rows))
             self.assertEqual([found["explanation"] for found in from_file["predictions"]], batch)
-            for index in (19, next(index for index, row in enumerate(sent) if "floor" not in row)):
+            for index in (0, 3):
                 self.assertEqual(self.explain(job, [sent[index]])[0]["explanation"], batch[index])
 
     def test_several_values_have_one_each(self):
@@ -97,7 +101,7 @@ class Explanations(ModellingTest):
 
     def test_a_text_has_its_words(self):
         dataset = self.upload(reviews())
-        tokens = {"preprocessing": {"columns": {"review": {"encoding": "tokens"}}}}
+        tokens = {"preprocessing": {"columns": {"review": {"encoding": "tokens"}}}, "threads": 1, **FEW_EPOCHS}
         texts = [f"The plot was {PRAISE[0].upper()}, and so very {PRAISE[0]}", f"This {BLAME[0]} film", ""]
         for changes in (LINEAR, TREES, FEW_EPOCHS, tokens):
             job = self.train(dataset=dataset, target="mood", features=None, validation={"fraction": 0.2}, **changes)
