@@ -32,7 +32,8 @@ test-http: $(BUILD)/traind build/tests/faults.so
 	@$(RUN_HTTP_TESTS) $(TESTS)
 
 test-races: $(BUILD)/traind
-	@$(RUN_HTTP_TESTS) test_races
+	@TSAN_OPTIONS=suppressions=$(CURDIR)/tests/http/races.supp $(RUN_HTTP_TESTS) test_races \
+	    test_blends.Blends.test_fits_side_by_side_give_the_same_model_and_history
 
 test-long: $(BUILD)/traind build/tests/faults.so
 	@KILLS=$(or $(KILLS),1000) $(RUN_HTTP_TESTS) test_durability.RandomKills
