@@ -252,7 +252,8 @@ bool backbones_settle(Job *job) {
     AutoSpec *model = ARENA_COPY(&job->arena, given);
     model->pretrained = (Names){0};
     uses->count = 0;
-    for (const BackboneUse *use = all.items; use < all.items + all.count; use++) {
+    for (int64_t i = 0; i < all.count; i++) {
+        const BackboneUse *use = &all.items[i];
         if (!names_have(spec->features, use->column)) continue;
         uses->items[uses->count++] = *use;
         if (!names_have(model->pretrained, use->backbone->id))

@@ -78,7 +78,7 @@ class Trials(PageTest):
         page.click("Keep columns of the file")
         page.type("?keep", "house")
         page.find("input[type=file]").send_keys(str(path))
-        self.assertRegex(page.downloaded("predictions.csv"), b"^house,value\nnorth,")
+        self.assertRegex(page.downloaded("predictions.csv"), b"^house,value,low,high\nnorth,")
         page.wait_for("have drifted far from training")
 
     def test_a_typed_text_and_a_picture(self):
