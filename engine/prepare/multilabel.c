@@ -4,8 +4,8 @@
 #include "engine/prepare/label_sets.h"
 #include "engine/prepare/preparer.h"
 
-/* The first rows are enough to tell a column's form. */
-enum { MOST_SURVEYED_ROWS = 100000 };
+/* The first rows are enough to tell a column's form, and fewer if the cells that are no lists take a clear lead. */
+enum { MOST_SURVEYED_ROWS = 100000, CLEAR_LEAD = 1000 };
 
 /* What a column's cells show, when they are read as lists in brackets. */
 typedef struct {
@@ -16,7 +16,8 @@ typedef struct {
 
 static ListSurvey survey_lists(const Dataset *dataset, const Column *column) {
     ListSurvey survey = {0};
-    for (int64_t row = 0; row < size_min(dataset->rows, MOST_SURVEYED_ROWS) && survey.others <= survey.lists; row++) {
+    int64_t rows = size_min(dataset->rows, MOST_SURVEYED_ROWS);
+    for (int64_t row = 0; row < rows && survey.others < survey.lists + CLEAR_LEAD; row++) {
         json_auto_t *items = label_set_of_cell(&(LabelForm){0}, column, row);
         survey.others += !items && !label_set_is_missing(&(LabelForm){0}, column, row) && !column->elements;
         if (!items) continue;

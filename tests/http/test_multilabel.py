@@ -166,6 +166,11 @@ class Multilabel(ModellingTest):
         reply = self.evaluate(job, [{**self.rows[0], "tags": tags} for tags in ([], ["COLD"], ["wet"], None)])
         self.assertEqual((reply["rows"], codes(reply)), (2, ["rows_without_target", "unknown_class"]))
 
+    def test_a_stray_first_cell_does_not_turn_lists_into_classes(self):
+        rows = self.respelled(json.dumps)
+        rows[0]["tags"] = "cold"
+        self.assertIn("in row 1,", self.assert_refused("/target", dataset=self.upload(rows)))
+
     def test_classes_that_only_look_like_lists_stay_classes(self):
         ranges = self.respelled(lambda tags: f"[{10 * len(tags)}, {10 * len(tags) + 10}]")
         self.assertEqual(self.validate(dataset=self.upload(ranges))["spec"]["task"], "multiclass")
