@@ -1,5 +1,6 @@
 /* What the forecasters share, from their designs to their predictions. Their checks are in check.c. */
 #include "engine/families/forecast/forecaster.h"
+#include "engine/base/row_search.h"
 
 #include "engine/base/random.h"
 #include "engine/base/state.h"
@@ -108,19 +109,6 @@ typedef struct {
     int64_t *steps;  /* by row: one more than the fit had taken when that was kept */
 } Memo;
 
-/* −1 if the row is not among them. They are in order. */
-static int64_t place_among(RowSet rows, int64_t row) {
-    int64_t low = 0, high = rows.count;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        if (row_set_at(rows, middle) < row)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < rows.count && row_set_at(rows, low) == row ? low : -1;
-}
-
 typedef struct {
     const Predictor *predictor;
     const ForecasterWeights *weights;
@@ -132,7 +120,7 @@ static void predict_row(const Prediction *prediction, int64_t origin, double *ou
     const Target *target = prediction->panel.design->target;
     const Memo *memo = prediction->predictor->own;
     size_t bytes = (size_t)target->width * sizeof *outputs;
-    int64_t place = memo ? place_among(memo->fit->fold.validation, origin) : -1;
+    int64_t place = memo ? row_set_find(memo->fit->fold.validation, origin) : -1;
     if (place >= 0 && memo->steps[place] == memo->fit->position.step + 1) {
         memcpy(outputs, memo->outputs + place * target->width, bytes);
         return;

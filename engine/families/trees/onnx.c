@@ -93,11 +93,8 @@ OnnxValue *trees_export_onnx(const Design *design, const void *weights, OnnxEnco
     OnnxGraph *graph = encoders->graph;
     graph->scope = "trees";
     int64_t split_count = forest->starts[forest->tree_count], leaf_count = split_count + forest->tree_count + 1;
-    bool *is_wanted = arena_alloc(graph->arena, (size_t)model->inputs->count, sizeof *is_wanted);
+    bool *is_wanted = trees_wanted_inputs(model, graph->arena);
     int64_t *places = arena_alloc(graph->arena, (size_t)model->inputs->count, sizeof *places);
-    for (int64_t i = 0; i < split_count; i++)
-        is_wanted[forest->splits[i].input] = true;
-    tree_inputs_want_operands(model->inputs, is_wanted);
     OnnxValue *x = tree_inputs_export(model->inputs, encoders, is_wanted, places);
     Nodes nodes = {0};
     LeafValues leaves = {0};

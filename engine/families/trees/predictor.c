@@ -1,4 +1,5 @@
 /* Running trees on a feed. Each member of the team takes its rows a block at a time, from the feed to the outputs. */
+#include "engine/base/row_search.h"
 #include "engine/families/trees/shares.h"
 #include "engine/families/trees/trees.h"
 
@@ -64,7 +65,7 @@ static void run_rows(const Runner *runner, InputRows rows, int64_t first_tree, f
     run_members(runner->team, run.members, run_share, &run);
 }
 
-static bool *find_wanted(const TreeModel *model, Arena *arena) {
+bool *trees_wanted_inputs(const TreeModel *model, Arena *arena) {
     const Forest *forest = model->forest;
     bool *is_wanted = arena_alloc(arena, (size_t)forest->input_count, sizeof *is_wanted);
     for (int64_t i = 0; i < forest->starts[forest->tree_count]; i++)
@@ -78,7 +79,7 @@ bool trees_open_predictor(Predictor *predictor, PredictorRequest request, Arena 
     const TreeModel *model = flat_read(predictor->weights);
     const Forest *forest = model->forest;
     Runner *runner = predictor->own = ARENA_NEW(arena, Runner);
-    *runner = (Runner){model, request.team, find_wanted(model, arena),
+    *runner = (Runner){model, request.team, trees_wanted_inputs(model, arena),
                        size_min(block_rows_for(forest->input_count), stride_for(predictor->block_rows))};
     int64_t values = team_size(request.team) * runner->block_rows * forest->input_count;
     runner->values = arena_map(arena, values * (int64_t)sizeof(float), error);
@@ -121,16 +122,7 @@ static void update_validation(Runner *runner) {
 
 /* Among rows in ascending order; −1 if it is not one of them. */
 static int64_t place_of(RowSet rows, int64_t row, int64_t guess) {
-    if (guess < rows.count && row_set_at(rows, guess) == row) return guess;
-    int64_t low = 0, high = rows.count;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        if (row_set_at(rows, middle) < row)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < rows.count && row_set_at(rows, low) == row ? low : -1;
+    return guess < rows.count && row_set_at(rows, guess) == row ? guess : row_set_find(rows, row);
 }
 
 /* False unless they are all validation rows. */

@@ -44,6 +44,8 @@ bool trees_advance(Fit *fit);
 const int8_t *trees_find_directions(const TreeInputs *inputs, Arena *arena);
 
 /* predictor.c */
+/* By input: whether a split reads it, or one that is derived from it. */
+bool *trees_wanted_inputs(const TreeModel *model, Arena *arena);
 bool trees_open_predictor(Predictor *predictor, PredictorRequest request, Arena *arena, Error *error);
 void trees_predict(Predictor *predictor, const Source *feed, RowSet rows);
 /* A fit's own, whose forest grows. It keeps the validation rows' outputs, and adds only the new trees to them. */
