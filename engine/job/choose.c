@@ -120,7 +120,7 @@ static void leave_out_network_settings(Spec *spec, const Spec *given, Arena *are
     if (spec->regularization == given->regularization) spec->regularization = NULL;
     spec->dtype.is_set = false;
     spec->device = DEVICE_CPU;
-    spec->tf32 = (OptionalFlag){0};
+    spec->tf32 = spec->bf16 = (OptionalFlag){0};
     if (!spec->training) return;
     TrainingSpec *training = ARENA_COPY(arena, spec->training);
     training->batch_size = (BatchSize){0};
@@ -222,6 +222,7 @@ bool job_choose_again(const Job *job, int64_t index, const Spec *resolved, Choic
     choice->spec.features = resolved->features;
     choice->spec.device = resolved->device;
     choice->spec.tf32 = resolved->tf32;
+    choice->spec.bf16 = resolved->bf16;
     return check_choice(job, index, choice, arena, NULL);
 }
 

@@ -55,6 +55,7 @@ static void leave_candidates_open(const Job *job, const Demands *demands, Spec *
     spec->model = &model->base;
     spec->device = demands->gpu_bytes ? DEVICE_CUDA : DEVICE_CPU;
     spec->tf32 = given->tf32;
+    spec->bf16 = given->bf16;
 }
 
 static JobFacts facts_of(const Job *job, const Choice *first) {

@@ -241,7 +241,7 @@ typedef struct {
     const InitSpec *init;
     Names frozen;
     DeviceChoice device;
-    OptionalFlag tf32;
+    OptionalFlag tf32, bf16;
     OptionalChoice dtype; /* an ElementType */
     int64_t seed;
     OptionalInteger threads;

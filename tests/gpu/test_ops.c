@@ -73,7 +73,7 @@ static Arena gpu_arena;
 /* Starting the libraries is slow, so cases share the GPU; but one that failed may have left a fault, and much else. */
 static void with_gpu(DeviceCheck *check, const void *subject) {
     static bool has_failed;
-    if (!gpu || has_failed) gpu = gpu_create(false, &gpu_arena);
+    if (!gpu || has_failed) gpu = gpu_create((GpuPrecision){0}, &gpu_arena);
     has_failed = true;
     Error error = {0};
     gpu_start(gpu, 0, &error);

@@ -177,7 +177,7 @@ static void test_a_pass_may_fill_the_staging_buffer_many_times(void **state) {
     Graph graph = {&arena, &(VariableTable){ELEMENT_FLOAT64}};
     Value *x = graph_input(&graph, 0, SHAPE(WIDTH), false);
     op_loss(&graph, LOSS_SQUARED, x, graph_input(&graph, 1, SHAPE(WIDTH), false), NULL);
-    Gpu *gpu = gpu_create(false, &arena);
+    Gpu *gpu = gpu_create((GpuPrecision){0}, &arena);
     Error error = {0};
     assert_true(gpu_start(gpu, 0, &error));
     Team *team = team_create_in(&arena, 1, &error);

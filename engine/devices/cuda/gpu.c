@@ -11,7 +11,7 @@
 
 struct Gpu {
     Device device;
-    bool allows_tf32;
+    GpuPrecision precision;
     const CudaModule *module;
 };
 
@@ -37,19 +37,19 @@ static void release_gpu(void *resource) {
 }
 
 /* A chunk should fill the largest GPU, and fit the smallest: its size decides the bits, so it cannot follow the GPU. */
-Gpu *gpu_create(bool allows_tf32, Arena *arena) {
+Gpu *gpu_create(GpuPrecision precision, Arena *arena) {
     Gpu *gpu = ARENA_NEW(arena, Gpu);
     arena_defer(arena, release_gpu, gpu);
     gpu->device = (Device){
         "cuda", "cuda", .speed = GPU_SPEED, .most_lanes = 1, .most_chunk_rows = 1 << 16, .most_chunk_bytes = 1 << 30};
-    gpu->allows_tf32 = allows_tf32;
+    gpu->precision = precision;
     return gpu;
 }
 
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
     if (gpu->device.context) return true;
     gpu->module = load_module(error);
-    return gpu->module && gpu->module->open(&gpu->device, gpu->allows_tf32, needed_bytes, error);
+    return gpu->module && gpu->module->open(&gpu->device, gpu->precision, needed_bytes, error);
 }
 
 const Device *gpu_device(const Gpu *gpu) {

@@ -11,9 +11,15 @@ typedef struct Gpu Gpu;
 
 extern const Speed GPU_SPEED;
 
-/* It touches no GPU, and its device serves only for planning until gpu_start. TF32 applies to float32 products.
- * Its executors and buffers must end before the arena does. */
-Gpu *gpu_create(bool allows_tf32, Arena *arena);
+/* How far a float32 model may be rounded, for the tensor cores. */
+typedef struct {
+    bool allows_tf32; /* the factors of products, to 10 bits */
+    bool uses_bf16;   /* the activations and their gradients, to 7 */
+} GpuPrecision;
+
+/* It touches no GPU, and its device serves only for planning until gpu_start. Its executors and buffers must end before
+ * the arena does. */
+Gpu *gpu_create(GpuPrecision precision, Arena *arena);
 const Device *gpu_device(const Gpu *gpu);
 /* Takes the first visible GPU, unless it has already, and fails if that has not so much memory free. */
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error);

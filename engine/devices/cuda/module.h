@@ -22,7 +22,7 @@ typedef struct {
     int (*count)(Error *error);
     bool (*describe)(int number, GpuFacts *facts, Error *error);
     /* Sets the device's context and functions; see gpu_start. */
-    bool (*open)(Device *device, bool allows_tf32, int64_t needed_bytes, Error *error);
+    bool (*open)(Device *device, GpuPrecision precision, int64_t needed_bytes, Error *error);
     void (*close)(Device *device);
     GpuTally (*tally)(const Device *device);
 } CudaModule;

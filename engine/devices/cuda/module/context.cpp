@@ -118,7 +118,7 @@ cublasHandle_t blas_of(GpuContext &context) {
     check(context, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), DOING);
     int64_t bytes = (major >= 9 ? 32 : 4) << 20;
     void *workspace = context.owned.emplace_back(allocate_raw(context, bytes)).get();
-    cublasMath_t math = context.allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+    cublasMath_t math = context.precision.allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
     bool is_ready = !has_failed(context) && check(context, cublasCreate(&context.blas), DOING) &&
                     check(context, cublasSetStream(context.blas, context.stream), DOING) &&
                     check(context, cublasSetWorkspace(context.blas, workspace, (size_t)bytes), DOING) &&
@@ -143,8 +143,8 @@ void context_close(GpuContext *context) {
     if (stream) cudaStreamDestroy(stream);
 }
 
-GpuContext *context_open(bool allows_tf32, Error *error) {
-    GpuContext *context = new GpuContext{allows_tf32};
+GpuContext *context_open(GpuPrecision precision, Error *error) {
+    GpuContext *context = new GpuContext{precision};
     if (check(*context, cudaSetDevice(0), "starting"))
         check(*context, cudaStreamCreateWithFlags(&context->stream, cudaStreamNonBlocking), "starting");
     context->state = (StreamState *)context->owned.emplace_back(allocate(*context, sizeof(StreamState))).get();

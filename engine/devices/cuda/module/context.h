@@ -72,7 +72,7 @@ struct ScratchBlock {
 };
 
 struct GpuContext {
-    bool allows_tf32;
+    GpuPrecision precision;
     Error fault;
     cudaStream_t stream;
     bool is_capturing;
@@ -95,7 +95,7 @@ inline bool has_failed(const GpuContext &context) {
 }
 
 /* NULL after a fault. */
-GpuContext *context_open(bool allows_tf32, Error *error);
+GpuContext *context_open(GpuPrecision precision, Error *error);
 void context_close(GpuContext *context);
 
 /* Like error_set, which the module cannot reach. */

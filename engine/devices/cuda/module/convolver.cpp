@@ -119,7 +119,7 @@ static bool describe(const GpuContext &context, const Convolution &convolution, 
     bool is_float = convolution.type == ELEMENT_FLOAT32, is_first = layout.has_channels_first;
     cudnnDataType_t type = is_float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
     /* cuDNN's default is to round floats to TF32. */
-    cudnnMathType_t math = is_float && !context.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+    cudnnMathType_t math = is_float && !context.precision.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
     return describe_tensor(&made.x, type, is_first, axes + 2, x) &&
            describe_tensor(&made.y, type, is_first, axes + 2, y) && is_ok(cudnnCreateFilterDescriptor(&made.kernel)) &&
            is_ok(cudnnSetFilterNdDescriptor(made.kernel, type, is_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
@@ -202,7 +202,7 @@ static bool is_winograd(Wanted wanted, int algorithm) {
  * channels first, and without tensor cores that saves more arithmetic in a wide layer than moving them costs. */
 static bool prefers_channels_first(const GpuContext &context, const Convolution &convolution, const Method &best) {
     if (convolution.type == ELEMENT_FLOAT64 || first_axis(convolution.window) == 0) return true;
-    return !context.allows_tf32 && is_winograd(convolution.wanted, best.algorithm) &&
+    return !context.precision.allows_tf32 && is_winograd(convolution.wanted, best.algorithm) &&
            size_min(convolution.channels, convolution.filters) >= LEAST_WINOGRAD_CHANNELS;
 }
 

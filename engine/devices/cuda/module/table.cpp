@@ -67,8 +67,8 @@ static bool copy_buffer(const Device *device, void *to, const void *from, int64_
     return synchronize(context, error);
 }
 
-static bool open_device(Device *device, bool allows_tf32, int64_t needed_bytes, Error *error) {
-    GpuContext *context = count_gpus(error) > 0 ? context_open(allows_tf32, error) : nullptr;
+static bool open_device(Device *device, GpuPrecision precision, int64_t needed_bytes, Error *error) {
+    GpuContext *context = count_gpus(error) > 0 ? context_open(precision, error) : nullptr;
     if (!context) return false;
     device->context = context;
     device->allocate = allocate_buffer;
