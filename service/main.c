@@ -1,7 +1,9 @@
 #include "engine/base/memory.h"
+#include "engine/base/team.h"
 #include "engine/base/text.h"
 #include "engine/engine.h"
 #include "service/commands.h"
+#include "service/machine.h"
 #include "service/worker.h"
 
 enum { EXIT_USAGE = 2 };
@@ -88,6 +90,7 @@ static void run(int count, char **arguments, Error *error) {
     } else if (command) {
         check_operands(command, &config, error);
         engine_start();
+        team_limit_threads((int)machine_cores(""));
         if (!error_is_set(error)) command->run(&config, error);
     }
     if (fflush(stdout) != 0 || ferror(stdout)) error_from_errno(error, "cannot write to standard output");

@@ -1,4 +1,8 @@
-/* A fixed team of threads that run one function together. The caller is member 0; one thread drives a team. */
+/* Work that is cut into a fixed number of pieces, the team's members, and the threads that run them.
+ *
+ * Any thread may run any member, and one thread may run them all, so a result follows from the team's size alone. The
+ * members of a run must therefore never wait for each other: work that has stages takes a run for each. One thread at a
+ * time drives a team, and always runs member 0 itself. */
 #pragma once
 
 #include "engine/base/arena.h"
@@ -7,11 +11,19 @@
 typedef struct Team Team;
 typedef void TeamWork(void *context, int member);
 
+/* Teams that are made from now on have no more threads than this, their drivers included. At first there is no limit.
+ */
+void team_limit_threads(int cores);
+int team_thread_limit(void);
+
 /* Its threads end with the arena. A team of one starts none. */
 Team *team_create_in(Arena *arena, int size, Error *error);
 int team_size(const Team *team);
+/* Whether no other thread is there to help just now. It is for work whose result is the same however it is cut. */
+bool team_is_alone(const Team *team);
 
-/* Returns when every member has. The work runs with denormals flushed to zero, as they are many times slower. */
+/* Returns when every member has run, and their writes are visible to all. The work runs with denormals flushed to zero,
+ * as they are many times slower. */
 void team_run(Team *team, TeamWork *work, void *context);
 /* Only member 0's part, on the calling thread, for work too small to wake the others. */
 void team_run_alone(TeamWork *work, void *context);
@@ -22,6 +34,3 @@ static inline void team_claim(const void *memory, int64_t bytes) {
     for (volatile char *line = (volatile char *)memory; line < (const char *)memory + bytes; line += CACHE_LINE)
         *line = *line;
 }
-
-/* Inside the work: waits for all members, and makes their writes visible. */
-void team_barrier(Team *team, int member);

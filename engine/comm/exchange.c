@@ -92,7 +92,7 @@ static void prepare_buckets(Exchange *exchange, Error *error) {
 }
 
 /* Each lane takes a share of the elements. */
-static void sum_lanes(const Exchange *exchange, const Bucket *bucket, int lane) {
+static void sum_bucket(const Exchange *exchange, const Bucket *bucket, int lane) {
     ElementType type = exchange->plan->variables->type;
     int lanes = team_size(exchange->team);
     int64_t whole = bucket->end - bucket->first, first = bucket->first + whole * lane / lanes;
@@ -111,20 +111,40 @@ static bool advance(const Exchange *exchange, int count) {
     return are_done;
 }
 
-static void reduce_gradient(Communicator *self, int lane, int position) {
+/* The first of the buckets that the op just before this position finishes. */
+static int first_ready(const Exchange *exchange, int position) {
+    return position > 0 ? exchange->ready_before[position - 1] : 0;
+}
+
+static bool has_gradient_ready(const Communicator *self, int position) {
     const Exchange *exchange = (const Exchange *)self;
-    int first = exchange->ready_before[position], end = exchange->ready_before[position + 1];
-    if (first < end && team_size(exchange->team) > 1) {
-        team_barrier(exchange->team, lane);
-        for (int i = first; i < end; i++)
-            sum_lanes(exchange, &exchange->buckets[i], lane);
-        team_barrier(exchange->team, lane);
-    }
-    if (lane > 0) return;
-    for (int i = first; i < end; i++)
+    return first_ready(exchange, position) < exchange->ready_before[position];
+}
+
+typedef struct {
+    const Exchange *exchange;
+    int first, end;
+} ReadyBuckets;
+
+static void sum_lanes(void *context, int lane) {
+    const ReadyBuckets *ready = context;
+    for (int i = ready->first; i < ready->end; i++)
+        sum_bucket(ready->exchange, &ready->exchange->buckets[i], lane);
+}
+
+static void send_gradient(Communicator *self, int position) {
+    const Exchange *exchange = (const Exchange *)self;
+    ReadyBuckets ready = {exchange, first_ready(exchange, position), exchange->ready_before[position]};
+    if (ready.first < ready.end) team_run(exchange->team, sum_lanes, &ready);
+    for (int i = ready.first; i < ready.end; i++)
         all_reduce_begin(exchange->buckets[i].sum);
-    while (!advance(exchange, end) && position + 1 == exchange->plan->op_count)
+    while (!advance(exchange, ready.end) && position == exchange->plan->op_count)
         continue;
+}
+
+static void advance_gradient(Communicator *self, int position) {
+    const Exchange *exchange = (const Exchange *)self;
+    advance(exchange, exchange->ready_before[position]);
 }
 
 bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
@@ -133,8 +153,9 @@ bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
     if (!ranks) return true;
     assert(plan->device->has_host_memory && !plan->lanes);
     Exchange *exchange = ARENA_NEW(executor->arena, Exchange);
-    Communicator communicator = {ranks,     ranks_own(ranks), ranks_count(ranks),
-                                 ranks_sum, ranks_all_gather, reduce_gradient};
+    Communicator communicator = {ranks,         ranks_own(ranks), ranks_count(ranks),
+                                 ranks_sum,     ranks_all_gather, has_gradient_ready,
+                                 send_gradient, advance_gradient};
     *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, executor->arena};
     executor->communicator = &exchange->communicator;
     if (!plan->result) prepare_buckets(exchange, error);

@@ -45,12 +45,17 @@ typedef struct Communicator Communicator;
 struct Communicator {
     struct Ranks *ranks;
     int rank, rank_count;
-    /* Only the first lane may call these two, which comm/ranks.h describes. */
+    /* Only the thread that drives the executor may call any of these. comm/ranks.h describes the first two. */
     void (*sum)(struct Ranks *ranks, double *numbers, int64_t count);
     void (*all_gather)(struct Ranks *ranks, void *rows, int64_t count, int64_t row_bytes);
-    /* Every lane calls this after each op of its last chunk, so that finished parts of the gradient travel during the
-     * ops that remain. After the last op the first lane's gradient is the sum over all, and the others' are zero. */
-    void (*reduce_gradient)(Communicator *self, int lane, int position);
+    /* Finished parts of the gradient travel during the ops that remain. This tells whether the op just before a
+     * position finishes any, in which case the lanes must all stop there in their last chunk. */
+    bool (*has_gradient_ready)(const Communicator *self, int position);
+    /* Called once wherever they have stopped. At the plan's end it waits, and the first lane's gradient is then the sum
+     * over all, and the others' are zero. */
+    void (*send_gradient)(Communicator *self, int position);
+    /* Moves on what has been sent up to a position. The first lane calls it between its ops. */
+    void (*advance_gradient)(Communicator *self, int position);
 };
 
 struct Executor {

@@ -1,7 +1,7 @@
 /* Runs a plan over rows, on the plan's device, and updates the variables there. It allocates nothing as it runs.
  *
  * A pass is one run of the plan over a batch. Each member of the team is a lane, which takes a fixed share of the
- * batch's rows. Every sum has a fixed order, so a pass gives the same bits whenever it has the same number of lanes.
+ * batch's rows. Every sum has a fixed order, so the same number of lanes gives the same bits, on any threads.
  *
  * Work is queued, and may not be done until executor_wait. That lets a GPU run many steps for one wait:
  *
@@ -26,7 +26,7 @@ typedef struct {
     int64_t count;
 } OpOutput;
 
-/* Called on each lane's thread: with NULL before a chunk's first op, and then after every op. */
+/* Called in each lane: with NULL before a chunk's first op, and then after every op. */
 typedef void OpWatcher(void *context, int lane, const OpOutput *output);
 
 struct Pass {

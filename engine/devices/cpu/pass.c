@@ -1,5 +1,5 @@
-/* A pass on the CPU. Each lane takes its rows through the plan a chunk at a time, and meets the other lanes only at the
- * ops that join them. */
+/* A pass on the CPU. Each lane takes its rows through the plan a chunk at a time. Lanes never wait for each other: the
+ * plan is cut into stages at the ops that join them, and each stage is one run of the team. */
 #include "engine/devices/cpu/program.h"
 
 #include "engine/graph/op_traits.h"
@@ -50,46 +50,38 @@ static void *address_in(const Executor *executor, int lane, const Value *value) 
     return lane_address(executor->plan, &executor->lanes[lane], value);
 }
 
-/* Only the first lane may talk to other ranks. */
-static void sum_over_ranks(const Executor *executor, int lane, const Value *totals) {
-    int64_t count = shape_count(totals->shape);
-    double *own = address_in(executor, lane, totals);
-    if (lane == 0) executor->communicator->sum(executor->communicator->ranks, own, count);
-    team_barrier(executor->team, lane);
-    for (int other = 1; lane == 0 && other < executor->lane_count; other++)
-        memcpy(address_in(executor, other, totals), own, (size_t)count * sizeof *own);
-    team_barrier(executor->team, lane);
-}
-
-/* Every lane adds up all lanes' sums for itself, in the same order. */
-static void all_reduce(const Executor *executor, int lane, const Call *call) {
-    int64_t count = shape_count(call->op->inputs[0]->shape);
-    double *totals = memset(call->outputs[0], 0, (size_t)count * sizeof *totals);
-    team_barrier(executor->team, lane);
-    for (int other = 0; other < executor->lane_count; other++)
-        elements_add(ELEMENT_FLOAT64, totals, address_in(executor, other, call->op->inputs[0]), count);
-    if (executor->communicator) sum_over_ranks(executor, lane, call->op->outputs[0]);
+/* Between stages: the sum of all lanes' terms, in their order, and then of all ranks'. */
+static void all_reduce(const Executor *executor, const Op *op) {
+    int64_t count = shape_count(op->inputs[0]->shape);
+    size_t bytes = (size_t)count * sizeof(double);
+    double *totals = memset(address_in(executor, 0, op->outputs[0]), 0, bytes);
+    for (int lane = 0; lane < executor->lane_count; lane++)
+        elements_add(ELEMENT_FLOAT64, totals, address_in(executor, lane, op->inputs[0]), count);
+    if (executor->communicator) executor->communicator->sum(executor->communicator->ranks, totals, count);
+    for (int lane = 1; lane < executor->lane_count; lane++)
+        memcpy(address_in(executor, lane, op->outputs[0]), totals, bytes);
 }
 
 static int64_t rows_bytes(const Value *value, int64_t rows) {
     return value_count(value, rows) * element_bytes(value->type);
 }
 
-/* A lane writes its rows to the others, rather than reading theirs. So each cache line has one reader, who can claim
- * it; see team_claim. */
-static void all_gather(const Executor *executor, int lane, const Call *call) {
-    const Value *whole = call->op->outputs[0];
+/* At the end of the stage before it, a lane writes its rows to the others, rather than reading theirs later. So each
+ * cache line has one reader, who can claim it; see team_claim. */
+static void begin_all_gather(const Executor *executor, int lane, const Op *op, const Chunk *chunk) {
+    const Value *whole = op->outputs[0];
     for (int other = 0; other < executor->lane_count; other++)
-        memcpy((char *)address_in(executor, other, whole) + rows_bytes(whole, call->chunk->place), call->inputs[0],
-               (size_t)rows_bytes(whole, call->chunk->rows.count));
-    team_barrier(executor->team, lane);
-    team_claim(call->outputs[0], rows_bytes(whole, call->chunk->batch_rows));
+        memcpy((char *)address_in(executor, other, whole) + rows_bytes(whole, chunk->place),
+               address_in(executor, lane, op->inputs[0]), (size_t)rows_bytes(whole, chunk->rows.count));
+}
+
+static void end_all_gather(const Call *call) {
+    team_claim(call->outputs[0], rows_bytes(call->op->outputs[0], call->chunk->batch_rows));
 }
 
 static void reduce_scatter(const Executor *executor, int lane, const Call *call) {
     const Value *term = call->op->inputs[0];
     const void **terms = ((CpuProgram *)executor->program)->lanes[lane].terms;
-    team_barrier(executor->team, lane);
     for (int other = 0; other < executor->lane_count; other++) {
         terms[other] = (const char *)address_in(executor, other, term) + rows_bytes(term, call->chunk->place);
         team_claim(terms[other], rows_bytes(term, call->chunk->rows.count));
@@ -109,8 +101,8 @@ static void run_kernel(const Executor *executor, int lane, Call *call) {
 static void run_op(const Executor *executor, int lane, Call *call) {
     CpuProgram *program = executor->program;
     switch (call->op->kind) {
-    case OP_ALL_REDUCE: all_reduce(executor, lane, call); break;
-    case OP_ALL_GATHER: all_gather(executor, lane, call); break;
+    case OP_ALL_REDUCE: break; /* done before the stage began */
+    case OP_ALL_GATHER: end_all_gather(call); break;
     case OP_REDUCE_SCATTER: reduce_scatter(executor, lane, call); break;
     default: run_kernel(executor, lane, call); break;
     }
@@ -129,29 +121,25 @@ static void show_output(const CpuProgram *program, int lane, const Call *call) {
     program->pass.watcher(program->pass.watcher_context, lane, &output);
 }
 
-static void run_chunk(const Executor *executor, int number, const Chunk *chunk, bool is_first, bool is_last) {
+/* The same chunk for the ops of a split pair, which take all the rows. */
+static Chunk whole_batch(const Pass *pass, Chunk chunk) {
+    chunk.rows = pass->rows;
+    chunk.place = 0;
+    return chunk;
+}
+
+static void begin_chunk(const Executor *executor, int number, const Chunk *chunk) {
     const Plan *plan = executor->plan;
     const CpuProgram *program = executor->program;
     const Pass *pass = &program->pass;
     const Lane *lane = &executor->lanes[number];
-    Communicator *reducer = is_last && !plan->result ? executor->communicator : NULL;
-    Chunk batch = *chunk; /* for the ops of a split pair, which take all the rows */
-    batch.rows = pass->rows;
-    batch.place = 0;
     for (int i = 0; i < plan->input_count; i++) {
         const Value *input = plan->inputs[i];
-        RowSet rows = input->spans_batch ? batch.rows : chunk->rows;
+        RowSet rows = input->spans_batch ? pass->rows : chunk->rows;
         lane->addresses[input->id] = load_input(plan, lane, input, &pass->feed[input->slot], rows);
     }
     if (program->packing) packing_begin_chunk(program->packing, number, chunk->rows.count);
     if (pass->watcher) pass->watcher(pass->watcher_context, number, NULL);
-    for (int position = 0; position < plan->op_count; position++) {
-        const Op *op = lane->ops[position];
-        Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
-        run_op(executor, number, &call);
-        if (pass->watcher) show_output(program, number, &call);
-        if (reducer) reducer->reduce_gradient(reducer, number, position);
-    }
 }
 
 static void copy_results(const Executor *executor, int lane, const Chunk *chunk, double *results) {
@@ -162,24 +150,75 @@ static void copy_results(const Executor *executor, int lane, const Chunk *chunk,
         results[i] = element_get(result->type, elements, i);
 }
 
-/* A lane with no rows still runs one chunk, to zero its gradient and to meet the others. */
+/* NULL unless ranks sum the pass's gradient. */
+static Communicator *reducer_of(const Executor *executor) {
+    return executor->plan->result ? NULL : executor->communicator;
+}
+
+static void run_chunk(const Executor *executor, int number, const Chunk *chunk, Stage stage, bool is_first) {
+    const Plan *plan = executor->plan;
+    const CpuProgram *program = executor->program;
+    const Pass *pass = &program->pass;
+    const Lane *lane = &executor->lanes[number];
+    Communicator *reducer = number == 0 ? reducer_of(executor) : NULL;
+    Chunk batch = whole_batch(pass, *chunk);
+    if (stage.begins_pass) begin_chunk(executor, number, chunk);
+    for (int position = stage.first; position < stage.end; position++) {
+        const Op *op = lane->ops[position];
+        Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
+        run_op(executor, number, &call);
+        if (pass->watcher) show_output(program, number, &call);
+        if (reducer && !stage.begins_pass) reducer->advance_gradient(reducer, stage.first);
+    }
+    const Op *next = stage.end < plan->op_count ? lane->ops[stage.end] : NULL;
+    if (next && next->kind == OP_ALL_GATHER) begin_all_gather(executor, number, next, chunk);
+    if (!next && pass->results) copy_results(executor, number, chunk, pass->results);
+}
+
+/* The stages are those of a lane's last chunk. Any chunks before it go through the whole plan in the first stage. A
+ * lane with no rows still runs one chunk, to zero its gradient and its terms of the sums. */
 static void run_lane(void *context, int lane) {
     const Executor *executor = context;
     const Communicator *peers = executor->communicator;
     CpuProgram *program = executor->program;
     const Pass *pass = &program->pass;
+    Stage stage = program->stage, whole = {true, 0, executor->plan->op_count};
     int64_t shares = (int64_t)(peers ? peers->rank_count : 1) * executor->lane_count;
     int64_t share = (int64_t)(peers ? peers->rank : 0) * executor->lane_count + lane;
     int64_t first = pass->rows.count * share / shares, count = pass->rows.count * (share + 1) / shares - first;
     int64_t chunks = size_max(1, size_divide_up(count, executor->plan->capacity));
     assert(chunks == 1 || !executor->plan->spans_rows);
-    program->lanes[lane].loss = 0;
-    for (int64_t index = 0; index < chunks; index++) {
+    if (stage.begins_pass) program->lanes[lane].loss = 0;
+    if (stage.begins_pass && program->updater) updater_claim_replica(program->updater, lane);
+    for (int64_t index = stage.begins_pass ? 0 : chunks - 1; index < chunks; index++) {
         int64_t begin = first + count * index / chunks, end = first + count * (index + 1) / chunks;
         Chunk chunk = pass_chunk(pass, begin, end - begin);
         chunk.moves_statistics &= lane == 0; /* every lane has the same moments */
-        run_chunk(executor, lane, &chunk, index == 0, index + 1 == chunks);
-        if (pass->results) copy_results(executor, lane, &chunk, pass->results);
+        run_chunk(executor, lane, &chunk, index + 1 < chunks ? whole : stage, index == 0);
+    }
+}
+
+/* The first position from this one on that no lane may run until all have come to it. */
+static int find_meeting(const Executor *executor, int position) {
+    const Plan *plan = executor->plan;
+    const Communicator *reducer = reducer_of(executor);
+    while (position < plan->op_count && !OP_TRAITS[plan->ops[position]->kind].joins_lanes &&
+           !(reducer && reducer->has_gradient_ready(reducer, position)))
+        position++;
+    return position;
+}
+
+static void run_stages(Executor *executor) {
+    const Plan *plan = executor->plan;
+    CpuProgram *program = executor->program;
+    Communicator *reducer = reducer_of(executor);
+    Stage stage = {true, 0, find_meeting(executor, 0)};
+    for (;; stage = (Stage){false, stage.end, find_meeting(executor, stage.end + 1)}) {
+        program->stage = stage;
+        team_run(executor->team, run_lane, executor);
+        if (reducer) reducer->send_gradient(reducer, stage.end);
+        if (stage.end == plan->op_count) return;
+        if (plan->ops[stage.end]->kind == OP_ALL_REDUCE) all_reduce(executor, plan->ops[stage.end]);
     }
 }
 
@@ -188,7 +227,7 @@ void pass_run(Executor *executor, const Pass *pass) {
     Communicator *peers = executor->communicator;
     if (program->updater) updater_refresh_replicas(program->updater);
     program->pass = *pass;
-    team_run(executor->team, run_lane, executor);
+    run_stages(executor);
     executor->raised_jitter = program->lanes[0].raised_jitter; /* every lane factors the same matrices */
     executor->loss = 0;
     for (int lane = 0; lane < executor->lane_count; lane++)

@@ -12,10 +12,17 @@ typedef struct {
     const void **terms; /* room for an address in each lane */
 } LaneState;
 
+/* The ops that the lanes run between two meetings, by their positions in the plan. There may be none. */
+typedef struct {
+    bool begins_pass;
+    int first, end;
+} Stage;
+
 typedef struct {
     Updater *updater;
     const Packing *packing;        /* NULL if nothing is packed */
     alignas(CACHE_LINE) Pass pass; /* the one at hand */
+    Stage stage;
     LaneState lanes[];
 } CpuProgram;
 
@@ -30,5 +37,7 @@ void pass_run(Executor *executor, const Pass *pass);
 bool updater_compile(Executor *executor);
 /* Copies the variables to the lanes' replicas, if anything but an update has changed them. */
 void updater_refresh_replicas(Updater *updater);
+/* Fetches what the other lanes' updates have written to this one's replica; see team_claim. */
+void updater_claim_replica(const Updater *updater, int lane);
 void updater_settle(Executor *executor, const StepSettings *settings);
 void updater_update(Executor *executor, const StepSettings *settings);

@@ -169,8 +169,10 @@ static void settle_in_lane(void *context, int lane) {
 static void update_in_lane(void *context, int lane) {
     Updater *updater = context;
     run_shares(updater, lane, updater->kernels->update);
+}
+
+void updater_claim_replica(const Updater *updater, int lane) {
     if (!updater->claims_replicas) return;
-    team_barrier(updater->executor->team, lane);
     int64_t size = element_bytes(updater->executor->plan->variables->type);
     for (const Share *share = updater->shares; share < updater->shares + updater->share_count; share++)
         if (share->lane != lane && !share->is_private)

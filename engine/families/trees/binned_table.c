@@ -10,7 +10,6 @@ typedef struct {
     RowReader reader;
     RowSet rows, sample;
     int bins, members;
-    Team *team;
     int64_t block_rows, scratch_floats;
     float *sampled; /* [input, stride_for(sample.count)] */
     float *scratch; /* by member */
@@ -115,22 +114,32 @@ static RowSet block_at(const Binner *binner, RowSet rows, int64_t block) {
     return row_set_part(rows, first, size_min(binner->block_rows, rows.count - first));
 }
 
-static void bin_share(void *context, int member) {
+static void read_sample(void *context, int member) {
     const Binner *binner = context;
     RowReader reader = binner->reader;
     int64_t block_rows = binner->block_rows, sample_stride = stride_for(binner->sample.count);
-    float *scratch = binner->scratch + member * binner->scratch_floats;
     Share blocks = share_of(size_divide_up(binner->sample.count, block_rows), member, binner->members);
     for (int64_t block = blocks.first; block < blocks.end; block++)
         reader.read(reader.context, block_at(binner, binner->sample, block), binner->sampled + block * block_rows,
                     sample_stride);
-    if (binner->members > 1) team_barrier(binner->team, member);
-    Share inputs = share_of(reader.input_count, member, binner->members);
+}
+
+static void choose_share_of_bins(void *context, int member) {
+    const Binner *binner = context;
+    int64_t sample_stride = stride_for(binner->sample.count);
+    float *scratch = binner->scratch + member * binner->scratch_floats;
+    Share inputs = share_of(binner->reader.input_count, member, binner->members);
     for (int64_t i = inputs.first; i < inputs.end; i++)
         choose_bins(binner->sampled + i * sample_stride, binner->sample.count, binner->bins, scratch,
                     &binner->inputs[i]);
-    if (binner->members > 1) team_barrier(binner->team, member);
-    blocks = share_of(size_divide_up(binner->rows.count, block_rows), member, binner->members);
+}
+
+static void bin_share(void *context, int member) {
+    const Binner *binner = context;
+    RowReader reader = binner->reader;
+    int64_t block_rows = binner->block_rows;
+    float *scratch = binner->scratch + member * binner->scratch_floats;
+    Share blocks = share_of(size_divide_up(binner->rows.count, block_rows), member, binner->members);
     for (int64_t block = blocks.first; block < blocks.end; block++) {
         RowSet rows = block_at(binner, binner->rows, block);
         reader.read(reader.context, rows, scratch, block_rows);
@@ -168,7 +177,6 @@ const BinnedTable *binned_table_read(RowReader reader, RowSet rows, int bins, Te
                      sample_rows(rows, reader.input_count, &own),
                      bins,
                      members_for(team, rows.count * inputs),
-                     team,
                      block_rows_for(reader.input_count)};
     binner.scratch_floats = size_max(binner.sample.count, inputs * binner.block_rows);
     binner.sampled = arena_try_alloc(&own, inputs * stride_for(binner.sample.count), sizeof(float), error);
@@ -177,6 +185,8 @@ const BinnedTable *binned_table_read(RowReader reader, RowSet rows, int bins, Te
     binner.inputs = arena_try_alloc(arena, inputs, sizeof(InputBins), error);
     binner.table = arena_map(arena, size_multiply(inputs, stride), error);
     if (error_is_set(error)) return NULL;
+    run_members(team, binner.members, read_sample, &binner);
+    run_members(team, binner.members, choose_share_of_bins, &binner);
     run_members(team, binner.members, bin_share, &binner);
     for (int64_t i = 0; i < binner.members * inputs; i++)
         binner.inputs[i % inputs].has_gaps |= binner.has_gaps[i];

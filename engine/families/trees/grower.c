@@ -67,6 +67,7 @@ struct Grower {
     /* Of the search under way: */
     Leaf **searched;
     int searched_count, members;
+    Share batch; /* of those leaves: the ones of the team's present run */
     Draw draws[2];
     int64_t draw_count; /* so far in this tree */
 };
@@ -152,7 +153,7 @@ static void draw_inputs(Grower *grower, Draw *draw) {
 
 static void update_kept_histograms(const Grower *grower, int member) {
     Indices inputs = {grower->all_inputs, grower->table->input_count};
-    for (int i = 0; grower->keeps_histograms && i < grower->searched_count; i++) {
+    for (int64_t i = grower->batch.first; grower->keeps_histograms && i < grower->batch.end; i++) {
         const Leaf *leaf = grower->searched[i];
         if (!leaf->is_unbuilt) continue;
         histograms_build(&grower->histograms, partition_rows(&grower->partition, leaf->rows), inputs, leaf->histograms,
@@ -180,11 +181,22 @@ static const int32_t *histograms_of(const Grower *grower, const Leaf *leaf, cons
     return grower->histogram_room;
 }
 
+static bool is_last_batch(const Grower *grower) {
+    return grower->batch.end == grower->searched_count;
+}
+
+/* A leaf that keeps its histograms may get them from a sibling in a later batch, so the last batch judges all. */
+static Share judged_leaves(const Grower *grower) {
+    if (!grower->keeps_histograms) return grower->batch;
+    return (Share){0, is_last_batch(grower) ? grower->searched_count : 0};
+}
+
 static void search_leaves(void *context, int member) {
     const Grower *grower = context;
     Share own = share_of(grower->histograms.input_count, member, grower->members);
     update_kept_histograms(grower, member);
-    for (int i = 0; i < grower->searched_count; i++) {
+    Share judged = judged_leaves(grower);
+    for (int64_t i = judged.first; i < judged.end; i++) {
         const Draw *draw = &grower->draws[i];
         Candidate *best = &grower->found[member].bests[i];
         *best = NO_CANDIDATE;
@@ -203,10 +215,11 @@ static void search_level(void *context, int member) {
     const Draw *draw = grower->draws;
     Share own = share_of(grower->histograms.input_count, member, grower->members);
     update_kept_histograms(grower, member);
-    for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
+    for (int64_t drawn = 0; grower->batch.first == 0 && drawn < grower->drawn_count; drawn++)
         if (owns(grower, own, draw, drawn))
             level_clear(&grower->judge, draw->inputs[drawn], &grower->level_gains[drawn]);
-    for (int i = 0; i < grower->searched_count; i++) {
+    Share judged = judged_leaves(grower);
+    for (int64_t i = judged.first; i < judged.end; i++) {
         if (!can_split(grower, grower->searched[i])) continue;
         const int32_t *histograms = histograms_of(grower, grower->searched[i], draw, member);
         for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
@@ -215,11 +228,37 @@ static void search_level(void *context, int member) {
                                histograms + histogram_index(grower, draw, drawn) * grower->histograms.stride,
                                draw->inputs[drawn], &grower->level_gains[drawn]);
     }
+    if (!is_last_batch(grower)) return;
     Candidate *best = grower->found[member].bests;
     *best = NO_CANDIDATE;
     for (int64_t drawn = 0; drawn < grower->drawn_count; drawn++)
         if (owns(grower, own, draw, drawn))
             level_choose(&grower->judge, &grower->level_gains[drawn], draw->inputs[drawn], draw->key, best);
+}
+
+static bool shares_rows(const Grower *grower, const Leaf *leaf) {
+    bool is_built = grower->keeps_histograms ? leaf->is_unbuilt : can_split(grower, leaf);
+    return is_built && histograms_share_rows(partition_rows(&grower->partition, leaf->rows), grower->members);
+}
+
+static Indices built_inputs(const Grower *grower, int64_t searched) {
+    if (grower->keeps_histograms) return (Indices){grower->all_inputs, grower->table->input_count};
+    const Draw *draw = grower->settings.shape == SHAPE_SYMMETRIC ? grower->draws : &grower->draws[searched];
+    return (Indices){draw->inputs, grower->drawn_count};
+}
+
+/* A batch has at most one leaf whose rows the members share, and their sums of those are made here. */
+static Share begin_batch(const Grower *grower, int64_t first) {
+    Share batch = {first, first};
+    for (bool has_shared = false; batch.end < grower->searched_count; batch.end++) {
+        const Leaf *leaf = grower->searched[batch.end];
+        if (!shares_rows(grower, leaf)) continue;
+        if (has_shared) break;
+        has_shared = true;
+        histograms_sum_shares(&grower->histograms, partition_rows(&grower->partition, leaf->rows),
+                              built_inputs(grower, batch.end));
+    }
+    return batch;
 }
 
 static void run_search(Grower *grower, TeamWork *search) {
@@ -229,8 +268,11 @@ static void run_search(Grower *grower, TeamWork *search) {
         if (leaf->is_unbuilt || !grower->keeps_histograms) cycles += leaf->rows.count * grower->histograms.input_count;
         cycles += CYCLES_PER_SCAN * grower->drawn_count;
     }
-    grower->members = members_for(grower->team, cycles);
-    run_members(grower->team, grower->members, search, grower);
+    grower->members = team_is_alone(grower->team) ? 1 : members_for(grower->team, cycles);
+    for (int64_t first = 0; first < grower->searched_count; first = grower->batch.end) {
+        grower->batch = begin_batch(grower, first);
+        run_members(grower->team, grower->members, search, grower);
+    }
     for (int i = 0; i < grower->searched_count; i++)
         grower->searched[i]->is_unbuilt = false;
 }

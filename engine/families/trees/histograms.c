@@ -94,17 +94,35 @@ static void fill(const Histograms *histograms, int64_t leaf_rows, Indices rows, 
     }
 }
 
+bool histograms_share_rows(Indices rows, int members) {
+    return members > 1 && rows.count >= (int64_t)LEAST_MEMBER_ROWS * members;
+}
+
+typedef struct {
+    const Histograms *histograms;
+    Indices rows, inputs;
+} SharedLeaf;
+
+static void sum_share(void *context, int member) {
+    const SharedLeaf *leaf = context;
+    const Histograms *histograms = leaf->histograms;
+    Indices own = part_of(leaf->rows, share_of(leaf->rows.count, member, team_size(histograms->team)));
+    fill(histograms, leaf->rows.count, own, leaf->inputs,
+         histograms->partial + member * histograms->input_count * histograms->stride, member);
+}
+
+void histograms_sum_shares(const Histograms *histograms, Indices rows, Indices inputs) {
+    team_run(histograms->team, sum_share, &(SharedLeaf){histograms, rows, inputs});
+}
+
 void histograms_build(const Histograms *histograms, Indices rows, Indices inputs, int32_t *built, int member,
                       int members) {
     Share own = share_of(inputs.count, member, members);
     int64_t stride = histograms->stride, member_stride = histograms->input_count * stride;
-    if (members == 1 || rows.count < (int64_t)LEAST_MEMBER_ROWS * members) {
+    if (!histograms_share_rows(rows, members)) {
         fill(histograms, rows.count, rows, part_of(inputs, own), built + own.first * stride, member);
         return;
     }
-    fill(histograms, rows.count, part_of(rows, share_of(rows.count, member, members)), inputs,
-         histograms->partial + member * member_stride, member);
-    team_barrier(histograms->team, member);
     for (int64_t i = own.first; i < own.end; i++) {
         int64_t length = used_length(histograms, inputs.items[i]);
         memcpy(built + i * stride, histograms->partial + i * stride, (size_t)length * sizeof *built);
@@ -112,7 +130,6 @@ void histograms_build(const Histograms *histograms, Indices rows, Indices inputs
             histograms->kernels->add(built + i * stride, histograms->partial + other * member_stride + i * stride,
                                      length);
     }
-    team_barrier(histograms->team, member);
 }
 
 void histograms_subtract(const Histograms *histograms, int32_t *from, const int32_t *part, int member, int members) {

@@ -47,8 +47,13 @@ bool histograms_open(Histograms *histograms, const BinnedTable *table, const Row
 /* Of the copy by rows, if there is one. */
 int64_t histograms_table_bytes(int64_t rows, int64_t inputs);
 
-/* All the members call these two together, with inputs that ascend. Each ends with its own share of the inputs
- * ready, as share_of has it. */
+/* Whether so many members would each take a share of these rows, rather than of the inputs. */
+bool histograms_share_rows(Indices rows, int members);
+/* For rows that they share, the team must first sum each member's. There is room for one leaf's sums at a time. */
+void histograms_sum_shares(const Histograms *histograms, Indices rows, Indices inputs);
+
+/* Each member calls these two, with inputs that ascend, and ends with its own share of the inputs ready, as share_of
+ * has it. */
 void histograms_build(const Histograms *histograms, Indices rows, Indices inputs, int32_t *built, int member,
                       int members);
 void histograms_subtract(const Histograms *histograms, int32_t *from, const int32_t *part, int member, int members);
