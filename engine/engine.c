@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "engine/crypto/keys.h"
 #include "engine/devices/cpu/cpu.h"
 #include "engine/devices/cuda/gpu.h"
 #include "engine/job/resolved.h"
@@ -8,6 +9,7 @@
 
 void engine_start(void) {
     cpu_start();
+    crypto_start();
 }
 
 json_t *engine_describe_cpu(void) {
