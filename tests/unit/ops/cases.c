@@ -256,17 +256,34 @@ static Windowing any_windowing(Trial *trial, int64_t most_dilation) {
     return made;
 }
 
-static Value *any_convolution(Trial *trial, bool is_transpose) {
-    trial->rows = ANY(1, 4);
-    Windowing made = any_windowing(trial, 2);
-    int64_t groups = made.window.groups = ONE_OF(1, 1, 2, 3);
-    int64_t channels = ONE_OF(1, 2, 3, 8), filters = groups * ONE_OF(1, 3, 8, 17);
+/* `channels` and `group_filters` are those of one group. */
+static Value *convolution_of(Trial *trial, Windowing made, int64_t channels, int64_t group_filters, bool is_transpose) {
+    int64_t groups = made.window.groups, filters = groups * group_filters;
     made.kernel.sizes[made.kernel.rank - 2] = channels;
     Value *kernel = trial_kernel(trial, shape_with_last(made.kernel, filters));
     Value *bias = trial_bias(trial, is_transpose ? groups * channels : filters);
     Shape shape = is_transpose ? shape_with_last(made.output, filters) : shape_with_last(made.input, groups * channels);
     return activate(trial, (is_transpose ? op_convolve_transpose : op_convolve)(&trial->graph, any_rows(trial, shape),
                                                                                 kernel, bias, made.window));
+}
+
+static Value *any_convolution(Trial *trial, bool is_transpose) {
+    trial->rows = ANY(1, 4);
+    Windowing made = any_windowing(trial, 2);
+    made.window.groups = ONE_OF(1, 1, 2, 3);
+    int64_t channels = ONE_OF(1, 2, 3, 8);
+    return convolution_of(trial, made, channels, ONE_OF(1, 3, 8, 17), is_transpose);
+}
+
+/* Depthwise ones with and without a multiplier, and narrow groups that fill vectors evenly or straddle them. */
+static Value *narrow_groups_case(Trial *trial) {
+    static const int64_t GROUPS[][3] = {{16, 1, 1}, {35, 1, 1}, {19, 1, 2}, {7, 1, 5},
+                                        {8, 4, 4},  {7, 3, 6},  {18, 5, 1}};
+    const int64_t *sizes = GROUPS[trial->number % COUNT_OF(GROUPS)];
+    trial->rows = ANY(1, 3);
+    Windowing made = any_windowing(trial, 2);
+    made.window.groups = sizes[0];
+    return convolution_of(trial, made, sizes[1], sizes[2], trial->number % 4 == 3);
 }
 
 static Value *convolve_case(Trial *trial) {
@@ -432,6 +449,7 @@ const OpCase OP_CASES[] = {
     {"concatenate and slice", join_and_slice_case, 10},
     {"broadcast", broadcast_case, 7},
     {"convolve", convolve_case, 36},
+    {"convolve in narrow groups", narrow_groups_case, 28},
     {"convolve 3x3", three_by_three_case, 12},
     {"convolve, relu, max pool", convolve_and_pool_case, 8},
     {"convolve transpose", convolve_transpose_case, 18},

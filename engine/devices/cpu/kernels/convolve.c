@@ -1,5 +1,6 @@
 /* Direct convolution, channels last. A few pictures at a time are padded into scratch memory, and the micro-kernel
  * reads their windows there through tables of offsets. */
+#include "engine/devices/cpu/kernels/depthwise.h"
 #include "engine/devices/cpu/kernels/product.h"
 #include "engine/devices/cpu/kernels/winograd.h"
 
@@ -104,7 +105,7 @@ static const real *pad(const Geometry *geometry, const real *pictures, int64_t c
 
 /* A row for each pixel, whose window meets the kernel. */
 KERNEL(convolve) {
-    if (winograd_convolve(call, false)) return;
+    if (depthwise_convolve(call, false) || winograd_convolve(call, false)) return;
     Geometry geometry = measure(call, call->op->inputs[0], call->op->outputs[0]);
     int64_t groups = geometry.window->groups, depth = geometry.segments * geometry.run;
     int64_t group_room = packed_count(depth, geometry.filters);
@@ -156,7 +157,7 @@ static void spread_pixels(const Geometry *geometry, const real *const *kernels, 
 }
 
 KERNEL(convolve_transpose) {
-    if (winograd_convolve(call, true)) return;
+    if (depthwise_convolve(call, true) || winograd_convolve(call, true)) return;
     Geometry geometry = measure(call, call->op->outputs[0], call->op->inputs[0]);
     int64_t parts = geometry.window->groups * geometry.segments,
             part_room = packed_count(geometry.filters, geometry.run);
@@ -183,7 +184,7 @@ KERNEL(convolve_transpose) {
 
 /* A row for each element of the window, summed over the pixels; each line of pixels is a segment. */
 KERNEL(convolve_kernel_grad) {
-    if (winograd_kernel_grad(call)) return;
+    if (depthwise_kernel_grad(call) || winograd_kernel_grad(call)) return;
     Geometry geometry = measure(call, call->op->inputs[0], call->op->inputs[1]);
     const WindowAxis *last = &geometry.window->axes[WINDOW_AXES - 1];
     int64_t rows = geometry.segments * geometry.run, lines = geometry.pixels / last->output;

@@ -169,10 +169,10 @@ static void multiply_block(const Product *block, Matrix b) {
         multiply_by_panels(block, b);
 }
 
-/* OpenBLAS takes float64, processors with no tuned kernel, and products too large for our blocking to matter. */
+/* OpenBLAS takes processors with no tuned kernel, and products too large for our blocking to matter. */
 static bool suits_blas(const Product *product) {
     int64_t least_side = size_min(product->rows, size_min(product->columns, product->depth));
-    bool is_tuned = REAL_BITS == 32 && VECTOR_BYTES > 16;
+    bool is_tuned = VECTOR_BYTES > 16;
     if (is_tuned) return least_side >= LARGE_SIDE;
     return least_side > FEW_ROWS && product->rows * product->columns * product->depth >= BLAS_LEAST_WORK;
 }

@@ -110,6 +110,23 @@ INLINE Vector vector_where_equal(Vector a, Vector b, Vector vector) {
     return (Vector)((VectorMask)(a == b) & (VectorMask)vector);
 }
 
+/* a where the mask is all ones, and b where it is zero. */
+INLINE Vector vector_select(VectorMask mask, Vector a, Vector b) {
+    return (Vector)((mask & (VectorMask)a) | (~mask & (VectorMask)b));
+}
+
+/* Element i of the result is vector[indices[i] modulo the width]. */
+INLINE Vector vector_permute(Vector vector, VectorMask indices) {
+#ifdef __clang__
+    Vector permuted = {0};
+    for (int i = 0; i < VECTOR_WIDTH; i++)
+        permuted[i] = vector[indices[i] % VECTOR_WIDTH];
+    return permuted;
+#else
+    return __builtin_shuffle(vector, indices);
+#endif
+}
+
 /* Where either is NaN, it gives b. */
 INLINE Vector vector_max(Vector a, Vector b) {
 #if defined(__AVX512F__) && REAL_BITS == 32
@@ -122,8 +139,7 @@ INLINE Vector vector_max(Vector a, Vector b) {
 #elif defined(__AVX2__) && REAL_BITS == 32
     return __builtin_ia32_maxps256(a, b);
 #else
-    VectorMask is_greater = (VectorMask)(a > b);
-    return (Vector)((is_greater & (VectorMask)a) | (~is_greater & (VectorMask)b));
+    return vector_select((VectorMask)(a > b), a, b);
 #endif
 }
 
