@@ -135,7 +135,7 @@ static void answer_here(Request *request, CachedModel *cached) {
     json_auto_t *warnings = inference.options.warnings = inference.options.as_csv ? json_array() : NULL;
     inference.options.must_be_brief = true;
     Buffer reply = {.limit = SMALL_REPLY_BYTES};
-    Dataset *dataset = dataset_from_input(&request->input, model_schema(cached->model), NULL, error);
+    Dataset *dataset = dataset_from_input(&request->input, model_decoded_schema(cached->model), NULL, error);
     if (dataset) {
         write_to_buffer(inference, cached->model, dataset, &reply, error);
         if (!error_is_set(error) && dataset->rows > 0 && !does_more_than_predict(request))
@@ -177,8 +177,8 @@ static bool read_input(Request *request) {
     const Body *body = &request->body;
     PredictionInput *input = &request->input;
     if (body->file_count > 0) return true;
-    if (!prediction_input_parse(buffer_text(&body->memory), body->memory.length, LIMIT_JSON_ROWS_BYTES, input,
-                                &request->error))
+    if (!prediction_input_identify(buffer_text(&body->memory), body->memory.length, LIMIT_JSON_ROWS_BYTES, input,
+                                   &request->error))
         return false;
     if (input->kind == INPUT_DATASET && !guard_scope(request, SCOPE_READ, "a stored dataset")) return false;
     return input->kind == INPUT_FILE || require_no_reader_options(request->query, &request->error);

@@ -94,12 +94,12 @@ json_t *task_verify(const json_t *task, Error *error) {
 }
 
 /* NULL, with no error, if the body is a data file and not {"rows"}. */
-static Dataset *read_json_rows(const json_t *task, const char *path, const json_t *schema, Error *error) {
+static Dataset *read_json_rows(const json_t *task, const char *path, const DecodedSchema *schema, Error *error) {
     Mapping body;
     if (!mapping_open(&body, path, error)) return NULL;
     PredictionInput input;
     Dataset *dataset = NULL;
-    if (prediction_input_parse(body.bytes, (size_t)body.length, LIMIT_JSON_ROWS_BYTES, &input, error)) {
+    if (prediction_input_identify(body.bytes, (size_t)body.length, LIMIT_JSON_ROWS_BYTES, &input, error)) {
         /* Only the server can look up a dataset and check the token's scope, and it reads only small bodies. */
         if (input.kind == INPUT_DATASET)
             error_set(error, ERROR_INVALID, "invalid_inputs", "{\"dataset\": id} may have at most %d bytes",
@@ -111,12 +111,15 @@ static Dataset *read_json_rows(const json_t *task, const char *path, const json_
     return dataset;
 }
 
-static Dataset *open_input(const json_t *task, const json_t *schema, Error *error) {
+static Dataset *open_input(const json_t *task, const Model *model, Error *error) {
+    const json_t *schema = model_schema(model);
     const char *folder = json_text_at(task, "dataset"), *scratch = json_text_at(task, "scratch");
     if (folder) return dataset_open_as(folder, schema, scratch, error);
     int count;
     DataSource *sources = sources_of(task, &count);
-    Dataset *dataset = json_flag_at(task, "may_be_json") ? read_json_rows(task, sources[0].path, schema, error) : NULL;
+    Dataset *dataset = json_flag_at(task, "may_be_json")
+                           ? read_json_rows(task, sources[0].path, model_decoded_schema(model), error)
+                           : NULL;
     if (!dataset && !error_is_set(error))
         dataset = dataset_read(sources, count, json_object_get(task, "options"), schema, scratch, error);
     free(sources);
@@ -124,7 +127,7 @@ static Dataset *open_input(const json_t *task, const json_t *schema, Error *erro
 }
 
 static void infer(const json_t *task, const Model *model, json_t *warnings, FILE *stream, Error *error) {
-    Dataset *dataset = open_input(task, model_schema(model), error);
+    Dataset *dataset = open_input(task, model, error);
     if (!dataset) return;
     Inference inference = inference_from_json(json_object_get(task, "inference"));
     inference.options.threads = (int)json_integer_at(task, "threads");

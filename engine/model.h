@@ -20,6 +20,7 @@ int64_t model_memory_bytes(const Model *model);
 json_t *model_describe(const Model *model);
 /* How data must be read for this model (see dataset.h); borrowed. */
 const json_t *model_schema(const Model *model);
+const DecodedSchema *model_decoded_schema(const Model *model);
 
 /* Writes {"data": [{name, shape, dtype, trainable, values}]}. */
 bool model_write_variables(const Model *model, bool with_values, FILE *stream, Error *error);

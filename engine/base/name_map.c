@@ -13,13 +13,15 @@ __attribute__((constructor)) static void draw_hash_key(void) {
 }
 
 static unsigned hash_of(const char *name, size_t length) {
-    uint64_t hash = hash_key;
-    for (size_t at = 0; at < length; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, name + at, length - at < sizeof word ? length - at : sizeof word);
+    uint64_t hash = hash_key, tail = 0;
+    size_t at = 0;
+    for (uint64_t word; length - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, name + at, sizeof word);
         hash = random_bits(hash, word);
     }
-    return (unsigned)hash;
+    for (; at < length; at++) /* a copy of a few bytes would stall the load that follows it */
+        tail = tail << 8 | (unsigned char)name[at];
+    return (unsigned)random_bits(hash, tail);
 }
 
 #define HASH_FUNCTION(name, length, hash) ((hash) = hash_of(name, length))

@@ -21,16 +21,16 @@ static int64_t total_bytes(const DataSource *sources, int source_count) {
     int64_t bytes = 0;
     struct stat status;
     for (int i = 0; i < source_count; i++)
-        if (stat(sources[i].path, &status) == 0) bytes += status.st_size;
+        bytes += sources[i].path && stat(sources[i].path, &status) == 0 ? status.st_size : sources[i].length;
     return bytes;
 }
 
 static bool read_sources(Import *import, const DataSource *sources, int source_count) {
     for (int i = 0; i < source_count && !error_is_set(import->error); i++) {
-        Blob blob;
+        Blob blob = {.span = {sources[i].bytes, sources[i].length}};
         import->field = sources[i].field;
         import->is_field_a_name = false;
-        if (blob_open(&blob, sources[i].path, import->error)) formats_read(import, &blob, 0);
+        if (!sources[i].path || blob_open(&blob, sources[i].path, import->error)) formats_read(import, &blob, 0);
         blob_close(&blob);
     }
     return import_finish(import);
@@ -171,14 +171,22 @@ Dataset *dataset_read(const DataSource *sources, int source_count, const json_t 
     return dataset_of(import);
 }
 
-Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, const char *scratch_folder,
+/* The reader stops at its first trouble, of whatever kind. A mistake in the body as a whole goes before that. */
+static void blame_syntax(const PredictionInput *input, Error *error) {
+    Error fault = {0};
+    size_t length = input->unchecked_length;
+    if (!prediction_input_parse(input->unchecked_body, length, length, &(PredictionInput){0}, &fault)) *error = fault;
+}
+
+Dataset *dataset_from_input(const PredictionInput *input, const DecodedSchema *schema, const char *scratch_folder,
                             Error *error) {
     Span rows = {input->rows, (int64_t)input->rows_length};
-    Import *import = import_begin(NULL, schema, scratch_folder, rows.length, error);
+    Import *import = import_begin_decoded(NULL, schema, scratch_folder, rows.length, error);
     import->is_for_prediction = true;
     if (!scratch_folder) import->store.limit = DATA_MAX_IN_MEMORY_BYTES;
     if (json_request_rows_read(import, rows)) import_finish(import);
     if (text_equals(error->code, "invalid_json")) error->kind = ERROR_MALFORMED; /* a request's fault, not a file's */
+    if (error_is_set(error) && input->unchecked_body) blame_syntax(input, error);
     return dataset_of(import);
 }
 

@@ -63,6 +63,8 @@ typedef struct {
 typedef struct {
     const char *path;
     const char *field; /* names the column of a bare array; NULL for the default */
+    const char *bytes; /* its content, if it has no path; only for dataset_read */
+    int64_t length;
 } DataSource;
 
 /* A schema says how a model's columns were parsed in training: it is a JSON array of dataset_column_schema(). Given
@@ -103,16 +105,29 @@ typedef struct {
     InputKind kind;
     const char *rows; /* the JSON text of the array, borrowed from the body */
     size_t rows_length;
-    int64_t row_count;
+    int64_t row_count; /* at most, while the body is unchecked */
     char dataset[128];
+    const char *unchecked_body; /* NULL if its syntax has been checked */
+    size_t unchecked_length;
 } PredictionInput;
 
 /* Checks the syntax of a JSON body in one pass, and builds no tree. Only a data file may pass `max_json_bytes`. */
 bool prediction_input_parse(const char *body, size_t length, size_t max_json_bytes, PredictionInput *input,
                             Error *error);
+/* The same, but a body that starts and ends as {"rows": […]} does is left for dataset_from_input to check, which has
+ * to go through it anyway. */
+bool prediction_input_identify(const char *body, size_t length, size_t max_json_bytes, PredictionInput *input,
+                               Error *error);
+/* Whether a file that starts with these bytes is one picture. */
+bool prediction_input_is_picture(const char *bytes, size_t length);
+
+/* A schema that is decoded once, for the many requests of one model. It borrows the JSON, which may be NULL. */
+typedef struct DecodedSchema DecodedSchema;
+const DecodedSchema *dataset_decode_schema(const json_t *schema, Arena *arena);
+
 /* Reads INPUT_ROWS, one row at a time. With no scratch folder it makes no system call, and fails with the code
  * "dataset_too_large" if the columns outgrow DATA_MAX_IN_MEMORY_BYTES. */
-Dataset *dataset_from_input(const PredictionInput *input, const json_t *schema, const char *scratch_folder,
+Dataset *dataset_from_input(const PredictionInput *input, const DecodedSchema *schema, const char *scratch_folder,
                             Error *error);
 
 void dataset_close(Dataset *dataset);

@@ -13,12 +13,27 @@ static int64_t allowance(int64_t source_bytes, int64_t ratio, int64_t most) {
     return size_min(size_add(DATA_FREE_BYTES, size_multiply(source_bytes, ratio)), most);
 }
 
-Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
-                     Error *error) {
+const DecodedSchema *dataset_decode_schema(const json_t *schema, Arena *arena) {
+    size_t count = json_array_size(schema);
+    DecodedSchema decoded = {count > 0 ? schema : NULL, .columns = arena_alloc(arena, count, sizeof *decoded.columns)};
+    for (size_t i = 0; i < count; i++) {
+        const json_t *entry = json_array_get(schema, i);
+        const char *name = json_text_at(entry, "name");
+        name_index_add(&decoded.names, arena, span_of(name ? name : ""));
+        ColumnSchema column;
+        if (column_schema_from_json(entry, &column)) decoded.columns[i] = ARENA_COPY(arena, &column);
+    }
+    return ARENA_COPY(arena, &decoded);
+}
+
+static Import *begin(const json_t *options, const DecodedSchema *schema, Arena arena, const char *folder,
+                     int64_t source_bytes, Error *error) {
     Import *import = memory_alloc(1, sizeof *import);
     *import = (Import){
-        .training_schema = json_array_size(schema) > 0 ? schema : NULL,
+        .training_schema = schema->entries,
+        .decoded = schema,
         .error = error,
+        .arena = arena,
         .store = {.folder = folder,
                   .limit = allowance(source_bytes, DATA_MAX_STORED_RATIO, DATA_MAX_STORED_BYTES),
                   .error = error,
@@ -31,14 +46,22 @@ Import *import_begin(const json_t *options, const json_t *schema, const char *fo
         .rows = -1,
         .warnings = json_array(),
     };
-    for (size_t i = 0; i < json_array_size(schema); i++) {
-        const char *name = json_text_at(json_array_get(schema, i), "name");
-        name_index_add(&import->schema_names, &import->arena, span_of(name ? name : ""));
-    }
     options_decode(&import->options, options, &import->arena, error);
     if (!json_text_at(options, "all_rows"))
-        import->options.keeps_all_rows = json_flag_at(json_array_get(schema, 0), "all_rows");
+        import->options.keeps_all_rows = json_flag_at(json_array_get(schema->entries, 0), "all_rows");
     return import;
+}
+
+Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
+                     Error *error) {
+    Arena arena = {0};
+    const DecodedSchema *decoded = dataset_decode_schema(schema, &arena);
+    return begin(options, decoded, arena, folder, source_bytes, error);
+}
+
+Import *import_begin_decoded(const json_t *options, const DecodedSchema *schema, const char *folder,
+                             int64_t source_bytes, Error *error) {
+    return begin(options, schema, (Arena){0}, folder, source_bytes, error);
 }
 
 static bool refuse_unknown_column(Import *import, Span name) {
@@ -139,17 +162,23 @@ static TypeOverride *find_override(const ReadOptions *options, Span name) {
     return loose;
 }
 
-const json_t *import_find_trained(const Import *import, Span name, size_t likeliest) {
-    const NameIndex *names = &import->schema_names;
+/* -1 if there is none. */
+static int find_trained(const Import *import, Span name, size_t likeliest) {
+    const NameIndex *names = &import->decoded->names;
     bool is_likeliest = likeliest < (size_t)names->count && span_equals(name_index_at(names, (int)likeliest), name);
-    int position = is_likeliest ? (int)likeliest : name_index_match(names, name);
+    return is_likeliest ? (int)likeliest : name_index_match(names, name);
+}
+
+const json_t *import_find_trained(const Import *import, Span name, size_t likeliest) {
+    int position = find_trained(import, name, likeliest);
     return position >= 0 ? json_array_get(import->training_schema, (size_t)position) : NULL;
 }
 
 ColumnHint import_column_hint(Import *import, const char *name) {
-    ColumnHint hint = {0};
-    const json_t *entry = import_find_trained(import, span_of(name), (size_t)size_max(import->column_count - 1, 0));
-    hint.is_trained = column_schema_from_json(entry, &hint.schema);
+    int position = find_trained(import, span_of(name), (size_t)size_max(import->column_count - 1, 0));
+    const ColumnSchema *trained = position >= 0 ? import->decoded->columns[position] : NULL;
+    ColumnHint hint = {.is_trained = trained != NULL};
+    if (trained) hint.schema = *trained;
     hint.is_unused = import->training_schema && !hint.is_trained;
     hint.is_passed_through = hint.is_unused && import->is_for_prediction;
     TypeOverride *override = find_override(&import->options, span_of(name));

@@ -49,10 +49,16 @@ typedef struct {
     RawSpellings spellings;
 } ColumnBuilder;
 
+struct DecodedSchema {
+    const json_t *entries; /* NULL if there are none */
+    NameIndex names;
+    const ColumnSchema **columns; /* by entry; NULL for one that is no column's schema */
+};
+
 typedef struct {
     ReadOptions options;
     const json_t *training_schema; /* the columns of the model that the data is for (dataset.h); NULL for an upload */
-    NameIndex schema_names;        /* of its entries */
+    const DecodedSchema *decoded;  /* the same */
     Error *error;
     Arena arena;
     SpoolStore store;
@@ -89,6 +95,9 @@ typedef struct {
  * option sets the error, and the import must still be freed. */
 Import *import_begin(const json_t *options, const json_t *schema, const char *folder, int64_t source_bytes,
                      Error *error);
+/* The same, with a schema that outlives the import. */
+Import *import_begin_decoded(const json_t *options, const DecodedSchema *schema, const char *folder,
+                             int64_t source_bytes, Error *error);
 /* Call it after the last file. It checks that there are rows and columns, and that the options were all of use. */
 bool import_finish(Import *import);
 void import_free(Import *import);

@@ -2,7 +2,7 @@
 
 #include "engine/data/data_limits.h"
 
-/* Going through the first few names is quicker than hashing them, so only later ones are in the maps. */
+/* Going through so few names is quicker than hashing them. */
 enum { LISTED_NAMES = 32 };
 
 /* A name as far as it counts in a loose match. One that has to be cut is too long to be a column's. */
@@ -35,24 +35,36 @@ bool column_names_match(Span a, Span b) {
     }
 }
 
-/* In both maps, where the name has the first value. */
-static void replace_values(NameIndex *index, Arena *arena, Span name, int64_t from, int64_t to) {
+static int64_t *loose_slot(NameIndex *index, Arena *arena, Span name) {
     LooseName loose;
     loosen(name, &loose);
-    int64_t *exact_value = name_map_slot_of(&index->exact, arena, name.bytes, (size_t)name.length);
-    int64_t *loose_value = name_map_slot_of(&index->loose, arena, loose.bytes, loose.length);
-    if (*exact_value == from) *exact_value = to;
-    if (*loose_value == from) *loose_value = to;
+    return name_map_slot_of(&index->loose, arena, loose.bytes, loose.length);
+}
+
+static int64_t *exact_slot(NameIndex *index, Arena *arena, Span name) {
+    return name_map_slot_of(&index->exact, arena, name.bytes, (size_t)name.length);
+}
+
+static void map_name(NameIndex *index, Arena *arena, int position) {
+    int64_t *slot = loose_slot(index, arena, index->names[position]);
+    if (*slot) slot = exact_slot(index, arena, index->names[position]);
+    if (!*slot) *slot = position + 1;
 }
 
 void name_index_add(NameIndex *index, Arena *arena, Span name) {
     *ARENA_PUSH(arena, index->names, index->count) = name;
-    if (index->count > LISTED_NAMES) replace_values(index, arena, name, 0, index->count);
+    int first_unmapped = index->has_maps ? index->count - 1 : 0;
+    index->has_maps |= index->count > LISTED_NAMES;
+    for (int position = first_unmapped; index->has_maps && position < index->count; position++)
+        map_name(index, arena, position);
 }
 
 void name_index_remove_last(NameIndex *index, Arena *arena) {
-    if (index->count > LISTED_NAMES) replace_values(index, arena, index->names[index->count - 1], index->count, 0);
-    index->count--;
+    int position = --index->count;
+    if (!index->has_maps) return;
+    int64_t *slot = loose_slot(index, arena, index->names[position]);
+    if (*slot != position + 1) slot = exact_slot(index, arena, index->names[position]);
+    if (*slot == position + 1) *slot = 0;
 }
 
 Span name_index_at(const NameIndex *index, int position) {
@@ -64,18 +76,26 @@ static int position_in(const NameMap *map, const char *name, size_t length) {
     return value > 0 ? (int)value - 1 : -1;
 }
 
+static int find_loosely(const NameIndex *index, Span name) {
+    for (int i = 0; !index->has_maps && i < index->count; i++)
+        if (column_names_match(index->names[i], name)) return i;
+    LooseName loose;
+    loosen(name, &loose);
+    return position_in(&index->loose, loose.bytes, loose.length);
+}
+
 int name_index_find(const NameIndex *index, Span name) {
-    for (int i = 0; i < index->count && i < LISTED_NAMES; i++)
-        if (span_equals(index->names[i], name)) return i;
+    if (!index->has_maps) {
+        for (int i = 0; i < index->count; i++)
+            if (span_equals(index->names[i], name)) return i;
+        return -1;
+    }
+    int first = find_loosely(index, name);
+    if (first < 0 || span_equals(index->names[first], name)) return first;
     return position_in(&index->exact, name.bytes, (size_t)name.length);
 }
 
 int name_index_match(const NameIndex *index, Span name) {
     int position = name_index_find(index, name);
-    if (position >= 0) return position;
-    for (int i = 0; i < index->count && i < LISTED_NAMES; i++)
-        if (column_names_match(index->names[i], name)) return i;
-    LooseName loose;
-    loosen(name, &loose);
-    return position_in(&index->loose, loose.bytes, loose.length);
+    return position >= 0 ? position : find_loosely(index, name);
 }

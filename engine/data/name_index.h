@@ -9,7 +9,9 @@
 typedef struct {
     Span *names;
     int count;
-    NameMap exact, loose; /* one more than a name's first position; 0 once that is removed */
+    /* These hold one more than a first position, and 0 once that is removed. They stay empty while names are few. */
+    NameMap loose, exact; /* the second has only the names that match an earlier one loosely */
+    bool has_maps;
 } NameIndex;
 
 bool column_names_match(Span a, Span b);

@@ -1,7 +1,9 @@
 /* Tells the bodies that a prediction takes apart: {"rows": [...]}, {"dataset": id}, or a data file. */
 #include "engine/base/json.h"
+#include "engine/base/memory.h"
 #include "engine/data/dataset.h"
 #include "engine/data/formats/encoding.h"
+#include "engine/data/formats/picture.h"
 #include "engine/data/json_scanner.h"
 
 #include <stdio.h>
@@ -77,4 +79,60 @@ bool prediction_input_parse(const char *body, size_t length, size_t max_json_byt
     return (envelope.member_count == 1 && input->kind != INPUT_FILE) ||
            error_set(error, ERROR_INVALID, "invalid_inputs",
                      "send {\"rows\": [{column: value}]}, {\"dataset\": id} or a data file, and nothing besides");
+}
+
+/* Moves the end back past this punctuation mark, if it comes last. */
+static bool take_last(Span *text, char mark) {
+    while (text->length > 0 && span_end(*text)[-1] && strchr(" \n\r\t", span_end(*text)[-1]))
+        text->length--;
+    bool is_there = text->length > 0 && span_end(*text)[-1] == mark;
+    text->length -= is_there;
+    return is_there;
+}
+
+/* An upper bound on the objects in the rows, or -1 if they may be nested too deeply. It counts the brackets within
+ * strings too, which lets it take a vector of bytes at a time. */
+static int64_t count_objects(Span rows) {
+    enum { STEP = 32, CASE_BIT = '{' - '[' };
+    int64_t objects = 0, depth = 1;
+    for (; rows.length > 0; rows = span_after(rows, size_min(STEP, rows.length))) {
+        char step[STEP] = {0};
+        if (rows.length >= STEP)
+            memcpy(step, rows.bytes, STEP);
+        else
+            memcpy(step, rows.bytes, (size_t)rows.length);
+        uint8_t braces = 0, opened = 0, closed = 0;
+#pragma omp simd reduction(+ : braces, opened, closed)
+        for (int i = 0; i < STEP; i++) {
+            braces += step[i] == '{';
+            opened += (step[i] | CASE_BIT) == '{';
+            closed += (step[i] | CASE_BIT) == '}';
+        }
+        if (depth + opened >= JSON_MAX_DEPTH) return -1;
+        depth = size_max(1, depth + opened - closed);
+        objects += braces;
+    }
+    return objects;
+}
+
+static bool looks_like_rows(Span body, PredictionInput *input) {
+    Span rest = body;
+    if (!json_take(&rest, '{') || !json_peek(&rest) || !span_take_prefix(&rest, SPAN("\"rows\"")) ||
+        !json_take(&rest, ':') || json_peek(&rest) != '[' || !take_last(&rest, '}') || !take_last(&rest, ']'))
+        return false;
+    Span rows = {rest.bytes, rest.length + 1};
+    *input = (PredictionInput){
+        INPUT_ROWS,         rows.bytes, (size_t)rows.length, count_objects(rows), .unchecked_body = body.bytes,
+        (size_t)body.length};
+    return input->row_count > 0 && !take_last(&rest, ','); /* the reader of files forgives a last comma */
+}
+
+bool prediction_input_identify(const char *body, size_t length, size_t max_json_bytes, PredictionInput *input,
+                               Error *error) {
+    return (length <= max_json_bytes && looks_like_rows((Span){body, (int64_t)length}, input)) ||
+           prediction_input_parse(body, length, max_json_bytes, input, error);
+}
+
+bool prediction_input_is_picture(const char *bytes, size_t length) {
+    return picture_matches((Span){bytes, (int64_t)length});
 }

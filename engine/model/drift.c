@@ -61,14 +61,20 @@ static int cell_of(const Profile *profile, const Column *column, int64_t row) {
         return column->codes[row] < 0 ? VALUE_CELLS : cell;
     }
     double value = measure(column, row);
-    while (cell < profile->bound_count && value > profile->edges[cell])
-        cell++;
+    for (int i = 0; i < profile->bound_count; i++)
+        cell += value > profile->edges[i];
     return isnan(value) ? VALUE_CELLS : cell;
 }
 
 static void count_cells(const Profile *profile, const Column *column, RowSet rows, double counts[CELLS]) {
-    for (int64_t i = 0; i < size_min(rows.count, MOST_SAMPLED_ROWS); i++)
-        counts[cell_of(profile, column, sampled_row(rows, i))]++;
+    uint8_t cell_by_code[MOST_SAMPLED_ROWS] = {0}; /* from 1, so that a level is looked up only once */
+    for (int64_t i = 0; i < size_min(rows.count, MOST_SAMPLED_ROWS); i++) {
+        int64_t row = sampled_row(rows, i), code = column->type == COLUMN_CATEGORY ? column->codes[row] : -1;
+        bool has_place = code >= 0 && code < MOST_SAMPLED_ROWS;
+        int cell = has_place && cell_by_code[code] ? cell_by_code[code] - 1 : cell_of(profile, column, row);
+        if (has_place) cell_by_code[code] = (uint8_t)(cell + 1);
+        counts[cell]++;
+    }
 }
 
 static json_t *choose_edges(Profile *profile, const Column *column, RowSet rows) {

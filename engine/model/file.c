@@ -259,7 +259,10 @@ static Model *open_file(Model *model, const TensorFile *file, Error *error) {
         const char *record = json_text_at(file->metadata, MODEL_RECORD_KEY);
         model->file = file;
         model->variables = arena_alloc(&model->arena, (size_t)file->count, sizeof *model->variables);
-        if (!record || open_ours(model, record, error)) return model;
+        if (!record || open_ours(model, record, error)) {
+            model->decoded_schema = dataset_decode_schema(model->schema, &model->arena);
+            return model;
+        }
     }
     model_free(model);
     return NULL;
@@ -302,4 +305,8 @@ const Member *model_layered_member(const Model *model) {
 
 const json_t *model_schema(const Model *model) {
     return model->schema;
+}
+
+const DecodedSchema *model_decoded_schema(const Model *model) {
+    return model->decoded_schema;
 }

@@ -25,6 +25,7 @@ struct Model {
     const TensorFile *file;
     bool is_ours; /* else it has only the file */
     const json_t *schema;
+    const DecodedSchema *decoded_schema;
     Target target;
     Link link;
     Member *members;

@@ -76,7 +76,8 @@ static int64_t read_candidates(Table *table, int64_t first) {
     }
     char *request = json_to_text(rows);
     PredictionInput input = {INPUT_ROWS, request, strlen(request), end - first};
-    Dataset *dataset = dataset_from_input(&input, schema, NULL, table->graph->error);
+    SCOPED_ARENA arena = {0};
+    Dataset *dataset = dataset_from_input(&input, dataset_decode_schema(schema, &arena), NULL, table->graph->error);
     if (dataset) add_known(table, dataset, first);
     dataset_close(dataset);
     free(request);

@@ -25,8 +25,8 @@ static void use_model(const char *path) {
     json_decref(model_describe(model));
     static const char ROWS[] = "[{\"x\": 0.5, \"kind\": \"a\"}, {}]";
     model_write_variables(model, true, nowhere, &(Error){0});
-    Dataset *dataset =
-        dataset_from_input(&(PredictionInput){INPUT_ROWS, ROWS, strlen(ROWS)}, model_schema(model), NULL, &error);
+    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, ROWS, strlen(ROWS)},
+                                          model_decoded_schema(model), NULL, &error);
     if (dataset && model_memory_bytes(model) < MOST_PREDICTING_BYTES)
         model_predict(model, dataset, &(PredictOptions){.model_id = "m"}, nowhere, &error);
     if (dataset) dataset_close(dataset);

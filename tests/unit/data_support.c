@@ -125,7 +125,9 @@ void data_check_bytes(Span content, DataCase expected) {
 void data_check_rows(const json_t *schema, DataCase expected) {
     char *rows = with_double_quotes(expected.content);
     Error error = {0};
-    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, rows, strlen(rows)}, schema, NULL, &error);
+    SCOPED_ARENA arena = {0};
+    Dataset *dataset = dataset_from_input(&(PredictionInput){INPUT_ROWS, rows, strlen(rows)},
+                                          dataset_decode_schema(schema, &arena), NULL, &error);
     free(rows);
     data_check_result(dataset, &error, expected);
 }

@@ -1,4 +1,5 @@
 /* JSON and LIBSVM files, and reading by a training schema. */
+#include "engine/data/name_index.h"
 #include "tests/unit/data_support.h"
 
 #define TWO_ROWS "['a', 'b'], [1, 'x'], [2, 'y']"
@@ -257,6 +258,49 @@ static void test_the_bodies_of_a_prediction(void **state) {
     }
 }
 
+static void test_rows_that_are_checked_late_are_refused_alike(void **state) {
+    (void)state;
+    static const char *const CASES[][2] = {
+        {" { \"rows\" : [{\"a\": \"]]{\"}, {\"a\": {\"b\": 1}} ] }\n", ""},
+        {"{\"rows\": [{\"a\": 1},]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": 1} {\"a\": 2}]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": 01}]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": \"\xFF\"}]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": [1]}", "invalid_json"},
+        {"{\"rows\": [3, {\"a\" 1}]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": 1}]}\n{\"rows\": [{\"a\": 1}]}", "invalid_json"},
+        {"{\"rows\": [{\"a\": 1}], \"more\": []}", "invalid_inputs"},
+        {"{\"rows\": [{\"a\": [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[]}]}", "json_too_deep"},
+    };
+    SCOPED_ARENA arena = {0};
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        Error early = {0}, late = {0};
+        PredictionInput input;
+        prediction_input_parse(CASES[i][0], strlen(CASES[i][0]), 1000, &input, &early);
+        if (prediction_input_identify(CASES[i][0], strlen(CASES[i][0]), 1000, &input, &late))
+            dataset_close(dataset_from_input(&input, dataset_decode_schema(NULL, &arena), NULL, &late));
+        assert_string_equal(late.code, CASES[i][1]);
+        assert_string_equal(late.detail, early.detail);
+    }
+}
+
+static void test_many_names_match_exactly_before_loosely(void **state) {
+    (void)state;
+    SCOPED_ARENA arena = {0};
+    NameIndex index = {0};
+    name_index_add(&index, &arena, SPAN("Unit Price"));
+    for (int i = 1; i < 100; i++)
+        name_index_add(&index, &arena, span_of(arena_format(&arena, "x_%d", i)));
+    name_index_add(&index, &arena, SPAN("unit_price"));
+    assert_int_equal(name_index_match(&index, SPAN("unit_price")), 100);
+    assert_int_equal(name_index_match(&index, SPAN("X 99")), 99);
+    assert_int_equal(name_index_find(&index, SPAN("X 99")), -1);
+    name_index_remove_last(&index, &arena);
+    name_index_remove_last(&index, &arena);
+    assert_int_equal(name_index_match(&index, SPAN("unit_price")), 0);
+    assert_int_equal(name_index_match(&index, SPAN("x_99")), -1);
+}
+
 static void test_columns_match_exactly_before_loosely(void **state) {
     (void)state;
     Dataset *dataset = data_must_read(SPAN("Unit Price,unit_price\n1,2\n"), NULL, NULL);
@@ -355,6 +399,8 @@ int main(void) {
         cmocka_unit_test(test_a_long_libsvm_file_that_is_nearly_all_zeros_is_sparse),
         cmocka_unit_test(test_absent_cells_cannot_make_a_small_file_large),
         cmocka_unit_test(test_the_bodies_of_a_prediction),
+        cmocka_unit_test(test_rows_that_are_checked_late_are_refused_alike),
+        cmocka_unit_test(test_many_names_match_exactly_before_loosely),
         cmocka_unit_test(test_a_wide_model_finds_its_columns_in_any_order_and_spelling),
         cmocka_unit_test(test_arrays_in_the_cells_of_a_csv),
         cmocka_unit_test(test_files_are_read_as_in_training),
