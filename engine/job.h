@@ -4,6 +4,7 @@
 #include "engine/base/buffer.h"
 #include "engine/base/files.h"
 #include "engine/comm/ranks.h"
+#include "engine/data/dataset.h"
 
 #include <jansson.h>
 
@@ -22,6 +23,12 @@ static inline json_t *gpu_surveyor_ask(GpuSurveyor surveyor) {
 
 typedef struct Coordinator Coordinator; /* see fit.h */
 
+/* Gives a job another view of a dataset that it has opened; see dataset_with_columns. NULL after an error. */
+typedef struct {
+    void *context;
+    const Dataset *(*view)(void *context, const char *id, const Dataset *dataset, Arena *arena, Error *error);
+} DatasetViewer;
+
 /* Where a spec's references lead, and what the machine offers. */
 typedef struct {
     void *context;
@@ -37,6 +44,7 @@ typedef struct {
     const Coordinator *coordinator; /* for job_run, of a federated spec */
     const char *prepared_file;      /* a JOB_PREPARED_FILE, for job_resolve to write; or NULL */
     const char *ranking_metric;     /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
+    DatasetViewer viewer;           /* zeroed, a job reads its datasets as they are */
 } JobEnvironment;
 
 /* Checks all that can be known before training, and returns {spec, summary, memory_bytes, gpu_memory_bytes, warnings},

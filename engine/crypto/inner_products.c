@@ -95,15 +95,17 @@ static void square(const PaillierKey *key, mpz_t product, int times) {
 
 /* Multiplies the product by each base to the power of one digit of its exponent. Digits are from −half to half − 1:
  * adding half to every digit makes them the ordinary ones of a positive number. The buckets start and end empty. */
-static void add_window(const Multiplication *work, const int32_t *column, int slot, int window, mpz_t *buckets,
+static void add_window(const Multiplication *work, int64_t column, int slot, int window, mpz_t *buckets,
                        mpz_t product) {
     int bits = work->window_bits;
     int64_t half = INT64_C(1) << (bits - 1), bias = 0;
     for (int i = 0; i < work->windows; i++)
         bias += half << (i * bits);
-    for (int64_t row = slot; row < work->columns.rows; row += SLOTS) {
-        int64_t digit = (((column[row] + bias) >> (window * bits)) & (2 * half - 1)) - half;
-        const Base *base = &work->bases[row / SLOTS];
+    for (int64_t at = work->columns.starts[column]; at < work->columns.starts[column + 1]; at++) {
+        InnerEntry entry = work->columns.entries[at];
+        if (entry.row % SLOTS != slot) continue;
+        int64_t digit = (((entry.value + bias) >> (window * bits)) & (2 * half - 1)) - half;
+        const Base *base = &work->bases[entry.row / SLOTS];
         if (digit != 0) accumulate(work->key, buckets[llabs(digit) - 1], digit > 0 ? base->power : base->inverse);
     }
     INTEGER(running);
@@ -115,7 +117,7 @@ static void add_window(const Multiplication *work, const int32_t *column, int sl
 }
 
 /* Horner's rule, over the slots and within each over the windows. */
-static void raise_to_column(const Multiplication *work, const int32_t *column, mpz_t product) {
+static void raise_to_column(const Multiplication *work, int64_t column, mpz_t product) {
     size_t bucket_count = (size_t)1 << (work->window_bits - 1);
     SCOPED mpz_t *buckets = memory_alloc(bucket_count, sizeof *buckets);
     for (size_t i = 0; i < bucket_count; i++)
@@ -145,7 +147,7 @@ static bool multiply_one(const void *context, int64_t index) {
     integer_read(plaintext, masks, sizeof masks);
     sodium_memzero(masks, sizeof masks);
     paillier_encrypt_integer(work->key, plaintext, masked);
-    raise_to_column(work, work->columns.elements + index * work->columns.rows, product);
+    raise_to_column(work, index, product);
     accumulate(work->key, masked, product);
     integer_write(masked, &work->products[index], sizeof(Ciphertext));
     return true;

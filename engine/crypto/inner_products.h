@@ -18,10 +18,16 @@ typedef struct {
     uint8_t bytes[16];
 } InnerWord;
 
-/* Column c starts at elements + c·rows. */
+/* An element of a column that is not zero. */
+typedef struct {
+    int32_t row, value;
+} InnerEntry;
+
+/* Column c has the entries from starts[c] up to starts[c + 1], in any order. */
 typedef struct {
     int64_t rows, count;
-    const int32_t *elements;
+    const int64_t *starts;
+    const InnerEntry *entries;
 } InnerColumns;
 
 int64_t inner_ciphertext_count(int64_t rows);

@@ -134,6 +134,14 @@ void dataset_close(Dataset *dataset);
 
 /* Made-up rows, for encoders to read. It borrows the columns, lives in the arena, and has no schemas or warnings. */
 const Dataset *dataset_of_columns(const Column *columns, int column_count, int64_t rows, Arena *arena);
+/* A view with further columns of numbers. One that has the name of a column there, of any type, takes its place and
+ * keeps its schema. The warnings, which may be NULL, join its own. It borrows the cells, and lives in the arena. */
+const Dataset *dataset_with_columns(const Dataset *dataset, const Column *columns, int column_count,
+                                    const json_t *warnings, Arena *arena);
+/* It borrows the numbers, which are NaN where they are missing. */
+Column column_of_numbers(const char *name, const double *numbers, int64_t rows);
+/* Gives a column that is no tensor cells of its own, which are missing in the rows that are not kept. */
+bool column_keep_rows(Column *column, const bool *is_kept, int64_t rows, Arena *arena, Error *error);
 
 /* NULL if there is none. */
 const Column *dataset_column(const Dataset *dataset, const char *name);

@@ -25,8 +25,11 @@ static const Dataset *open_dataset(void *context, const char *id, const json_t *
     arena_defer(&job->arena, release_dataset, dataset);
     const json_t *resized = dataset && !schema ? backbones_choose_for_pictures(job, job->given, dataset) : NULL;
     if (resized) return open_dataset(job, id, resized, pointer);
-    if (!dataset) findings_blame(job->findings, pointer, &error);
-    return dataset;
+    DatasetViewer viewer = environment->viewer;
+    const Dataset *seen =
+        dataset && viewer.view ? viewer.view(viewer.context, id, dataset, &job->arena, &error) : dataset;
+    if (!seen) findings_blame(job->findings, pointer, &error);
+    return seen;
 }
 
 static void release_model(void *model) {

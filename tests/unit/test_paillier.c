@@ -131,7 +131,7 @@ static void what_is_no_key_or_ciphertext_is_refused(void **state) {
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         assert_refused(paillier_decrypt(secret_key, (FixedFormat){4, 0}, &wrong[i], 1, &(int32_t){0}, NULL, &error));
         assert_refused(inner_decrypt(secret_key, &wrong[i], 1, &word, NULL, &error));
-        InnerColumns columns = {1, 1, &(int32_t){1}};
+        InnerColumns columns = {1, 1, (int64_t[]){0, 1}, &(InnerEntry){0, 1}};
         assert_refused(inner_multiply(public_key, &wrong[i], columns, &product, &word, NULL, &error));
     }
     assert_refused(paillier_add(public_key, &wrong[0], &wrong[1], 1, &error));
@@ -140,14 +140,14 @@ static void what_is_no_key_or_ciphertext_is_refused(void **state) {
 static void check_inner_products(int64_t rows) {
     enum { COLUMNS = 4 };
     int64_t *vector = arena_alloc(&arena, (size_t)rows, sizeof *vector);
-    int32_t *columns = arena_alloc(&arena, (size_t)rows * COLUMNS, sizeof *columns);
+    InnerEntry *columns = arena_alloc(&arena, (size_t)rows * COLUMNS, sizeof *columns);
     int32_t largest = (1 << INNER_COLUMN_BITS) - 1;
-    for (int64_t row = 0; row < rows; row++) {
+    for (int32_t row = 0; row < rows; row++) {
         int sign = row % 3 ? -1 : 1;
         vector[row] = sign * (((INT64_C(1) << INNER_VECTOR_BITS) - 1) >> row % 5 * 8);
-        columns[row] = sign * largest;
-        columns[rows + row] = -sign * (largest >> row % 23);
-        columns[2 * rows + row] = (int32_t)(row * 7919 % 8191 - 4000);
+        columns[row] = (InnerEntry){row, sign * largest};
+        columns[rows + row] = (InnerEntry){row, -sign * (largest >> row % 23)};
+        columns[2 * rows + row] = (InnerEntry){row, row * 7919 % 8191 - 4000};
     }
     Ciphertext *encrypted = arena_alloc(&arena, (size_t)inner_ciphertext_count(rows), sizeof *encrypted);
     inner_encrypt(secret_key, vector, rows, encrypted, NULL);
@@ -155,14 +155,14 @@ static void check_inner_products(int64_t rows) {
     double products[COLUMNS];
     for (int turn = 0; turn < 2; turn++) {
         Ciphertext sent[COLUMNS];
-        InnerColumns matrix = {rows, COLUMNS, columns};
+        InnerColumns matrix = {rows, COLUMNS, (int64_t[]){0, rows, 2 * rows, 3 * rows, 3 * rows}, columns};
         assert_true(inner_multiply(public_key, encrypted, matrix, sent, masks, NULL, &error));
         assert_true(inner_decrypt(secret_key, sent, COLUMNS, masked[turn], NULL, &error));
         assert_true(inner_unmask(masked[turn], masks, COLUMNS, products, &error));
         for (int column = 0; column < COLUMNS; column++) {
             __int128 expected = 0;
             for (int64_t row = 0; row < rows; row++)
-                expected += (__int128)vector[row] * columns[column * rows + row];
+                expected += (__int128)vector[row] * columns[column * rows + row].value;
             assert_near(products[column], (double)expected, 3e-16);
         }
     }
