@@ -1,23 +1,24 @@
 /* How one number of a tensor is stored. The engine computes in the two floating types, and holds ids and
- * classes as int32. */
+ * classes as int32. A bfloat16 is the upper half of a float32, and only a device's own kernels read or write one. */
 #pragma once
 
 #include "engine/base/portable.h"
 
 #include <stdint.h>
 
-typedef enum { ELEMENT_FLOAT32, ELEMENT_FLOAT64, ELEMENT_UINT8, ELEMENT_INT32 } ElementType;
+typedef enum { ELEMENT_FLOAT32, ELEMENT_FLOAT64, ELEMENT_UINT8, ELEMENT_INT32, ELEMENT_BFLOAT16 } ElementType;
 
 static inline int64_t element_bytes(ElementType type) {
     switch (type) {
     case ELEMENT_FLOAT64: return 8;
     case ELEMENT_UINT8: return 1;
+    case ELEMENT_BFLOAT16: return 2;
     default: return 4;
     }
 }
 
 static inline const char *element_name(ElementType type) {
-    static const char *const NAMES[] = {"float32", "float64", "uint8", "int32"};
+    static const char *const NAMES[] = {"float32", "float64", "uint8", "int32", "bfloat16"};
     return NAMES[type];
 }
 

@@ -7,7 +7,7 @@
 #include "engine/graph/op_kinds.h"
 #include "engine/graph/variables.h"
 
-enum { OP_MAX_INPUTS = 6, OP_MAX_OUTPUTS = 4, NO_LAYER = -1 };
+enum { OP_MAX_INPUTS = 6, OP_MAX_OUTPUTS = 6, NO_LAYER = -1 };
 
 typedef enum {
     VALUE_COMPUTED,
@@ -87,7 +87,7 @@ static inline ElementType op_float_type(const Op *op) {
     int input = 0;
     while (!op->inputs[input] || op->inputs[input]->type == ELEMENT_INT32)
         input++;
-    return op->inputs[input]->type;
+    return op->inputs[input]->type == ELEMENT_BFLOAT16 ? ELEMENT_FLOAT32 : op->inputs[input]->type;
 }
 
 typedef struct {

@@ -113,5 +113,6 @@ typedef struct {
         Augmentation augmentation;
         Warp warp;
         Attention attention;
+        const struct Packing *packings; /* by operand */
     };
 } OpAttributes;

@@ -229,4 +229,11 @@ const OpTraits OP_TRAITS[OP_KIND_COUNT] = {
     [OP_MARGINALS_GRAD] = {"marginals_grad", .can_add = true},
     [OP_DIVERGENCE] = {"divergence", loss_gradient, .is_loss = true},
     [OP_EXPECTED_LOSS] = {"expected_loss", loss_gradient, .is_loss = true},
+
+    [OP_CONVERT] = {"convert", .fuses_activation = true},
+    [OP_PATCHES] = {"patches"},
+    [OP_PACK] = {"pack"},
+    [OP_UNPACK] = {"unpack", .can_add = true},
+    [OP_FUSED_BATCH_NORM] = {"fused_batch_norm", .fuses_activation = true, .has_effect = true, .spans_rows = true},
+    [OP_FUSED_BATCH_NORM_GRAD] = {"fused_batch_norm_grad", .can_add = true, .spans_rows = true, .in_place_output = 1},
 };

@@ -16,6 +16,7 @@ typedef struct {
     bool can_add;           /* asked to, it adds to an output that has no rows instead of replacing it */
     bool has_effect;        /* it runs though nothing reads from it */
     bool joins_lanes;       /* it waits for all lanes, so the device runs it as a collective, with no kernel */
+    bool spans_rows;        /* it looks across rows, though it joins no lanes */
     bool factors_matrix;    /* its cost does not shrink with the rows, and its second output is the jitter it needed */
     int in_place_output;    /* 1 + the output that may share the first input's memory; 0 for none */
 } OpTraits;

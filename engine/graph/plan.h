@@ -4,7 +4,7 @@
 
 #include "engine/graph/device.h"
 
-typedef struct {
+typedef struct Plan {
     const Device *device;
     const VariableTable *variables;
     const Value *result; /* NULL for a plan that gives the loss and its gradient */

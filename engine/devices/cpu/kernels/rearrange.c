@@ -39,7 +39,7 @@ void gather_rows(const Source *source, int64_t width, RowSet rows, void *batch) 
     case ELEMENT_FLOAT32: gather_as(ELEMENT_FLOAT32, source, width, rows, batch); break;
     case ELEMENT_FLOAT64: gather_as(ELEMENT_FLOAT64, source, width, rows, batch); break;
     case ELEMENT_UINT8: gather_as(ELEMENT_UINT8, source, width, rows, batch); break;
-    case ELEMENT_INT32: gather_as(ELEMENT_INT32, source, width, rows, batch); break;
+    default: gather_as(ELEMENT_INT32, source, width, rows, batch); break;
     }
 }
 
