@@ -2,6 +2,7 @@
 #include "engine/auto/pretrained.h"
 
 const char *const CANDIDATE_NAMES[] = {"pretrained_linear",
+                                       "pretrained_ridge",
                                        "pretrained_head",
                                        "fine_tuned",
                                        "symmetric",

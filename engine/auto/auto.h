@@ -7,6 +7,7 @@
 /* The models that may be blended. Each set of rules has a run of them, and defines them in its file. */
 typedef enum {
     CANDIDATE_PROBE,
+    CANDIDATE_RIDGE,
     CANDIDATE_HEAD,
     CANDIDATE_FINE_TUNED,
     CANDIDATE_SYMMETRIC,

@@ -1,9 +1,10 @@
-/* A linear probe and a small network on frozen embeddings, and the backbone itself with a new head. */
+/* A ridge classifier, a linear probe and a small network on frozen embeddings, and the backbone with a new head. */
 #include "engine/auto/pretrained.h"
 
 #include "engine/auto/draft.h"
 #include "engine/base/memory.h"
 #include "engine/families/network/optim/rules.h"
+#include "engine/families/ridge/spec.h"
 
 enum { HEAD_UNITS = 256, OTHER_UNITS = 64, LEAST_PHOTOGRAPH_SIDE = 32, LEAST_GREY_SIDE = 64 };
 enum { FINE_TUNING_EPOCHS = 4, FINE_TUNING_STEPS = 200, MOST_FINE_TUNING_EPOCHS = 20, FINE_TUNING_BATCH = 16 };
@@ -44,11 +45,16 @@ bool pretrained_has_no_rival(const Prepared *prepared) {
     return prepared_backbone_uses(prepared).count > 0 && !table_has_blend(prepared);
 }
 
+/* Its kernel would give another column no more say than one dimension of an embedding. */
+static bool suits_ridge(const Prepared *prepared) {
+    return prepared->target.classes && spec_allows_many_fits(&prepared->spec) && prepared->spec.features.count == 1;
+}
+
 static void suggest(const Prepared *prepared, Candidates *suited, Arena *arena) {
     if (prepared_backbone_uses(prepared).count == 0) return;
-    candidates_add(suited, arena, CANDIDATE_HEAD);
+    candidates_add(suited, arena, suits_ridge(prepared) ? CANDIDATE_RIDGE : CANDIDATE_HEAD);
     if (table_has_blend(prepared) && auto_effort(prepared) > EFFORT_QUICK)
-        candidates_add(suited, arena, CANDIDATE_PROBE);
+        candidates_add(suited, arena, suits_ridge(prepared) ? CANDIDATE_HEAD : CANDIDATE_PROBE);
 }
 
 static void encode_by_backbone(Draft *draft, BackboneUse use, const Encoding *encoding) {
@@ -57,13 +63,24 @@ static void encode_by_backbone(Draft *draft, BackboneUse use, const Encoding *en
     draft_encode(draft, use.column, settings);
 }
 
-static void write_head(Draft *draft, Candidate candidate) {
-    const Prepared *prepared = draft->prepared;
-    for (int64_t i = 0; i < prepared_backbone_uses(prepared).count; i++)
-        encode_by_backbone(draft, prepared_backbone_uses(prepared).items[i], &EMBEDDING_ENCODING);
+static void encode_embeddings(Draft *draft) {
+    BackboneUses uses = prepared_backbone_uses(draft->prepared);
+    for (int64_t i = 0; i < uses.count; i++)
+        encode_by_backbone(draft, uses.items[i], &EMBEDDING_ENCODING);
     draft_encode_all(draft, (EncodingStyle){0});
+}
+
+/* A user's epochs are meant for the networks. */
+static void write_ridge(Draft *draft) {
+    encode_embeddings(draft);
+    draft->own->model = ridge_classifier_spec_new(draft->arena);
+    draft->own->training = NULL;
+}
+
+static void write_head(Draft *draft, Candidate candidate) {
+    encode_embeddings(draft);
     /* A dimension of an embedding can be spared, but a column may not be. */
-    if (draft->features.count == prepared_backbone_uses(prepared).count) draft_add_dropout(draft, 0.2);
+    if (draft->features.count == prepared_backbone_uses(draft->prepared).count) draft_add_dropout(draft, 0.2);
     if (candidate == CANDIDATE_HEAD) {
         draft_add_dense(draft, HEAD_UNITS);
         draft_add_dropout(draft, 0.3);
@@ -110,8 +127,10 @@ static void write_fine_tuned(Draft *draft) {
     draft_add_output(draft)->name = "head.output";
 }
 
-static void write_network(Draft *draft, Candidate candidate) {
-    if (candidate == CANDIDATE_FINE_TUNED)
+static void write_candidate(Draft *draft, Candidate candidate) {
+    if (candidate == CANDIDATE_RIDGE)
+        write_ridge(draft);
+    else if (candidate == CANDIDATE_FINE_TUNED)
         write_fine_tuned(draft);
     else
         write_head(draft, candidate);
@@ -178,4 +197,4 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     defaults->most_flops = embedding_budget_flops(EFFORT_THOROUGH);
 }
 
-const AutoRules PRETRAINED_RULES = {CANDIDATE_PROBE, CANDIDATE_FINE_TUNED, suggest, write_network, adapt_training};
+const AutoRules PRETRAINED_RULES = {CANDIDATE_PROBE, CANDIDATE_FINE_TUNED, suggest, write_candidate, adapt_training};

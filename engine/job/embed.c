@@ -81,6 +81,17 @@ static JobOutcome embed_column(Embedding work, const Prepared *prepared, const E
     return outcome;
 }
 
+static bool embed_class_names(const Prepared *prepared, const Encoder *encoder, Error *error) {
+    Backbone *backbone = backbones_find(prepared->backbones->all, encoder->backbone->id);
+    if (!backbone || backbone_reads_pictures(backbone) || !prepared->target.classes || backbone->class_names.column)
+        return true;
+    Arena *arena = prepared->backbones->arena;
+    int64_t count = prepared->target.class_count;
+    float *vectors = arena_try_alloc(arena, count * backbone->width, sizeof *vectors, error);
+    backbone->class_names = (Embedded){class_names_column(&prepared->target, arena), 0, vectors};
+    return vectors && backbone_embed(backbone, backbone->class_names.column, 0, count, 1, vectors, error);
+}
+
 JobOutcome ensemble_embed(const Ensemble *ensemble, int threads, const Reporter *reporter, Error *error) {
     Embedding work = {threads, ensemble->folder, reporter, error};
     JobOutcome outcome = JOB_SUCCEEDED;
@@ -90,6 +101,7 @@ JobOutcome ensemble_embed(const Ensemble *ensemble, int threads, const Reporter 
         for (int i = 0; i < features->encoder_count && outcome == JOB_SUCCEEDED; i++) {
             const Encoder *encoder = &features->encoders[i];
             if (!encoder->backbone) continue;
+            if (!embed_class_names(prepared, encoder, error)) return JOB_FAILED;
             outcome = embed_column(work, prepared, encoder, prepared->first.examples);
             if (outcome == JOB_SUCCEEDED)
                 outcome = embed_column(work, prepared, encoder, prepared->first.validation_examples);

@@ -23,6 +23,7 @@ typedef struct Backbone {
     /* The whole columns that a job has had embedded. */
     Embedded *columns;
     int column_count;
+    Embedded class_names; /* a row for each of the job's classes, if this reads texts; else zeroed */
 } Backbone;
 
 typedef LIST_OF(Backbone *) Backbones;
@@ -84,6 +85,11 @@ bool column_holds_pictures(const Column *column);
 double backbone_mean_steps(const Backbone *backbone, const Column *column, int64_t rows);
 /* Roughly, for one row; 0 if none of the features is an embedding. */
 double embedding_flops(const Features *features);
+/* The classes' names as plain words, for a backbone to read: "card_arrival" is "card arrival". One with no letter is
+ * missing. */
+const Column *class_names_column(const Target *target, Arena *arena);
+/* Writes the inputs that the encoder would give for a class's name. False unless the job has embedded that. */
+bool embedding_of_class_name(const Encoder *encoder, int64_t label, double *inputs);
 /* One more than the largest id that a `subwords` encoder gives. */
 int64_t subwords_id_count(const Encoder *encoder);
 

@@ -3,6 +3,7 @@
 import io
 import subprocess
 
+import timm
 import torch
 import transformers
 from PIL import Image
@@ -53,8 +54,11 @@ class Hub(ServiceTest):
             transformers.AutoImageProcessor.from_pretrained(name),
             transformers.AutoModel.from_pretrained(name),
         )
+        self.assert_alike(lambda picture: pool(model(**processor(picture, return_tensors="pt"))))
+
+    def assert_alike(self, embed):
         for content in photographs():
-            wanted = pool(model(**processor(Image.open(io.BytesIO(content)), return_tensors="pt")))
+            wanted = embed(Image.open(io.BytesIO(content)))
             self.assertGreater(torch.cosine_similarity(torch.tensor(self.outputs(content)[0]), wanted, 0), 0.999)
 
     def test_minilm(self):
@@ -71,6 +75,14 @@ class Hub(ServiceTest):
 
     def test_resnet(self):
         self.check_pictures("microsoft/resnet-50")
+
+    @torch.inference_mode()
+    def test_timms_resnet(self):
+        name = "timm/resnet18.a1_in1k"
+        self.pull(name)
+        model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0).eval()
+        prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+        self.assert_alike(lambda picture: model(prepare(picture)[None])[0])
 
     def test_dinov2(self):
         self.check_pictures("facebook/dinov2-small")

@@ -224,6 +224,7 @@ class Tables(TableTest):
             {"target": "open", "positive_class": "no", "model": network(4, 2)},
             {"target": "size", "model": {"type": "linear", "fit_intercept": False}},
             {"target": "size", "model": {"type": "linear", "multiclass": "ovr"}},
+            {"target": "size", "model": {"type": "ridge_classifier", "random_features": 8}, "training": {}},
             {"target": "sales"},
             {"target": ["sales", "costs"], "model": network(4, 2)},
             {"target": "visits", "task": "count"},

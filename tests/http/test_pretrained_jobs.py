@@ -111,6 +111,21 @@ class Named(PretrainedTest):
             1e-5,
         )
 
+    def test_a_ridge_classifier_takes_a_class_name_as_an_example(self):
+        def train(rows, class_names):
+            model = {"type": "ridge_classifier", "random_features": 64, "class_names": class_names}
+            fields = {"preprocessing": {"columns": columns}, "validation": {"fraction": 0}}
+            return self.train(dataset=self.upload(rows), model=model, **fields)
+
+        columns = {"text": {"encoding": "embedding", "from": self.add("bert")}}
+        swapped = [{**row, "mood": {"glad": "awfulAwful", "sad": "great_great"}[row["mood"]]} for row in self.rows[:16]]
+        asked = [{"text": "awful awful"}, {"text": "great great"}]
+        told, untold = (self.predictions(train(swapped, it), asked) for it in [True, False])
+        for with_names, without, name in zip(told, untold, ["awfulAwful", "great_great"]):
+            self.assertGreater(with_names["probabilities"][name], without["probabilities"][name])
+        numbered = [{**row, "mood": len(row["mood"])} for row in self.rows[:16]]
+        self.assertEqual(*(self.predictions(train(numbered, it), asked) for it in [True, False]))
+
     def test_a_killed_job_goes_on_to_the_same_bits(self):
         for train in ["head", "all"]:
             model = {"type": "pretrained", "from": self.add("bert"), "train": train}
@@ -157,7 +172,8 @@ class Published(PretrainedTest):
             self.assertNotIn("no_pretrained_model", codes(resolved))
             self.assertEqual(resolved["spec"]["model"]["pretrained"], [backbone])
             job = self.train(**changes)
-            self.assertIn("pretrained_head", [it["name"] for it in job["result"]["candidates"]])
+            tried = [it["name"] for it in job["result"]["candidates"]]
+            self.assertEqual(tried[:2], ["pretrained_ridge", "pretrained_head"])
             self.assertGreater(job["result"]["validation"]["accuracy"], 0.9)
             self.assertEqual(self.variables(self.server.train(job["spec"])), self.variables(job))
         declined = self.validate(model={"type": "auto", "pretrained": []})

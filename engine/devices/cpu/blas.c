@@ -16,6 +16,7 @@ static void load(void) {
     blas.dgemm = dlsym(library, "cblas_dgemm");
     blas.ssymm = dlsym(library, "cblas_ssymm");
     blas.dsymm = dlsym(library, "cblas_dsymm");
+    blas.dsyrk = dlsym(library, "cblas_dsyrk");
     blas.strmm = dlsym(library, "cblas_strmm");
     blas.dtrmm = dlsym(library, "cblas_dtrmm");
     blas.strsm = dlsym(library, "cblas_strsm");

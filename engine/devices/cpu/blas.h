@@ -8,6 +8,7 @@ typedef struct {
     __typeof__(cblas_dgemm) *dgemm;
     __typeof__(cblas_ssymm) *ssymm;
     __typeof__(cblas_dsymm) *dsymm;
+    __typeof__(cblas_dsyrk) *dsyrk;
     __typeof__(cblas_strmm) *strmm, *strsm;
     __typeof__(cblas_dtrmm) *dtrmm, *dtrsm;
     /* From LAPACK, which some builds leave out: then they are NULL. */

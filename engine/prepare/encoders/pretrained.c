@@ -6,6 +6,8 @@
 #include "engine/prepare/encoders/words.h"
 #include "engine/prepare/tokenizers/tokenizer.h"
 
+#include <ctype.h>
+
 enum { LEAST_LENGTH = 2, MOST_LENGTH = 1 << 16, USUAL_LENGTH_STEP = 64, MOST_MEASURED_ROWS = 1000 };
 
 static void *summarise_nothing(Fitting fitting, ColumnRows training) {
@@ -221,6 +223,40 @@ static void write_embedding(const Binding *binding, int64_t first, int64_t count
 
 static json_t *name_dimension(const Encoder *encoder, int64_t index) {
     return TENSOR_ENCODING.name_input(encoder, index);
+}
+
+static void append_as_words(Buffer *text, const char *name) {
+    for (const char *at = name; *at; at++) {
+        if (at > name && islower((unsigned char)at[-1]) && isupper((unsigned char)*at)) buffer_append_text(text, " ");
+        buffer_append(text, strchr("_./", *at) ? " " : at, 1);
+    }
+    buffer_append(text, "", 1);
+}
+
+static bool has_letter(const char *name) {
+    return name && name[strspn(name, "0123456789 _.,/+-")] != '\0';
+}
+
+const Column *class_names_column(const Target *target, Arena *arena) {
+    int64_t count = target->class_count, *offsets = arena_alloc(arena, (size_t)count + 1, sizeof *offsets);
+    int32_t *codes = arena_alloc(arena, (size_t)count, sizeof *codes);
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    for (int32_t label = 0; label < count; label++) {
+        const char *name = json_string_value(json_array_get(target->classes, (size_t)label));
+        codes[label] = has_letter(name) ? label : -1;
+        append_as_words(&text, name ? name : "");
+        offsets[label + 1] = (int64_t)text.length;
+    }
+    char *bytes = memcpy(arena_alloc(arena, text.length, 1), buffer_text(&text), text.length);
+    return ARENA_COPY(arena, (&(Column){"class", COLUMN_TEXT, .codes = codes, .texts = {count, offsets, bytes}}));
+}
+
+bool embedding_of_class_name(const Encoder *encoder, int64_t label, double *inputs) {
+    Embedded names = encoder->backbone ? encoder->backbone->class_names : (Embedded){0};
+    if (!names.column || names.column->codes[label] < 0) return false;
+    memset(inputs, 0, (size_t)encoder->dense_width * sizeof *inputs);
+    write_embedding(&(Binding){encoder, names.column, .scratch = &names}, label, 1, inputs);
+    return true;
 }
 
 const Encoding EMBEDDING_ENCODING = {
