@@ -54,7 +54,7 @@ static double tightest_limit(const char *root, double (*limit_of)(const char *fo
     return tightest;
 }
 
-/* A quota is rounded down, since one thread too many would spend the others' time while it spins at a barrier. */
+/* A quota is rounded down, since one thread too many would spend the others' time while it waits for work. */
 int64_t machine_cores(const char *root) {
     cpu_set_t allowed;
     long cores =

@@ -1,53 +1,57 @@
-/* The driver posts a run, and each thread takes its own member and then any that nobody has begun. So while all the
- * threads are running, a member stays on one core with its data, and a thread that is not running holds nobody up. That
- * leaves a helper that loses its core in the middle of a member, which backoff.h deals with. */
+/* The driver posts a run. Each thread, the driver or one of its helpers, runs its own member and then any that nobody
+ * has begun. So while all are running a member stays on one core with its data, and one that is not running holds
+ * nobody up, unless it lost its core in the middle of a member. That would stop the team for a time slice:
+ * milliseconds, where a member may take microseconds. The driver has nothing else to do then, so it lends that helper
+ * its own core.
+ *
+ * Lending takes time too, and cannot help under a CPU quota or when a hypervisor has taken the core. So the driver
+ * charges each helper for what it costs, and one that costs more than it saves rests; see backoff.h. */
 #include "engine/base/team.h"
 
 #include "engine/base/backoff.h"
 #include "engine/base/clock.h"
+#include "engine/base/scheduler.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <linux/futex.h>
 #include <math.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
-#include <stdatomic.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* A running thread hears of a run within so many spins, and a wait that outlasts the seconds goes on asleep. */
 enum { PATIENT_SPINS = 100 };
 static const double SPIN_SECONDS = 3e-4;
-/* How often a thread looks at the time that it has lost, which takes system calls. */
+/* How often a driver that waits looks whether the helper is running, while it spins and while it sleeps. */
+static const double LOOK_SECONDS = 2e-5, SLEEPY_LOOK_SECONDS = 1e-3;
+static const double LEAST_STALL_SECONDS = 1e-3, LEAST_STALL_FACTOR = 16;
+/* How often a thread does its accounts, which takes system calls. */
 static const double REVIEW_SECONDS = 5e-4;
 
 /* The number of a run, for which others wait. The numbers are even, and a thread that sleeps sets the lowest bit. */
 typedef atomic_uint Signal;
 enum { HAS_SLEEPERS = 1, RUN_STEP = 2 };
 
+/* The last run in which a member has been begun, and by which helper. */
 typedef struct {
-    alignas(CACHE_LINE) atomic_uint taken; /* the last run in which a thread has begun it */
+    unsigned run;
+    int helper;
+} Ticket;
+enum { THE_DRIVER = -1 };
+
+typedef struct {
+    alignas(CACHE_LINE) _Atomic Ticket ticket;
     alignas(CACHE_LINE) Signal done;
 } Member;
 
-/* A thread's clocks, at some moment. */
-typedef struct {
-    double wall, running;
-    long sleeps;
-} Usage;
-
 typedef struct {
     alignas(CACHE_LINE) Team *team;
-    int own_member;
+    int number, own_member;
     pthread_t thread;
-    Backoff backoff;
-    /* At its last review, and the seconds since then: */
-    Usage usage;
-    double driver_lost;
-    double worked, held_up, stalled;
+    _Atomic double cost; /* in all; only the driver adds to it */
+    /* Its own: */
+    alignas(CACHE_LINE) Backoff backoff;
+    double reviewed, running, paid; /* the moment of its last review, and its running time and its cost by then */
+    double worked;                  /* since then */
 } Helper;
 
 struct Team {
@@ -60,17 +64,15 @@ struct Team {
     void *context;
     atomic_int driver_core;
     atomic_bool is_short_handed; /* so members without a thread are to be expected, and are taken at once */
+    atomic_uint has_ended;
 
-    /* These seldom change. */
-    alignas(CACHE_LINE) atomic_uint has_ended;
+    alignas(CACHE_LINE) atomic_bool has_missed; /* in this run, a thread has taken another's member */
     atomic_int resting;
-    atomic_bool has_missed;        /* a member has been run by another thread than its own */
-    _Atomic double driver_lost;    /* seconds in all, to other threads on its core */
-    _Atomic double driver_waiting; /* since when it has had nothing to do; infinite unless that is long */
-    _Atomic double driver_worked;  /* seconds, in the run in which it waits */
+    bool was_alone; /* the driver ran all of the last run */
 };
 
 static atomic_int thread_limit = INT_MAX;
+static _Thread_local bool runs_alone; /* this thread expects to run every member of its run */
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -103,188 +105,200 @@ static void restore_float_mode(uint64_t mode) {
 }
 #endif
 
-static void sleep_while(atomic_uint *word, unsigned value, const struct timespec *timeout) {
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout, NULL, 0);
-}
-
-static void wake_all(atomic_uint *word) {
-    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
 static unsigned signal_read(const Signal *signal) {
     return *signal & ~(unsigned)HAS_SLEEPERS;
 }
 
 static void signal_send(Signal *signal, unsigned run) {
-    if (atomic_exchange(signal, run) & HAS_SLEEPERS) wake_all(signal);
+    if (atomic_exchange(signal, run) & HAS_SLEEPERS) scheduler_wake(signal);
 }
 
-/* Whether it moves on from the old run within a moment. */
-static bool signal_spin(const Signal *signal, unsigned old) {
+/* Each of these three tells whether the signal has moved on from the old run. This one waits only for a moment. */
+static bool signal_glance(const Signal *signal, unsigned old) {
     for (int spin = 0; spin < PATIENT_SPINS; spin++, relax())
         if (signal_read(signal) != old) return true;
     return false;
 }
 
-static void signal_await(Signal *signal, unsigned old) {
-    if (signal_spin(signal, old)) return;
-    for (double until = clock_seconds() + SPIN_SECONDS; clock_seconds() < until;)
-        if (signal_spin(signal, old)) return;
+static bool signal_spin(const Signal *signal, unsigned old, double seconds) {
+    if (signal_glance(signal, old)) return true;
+    for (double until = clock_seconds() + seconds; clock_seconds() < until;)
+        if (signal_glance(signal, old)) return true;
+    return false;
+}
+
+/* It may wake early. */
+static bool signal_sleep(Signal *signal, unsigned old, double seconds) {
     atomic_compare_exchange_strong(signal, &(unsigned){old}, old | HAS_SLEEPERS);
-    while (signal_read(signal) == old)
-        sleep_while(signal, old | HAS_SLEEPERS, NULL);
-}
-
-static Usage usage_now(void) {
-    struct timespec running;
-    struct rusage counts;
-    double wall = clock_seconds();
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &running);
-    getrusage(RUSAGE_THREAD, &counts);
-    return (Usage){wall, (double)running.tv_sec + 1e-9 * (double)running.tv_nsec, counts.ru_nvcsw};
-}
-
-static double seconds_not_running(Usage from, Usage to) {
-    return fmax(0, (to.wall - from.wall) - (to.running - from.running));
+    scheduler_sleep(signal, old | HAS_SLEEPERS, seconds);
+    return signal_read(signal) != old;
 }
 
 /* A thread that is late for a run finds every member taken, so it never reads the work of another. */
-static bool take(Team *team, int member, unsigned run) {
-    unsigned before = run - RUN_STEP;
-    return atomic_compare_exchange_strong(&team->members[member].taken, &before, run);
+static bool take(Team *team, int member, Ticket own) {
+    Ticket last = team->members[member].ticket;
+    return last.run == own.run - RUN_STEP && atomic_compare_exchange_strong(&team->members[member].ticket, &last, own);
 }
 
-/* The next member after `member` that nobody had begun, which is now the caller's; 0 if there is none. */
-static int take_next(Team *team, int member, unsigned run) {
+/* Takes the next member after `member` that nobody has begun; 0 if there is none. */
+static int take_next(Team *team, int member, Ticket own) {
     for (int i = 1; i < team->size; i++) {
         int other = (member + i) % team->size;
-        if (other == 0 || team->members[other].taken == run || !take(team, other, run)) continue;
-        if (!team->has_missed) team->has_missed = true;
+        if (other == 0 || !take(team, other, own)) continue;
+        if (!team->has_missed) atomic_store_explicit(&team->has_missed, true, memory_order_relaxed);
         return other;
     }
     return 0;
 }
 
-/* Linux often starts or wakes a thread on the core of the one that asked, and takes many milliseconds to part them.
- * Forbidding that core for an instant moves this thread at once. */
-static void leave_core(int core) {
-    cpu_set_t allowed;
-    if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t others = allowed;
-    CPU_CLR(core, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+/* Linux often starts, wakes or puts a helper on its driver's core, and it is there after a loan. */
+static void leave_drivers_core(const Team *team) {
+    int core = team->driver_core;
+    if (sched_getcpu() == core) scheduler_move_off(pthread_self(), core);
 }
 
-/* A hypervisor may take a core away without the thread's clock showing it. But the members of a run are of a size, so a
- * wait that is many times the driver's own work can only be such a stall. */
-static bool is_stall(double wait, double driver_worked) {
-    return wait > 1e-3 && wait > 16 * driver_worked;
-}
-
-static void help_with(Helper *helper, int member, unsigned run) {
+/* These two begin now, and return the moment at which the last member that they ran ended. */
+static double help_with(Helper *helper, int member, unsigned run, double now) {
     Team *team = helper->team;
-    double began = clock_seconds();
     team->work(team->context, member);
-    double ended = clock_seconds(), wait = ended - team->driver_waiting;
-    bool has_stalled = wait > 0 && is_stall(wait, team->driver_worked);
     signal_send(&team->members[member].done, run);
-    helper->worked += ended - began;
-    if (wait > 0) helper->held_up += wait;
-    if (has_stalled) helper->stalled += wait;
+    double ended = clock_seconds();
+    helper->worked += ended - now;
+    leave_drivers_core(team);
+    return ended;
 }
 
-static void begin_review_period(Helper *helper, Usage usage) {
-    helper->usage = usage;
-    helper->driver_lost = helper->team->driver_lost;
-    helper->worked = helper->held_up = helper->stalled = 0;
-}
-
-static void rest(Helper *helper, double seconds) {
+static double help(Helper *helper, unsigned run, double now) {
     Team *team = helper->team;
-    team->resting++;
-    sleep_while(&team->has_ended, false, &(struct timespec){(time_t)seconds, (long)(1e9 * fmod(seconds, 1))});
-    team->resting--;
-    begin_review_period(helper, usage_now());
-}
-
-/* Keeping the driver waiting is a cost only as far as this thread was not running, since members may be uneven. The
- * helpers also answer for what the driver loses, which alone it might have had a core for. */
-static void review(Helper *helper) {
-    const Team *team = helper->team;
-    Usage usage = usage_now();
-    double lost = fmax(fmin(seconds_not_running(helper->usage, usage), helper->held_up), helper->stalled);
-    double cost = lost + (team->driver_lost - helper->driver_lost) / team->helper_count;
-    double worked = fmin(helper->worked - lost, usage.running - helper->usage.running);
-    double seconds = backoff_rest_seconds(&helper->backoff, fmax(0, worked), cost);
-    begin_review_period(helper, usage);
-    if (seconds > 0) rest(helper, seconds);
-}
-
-static void help(Helper *helper, unsigned run) {
-    Team *team = helper->team;
+    Ticket own = {run, helper->number};
     int member = helper->own_member;
-    if (take(team, member, run)) help_with(helper, member, run);
-    if (!team->is_short_handed && signal_spin(&team->runs, run)) return;
-    while ((member = take_next(team, member, run)))
-        help_with(helper, member, run);
+    if (take(team, member, own)) now = help_with(helper, member, run, now);
+    if (!team->is_short_handed && signal_glance(&team->runs, run)) return now;
+    while ((member = take_next(team, member, own)))
+        now = help_with(helper, member, run, clock_seconds());
+    return now;
+}
+
+static double seconds_to_rest(Helper *helper) {
+    double running = scheduler_running_seconds(pthread_self()), cost = helper->cost;
+    double worked = fmin(helper->worked, running - helper->running);
+    double seconds = backoff_rest_seconds(&helper->backoff, worked, cost - helper->paid);
+    helper->reviewed = clock_seconds();
+    helper->running = running;
+    helper->paid = cost;
+    helper->worked = 0;
+    return seconds;
+}
+
+/* While the driver goes on losing time no core is free, and one rest follows another. */
+static void review(Helper *helper) {
+    Team *team = helper->team;
+    for (double seconds; !team->has_ended && (seconds = seconds_to_rest(helper)) > 0;) {
+        team->resting++;
+        scheduler_sleep(&team->has_ended, false, seconds);
+        team->resting--;
+    }
 }
 
 static void *serve(void *argument) {
     Helper *helper = argument;
     Team *team = helper->team;
     flush_denormals();
-    begin_review_period(helper, usage_now());
     for (unsigned run = 0;;) {
-        signal_await(&team->runs, run);
+        if (!signal_spin(&team->runs, run, SPIN_SECONDS))
+            while (!signal_sleep(&team->runs, run, INFINITY))
+                continue;
         run = signal_read(&team->runs);
         if (team->has_ended) return NULL;
-        leave_core(team->driver_core);
-        help(helper, run);
-        if (clock_seconds() > helper->usage.wall + REVIEW_SECONDS) review(helper);
+        leave_drivers_core(team);
+        if (help(helper, run, clock_seconds()) > helper->reviewed + REVIEW_SECONDS) review(helper);
     }
 }
 
-/* Time in which the driver slept is not lost. Nor is much of a long pause between runs the helpers' doing. */
-static void review_driver(Team *team, double now) {
-    static const double MOST_LOST_SECONDS = 0.01;
-    static _Thread_local Usage last = {.sleeps = -1};
-    if (now < last.wall + REVIEW_SECONDS) return;
-    Usage usage = usage_now();
-    double lost = usage.sleeps == last.sleeps ? fmin(seconds_not_running(last, usage), MOST_LOST_SECONDS) : 0;
-    if (lost > REVIEW_SECONDS / 16) team->driver_lost = team->driver_lost + lost;
-    last = usage;
+static void charge(Helper *helper, double seconds) {
+    helper->cost = helper->cost + seconds;
 }
 
-static void run_untaken(Team *team, unsigned run) {
-    for (int member = 0; (member = take_next(team, member, run));) {
+/* Different threads may drive a team in turn, so each keeps its own times. What it loses is unknown if it has slept. */
+static void review_driver(Team *team, double now) {
+    static _Thread_local DriverLoss loss;
+    static _Thread_local struct DriverTimes {
+        double moment, running;
+        long sleeps;
+    } last;
+    if (now < last.moment + REVIEW_SECONDS) return;
+    struct DriverTimes present = {now, scheduler_running_seconds(pthread_self()), scheduler_sleep_count()};
+    double period = now - last.moment, lost = period - (present.running - last.running);
+    double unusual = backoff_unusual_loss(&loss, period, present.sleeps == last.sleeps ? lost : 0);
+    for (int i = 0; unusual > 0 && i < team->helper_count; i++)
+        charge(&team->helpers[i], unusual / team->helper_count);
+    last = present;
+}
+
+/* Waits for a member for as long as its helper is running. Returns whether it is done. */
+static bool await_running(const Helper *helper, Signal *done, unsigned old) {
+    for (double until = clock_seconds() + SPIN_SECONDS;;) {
+        bool spins = clock_seconds() < until;
+        if (spins ? signal_spin(done, old, LOOK_SECONDS) : signal_sleep(done, old, SLEEPY_LOOK_SECONDS)) return true;
+        if (!scheduler_is_running(helper->thread)) return signal_read(done) != old;
+    }
+}
+
+/* Returns the cost: the time in which neither ran, and what the helper earns for work that has saved nothing. */
+static double lend_core(Team *team, const Helper *helper, Signal *done, unsigned old) {
+    double began = clock_seconds(), running = scheduler_running_seconds(helper->thread);
+    team->driver_core = sched_getcpu();
+    scheduler_move_to(helper->thread, team->driver_core);
+    while (!signal_sleep(done, old, INFINITY))
+        continue;
+    scheduler_move_off(helper->thread, sched_getcpu());
+    return clock_seconds() - began - (1 - BACKOFF_SAVED_SHARE) * (scheduler_running_seconds(helper->thread) - running);
+}
+
+/* Members may be uneven, so a wait is no cost in itself. But they are much of a size, and a wait of many times the
+ * driver's own work means that the helper's core was taken from under it. */
+static void await_member(Team *team, int member, unsigned run, double driver_worked) {
+    Ticket ticket = team->members[member].ticket;
+    Helper *helper = &team->helpers[ticket.helper];
+    Signal *done = &team->members[member].done;
+    double began = clock_seconds();
+    double cost = await_running(helper, done, run - RUN_STEP) ? 0 : lend_core(team, helper, done, run - RUN_STEP);
+    double wait = clock_seconds() - began;
+    if (wait > fmax(LEAST_STALL_SECONDS, LEAST_STALL_FACTOR * driver_worked)) cost = wait;
+    if (cost > 0) charge(helper, cost);
+}
+
+/* Returns how many it ran. */
+static int run_untaken(Team *team, unsigned run) {
+    int count = 0;
+    for (int member = 0; (member = take_next(team, member, (Ticket){run, THE_DRIVER})); count++) {
         team->work(team->context, member);
         atomic_store_explicit(&team->members[member].done, run, memory_order_relaxed);
     }
+    return count;
 }
 
-/* The first member from `member` on that is not done within a moment; the team's size if there is none. */
+/* The first member from this one on that is not done within a moment; the team's size if there is none. */
 static int first_unfinished(const Team *team, int member, unsigned run) {
-    while (member < team->size && signal_spin(&team->members[member].done, run - RUN_STEP))
+    while (member < team->size && signal_glance(&team->members[member].done, run - RUN_STEP))
         member++;
     return member;
 }
 
 static void finish_run(Team *team, unsigned run, double began) {
     int member = team->is_short_handed ? 1 : first_unfinished(team, 1, run);
-    if (member == team->size) return;
-    run_untaken(team, run);
+    bool is_alone = member < team->size && run_untaken(team, run) == team->size - 1;
+    if (is_alone != team->was_alone) team->was_alone = is_alone;
     if ((member = first_unfinished(team, member, run)) == team->size) return;
-    double now = clock_seconds();
-    team->driver_worked = now - began;
-    team->driver_waiting = now;
-    for (; member < team->size; member++)
-        signal_await(&team->members[member].done, run - RUN_STEP);
-    team->driver_waiting = INFINITY;
+    double worked = clock_seconds() - began;
+    for (; member < team->size; member = first_unfinished(team, member + 1, run))
+        await_member(team, member, run, worked);
 }
 
 static void share_run(Team *team, TeamWork *work, void *context) {
     unsigned run = signal_read(&team->runs) + RUN_STEP;
-    bool has_missed = team->has_missed && atomic_exchange(&team->has_missed, false);
+    bool has_missed = team->has_missed;
+    if (has_missed) atomic_store_explicit(&team->has_missed, false, memory_order_relaxed);
     int core = sched_getcpu();
     team->work = work;
     team->context = context;
@@ -299,6 +313,7 @@ static void share_run(Team *team, TeamWork *work, void *context) {
 
 void team_run(Team *team, TeamWork *work, void *context) {
     uint64_t mode = flush_denormals();
+    runs_alone = team->helper_count == 0 || team->was_alone;
     if (team->helper_count > 0)
         share_run(team, work, context);
     else
@@ -313,14 +328,20 @@ void team_run_alone(TeamWork *work, void *context) {
     restore_float_mode(mode);
 }
 
+void team_claim(const void *memory, int64_t bytes) {
+    if (runs_alone) return;
+    for (volatile char *line = (volatile char *)memory; line < (const char *)memory + bytes; line += CACHE_LINE)
+        *line = *line;
+}
+
 static void end_helpers(void *resource) {
     Team *team = resource;
     if (team->helper_count == 0) return;
     team->has_ended = true;
-    wake_all(&team->has_ended);
+    scheduler_wake(&team->has_ended);
     signal_send(&team->runs, signal_read(&team->runs) + RUN_STEP);
-    for (int i = 0; i < team->helper_count; i++)
-        pthread_join(team->helpers[i].thread, NULL);
+    for (Helper *helper = team->helpers; helper < team->helpers + team->helper_count; helper++)
+        pthread_join(helper->thread, NULL);
 }
 
 void team_limit_threads(int cores) {
@@ -339,12 +360,11 @@ Team *team_create_in(Arena *arena, int size, Error *error) {
     team->size = size;
     team->members = (Member *)(team + 1);
     team->helpers = (Helper *)(team->members + size);
-    team->driver_waiting = INFINITY;
     arena_defer(arena, end_helpers, team);
     for (int number = 1; number < threads; number++) {
         Helper *helper = &team->helpers[number - 1];
         /* Each thread goes on to the members after its own, so they start evenly apart. */
-        *helper = (Helper){team, number * size / threads};
+        *helper = (Helper){team, number - 1, number * size / threads};
         if ((errno = pthread_create(&helper->thread, NULL, serve, helper)) != 0) {
             error_from_errno(error, "cannot start thread %d of %d", number + 1, threads);
             return NULL;

@@ -19,7 +19,8 @@ int team_thread_limit(void);
 /* Its threads end with the arena. A team of one starts none. */
 Team *team_create_in(Arena *arena, int size, Error *error);
 int team_size(const Team *team);
-/* Whether no other thread is there to help just now. It is for work whose result is the same however it is cut. */
+/* Whether all the other threads are resting just now, or there are none. It is for work whose result is the same
+ * however it is cut. */
 bool team_is_alone(const Team *team);
 
 /* Returns when every member has run, and their writes are visible to all. The work runs with denormals flushed to zero,
@@ -30,7 +31,4 @@ void team_run_alone(TeamWork *work, void *context);
 /* For memory that another member has written and will write again. Read alone, a cache line becomes shared, and that
  * member's next store must wait until the sharers are told: five times as long, on AMD's Zen, as fetching a line that
  * has moved here whole. Storing to it moves it. Nobody else may be using these bytes. */
-static inline void team_claim(const void *memory, int64_t bytes) {
-    for (volatile char *line = (volatile char *)memory; line < (const char *)memory + bytes; line += CACHE_LINE)
-        *line = *line;
-}
+void team_claim(const void *memory, int64_t bytes);

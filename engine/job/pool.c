@@ -227,7 +227,8 @@ JobOutcome pool_train(FitPool *pool, const Ensemble *ensemble, int fold_count, F
     int64_t threads_per_fit = 1;
     for (int i = 0; i < ensemble->member_count; i++)
         threads_per_fit = size_max(threads_per_fit, ensemble->members[i]->choice.spec.threads.value);
-    work_side_by_side(&batch, size_min(batch.task_count, pool->threads / threads_per_fit), &arena);
+    int64_t at_once = size_min(pool->threads / threads_per_fit, size_divide_up(team_thread_limit(), threads_per_fit));
+    work_side_by_side(&batch, size_min(batch.task_count, at_once), &arena);
     for (const FitTask *task = batch.tasks; task < batch.tasks + batch.task_count; task++) {
         if (task->state == TASK_FINISHED && task->fold == task->member->fold_count) task->member->fold_count++;
         if (error_is_set(&task->error)) error_set(error, task->error.kind, task->error.code, "%s", task->error.detail);

@@ -97,7 +97,7 @@ static void test_a_helper_rests_for_longer_while_it_keeps_costing_more_than_it_s
         last = backoff_rest_seconds(&backoff, 0.001, 0.004);
     assert_true(first > 0 && first < 0.02);
     assert_true(last > 0.004 * 20); /* so its tries cost under a twentieth */
-    assert_true(backoff_rest_seconds(&backoff, 0, 3600) <= 1);
+    assert_true(backoff_rest_seconds(&backoff, 0, 3600) <= 2);
     /* Good work earns it a stall, but no more however long it lasts, and its next rest is short again. */
     assert_true(backoff_rest_seconds(&backoff, 3600, 0) == 0);
     assert_true(backoff_rest_seconds(&backoff, 0.001, 0.004) == 0);
@@ -105,6 +105,38 @@ static void test_a_helper_rests_for_longer_while_it_keeps_costing_more_than_it_s
     for (int i = 0; i < 10 && next == 0; i++)
         next = backoff_rest_seconds(&backoff, 0.001, 0.004);
     assert_true(next > 0 && next <= first);
+}
+
+static void test_helpers_answer_only_for_a_drivers_unusual_losses(void **state) {
+    (void)state;
+    DriverLoss loss = {0};
+    double chores = 0, neighbour = 0;
+    for (int i = 0; i < 1000; i++)
+        chores += backoff_unusual_loss(&loss, 0.001, i % 100 == 0 ? 0.004 : 0);
+    for (int i = 0; i < 100; i++)
+        neighbour += backoff_unusual_loss(&loss, 0.008, 0.004);
+    assert_true(chores == 0);
+    assert_true(neighbour > 0.3 && neighbour < 0.4);
+}
+
+static void begin_and_nap(void *context, int member) {
+    wait_for_all_to_begin(context, member);
+    if (member > 0) usleep(NAP_MICROSECONDS);
+}
+
+/* A helper that naps is not running, so its driver lends it a core. */
+static void test_a_helper_that_was_lent_a_core_may_run_on_all_again(void **state) {
+    (void)state;
+    SCOPED_ARENA arena = {0};
+    Meeting meeting = {open_team(2, 2, &arena)};
+    team_run(meeting.team, begin_and_nap, &meeting);
+    cpu_set_t own, helpers;
+    int tries = 30000;
+    assert_int_equal(pthread_getaffinity_np(pthread_self(), sizeof own, &own), 0);
+    do /* it may be in the middle of a move of its own */
+        assert_int_equal(pthread_getaffinity_np(meeting.threads[1], sizeof helpers, &helpers), 0);
+    while (!CPU_EQUAL(&own, &helpers) && usleep(1000) == 0 && --tries > 0);
+    assert_true(CPU_EQUAL(&own, &helpers));
 }
 
 static void test_a_team_may_end_before_its_threads_have_begun(void **state) {
@@ -135,6 +167,8 @@ int main(void) {
         cmocka_unit_test(test_sleepers_are_woken_for_a_run_at_its_end_and_to_end),
         cmocka_unit_test(test_members_run_at_the_same_time),
         cmocka_unit_test(test_a_helper_rests_for_longer_while_it_keeps_costing_more_than_it_saves),
+        cmocka_unit_test(test_helpers_answer_only_for_a_drivers_unusual_losses),
+        cmocka_unit_test(test_a_helper_that_was_lent_a_core_may_run_on_all_again),
         cmocka_unit_test(test_a_team_may_end_before_its_threads_have_begun),
 #if defined(__x86_64__)
         cmocka_unit_test(test_denormals_are_flushed_only_inside_the_work),
