@@ -13,19 +13,15 @@
 enum { LEAST_BUCKET_BYTES = 256 << 10, MOST_BUCKET_BYTES = 8 << 20, MOST_GAP_BYTES = 32 << 10, UNWRITTEN = -1 };
 
 typedef struct {
-    int64_t first, end; /* elements of the flat buffer */
-    int position;       /* of the last op that writes to it */
-    AllReduce *sum;
-} Bucket;
-
-typedef struct {
     Communicator communicator; /* first, so that its address is the exchange's */
     const Plan *plan;
     Team *team;
     const Lane *lanes;
     Arena *arena;
-    Bucket *buckets; /* in the order in which they are ready */
+    GradientBucket *buckets; /* in the order in which they are ready */
     int bucket_count;
+    /* For a device that has the host's memory: */
+    AllReduce **sums;  /* by bucket */
     int *ready_before; /* by position, and one past the last: the buckets that earlier ops have finished */
 } Exchange;
 
@@ -43,16 +39,16 @@ static int *find_last_writers(const Plan *plan) {
     return last_writers;
 }
 
-static void close_bucket(Exchange *exchange, Bucket *open) {
+static void close_bucket(Exchange *exchange, GradientBucket *open) {
     int64_t most = MOST_BUCKET_BYTES / element_bytes(exchange->plan->variables->type);
     for (int64_t first = open->first; first < open->end; first += most)
         *ARENA_PUSH(exchange->arena, exchange->buckets, exchange->bucket_count) =
-            (Bucket){first, size_min(first + most, open->end), open->position};
-    *open = (Bucket){0};
+            (GradientBucket){first, size_min(first + most, open->end), open->position};
+    *open = (GradientBucket){0};
 }
 
 static int by_readiness(const void *left, const void *right) {
-    const Bucket *a = left, *b = right;
+    const GradientBucket *a = left, *b = right;
     return a->position != b->position ? a->position - b->position : (a->first > b->first) - (a->first < b->first);
 }
 
@@ -61,38 +57,40 @@ static void fill_buckets(Exchange *exchange) {
     const VariableTable *table = exchange->plan->variables;
     int64_t size = element_bytes(table->type);
     SCOPED int *last_writers = find_last_writers(exchange->plan);
-    Bucket open = {0};
+    GradientBucket open = {0};
     for (int index = table->count - 1; index >= 0; index--) {
         if (last_writers[index] == UNWRITTEN) continue;
         int64_t first = table->items[index].offset, end = first + table->items[index].count;
         if ((open.first - end) * size > MOST_GAP_BYTES) close_bucket(exchange, &open);
-        open = (Bucket){first, size_max(open.end, end), (int)size_max(open.position, last_writers[index])};
+        open = (GradientBucket){first, size_max(open.end, end), (int)size_max(open.position, last_writers[index])};
         if ((open.end - open.first) * size >= LEAST_BUCKET_BYTES) close_bucket(exchange, &open);
     }
     close_bucket(exchange, &open);
-    if (exchange->buckets) qsort(exchange->buckets, (size_t)exchange->bucket_count, sizeof(Bucket), by_readiness);
+    if (exchange->buckets)
+        qsort(exchange->buckets, (size_t)exchange->bucket_count, sizeof(GradientBucket), by_readiness);
 }
 
 static void *gradient_at(const Exchange *exchange, int lane, int64_t element) {
     return (char *)exchange->lanes[lane].gradient->address + element * element_bytes(exchange->plan->variables->type);
 }
 
-static void prepare_buckets(Exchange *exchange, Error *error) {
+static void prepare_sums(Exchange *exchange, Error *error) {
     const Plan *plan = exchange->plan;
-    fill_buckets(exchange);
+    exchange->sums = arena_alloc(exchange->arena, (size_t)exchange->bucket_count, sizeof *exchange->sums);
     exchange->ready_before = arena_alloc(exchange->arena, (size_t)plan->op_count + 1, sizeof(int));
     for (int i = 0; i < exchange->bucket_count; i++) {
-        Bucket *bucket = &exchange->buckets[i];
+        const GradientBucket *bucket = &exchange->buckets[i];
         exchange->ready_before[bucket->position + 1]++;
-        bucket->sum = all_reduce_create(exchange->communicator.ranks, exchange->arena, plan->variables->type,
-                                        gradient_at(exchange, 0, bucket->first), bucket->end - bucket->first, error);
+        exchange->sums[i] =
+            all_reduce_create(exchange->communicator.ranks, exchange->arena, plan->variables->type,
+                              gradient_at(exchange, 0, bucket->first), bucket->end - bucket->first, error);
     }
     for (int position = 0; position < plan->op_count; position++)
         exchange->ready_before[position + 1] += exchange->ready_before[position];
 }
 
 /* Each lane takes a share of the elements. */
-static void sum_bucket(const Exchange *exchange, const Bucket *bucket, int lane) {
+static void sum_bucket(const Exchange *exchange, const GradientBucket *bucket, int lane) {
     ElementType type = exchange->plan->variables->type;
     int lanes = team_size(exchange->team);
     int64_t whole = bucket->end - bucket->first, first = bucket->first + whole * lane / lanes;
@@ -107,7 +105,7 @@ static void sum_bucket(const Exchange *exchange, const Bucket *bucket, int lane)
 static bool advance(const Exchange *exchange, int count) {
     bool are_done = true;
     for (int i = 0; i < count; i++)
-        are_done &= all_reduce_advance(exchange->buckets[i].sum);
+        are_done &= all_reduce_advance(exchange->sums[i]);
     return are_done;
 }
 
@@ -137,7 +135,7 @@ static void send_gradient(Communicator *self, int position) {
     ReadyBuckets ready = {exchange, first_ready(exchange, position), exchange->ready_before[position]};
     if (ready.first < ready.end) team_run(exchange->team, sum_lanes, &ready);
     for (int i = ready.first; i < ready.end; i++)
-        all_reduce_begin(exchange->buckets[i].sum);
+        all_reduce_begin(exchange->sums[i]);
     while (!advance(exchange, ready.end) && position == exchange->plan->op_count)
         continue;
 }
@@ -150,14 +148,16 @@ static void advance_gradient(Communicator *self, int position) {
 bool exchange_join(Executor *executor, Ranks *ranks, Error *error) {
     const Plan *plan = executor->plan;
     executor->communicator = NULL;
-    if (!ranks) return true;
-    assert(plan->device->has_host_memory && !plan->lanes);
+    if (!ranks) return plan->device->has_host_memory || plan->device->join(executor, NULL, 0);
+    assert(!plan->lanes);
     Exchange *exchange = ARENA_NEW(executor->arena, Exchange);
     Communicator communicator = {ranks,         ranks_own(ranks), ranks_count(ranks),
                                  ranks_sum,     ranks_all_gather, has_gradient_ready,
                                  send_gradient, advance_gradient};
     *exchange = (Exchange){communicator, plan, executor->team, executor->lanes, executor->arena};
     executor->communicator = &exchange->communicator;
-    if (!plan->result) prepare_buckets(exchange, error);
+    if (!plan->result) fill_buckets(exchange);
+    if (!plan->device->has_host_memory) return plan->device->join(executor, exchange->buckets, exchange->bucket_count);
+    if (!plan->result) prepare_sums(exchange, error);
     return !error_is_set(error);
 }

@@ -5,5 +5,5 @@
 #include "engine/graph/executor.h"
 
 /* From then on every rank gets the whole loss, gradient and results of each pass. With NULL the executor works alone
- * again. Its plan must not be split, and its device must have the host's memory. */
+ * again. Its plan must not be split. All the ranks join together, since a GPU then connects to the others. */
 bool exchange_join(Executor *executor, Ranks *ranks, Error *error);

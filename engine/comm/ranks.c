@@ -32,7 +32,10 @@ Ranks *ranks_join(Error *error) {
     const Transport *transport = module_load("mpi", TRANSPORT_SYMBOL, RTLD_NOW | RTLD_GLOBAL, error);
     if (transport && transport->version != TRANSPORT_VERSION)
         error_set(error, ERROR_INVALID, "module_failed", "traind-mpi.so is of another version of traind");
-    if (!transport || error_is_set(error)) return NULL;
+    return transport && !error_is_set(error) ? ranks_join_over(transport) : NULL;
+}
+
+Ranks *ranks_join_over(const Transport *transport) {
     Ranks *ranks = memory_alloc(1, sizeof *ranks);
     ranks->transport = transport;
     transport->join(&ranks->own, &ranks->count);

@@ -9,6 +9,7 @@
 #include "engine/base/element.h"
 
 typedef struct Ranks Ranks;
+struct Transport;
 
 /* What can be started here. Zeroed, it sets no limit. */
 typedef struct {
@@ -23,6 +24,8 @@ bool ranks_are_built(void);
 const char *ranks_obstacle(RankOffer offer);
 /* In a process that mpirun or srun has started. A process joins only once. */
 Ranks *ranks_join(Error *error);
+/* The same over another transport than MPI's. */
+Ranks *ranks_join_over(const struct Transport *transport);
 /* Waits for the others. */
 void ranks_leave(Ranks *ranks);
 

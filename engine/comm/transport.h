@@ -11,7 +11,7 @@ enum { TRANSPORT_VERSION = 1 };
 /* An MPI_Request: a message on its way. */
 typedef void *Request;
 
-typedef struct {
+typedef struct Transport {
     int version;
     void (*join)(int *own, int *count);
     void (*leave)(void);

@@ -49,6 +49,11 @@ typedef struct {
     GpuSurveyor gpus;
 } Resources;
 
+/* An estimate, from fixed speeds. */
+typedef struct {
+    double on_cpu, on_gpu;
+} RoughSeconds;
+
 /* The stage after Prepared: one candidate, which is then fitted on each fold. */
 typedef struct {
     const Prepared *prepared;
@@ -66,7 +71,10 @@ typedef struct {
     struct Gpu *gpu;                 /* NULL on the CPU */
     int64_t memory_bytes, gpu_bytes; /* that one fit takes beyond its rows, in each rank */
     bool is_batch_bound;             /* a smaller batch would save most of that */
-    int64_t validation_interval;     /* in epochs, where one costs less than to validate and report it; else 0 */
+    bool is_gpu_batch_bound;
+    int64_t gpu_row_bytes;       /* about what its rows take, if they stay on the GPU */
+    RoughSeconds fit_seconds;    /* 0 for a family that has only the CPU */
+    int64_t validation_interval; /* in epochs, where one costs less than to validate and report it; else 0 */
     json_t *summary;
 } Choice;
 

@@ -21,6 +21,17 @@ typedef struct {
 
 typedef enum { HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE } CopyKind;
 
+/* Over one variable's elements in a flat buffer. A move is from the same element of another buffer. */
+typedef struct {
+    double squares, squared_moves, zeros;
+} VariableSums;
+
+/* A part of the gradient that is summed over the ranks in one go. */
+typedef struct {
+    int64_t first, end; /* elements of the flat buffer */
+    int position;       /* in the plan, of the last op that writes to it */
+} GradientBucket;
+
 /* A function that is marked optional may be NULL. A fault is sticky: it sets the error, and later work does nothing. */
 struct Device {
     const char *name;    /* as a spec has it */
@@ -31,20 +42,28 @@ struct Device {
     Speed speed;
     int most_lanes;
     int64_t most_chunk_rows, most_chunk_bytes;
+    bool has_epilogues; /* its products take the further operands that graph_fuse_epilogues gives them */
     /* Optional: the workspace that an op needs beyond its operands, for up to so many rows. */
     int64_t (*scratch_bytes)(const Device *device, const Op *op, int64_t rows);
+    bool has_ranks; /* other processes share each batch */
 
     /* Buffers start as zeros. A copy comes after all queued work, and is complete when it returns. */
     bool has_host_memory; /* the host can address the buffers, so they need no second copy */
     void *(*allocate)(const Device *device, int64_t bytes, Error *error);
     void (*release)(void *memory, int64_t bytes);
     bool (*copy)(const Device *device, void *to, const void *from, int64_t bytes, CopyKind kind, Error *error);
+    /* Only without the host's memory: see flat_measure. */
+    bool (*measure)(const Device *device, const VariableTable *table, const void *elements, const void *origin,
+                    VariableSums *sums, Error *error);
 
     /* Makes the executor's `program` from its whole plan, whose values have their addresses by then. The device may
      * fuse or reorder ops as it likes. compile_update adds the executor's rule to the program. */
     bool (*compile)(Executor *executor);
     bool (*compile_update)(Executor *executor);
     void (*free_program)(Executor *executor); /* optional: for what is not in the executor's arena */
+    /* Only without the host's memory: the executor has a new communicator, or none any more. The device sums the
+     * buckets over the ranks by itself. They are in the order in which they are ready. */
+    bool (*join)(Executor *executor, const GradientBucket *buckets, int count);
 
     /* Each does the work of the function in executor.h with that name, at once or by the end of the next `wait`.
      * `queue` includes the all-reduces over lanes and ranks. */

@@ -3,6 +3,8 @@
 #include "engine/base/state.h"
 #include "engine/graph/binding.h"
 
+#include <assert.h>
+
 static void release_buffer(void *resource) {
     const FlatBuffer *buffer = resource;
     buffer->device->release(buffer->address, variables_bytes(buffer->table));
@@ -67,6 +69,38 @@ void flat_copy(FlatBuffer *to, FlatBuffer *from) {
     to->order = NULL;
     to->freshness = DEVICE_IS_NEWER;
     to->version++;
+}
+
+static void measure_on_host(FlatBuffer *const *terms, int term_count, FlatBuffer *origin, VariableSums *sums) {
+    const VariableTable *table = terms[0]->table;
+    for (int term = 0; term < term_count; term++)
+        flat_read(terms[term]);
+    const void *from = origin ? flat_read(origin) : NULL;
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
+        VariableSums own = {0};
+        for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
+            double value = element_get(table->type, terms[0]->host, i);
+            for (int term = 1; term < term_count; term++)
+                value += element_get(table->type, terms[term]->host, i);
+            double move = from ? value - element_get(table->type, from, i) : 0;
+            own.squares += value * value;
+            own.squared_moves += move * move;
+            own.zeros += value == 0;
+        }
+        *sums++ = own;
+    }
+}
+
+void flat_measure(FlatBuffer *const *terms, int term_count, FlatBuffer *origin, VariableSums *sums) {
+    FlatBuffer *buffer = terms[0];
+    if (buffer->device->has_host_memory) {
+        measure_on_host(terms, term_count, origin, sums);
+        return;
+    }
+    assert(term_count == 1);
+    flat_use(buffer, NULL, DEVICE_READS);
+    if (origin) flat_use(origin, NULL, DEVICE_READS);
+    buffer->device->measure(buffer->device, buffer->table, buffer->address, flat_address(origin), sums, buffer->error);
 }
 
 static void fetch_for_state(void *buffer, StateAccess access) {

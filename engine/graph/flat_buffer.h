@@ -22,5 +22,8 @@ const void *flat_read(FlatBuffer *buffer);
 void *flat_write(FlatBuffer *buffer);
 /* Between two buffers of one device, without the host. */
 void flat_copy(FlatBuffer *to, FlatBuffer *from);
+/* The sums for each variable of the total of some buffers, worked out where they are. `origin` may be NULL, and then
+ * nothing has moved. Only the CPU takes more than one term. */
+void flat_measure(FlatBuffer *const *terms, int term_count, FlatBuffer *origin, VariableSums *sums);
 /* Makes it a part of every checkpoint. A NULL buffer, whose creation has failed, is left out. */
 void flat_join_state(FlatBuffer *buffer, State *state, const char *name);

@@ -2,7 +2,9 @@
 
 #include "engine/base/memory.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <pthread.h>
 
 static const char FORMAT_KEY[] = "traind_checkpoint", SUBJECT_KEY[] = "traind_subject";
 static const char *const FILE_NAMES[] = {"checkpoint", "checkpoint.previous"};
@@ -43,6 +45,58 @@ bool checkpoint_save(const State *state, const json_t *subject, const char *fold
     json_auto_t *metadata =
         json_pack("{s:o, s:s}", FORMAT_KEY, json_sprintf("%d", CHECKPOINT_FORMAT), SUBJECT_KEY, subject_text);
     return safetensors_save(path_of(folder, 0).text, metadata, all.tensors, all.count, error);
+}
+
+struct PendingCheckpoint {
+    State copy; /* its arena has all the rest */
+    json_t *subject;
+    Path folder;
+    pthread_t thread;
+    bool has_thread;
+    Error error;
+};
+
+static void *save_pending(void *context) {
+    PendingCheckpoint *pending = context;
+    checkpoint_save(&pending->copy, pending->subject, pending->folder.text, &pending->error);
+    return NULL;
+}
+
+static bool copy_state(State *copy, const State *state, Error *error) {
+    state_fetch(state, STATE_TO_READ);
+    for (const StateEntry *entry = state->entries; entry < state->entries + state->count; entry++) {
+        Tensor tensor = tensor_of(entry);
+        void *elements = arena_try_alloc(&copy->arena, tensor_bytes(&tensor), 1, error);
+        if (error_is_set(error)) return false;
+        memcpy(elements, entry->elements, (size_t)tensor_bytes(&tensor));
+        state_add(copy, entry->name, entry->type, elements, entry->count);
+    }
+    return true;
+}
+
+PendingCheckpoint *checkpoint_begin(const State *state, const json_t *subject, const char *folder, Error *error) {
+    assert(!state->growing.save);
+    PendingCheckpoint *pending = memory_alloc(1, sizeof *pending);
+    pending->subject = arena_keep_json(&pending->copy.arena, json_deep_copy(subject));
+    pending->folder = path_format("%s", folder);
+    if (copy_state(&pending->copy, state, error)) {
+        errno = pthread_create(&pending->thread, NULL, save_pending, pending);
+        pending->has_thread = errno == 0 || error_from_errno(error, "cannot start a thread for a checkpoint");
+    }
+    if (!pending->has_thread) checkpoint_await(&pending, error);
+    return pending;
+}
+
+bool checkpoint_await(PendingCheckpoint **pending, Error *error) {
+    PendingCheckpoint *own = *pending;
+    if (!own) return true;
+    if (own->has_thread) pthread_join(own->thread, NULL);
+    bool is_saved =
+        !error_is_set(&own->error) || error_set(error, own->error.kind, own->error.code, "%s", own->error.detail);
+    arena_free(&own->copy.arena);
+    free(own);
+    *pending = NULL;
+    return is_saved;
 }
 
 static bool open_checkpoint(TensorFile *file, const char *folder, size_t age, Error *error) {

@@ -22,7 +22,6 @@ bool choice_encode(EncodedChoice *encoded, const Choice *choice, Arena *arena, E
     const Prepared *prepared = choice->prepared;
     const Fold *first = &prepared->first;
     *encoded = (EncodedChoice){choice, arena_alloc(arena, (size_t)prepared->shard_count, sizeof(Source *))};
-    if (choice->gpu && !gpu_start(choice->gpu, choice->gpu_bytes, error)) return false;
     for (int i = 0; i < prepared->shard_count; i++)
         if (!(encoded->shard_feeds[i] = encode(choice, prepared->shards[i].dataset, arena, error))) return false;
     encoded->profiles = arena_keep_json(arena, choice_profiles(choice));
@@ -59,17 +58,23 @@ static const Source *validation_feed_of(const Fit *fit, const EncodedChoice *enc
                      fit->error);
 }
 
+/* Each fit has a stream of its own on the GPU, so that several run there side by side. */
+static const Device *open_device(const Fit *fit) {
+    if (!fit->choice->gpu) return cpu_device();
+    Gpu *gpu = gpu_create_like(fit->choice->gpu, fit->arena);
+    return gpu_start(gpu, fit->choice->gpu_bytes, fit->error) ? gpu_device(gpu) : NULL;
+}
+
 bool fit_open(Fit *fit, const EncodedChoice *encoded) {
     const Choice *choice = fit->choice;
     const Family *family = choice->design.family;
     fit->feed = encoded->shard_feeds[fit->fold.examples - choice->prepared->shards];
     if (!(fit->validation_feed = validation_feed_of(fit, encoded))) return false;
-    fit->device = choice->gpu ? gpu_device(choice->gpu) : cpu_device();
+    if (!(fit->device = open_device(fit))) return false;
     fit->weights = flat_create(fit->device, &choice->design.variables, fit->arena, fit->error);
     fit->position.train_loss = NAN;
     if (!fit->weights || !family->open(fit) || (!fit->predictor && !open_usual_predictor(fit))) return false;
     join_state(fit);
-    if (fit->ranks) family->join_ranks(fit, fit->ranks);
     return !error_is_set(fit->error);
 }
 

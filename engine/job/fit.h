@@ -13,7 +13,6 @@ typedef struct {
 
 /* Of its features, for drift. Shards have none, as a profile's quantiles are values of rows. */
 json_t *choice_profiles(const Choice *choice);
-/* It also takes the choice's GPU, if it has one. */
 bool choice_encode(EncodedChoice *encoded, const Choice *choice, Arena *arena, Error *error);
 
 /* Opens a fit whose first part is set, less its feeds, its device and its weights. */

@@ -63,5 +63,6 @@ bool trainer_join_ranks(Trainer *trainer) {
     state_fetch(&trainer->state, STATE_TO_WRITE);
     for (int i = 0; i < trainer->state.count; i++)
         ranks_broadcast(ranks, trainer->state.entries[i].elements, entry_bytes(&trainer->state.entries[i]));
-    return true;
+    trainer->fit.choice->design.family->join_ranks(&trainer->fit, ranks);
+    return ranks_agree(ranks, trainer->fit.error);
 }

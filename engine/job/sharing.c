@@ -35,11 +35,11 @@ static void check_federated(const Spec *spec, json_t *mistakes) {
         mistake_add(mistakes, "/publish/if_better", "in a federated job needs a validation.dataset to compare on");
 }
 
-static void check_one_model_on_cpu(Spec *spec, json_t *mistakes) {
+static void check_one_model(Spec *spec, json_t *mistakes) {
     const char *kind = spec->federated ? "federated" : "distributed";
-    if (spec->device == DEVICE_CUDA)
-        mistake_add(mistakes, "/device", "a %s job trains on the CPU; use \"cpu\" or \"auto\"", kind);
-    spec->device = DEVICE_CPU;
+    if (spec->federated && spec->device == DEVICE_CUDA)
+        mistake_add(mistakes, "/device", "a federated job trains on the CPU; use \"cpu\" or \"auto\"");
+    if (spec->federated || spec->device == DEVICE_AUTO) spec->device = DEVICE_CPU;
     if (spec->validation && spec->validation->folds.is_set)
         mistake_add(mistakes, "/validation/folds", "a %s job trains one model; hold out a fraction", kind);
     if (spec->model->type == &AUTO_MODEL && ((const AutoSpec *)spec->model)->candidates.count > 1)
@@ -48,7 +48,7 @@ static void check_one_model_on_cpu(Spec *spec, json_t *mistakes) {
 
 bool sharing_check_spec(Spec *spec, const JobEnvironment *environment, json_t *mistakes) {
     if (spec_ranks(spec) > 1) check_offer(spec_ranks(spec), environment->rank_offer, mistakes);
-    if (spec->federated || spec_ranks(spec) > 1) check_one_model_on_cpu(spec, mistakes);
+    if (spec->federated || spec_ranks(spec) > 1) check_one_model(spec, mistakes);
     if (spec->federated) check_federated(spec, mistakes);
     if (spec->model->type != &AUTO_MODEL && !sharing_check_family(spec, family_of(spec->model), mistakes)) return false;
     if (spec->federated || spec->dataset) return true;

@@ -7,11 +7,10 @@
 enum { OVERFIT_EPOCHS = 3 };
 static const double OVERFIT_RISE = 0.1, OVERFIT_LEAST_RISE = 0.01;
 
-static void *add_copy(Fit *fit, const char *name) {
-    const VariableTable *table = &fit->choice->design.variables;
-    void *copy = arena_try_alloc(fit->arena, variables_bytes(table), 1, fit->error);
-    if (copy) memcpy(copy, flat_read(fit->weights), (size_t)variables_bytes(table));
-    state_add_reals(fit->state, name, table->type, copy, table->size);
+static FlatBuffer *add_copy(Fit *fit, const char *name) {
+    FlatBuffer *copy = flat_create(fit->device, &fit->choice->design.variables, fit->arena, fit->error);
+    if (copy) flat_copy(copy, fit->weights);
+    flat_join_state(copy, fit->state, name);
     return copy;
 }
 
@@ -36,29 +35,23 @@ bool stopping_open(Stopping *stopping, Fit *fit) {
     if (stopping->converge && stopping->converge->type == CONVERGE_WEIGHT_DIFF)
         stopping->previous_variables = add_copy(fit, "stopping/previous_variables");
     if (restores_best(stopping) && !fit->choice->design.family->truncate)
-        stopping->best_variables = flat_create(fit->device, &fit->choice->design.variables, fit->arena, fit->error);
-    if (stopping->best_variables) {
-        flat_copy(stopping->best_variables, fit->weights);
-        flat_join_state(stopping->best_variables, state, "stopping/best_variables");
-        state_make_last_optional(state);
-    }
+        stopping->best_variables = add_copy(fit, "stopping/best_variables");
+    if (stopping->best_variables) state_make_last_optional(state);
     return !error_is_set(fit->error);
 }
 
 /* ‖w − w_previous‖ / max(1, ‖w‖) */
 static double relative_move(Stopping *stopping) {
     const VariableTable *table = &stopping->fit->choice->design.variables;
-    const void *values = flat_read(stopping->fit->weights);
+    SCOPED VariableSums *sums = memory_alloc((size_t)table->count, sizeof *sums);
+    flat_measure(&stopping->fit->weights, 1, stopping->previous_variables, sums);
+    flat_copy(stopping->previous_variables, stopping->fit->weights);
     double squares = 0, moved = 0;
-    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
-        for (int64_t i = variable->offset; variable->is_trainable && i < variable->offset + variable->count; i++) {
-            double weight = element_get(table->type, values, i);
-            double move = weight - element_get(table->type, stopping->previous_variables, i);
-            squares += weight * weight;
-            moved += move * move;
-        }
+    for (int i = 0; i < table->count; i++) {
+        if (!table->items[i].is_trainable) continue;
+        squares += sums[i].squares;
+        moved += sums[i].squared_moves;
     }
-    memcpy(stopping->previous_variables, values, (size_t)variables_bytes(table));
     return sqrt(moved) / fmax(1, sqrt(squares));
 }
 

@@ -13,11 +13,11 @@ typedef struct {
     const ConvergeSpec *converge; /* each of these two is NULL if it is off */
     const EarlyStoppingSpec *early_stopping;
     double previous_loss;
-    void *previous_variables;   /* NULL if it is not needed */
-    FlatBuffer *best_variables; /* likewise, as for a family that can truncate its weights */
-    BestEpoch best;             /* by the watched metric */
-    BestEpoch least_loss;       /* by the validation loss, to notice overfitting */
-    BestEpoch latest;           /* likewise */
+    FlatBuffer *previous_variables; /* NULL if it is not needed */
+    FlatBuffer *best_variables;     /* likewise, as for a family that can truncate its weights */
+    BestEpoch best;                 /* by the watched metric */
+    BestEpoch least_loss;           /* by the validation loss, to notice overfitting */
+    BestEpoch latest;               /* likewise */
 } Stopping;
 
 /* While the variables are at their starting values. It lives in the fit's arena. */

@@ -126,11 +126,20 @@ static bool end_epoch(Trainer *trainer) {
     return true;
 }
 
+/* A GPU goes on training while the file is written. On the CPU there is no core to spare for that. */
+static bool write_checkpoint(Trainer *trainer) {
+    Error *error = trainer->fit.error;
+    if (trainer->fit.device->has_host_memory)
+        return checkpoint_save(&trainer->state, trainer->subject, trainer->folder, error);
+    if (!checkpoint_await(&trainer->pending_checkpoint, error)) return false;
+    trainer->pending_checkpoint = checkpoint_begin(&trainer->state, trainer->subject, trainer->folder, error);
+    return trainer->pending_checkpoint != NULL;
+}
+
 static bool save_checkpoint(Trainer *trainer, double now) {
     Position *position = &trainer->fit.position;
     position->runtime += now - trainer->last_checkpoint;
-    bool is_saved = history_sync(&trainer->history, trainer->fit.error) &&
-                    checkpoint_save(&trainer->state, trainer->subject, trainer->folder, trainer->fit.error);
+    bool is_saved = history_sync(&trainer->history, trainer->fit.error) && write_checkpoint(trainer);
     trainer->last_checkpoint = clock_seconds();
     position->runtime += trainer->last_checkpoint - now;
     return is_saved;
@@ -208,6 +217,7 @@ static JobOutcome run_trainer(Trainer *trainer, FitResult *result, Arena *arena)
     Fit *fit = &trainer->fit;
     JobOutcome outcome = take_steps(trainer);
     if (!ranks_lead(fit->ranks)) return outcome;
+    if (!checkpoint_await(&trainer->pending_checkpoint, fit->error)) outcome = JOB_FAILED;
     if (fit->ranks) fit->choice->design.family->join_ranks(fit, fit->ranks = NULL);
     if (outcome == JOB_SUCCEEDED && trainer_finish(trainer, result, arena)) return JOB_SUCCEEDED;
     history_flush(&trainer->history);

@@ -18,6 +18,7 @@ typedef struct {
     void *coordination;
     int64_t epochs, epoch_rows;
     json_t *subject; /* of its checkpoints */
+    struct PendingCheckpoint *pending_checkpoint;
     Stopping stopping;
     Trace trace; /* it has no slots unless the fit scores its own validation rows */
     History history;

@@ -26,15 +26,19 @@ $(BUILD)/objects/standin/%.o: tests/gpu/standin/%.cpp
 	$(STANDIN_COMPILE) -c $< -o $@
 
 STANDIN_PARTS := $(GPU_MODULE_PARTS) $(basename $(notdir $(wildcard tests/gpu/standin/*.cpp)))
-# It stands for the driver too.
+# It stands for the driver and for NCCL too.
 $(BUILD)/standin/traind-cuda.so: $(STANDIN_PARTS:%=$(BUILD)/objects/standin/%.o)
 	@mkdir -p $(@D)
 	$(CXX) -shared $(SANITIZER_$(SANITIZE)) $^ -o $@
 	ln -sf $(@F) $(@D)/libcuda.so.1
+	ln -sf $(@F) $(@D)/libnccl.so.2
 
 $(BUILD)/standin/traind: $(BUILD)/traind
 	@mkdir -p $(@D)
-	cp $< $@
+	cp $< $(MPI_MODULE) $(BUILD)/traind-loopback.so $(@D)
+
+# A spec with ranks needs the MPI module to be there.
+run-standin-ranks: $(BUILD)/standin/traind
 
 ON_STANDIN = LD_LIBRARY_PATH=$(abspath $(BUILD)/standin)
 

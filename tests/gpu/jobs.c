@@ -63,14 +63,8 @@ void assert_jobs_agree(const TestJob *job, const TestJob *expected, double toler
     mapping_close(&other);
 }
 
-typedef struct {
-    Gpu *gpu;
-    GpuTally tally;
-} TallyWatch;
-
-static void note_tally(void *context, const json_t *event) {
-    TallyWatch *watch = context;
-    if (json_object_get(event, "epoch")) watch->tally = gpu_tally(watch->gpu);
+static void note_tally(void *tally, const json_t *event) {
+    if (json_object_get(event, "epoch")) *(GpuTally *)tally = gpu_tally(NULL);
 }
 
 static JobCommand go_on(void *context, int64_t finished_epochs) {
@@ -82,12 +76,12 @@ GpuTally job_tally(const char *members) {
     TestJob job = job_on("cuda", "float32", members);
     Arena arena = {0};
     const EncodedChoice *encoded = job_encode(job.spec, &arena);
-    TallyWatch watch = {encoded->choice->gpu};
-    Reporter reporter = {&(JobObserver){&watch, note_tally, go_on}, .time_limit = NAN};
+    GpuTally tally = {0};
+    Reporter reporter = {&(JobObserver){&tally, note_tally, go_on}, .time_limit = NAN};
     Error error = {0};
     train_fold(encoded, 0, &TEST_ENVIRONMENT, job.folder.text, &reporter, &(FitResult){0}, &arena, &error);
     assert_no_error(&error);
     arena_free(&arena);
     job_free(&job);
-    return watch.tally;
+    return tally;
 }

@@ -173,7 +173,6 @@ class Refusals(ModellingTest):
         two = {"distributed": {"ranks": 2}}
         self.assertIn("one model", self.assert_refused("/validation/folds", validation={"folds": 3}, **two))
         self.assert_refused("/model/candidates", model={"type": "auto", "candidates": ["smooth", "detailed"]}, **two)
-        self.assertIn("on the CPU", self.assert_refused("/device", device="cuda", **two))
         self.assert_refused("/distributed/ranks", distributed={"ranks": 1025})
 
     def test_of_an_ensemble_only_one_member_goes_on(self):

@@ -109,10 +109,15 @@ static JobCommand give_command(void *context, int64_t finished_epochs) {
 }
 
 JobTrace job_run_steps(const json_t *spec, const char *folder, int64_t steps, JobCommand command) {
+    return job_run_steps_in(&TEST_ENVIRONMENT, spec, folder, steps, command);
+}
+
+JobTrace job_run_steps_in(const JobEnvironment *environment, const json_t *spec, const char *folder, int64_t steps,
+                          JobCommand command) {
     JobTrace trace = {steps, command, .epochs = json_array(), json_array(), json_array(), json_object()};
     JobObserver observer = {&trace, note_event, give_command};
     json_auto_t *finished = json_object();
-    trace.outcome = job_run(spec, &TEST_ENVIRONMENT, folder, &observer, finished, &trace.error);
+    trace.outcome = job_run(spec, environment, folder, &observer, finished, &trace.error);
     json_object_update_new(trace.result, as_written(json_object_get(finished, "result")));
     return trace;
 }

@@ -30,4 +30,6 @@ typedef struct {
 } JobTrace;
 
 JobTrace job_run_steps(const json_t *spec, const char *folder, int64_t steps, JobCommand command);
+JobTrace job_run_steps_in(const JobEnvironment *environment, const json_t *spec, const char *folder, int64_t steps,
+                          JobCommand command);
 void job_trace_free(JobTrace *trace);

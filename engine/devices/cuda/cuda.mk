@@ -11,7 +11,7 @@ MODULES += $(GPU_MODULE)
 all: $(GPU_MODULE)
 endif
 
-GPU_MODULE_PARTS := context convolver inputs program table kernels.32 kernels.64
+GPU_MODULE_PARTS := context convolver inputs peers program sharing table kernels.32 kernels.64
 GPU_WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wno-unknown-pragmas -Wshadow $(if $(WERROR),-Werror)
 NVCC_FLAGS = -std=c++17 -O2 $(filter -I%,$(INCLUDES)) -MMD -MP \
     $(addprefix -Xcompiler=,-fPIC -fvisibility=hidden -Wno-deprecated-declarations $(GPU_WARNINGS))

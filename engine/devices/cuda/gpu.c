@@ -18,6 +18,7 @@ struct Gpu {
 const Speed GPU_SPEED = {.flops_per_second = 5e12, .seconds_per_op = 4e-6, .seconds_per_watched_op = 3e-5};
 
 static json_t *survey;
+static _Thread_local const Gpu *last_started;
 
 /* With no driver, there is no need to load the module and its large libraries. */
 static const CudaModule *load_module(Error *error) {
@@ -46,7 +47,18 @@ Gpu *gpu_create(GpuPrecision precision, Arena *arena) {
     return gpu;
 }
 
+void gpu_expect_ranks(Gpu *gpu) {
+    gpu->device.has_ranks = true;
+}
+
+Gpu *gpu_create_like(const Gpu *other, Arena *arena) {
+    Gpu *gpu = gpu_create(other->precision, arena);
+    gpu->device.has_ranks = other->device.has_ranks;
+    return gpu;
+}
+
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error) {
+    last_started = gpu;
     if (gpu->device.context) return true;
     gpu->module = load_module(error);
     return gpu->module && gpu->module->open(&gpu->device, gpu->precision, needed_bytes, error);
@@ -57,6 +69,7 @@ const Device *gpu_device(const Gpu *gpu) {
 }
 
 GpuTally gpu_tally(const Gpu *gpu) {
+    if (!gpu) gpu = last_started;
     return gpu->module->tally(&gpu->device);
 }
 
@@ -68,12 +81,16 @@ static void survey_once(void) {
     for (int number = 0, count = module ? module->count(&error) : 0; number < count; number++) {
         GpuFacts facts;
         if (!module->describe(number, &facts, &error)) continue;
-        json_array_append_new(
-            gpus, json_pack("{s:i, s:s, s:s, s:o, s:I, s:I}", "number", number, "uuid", facts.uuid, "model", facts.name,
-                            "compute_capability", json_sprintf("%d.%d", facts.major, facts.minor), "memory_bytes",
-                            (json_int_t)facts.memory_bytes, "free_bytes", (json_int_t)facts.free_bytes));
+        json_array_append_new(gpus, json_pack("{s:i, s:s, s:s, s:o, s:I, s:I, s:b}", "number", number, "uuid",
+                                              facts.uuid, "model", facts.name, "compute_capability",
+                                              json_sprintf("%d.%d", facts.major, facts.minor), "memory_bytes",
+                                              (json_int_t)facts.memory_bytes, "free_bytes",
+                                              (json_int_t)facts.free_bytes, "exclusive", facts.is_exclusive));
     }
-    survey = json_pack("{s:o, s:s?}", "gpus", gpus, "reason", json_array_size(gpus) ? NULL : error.detail);
+    Error nccl = {0};
+    if (json_array_size(gpus) > 1) module->load_nccl(&nccl);
+    survey = json_pack("{s:o, s:s?, s:s*}", "gpus", gpus, "reason", json_array_size(gpus) ? NULL : error.detail,
+                       "nccl_fault", error_is_set(&nccl) ? nccl.detail : NULL);
 }
 
 json_t *gpu_survey(void) {

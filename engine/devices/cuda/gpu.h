@@ -6,8 +6,9 @@
 
 typedef struct Gpu Gpu;
 
-/* What CUDA's libraries and the staging buffer take of the host's memory, roughly. */
+/* What CUDA and its libraries take of the host's memory and of the GPU's, roughly, once in each process. */
 #define GPU_HOST_BYTES (INT64_C(3) << 29)
+#define GPU_PROCESS_BYTES (INT64_C(3) << 28)
 
 extern const Speed GPU_SPEED;
 
@@ -20,6 +21,10 @@ typedef struct {
 /* It touches no GPU, and its device serves only for planning until gpu_start. Its executors and buffers must end before
  * the arena does. */
 Gpu *gpu_create(GpuPrecision precision, Arena *arena);
+/* For a distributed job, before it is planned. */
+void gpu_expect_ranks(Gpu *gpu);
+/* Another with the same settings, which has not started. Each has a stream of its own, for a thread of its own. */
+Gpu *gpu_create_like(const Gpu *other, Arena *arena);
 const Device *gpu_device(const Gpu *gpu);
 /* Takes the first visible GPU, unless it has already, and fails if that has not so much memory free. */
 bool gpu_start(Gpu *gpu, int64_t needed_bytes, Error *error);
@@ -32,6 +37,7 @@ typedef struct {
     int64_t downloads;          /* of a flat buffer to the host */
 } GpuTally;
 
+/* NULL stands for the one that this thread has started last. */
 GpuTally gpu_tally(const Gpu *gpu);
 
 /* See engine_list_gpus and engine_keep_to_gpu. */

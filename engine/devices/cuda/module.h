@@ -9,6 +9,7 @@ typedef struct {
     char uuid[48]; /* as CUDA_VISIBLE_DEVICES takes it */
     int major, minor;
     int64_t memory_bytes, free_bytes;
+    bool is_exclusive; /* its compute mode admits one process */
 } GpuFacts;
 
 /* It changes with nearly any change to what the two sides share, so that a module of another build is refused. */
@@ -21,6 +22,7 @@ typedef struct {
     /* Without any GPU, or with a driver that will not do, the error says why. */
     int (*count)(Error *error);
     bool (*describe)(int number, GpuFacts *facts, Error *error);
+    bool (*load_nccl)(Error *error);
     /* Sets the device's context and functions; see gpu_start. */
     bool (*open)(Device *device, GpuPrecision precision, int64_t needed_bytes, Error *error);
     void (*close)(Device *device);

@@ -60,6 +60,7 @@ StepPlan training_choose_device(Choice *choice, const Fold *fold, const Graph *g
     bool may_round =
         choice->design.dtype == ELEMENT_FLOAT32 && !network_of(&choice->design)->traits->needs_full_precision;
     Gpu *gpu = gpu_create((GpuPrecision){spec->tf32.value && may_round, spec->bf16.value && may_round}, arena);
+    if (spec_ranks(spec) > 1) gpu_expect_ranks(gpu);
     StepPlan on_gpu = training_plan(choice, fold, graph, gpu_device(gpu));
     int64_t bytes = count_bytes(choice, fold, on_gpu.plan, recipe, graph->arena),
             limit = most_of(survey, "memory_bytes");

@@ -22,7 +22,7 @@ struct Statistics {
     double gradient_unit;
     int64_t step, epoch;
     double (*figures)[FIGURE_COUNT]; /* by node; NaN where one does not apply */
-    void *before;
+    FlatBuffer *before;              /* the variables, ahead of the step that is measured */
     /* The units of each node's ReLU, if it has one, and for each lane a flag for each. */
     int64_t *first_unit, unit_count;
     bool *is_awake;
@@ -71,7 +71,7 @@ Statistics *statistics_create(const Learner *learner) {
     count_units(statistics, learner->steps.plan);
     statistics->is_awake =
         arena_try_alloc(fit->arena, statistics->unit_count * learner->steps.lanes, sizeof(bool), fit->error);
-    statistics->before = arena_try_alloc(fit->arena, variables_bytes(learner->table), 1, fit->error);
+    statistics->before = flat_create(fit->device, learner->table, fit->arena, fit->error);
     state_add_integer(fit->state, "statistics/step", &statistics->step);
     state_add_integer(fit->state, "statistics/epoch", &statistics->epoch);
     state_add(fit->state, "statistics/figures", STATE_FLOAT64, statistics->figures, (int64_t)nodes * FIGURE_COUNT);
@@ -107,7 +107,7 @@ void statistics_watch(Statistics *statistics, Pass *pass) {
     const Learner *learner = statistics->learner;
     memset(statistics->figures, 0, (size_t)statistics->network->node_count * sizeof *statistics->figures);
     memset(statistics->is_awake, 0, (size_t)(statistics->unit_count * learner->steps.lanes));
-    memcpy(statistics->before, flat_read(learner->variables), (size_t)variables_bytes(learner->table));
+    flat_copy(statistics->before, learner->variables);
     pass->watcher = watch;
     pass->watcher_context = statistics;
 }
@@ -134,19 +134,13 @@ void statistics_take_gradient(Statistics *statistics) {
         statistics->figures[node][TIME_SHARE] /= seconds;
         statistics->figures[node][DEAD_SHARE] = dead_share(statistics, node);
     }
-    SCOPED const void **gradients = memory_alloc((size_t)learner->steps.lanes, sizeof *gradients);
+    SCOPED FlatBuffer **gradients = memory_alloc((size_t)learner->steps.lanes, sizeof *gradients);
     for (int lane = 0; lane < learner->steps.lanes; lane++)
-        gradients[lane] = flat_read(executor_gradient(learner->executor, lane));
-    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
-        double squares = 0;
-        for (int64_t i = variable->offset; variable->is_trainable && i < variable->offset + variable->count; i++) {
-            double gradient = 0;
-            for (int lane = 0; lane < learner->steps.lanes; lane++)
-                gradient += element_get(table->type, gradients[lane], i);
-            squares += gradient * gradient;
-        }
-        statistics->figures[variable->layer][GRADIENT_NORM] += squares;
-    }
+        gradients[lane] = executor_gradient(learner->executor, lane);
+    SCOPED VariableSums *sums = memory_alloc((size_t)table->count, sizeof *sums);
+    flat_measure(gradients, learner->steps.lanes, NULL, sums);
+    for (int i = 0; i < table->count; i++)
+        if (table->items[i].is_trainable) statistics->figures[table->items[i].layer][GRADIENT_NORM] += sums[i].squares;
 }
 
 typedef struct {
@@ -154,31 +148,24 @@ typedef struct {
     bool has_variables, is_trained;
 } LayerSums;
 
-static void add_variable(const Statistics *statistics, const Variable *variable, LayerSums *sums) {
-    ElementType type = statistics->learner->table->type;
-    const void *values = flat_read(statistics->learner->variables);
-    double squares = 0, moved = 0;
-    int64_t zeros = 0;
-    for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
-        double weight = element_get(type, values, i), move = weight - element_get(type, statistics->before, i);
-        squares += weight * weight;
-        moved += move * move;
-        zeros += weight == 0;
-    }
-    sums->squares += squares;
-    sums->moved += moved;
+static void add_variable(const Variable *variable, VariableSums own, LayerSums *sums) {
+    sums->squares += own.squares;
+    sums->moved += own.squared_moves;
     sums->has_variables = true;
     sums->is_trained |= variable->is_trainable;
     if (variable->kind != VARIABLE_WEIGHT) return;
     sums->weights += (double)variable->count;
-    sums->zeros += (double)zeros;
+    sums->zeros += own.zeros;
 }
 
 void statistics_take_update(Statistics *statistics, int64_t step, int64_t epoch) {
     const VariableTable *table = statistics->learner->table;
     SCOPED LayerSums *sums = memory_alloc((size_t)statistics->network->node_count, sizeof *sums);
-    for (const Variable *variable = table->items; variable < table->items + table->count; variable++)
-        if (variable->kind != VARIABLE_STATISTIC) add_variable(statistics, variable, &sums[variable->layer]);
+    SCOPED VariableSums *by_variable = memory_alloc((size_t)table->count, sizeof *by_variable);
+    flat_measure(&statistics->learner->variables, 1, statistics->before, by_variable);
+    for (int i = 0; i < table->count; i++)
+        if (table->items[i].kind != VARIABLE_STATISTIC)
+            add_variable(&table->items[i], by_variable[i], &sums[table->items[i].layer]);
     for (int node = 0; node < statistics->network->node_count; node++) {
         double *figures = statistics->figures[node];
         figures[WEIGHT_NORM] = sums[node].has_variables ? sqrt(sums[node].squares) : NAN;

@@ -3,11 +3,14 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <sstream>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void *, size_t);
@@ -18,6 +21,8 @@ using Works = std::vector<std::function<void()>>;
 struct CapturedGraph {
     Works works;
     bool is_broken;
+    Stream *origin;
+    std::set<Stream *> unjoined; /* other streams, with work that the origin does not wait for yet */
 };
 
 struct ExecutableGraph {
@@ -25,14 +30,26 @@ struct ExecutableGraph {
 };
 
 struct Stream {
-    Works works;
+    std::deque<std::function<void()>> works;
+    size_t begun; /* the works before those */
     CapturedGraph *capture;
     double launches;
     cudaError_t fault;
 };
 
+struct Event {
+    Stream *stream;
+    size_t place; /* among all the works of that stream, or of its capture */
+    CapturedGraph *capture;
+};
+
 using namespace standin;
 
+/* Any thread may call, and they take turns. */
+static std::recursive_mutex mutex;
+using Guard = std::lock_guard<std::recursive_mutex>;
+
+static thread_local bool thread_captures;
 static std::map<const char *, size_t> allocations;
 static std::set<Stream *> streams;
 static Stream *running;
@@ -60,12 +77,16 @@ static bool is_on_device(const void *memory, size_t bytes) {
 }
 
 void standin::require_device_bytes(const void *memory, size_t bytes) {
+    Guard guard(mutex);
     require(is_on_device(memory, bytes), "an operand must lie in one allocation of the GPU's");
 }
 
 void standin::require_no_capture(const char *rule) {
-    for (const Stream *stream : streams)
-        require(!stream->capture, rule);
+    require(!thread_captures, rule);
+}
+
+bool standin::is_capturing(cudaStream_t stream) {
+    return stream->capture != nullptr;
 }
 
 static void hide(const void *memory, size_t bytes, bool is_hidden) {
@@ -78,27 +99,47 @@ static void run_all(const Works &works) {
         if (!running->fault) work();
 }
 
+static size_t end_of(const Stream *stream) {
+    return stream->begun + stream->works.size();
+}
+
+static void run_up_to(Stream *stream, size_t place) {
+    Stream *waiting = std::exchange(running, stream);
+    while (stream->begun < place) {
+        auto work = std::move(stream->works.front());
+        stream->works.pop_front();
+        stream->begun++;
+        if (!stream->fault) work();
+    }
+    running = waiting;
+}
+
 static void drain(Stream *stream) {
     require_no_capture("nothing may wait for the GPU while a graph is captured");
     if (stream->works.empty()) return;
     for (auto [memory, bytes] : allocations)
         hide(memory, bytes, false);
-    running = stream;
-    run_all(stream->works);
-    stream->works.clear();
+    run_up_to(stream, end_of(stream));
     for (auto [memory, bytes] : allocations)
         hide(memory, bytes, true);
 }
 
 static void drain_all() {
-    for (Stream *stream : streams)
+    for (Stream *stream : streams) {
+        require(!stream->capture, "waiting for the whole GPU breaks the graph that any thread captures");
         drain(stream);
+    }
 }
 
 static cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
+    Guard guard(mutex);
     require(streams.count(stream), "work must go to the job's own stream");
     if (stream->capture && stream->capture->is_broken) return cudaErrorStreamCaptureInvalidated;
-    (stream->capture ? stream->capture->works : stream->works).push_back(std::move(work));
+    if (stream->capture && stream != stream->capture->origin) stream->capture->unjoined.insert(stream);
+    if (stream->capture)
+        stream->capture->works.push_back(std::move(work));
+    else
+        stream->works.push_back(std::move(work));
     return stream->fault;
 }
 
@@ -171,23 +212,28 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
     return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr, int) {
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
     *value = 7;
+    if (attribute == cudaDevAttrComputeMode)
+        *value = getenv("STANDIN_EXCLUSIVE") ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
     return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
+    Guard guard(mutex);
     require((size_t)device < visible_devices().size(), "a device must be a visible one");
     chosen_device = visible_devices()[(size_t)device];
     return cudaSuccess;
 }
 
 cudaError_t cudaDeviceReset() {
+    Guard guard(mutex);
     require(streams.empty() && allocations.empty(), "a reset ends all that is on the device");
     return cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
+    Guard guard(mutex);
     double usual = setting("STANDIN_MEMORY", 16e9);
     *free_bytes = *total_bytes = (size_t)(chosen_device == 0 ? setting("STANDIN_FIRST_MEMORY", usual) : usual);
     for (auto [memory, bytes] : allocations)
@@ -201,6 +247,7 @@ static bool may_allocate() {
 }
 
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
+    Guard guard(mutex);
     size_t free_bytes, total_bytes;
     cudaMemGetInfo(&free_bytes, &total_bytes);
     if (!may_allocate() || bytes > free_bytes || posix_memalign(memory, 256, bytes) != 0)
@@ -211,6 +258,7 @@ cudaError_t cudaMalloc(void **memory, size_t bytes) {
 }
 
 cudaError_t cudaFree(void *memory) {
+    Guard guard(mutex);
     drain_all();
     require(allocations.erase((const char *)memory) == 1, "only what cudaMalloc gave may be freed");
     free(memory);
@@ -218,12 +266,14 @@ cudaError_t cudaFree(void *memory) {
 }
 
 cudaError_t cudaMallocHost(void **memory, size_t bytes) {
+    Guard guard(mutex);
     if (!may_allocate()) return cudaErrorMemoryAllocation;
     *memory = memset(malloc(bytes), 0xFF, bytes);
     return cudaSuccess;
 }
 
 cudaError_t cudaFreeHost(void *memory) {
+    Guard guard(mutex);
     drain_all();
     free(memory);
     return cudaSuccess;
@@ -235,6 +285,7 @@ cudaError_t cudaMemsetAsync(void *memory, int byte, size_t bytes, cudaStream_t s
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+    Guard guard(mutex);
     require_no_capture("a graph must not hold the host's addresses");
     if (kind != cudaMemcpyDeviceToHost) require_device_bytes(to, bytes);
     if (kind != cudaMemcpyHostToDevice) require_device_bytes(from, bytes);
@@ -244,13 +295,52 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned) {
+    Guard guard(mutex);
     if (streams.empty()) allocation_count = 0;
-    if (getenv("STANDIN_GPUS")) fprintf(stderr, "working on the stand-in's GPU %d\n", visible_devices().at(0));
+    if (streams.empty() && getenv("STANDIN_GPUS"))
+        fprintf(stderr, "working on the stand-in's GPU %d\n", visible_devices().at(0));
     streams.insert(*stream = new Stream{});
     return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
+    *least = 0;
+    *greatest = -5;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int) {
+    return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+    *event = new Event{};
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    Guard guard(mutex);
+    *event = {stream, stream->capture ? stream->capture->works.size() : end_of(stream), stream->capture};
+    return stream->fault;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    delete event;
+    return cudaSuccess;
+}
+
+/* A stream that waits for a captured event joins the capture. */
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    Guard guard(mutex);
+    require(!stream->capture || stream->capture == event->capture, "a graph cannot wait for work outside it");
+    if (!event->capture) return enqueue(stream, [awaited = *event] { run_up_to(awaited.stream, awaited.place); });
+    CapturedGraph &capture = *(stream->capture = event->capture);
+    if (stream == capture.origin && event->place == capture.works.size()) capture.unjoined.erase(event->stream);
+    return capture.is_broken ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    Guard guard(mutex);
     drain(stream);
     streams.erase(stream);
     require(!streams.empty() || allocations.empty(), "a job must free all that it has allocated");
@@ -259,20 +349,27 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    Guard guard(mutex);
     drain(stream);
     return stream->fault;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
+    Guard guard(mutex);
     require_no_capture("a stream captures one graph at a time");
-    if (!stream->fault) stream->capture = new CapturedGraph{};
+    if (!stream->fault) stream->capture = new CapturedGraph{{}, false, stream};
+    thread_captures = !stream->fault;
     return stream->fault;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    Guard guard(mutex);
     require(stream->capture, "only a capture that has begun can end");
     std::unique_ptr<CapturedGraph> captured(stream->capture);
-    stream->capture = nullptr;
+    require(captured->is_broken || captured->unjoined.empty(), "a capture must wait for the streams that joined it");
+    for (Stream *other : streams)
+        if (other->capture == captured.get()) other->capture = nullptr;
+    thread_captures = false;
     *graph = captured->is_broken ? nullptr : captured.release();
     return *graph ? cudaSuccess : cudaErrorStreamCaptureInvalidated;
 }

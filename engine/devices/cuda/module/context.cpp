@@ -1,12 +1,14 @@
 #include "engine/devices/cuda/module/context.h"
 
 #include "engine/devices/cuda/module/convolver.h"
+#include "engine/devices/cuda/module/peers.h"
 
 #include <algorithm>
 #include <cassert>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <unistd.h>
 #include <utility>
 
 enum { SCRATCH_ALIGNMENT = 256, LEAST_SCRATCH_BYTES = 1 << 20 };
@@ -84,9 +86,17 @@ void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, 
         check(context, cudaMemcpyAsync(to, from, (size_t)bytes, kind, context.stream), "copying");
 }
 
+static void abandon_peers_after_fault(const GpuContext &context) {
+    if (!context.keeps_step_with_peers || !has_failed(context)) return;
+    fprintf(stderr, "%s\n", context.fault.detail);
+    _exit(EXIT_FAILURE);
+}
+
 /* After a fault too, since copies that were queued before it may still touch the host's memory. */
 bool synchronize(GpuContext &context, Error *error) {
+    abandon_peers_after_fault(context);
     if (context.stream) check(context, cudaStreamSynchronize(context.stream), "running its kernels");
+    abandon_peers_after_fault(context);
     return !has_failed(context) || report(error, context.fault.kind, context.fault.code, "%s", context.fault.detail);
 }
 
@@ -135,11 +145,14 @@ cusolverDnHandle_t solver_of(GpuContext &context) {
 
 void context_close(GpuContext *context) {
     if (context->stream) cudaStreamSynchronize(context->stream);
+    ExclusiveLock lock;
+    peers_free(context->peers);
     convolver_free(context->convolver);
     if (context->solver) cusolverDnDestroy(context->solver);
     if (context->blas) cublasDestroy(context->blas);
     cudaStream_t stream = context->stream;
     delete context;
+    free_now(lock);
     if (stream) cudaStreamDestroy(stream);
 }
 

@@ -7,6 +7,7 @@ extern "C" {
 }
 
 #include "engine/devices/cuda/module/arguments.h"
+#include "engine/devices/cuda/module/sharing.h"
 
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
@@ -29,6 +30,9 @@ struct Kernels {
     void (*next_chunk)(GpuContext &context);
     /* Σ|x| down each column of the call's first output. */
     void (*sum_magnitudes)(GpuContext &context, const Call &call, double *sums);
+    /* See flat_measure. */
+    void (*measure)(GpuContext &context, const VariableTable &table, const void *elements, const void *origin,
+                    VariableSums *sums);
 };
 
 const Kernels &kernels_32(), &kernels_64();
@@ -40,7 +44,7 @@ inline const Kernels &kernels_for(ElementType type) {
 /* Memory that frees itself: the GPU's own, and pinned memory, which is the host's and quick to copy. */
 template <cudaError_t (*free_memory)(void *)> struct Freeing {
     void operator()(void *memory) const {
-        free_memory(memory);
+        free_later(free_memory, memory);
     }
 };
 template <class Element> using GpuMemory = std::unique_ptr<Element, Freeing<cudaFree>>;
@@ -80,7 +84,6 @@ struct GpuContext {
     unsigned *arrivals; /* MOST_SUM_TILES counts, all 0 between kernels */
     std::vector<ScratchBlock> scratch;
     StagingBuffer staging;
-    std::vector<std::weak_ptr<struct ResidentArray>> residents;
     struct Program *running; /* the one that has work on the stream; NULL once it has waited */
     GpuTally tally;
     std::vector<GpuMemory<void>> owned; /* the state, the arrivals and cuBLAS's workspace */
@@ -88,6 +91,8 @@ struct GpuContext {
     cublasHandle_t blas;
     cusolverDnHandle_t solver;
     struct Convolver *convolver;
+    struct Peers *peers;
+    bool keeps_step_with_peers; /* they would wait for ever for the sums that a fault leaves out */
 };
 
 inline bool has_failed(const GpuContext &context) {
@@ -116,6 +121,7 @@ int64_t free_bytes(GpuContext &context);
 
 /* The source must stay as it is, and the destination is not written, until the next `synchronize`. */
 void copy_async(GpuContext &context, void *to, const void *from, int64_t bytes, cudaMemcpyKind kind);
+/* A fault in a context that keeps step with its peers ends the process, and so their launcher ends them too. */
 bool synchronize(GpuContext &context, Error *error);
 
 /* Between the two, launches are captured instead of run. They must have run before, so that all they need is

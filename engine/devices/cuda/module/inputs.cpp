@@ -14,18 +14,23 @@ static Extent extent_of(const Source &source, int64_t rows, int64_t elements) {
     return {bytes, (rows + 1) * (int64_t)sizeof(int64_t), elements * (int64_t)sizeof(int32_t)};
 }
 
-static std::shared_ptr<ResidentArray> find_resident(const GpuContext &context, const void *original, int64_t bytes) {
-    for (const auto &entry : context.residents)
+/* Of all the contexts, so that the folds of a job share one copy of its rows. The ExclusiveLock guards it. */
+static std::vector<std::weak_ptr<ResidentArray>> residents;
+
+static std::shared_ptr<ResidentArray> find_resident(const void *original, int64_t bytes) {
+    for (const auto &entry : residents)
         if (auto array = entry.lock(); array && array->original == original && array->bytes == bytes) return array;
     return nullptr;
 }
 
 static void *make_resident(GpuContext &context, InputBinding &input, const void *original, int64_t bytes) {
-    auto array = find_resident(context, original, bytes);
+    auto array = find_resident(original, bytes);
     if (!array) {
         array.reset(new ResidentArray{original, bytes, GpuMemory<void>(allocate(context, bytes))});
         copy_async(context, array->memory.get(), original, bytes, cudaMemcpyHostToDevice);
-        context.residents.push_back(array);
+        auto is_gone = [](const auto &entry) { return entry.expired(); };
+        residents.erase(std::remove_if(residents.begin(), residents.end(), is_gone), residents.end());
+        if (!has_failed(context)) residents.push_back(array);
     }
     input.arrays.push_back(array);
     return array->memory.get();
@@ -38,7 +43,7 @@ void input_keep(GpuContext &context, InputBinding &input, const Source *feed, in
     int64_t width = value_run_length(input.value, 0);
     int64_t elements = source.starts ? source.starts[rows] : (rows - 1) * source_stride(&source, width) + width;
     Extent extent = extent_of(source, rows, elements);
-    if (!find_resident(context, source.elements, extent.elements) &&
+    if (!find_resident(source.elements, extent.elements) &&
         extent.elements + extent.starts + extent.indices + spare_bytes > free_bytes(context))
         return;
     input.kept = &source;

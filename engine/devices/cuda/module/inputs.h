@@ -20,7 +20,8 @@ struct InputBinding {
     std::vector<std::shared_ptr<ResidentArray>> arrays; /* that the copy points to */
 };
 
-/* Copies the input's source to the GPU, if that leaves `spare_bytes` free. With no rows it only drops the old copy. */
+/* Copies the input's source to the GPU, if that leaves `spare_bytes` free. With no rows it only drops the old copy.
+ * The caller holds the ExclusiveLock until it has synchronized. */
 void input_keep(GpuContext &context, InputBinding &input, const Source *feed, int64_t rows, int64_t spare_bytes);
 /* The room that inputs_stage takes in the staging buffer. */
 int64_t inputs_staged_bytes(const std::vector<InputBinding> &inputs, const Source *feed, RowSet rows);

@@ -5,6 +5,7 @@
 #include "engine/devices/cuda/module/kernels/dense.cuh"
 #include "engine/devices/cuda/module/kernels/elementwise.cuh"
 #include "engine/devices/cuda/module/kernels/loss.cuh"
+#include "engine/devices/cuda/module/kernels/measure.cuh"
 #include "engine/devices/cuda/module/kernels/normalize.cuh"
 #include "engine/devices/cuda/module/kernels/pool.cuh"
 #include "engine/devices/cuda/module/kernels/posterior.cuh"
@@ -23,6 +24,6 @@ static void run(GpuContext &context, const Call &call) {
 }
 
 const Kernels &WITH_BITS(kernels_)() {
-    static const Kernels KERNELS = {gather, run, settle, update, next_chunk, sum_magnitudes};
+    static const Kernels KERNELS = {gather, run, settle, update, next_chunk, sum_magnitudes, measure_variables};
     return KERNELS;
 }

@@ -4,6 +4,7 @@
  * and launches their graphs. It waits only when that buffer is full, or it needs an answer. */
 #include "engine/base/clock.h"
 #include "engine/devices/cuda/module/inputs.h"
+#include "engine/devices/cuda/module/peers.h"
 
 #include <algorithm>
 #include <cassert>
@@ -29,9 +30,13 @@ struct ChunkKind {
     int64_t rows;
     bool is_first; /* of its pass, and so replaces the gradient */
     Ending ending;
+    /* Those of the whole batch, for a chunk whose sums go over all the ranks; else 0. It settles the members above, so
+     * the ranks meet each kind equally often, and capture it in the same step, as NCCL needs. */
+    int64_t shared_rows;
 
     bool operator<(const ChunkKind &other) const {
-        return std::tie(rows, is_first, ending) < std::tie(other.rows, other.is_first, other.ending);
+        return std::tie(rows, is_first, ending, shared_rows) <
+               std::tie(other.rows, other.is_first, other.ending, other.shared_rows);
     }
 };
 
@@ -52,12 +57,30 @@ struct Program {
     GpuMemory<GpuInput> sparse_inputs;
     GpuMemory<double> magnitudes;
     GpuMemory<StepOutcome> outcomes;
-    PinnedMemory pinned_results;    /* a chunk's, or an op's magnitudes */
+    PinnedMemory pinned_results;    /* a chunk's, an op's magnitudes, or a WaitResults */
     std::vector<ChunkKind> queued;  /* staged, but neither sent nor launched */
     ChunkArguments *last_arguments; /* of the last of those, in the host's half of the staging buffer */
     double began;                   /* when the first work since the executor's last wait was queued */
     bool was_watched;               /* since then */
+    std::vector<GradientBucket> buckets;
 };
+
+struct WaitResults {
+    StreamState state;
+    StepOutcome outcomes[MOST_QUEUED_STEPS];
+};
+
+/* This rank's rows of a batch. */
+struct Share {
+    int64_t first, count;
+};
+
+static Share share_of(const Program &program, int64_t rows) {
+    const Communicator *ranks = program.executor.communicator;
+    if (!ranks) return {0, rows};
+    int64_t first = rows * ranks->rank / ranks->rank_count;
+    return {first, rows * (ranks->rank + 1) / ranks->rank_count - first};
+}
 
 static Program &program_of(const Executor *executor) {
     return *(Program *)executor->program;
@@ -81,16 +104,39 @@ static void show_output(const Program &program, const Pass &pass, const Call &ca
     if (synchronize(context, program.executor.error)) pass.watcher(pass.watcher_context, 0, &output);
 }
 
+/* The sums over the ranks that the op at this position has made ready. The ops after it wait for batch norm's, but a
+ * part of the gradient travels while they run. */
+static void sum_over_ranks(const Program &program, ChunkKind kind, int position) {
+    GpuContext &context = program.context;
+    const Op *op = program.plan.ops[position];
+    bool has_terms = share_of(program, kind.shared_rows).count > 0, is_last = position + 1 == program.plan.op_count;
+    if (op->kind == OP_ALL_REDUCE) {
+        peers_begin_sum(context, address_of(program, op->inputs[0]), ELEMENT_FLOAT64,
+                        value_run_length(op->inputs[0], 0), has_terms);
+        peers_await_sums(context);
+    }
+    ElementType type = program.plan.variables->type;
+    char *gradient = (char *)program.executor.lanes->gradient->address;
+    for (const GradientBucket &bucket : program.buckets)
+        if (bucket.position == position)
+            peers_begin_sum(context, gradient + bucket.first * element_bytes(type), type, bucket.end - bucket.first,
+                            has_terms);
+    if (!is_last) return;
+    peers_begin_sum(context, &context.state->loss, ELEMENT_FLOAT64, 1, has_terms);
+    peers_await_sums(context);
+}
+
 /* For a pass that is watched, it waits for each op. */
 static void launch_ops(const Program &program, ChunkKind kind, const Pass *watched) {
     GpuContext &context = program.context;
     const Plan &plan = program.plan;
     kernels_for(plan.variables->type).gather(context, plan.input_count, kind.rows * program.widest_input);
     if (watched && synchronize(context, program.executor.error)) watched->watcher(watched->watcher_context, 0, nullptr);
-    Chunk chunk = {{nullptr, 0, kind.rows}};
+    Chunk chunk = {{nullptr, 0, kind.rows}, 0, kind.shared_rows ? kind.shared_rows : kind.rows};
     for (const Op *const *op = plan.ops; op < plan.ops + plan.op_count; op++) {
         Call call = lane_call(&plan, program.executor.lanes, *op, &chunk, kind.is_first);
         kernels_for(op_float_type(call.op)).run(context, call);
+        if (kind.shared_rows) sum_over_ranks(program, kind, (int)(op - plan.ops));
         if (watched) show_output(program, *watched, call);
     }
 }
@@ -105,16 +151,24 @@ static void launch_kernels(const Program &program, ChunkKind kind, const Pass *w
         kernels.next_chunk(program.context);
 }
 
+/* NULL if a library refuses. The ranks all replay a chunk that has sums, or else none does. */
+static cudaGraphExec_t capture(const Program &program, ChunkKind kind) {
+    ExclusiveLock lock;
+    begin_capture(program.context);
+    launch_kernels(program, kind);
+    cudaGraphExec_t graph = end_capture(program.context);
+    if (!kind.shared_rows || all_ranks_have(*program.executor.communicator, graph != nullptr)) return graph;
+    if (graph) cudaGraphExecDestroy(graph);
+    return nullptr;
+}
+
 /* The first use starts the libraries and grows the scratch memory, which a capture must not do. */
 static void launch_or_replay(Program &program, ChunkKind kind) {
     GpuContext &context = program.context;
     if (kind.rows == 0) return launch_kernels(program, kind);
     CapturedGraph &captured = program.graphs[kind];
-    if (++captured.uses == 2) {
-        begin_capture(context);
-        launch_kernels(program, kind);
-        captured.graph = end_capture(context);
-    }
+    if (++captured.uses == 2) captured.graph = capture(program, kind);
+    SharedLock lock;
     if (has_failed(context)) return;
     if (captured.graph) {
         check(context, cudaGraphLaunch(captured.graph, context.stream), "running its kernels");
@@ -202,21 +256,34 @@ static void fetch_results(Program &program, double *results, int64_t rows) {
         results[i] = is_sound ? element_get(result->type, program.pinned_results.get(), i) : NAN;
 }
 
+static void queue_chunk(Program &program, const Pass &pass, int64_t first, ChunkKind kind) {
+    if (!stage_chunk(program, pass.feed, pass_chunk(&pass, first, kind.rows))) return;
+    if (!pass.watcher) return program.queued.push_back(kind);
+    launch_queued(program);
+    SharedLock lock;
+    launch_kernels(program, kind, &pass);
+    program.was_watched = true;
+}
+
+/* A rank with no rows must still take part in the sums, and move batch norm's statistics. So it runs one row of
+ * another rank's, and adds zeros in place of what that gives. */
 static void queue_pass(Executor *executor, const Pass *pass) {
     Program &program = program_of(executor);
     const Plan &plan = program.plan;
-    assert(pass->rows.count > 0 && (!plan.spans_rows || pass->rows.count <= plan.capacity));
-    for (int64_t first = 0; first < pass->rows.count; first += plan.capacity) {
-        ChunkKind kind = {size_min(plan.capacity, pass->rows.count - first), first == 0 || plan.result};
-        bool is_staged = stage_chunk(program, pass->feed, pass_chunk(pass, first, kind.rows));
-        if (is_staged && !pass->watcher) program.queued.push_back(kind);
-        if (is_staged && pass->watcher) {
-            launch_queued(program);
-            launch_kernels(program, kind, pass);
-            program.was_watched = true;
-        }
-        if (pass->results) fetch_results(program, pass->results + first * row_elements(plan.result), kind.rows);
+    const Communicator *ranks = executor->communicator;
+    Share share = share_of(program, pass->rows.count);
+    bool sums_over_ranks = ranks && !plan.result;
+    int64_t end = share.first + size_max(share.count, sums_over_ranks),
+            width = plan.result ? row_elements(plan.result) : 0;
+    assert(pass->rows.count > 0 && (!plan.spans_rows || share.count <= plan.capacity));
+    for (int64_t first = share.first; first < end; first += plan.capacity) {
+        ChunkKind kind = {size_min(plan.capacity, end - first), first == share.first || plan.result};
+        if (sums_over_ranks && first + kind.rows == end) kind.shared_rows = pass->rows.count;
+        queue_chunk(program, *pass, first, kind);
+        if (pass->results) fetch_results(program, pass->results + first * width, kind.rows);
     }
+    if (ranks && pass->results)
+        ranks->all_gather(ranks->ranks, pass->results, pass->rows.count, width * (int64_t)sizeof *pass->results);
 }
 
 /* While the pass's last chunk is still queued the ending joins it, so that a whole step is one CUDA graph. */
@@ -244,30 +311,35 @@ static void adapt_queue_length(Program &program) {
     double fitting = SECONDS_BETWEEN_WAITS * executor.step_count / (clock_seconds() - program.began);
     double most = (double)size_min(4 * executor.queue_length, MOST_QUEUED_STEPS);
     executor.queue_length = (int64_t)fmax(1, fmin(fitting, most));
+    if (executor.communicator) executor.queue_length = value_of_leader(*executor.communicator, executor.queue_length);
 }
 
 static bool wait(Executor *executor) {
     Program &program = program_of(executor);
     GpuContext &context = program.context;
-    StreamState state = {};
+    auto &results = *(WaitResults *)program.pinned_results.get();
     take_stream(program);
     launch_queued(program);
-    copy_async(context, &state, context.state, sizeof state, cudaMemcpyDeviceToHost);
-    copy_async(context, executor->outcomes, program.outcomes.get(), executor->step_count * (int64_t)sizeof(StepOutcome),
+    copy_async(context, &results.state, context.state, sizeof results.state, cudaMemcpyDeviceToHost);
+    copy_async(context, results.outcomes, program.outcomes.get(), executor->step_count * (int64_t)sizeof(StepOutcome),
                cudaMemcpyDeviceToHost);
     bool is_sound = program_synchronize(context, executor->error);
     context.running = nullptr;
-    executor->loss = state.loss;
-    executor->raised_jitter = fmax(executor->raised_jitter, state.raised_jitter);
+    if (!is_sound) return false;
+    std::copy_n(results.outcomes, executor->step_count, executor->outcomes);
+    executor->loss = results.state.loss;
+    executor->raised_jitter = fmax(executor->raised_jitter, results.state.raised_jitter);
     if (executor->step_count > 0 && !program.was_watched) adapt_queue_length(program);
-    return is_sound;
+    return true;
 }
 
 static void keep(Executor *executor, const Source *feed, int64_t rows) {
     Program &program = program_of(executor);
     const VariableTable *table = program.plan.variables;
-    /* The rule's state, its anchor and the best epoch's variables are allocated after the data. */
-    int64_t later_bytes = (RULE_MAX_STATES + 2) * table->size * element_bytes(table->type);
+    /* The rule's state, its anchor and three copies of the variables are allocated after the data. */
+    int64_t later_bytes = (RULE_MAX_STATES + 4) * table->size * element_bytes(table->type);
+    ExclusiveLock lock;
+    free_now(lock);
     for (InputBinding &input : program.inputs)
         input_keep(program.context, input, feed, rows, RESERVE_BYTES + program.plan.workspace_bytes + later_bytes);
     synchronize(program.context, executor->error);
@@ -288,7 +360,8 @@ static bool compile(Executor *executor) {
     int64_t widest = widest_output(plan), results = plan.result ? plan.capacity * row_elements(plan.result) : 0;
     program.sparse_inputs.reset((GpuInput *)allocate(context, plan.input_count * (int64_t)sizeof(GpuInput)));
     program.magnitudes.reset((double *)allocate(context, widest * (int64_t)sizeof(double)));
-    program.pinned_results = allocate_pinned(context, size_max(widest, results) * (int64_t)sizeof(double));
+    program.pinned_results =
+        allocate_pinned(context, size_max(size_max(widest, results) * (int64_t)sizeof(double), sizeof(WaitResults)));
     if (!synchronize(context, executor->error)) return false;
     void **addresses = executor->lanes->addresses;
     for (int i = 0; i < plan.input_count; i++) {
@@ -334,6 +407,15 @@ static bool compile_update(Executor *executor) {
     return synchronize(context, executor->error);
 }
 
+static bool join(Executor *executor, const GradientBucket *buckets, int count) {
+    Program &program = program_of(executor);
+    GpuContext &context = program.context;
+    program.buckets.assign(buckets, buckets + count);
+    if (executor->communicator) peers_join(context, *executor->communicator);
+    context.keeps_step_with_peers = executor->communicator && !has_failed(context);
+    return synchronize(context, executor->error);
+}
+
 static void free_program(Executor *executor) {
     Program &program = program_of(executor);
     assert(program.context.running != &program);
@@ -346,6 +428,7 @@ void program_fill_table(Device &device) {
     device.compile = compile;
     device.compile_update = compile_update;
     device.free_program = free_program;
+    device.join = join;
     device.keep = keep;
     device.queue = queue_pass;
     device.settle = queue_settle;

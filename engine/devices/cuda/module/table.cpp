@@ -1,5 +1,5 @@
 /* What the module exports: the survey of the GPUs, and the device table. */
-#include "engine/devices/cuda/module/context.h"
+#include "engine/devices/cuda/module/peers.h"
 
 #include <cstdio>
 
@@ -36,13 +36,21 @@ static bool describe_gpu(int number, GpuFacts *facts, Error *error) {
     if (status == cudaSuccess && 10 * properties.major + properties.minor < OLDEST_CAPABILITY)
         return report(error, ERROR_INVALID, "no_gpu", "%s has compute capability %d.%d, and the least is 7.5",
                       properties.name, properties.major, properties.minor);
+    int mode = cudaComputeModeDefault;
+    if (status == cudaSuccess) status = cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, number);
     if (status == cudaSuccess && (status = cudaSetDevice(number)) == cudaSuccess) {
         status = cudaMemGetInfo(&free_bytes, &bytes);
         cudaDeviceReset();
     }
     if (status != cudaSuccess)
         return report(error, ERROR_INVALID, "no_gpu", "GPU %d cannot be used: %s", number, cudaGetErrorString(status));
-    *facts = {"", "", properties.major, properties.minor, (int64_t)bytes, (int64_t)free_bytes};
+    *facts = {"",
+              "",
+              properties.major,
+              properties.minor,
+              (int64_t)bytes,
+              (int64_t)free_bytes,
+              mode != cudaComputeModeDefault};
     snprintf(facts->name, sizeof facts->name, "%s", properties.name);
     write_uuid(properties.uuid, facts->uuid);
     return true;
@@ -53,6 +61,7 @@ static GpuContext &context_of(const Device *device) {
 }
 
 static void *allocate_buffer(const Device *device, int64_t bytes, Error *error) {
+    free_now();
     void *memory = allocate(context_of(device), bytes);
     if (!memory) synchronize(context_of(device), error);
     return memory;
@@ -67,6 +76,18 @@ static bool copy_buffer(const Device *device, void *to, const void *from, int64_
     return synchronize(context, error);
 }
 
+static bool measure_buffer(const Device *device, const VariableTable *table, const void *elements, const void *origin,
+                           VariableSums *sums, Error *error) {
+    GpuContext &context = context_of(device);
+    if (!program_synchronize(context, error)) return false;
+    int64_t bytes = table->count * (int64_t)sizeof *sums;
+    scratch_reset(context);
+    auto *results = (VariableSums *)scratch_take(context, bytes);
+    if (results) kernels_for(table->type).measure(context, *table, elements, origin, results);
+    if (synchronize(context, error)) copy_async(context, sums, results, bytes, cudaMemcpyDeviceToHost);
+    return synchronize(context, error);
+}
+
 static bool open_device(Device *device, GpuPrecision precision, int64_t needed_bytes, Error *error) {
     GpuContext *context = count_gpus(error) > 0 ? context_open(precision, error) : nullptr;
     if (!context) return false;
@@ -74,6 +95,7 @@ static bool open_device(Device *device, GpuPrecision precision, int64_t needed_b
     device->allocate = allocate_buffer;
     device->release = [](void *memory, int64_t) { GpuMemory<void>{memory}.reset(); };
     device->copy = copy_buffer;
+    device->measure = measure_buffer;
     program_fill_table(*device);
     int64_t unused = free_bytes(*context);
     if (!synchronize(*context, error)) return false;
@@ -87,6 +109,7 @@ extern "C" __attribute__((visibility("default"))) const CudaModule traind_cuda_m
     .stamp = CUDA_MODULE_STAMP,
     .count = count_gpus,
     .describe = describe_gpu,
+    .load_nccl = peers_load,
     .open = open_device,
     .close = [](Device *device) { context_close(&context_of(device)); },
     .tally = [](const Device *device) { return context_of(device).tally; },

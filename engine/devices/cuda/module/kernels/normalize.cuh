@@ -11,14 +11,15 @@ struct Standard {
     real mean, scale;
 };
 
-/* [Σx, Σx²] for each channel, over so many places. */
+/* [Σx, Σx²] for each channel, over the whole batch, of which this rank has so many places. */
 struct BatchMoments {
     const double *sums;
     int64_t places, channels;
     double per_place, epsilon;
 
     BatchMoments(const Task &task, const Value *x, int input)
-        : sums(task.input<double>(input)), places(task.height(x)), channels(width_of(x)), per_place(1 / (double)places),
+        : sums(task.input<double>(input)), places(task.height(x)), channels(width_of(x)),
+          per_place(1 / (double)(places / task.rows * task.call.chunk->batch_rows)),
           epsilon(task.op.attributes.epsilon) {
     }
     __device__ double mean(int64_t channel) const {
