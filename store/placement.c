@@ -6,6 +6,7 @@
  * back. */
 #include "engine/job.h"
 #include "store/internal.h"
+#include "store/reclaim.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -73,7 +74,7 @@ bool placement_commit_deletion(const Store *store, Sql *sql, const json_t *ids) 
 
 void placement_discard(const Store *store, const char *id) {
     Path place = store_path_of(store, id);
-    if (path_remove(provenance_path(place.text).text, &(Error){0}) && path_remove(place.text, &(Error){0}))
+    if (path_remove(provenance_path(place.text).text, &(Error){0}) && reclaim_remove(place.text, &(Error){0}))
         unlink(marker_of(store, id).text);
 }
 

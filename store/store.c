@@ -1,6 +1,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "store/internal.h"
+#include "store/reclaim.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -184,6 +185,7 @@ Store *store_open_to_read(const char *folder, Error *error) {
 
 void store_close(Store *store) {
     if (!store) return;
+    reclaim_wait();
     database_close(store->database);
     order_free(&store->order);
     free(store->tokens.entries);
@@ -204,7 +206,10 @@ bool store_require_room(const Store *store, int64_t bytes, Error *error) {
     struct statvfs disk;
     if (statvfs(store->folder, &disk) == 0 && disk.f_flag & ST_RDONLY)
         return error_set(error, ERROR_NO_SPACE, "disk_read_only", "the disk of the data directory is read-only");
-    int64_t available = store_free_bytes(store), needed = size_add(bytes, STORE_MARGIN_BYTES);
+    int64_t needed = size_add(bytes, STORE_MARGIN_BYTES);
+    if (store_free_bytes(store) >= needed) return true;
+    reclaim_wait();
+    int64_t available = store_free_bytes(store);
     if (available >= needed) return true;
     return error_set(error, ERROR_NO_SPACE, "disk_full",
                      "the disk of the data directory has %.0f MB free and this needs %.0f MB: delete datasets, jobs "
