@@ -14,7 +14,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) 
 
 LIBRARIES := jansson zlib
 LIBRARIES += libarchive expat libpng libjpeg libexif icu-uc icu-i18n
-LIBRARIES += libwebpdemux sentencepiece
+LIBRARIES += libwebp libwebpdemux sentencepiece
 LIBRARIES += libprotobuf-c libsodium gmp
 LIBRARIES += libmicrohttpd sqlite3 gnutls nettle
 

@@ -40,8 +40,10 @@ static void set_text(json_t *entry, const char *key, const char *text) {
 }
 
 json_t *framing_to_json(Framing framing) {
-    if (!framing.shorter_side && !framing.is_bicubic) return NULL;
-    return json_pack("{s:i, s:b}", "shorter_side", framing.shorter_side, "bicubic", framing.is_bicubic);
+    if (!framing.shorter_side && !framing.is_bicubic && !framing.is_prescaled) return NULL;
+    json_t *object = json_pack("{s:i, s:b}", "shorter_side", framing.shorter_side, "bicubic", framing.is_bicubic);
+    set_flag(object, "prescaled", framing.is_prescaled);
+    return object;
 }
 
 json_t *column_schema_to_json(const ColumnSchema *schema, const char *name) {
@@ -93,7 +95,8 @@ static int count_at(const json_t *entry, const char *key, int most) {
 }
 
 Framing framing_from_json(const json_t *object) {
-    return (Framing){count_at(object, "shorter_side", DATA_MAX_PICTURE_SIDE), json_flag_at(object, "bicubic")};
+    return (Framing){count_at(object, "shorter_side", DATA_MAX_PICTURE_SIDE), json_flag_at(object, "bicubic"),
+                     json_flag_at(object, "prescaled")};
 }
 
 static void read_category(const json_t *entry, ColumnSchema *schema) {
@@ -169,7 +172,8 @@ bool column_schema_agrees(const ColumnSchema *stored, const ColumnSchema *wanted
     if ((wanted->missing && !stored->missing) || wanted->counts_from_zero != stored->counts_from_zero) return false;
     if (stored->white_level != wanted->white_level) return false;
     if (stored->framing.shorter_side != wanted->framing.shorter_side ||
-        stored->framing.is_bicubic != wanted->framing.is_bicubic)
+        stored->framing.is_bicubic != wanted->framing.is_bicubic ||
+        stored->framing.is_prescaled != wanted->framing.is_prescaled)
         return false;
     if (wanted->is_year_first && !stored->is_year_first) return false;
     if (stored->width && wanted->width && stored->width != wanted->width) return false;

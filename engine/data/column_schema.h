@@ -25,6 +25,7 @@ typedef enum {
 typedef struct {
     int shorter_side; /* if not 0, it keeps its proportions with that side at this length, and its middle is cut out */
     bool is_bicubic;
+    bool is_prescaled; /* the decoder of a JPEG shrinks it as far as it can towards that size, and that of a WebP too */
 } Framing;
 
 /* NULL for a zeroed one. */

@@ -225,6 +225,7 @@ const json_t *backbones_choose_for_pictures(Job *job, const Spec *spec, const Da
         json_array_append_new(schema, entry);
         if (!backbone || !backbone_reads_pictures(backbone)) continue;
         json_object_set(entry, "shape", json_object_get(backbone->input->record, "shape"));
+        json_object_del(entry, "framing"); /* the backbone may have none */
         json_object_set(entry, "framing", json_object_get(backbone->input->record, "framing"));
         differs = true;
     }

@@ -1,11 +1,10 @@
 #include "engine/data/cells/batcher.h"
 
 #include "engine/base/memory.h"
-
-#include <sched.h>
+#include "engine/data/pipeline.h"
 
 /* A batch's text and cells together fit a core's own cache. A wide table's columns take their turns in groups. */
-enum { BATCH_CELLS = 24 << 10, MOST_GROUPS = 32, MOST_HELPERS = 3 };
+enum { BATCH_CELLS = 24 << 10, MOST_GROUPS = 32, MOST_THREADS = 4 };
 
 typedef struct {
     int width, group_count;
@@ -87,15 +86,6 @@ static void *take_batches(void *argument) {
     return NULL;
 }
 
-/* Returns how many started. With none, the caller's thread does all the work. */
-static int start_helpers(Batcher *batcher, pthread_t helpers[MOST_HELPERS]) {
-    cpu_set_t cores;
-    int count = 0, wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) - 1 : 1;
-    while (count < size_min(wanted, MOST_HELPERS) && pthread_create(&helpers[count], NULL, take_batches, batcher) == 0)
-        count++;
-    return count;
-}
-
 void batcher_run(int width, BatchFill *fill, BatchWork *work, void *context, SpoolStore *store) {
     Batcher batcher = {.width = width,
                        .group_count = (int)size_min(width, MOST_GROUPS),
@@ -110,10 +100,5 @@ void batcher_run(int width, BatchFill *fill, BatchWork *work, void *context, Spo
     CellBatch first = batch_new(width);
     work_through(&batcher, &first, fill_next(&batcher, &first));
     batch_free(&first);
-    if (!batcher.has_more) return;
-    pthread_t helpers[MOST_HELPERS];
-    int helper_count = start_helpers(&batcher, helpers);
-    take_batches(&batcher);
-    for (int i = 0; i < helper_count; i++)
-        pthread_join(helpers[i], NULL);
+    if (batcher.has_more) run_on_cores(MOST_THREADS, take_batches, &batcher);
 }

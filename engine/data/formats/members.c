@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { TAR_BLOCK_BYTES = 512 };
+enum { TAR_BLOCK_BYTES = 512, START_STEP_BYTES = 16 << 10, LONGEST_START = 256 << 10 };
 
 /* libarchive gives names in the calling thread's locale, and none at all for those that it cannot spell there. */
 static locale_t utf8_locale;
@@ -211,12 +211,17 @@ bool members_next(Members *members) {
     }
 }
 
-void members_unpack(Members *members, BlobWriter *writer) {
+/* False at the member's end, and after an error. */
+static bool unpack_step(Members *members, BlobWriter *writer, int64_t wanted) {
     char step[MEMBER_STEP_BYTES];
-    la_ssize_t length;
-    while ((length = archive_read_data(members->archive, step, sizeof step)) > 0)
-        if (!import_count_unpacked(members->import, length) || !blob_writer_append(writer, step, length)) break;
-    if (length < 0) refuse(members);
+    la_ssize_t length = archive_read_data(members->archive, step, (size_t)wanted);
+    if (length < 0) return refuse(members);
+    return length > 0 && import_count_unpacked(members->import, length) && blob_writer_append(writer, step, length);
+}
+
+void members_unpack(Members *members, BlobWriter *writer) {
+    while (unpack_step(members, writer, MEMBER_STEP_BYTES)) {
+    }
 }
 
 bool members_extract(Members *members, Blob *content) {
@@ -225,6 +230,16 @@ bool members_extract(Members *members, Blob *content) {
         links_unpack(members->links, &writer);
     else
         members_unpack(members, &writer);
+    return blob_writer_finish(&writer, content);
+}
+
+bool members_extract_start(Members *members, bool (*is_enough)(Span start), Blob *content) {
+    if (members->is_link || archive_entry_size(members->entry) <= START_STEP_BYTES)
+        return members_extract(members, content);
+    BlobWriter writer = blob_writer_begin(members->import->store.folder, members->import->error);
+    while (unpack_step(members, &writer, START_STEP_BYTES))
+        if (writer.length <= LONGEST_START && is_enough((Span){writer.pending.bytes, (int64_t)writer.pending.length}))
+            break;
     return blob_writer_finish(&writer, content);
 }
 

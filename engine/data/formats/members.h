@@ -29,6 +29,8 @@ bool members_open(Members *members, Import *import, Blob *blob);
 /* Goes to the next file that is not hidden, following links (links.h). False at the end, and after an error. */
 bool members_next(Members *members);
 bool members_extract(Members *members, Blob *content);
+/* The same, but it may stop early: once `is_enough` says so of the bytes that it has. */
+bool members_extract_start(Members *members, bool (*is_enough)(Span start), Blob *content);
 void members_close(Members *members);
 
 /* For links.c, the same steps with the entries as they are: hidden ones too, and with no link followed. */

@@ -87,10 +87,11 @@ void picture_set_orientation(StoredPicture *picture, Span exif) {
 void picture_put_on_white(const StoredPicture *picture, bool is_premultiplied) {
     const uint8_t *from = picture->pixels;
     uint8_t *to = picture->pixels;
-    for (int64_t i = 0; i < (int64_t)picture->height * picture->width; i++, from++) {
-        int alpha = from[picture->channels];
-        for (int channel = 0; channel < picture->channels; channel++)
-            *to++ = picture_blend_with_white(*from++, alpha, is_premultiplied);
+    int channels = picture->channels;
+    for (int64_t left = (int64_t)picture->height * picture->width; left > 0; left--, from++) {
+        int alpha = from[channels];
+        for (int channel = 0; channel < channels; channel++, from++)
+            *to++ = alpha == UINT8_MAX ? *from : picture_blend_with_white(*from, alpha, is_premultiplied);
     }
 }
 
@@ -112,6 +113,10 @@ static bool read_stored(Span bytes, const Picture *wanted, StoredPicture *pictur
 
 static bool is_sideways(const StoredPicture *picture) {
     return picture->orientation >= FIRST_SIDEWAYS_ORIENTATION;
+}
+
+Picture picture_as_stored(const StoredPicture *picture, const Picture *wanted) {
+    return is_sideways(picture) ? (Picture){wanted->width, wanted->height} : (Picture){wanted->height, wanted->width};
 }
 
 bool picture_measure(Span bytes, Picture *picture, Error *error) {
@@ -188,45 +193,90 @@ static float filter_weight(const Filter *filter, int index) {
     return weight > 0 ? weight : 0;
 }
 
-/* Returns the sum of the weights. */
-static float blend_rows(const View *view, const Filter *filter, float *row) {
-    float total = 0;
-    memset(row, 0, (size_t)view->across.count * (size_t)view->channels * sizeof *row);
-    for (int y = filter->first; y < filter->end; y++) {
-        float weight = filter_weight(filter, y), *sum = row;
-        for (int x = 0; x < view->across.count; x++)
-            for (int channel = 0; channel < view->channels; channel++)
-                *sum++ += weight * (float)view->corner[y * view->down.step + x * view->across.step + channel];
-        total += weight;
+/* A filter's weights, worked out once for all rows. */
+typedef struct Taps {
+    int first, count;
+    const float *weights;
+    float total;
+} Taps;
+
+static Taps *taps_for(const Axis *from, int to_count, Arena *arena) {
+    Taps *taps = arena_alloc(arena, (size_t)to_count, sizeof *taps);
+    for (int i = 0; i < to_count; i++) {
+        Filter filter = filter_for(i, from, to_count);
+        int count = (int)size_max(filter.end - filter.first, 0);
+        float *weights = arena_alloc(arena, (size_t)count, sizeof *weights), total = 0;
+        for (int tap = 0; tap < count; tap++)
+            total += weights[tap] = filter_weight(&filter, filter.first + tap);
+        taps[i] = (Taps){filter.first, count, weights, total};
     }
-    return total;
+    return taps;
 }
 
-static void blend_pixel(const float *row, int channels, const Filter *filter, float row_weight, float colour[3]) {
-    float total = 0;
-    for (int x = filter->first; x < filter->end; x++) {
-        float weight = filter_weight(filter, x);
-        for (int channel = 0; channel < 3; channel++)
-            colour[channel] += weight * row[x * channels + (channels == 3 ? channel : 0)];
-        total += weight;
-    }
-    for (int channel = 0; channel < 3; channel++)
-        colour[channel] /= total * row_weight;
+/* The samples of one of the view's rows. Those of a turned or mirrored picture are gathered in `room`. */
+static const uint8_t *row_of(const View *view, int y, uint8_t *room) {
+    const uint8_t *pixel = view->corner + y * view->down.step;
+    if (view->across.step == view->channels) return pixel;
+    uint8_t *sample = room;
+    for (int x = 0; x < view->across.count; x++, pixel += view->across.step)
+        for (int channel = 0; channel < view->channels; channel++)
+            *sample++ = pixel[channel];
+    return room;
 }
 
-/* `row` has room for one of the view's. */
+static void blend_rows(const View *view, const Taps *down, uint8_t *room, float *row) {
+    int64_t length = (int64_t)view->across.count * view->channels;
+    memset(row, 0, (size_t)length * sizeof *row);
+    for (int tap = 0; tap < down->count; tap++) {
+        const uint8_t *samples = row_of(view, down->first + tap, room);
+        float weight = down->weights[tap];
+#pragma omp simd
+        for (int64_t i = 0; i < length; i++)
+            row[i] += weight * (float)samples[i];
+    }
+}
+
+/* Red, green, blue and a lane that is not used. */
+typedef float Colour __attribute__((vector_size(16)));
+typedef int32_t Levels __attribute__((vector_size(16)));
+
+/* `row` has one float more than its samples. */
+static inline Colour blend_pixel(const float *row, int channels, const Taps *across, float row_weight) {
+    Colour sum = {0};
+    const float *sample = row + (int64_t)across->first * channels;
+    for (int tap = 0; tap < across->count; tap++, sample += channels) {
+        Colour colour = {*sample, *sample, *sample, *sample};
+        if (channels == 3) memcpy(&colour, sample, sizeof colour);
+        sum += across->weights[tap] * colour;
+    }
+    return sum / (across->total * row_weight);
+}
+
+/* Adding 2 to the 23 leaves no bits for a fraction, so it rounds as lrintf() does. */
+static inline Levels round_to_levels(Colour colour) {
+    Levels levels = __builtin_convertvector(colour + 0x1p23f - 0x1p23f, Levels) & (colour > 0);
+    Levels is_in_range = colour < UINT8_MAX;
+    return (levels & is_in_range) | (UINT8_MAX & ~is_in_range);
+}
+
+/* `row` has room for one of the view's, and one float more. */
 static void resize(const View *view, const Picture *resized, float *row) {
-    uint8_t *pixel = resized->pixels;
-    for (int y = 0; y < resized->height; y++) {
-        Filter down = filter_for(y, &view->down, resized->height);
-        float row_weight = blend_rows(view, &down, row);
-        for (int x = 0; x < resized->width; x++) {
-            Filter across = filter_for(x, &view->across, resized->width);
-            float colour[3] = {0};
-            blend_pixel(row, view->channels, &across, row_weight, colour);
-            if (resized->channels == 1) colour[0] = 0.299f * colour[0] + 0.587f * colour[1] + 0.114f * colour[2];
-            for (int channel = 0; channel < (resized->channels == 1 ? 1 : 3); channel++)
-                *pixel++ = (uint8_t)lrintf(colour[channel] < 0 ? 0 : fminf(colour[channel], UINT8_MAX));
+    SCOPED_ARENA arena = {0};
+    const Taps *downs = taps_for(&view->down, resized->height, &arena);
+    const Taps *acrosses = taps_for(&view->across, resized->width, &arena);
+    uint8_t *room = arena_alloc(&arena, (size_t)view->across.count, (size_t)view->channels), *pixel = resized->pixels;
+    int width = resized->width, channels = view->channels;
+    bool is_grey = resized->channels == 1;
+    for (const Taps *down = downs; down < downs + resized->height; down++) {
+        blend_rows(view, down, room, row);
+        for (int x = 0; x < width; x++) {
+            Colour colour = blend_pixel(row, channels, &acrosses[x], down->total);
+            if (is_grey) colour[0] = 0.299f * colour[0] + 0.587f * colour[1] + 0.114f * colour[2];
+            Levels levels = round_to_levels(colour);
+            *pixel++ = (uint8_t)levels[0];
+            if (is_grey) continue;
+            *pixel++ = (uint8_t)levels[1];
+            *pixel++ = (uint8_t)levels[2];
         }
     }
 }
@@ -257,16 +307,19 @@ void picture_resize(const Picture *given, const Picture *resized) {
     View view =
         view_upright(&(StoredPicture){given->height, given->width, given->channels, 1, 1, .pixels = given->pixels});
     Picture whole = uncropped(resized, given->height, given->width);
-    SCOPED float *row = memory_alloc((size_t)given->width * (size_t)given->channels, sizeof *row);
+    SCOPED float *row = memory_alloc((size_t)given->width * (size_t)given->channels + 1, sizeof *row);
     frame(&view, &whole, resized);
     resize(&view, resized, row);
 }
 
 bool row_resizer_begin(RowResizer *resizer, StoredPicture *picture, const Picture *wanted, Error *error) {
-    *resizer = is_sideways(picture) ? (RowResizer){picture, wanted->width, wanted->height}
-                                    : (RowResizer){picture, wanted->height, wanted->width};
+    Picture size = picture_as_stored(picture, wanted);
+    *resizer = (RowResizer){picture, size.height, size.width};
     int64_t count = (int64_t)resizer->height * resizer->width * picture->channels;
-    resizer->row = arena_try_alloc(&picture->arena, (int64_t)picture->width * picture->channels, sizeof(float), error);
+    Axis across = axis_of(picture->width, 1, 0);
+    resizer->across = taps_for(&across, resizer->width, &picture->arena);
+    resizer->row =
+        arena_try_alloc(&picture->arena, (int64_t)picture->width * picture->channels + 1, sizeof(float), error);
     resizer->sums = arena_try_alloc(&picture->arena, count, sizeof(float), error);
     picture->pixels = arena_try_alloc(&picture->arena, count, 1, error);
     return resizer->row && resizer->sums && picture->pixels;
@@ -274,16 +327,14 @@ bool row_resizer_begin(RowResizer *resizer, StoredPicture *picture, const Pictur
 
 void row_resizer_add(const RowResizer *resizer, int y) {
     const StoredPicture *picture = resizer->picture;
-    Axis down = axis_of(picture->height, 1, 0), across = axis_of(picture->width, 1, 0);
+    Axis down = axis_of(picture->height, 1, 0);
     int nearest = (int)((int64_t)y * resizer->height / picture->height),
         reach = 2 * resizer->height / picture->height + 2;
     for (int new_y = (int)size_max(nearest - reach, 0); new_y <= nearest + reach && new_y < resizer->height; new_y++) {
         Filter filter = filter_for(new_y, &down, resizer->height);
         float *sum = resizer->sums + (int64_t)new_y * resizer->width * picture->channels;
         for (int x = 0; x < resizer->width && y >= filter.first && y < filter.end; x++) {
-            Filter columns = filter_for(x, &across, resizer->width);
-            float colour[3] = {0};
-            blend_pixel(resizer->row, picture->channels, &columns, 1, colour);
+            Colour colour = blend_pixel(resizer->row, picture->channels, &resizer->across[x], 1);
             for (int channel = 0; channel < picture->channels; channel++)
                 *sum++ += filter_weight(&filter, y) * colour[channel];
         }
@@ -316,7 +367,7 @@ bool picture_decode(Span bytes, Picture *resized, Error *error) {
     bool is_decoded = read_stored(bytes, &wanted, &stored, error);
     if (is_decoded) {
         View view = view_upright(&stored);
-        SCOPED float *row = memory_try_alloc((int64_t)view.across.count * view.channels, sizeof *row, error);
+        SCOPED float *row = memory_try_alloc((int64_t)view.across.count * view.channels + 1, sizeof *row, error);
         frame(&view, &whole, resized);
         if ((is_decoded = row != NULL)) resize(&view, resized, row);
     }

@@ -34,6 +34,9 @@ bool picture_set_size(StoredPicture *picture, int height, int width, int channel
 /* `exif` starts with its TIFF header. Without an orientation in it, the picture stays as it is. */
 void picture_set_orientation(StoredPicture *picture, Span exif);
 
+/* The size that is wanted, but lying as the stored picture does. */
+Picture picture_as_stored(const StoredPicture *picture, const Picture *wanted);
+
 /* To a level from 0 to 255. NaN is 0. */
 static inline uint8_t picture_scale(double sample, double white) {
     if (sample >= white) return UINT8_MAX;
@@ -62,6 +65,7 @@ typedef struct {
     int height, width; /* wanted, but lying as the stored picture does */
     float *row;        /* for the caller to fill before each row_resizer_add() */
     float *sums;
+    const struct Taps *across;
 } RowResizer;
 
 bool row_resizer_begin(RowResizer *resizer, StoredPicture *picture, const Picture *wanted, Error *error);

@@ -1,4 +1,5 @@
 #include "engine/base/memory.h"
+#include "engine/data/formats/jpeg_huffman.h"
 #include "engine/data/formats/picture_codecs.h"
 
 #include <setjmp.h>
@@ -16,6 +17,7 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     Error *error;
+    bool is_hurried; /* it may use jpeg_huffman.h */
 } Decoder;
 
 static _Noreturn void give_up(Decoder *decoder, const char *cause) {
@@ -65,21 +67,29 @@ static void inks_to_colours(uint8_t *pixels, int64_t count) {
     }
 }
 
+/* Shrinking while decoding is several times faster. */
+static int choose_divisor(const StoredPicture *picture, const Picture *wanted) {
+    Picture least = picture_as_stored(picture, wanted);
+    if (!wanted->framing.is_prescaled) least.height = least.width = 2 * (int)size_max(wanted->height, wanted->width);
+    int divisor = LARGEST_DIVISOR;
+    while (divisor > 1 && (picture->height < least.height * divisor || picture->width < least.width * divisor))
+        divisor /= 2;
+    return divisor;
+}
+
 static bool read_pixels(Decoder *decoder, const Picture *wanted, StoredPicture *picture) {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
-    /* Shrinking while decoding is several times faster; twice the size that is wanted leaves the filter enough. */
-    int64_t side = size_max(wanted->height, wanted->width);
-    while (picture->divisor < LARGEST_DIVISOR &&
-           size_min(picture->height, picture->width) >= 4 * side * picture->divisor)
-        picture->divisor *= 2;
+    picture->divisor = choose_divisor(picture, wanted);
     jpeg->scale_num = 1;
     jpeg->scale_denom = (unsigned)picture->divisor;
     jpeg_start_decompress(jpeg);
+    if (decoder->is_hurried) jpeg_huffman_install(jpeg, &picture->arena);
     size_t row_bytes = (size_t)jpeg->output_width * (size_t)jpeg->output_components;
     picture->pixels = arena_try_alloc(&picture->arena, jpeg->output_height, row_bytes, decoder->error);
     if (!picture->pixels) return false;
     while (jpeg->output_scanline < jpeg->output_height)
-        jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->pixels + jpeg->output_scanline * row_bytes}, 1);
+        if (jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->pixels + jpeg->output_scanline * row_bytes}, 1) == 0)
+            return false;
     if (jpeg->out_color_space == JCS_CMYK)
         inks_to_colours(picture->pixels, (int64_t)jpeg->output_height * jpeg->output_width);
     return true;
@@ -102,8 +112,8 @@ static bool decode(Decoder *decoder, Span bytes, const Picture *wanted, StoredPi
     return !wanted || read_pixels(decoder, wanted, picture);
 }
 
-bool picture_read_jpeg(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
-    Decoder decoder = {.progress = {.progress_monitor = on_progress}, .error = error};
+static bool attempt(Span bytes, const Picture *wanted, StoredPicture *picture, bool is_hurried, Error *error) {
+    Decoder decoder = {.progress = {.progress_monitor = on_progress}, .error = error, .is_hurried = is_hurried};
     decoder.jpeg.err = jpeg_std_error(&decoder.errors);
     decoder.jpeg.client_data = &decoder;
     decoder.errors.error_exit = on_error;
@@ -111,4 +121,11 @@ bool picture_read_jpeg(Span bytes, const Picture *wanted, StoredPicture *picture
     bool is_read = decode(&decoder, bytes, wanted, picture);
     jpeg_destroy_decompress(&decoder.jpeg);
     return is_read;
+}
+
+/* Only libjpeg's own Huffman decoder tells damage from the flaws that it can pass over. */
+bool picture_read_jpeg(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
+    if (attempt(bytes, wanted, picture, true, error)) return true;
+    arena_free(&picture->arena);
+    return !error_is_set(error) && attempt(bytes, wanted, picture, false, error);
 }

@@ -1,3 +1,4 @@
+#include "engine/base/memory.h"
 #include "engine/data/formats/picture_codecs.h"
 
 #include <webp/demux.h>
@@ -33,8 +34,35 @@ static bool read_pixels(const WebPData *data, StoredPicture *picture, Error *err
     return true;
 }
 
+/* The decoder averages the pixels down to twice the size that is wanted, which leaves the filter enough. It then skips
+ * its smoothing, and turns far fewer of them to RGB. */
+static bool read_shrunk(const WebPData *data, WebPDecoderConfig *config, const Picture *wanted, StoredPicture *picture,
+                        Error *error) {
+    Picture size = picture_as_stored(picture, wanted);
+    config->options.use_scaling = picture->height > 2 * size.height || picture->width > 2 * size.width;
+    picture->height = config->options.scaled_height = (int)size_min(picture->height, 2 * size.height);
+    picture->width = config->options.scaled_width = (int)size_min(picture->width, 2 * size.width);
+    int stride = picture->width * (config->input.has_alpha ? 4 : 3);
+    picture->pixels = arena_try_alloc(&picture->arena, picture->height, (size_t)stride, error);
+    if (!picture->pixels) return false;
+    config->output.colorspace = config->input.has_alpha ? MODE_RGBA : MODE_RGB;
+    config->output.is_external_memory = true;
+    config->output.u.RGBA = (WebPRGBABuffer){picture->pixels, stride, (size_t)stride * (size_t)picture->height};
+    if (WebPDecode(data->bytes, data->size, config) != VP8_STATUS_OK)
+        return picture_refuse_damage(error, "WebP", "its pixels cannot be decoded");
+    if (config->input.has_alpha) picture_put_on_white(picture, false);
+    return true;
+}
+
 bool picture_read_webp(Span bytes, const Picture *wanted, StoredPicture *picture, Error *error) {
     WebPData data = {(const uint8_t *)bytes.bytes, (size_t)bytes.length};
     if (!read_header(&data, picture, error)) return false;
-    return !wanted || (picture_check_memory(picture, bytes, error) && read_pixels(&data, picture, error));
+    if (!wanted) return true;
+    if (!picture_check_memory(picture, bytes, error)) return false;
+    WebPDecoderConfig config;
+    bool is_still = WebPInitDecoderConfig(&config) &&
+                    WebPGetFeatures(data.bytes, data.size, &config.input) == VP8_STATUS_OK &&
+                    !config.input.has_animation;
+    if (is_still && wanted->framing.is_prescaled) return read_shrunk(&data, &config, wanted, picture, error);
+    return read_pixels(&data, picture, error);
 }

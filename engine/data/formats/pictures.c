@@ -4,8 +4,12 @@
 #include "engine/data/formats/members.h"
 #include "engine/data/formats/picture.h"
 #include "engine/data/formats/picture_labels.h"
+#include "engine/data/pipeline.h"
 
 enum { USUAL_LONGER_SIDE = 64, LONGEST_KEPT_SIDE = 128, MEASURED_SIDE = 8192, DARK_LEVEL = 16 };
+
+/* Threads take small pictures several at a time. The weight of one is its bytes and its pixels. */
+enum { BATCH_PICTURES = 32, BATCH_WEIGHT = 512 << 10 };
 
 /* How many pictures have each height and each width. */
 typedef struct {
@@ -15,46 +19,157 @@ typedef struct {
 } Sizes;
 
 typedef struct {
+    const char *name;
+    Blob content;
+    Picture stored, resized; /* the second has pixels if the picture is to be decoded */
+    Error fault;
+} PictureFile;
+
+typedef struct {
+    PictureFile files[BATCH_PICTURES];
+    int count;
+    Arena arena;
+} Batch;
+
+/* An archive is read twice: to measure its pictures, unless the model says their size, and then to add them. */
+typedef struct {
     Import *import;
-    Sizes *sizes;
+    Sizes *sizes; /* NULL unless it is measuring */
     ColumnBuilder *builder;
-    Picture resized;
+    Picture resized; /* with no pixels */
+    Members members;
+    bool has_members; /* may have more */
+    Error fault;      /* of adding pictures, which goes on while the import's error takes those of later members */
     BlobWriter names; /* of the pictures that were read, each with its NUL */
     int64_t rows, skipped;
     int64_t with_more_frames, clipped, dark;
     Error first_fault;
 } Reader;
 
-typedef void Visitor(Reader *reader, const char *name, Span bytes);
-
-static bool visit_pictures(Reader *reader, Blob *archive, Visitor *visit) {
-    Import *import = reader->import;
-    Members members;
-    bool is_open = members_open(&members, import, archive);
-    while (is_open && members_next(&members)) {
-        if (!picture_name_matches(members.name)) continue;
-        if (import->options.member && !member_is_listed(members.name, import->options.member)) continue;
-        Blob content;
-        if (members_extract(&members, &content)) visit(reader, members.name, content.span);
-        blob_close(&content);
-    }
-    members_close(&members);
-    return !error_is_set(import->error);
+static int64_t count_pixels(const Picture *picture) {
+    return (int64_t)picture->height * picture->width;
 }
 
-static void measure(Reader *reader, const char *name, Span bytes) {
-    (void)name;
+/* Reads the header, and makes room for the pixels if they are needed. False if they would pass the import's limit. */
+static bool open_file(const Reader *reader, PictureFile *file, Arena *arena) {
+    if (!picture_measure(file->content.span, &file->stored, &file->fault)) return true;
+    if (reader->sizes && !file->stored.is_deep) return true;
+    file->resized = reader->sizes ? (Picture){1, 1, 1, .white_level = UINT16_MAX} : reader->resized;
+    file->resized.pixels = arena_alloc(arena, (size_t)count_pixels(&file->resized), (size_t)file->resized.channels);
+    return import_count_unpacked(reader->import, count_pixels(&file->stored));
+}
+
+static void decode_file(PictureFile *file) {
+    if (file->resized.pixels) picture_decode(file->content.span, &file->resized, &file->fault);
+}
+
+static void add_to_sizes(Sizes *sizes, const PictureFile *file) {
+    if (file->stored.height == 0) return;
+    sizes->heights[size_min(file->stored.height, MEASURED_SIDE)]++;
+    sizes->widths[size_min(file->stored.width, MEASURED_SIDE)]++;
+    sizes->count++;
+    sizes->has_colour |= file->stored.channels > 1;
+    if (!file->stored.is_deep || error_is_set(&file->fault)) return;
+    sizes->has_deep = true;
+    sizes->brightest = fmax(sizes->brightest, file->resized.brightest);
+}
+
+static void add_row(Reader *reader, const PictureFile *file) {
+    const Picture *resized = &file->resized;
+    column_builder_add_bytes(reader->builder, resized->pixels, shape_count(reader->builder->schema.shape));
+    reader->rows++;
+    reader->with_more_frames += file->stored.has_more_frames;
+    reader->clipped += resized->brightest > resized->white_level;
+    reader->dark += file->stored.is_deep && resized->brightest * UINT8_MAX / resized->white_level < DARK_LEVEL;
+}
+
+/* A large collection often has a few damaged files. For a prediction, though, each row must get its answer. */
+static void add_member(Reader *reader, const PictureFile *file) {
+    const Error *fault = &file->fault;
+    if (!error_is_set(fault)) {
+        add_row(reader, file);
+        blob_writer_append(&reader->names, file->name, (int64_t)strlen(file->name) + 1);
+        return;
+    }
+    reader->skipped++;
+    bool is_fatal =
+        (reader->import->training_schema && reader->import->is_for_prediction) || fault->kind == ERROR_INTERNAL;
+    error_set(is_fatal ? &reader->fault : &reader->first_fault, fault->kind, fault->code, "%s: %s", file->name,
+              fault->detail);
+}
+
+static bool is_enough_to_measure(Span start) {
     Picture picture;
-    if (!picture_measure(bytes, &picture, &(Error){0})) return;
-    reader->sizes->heights[size_min(picture.height, MEASURED_SIDE)]++;
-    reader->sizes->widths[size_min(picture.width, MEASURED_SIDE)]++;
-    reader->sizes->count++;
-    reader->sizes->has_colour |= picture.channels > 1;
-    if (!picture.is_deep || !import_count_unpacked(reader->import, (int64_t)picture.height * picture.width)) return;
-    Picture dot = {1, 1, 1, (uint8_t[1]){0}, .white_level = UINT16_MAX};
-    if (!picture_decode(bytes, &dot, &(Error){0})) return;
-    reader->sizes->has_deep = true;
-    reader->sizes->brightest = fmax(reader->sizes->brightest, dot.brightest);
+    return picture_measure(start, &picture, &(Error){0}) && !picture.is_deep;
+}
+
+/* False at the end of the archive, and after an error. */
+static bool take_file(Reader *reader, PictureFile *file, Arena *arena) {
+    Members *members = &reader->members;
+    const char *chosen = reader->import->options.member;
+    do {
+        if (!members_next(members)) return false;
+    } while (!picture_name_matches(members->name) || (chosen && !member_is_listed(members->name, chosen)));
+    *file = (PictureFile){span_copy(span_of(members->name), arena).bytes};
+    bool is_extracted = reader->sizes ? members_extract_start(members, is_enough_to_measure, &file->content)
+                                      : members_extract(members, &file->content);
+    if (is_extracted && open_file(reader, file, arena)) return true;
+    blob_close(&file->content);
+    return false;
+}
+
+static void empty_batch(void *piece) {
+    Batch *batch = piece;
+    while (batch->count > 0)
+        blob_close(&batch->files[--batch->count].content);
+    arena_free(&batch->arena);
+}
+
+static bool take_batch(void *context, void *piece) {
+    Reader *reader = context;
+    Batch *batch = piece;
+    for (int64_t weight = 0; reader->has_members && batch->count < BATCH_PICTURES && weight < BATCH_WEIGHT;) {
+        PictureFile *file = &batch->files[batch->count];
+        reader->has_members = take_file(reader, file, &batch->arena);
+        batch->count += reader->has_members;
+        weight += file->content.span.length;
+        if (file->resized.pixels) weight += count_pixels(&file->stored) + count_pixels(&file->resized);
+    }
+    return batch->count > 0;
+}
+
+static void decode_batch(void *context, void *piece) {
+    (void)context;
+    Batch *batch = piece;
+    for (int i = 0; i < batch->count; i++)
+        decode_file(&batch->files[i]);
+}
+
+static bool add_batch(void *context, void *piece) {
+    Reader *reader = context;
+    Batch *batch = piece;
+    for (const PictureFile *file = batch->files; file < batch->files + batch->count; file++) {
+        if (reader->sizes)
+            add_to_sizes(reader->sizes, file);
+        else
+            add_member(reader, file);
+    }
+    empty_batch(batch);
+    spool_store_write_waiting(&reader->import->store);
+    return !error_is_set(&reader->fault);
+}
+
+static bool visit_pictures(Reader *reader, Blob *archive) {
+    static const PipelineSteps STEPS = {sizeof(Batch), PIPELINE_MOST_THREADS, take_batch, decode_batch, add_batch,
+                                        empty_batch};
+    Import *import = reader->import;
+    reader->has_members = members_open(&reader->members, import, archive);
+    import->store.error = &reader->fault;
+    pipeline_run(&STEPS, reader);
+    import->store.error = import->error;
+    members_close(&reader->members);
+    if (error_is_set(&reader->fault)) *import->error = reader->fault; /* it is of an earlier member than any other */
+    return !error_is_set(import->error);
 }
 
 static int median_side(const int64_t *counts, int64_t total) {
@@ -76,7 +191,7 @@ static Shape choose_shape(const Import *import, const Sizes *sizes) {
     return SHAPE(size_max(lround(height * scale), 1), size_max(lround(width * scale), 1), channels);
 }
 
-static bool add_column(Reader *reader, const char *name, Shape shape, int white_level) {
+static bool add_column(Reader *reader, const char *name, Shape shape, int white_level, Framing framing) {
     Import *import = reader->import;
     bool is_picture = (shape.rank == 2 || (shape.rank == 3 && (shape.sizes[2] == 1 || shape.sizes[2] == 3))) &&
                       size_max(shape.sizes[0], shape.sizes[1]) <= DATA_MAX_PICTURE_SIDE;
@@ -90,19 +205,23 @@ static bool add_column(Reader *reader, const char *name, Shape shape, int white_
     reader->builder->schema.element = ELEMENT_UINT8;
     reader->builder->schema.shape = shape;
     reader->builder->schema.white_level = white_level;
+    reader->builder->schema.framing = framing;
 
     reader->resized = (Picture){(int)shape.sizes[0], (int)shape.sizes[1], shape.rank == 3 ? (int)shape.sizes[2] : 1,
-                                arena_alloc(&import->arena, (size_t)shape_count(shape), 1),
-                                .white_level = white_level ? white_level : UINT16_MAX};
+                                .white_level = white_level ? white_level : UINT16_MAX, .framing = framing};
     import->format = "images";
     import->has_generated_names = import->has_pictures = true;
     return true;
 }
 
 /* One white level serves all pictures, so that a darker one stays darker. */
-static bool add_measured_column(Reader *reader, Shape shape) {
+static bool add_measured_column(Reader *reader) {
     const Sizes *sizes = reader->sizes;
-    return add_column(reader, "image", shape, sizes->has_deep ? picture_white_level_for(sizes->brightest) : 0);
+    Shape shape = choose_shape(reader->import, sizes);
+    int white_level = sizes->has_deep ? picture_white_level_for(sizes->brightest) : 0;
+    reader->sizes = NULL;
+    return spool_store_has_room(&reader->import->store, size_multiply(sizes->count, shape_count(shape))) &&
+           add_column(reader, "image", shape, white_level, (Framing){.is_prescaled = true});
 }
 
 /* The column that the model takes pictures in. NULL without a schema, and if it has no such column. */
@@ -119,36 +238,7 @@ static bool add_trained_column(Reader *reader, const char *name, const ColumnSch
         import_warn(reader->import, "picture_scale",
                     "column \"%s\" was %s in training, and pictures are read as numbers from 0 to 255", name,
                     element_name(trained->element));
-    if (!add_column(reader, name, trained->shape, trained->white_level)) return false;
-    reader->builder->schema.framing = reader->resized.framing = trained->framing;
-    return true;
-}
-
-static bool decode(Reader *reader, Span bytes, Error *error) {
-    Picture stored;
-    if (!picture_measure(bytes, &stored, error)) return false;
-    if (!import_count_unpacked(reader->import, (int64_t)stored.height * stored.width)) return false;
-    if (!picture_decode(bytes, &reader->resized, error)) return false;
-    column_builder_add_bytes(reader->builder, reader->resized.pixels, shape_count(reader->builder->schema.shape));
-    reader->rows++;
-    reader->with_more_frames += stored.has_more_frames;
-    reader->clipped += reader->resized.brightest > reader->resized.white_level;
-    reader->dark += stored.is_deep && reader->resized.brightest * UINT8_MAX / reader->resized.white_level < DARK_LEVEL;
-    return true;
-}
-
-/* A large collection often has a few damaged files. For a prediction, though, each row must get its answer. */
-static void add_member(Reader *reader, const char *name, Span bytes) {
-    Error fault = {0};
-    if (decode(reader, bytes, &fault)) {
-        blob_writer_append(&reader->names, name, (int64_t)strlen(name) + 1);
-        return;
-    }
-    reader->skipped++;
-    bool is_fatal =
-        (reader->import->training_schema && reader->import->is_for_prediction) || fault.kind == ERROR_INTERNAL;
-    error_set(is_fatal ? reader->import->error : &reader->first_fault, fault.kind, fault.code, "%s: %s", name,
-              fault.detail);
+    return add_column(reader, name, trained->shape, trained->white_level, trained->framing);
 }
 
 static void report_losses(const Reader *reader) {
@@ -170,8 +260,9 @@ static void report_losses(const Reader *reader) {
 
 static bool read_members(Reader *reader, Blob *archive) {
     Import *import = reader->import;
-    reader->names = blob_writer_begin(import->store.folder, import->error);
-    visit_pictures(reader, archive, add_member);
+    reader->names = blob_writer_begin(import->store.folder, &reader->fault);
+    visit_pictures(reader, archive);
+    reader->names.error = import->error;
     if (reader->rows == 0) import_refuse(import, "no_rows", "no picture can be read: %s", reader->first_fault.detail);
     if (reader->skipped > 0)
         import_warn(import, "skipped_pictures",
@@ -184,23 +275,30 @@ static bool read_members(Reader *reader, Blob *archive) {
     return is_read;
 }
 
-static Reader begin_reader(Import *import) {
-    return (Reader){.import = import, .sizes = arena_alloc(&import->arena, 1, sizeof(Sizes))};
-}
-
 bool pictures_read_archive(Import *import, Blob *archive) {
-    Reader reader = begin_reader(import);
+    Reader reader = {import};
     ColumnSchema trained;
     const char *name = find_trained(import, &trained);
     if (name) return add_trained_column(&reader, name, &trained) && read_members(&reader, archive);
-    if (!visit_pictures(&reader, archive, measure)) return false;
-    Shape shape = choose_shape(import, reader.sizes);
-    return spool_store_has_room(&import->store, size_multiply(reader.sizes->count, shape_count(shape))) &&
-           add_measured_column(&reader, shape) && read_members(&reader, archive);
+    reader.sizes = ARENA_NEW(&import->arena, Sizes);
+    return visit_pictures(&reader, archive) && add_measured_column(&reader) && read_members(&reader, archive);
+}
+
+static PictureFile read_alone(const Reader *reader, const Blob *blob) {
+    PictureFile file = {.content = {blob->span}};
+    if (open_file(reader, &file, &reader->import->arena)) decode_file(&file);
+    return file;
+}
+
+static bool add_column_for(Reader *reader, const Blob *blob) {
+    reader->sizes = ARENA_NEW(&reader->import->arena, Sizes);
+    PictureFile file = read_alone(reader, blob);
+    add_to_sizes(reader->sizes, &file);
+    return add_measured_column(reader);
 }
 
 bool pictures_read_one(Import *import, Blob *blob) {
-    Reader reader = begin_reader(import);
+    Reader reader = {import};
     ColumnSchema trained;
     const char *name = find_trained(import, &trained);
     if (!name && import->training_schema)
@@ -210,10 +308,12 @@ bool pictures_read_one(Import *import, Blob *blob) {
                              "the parts of a form are columns of the same rows, and two are pictures for \"%s\"; to "
                              "predict several pictures, send them in a zip, with ?keep=file",
                              name);
-    if (!name) measure(&reader, "", blob->span);
-    bool has_column = name ? add_trained_column(&reader, name, &trained)
-                           : add_measured_column(&reader, choose_shape(import, reader.sizes));
-    if (!has_column || !decode(&reader, blob->span, import->error)) return false;
+    bool has_column = name ? add_trained_column(&reader, name, &trained) : add_column_for(&reader, blob);
+    if (!has_column) return false;
+    PictureFile file = read_alone(&reader, blob);
+    if (error_is_set(&file.fault)) error_set(import->error, file.fault.kind, file.fault.code, "%s", file.fault.detail);
+    if (error_is_set(import->error)) return false;
+    add_row(&reader, &file);
     report_losses(&reader);
     return import_set_rows(import, 1);
 }
