@@ -41,6 +41,11 @@ bool json_scan(Span *text, int64_t max_bytes, JsonVisitor *visit, void *context,
 double json_token_number(const JsonToken *token);
 bool json_token_is_integer(const JsonToken *token);
 
+/* Whether it is an integer that its double, `number`, may have rounded. */
+static inline bool json_token_is_long_integer(const JsonToken *token, double number) {
+    return (number >= 0x1p53 || number <= -0x1p53) && json_token_is_integer(token);
+}
+
 /* Moves past white space. Returns the next byte, or NUL at the end. */
 static inline char json_peek(Span *text) {
     for (; text->length > 0; *text = span_after(*text, 1)) {

@@ -6,6 +6,9 @@
 
 enum { SAMPLE_CELLS = 200000, RUN_CELLS = 256, DICTIONARY_BYTES = 96 << 20, SMALLEST_DICTIONARY_BYTES = 64 << 10 };
 
+/* One past the limit, so that a file with too many is noticed. */
+static const int64_t ALL_ROWS = DATA_MAX_ROWS + 1;
+
 typedef struct {
     ColumnProfile profile;
     ColumnWriter writer;
@@ -21,7 +24,7 @@ struct FrameBuilder {
     FrameColumn **columns;
     int column_count;
     int64_t rows, row_limit, place;
-    int64_t row_bytes; /* what check_density() counts for each row */
+    int64_t row_bytes; /* what frame_check_density() counts for each row */
     int cells_in_row;
     RowReader *read;
     void *reader;
@@ -55,10 +58,10 @@ static void count_row_bytes(FrameBuilder *frame, const FrameColumn *column) {
 }
 
 /* An absent cell takes no room in a file, and as much as any other in its column. */
-static bool check_density(const FrameBuilder *frame) {
+bool frame_check_density(const FrameBuilder *frame, int64_t more_rows) {
     Import *import = frame->import;
     int64_t limit = DATA_FREE_BYTES + DATA_MAX_TABLE_RATIO * (import->source_bytes + import->unpacked);
-    return size_multiply(frame->rows, frame->row_bytes) <= limit ||
+    return size_multiply(frame->rows + more_rows, frame->row_bytes) <= limit ||
            import_refuse_size(import, "dataset_too_large",
                               "nearly all cells are absent, so the columns would take more than %.0f MB, which is the "
                               "limit for a file of this size; leave out the rare columns, or send the rows as LIBSVM",
@@ -164,19 +167,23 @@ void frame_put_number(FrameBuilder *frame, int index, double number) {
     put_cell(column, &parsed, frame->place);
 }
 
-void frame_put_container(FrameBuilder *frame, int index, const TensorCell *cell) {
-    bool is_expected = frame->columns[index]->writer.hint.schema.type == COLUMN_TENSOR;
+static void put_container(FrameBuilder *frame, int index, const TensorCell *cell, int64_t place) {
+    FrameColumn *column = frame->columns[index];
+    bool is_expected = column->writer.hint.schema.type == COLUMN_TENSOR;
     bool is_empty_array = !cell->is_object && cell->counts[0] == 0;
     if (is_empty_array || is_expected || (cell->is_tensor && !cell->is_object)) {
-        FrameColumn *column = claim(frame, index);
         ParsedCell tensor = {.kind = CELL_TENSOR, .text = SPAN(""), .tensor = cell}, empty = {CELL_MISSING, EMPTY_LIST};
-        if (column) put_cell(column, is_empty_array ? &empty : &tensor, frame->place);
+        put_cell(column, is_empty_array ? &empty : &tensor, place);
         return;
     }
-    Buffer text = {.limit = SIZE_HUGE};
-    tensor_cell_print(cell, &text);
-    frame_put_text(frame, index, (Span){buffer_text(&text), (int64_t)text.length});
-    buffer_free(&text);
+    SCOPED_BUFFER printed = {.limit = SIZE_HUGE};
+    tensor_cell_print(cell, &printed);
+    Span text = {buffer_text(&printed), (int64_t)printed.length};
+    if (frame_check_cell(frame, index, place, text)) put_text(column, text, place);
+}
+
+void frame_put_container(FrameBuilder *frame, int index, const TensorCell *cell) {
+    if (claim(frame, index)) put_container(frame, index, cell, frame->place);
 }
 
 /* JSON has types of its own, so an id that was sent as the text "42" goes back as that. */
@@ -187,24 +194,54 @@ static void expect_texts_if_passed_through(ColumnHint *hint) {
     hint->schema.missing = "";
 }
 
+void frame_count_json(FrameBuilder *frame, int index, int count, bool are_strings, bool are_long_integers) {
+    FrameColumn *column = frame->columns[index];
+    column->profile.json_texts += are_strings ? count : 0;
+    column->profile.json_others += are_strings ? 0 : count;
+    if (are_strings || are_long_integers) expect_texts_if_passed_through(&column->writer.hint);
+}
+
 void frame_put_json(FrameBuilder *frame, int index, const JsonToken *token) {
     if (token->kind == TOKEN_NULL || frame->columns[index]->is_final) return;
     double number = token->kind == TOKEN_NUMBER ? json_token_number(token) : NAN;
-    bool is_long_integer = fabs(number) >= 0x1p53 && json_token_is_integer(token); /* as text, it keeps its digits */
-    frame->columns[index]->profile.json_texts += token->kind == TOKEN_STRING;
-    frame->columns[index]->profile.json_others += token->kind != TOKEN_STRING;
-    if (token->kind == TOKEN_STRING || is_long_integer)
-        expect_texts_if_passed_through(&frame->columns[index]->writer.hint);
+    bool is_long_integer = json_token_is_long_integer(token, number); /* as text, it keeps its digits */
+    frame_count_json(frame, index, 1, token->kind == TOKEN_STRING, is_long_integer);
     if (isnan(number) || is_long_integer)
         frame_put_text(frame, index, token->text);
     else
         frame_put_number(frame, index, number);
 }
 
+/* Each column of labels gets an equal share of memory, so that none depends on when the others fill theirs. */
+static void share_dictionaries(FrameBuilder *frame) {
+    int64_t sharers = 0;
+    for (int i = 0; i < frame->column_count; i++) {
+        ColumnType type = frame_column_builder(frame, i)->schema.type;
+        sharers += type == COLUMN_CATEGORY || type == COLUMN_TEXT;
+    }
+    for (int i = 0; i < frame->column_count && sharers > 0; i++)
+        frame->columns[i]->writer.dictionary.memory_limit =
+            size_max(DICTIONARY_BYTES / sharers, SMALLEST_DICTIONARY_BYTES);
+}
+
+/* A sample is of no use where all columns are written as in training, so that scan goes on to the end. */
+static void extend_needless_sample(FrameBuilder *frame) {
+    for (int i = 0; i < frame->column_count; i++)
+        if (!frame->columns[i]->is_written || frame->columns[i]->writer.dictionary.is_full) return;
+    frame->row_limit = ALL_ROWS;
+    share_dictionaries(frame);
+}
+
+static bool count_rows(FrameBuilder *frame, int64_t count) {
+    frame->rows += count;
+    if (frame->rows == frame->row_limit && frame->column_count > 0) extend_needless_sample(frame);
+    return frame->rows < frame->row_limit && frame_check_density(frame, 0) && !error_is_set(frame->import->error);
+}
+
 bool frame_end_row(FrameBuilder *frame) {
     for (int i = 0; frame->cells_in_row < frame->column_count; i++)
         frame_put_text(frame, i, SPAN(""));
-    return ++frame->rows < frame->row_limit && check_density(frame) && !error_is_set(frame->import->error);
+    return count_rows(frame, 1);
 }
 
 /* Short numbers, ISO dates and labels that were seen before are nearly all cells of a large file. These three give them
@@ -270,7 +307,7 @@ static bool fill_batch(void *context, CellBatch *batch) {
     FrameBuilder *frame = context;
     while (!batch_is_full(batch))
         if (!frame->read(frame, frame->reader, batch) || ++frame->rows == frame->row_limit) return false;
-    return check_density(frame) && spool_store_has_room(&frame->import->store, 0);
+    return frame_check_density(frame, 0) && spool_store_has_room(&frame->import->store, 0);
 }
 
 /* Only spools can fail in the work on a batch. They report to an Error of their own, which the reader leaves alone. */
@@ -287,6 +324,10 @@ void frame_scan_batches(FrameBuilder *frame, RowReader *read, void *reader) {
 
 int64_t frame_rows_wanted(const FrameBuilder *frame) {
     return frame->row_limit - frame->rows;
+}
+
+bool frame_is_sampling(const FrameBuilder *frame) {
+    return frame->row_limit < ALL_ROWS;
 }
 
 bool frame_is_final(const FrameBuilder *frame, int column) {
@@ -370,9 +411,19 @@ void frame_append_tensor(FrameBuilder *frame, int index, const TensorCell *cell)
     put_cell(column, &parsed, ++column->rows);
 }
 
+void frame_append_container(FrameBuilder *frame, int index, const TensorCell *cell) {
+    put_container(frame, index, cell, ++frame->columns[index]->rows);
+}
+
+void frame_append_missing(FrameBuilder *frame, int index, int count) {
+    for (int i = 0; i < count; i++)
+        put_text(frame->columns[index], SPAN(""), ++frame->columns[index]->rows);
+}
+
 bool frame_end_rows(FrameBuilder *frame, int64_t count) {
-    frame->rows += count;
-    return frame->rows < frame->row_limit && check_density(frame) && !error_is_set(frame->import->error);
+    for (int i = 0; i < frame->column_count; i++)
+        frame->columns[i]->rows = frame->rows + count; /* the final ones were passed over */
+    return count_rows(frame, count);
 }
 
 static bool scan_rows(FrameBuilder *frame, RowScan *scan, void *reader, int64_t row_limit) {
@@ -424,18 +475,6 @@ static void check_codes(FrameColumn *column) {
         writer->hint = as_amounts;
 }
 
-/* Each column of labels gets an equal share of memory, so that none depends on when the others fill theirs. */
-static void share_dictionaries(FrameBuilder *frame) {
-    int64_t sharers = 0;
-    for (int i = 0; i < frame->column_count; i++) {
-        ColumnType type = frame_column_builder(frame, i)->schema.type;
-        sharers += type == COLUMN_CATEGORY || type == COLUMN_TEXT;
-    }
-    for (int i = 0; i < frame->column_count && sharers > 0; i++)
-        frame->columns[i]->writer.dictionary.memory_limit =
-            size_max(DICTIONARY_BYTES / sharers, SMALLEST_DICTIONARY_BYTES);
-}
-
 /* After a scan: makes each column final that was written as its profile calls for, and restarts the others with their
  * new schemas. Returns whether all are final. */
 static bool decide(FrameBuilder *frame) {
@@ -468,10 +507,10 @@ int64_t frame_sample_rows(int columns) {
 bool frame_fill(FrameBuilder *frame, RowScan *scan, void *reader) {
     int64_t sample_rows = frame_sample_rows(frame->column_count);
     if (!scan_rows(frame, scan, reader, sample_rows)) return false;
-    bool has_more = frame->rows == sample_rows;
+    bool has_more = frame_is_sampling(frame) && frame->rows == sample_rows;
     if (has_more) frame_discard_scan(frame); /* so that none becomes final on a part of its rows */
     for (; !decide(frame) || has_more; has_more = false)
-        if (!scan_rows(frame, scan, reader, DATA_MAX_ROWS + 1)) return false;
+        if (!scan_rows(frame, scan, reader, ALL_ROWS)) return false;
     for (int i = 0; i < frame->column_count; i++)
         writer_finish(&frame->columns[i]->writer, &frame->columns[i]->profile);
     return import_set_rows(frame->import, frame->rows);

@@ -62,10 +62,17 @@ bool frame_check_cell(FrameBuilder *frame, int column, int64_t place, Span text)
  * each column that is not final, and then ends them. Threads may fill different columns at once. A row's place is its
  * number. NaN, an empty text and a NULL tensor are missing. Texts must be padded (batcher.h), and not too long. */
 int64_t frame_rows_wanted(const FrameBuilder *frame);
+bool frame_is_sampling(const FrameBuilder *frame);
+/* Refuses a table whose cells are nearly all absent, if it would be too large with so many more rows. */
+bool frame_check_density(const FrameBuilder *frame, int64_t more_rows);
 bool frame_is_final(const FrameBuilder *frame, int column);
 void frame_append_numbers(FrameBuilder *frame, int index, const double *numbers, int count);
 /* Seconds since 1970 in UTC, which the clocks of `zone` showed. With NULL they have no zone. */
 void frame_append_dates(FrameBuilder *frame, int index, const double *seconds, int count, const Zone *zone);
 void frame_append_texts(FrameBuilder *frame, int index, const Span *texts, int count);
 void frame_append_tensor(FrameBuilder *frame, int index, const TensorCell *cell);
+void frame_append_container(FrameBuilder *frame, int index, const TensorCell *cell);
+void frame_append_missing(FrameBuilder *frame, int index, int count);
+/* Call it before appending cells that JSON gave as strings, numbers or booleans. */
+void frame_count_json(FrameBuilder *frame, int index, int count, bool are_strings, bool are_long_integers);
 bool frame_end_rows(FrameBuilder *frame, int64_t count);

@@ -4,7 +4,7 @@
 #include "engine/data/cells/parsed_cell.h"
 #include "engine/data/formats/encoding.h"
 #include "engine/data/formats/formats.h"
-#include "engine/data/formats/json_rows.h"
+#include "engine/data/formats/json_runs.h"
 
 enum { SNIFFED_BYTES = 1 << 20, RELEASE_BYTES = 4 << 20 };
 
@@ -85,17 +85,25 @@ static bool take_row(Reader *reader, Span *text, int64_t number) {
     return frame_end_row(reader->json_rows.frame);
 }
 
-static void scan_rows(FrameBuilder *frame, void *context) {
-    (void)frame;
-    Reader *reader = context;
+static void take_rows(Reader *reader, JsonRuns *runs) {
     Span text = reader->rows;
     if (reader->is_array) json_take(&text, '[');
-    for (int64_t number = 1; reader->is_array ? !json_take(&text, ']') : span_trim(text).length > 0; number++) {
+    for (int64_t number = 1;; number++) {
+        if (number > 1 && !reader->has_header && !json_runs_take(runs, &text, &number)) return;
+        if (reader->is_array ? json_take(&text, ']') : span_trim(text).length == 0) break;
         if (!take_row(reader, &text, number) || (reader->is_array && !take_comma(reader, &text, ']'))) return;
         if (!reader->is_array) json_take(&text, ',');
         import_advance(reader->import, reader->blob, text.bytes);
     }
     if (span_trim(text).length > 0) refuse(reader, span_trim(text).bytes, "more follows the end of the array");
+}
+
+static void scan_rows(FrameBuilder *frame, void *context) {
+    (void)frame;
+    Reader *reader = context;
+    JsonRuns runs = {reader->blob, {&reader->json_rows, reader->is_array}};
+    take_rows(reader, &runs);
+    json_batch_free(&runs.batch);
 }
 
 static char closer_of(Span container) {

@@ -40,11 +40,14 @@ static int add_column(JsonRows *rows, Span name, bool is_loose) {
     return column;
 }
 
+int json_rows_find_column(const JsonRows *rows, Span name, int likeliest) {
+    bool is_likeliest = likeliest < rows->keys.count && span_equals(name_index_at(&rows->keys, likeliest), name);
+    return is_likeliest ? likeliest : name_index_find(&rows->keys, name);
+}
+
 /* -1 if the name is new. */
 static int find_column(JsonRows *rows, Span name) {
-    int column = rows->next_column;
-    if (column >= rows->keys.count || !span_equals(name_index_at(&rows->keys, column), name))
-        column = name_index_find(&rows->keys, name);
+    int column = json_rows_find_column(rows, name, rows->next_column);
     rows->next_column = (column < 0 ? rows->keys.count : column) + 1;
     return column;
 }

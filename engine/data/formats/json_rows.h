@@ -41,5 +41,7 @@ void json_rows_begin_row(JsonRows *rows, int64_t number);
 /* Each reads the next value of `text`, as json_scan() does: all of the row's cells, or else the one of this name. */
 bool json_rows_take_row(JsonRows *rows, Span *text, JsonFault *fault);
 bool json_rows_take_cell(JsonRows *rows, Span name, Span *text, JsonFault *fault);
+/* The column of this key, or -1. That at `likeliest` is tried first. */
+int json_rows_find_column(const JsonRows *rows, Span name, int likeliest);
 /* Calls frame_fill(), and frees everything. */
 bool json_rows_fill(JsonRows *rows, RowScan *scan, void *reader);
