@@ -15,6 +15,8 @@ Model *model_load(const char *path, Error *error);
 void model_free(Model *model);
 /* What keeping it loaded costs. */
 int64_t model_memory_bytes(const Model *model);
+/* From now on it keeps the memory and the threads of a large request for the next one. Call it before any. */
+void model_keep_warm(const Model *model);
 
 /* {can_predict, type, task, target, classes, dtype, total_params, columns: [{name, type, shape, levels}]} */
 json_t *model_describe(const Model *model);
@@ -67,6 +69,19 @@ typedef struct {
  * What is wrong with the request is found before the first byte is written. */
 bool model_predict(const Model *model, const Dataset *dataset, const PredictOptions *options, FILE *stream,
                    Error *error);
+
+/* The arguments of one model_predict. */
+typedef struct {
+    const Dataset *dataset;
+    PredictOptions options;
+    FILE *stream;
+    Error *error;
+} Prediction;
+
+/* Gives each the reply or the error that it would get alone, but runs their rows as one batch where it can. It is for
+ * a few rows each, as it copies them. */
+void model_predict_together(const Model *model, const Prediction *predictions, int count);
+
 /* {rows, metrics, classes, confusion_matrix, warnings}; the matrix has a row for each true class. */
 json_t *model_evaluate(const Model *model, const Dataset *dataset, int threads, Error *error);
 

@@ -46,24 +46,25 @@ static bool is_formula(const char *text) {
     return false;
 }
 
-static void write_text(FILE *stream, const char *text, bool is_exact) {
+void csv_append_text(Buffer *buffer, const char *text, bool is_exact) {
     bool is_quoted = strpbrk(text, ",;\"\t\r\n") != NULL;
-    if (is_quoted) putc('"', stream);
-    if (!is_exact && is_formula(text)) putc('\'', stream);
-    for (; *text; text++) {
-        if (*text == '"') putc('"', stream);
-        putc(*text, stream);
+    if (is_quoted) buffer_append_text(buffer, "\"");
+    if (!is_exact && is_formula(text)) buffer_append_text(buffer, "'");
+    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+        buffer_append(buffer, text, (size_t)(quote - text));
+        buffer_append_text(buffer, "\"\"");
     }
-    if (is_quoted) putc('"', stream);
+    buffer_append_text(buffer, text);
+    if (is_quoted) buffer_append_text(buffer, "\"");
 }
 
-void csv_write_value(FILE *stream, const json_t *value, bool is_exact) {
+void csv_append_value(Buffer *buffer, const json_t *value, bool is_exact) {
     if (json_is_string(value)) {
-        write_text(stream, json_string_value(value), is_exact);
+        csv_append_text(buffer, json_string_value(value), is_exact);
     } else if (json_is_array(value) || json_is_object(value)) {
         SCOPED char *text = json_to_text(value);
-        write_text(stream, text, is_exact);
+        csv_append_text(buffer, text, is_exact);
     } else if (value && !json_is_null(value)) {
-        json_write(stream, value);
+        json_append(buffer, value);
     }
 }

@@ -3,10 +3,6 @@
 #include "engine/base/csv.h"
 #include "engine/base/memory.h"
 
-json_t *answer_number(ElementType type, double value) {
-    return type == ELEMENT_FLOAT32 ? json_from_float((float)value) : json_from_double(value);
-}
-
 static int compare_by_number(const void *left, const void *right, void *numbers) {
     int64_t i = *(const int64_t *)left, j = *(const int64_t *)right;
     double a = ((const double *)numbers)[i], b = ((const double *)numbers)[j];
@@ -29,150 +25,154 @@ int64_t *answer_rank(const double *numbers, int64_t count, int64_t top) {
     return indices;
 }
 
-static json_t *list_labels(const Target *target, const double *probabilities) {
-    json_t *labels = json_array();
-    for (int64_t i = 0; i < target->width; i++)
-        if (target_gives_label(target, probabilities[i]))
-            json_array_append_new(labels, json_deep_copy(json_array_get(target->label_names, (size_t)i)));
-    return labels;
+static const char *spell(AnswerWriter *writer, const json_t *value) {
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    if (writer->options->as_csv)
+        csv_append_value(&text, value, writer->options->is_text_exact);
+    else
+        json_append(&text, value);
+    return memcpy(arena_alloc(&writer->arena, text.length + 1, 1), buffer_text(&text), text.length);
 }
 
-json_t *answer_of_classes(const Target *target, const double *probabilities, ElementType type,
-                          PredictionDetail detail) {
-    int64_t width = target_prediction_width(target), count = detail.has_top ? size_min(detail.top, width) : width;
-    SCOPED int64_t *order = detail.has_top ? answer_rank(probabilities, width, count) : NULL;
-    json_t *by_class = count > 0 ? json_object() : NULL;
-    NumberText room;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = order ? order[i] : i;
-        json_object_set_new(by_class, class_text(json_array_get(target_outcomes(target), (size_t)index), &room),
-                            answer_number(type, probabilities[index]));
-    }
-    if (target->label_names)
-        return json_pack("{s:o, s:o*}", "labels", list_labels(target, probabilities), "probabilities", by_class);
-    const json_t *label = json_array_get(target->classes, (size_t)answer_class(target, probabilities));
-    return json_pack("{s:o, s:o*}", "label", isnan(probabilities[0]) ? json_null() : json_deep_copy(label),
-                     "probabilities", by_class);
+const OutcomeTexts *answer_outcome(AnswerWriter *writer, int64_t index) {
+    const json_t *outcomes = target_outcomes(writer->target);
+    if (!writer->outcomes)
+        writer->outcomes = arena_alloc(&writer->arena, json_array_size(outcomes), sizeof *writer->outcomes);
+    OutcomeTexts *texts = &writer->outcomes[index];
+    if (texts->value) return texts;
+    const json_t *outcome = json_array_get(outcomes, (size_t)index);
+    json_auto_t *name = json_string_nocheck(class_text(outcome, &(NumberText){""}));
+    *texts = (OutcomeTexts){spell(writer, outcome), spell(writer, name)};
+    return texts;
 }
 
-void answer_add_for_target(const Target *target, json_t *answer, const char *key, const char *plural, json_t *value) {
-    if (target->width == 1) {
-        json_object_set_new(answer, key, value);
+int64_t answer_shown_count(const AnswerWriter *writer) {
+    PredictionDetail detail = writer->options->detail;
+    int64_t width = target_prediction_width(writer->target);
+    return detail.has_top ? size_min(detail.top, width) : width;
+}
+
+/* A large float is laid out as the double with the same digits is, which stays longer without an exponent. */
+static NumberText text_of_number(ElementType type, double number) {
+    if (type != ELEMENT_FLOAT32) return text_from_double(number);
+    NumberText digits = text_from_float((float)number);
+    return fabs(number) < 1e6 ? digits : text_from_double(text_to_double(digits.text, strlen(digits.text), '.'));
+}
+
+bool answer_append_number(AnswerWriter *writer, ElementType type, double number, Buffer *text) {
+    bool is_finite = type == ELEMENT_FLOAT32 ? isfinite((float)number) : isfinite(number);
+    if (is_finite) buffer_append_text(text, text_of_number(type, number).text);
+    writer->has_null |= !is_finite;
+    return is_finite;
+}
+
+static void append_number(AnswerWriter *writer, ElementType type, double number, Buffer *text) {
+    if (!answer_append_number(writer, type, number, text)) buffer_append_text(text, "null");
+}
+
+static void append_nested(AnswerWriter *writer, int axis, const double **numbers, Buffer *text) {
+    if (axis == writer->output->rank) {
+        append_number(writer, writer->dtype, *(*numbers)++, text);
         return;
     }
-    if (!json_object_get(answer, plural)) json_object_set_new(answer, plural, json_array());
-    json_array_append_new(json_object_get(answer, plural), value);
-}
-
-typedef struct {
-    FILE *stream;
-    bool is_header, is_text_exact;
-    int count;
-} CsvLine;
-
-static void write_cell(CsvLine *line, const char *prefix, const char *name, const json_t *value) {
-    if (line->count++) putc(',', line->stream);
-    json_auto_t *title = line->is_header ? json_sprintf("%s%s", prefix, name) : NULL;
-    csv_write_value(line->stream, line->is_header ? title : value, line->is_text_exact);
-}
-
-static void write_target_cells(CsvLine *line, const json_t *prediction, size_t index, const char *name) {
-    const json_t *interval = json_array_get(json_object_get(prediction, "intervals"), index);
-    write_cell(line, "value_", name, json_array_get(json_object_get(prediction, "values"), index));
-    if (!interval) return;
-    if (json_object_get(prediction, "stds"))
-        write_cell(line, "std_", name, json_array_get(json_object_get(prediction, "stds"), index));
-    write_cell(line, "low_", name, json_array_get(interval, 0));
-    write_cell(line, "high_", name, json_array_get(interval, 1));
-}
-
-/* Such as "sales", or in a forecast "2" or "sales_2" for the second step. */
-static json_t *name_of_value(const Target *target, size_t index) {
-    size_t horizon = (size_t)target->sequence.horizon;
-    const char *column = target->columns.items[index / horizon];
-    if (horizon == 1) return json_string(column);
-    return target->columns.count == 1 ? json_sprintf("%zu", index + 1)
-                                      : json_sprintf("%s_%zu", column, index % horizon + 1);
-}
-
-/* Whether a kept column's title could be taken for one of the prediction's. */
-static bool is_own_title(const json_t *prediction, const PredictOptions *options, const char *name) {
-    static const char *const PREFIXES[][2] = {{"probability_", "probabilities"},
-                                              {"value_", "values"},
-                                              {"std_", "stds"},
-                                              {"low_", "intervals"},
-                                              {"high_", "intervals"},
-                                              {"contribution_", "explanation"},
-                                              {"words_", "explanation"}};
-    if (options->detail.has_top && text_starts_with(name, "top_")) return true;
-    if (text_equals(name, "base")) return json_object_get(prediction, "explanation");
-    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-        if (text_starts_with(name, PREFIXES[i][0]) && json_object_get(prediction, PREFIXES[i][1])) return true;
-    return json_object_get(prediction, text_equals(name, "low") || text_equals(name, "high") ? "interval" : name);
-}
-
-/* The likeliest classes differ from row to row, so their columns go by rank: top_1, top_1_probability, top_2. */
-static void write_top_cells(CsvLine *line, json_t *probabilities) {
-    const char *name;
-    json_t *value;
-    int rank = 0;
-    json_object_foreach (probabilities, name, value) {
-        char title[32];
-        json_auto_t *label = json_string(name);
-        snprintf(title, sizeof title, "top_%d", ++rank);
-        write_cell(line, title, "", label);
-        write_cell(line, title, "_probability", value);
+    buffer_append_text(text, "[");
+    for (int64_t i = 0; i < writer->output->sizes[axis]; i++) {
+        if (i > 0) buffer_append_text(text, ",");
+        append_nested(writer, axis + 1, numbers, text);
     }
+    buffer_append_text(text, "]");
 }
 
-static void write_explanation_cells(CsvLine *line, const json_t *explanation) {
-    const char *name;
-    json_t *value;
-    write_cell(line, "", "base", json_object_get(explanation, "base"));
-    json_object_foreach (json_object_get(explanation, "contributions"), name, value)
-        write_cell(line, "contribution_", name, value);
-    json_object_foreach (json_object_get(explanation, "words"), name, value)
-        write_cell(line, "words_", name, value);
+void answer_append_output(AnswerWriter *writer, const double *numbers, Buffer *text) {
+    append_nested(writer, 0, &numbers, text);
 }
 
-static void write_csv_line(const Target *target, json_t *prediction, const PredictOptions *options, bool is_header,
-                           FILE *stream) {
-    CsvLine line = {stream, is_header, options->is_text_exact, 0};
-    const char *key, *name;
-    json_t *member, *value;
-    json_object_foreach (json_object_get(prediction, "kept"), name, value)
-        write_cell(&line, is_header && is_own_title(prediction, options, name) ? "kept_" : "", name, value);
-    json_object_foreach (prediction, key, member) {
-        if (text_equals(key, "probabilities") && options->detail.has_top) {
-            write_top_cells(&line, member);
-        } else if (text_equals(key, "probabilities")) {
-            json_object_foreach (member, name, value)
-                write_cell(&line, "probability_", name, value);
-        } else if (text_equals(key, "values")) {
-            for (size_t i = 0; i < json_array_size(member); i++) {
-                json_auto_t *title = is_header ? name_of_value(target, i) : NULL;
-                write_target_cells(&line, prediction, i, json_string_value(title));
-            }
-        } else if (text_equals(key, "actual") && json_is_array(member) && json_object_get(prediction, "values")) {
-            for (size_t i = 0; i < json_array_size(member); i++) {
-                json_auto_t *title = is_header ? name_of_value(target, i) : NULL;
-                write_cell(&line, "actual_", json_string_value(title), json_array_get(member, i));
-            }
-        } else if (text_equals(key, "explanation")) {
-            write_explanation_cells(&line, member);
-        } else if (text_equals(key, "interval")) {
-            write_cell(&line, "", "low", json_array_get(member, 0));
-            write_cell(&line, "", "high", json_array_get(member, 1));
-        } else if (!text_equals(key, "times") && !text_equals(key, "kept") && !text_equals(key, "stds") &&
-                   !text_equals(key, "intervals")) {
-            write_cell(&line, "", key, member);
+void answer_append_labels(AnswerWriter *writer, const double *probabilities, Buffer *text) {
+    buffer_append_text(text, "[");
+    for (int64_t i = 0, count = 0; i < writer->target->width; i++) {
+        if (!target_gives_label(writer->target, probabilities[i])) continue;
+        if (count++ > 0) buffer_append_text(text, ",");
+        json_append(text, json_array_get(writer->target->label_names, (size_t)i));
+    }
+    buffer_append_text(text, "]");
+}
+
+static void append_classes(AnswerWriter *writer, const double *probabilities, Buffer *text) {
+    const Target *target = writer->target;
+    buffer_append_text(text, target->label_names ? "\"labels\":" : "\"label\":");
+    if (target->label_names)
+        answer_append_labels(writer, probabilities, text);
+    else if (isnan(probabilities[0]))
+        append_number(writer, writer->dtype, NAN, text);
+    else
+        buffer_append_text(text, answer_outcome(writer, answer_class(target, probabilities))->value);
+
+    int64_t count = answer_shown_count(writer);
+    SCOPED int64_t *order =
+        writer->options->detail.has_top ? answer_rank(probabilities, target_prediction_width(target), count) : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = order ? order[i] : i;
+        buffer_append_text(text, i == 0 ? ",\"probabilities\":{" : ",");
+        buffer_append_text(text, answer_outcome(writer, index)->name);
+        buffer_append_text(text, ":");
+        append_number(writer, writer->dtype, probabilities[index], text);
+    }
+    if (count > 0) buffer_append_text(text, "}");
+}
+
+/* Several targets have a list, under the plural. A large mean with a small spread needs a double's digits, whatever
+ * the model's type. */
+static void append_by_target(AnswerWriter *writer, const char *key, const double *numbers,
+                             const PredictionInterval *intervals, Buffer *text) {
+    int64_t count = writer->target->width;
+    buffer_append_text(text, key);
+    buffer_append_text(text, count == 1 ? "\":" : "s\":[");
+    for (int64_t i = 0; i < count; i++) {
+        if (i > 0) buffer_append_text(text, ",");
+        if (numbers) {
+            append_number(writer, ELEMENT_FLOAT64, numbers[i], text);
+            continue;
         }
+        buffer_append_text(text, "[");
+        append_number(writer, ELEMENT_FLOAT64, intervals[i].low, text);
+        buffer_append_text(text, ",");
+        append_number(writer, ELEMENT_FLOAT64, intervals[i].high, text);
+        buffer_append_text(text, "]");
     }
-    putc('\n', stream);
+    if (count > 1) buffer_append_text(text, "]");
 }
 
-void answer_write_csv(const Target *target, json_t *answer, const PredictOptions *options, bool is_first,
-                      FILE *stream) {
-    if (is_first) write_csv_line(target, answer, options, true, stream);
-    write_csv_line(target, answer, options, false, stream);
+static void append_values(AnswerWriter *writer, const Answer *answer, Buffer *text) {
+    append_by_target(writer, "\"value", answer->numbers, NULL, text);
+    if (answer->deviations) append_by_target(writer, ",\"std", answer->deviations, NULL, text);
+    if (answer->intervals) append_by_target(writer, ",\"interval", NULL, answer->intervals, text);
+}
+
+static void write_json(AnswerWriter *writer, const Answer *answer, bool is_first, Buffer *text) {
+    buffer_append_text(text, is_first ? "{" : ",{");
+    if (answer->origin && json_append_members(text, "", answer->origin)) buffer_append_text(text, ",");
+    if (writer->output) {
+        buffer_append_text(text, "\"output\":");
+        answer_append_output(writer, answer->numbers, text);
+    } else if (target_outcomes(writer->target)) {
+        append_classes(writer, answer->numbers, text);
+    } else {
+        append_values(writer, answer, text);
+    }
+    if (answer->explained) json_append_members(text, ",", answer->explained);
+    if (answer->kept && buffer_append_text(text, ",\"kept\":")) json_append(text, answer->kept);
+    if (answer->history && buffer_append_text(text, ",\"history\":")) json_append(text, answer->history);
+    buffer_append_text(text, "}");
+}
+
+void answer_write(AnswerWriter *writer, const Answer *answer, bool is_first, Buffer *text) {
+    if (writer->options->as_csv)
+        answer_write_csv(writer, answer, is_first, text);
+    else
+        write_json(writer, answer, is_first, text);
+}
+
+void answer_writer_free(AnswerWriter *writer) {
+    arena_free(&writer->arena);
+    writer->outcomes = NULL;
 }

@@ -5,10 +5,9 @@
 
 #include <pthread.h>
 
-enum { POOLED_ROWS = 64 };
+/* The two sizes of a pooled inference. */
+enum { FEW_ROWS = 64, MANY_ROWS = 4096 };
 #define MOST_PREDICTOR_BYTES (INT64_C(16) << 30)
-/* Even a few such rows are worth the start of a team. */
-#define LEAST_SHARED_ROW_FLOPS 1e9
 
 typedef struct {
     const Member *member;
@@ -28,14 +27,15 @@ struct Inference {
     int64_t block_rows, memory_bytes;
     double *mixture, *prediction; /* for several members: a block of rows, and one */
     Embeddings embeddings;
-    int threads; /* that the caller offers, which the backbones take */
-    bool is_pooled;
+    int threads;         /* that the caller offers, which the backbones take */
+    int64_t pooled_rows; /* that it was made for; 0 if it is not of the pool */
     Inference *next_idle;
 };
 
 typedef struct InferencePool {
     pthread_mutex_t mutex;
     Inference *first_idle;
+    bool is_warm; /* it keeps inferences of every size, and their threads; else only the smallest */
 } InferencePool;
 
 static void free_inference(Inference *inference) {
@@ -83,17 +83,29 @@ static Inference *create_inference(const Model *model, PredictorRequest request,
     return NULL;
 }
 
-static Inference *take_from_pool(const Model *model, Error *error) {
+static Inference *take_from_pool(const Model *model, int64_t rows, int threads, Error *error) {
     InferencePool *pool = model->pool;
     pthread_mutex_lock(&pool->mutex);
-    Inference *inference = pool->first_idle;
-    if (inference) pool->first_idle = inference->next_idle;
+    Inference **link = &pool->first_idle;
+    while (*link && ((*link)->pooled_rows != rows || team_size((*link)->team) != threads))
+        link = &(*link)->next_idle;
+    Inference *inference = *link;
+    if (inference) *link = inference->next_idle;
     pthread_mutex_unlock(&pool->mutex);
     if (!inference)
-        inference = create_inference(model, (PredictorRequest){.rows = POOLED_ROWS, .most_bytes = MOST_PREDICTOR_BYTES},
-                                     1, error);
-    if (inference) inference->is_pooled = true;
+        inference = create_inference(
+            model, (PredictorRequest){.rows = rows, .most_bytes = rows == FEW_ROWS ? MOST_PREDICTOR_BYTES : 0}, threads,
+            error);
+    if (inference) inference->pooled_rows = rows;
     return inference;
+}
+
+static Inference *take_inference(const Model *model, InferenceOptions options, Error *error) {
+    bool is_heavy = model->flops_per_row > HEAVY_ROW_FLOPS, are_few = options.rows <= FEW_ROWS;
+    int threads = are_few && !is_heavy ? 1 : (int)size_max(1, options.threads);
+    if (options.layer || !(model->pool->is_warm || (are_few && threads == 1)))
+        return create_inference(model, (PredictorRequest){options.layer, options.rows}, threads, error);
+    return take_from_pool(model, are_few || is_heavy ? FEW_ROWS : MANY_ROWS, threads, error);
 }
 
 void inference_close(Inference *inference) {
@@ -101,7 +113,7 @@ void inference_close(Inference *inference) {
     for (int i = 0; i < inference->run_count; i++)
         feed_close(&inference->runs[i].feed);
     embeddings_close(&inference->embeddings);
-    if (!inference->is_pooled) {
+    if (inference->pooled_rows == 0) {
         free_inference(inference);
         return;
     }
@@ -125,11 +137,19 @@ int64_t inference_pool_create(Model *model, Error *error) {
     model->pool = ARENA_NEW(&model->arena, InferencePool);
     pthread_mutex_init(&model->pool->mutex, NULL);
     arena_defer(&model->arena, release_pool, model->pool);
-    Inference *first = take_from_pool(model, error);
+    Inference *first = take_from_pool(model, FEW_ROWS, 1, error);
     int64_t bytes = first ? first->memory_bytes : 0;
     model->flops_per_row = first ? first->runs->predictors[0]->flops_per_row : 0;
+    for (int member = 0; first && member < first->run_count; member++)
+        model->all_flops_per_row += inference_member_flops(first, member);
     inference_close(first);
     return bytes;
+}
+
+void model_keep_warm(const Model *model) {
+    if (model->pool) model->pool->is_warm = true;
+    for (int64_t i = 0; i < model->backbones.count; i++)
+        model_keep_warm(model->backbones.items[i]->model);
 }
 
 static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions options, Error *error) {
@@ -141,16 +161,12 @@ static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions o
 }
 
 Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error) {
-    bool is_shared = options.threads > 1 && options.rows > 1 && model->flops_per_row > LEAST_SHARED_ROW_FLOPS;
-    Inference *inference = !options.layer && options.rows <= POOLED_ROWS && !is_shared
-                               ? take_from_pool(model, error)
-                               : create_inference(model, (PredictorRequest){options.layer, options.rows},
-                                                  (int)size_max(1, options.threads), error);
+    Inference *inference = take_inference(model, options, error);
     if (inference) inference->threads = options.threads;
     for (int i = 0; inference && i < inference->run_count; i++) {
         MemberRun *run = &inference->runs[i];
         if (open_feed(run, dataset, options, error) &&
-            embeddings_serve(&inference->embeddings, &run->feed, inference->block_rows, error))
+            embeddings_serve(&inference->embeddings, &run->feed, size_min(inference->block_rows, dataset->rows), error))
             continue;
         inference_close(inference);
         return NULL;

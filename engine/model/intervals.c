@@ -150,8 +150,8 @@ IntervalReader *intervals_open(const Intervals *intervals, const Link *link, dou
 }
 
 /* `binned` is what the term of the prediction itself reads. */
-static json_t *interval_around(const IntervalReader *reader, int64_t target, int64_t row, double value, double binned,
-                               double scale) {
+static PredictionInterval interval_around(const IntervalReader *reader, int64_t target, int64_t row, double value,
+                                          double binned, double scale) {
     const TargetReader *own = &reader->targets[target];
     const Calibration *calibration = own->calibration;
     double log_factor = 0;
@@ -162,16 +162,17 @@ static json_t *interval_around(const IntervalReader *reader, int64_t target, int
     double least = reader->link->target->task == TASK_COUNT ? NEARLY_NO_COUNT : 0;
     if (calibration->is_never_negative && low < least) low = fmin(0, value); /* it still holds the prediction */
     if (calibration->is_never_negative && high < 0) high = 0;
-    return json_pack("[o, o]", json_from_double(low), json_from_double(high));
+    return (PredictionInterval){low, high};
 }
 
-json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target) {
+PredictionInterval intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value,
+                                 int64_t target) {
     return interval_around(reader, target, row, value, value,
                            intervals_base_scale(reader->link, outputs, value, target));
 }
 
-json_t *intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
-                           double value) {
+PredictionInterval intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
+                                      double value) {
     int64_t column = index / reader->growth.count, step = index % reader->growth.count;
     RecentSizes recent = series_recent_sizes(series, origin, column);
     return interval_around(reader, column, origin + 1 + step, value, value / recent.magnitude,

@@ -67,12 +67,18 @@ typedef struct IntervalReader IntervalReader;
 /* ERROR_INVALID if `intervals` is NULL, or rests on too few rows for that coverage. It lives in the arena. */
 IntervalReader *intervals_open(const Intervals *intervals, const Link *link, double coverage, const Dataset *dataset,
                                Arena *arena, Error *error);
-/* [low, high] around a row's value for one of the targets. */
-json_t *intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value, int64_t target);
+
+typedef struct {
+    double low, high;
+} PredictionInterval;
+
+/* Around a row's value for one of the targets. */
+PredictionInterval intervals_get(const IntervalReader *reader, int64_t row, const double *outputs, double value,
+                                 int64_t target);
 /* The same for one of a forecast's values from an origin. Its scale is the series' recent change, and the terms read
  * the value as a multiple of the series' recent magnitude. */
-json_t *intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
-                           double value);
+PredictionInterval intervals_get_step(const IntervalReader *reader, const Series *series, int64_t origin, int64_t index,
+                                      double value);
 
 /* calibration.c */
 

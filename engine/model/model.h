@@ -36,8 +36,9 @@ struct Model {
     const Intervals *intervals; /* may be NULL */
     Backbones backbones;        /* whose embeddings its members read */
     int64_t memory_bytes;
-    int64_t workspace_bytes; /* of that, what each further thread takes again */
-    double flops_per_row;    /* of the first member, with no step left out as padding */
+    int64_t workspace_bytes;  /* of that, what each further thread takes again */
+    double flops_per_row;     /* of the first member, with no step left out as padding */
+    double all_flops_per_row; /* of all the members and their backbones */
     struct InferencePool *pool;
 };
 
@@ -70,6 +71,13 @@ const char *model_tensor_prefix(const Member *members, int count, int member, in
 
 /* export.c. What a model, or a converted download of one, says of its classes. */
 const LoadedClasses *model_loaded_classes(const Model *model, Arena *arena);
+
+/* predict.c. As model_predict, for rows whose outputs are known already. */
+bool model_predict_from(const Model *model, const Dataset *dataset, const PredictOptions *options,
+                        const double *outputs, FILE *stream, Error *error);
+
+/* Even one such row is worth several threads. */
+#define HEAVY_ROW_FLOPS 1e9
 
 /* inference.c: the model at work on one dataset. */
 typedef struct Inference Inference;

@@ -2,7 +2,7 @@
 #include "engine/base/memory.h"
 #include "engine/model/answer.h"
 #include "engine/model/explain/explain.h"
-#include "engine/model/long_csv.h"
+#include "engine/model/runner.h"
 #include "engine/model/subset.h"
 #include "engine/prepare/series/closures.h"
 #include "engine/prepare/wild.h"
@@ -17,16 +17,25 @@ typedef struct {
     FILE *stream;
     json_t *warnings;
     Arena arena;
-    Subset *subset; /* NULL unless the options pick series */
-    Inference *inference;
+    Subset *subset;            /* NULL unless the options pick series */
+    Runner *runner;            /* NULL if no series was picked */
+    Shape shape;               /* of a row's outputs */
     Explainer *explainer;      /* NULL unless explanations are asked for */
     IntervalReader *intervals; /* likewise */
     json_t *kept_names;
     const Column **kept_columns;
     const Column *exposures;
-    double *prediction;
-    int64_t overflows, first_overflow; /* answers with a number that is not finite, and the row of the first */
+    struct Scribe *scribes; /* by thread */
 } Request;
+
+/* What one thread needs to write answers. */
+typedef struct Scribe {
+    AnswerWriter writer;
+    double *prediction, *deviations;
+    PredictionInterval *intervals;
+    int64_t overflows, first_overflow; /* answers with a number that is not finite, and the row of the first */
+    char padding[CACHE_LINE];
+} Scribe;
 
 /* A forecast reads its history as training did, or one slip would ruin it. It looks at all the series, so that each has
  * the same answer however they are picked. A model of release 1.0.0, which has no step, reads every value. */
@@ -150,14 +159,6 @@ static bool open_explainer(Request *request, Error *error) {
     return request->explainer != NULL;
 }
 
-static json_t *nested_json(const Request *request, Shape shape, int axis, const double **values) {
-    if (axis == shape.rank) return answer_number(request->model->members->design->dtype, *(*values)++);
-    json_t *list = json_array();
-    for (int64_t i = 0; i < shape.sizes[axis]; i++)
-        json_array_append_new(list, nested_json(request, shape, axis + 1, values));
-    return list;
-}
-
 /* A closed store sells nothing. What can be negative, such as a temperature, goes on while nobody measures it. */
 static bool is_closed(const Request *request, int64_t row, int64_t index) {
     const Target *target = &request->model->target;
@@ -165,59 +166,59 @@ static bool is_closed(const Request *request, int64_t row, int64_t index) {
     return series_is_closed(request->series, row, row + 1 + index % target->sequence.horizon);
 }
 
-/* NULL unless a coverage is asked for. */
-static json_t *interval_json(const Request *request, const double *outputs, int64_t row, int64_t index) {
-    double value = request->prediction[index];
-    if (!request->intervals) return NULL;
+static PredictionInterval interval_of(const Request *request, const double *outputs, int64_t row, int64_t index,
+                                      double value) {
     if (request->series) return intervals_get_step(request->intervals, request->series, row, index, value);
     return intervals_get(request->intervals, row, outputs, value, index);
 }
 
-/* A large mean with a small spread needs a double's digits, whatever the model's type. */
-static json_t *values_json(const Request *request, const double *outputs, int64_t row) {
+static Answer complete_values(const Request *request, const Scribe *scribe, const double *outputs, int64_t row) {
     static const double DEVIATIONS_FOR_95_PERCENT = 1.959963984540054;
     const Link *link = &request->model->link;
-    json_t *prediction = json_object();
+    bool has_deviations = link_has_deviations(link), has_intervals = has_deviations || request->intervals;
     for (int64_t i = 0; i < link->target->width; i++) {
-        bool is_open = !is_closed(request, row, i);
-        double value = is_open ? request->prediction[i] : 0;
-        answer_add_for_target(link->target, prediction, "value", "values", json_from_double(value));
-        json_t *interval =
-            is_open || !request->intervals ? interval_json(request, outputs, row, i) : json_pack("[f, f]", 0.0, 0.0);
-        if (link_has_deviations(link)) {
-            double deviation = is_open ? link->methods->deviation(link, outputs, i) : 0,
-                   reach = DEVIATIONS_FOR_95_PERCENT * deviation;
-            answer_add_for_target(link->target, prediction, "std", "stds", json_from_double(deviation));
-            if (!interval)
-                interval = json_pack("[o, o]", json_from_double(value - reach), json_from_double(value + reach));
+        if (is_closed(request, row, i)) {
+            scribe->prediction[i] = scribe->deviations[i] = 0;
+            scribe->intervals[i] = (PredictionInterval){0, 0};
+            continue;
         }
-        if (interval) answer_add_for_target(link->target, prediction, "interval", "intervals", interval);
+        double value = scribe->prediction[i];
+        scribe->deviations[i] = has_deviations ? link->methods->deviation(link, outputs, i) : 0;
+        double reach = DEVIATIONS_FOR_95_PERCENT * scribe->deviations[i];
+        scribe->intervals[i] = request->intervals ? interval_of(request, outputs, row, i, value)
+                                                  : (PredictionInterval){value - reach, value + reach};
     }
-    return prediction;
+    return (Answer){scribe->prediction, has_deviations ? scribe->deviations : NULL,
+                    has_intervals ? scribe->intervals : NULL};
 }
 
-static json_t *prediction_json(const Request *request, const double *outputs, int64_t row) {
-    if (gives_output(request))
-        return json_pack("{s:o}", "output", nested_json(request, inference_shape(request->inference), 0, &outputs));
+static Answer answer_of(const Request *request, const Scribe *scribe, const double *outputs, int64_t row) {
+    if (gives_output(request)) return (Answer){outputs};
     double exposure = request->exposures ? request->exposures->numbers[row] : NAN;
-    link_predict(&request->model->link, outputs, isnan(exposure) ? 0 : log(exposure), request->prediction);
-    if (target_outcomes(&request->model->target))
-        return answer_of_classes(&request->model->target, request->prediction, request->model->members->design->dtype,
-                                 request->options->detail);
-    return values_json(request, outputs, row);
+    link_predict(&request->model->link, outputs, isnan(exposure) ? 0 : log(exposure), scribe->prediction);
+    if (target_outcomes(&request->model->target)) return (Answer){scribe->prediction};
+    return complete_values(request, scribe, outputs, row);
 }
 
 /* A forecast first says which series it goes on from, from when, and for what times. */
-static json_t *with_origin(const Series *series, int64_t row, json_t *prediction) {
-    json_t *whole = json_object();
-    if (series->groups) json_object_set_new(whole, "group", dataset_cell_json(&series->ordered, series->groups, row));
-    json_object_set_new(whole, "after", dataset_cell_json(&series->ordered, series->times, row));
+static json_t *origin_json(const Series *series, int64_t row) {
+    json_t *origin = json_object();
+    if (series->groups) json_object_set_new(origin, "group", dataset_cell_json(&series->ordered, series->groups, row));
+    json_object_set_new(origin, "after", dataset_cell_json(&series->ordered, series->times, row));
     json_t *times = json_array();
     for (int64_t step = 1; step <= series->target->sequence.horizon; step++)
         json_array_append_new(times, dataset_cell_json(&series->ordered, series->times, row + step));
-    json_object_set_new(whole, "times", times);
-    json_object_update_new(whole, prediction);
-    return whole;
+    json_object_set_new(origin, "times", times);
+    return origin;
+}
+
+/* NULL if no column is kept. */
+static json_t *kept_json(const Request *request, int64_t row) {
+    json_t *kept = json_array_size(request->kept_names) > 0 ? json_object() : NULL;
+    for (size_t i = 0; i < json_array_size(request->kept_names); i++)
+        json_object_set_new(kept, json_string_value(json_array_get(request->kept_names, i)),
+                            dataset_cell_json(request->dataset, request->kept_columns[i], row));
+    return kept;
 }
 
 /* JSON has no infinity and no NaN, so those have become null. */
@@ -229,80 +230,89 @@ static bool holds_null(json_t *value) {
     return json_is_null(value);
 }
 
-static void write_prediction(Request *request, const double *outputs, int64_t row, bool is_first, Error *error) {
-    json_auto_t *prediction = prediction_json(request, outputs, row), *kept = json_object();
-    if (request->explainer && !explainer_add_to(request->explainer, row, prediction, error)) return;
-    if (holds_null(prediction) && request->overflows++ == 0) request->first_overflow = row;
-    if (request->series) prediction = with_origin(request->series, row, prediction);
-    for (size_t i = 0; i < json_array_size(request->kept_names); i++)
-        json_object_set_new(kept, json_string_value(json_array_get(request->kept_names, i)),
-                            dataset_cell_json(request->dataset, request->kept_columns[i], row));
-    if (json_object_size(kept)) json_object_set(prediction, "kept", kept);
-    if (request->options->series.history)
-        json_object_set_new(
-            prediction, "history",
-            subset_history(request->subset, series_source_of(request->series, row), request->options->series.history));
-    if (request->options->as_csv && request->options->series.is_long) {
-        long_csv_write(&request->model->target, prediction, request->options, is_first, request->stream);
-        return;
-    }
-    if (request->options->as_csv) {
-        answer_write_csv(&request->model->target, prediction, request->options, is_first, request->stream);
-        return;
-    }
-    if (!is_first) putc(',', request->stream);
-    json_write(request->stream, prediction);
+static bool write_answer(void *context, int thread, RowOutputs given, Buffer *text, Error *error) {
+    const Request *request = context;
+    Scribe *scribe = &request->scribes[thread];
+    int64_t row = given.row;
+    int64_t history_count = request->options->series.history;
+    json_auto_t *explained = request->explainer ? json_object() : NULL;
+    if (explained && !explainer_add_to(request->explainer, row, explained, error)) return false;
+    json_auto_t *origin = request->series ? origin_json(request->series, row) : NULL, *kept = kept_json(request, row);
+    json_auto_t *history =
+        history_count ? subset_history(request->subset, series_source_of(request->series, row), history_count) : NULL;
+    Answer answer = answer_of(request, scribe, given.outputs, row);
+    answer.origin = origin;
+    answer.explained = explained;
+    answer.kept = kept;
+    answer.history = history;
+    scribe->writer.has_null = explained && holds_null(explained);
+    answer_write(&scribe->writer, &answer, given.place == 0, text);
+    if (scribe->writer.has_null && scribe->overflows++ == 0) scribe->first_overflow = row;
+    return true;
 }
 
-/* A forecast answers once for each group, from its last target. */
-static int64_t count_answers(const Request *request) {
-    return request->series ? request->series->group_count : request->dataset->rows;
+static void release_writer(void *writer) {
+    answer_writer_free(writer);
 }
 
-static bool write_blocks(Request *request, Error *error) {
-    int64_t block_rows = inference_block_rows(request->inference),
-            width = shape_count(inference_shape(request->inference)), answers = count_answers(request);
-    SCOPED int32_t *origins = request->series ? memory_alloc((size_t)block_rows, sizeof *origins) : NULL;
-    for (int64_t done = 0; done < answers && !ferror(request->stream) && !error_is_set(error); done += block_rows) {
-        RowSet block = {origins, 0, size_min(block_rows, answers - done)};
-        for (int64_t i = 0; origins && i < block.count; i++)
-            origins[i] = (int32_t)series_last_row(request->series, done + i);
-        int64_t first = origins ? 0 : done;
-        const double *outputs = inference_run(request->inference, first, origins ? 0 : block.count, block, error);
-        if (!outputs) break;
-        for (int64_t i = 0; i < block.count && !error_is_set(error); i++)
-            write_prediction(request, outputs + i * width, first + row_set_at(block, i), done + i == 0, error);
+static void open_scribes(Request *request) {
+    const Model *model = request->model;
+    Arena *arena = &request->arena;
+    size_t width = (size_t)target_prediction_width(&model->target), padded = width + CACHE_LINE / sizeof(double);
+    request->shape = inference_shape(runner_inference(request->runner));
+    request->scribes = arena_alloc(arena, (size_t)runner_threads(request->runner), sizeof *request->scribes);
+    for (Scribe *scribe = request->scribes; scribe < request->scribes + runner_threads(request->runner); scribe++) {
+        *scribe = (Scribe){{&model->target, model->members->design->dtype, request->options,
+                            gives_output(request) ? &request->shape : NULL},
+                           arena_alloc(arena, padded, sizeof(double)),
+                           arena_alloc(arena, padded, sizeof(double)),
+                           arena_alloc(arena, padded, sizeof(PredictionInterval))};
+        arena_defer(arena, release_writer, &scribe->writer);
     }
-    return !error_is_set(error);
 }
 
 /* It goes first, since the header of a CSV reply may have no room for all the warnings. */
 static void report_overflows(const Request *request) {
-    if (request->overflows == 0) return;
-    int64_t row = request->first_overflow;
+    int64_t count = 0, row = INT64_MAX;
+    for (const Scribe *scribe = request->scribes; scribe < request->scribes + runner_threads(request->runner);
+         scribe++) {
+        count += scribe->overflows;
+        if (scribe->overflows > 0) row = size_min(row, scribe->first_overflow);
+    }
+    if (count == 0) return;
     json_auto_t *own = json_array();
     warning_add(own, "overflow",
                 "%lld prediction(s) have a null in place of a number that overflowed. The first is of row %lld%s",
-                (long long)request->overflows,
-                (long long)(request->series ? series_source_of(request->series, row) : row) + 1,
-                feed_name_extreme(inference_feed(request->inference), row).text);
+                (long long)count, (long long)(request->series ? series_source_of(request->series, row) : row) + 1,
+                feed_name_extreme(inference_feed(runner_inference(request->runner)), row).text);
     json_array_insert(request->warnings, 0, json_array_get(own, 0));
 }
 
-/* The warnings come last, as only then are all of them known. There is no inference if no series was picked. */
-static bool write_predictions(Request *request, Error *error) {
-    if (request->inference)
-        drift_report(&request->model->profiles, inference_feed(request->inference), request->dataset->rows,
-                     request->warnings);
-    if (!request->options->as_csv) {
-        json_auto_t *head = json_pack("{s:s?, s:o?}", "model", request->options->model_id, "classes",
-                                      json_deep_copy(target_outcomes(&request->model->target)));
-        if (request->subset) json_object_set_new(head, "total", json_integer(request->subset->total));
-        json_write_unclosed(request->stream, head);
-        fputs(",\"predictions\":[", request->stream);
-    }
-    if (request->inference && !write_blocks(request, error)) return false;
+static bool write_answers(Request *request, const double *known_outputs, Error *error) {
+    drift_report(&request->model->profiles, inference_feed(runner_inference(request->runner)), request->dataset->rows,
+                 request->warnings);
+    open_scribes(request);
+    runner_run(request->runner, known_outputs, write_answer, request, request->stream, error);
     report_overflows(request);
+    return !error_is_set(error);
+}
+
+static void write_head(const Request *request) {
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    json_auto_t *id = json_from_text(request->options->model_id);
+    buffer_append_text(&text, "{\"model\":");
+    json_append(&text, id);
+    buffer_append_text(&text, ",\"classes\":");
+    json_append(&text, target_outcomes(&request->model->target));
+    if (request->subset) buffer_format(&text, ",\"total\":%lld", (long long)request->subset->total);
+    buffer_append_text(&text, ",\"predictions\":[");
+    fputs(buffer_text(&text), request->stream);
+}
+
+/* The warnings come last, as only then are all of them known. */
+static bool write_reply(Request *request, const double *known_outputs, Error *error) {
+    if (!request->options->as_csv) write_head(request);
+    if (request->runner && !write_answers(request, known_outputs, error)) return false;
     if (!request->options->as_csv) {
         fputs("],\"warnings\":", request->stream);
         json_write(request->stream, request->warnings);
@@ -311,24 +321,29 @@ static bool write_predictions(Request *request, Error *error) {
     return stream_finish(request->stream, error);
 }
 
-bool model_predict(const Model *model, const Dataset *dataset, const PredictOptions *options, FILE *stream,
-                   Error *error) {
+bool model_predict_from(const Model *model, const Dataset *dataset, const PredictOptions *options,
+                        const double *outputs, FILE *stream, Error *error) {
     if (!model_require_ours(model, error)) return false;
     json_auto_t *warnings = json_array(), *kept_names = json_array();
     json_array_extend(warnings, (json_t *)dataset_warnings(dataset));
     Request request = {model, dataset, NULL, options, stream, warnings, .kept_names = kept_names};
-    request.prediction = arena_alloc(&request.arena, (size_t)target_prediction_width(&model->target), sizeof(double));
     bool has_rows = check_detail(&request, error) && drop_wild_targets(&request, error) &&
                     select_series(&request, error) && (!request.subset || request.dataset->rows > 0);
     if (has_rows && order_rows(&request, error) && find_kept_columns(&request, error) &&
         find_exposures(&request, error) && open_intervals(&request, error)) {
-        InferenceOptions how = {options->layer, count_answers(&request), options->threads, warnings, request.series};
-        request.inference = inference_open(model, request.dataset, how, error);
+        /* An explainer takes the rows in order, and has threads of its own. */
+        int threads = outputs || options->detail.explain ? 1 : options->threads;
+        InferenceOptions how = {options->layer, .threads = threads, warnings, request.series};
+        request.runner = runner_open(model, request.dataset, how, &request.arena, error);
     }
-    if (request.inference) open_explainer(&request, error);
-    bool is_done = !error_is_set(error) && write_predictions(&request, error);
+    if (request.runner) open_explainer(&request, error);
+    bool is_done = !error_is_set(error) && write_reply(&request, outputs, error);
     if (options->warnings) json_array_extend(options->warnings, warnings);
-    inference_close(request.inference);
     arena_free(&request.arena);
     return is_done;
+}
+
+bool model_predict(const Model *model, const Dataset *dataset, const PredictOptions *options, FILE *stream,
+                   Error *error) {
+    return model_predict_from(model, dataset, options, NULL, stream, error);
 }

@@ -8,9 +8,10 @@ typedef struct {
 
 static Cell write_cell(const json_t *value, bool is_exact) {
     Cell cell = {""};
-    FILE *stream = fmemopen(cell.text, sizeof cell.text, "w");
-    csv_write_value(stream, value, is_exact);
-    assert_int_equal(fclose(stream), 0);
+    SCOPED_BUFFER text = {.limit = sizeof cell.text - 1};
+    csv_append_value(&text, value, is_exact);
+    assert_false(text.overflowed);
+    memcpy(cell.text, buffer_text(&text), text.length);
     return cell;
 }
 

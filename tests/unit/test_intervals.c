@@ -84,9 +84,8 @@ static Outcome try_seeds(int seeds, int64_t rows, Noise noise, double coverage) 
             intervals_open(calibrate(&held, &arena), &LINK, coverage, &fresh.dataset, &arena, &(Error){0});
         for (int64_t row = 0; row < FRESH_ROWS; row++) {
             Residual truth = fresh.residuals[row];
-            json_auto_t *interval = intervals_get(reader, row, NULL, truth.value, 0);
-            double low = json_number_value(json_array_get(interval, 0)),
-                   high = json_number_value(json_array_get(interval, 1));
+            PredictionInterval interval = intervals_get(reader, row, NULL, truth.value, 0);
+            double low = interval.low, high = interval.high;
             double last = fresh.cells[COLUMNS - 1][row], counts[3] = {last<0.25, last> 0.75, 1};
             for (int k = 0; k < 3; k++) {
                 outcome.covered[k] +=
@@ -147,8 +146,8 @@ static void test_no_error_gives_no_width(void **state) {
     for (int row = 0; row < 100; row++)
         table.residuals[row].error = 0;
     IntervalReader *reader = intervals_open(calibrate(&table, &arena), &LINK, 0.9, &table.dataset, &arena, &(Error){0});
-    json_auto_t *interval = intervals_get(reader, 0, NULL, 2.5, 0);
-    assert_json(interval, "[2.5, 2.5]");
+    PredictionInterval interval = intervals_get(reader, 0, NULL, 2.5, 0);
+    assert_true(interval.low == 2.5 && interval.high == 2.5);
 }
 
 static void test_a_record_whose_lists_do_not_fit_is_refused(void **state) {

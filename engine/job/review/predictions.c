@@ -16,32 +16,45 @@ static json_t *list_actual_labels(const Review *review, int64_t index) {
     return labels;
 }
 
-json_t *review_answer(const Review *review, int64_t index, PredictionDetail detail) {
+static json_t *actual_json(const Review *review, int64_t index) {
     const Target *target = &review->target;
-    const double *prediction = review_prediction(review, index);
-    json_t *answer = json_pack("{s:I}", "row", (json_int_t)tensor_get(review->rows, index));
-    if (target->classes)
-        json_object_set(answer, "actual", json_array_get(target->classes, (size_t)review_class(review, index)));
-    if (target->label_names) json_object_set_new(answer, "actual", list_actual_labels(review, index));
-    if (target_outcomes(target)) {
-        json_object_update_new(answer, answer_of_classes(target, prediction, ELEMENT_FLOAT32, detail));
-        return answer;
+    if (target->classes) return json_incref(json_array_get(target->classes, (size_t)review_class(review, index)));
+    if (target->label_names) return list_actual_labels(review, index);
+    if (target->width == 1) return actual_number(review_actual(review, index, 0));
+    json_t *values = json_array();
+    for (int64_t k = 0; k < target->width; k++)
+        json_array_append_new(values, actual_number(review_actual(review, index, k)));
+    return values;
+}
+
+static void write_answer(const Review *review, int64_t index, AnswerWriter *writer, bool is_first, Buffer *text) {
+    json_auto_t *origin = json_pack("{s:I, s:o}", "row", (json_int_t)tensor_get(review->rows, index), "actual",
+                                    actual_json(review, index));
+    answer_write(writer, &(Answer){review_prediction(review, index), .origin = origin}, is_first, text);
+}
+
+json_t *review_answer(const Review *review, int64_t index, PredictionDetail detail) {
+    SCOPED_ANSWER_WRITER writer = {&review->target, ELEMENT_FLOAT32, &(PredictOptions){.detail = detail}};
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    write_answer(review, index, &writer, true, &text);
+    return json_loads(buffer_text(&text), 0, NULL);
+}
+
+static void write_answers(const Review *review, int64_t first, int64_t end, const PredictOptions *options,
+                          FILE *stream) {
+    SCOPED_ANSWER_WRITER writer = {&review->target, ELEMENT_FLOAT32, options};
+    SCOPED_BUFFER text = {.limit = SIZE_HUGE};
+    for (int64_t i = first; i < end && !ferror(stream); i++) {
+        buffer_clear(&text);
+        write_answer(review, i, &writer, i == first, &text);
+        fputs(buffer_text(&text), stream);
     }
-    for (int64_t k = 0; k < target->width; k++) {
-        answer_add_for_target(target, answer, "actual", "actual", actual_number(review_actual(review, index, k)));
-        answer_add_for_target(target, answer, "value", "values", json_from_double(prediction[k]));
-    }
-    return answer;
 }
 
 static void write_page(const Review *review, ReviewPage page, FILE *stream) {
     int64_t first = size_min(page.first, review->count), end = size_min(first + page.limit, review->count);
     fputs("{\"data\":[", stream);
-    for (int64_t i = first; i < end && !ferror(stream); i++) {
-        json_auto_t *answer = review_answer(review, i, page.options.detail);
-        if (i > first) putc(',', stream);
-        json_write(stream, answer);
-    }
+    write_answers(review, first, end, &page.options, stream);
     if (end < review->count)
         fprintf(stream, "],\"next\":\"%lld\"}\n", (long long)end);
     else
@@ -55,10 +68,9 @@ bool review_write_predictions(const Review *review, ReviewPage page, FILE *strea
                          TASK_NAMES[review->target.task]);
     if (review->classes)
         *detail = (PredictionDetail){true, detail->has_top ? size_min(detail->top, review->kept) : review->kept};
-    for (int64_t i = 0; page.options.as_csv && i < review->count && !ferror(stream); i++) {
-        json_auto_t *answer = review_answer(review, i, *detail);
-        answer_write_csv(&review->target, answer, &page.options, i == 0, stream);
-    }
-    if (!page.options.as_csv) write_page(review, page, stream);
+    if (page.options.as_csv)
+        write_answers(review, 0, review->count, &page.options, stream);
+    else
+        write_page(review, page, stream);
     return stream_finish(stream, error);
 }
