@@ -190,16 +190,30 @@ void supervisor_join(Supervisor *supervisor) {
     pthread_join(supervisor->thread, NULL);
 }
 
+int64_t supervisor_take_cores(Supervisor *supervisor, int64_t most) {
+    int64_t idle_cores = supervisor->settings.cores - supervisor->job_threads - supervisor->task_threads;
+    int64_t cores = size_max(size_min(idle_cores, most), 1);
+    supervisor->task_threads += cores;
+    return cores;
+}
+
+void supervisor_return_cores(Supervisor *supervisor, int64_t cores) {
+    supervisor->task_threads -= cores;
+}
+
+TaskOptions supervisor_task_options(const Supervisor *supervisor, int client_socket) {
+    return (TaskOptions){supervisor->settings.task_seconds, supervisor->stop_event, client_socket};
+}
+
 json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket,
                             const ServerLookup *server_lookup, Error *error) {
-    int64_t idle_cores = supervisor->settings.cores - supervisor->job_threads - supervisor->task_threads;
-    int64_t threads = text_equals(json_text_at(task, "kind"), "infer") ? size_max(idle_cores, 1) : 1;
     json_auto_t *given = json_copy((json_t *)task);
-    json_object_set_new(given, "threads", json_integer(threads));
-    TaskOptions options = {supervisor->settings.task_seconds, supervisor->stop_event, client_socket, server_lookup};
-    supervisor->task_threads += threads;
+    TaskOptions options = supervisor_task_options(supervisor, client_socket);
+    options.server_lookup = server_lookup;
+    int64_t cores = supervisor_take_cores(supervisor, text_equals(json_text_at(task, "kind"), "infer") ? INT64_MAX : 1);
+    json_object_set_new(given, "threads", json_integer(cores));
     json_t *value = child_task_run(supervisor->store, given, options, error);
-    supervisor->task_threads -= threads;
+    supervisor_return_cores(supervisor, cores);
     return value;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "service/child_task.h"
 #include "service/launcher.h"
 
 typedef struct {
@@ -25,6 +26,11 @@ void supervisor_free(Supervisor *supervisor);
 
 /* The rest are for any thread. */
 
+/* For a request's work: the cores that no job and no other request has, but at least one. It never waits. */
+int64_t supervisor_take_cores(Supervisor *supervisor, int64_t most);
+void supervisor_return_cores(Supervisor *supervisor, int64_t cores);
+/* What ends a request's child process. */
+TaskOptions supervisor_task_options(const Supervisor *supervisor, int client_socket);
 /* Runs a task in a child process now, never behind a job: see Backend. */
 json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int client_socket,
                             const ServerLookup *server_lookup, Error *error);
