@@ -24,6 +24,13 @@ json_t *model_describe(const Model *model);
 const json_t *model_schema(const Model *model);
 const DecodedSchema *model_decoded_schema(const Model *model);
 
+/* A model may read some columns that its rows do not have, and that its user must look up by a key and add. Its lookup
+ * is then {key, columns}, their names, with whatever else that user needs. It is borrowed, and NULL for any other
+ * model. */
+const json_t *model_lookup(const Model *model);
+/* Gives a saved model one. `key_schema` says how that column is read. */
+bool model_add_lookup(const char *path, json_t *lookup, json_t *key_schema, Error *error);
+
 /* Writes {"data": [{name, shape, dtype, trainable, values}]}. */
 bool model_write_variables(const Model *model, bool with_values, FILE *stream, Error *error);
 /* Writes one of those, found by its exact name or else by a part that fits only one. */

@@ -27,10 +27,12 @@ static json_t *describe_columns(const Model *model) {
         const char *name = json_text_at(json_array_get(model->schema, i), "name");
         if (name) name_map_add(&list.schema_index, &list.arena, name, (int64_t)i);
     }
+    list_column(&list, json_text_at(model->lookup, "key"), NULL);
     for (const Member *member = model->members; member < model->members + model->member_count; member++) {
         const Features *features = &member->design->features;
         for (int i = 0; i < features->encoder_count; i++)
-            list_column(&list, features->encoders[i].column, &features->encoders[i]);
+            if (!json_lists_text(json_object_get(model->lookup, "columns"), features->encoders[i].column))
+                list_column(&list, features->encoders[i].column, &features->encoders[i]);
     }
     list_column(&list, model->target.exposure_column, NULL);
     list_column(&list, model->target.sequence.time, NULL);

@@ -1,7 +1,8 @@
 /* A model's file: safetensors, with one JSON record as the metadata "traind". docs/releases.md has the format.
  *
  * The record of a lone member is merged with the model's own, which is format 1. Format 2 lists several. Format 3
- * is either of those with a threshold or a calendar, which an older reader would pass over. */
+ * is either of those with a threshold or a calendar, which an older reader would pass over, and format 4 has a lookup.
+ */
 #include "engine/base/memory.h"
 #include "engine/model/backbones.h"
 #include "engine/model/mixture.h"
@@ -12,7 +13,8 @@ enum {
     ENSEMBLE_FORMAT = 2,
     THRESHOLD_FORMAT = 3,
     CALENDAR_FORMAT = 3,
-    LATEST_FORMAT = 3,
+    LOOKUP_FORMAT = 4,
+    LATEST_FORMAT = 4,
     MOST_MEMBERS = 100,
     JSON_TREE_BYTES_PER_TEXT_BYTE = 16
 };
@@ -113,6 +115,21 @@ static void shift_centers(json_t *centers, const json_t *shifts) {
     }
 }
 
+/* The rows bring the key, and not the columns that are looked up. */
+static void add_lookup(json_t *record, Amendment amendment) {
+    json_t *schema = json_array(), *entry;
+    size_t index;
+    json_array_foreach (json_object_get(record, "schema"), index, entry) {
+        const char *name = json_text_at(entry, "name");
+        if (!json_lists_text(json_object_get(amendment.lookup, "columns"), name) &&
+            !text_equals(name, json_text_at(amendment.lookup, "key")))
+            json_array_append(schema, entry);
+    }
+    json_array_append(schema, amendment.key_schema);
+    json_object_update_new(
+        record, json_pack("{s:i, s:o, s:O}", "format", LOOKUP_FORMAT, "schema", schema, "lookup", amendment.lookup));
+}
+
 bool model_amend(const char *path, Amendment amendment, Error *error) {
     SCOPED_ARENA arena = {0};
     const TensorFile *file = safetensors_open_in(&arena, path, error);
@@ -128,10 +145,15 @@ bool model_amend(const char *path, Amendment amendment, Error *error) {
         json_object_set_new(record, "format",
                             json_integer(size_max(THRESHOLD_FORMAT, json_integer_at(record, "format"))));
     }
+    if (amendment.lookup) add_lookup(record, amendment);
     SCOPED char *text = json_to_text(record);
     json_auto_t *metadata = json_copy((json_t *)file->metadata);
     json_object_set_new(metadata, MODEL_RECORD_KEY, json_string(text));
     return safetensors_save(path, metadata, file->tensors, file->count, error);
+}
+
+bool model_add_lookup(const char *path, json_t *lookup, json_t *key_schema, Error *error) {
+    return model_amend(path, (Amendment){.lookup = lookup, key_schema}, error);
 }
 
 static bool open_member(Model *model, const json_t *stored, Member *member, json_t *mistakes) {
@@ -245,6 +267,8 @@ static bool open_ours(Model *model, const char *text, Error *error) {
     const json_t *record = read_record(model, text, error);
     if (!record || !load_weights(model, error)) return false;
     model->schema = json_object_get(record, "schema");
+    model->lookup = json_object_get(record, "lookup");
+    if (model->lookup && !json_text_at(model->lookup, "key")) return refuse(error, "its lookup", "has no key");
     model->profiles = drift_read_profiles(json_object_get(record, "profiles"), &model->members->design->features,
                                           &model->target, &model->arena);
     model->is_ours = true;
@@ -305,6 +329,10 @@ const Member *model_layered_member(const Model *model) {
 
 const json_t *model_schema(const Model *model) {
     return model->schema;
+}
+
+const json_t *model_lookup(const Model *model) {
+    return model->lookup;
 }
 
 const DecodedSchema *model_decoded_schema(const Model *model) {

@@ -160,7 +160,15 @@ static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions o
            (!options.series || feed_encode(&run->feed, 0, dataset->rows, NULL, error));
 }
 
+/* Without them it would answer as if they were missing values, and be quietly worse. */
+static bool has_looked_up_columns(const Model *model, const Dataset *dataset, Error *error) {
+    const char *name = json_string_value(json_array_get(json_object_get(model->lookup, "columns"), 0));
+    return !name || dataset_match_column(dataset, name) ||
+           error_set(error, ERROR_INVALID, "needs_parties", "this model needs scores that only its parties have");
+}
+
 Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error) {
+    if (!has_looked_up_columns(model, dataset, error)) return NULL;
     Inference *inference = take_inference(model, options, error);
     if (inference) inference->threads = options.threads;
     for (int i = 0; inference && i < inference->run_count; i++) {

@@ -24,7 +24,7 @@ struct Model {
     Arena arena;
     const TensorFile *file;
     bool is_ours; /* else it has only the file */
-    const json_t *schema;
+    const json_t *schema, *lookup;
     const DecodedSchema *decoded_schema;
     Target target;
     Link link;
@@ -56,6 +56,7 @@ typedef struct {
     OptionalNumber threshold;
     json_t *intervals; /* their record */
     json_t *shifts;    /* by target, what is added to its values */
+    json_t *lookup, *key_schema;
 } Amendment;
 
 /* Writes that into a saved model. */

@@ -109,6 +109,8 @@ static void set_as_json(json_t *metadata, const char *key, const json_t *value) 
 bool model_write_onnx(const Model *model, FILE *stream, Error *error) {
     if (!model_require_ours(model, error)) return false;
     const Target *target = &model->target;
+    if (model->lookup)
+        return error_set(error, ERROR_INVALID, "not_in_onnx", "this model needs scores that only its parties have");
     if (target_reads_history(target))
         return error_set(error, ERROR_INVALID, "not_in_onnx",
                          "this forecast reads each series' whole history, which ONNX cannot; for one that reads a "

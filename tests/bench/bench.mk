@@ -13,13 +13,16 @@ build/fma_peak: tests/bench/fma_peak.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -O2 -march=native -ffp-contract=fast $< -o $@
 
+build/bench_paillier: $(call objects,tests/bench/paillier.c) $(BUILD)/libengine.a
+	$(LINK) $^ $(LDLIBS) -o $@
+
 .PHONY: bench run-benchmarks
 bench:
 	@docker/install.sh build bench
 	@$(MAKE) run-benchmarks
 
 # One at a time, and all of them even if one misses its goal.
-run-benchmarks: all build/fma_peak $(filter build/%,$(BENCH_PYTHON))
+run-benchmarks: all build/fma_peak build/bench_paillier $(filter build/%,$(BENCH_PYTHON))
 	@status=0; for name in $(BENCH); do \
 	    echo "== $$name"; TRAIND=$(BUILD)/traind $(BENCH_PYTHON) -B tests/bench/$$name.py || status=1; \
 	done; exit $$status
