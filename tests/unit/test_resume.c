@@ -174,6 +174,38 @@ static void test_split_layers_resume_and_train_as_whole_ones_do(void **state) {
     baseline_free(&whole);
 }
 
+/* The job runs straight on one thread, and then on another number of them after each suspension. */
+static void check_changing_threads(const char *members, int lanes, bool is_split) {
+    team_limit_threads(1);
+    Baseline straight = run_straight(members);
+    Arena arena = {0};
+    StepPlan steps = job_open_learner(straight.spec, &arena)->steps;
+    assert_int_equal(steps.lanes, lanes);
+    assert_int_equal(steps.plan->lanes > 0, is_split);
+    arena_free(&arena);
+    Path folder = job_folder();
+    JobTrace trace = {.outcome = JOB_SUSPENDED};
+    for (int threads = lanes; trace.outcome == JOB_SUSPENDED; threads = threads % lanes + 1) {
+        job_trace_free(&trace);
+        team_limit_threads(threads);
+        trace = job_run_steps(straight.spec, folder.text, 2, JOB_SUSPEND);
+    }
+    team_limit_threads(INT_MAX);
+    assert_same_end(&straight, folder.text, trace);
+    baseline_free(&straight);
+}
+
+#define BROAD "{'type': 'dense', 'units': 128}, {'type': 'batch_normalization'}, "
+
+static void test_the_threads_that_run_the_lanes_change_no_bit(void **state) {
+    (void)state;
+    check_changing_threads(SPLIT_JOB(2), 2, true);
+    check_changing_threads("'target': 'label', 'threads': 3, " BATCHES(4, "") ", " NETWORK(BROAD BROAD NOISY, 1), 3,
+                           false);
+    check_changing_threads(
+        "'target': 'amount', 'threads': 3, 'model': {'type': 'gp', 'inducing_points': 48}, " BATCHES(4, ""), 3, false);
+}
+
 /* With checkpoints after two steps and after six. */
 static Path folder_with_checkpoints(const Baseline *straight) {
     Path folder = job_folder();
@@ -338,6 +370,7 @@ int main(void) {
         cmocka_unit_test(test_a_stop_keeps_only_the_finished_folds),
         cmocka_unit_test(test_two_lanes),
         cmocka_unit_test(test_split_layers_resume_and_train_as_whole_ones_do),
+        cmocka_unit_test(test_the_threads_that_run_the_lanes_change_no_bit),
         cmocka_unit_test(test_a_damaged_checkpoint_gives_way_to_the_one_before),
         cmocka_unit_test(test_work_after_the_last_checkpoint_is_not_counted_twice),
         cmocka_unit_test(test_a_checkpoint_of_a_newer_release_is_refused_and_kept),
