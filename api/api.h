@@ -13,6 +13,21 @@ typedef struct {
     json_t *(*answer)(void *context, const json_t *question);
 } ServerLookup;
 
+/* A session that nobody asks about for so long is ended. */
+enum { SESSION_IDLE_SECONDS = 120 };
+
+/* One of a share's sessions with a coordinator. Where sessions are ended, a NULL stands for all. */
+typedef struct {
+    const char *share, *job, *session;
+} SessionName;
+
+typedef struct {
+    SessionName name;
+    const char *client, *message; /* its address, and the name that it gave the message */
+    const char *file;             /* has the message, and may be moved; NULL if it only asks about one */
+    bool is_answered;             /* it has the reply already, and only keeps the session alive */
+} PartyDelivery;
+
 /* What the server needs of the rest of the service. These are called on any thread. */
 typedef struct {
     void *context;
@@ -28,6 +43,9 @@ typedef struct {
     /* As engine_list_gpus, with `busy` for each; NULL where jobs run on other machines. With `is_for_job`,
      * a stale survey may be repeated first. */
     json_t *(*list_gpus)(void *context, bool is_for_job);
+    /* Hands a message to its session, and waits a moment for the reply. `reply` gets its file if it is ready. */
+    bool (*deliver_message)(void *context, const PartyDelivery *delivery, Path *reply, Error *error);
+    void (*end_sessions)(void *context, SessionName name);
 } ApiCallbacks;
 
 /* The texts must outlive the server. */
@@ -36,6 +54,7 @@ typedef struct {
     const char *token;                     /* NULL for none, which allows only a loopback address */
     const char *tls_certificate, *tls_key; /* PEM text; NULL for plain HTTP */
     int64_t max_upload_bytes, max_queued_jobs, max_connections, max_waiting, model_cache_bytes;
+    int64_t max_message_bytes, max_party_sessions;
     double client_seconds, task_seconds;
     int64_t cores, job_threads, job_memory_bytes;
     RankOffer rank_offer;

@@ -11,7 +11,6 @@
 #include "engine/base/text.h"
 
 #include <math.h>
-#include <netdb.h>
 
 /* Many clients read no reply until they have sent all, so this much of a refused body is read and dropped. */
 enum { DRAIN_BYTES = 64 << 20 };
@@ -120,23 +119,20 @@ enum MHD_Result dispatch_request(void *context, struct MHD_Connection *connectio
     return advance(request);
 }
 
-/* Someone may try to revoke a token by its secret, in place of its id. */
+/* Someone may try to revoke a token or a share by its secret, in place of its id. */
 static const char *path_without_secret(const char *path) {
-    bool may_be_secret = text_starts_with(path, "/v1/tokens/") && !text_starts_with(path, "/v1/tokens/token_");
-    return may_be_secret ? "/v1/tokens/{id}" : path;
+    if (text_starts_with(path, "/v1/tokens/") && !text_starts_with(path, "/v1/tokens/token_")) return "/v1/tokens/{id}";
+    if (text_starts_with(path, "/v1/shares/") && !text_starts_with(path, "/v1/shares/share_")) return "/v1/shares/{id}";
+    return path;
 }
 
 /* Neither headers nor the query are logged, so no secret can be. */
 static void log_request(const Request *request, double seconds, bool is_completed) {
-    const struct sockaddr *address =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    char client[INET6_ADDRSTRLEN] = "";
-    getnameinfo(address, sizeof(struct sockaddr_in6), client, sizeof client, NULL, 0, NI_NUMERICHOST);
     const AccessToken *token = &request->token;
     bool is_our_fault = request->status == 500 || request->status == 507;
     log_event(is_our_fault ? LOG_ERROR : LOG_INFO, is_completed ? "request" : "request_dropped",
-              "{s:s, s:s*, s:s*, s:o, s:o, s:i, s:f, s:s*, s:s*}", "client", client, "token",
-              *token->name ? token->name : NULL, "token_id", *token->id.text ? token->id.text : NULL, "method",
+              "{s:s, s:s*, s:s*, s:o, s:o, s:i, s:f, s:s*, s:s*}", "client", request_client_address(request).text,
+              "token", *token->name ? token->name : NULL, "token_id", *token->id.text ? token->id.text : NULL, "method",
               json_from_text(request->method), "path", json_from_text(path_without_secret(request->path)), "status",
               request->status, "milliseconds", round(seconds * 1e5) / 100, "code",
               error_is_set(&request->error) ? request->error.code : NULL, "detail",

@@ -113,6 +113,8 @@ bool guard_access(Request *request, bool is_open_route) {
 
 bool guard_scope(Request *request, unsigned scopes, const char *action) {
     if (request->token.scopes & (scopes | SCOPE_ADMIN)) return true;
+    if (scopes == SCOPE_SHARE && token_is_of_share(&request->token))
+        return request_refuse(request, MHD_HTTP_FORBIDDEN, "share_revoked", "the share was revoked");
     const char *needed = scope_name((Scope)(scopes & -scopes)); /* the first of them */
     request_set_header(request, HEADER_WWW_AUTHENTICATE, "Bearer error=\"insufficient_scope\", scope=\"%s\"", needed);
     return request_refuse(request, MHD_HTTP_FORBIDDEN, "insufficient_scope",

@@ -26,6 +26,11 @@ Handler handle_upload_model, handle_list_models, handle_get_model, handle_publis
 Handler handle_inference, handle_get_forecast;
 /* tokens.c */
 Handler handle_create_token, handle_list_tokens, handle_revoke_token;
+/* shares.c */
+Handler handle_create_share, handle_list_shares, handle_get_share, handle_pin_peers, handle_revoke_share;
+Handler handle_get_offer, handle_party_message, handle_end_session;
+/* {ShareRequest, PeersRequest}, for the OpenAPI document. */
+json_t *shares_request_schemas(void);
 /* system.c */
 Handler handle_get_page, handle_get_health, handle_get_system, handle_get_prometheus, handle_get_openapi;
 

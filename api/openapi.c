@@ -1,6 +1,7 @@
 #include "api/openapi.h"
 
 #include "api/api.h"
+#include "api/handlers.h"
 #include "api/limits.h"
 #include "api/routes.h"
 #include "engine/base/text.h"
@@ -115,7 +116,7 @@ static json_t *describe_security(const Route *route, bool has_token) {
     if (route->is_open) return json_array();
     if (!has_token) return NULL;
     json_t *requirements = json_array();
-    for (unsigned scope = 1; scope <= SCOPE_ADMIN; scope <<= 1)
+    for (unsigned scope = 1; scope <= SCOPE_SHARE; scope <<= 1)
         if (scope & (route->scopes | SCOPE_ADMIN))
             json_array_append_new(requirements, json_pack("{s:[s]}", "token", scope_name((Scope)scope)));
     return requirements;
@@ -144,6 +145,7 @@ static json_t *describe_schemas(void) {
     json_t *schemas = json_loads(SCHEMAS_TEXT, JSON_REJECT_DUPLICATES, NULL);
     assert(schemas);
     json_object_set_new(schemas, "JobSpec", engine_spec_schema());
+    json_object_update_new(schemas, shares_request_schemas());
     json_t *sweep = sweep_schema();
     json_object_set_new(json_object_get(json_object_get(sweep, "properties"), "job"), "$ref",
                         json_string(SCHEMAS_PREFIX "JobSpec"));

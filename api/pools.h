@@ -22,6 +22,7 @@ typedef enum {
     WORK_PREDICT,     /* predicting or evaluating in the server */
     WORK_CHILD_INFER, /* the same in a child process */
     WORK_EXPORT,      /* verifying or converting a model's file */
+    WORK_PARTY,       /* waiting for the reply to a coordinator's message */
     WORK_KIND_COUNT,
 } WorkKind;
 

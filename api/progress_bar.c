@@ -21,12 +21,20 @@ static void format_round(char *text, size_t size, const json_t *progress) {
         snprintf(text, size, " (fold %d)", fold);
 }
 
+static void format_party_down(char *text, size_t size, const json_t *progress) {
+    const json_t *parties = json_object_get(progress, "parties");
+    for (size_t i = json_array_size(parties); i-- > 0;)
+        if (text_equals(json_text_at(json_array_get(parties, i), "state"), "down"))
+            snprintf(text, size, " (waiting for %.44s)", json_text_at(json_array_get(parties, i), "url"));
+}
+
 static void format_line(char *line, size_t size, const json_t *progress, BarState state) {
     static const char *const WORDS[] = {[BAR_RUNNING] = "", [BAR_DONE] = "Done. ", [BAR_HALTED] = "Halt. "};
     double fraction = state == BAR_DONE ? 1 : fmin(fmax(json_number_at(progress, "fraction"), 0), 1);
     double loss = json_number_at(progress, "loss");
-    char loss_text[24] = "", round_text[40] = "";
+    char loss_text[24] = "", round_text[60] = "";
     if (state == BAR_RUNNING) format_round(round_text, sizeof round_text, progress);
+    if (state == BAR_RUNNING) format_party_down(round_text, sizeof round_text, progress);
     if (isfinite(loss)) snprintf(loss_text, sizeof loss_text, fabs(loss) < 1e6 ? " loss %.3f" : " loss %.3e", loss);
     snprintf(line, size, "[%-*.*s] %.1f%% %sepoch %d/%d%s%s", CELLS, (int)(fraction * CELLS + 1e-9),
              "....................", 100 * fraction, WORDS[state], (int)json_integer_at(progress, "epoch"),

@@ -7,8 +7,8 @@ typedef enum { BAR_RUNNING, BAR_DONE, BAR_HALTED } BarState;
 
 /* A zeroed one has drawn nothing yet. */
 typedef struct {
-    char line[128]; /* as it stands on the screen */
-    char output[272];
+    char line[160]; /* as it stands on the screen */
+    char output[336];
 } ProgressBar;
 
 /* What to write so that a terminal shows this progress, which may be NULL: empty if it does already, and ending with a

@@ -1,12 +1,13 @@
 /* A spec is first checked in the server, where it may read one small dataset. If it asks for a large one, a second one
  * or a model, that check is abandoned and repeated in a child process: with two of them, an upload may have to be
- * parsed again, and the server runs no parser. */
+ * parsed again, and the server runs no parser. Nor does it call parties. */
 #include "api/references.h"
 
 #include "api/resolution.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/spec/spec.h"
 #include "store/models.h"
 
 enum { SMALL_BYTES = 1 << 20 }; /* summed over a sweep's trials, each of which opens the dataset again */
@@ -73,8 +74,10 @@ json_t *references_resolve(Request *request, References references, const json_t
     StoreLookup lookup = {api, references};
     json_auto_t *task = resolution_task(&api->settings, api->store, given, is_sweep, references.prepared_file);
     if (!request->needs_child_check) {
-        json_auto_t *outcome = resolution_run(task, &(ServerLookup){&lookup, answer_while_small}, error);
-        if (!lookup.is_too_large) return json_incref(outcome);
+        bool has_links = !is_sweep && spec_has_links(given);
+        ServerLookup small = {&lookup, answer_while_small};
+        json_auto_t *outcome = has_links ? NULL : resolution_run(task, &small, job_resolve, error);
+        if (!has_links && !lookup.is_too_large) return json_incref(outcome);
         *error = (Error){0};
         json_array_clear(references.needs);
         request->needs_child_check = true;

@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/text.h"
 
+#include <netdb.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -23,6 +24,14 @@ bool request_prefers(const Request *request, const char *media_type) {
     const char *other = strcasestr(accept, media_type), *json = strcasestr(accept, JSON_TYPE);
     double lead = accept_quality(other) - accept_quality(json);
     return lead > 0 || (lead == 0 && other && json && other < json);
+}
+
+ClientAddress request_client_address(const Request *request) {
+    const struct sockaddr *address =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    ClientAddress client = {""};
+    getnameinfo(address, sizeof(struct sockaddr_in6), client.text, sizeof client.text, NULL, 0, NI_NUMERICHOST);
+    return client;
 }
 
 Page request_page(Request *request) {

@@ -12,6 +12,8 @@
 #include "api/spool.h"
 #include "api/watches.h"
 
+#include <netinet/in.h>
+
 struct Api {
     ApiSettings settings;
     Store *store;
@@ -73,6 +75,11 @@ struct Request {
 const char *request_header(const Request *request, const char *name);
 /* Whether the Accept header puts this media type before JSON. */
 bool request_prefers(const Request *request, const char *media_type);
+typedef struct {
+    char text[INET6_ADDRSTRLEN];
+} ClientAddress;
+
+ClientAddress request_client_address(const Request *request);
 /* From ?limit= and ?after=. */
 Page request_page(Request *request);
 

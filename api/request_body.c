@@ -48,6 +48,7 @@ static BodyOptions content_options(Request *request) {
                            .is_kept = request->route->creates};
     if (kinds & BODY_FILE || (kinds & BODY_FORM && multipart_is_form(options.content_type)))
         options.limit = request->api->settings.max_upload_bytes;
+    if (kinds && request->route->scopes == SCOPE_SHARE) options.limit = request->api->settings.max_message_bytes;
     return options;
 }
 

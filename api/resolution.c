@@ -73,7 +73,7 @@ static bool may_go_on(void *context, int64_t checked, int64_t count, Error *erro
                (long long)count, expected, timer->limit);
 }
 
-json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Error *error) {
+json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, JobResolver *resolve_job, Error *error) {
     const json_t *given = json_object_get(task, "given");
     JobEnvironment environment = environment_of(task, server_lookup);
     SweepPatience patience = {&(TimeLimit){.limit = json_number_at(task, "seconds")}, may_go_on};
@@ -81,7 +81,7 @@ json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Er
     json_auto_t *mistakes = json_array();
     json_auto_t *resolved = json_flag_at(task, "is_sweep")
                                 ? sweep_resolve(given, &environment, patience, mistakes, &fault)
-                                : job_resolve(given, &environment, mistakes, &fault);
+                                : resolve_job(given, &environment, mistakes, &fault);
     if (json_array_size(mistakes) > 0) return json_pack("{s:O}", "mistakes", mistakes);
     *error = fault;
     return error_is_set(error) ? NULL : json_pack("{s:O}", "resolved", resolved);

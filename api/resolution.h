@@ -11,5 +11,9 @@
 /* The task for a spec or, with `is_sweep`, for a sweep's request. `prepared_file` may be NULL. */
 json_t *resolution_task(const ApiSettings *settings, const Store *store, const json_t *given, bool is_sweep,
                         const char *prepared_file);
-/* {resolved}, as by job_resolve or sweep_resolve, or else {mistakes}. */
-json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Error *error);
+
+/* job_resolve, or its like. */
+typedef json_t *JobResolver(const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error);
+
+/* {resolved}, as by `resolve_job` or sweep_resolve, or else {mistakes}. */
+json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, JobResolver *resolve_job, Error *error);

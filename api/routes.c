@@ -141,6 +141,11 @@ static const Parameter LAYOUT[] = {
      CHOICES("keras", "torch", "theano")},
     {0}};
 
+static const Parameter PARTY_MESSAGE[] = {
+    {"message", .description = "The coordinator's name for the message. With no body, it asks for that one's reply."},
+    {"is_answered", "`true` only keeps the session alive.", PARAMETER_FLAG, .default_text = "false"},
+    {0}};
+
 const Route ROUTES[] = {
     {"POST", "/v1/datasets", "create_dataset", "Upload a data file", SCOPE_TRAIN,
      handle_create_dataset, WORK_UPLOAD, {DATASET_NAME, READER_PARAMETERS}, BODY_FILE | BODY_FORM,
@@ -239,6 +244,25 @@ const Route ROUTES[] = {
      handle_list_tokens, WORK_STORE, {PAGE}, .status = 200, .reply_schema = "TokenList"},
     {"DELETE", "/v1/tokens/{id}", "revoke_token", "Revoke a token", SCOPE_ADMIN,
      handle_revoke_token, WORK_STORE, .status = 204},
+
+    {"POST", "/v1/shares", "create_share", "Let a coordinator train on a dataset", SCOPE_ADMIN,
+     handle_create_share, WORK_STORE, .body = BODY_JSON, "ShareRequest", .status = 201, .reply_schema = "Share"},
+    {"GET", "/v1/shares", "list_shares", "List shares", SCOPE_ADMIN,
+     handle_list_shares, WORK_LIST, {PAGE}, .status = 200, .reply_schema = "ShareList"},
+    {"GET", "/v1/shares/{id}", "get_share", "See who has used a share, and for what", SCOPE_ADMIN,
+     handle_get_share, WORK_READ, .status = 200, .reply_schema = "Share"},
+    {"DELETE", "/v1/shares/{id}", "revoke_share", "Revoke a share", SCOPE_ADMIN,
+     handle_revoke_share, WORK_STORE, .status = 204},
+    {"POST", "/v1/shares/{id}/peers", "pin_peers", "Pin the other parties of a share's jobs", SCOPE_ADMIN,
+     handle_pin_peers, WORK_STORE, .body = BODY_JSON, "PeersRequest", .status = 200, .reply_schema = "Share"},
+
+    {"GET", "/v1/party", "get_offer", "For a coordinator: see what its share offers", SCOPE_SHARE,
+     handle_get_offer, WORK_READ, .status = 200, .reply_schema = "Offer"},
+    {"POST", "/v1/party/{job}/{session}", "send_message", "For a coordinator: get a reply, or nothing yet", SCOPE_SHARE,
+     handle_party_message, WORK_PARTY, {PARTY_MESSAGE}, BODY_FILE, .status = 200,
+     .reply_type = "application/octet-stream"},
+    {"DELETE", "/v1/party/{job}/{session}", "end_session", "For a coordinator: end a session", SCOPE_SHARE,
+     handle_end_session, WORK_PARTY, .status = 204},
 
     {"GET", "/v1/system", "get_system", "Get the version, devices, workers and limits", SCOPE_READ,
      handle_get_system, WORK_STORE, .status = 200, .reply_schema = "System"},

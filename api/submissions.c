@@ -6,6 +6,7 @@
 #include "api/task.h"
 #include "engine/base/json.h"
 #include "engine/base/text.h"
+#include "engine/spec/spec.h"
 #include "store/jobs.h"
 #include "store/models.h"
 #include "store/sweeps.h"
@@ -82,6 +83,7 @@ static void resolve_and_store(Request *request, const json_t *spec, const NewDat
         json_array_extend(json_object_get(resolved, "warnings"), json_object_get(upload->description, "warnings"));
     const json_t *webhook = json_object_get(spec, "webhook");
     NewJob job = {id_create("job_"), resolved, needs, json_is_object(webhook) ? webhook : NULL, upload, prepared_file};
+    if (spec_has_links(spec)) job.links = json_object_get(json_object_get(spec, "federated"), "parties");
     request->resource_id = job.id;
     if (jobs_submit(request->store, &job, &request->key, request->api->settings.max_queued_jobs, &request->error))
         log_event(LOG_INFO, "job_queued", "{s:s}", "job", job.id.text);

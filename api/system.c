@@ -11,6 +11,7 @@
 #include "engine/sweep.h"
 #include "store/jobs.h"
 #include "store/outbox.h"
+#include "store/shares.h"
 
 #include <unistd.h>
 
@@ -53,6 +54,10 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"gzip_ratio", LIMIT_GZIP_RATIO},
         {"tokens", TOKEN_COUNT_LIMIT},
         {"token_name_bytes", TOKEN_NAME_LIMIT},
+        {"shares", SHARE_COUNT_LIMIT},
+        {"message_bytes", settings->max_message_bytes},
+        {"party_sessions", settings->max_party_sessions},
+        {"party_idle_seconds", SESSION_IDLE_SECONDS},
         {"unused_body_bytes", LIMIT_UNUSED_BODY_BYTES},
         {"header_bytes", LIMIT_HEADER_BYTES},
         {"form_parts", LIMIT_FORM_PARTS},

@@ -203,6 +203,8 @@ static void start_training(Attempt *attempt, Error *error) {
     json_t *task = json_pack(
         "{s:s, s:s, s:b, s:I}", "kind", "train", "folder", store_job_folder(attempt->store, attempt->job).text,
         "must_stop", json_integer_at(claim, "must_stop") != 0, "pause_epoch", json_integer_at(claim, "pause_epoch"));
+    json_object_update_new(task,
+                           json_pack("{s:s, s:O}", "id", attempt->job, "parties", json_object_get(claim, "parties")));
     if (attempt->gpu != NO_GPU) json_object_set_new(task, "gpu", json_integer(attempt->gpu));
     if (!start_child(attempt, task, json_object_get(claim, "spec"), wrapper, error)) return;
     if (attempt->allocation) allocation_poll(attempt->allocation, &attempt->child);

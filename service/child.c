@@ -5,6 +5,7 @@
 #include "engine/base/json.h"
 #include "engine/base/text.h"
 #include "service/document.h"
+#include "service/federation/links.h"
 #include "service/worker.h"
 
 #include <errno.h>
@@ -71,8 +72,8 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
                      .is_wrapped = wrapper != NULL,
                      .last_heard = clock_seconds(),
                      .task_file = path_format("%s/%s", scratch.text, id_create("task_").text)};
-    json_object_update_new(
-        task, json_pack("{s:i, s:s, s:O*}", "protocol", WORKER_PROTOCOL, "scratch", scratch.text, "wrapper", wrapper));
+    json_object_update_new(task, json_pack("{s:i, s:s, s:O*, s:O*}", "protocol", WORKER_PROTOCOL, "scratch",
+                                           scratch.text, "link_policy", links_policy(), "wrapper", wrapper));
     document_write(child->task_file.text, task, error);
 
     int ends[CHILD_PIPES][2] = {{-1, -1}, {-1, -1}};

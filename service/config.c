@@ -1,8 +1,10 @@
 #include "service/config.h"
 
+#include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "engine/model.h"
+#include "service/federation/links.h"
 #include "service/machine.h"
 
 #include <ctype.h>
@@ -58,6 +60,14 @@ static const Option OPTIONS[] = {
      .help = "and this PEM key"},
     {"webhook-allow", "HOST[:PORT]", COMMAND_SERVE, OPTION_LIST, FIELD(webhook_hosts),
      .help = "where webhooks may go; may be repeated"},
+    {"party-allow", "HOST[:PORT]", COMMAND_SERVE | COMMAND_TRAIN, OPTION_LIST, FIELD(party_hosts),
+     .help = "where a federated job's parties may be; may be repeated"},
+    {"party-ca", "FILE", COMMAND_SERVE | COMMAND_TRAIN, OPTION_TEXT, FIELD(party_ca_file),
+     .help = "the PEM certificate of a private CA that signs the parties'"},
+    {"max-message", "BYTES", COMMAND_SERVE | COMMAND_TRAIN, OPTION_BYTES, FIELD(api.max_message_bytes), "1G", 1024, 1e12,
+     "the largest message from a coordinator or a party"},
+    {"max-party-sessions", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.max_party_sessions), "8", 1, 1024,
+     "other services' jobs and predictions that shares may serve at once"},
     {"retain-days", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(retain_days), NULL, 0, 36500,
      "delete jobs so long after their end (default: never)"},
     {"max-upload", "BYTES", COMMAND_SERVE, OPTION_BYTES, FIELD(api.max_upload_bytes), "8G", 1, 1e15,
@@ -273,6 +283,16 @@ bool config_read(Config *config, CommandKind command, int count, char **argument
     if (command == COMMAND_SERVE && !config->token_file) refuse_unused_token(error);
     if (command & (COMMAND_SERVE | COMMAND_TRAIN | COMMAND_PREDICT)) fit_to_machine(config);
     return !error_is_set(error);
+}
+
+bool config_set_link_policy(const Config *config, Error *error) {
+    SCOPED char *ca_file = config->party_ca_file ? realpath(config->party_ca_file, NULL) : NULL;
+    if (config->party_ca_file && (!ca_file || access(ca_file, R_OK) != 0))
+        return error_from_errno(error, "cannot read --party-ca %s", config->party_ca_file);
+    json_auto_t *policy = json_pack("{s:O*, s:o, s:I}", "hosts", config->party_hosts, "ca_file",
+                                    json_from_text(ca_file), "most_bytes", (json_int_t)config->api.max_message_bytes);
+    links_set_policy(policy);
+    return links_check_policy(error);
 }
 
 void config_free(Config *config) {

@@ -26,8 +26,8 @@ typedef struct {
 
     ApiSettings api;
     const char *data_dir, *token_file, *tls_certificate_file, *tls_key_file, *log_level;
-    const char *database_dir, *launcher, *hostfile;
-    json_t *webhook_hosts, *slurm_options;
+    const char *database_dir, *launcher, *hostfile, *party_ca_file;
+    json_t *webhook_hosts, *party_hosts, *slurm_options;
     int64_t workers, memory_bytes;
     double retain_days, hang_seconds;
 
@@ -44,5 +44,7 @@ typedef struct {
 /* An option comes from the arguments, of which the first is the command's name, or else from the environment, or else
  * from its default or the machine. Call config_free whatever happens. */
 bool config_read(Config *config, CommandKind command, int count, char **arguments, Error *error);
+/* From --party-allow, --party-ca and --max-message, for this process and its children. */
+bool config_set_link_policy(const Config *config, Error *error);
 void config_free(Config *config);
 void config_write_help(CommandKind command, FILE *stream);

@@ -118,8 +118,8 @@ static json_t *describe(void *context) {
     for (const Party *party = federation->parties; party < federation->end; party++)
         json_array_append_new(
             parties, json_pack("{s:s, s:I, s:I, s:{s:o}, s:o}", "dataset",
-                               federation->job.spec->federated->parties.items[party - federation->parties], "rows",
-                               (json_int_t)party->size.training_rows, "validation_rows",
+                               federation->job.spec->federated->parties.items[party - federation->parties].dataset,
+                               "rows", (json_int_t)party->size.training_rows, "validation_rows",
                                (json_int_t)party->size.validation_rows, "train", "loss",
                                json_from_double(party->train_loss), "validation", metrics_to_json(&party->validation)));
     return parties;

@@ -1,5 +1,5 @@
-/* libcurl, loaded only by `traind pull` and by a server that may send webhooks. Linked in, its two dozen libraries
- * would nearly double the time that every worker takes to start. */
+/* libcurl, loaded only by `traind pull`, by a server that may send webhooks, and by a process that calls parties.
+ * Linked in, its two dozen libraries would nearly double the time that every worker takes to start. */
 #pragma once
 
 #include "engine/base/error.h"

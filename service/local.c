@@ -11,6 +11,7 @@
 #include "service/console.h"
 #include "service/document.h"
 #include "service/federation.h"
+#include "service/federation/modes.h"
 #include "service/worker.h"
 
 #include <sys/stat.h>
@@ -129,7 +130,8 @@ static json_t *resolve(LocalJob *job, json_t *spec, const Config *config, const 
     if (config->data_files && !parse_files(job, MAIN_DATASET, config->data_files, error)) return NULL;
     if (config->data_files) json_object_set_new(spec, "dataset", json_string(MAIN_DATASET));
     if (config->target) json_object_set_new(spec, "target", json_from_text(config->target));
-    json_t *resolved = job_resolve(spec, environment, mistakes, error);
+    json_t *resolved = spec_has_links(spec) ? federation_resolve(spec, environment, mistakes, error)
+                                            : job_resolve(spec, environment, mistakes, error);
     if (error_is_set(&job->fault)) fprintf(stderr, "%s\n", job->fault.detail);
     size_t already_told = text_equals(error->code, "invalid_spec") ? 1 : 0; /* that error quotes the first */
     for (size_t i = already_told; i < json_array_size(mistakes); i++) {
@@ -283,8 +285,12 @@ static bool train(LocalJob *job, const Config *config, Error *error) {
 
     JobObserver observer = {job, report, next_command};
     json_auto_t *finished = json_object();
-    JobOutcome outcome =
-        job_run(json_object_get(resolved, "spec"), &environment, job->folder.text, &observer, finished, error);
+    Id id = id_create("job_");
+    FederationTask task = {id.text, json_object_get(resolved, "spec"),
+                           json_object_get(json_object_get(spec, "federated"), "parties"), job->folder.text};
+    JobOutcome outcome = spec_has_links(spec)
+                             ? federation_run(task, &environment, &observer, finished, error)
+                             : job_run(task.spec, &environment, task.folder, &observer, finished, error);
     if (!ranks_lead(job->ranks)) return true;
     draw(job, outcome == JOB_SUCCEEDED ? BAR_DONE : BAR_HALTED);
     if (outcome != JOB_SUCCEEDED) return interrupted(error);
@@ -339,7 +345,7 @@ static bool check_outputs(const Config *config, Error *error) {
 }
 
 bool command_train(const Config *config, Error *error) {
-    if (!check_outputs(config, error)) return false;
+    if (!check_outputs(config, error) || !config_set_link_policy(config, error)) return false;
     LocalJob job = {.folder = path_format("%s.training-XXXXXX", config->out)};
     worker_obey(SIGINT, JOB_STOP); /* Ctrl-C keeps the model so far */
     worker_obey(SIGTERM, JOB_SUSPEND);

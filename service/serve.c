@@ -5,6 +5,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
 #include "service/commands.h"
+#include "service/federation/sessions.h"
 #include "service/mpirun.h"
 #include "service/signature.h"
 #include "service/supervisor.h"
@@ -24,6 +25,7 @@ typedef struct {
     Store *store;
     Supervisor *supervisor;
     Webhooks *webhooks;
+    Sessions *sessions;
     Api *api;
     json_t *hosts;
 } Service;
@@ -43,6 +45,14 @@ static json_t *describe_workers(void *service) {
 
 static json_t *list_gpus(void *service, bool is_for_job) {
     return supervisor_list_gpus(((Service *)service)->supervisor, is_for_job);
+}
+
+static bool deliver_message(void *service, const PartyDelivery *delivery, Path *reply, Error *error) {
+    return sessions_deliver(((Service *)service)->sessions, delivery, reply, error);
+}
+
+static void end_sessions(void *service, SessionName name) {
+    sessions_end(((Service *)service)->sessions, name);
 }
 
 /* A file's text without the white space around it; NULL for a NULL path. It may be a pipe, as in --token-file <(…). */
@@ -117,6 +127,7 @@ static void log_store_event(const char *event, const char *path, const char *det
 static bool assemble(Service *service, const Config *config, Error *error) {
     ApiSettings settings = config->api;
     if (!set_log_level(config->log_level, error) || !read_secrets(service, config, &settings, error)) return false;
+    if (!config_set_link_policy(config, error)) return false;
     settings.max_connections = affordable_connections(settings.max_connections);
     SupervisorSettings supervising = {config->workers, settings.cores, config->memory_bytes, config->hang_seconds,
                                       settings.task_seconds};
@@ -127,11 +138,12 @@ static bool assemble(Service *service, const Config *config, Error *error) {
     if (!launcher_prepare(&supervising.launcher, config->launcher, error)) return false;
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);
     if (config->database_dir && !store_keep_database_in(config->data_dir, config->database_dir, error)) return false;
-    ApiCallbacks callbacks = {service,          run_task, check_webhook_url, signature_check_secret,
-                              describe_workers, list_gpus};
+    ApiCallbacks callbacks = {service,          run_task,  check_webhook_url, signature_check_secret,
+                              describe_workers, list_gpus, deliver_message,   end_sessions};
     return (service->store = store_open(config->data_dir, log_store_event, error)) &&
            (service->supervisor = supervisor_create(service->store, supervising, error)) &&
            (service->webhooks = webhooks_create(service->store, config->webhook_hosts, error)) &&
+           (service->sessions = sessions_create(service->store, &settings)) &&
            (service->api = api_create(&settings, service->store, callbacks, error)) && api_start(service->api, error);
 }
 
@@ -144,6 +156,7 @@ static int expire_until_signal(Service *service, double retain_days, const sigse
         if (error_is_set(&error)) log_error("expiry_failed", NULL, &error);
         if (count > 0) log_event(LOG_INFO, "expired", "{s:i}", "count", (int)count);
         api_forget_deleted_models(service->api);
+        sessions_delete_abandoned(service->sessions);
         double whole, fraction = modf(count > 0 ? 0.01 : period, &whole);
         int signal_number = sigtimedwait(signals, NULL, &(struct timespec){(time_t)whole, (long)(fraction * 1e9)});
         if (signal_number > 0) return signal_number;
@@ -180,6 +193,7 @@ bool command_serve(const Config *config, Error *error) {
     Service service = {0};
     if (assemble(&service, config, error)) run(&service, config, &signals);
     api_free(service.api);
+    sessions_free(service.sessions);
     webhooks_free(service.webhooks);
     supervisor_free(service.supervisor);
     store_close(service.store);

@@ -7,14 +7,13 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
-#include "service/libcurl.h"
+#include "service/allowed_hosts.h"
 #include "service/signature.h"
 #include "store/outbox.h"
 
 #include <gnutls/crypto.h>
 #include <math.h>
 #include <pthread.h>
-#include <strings.h>
 
 /* Deliveries at once. A receiver that hangs can use up only its own share, and once half of all are in use, the rest
  * are kept for hosts that have none. */
@@ -35,7 +34,7 @@ typedef struct {
 
 struct Webhooks {
     Store *store;
-    const json_t *allowed;
+    AllowedHosts allowed;
     CURLM *transfers; /* NULL with no allowed host */
     pthread_t thread;
     _Atomic bool is_stopping;
@@ -50,42 +49,11 @@ static double time_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static bool is_allowed(const Webhooks *webhooks, const char *host, const char *port) {
-    size_t length = strlen(host);
-    for (size_t i = 0; i < json_array_size(webhooks->allowed); i++) {
-        const char *entry = json_string_value(json_array_get(webhooks->allowed, i));
-        if (strncasecmp(entry, host, length) != 0) continue;
-        if (!entry[length] || (entry[length] == ':' && text_equals(entry + length + 1, port))) return true;
-    }
-    return false;
-}
-
-/* The very object that is checked is the one that is used, so no two parsers can disagree about its host. */
-static CURLU *parse_url(const Webhooks *webhooks, const char *text, Error *error) {
-    CURLU *url = curl.url();
-    char *scheme = NULL, *host = NULL, *port = NULL;
-    bool is_parsed = curl.url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
-                     curl.url_get(url, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
-                     curl.url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
-                     curl.url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK;
-    if (!is_parsed || (!text_equals(scheme, "http") && !text_equals(scheme, "https")))
-        error_set(error, ERROR_INVALID, "invalid_url", "this is not an http or https URL");
-    else if (!is_allowed(webhooks, host, port))
-        error_set(error, ERROR_INVALID, "host_not_allowed", "%.200s:%s is not among the hosts of --webhook-allow", host,
-                  port);
-    curl.free(scheme);
-    curl.free(host);
-    curl.free(port);
-    if (!error_is_set(error)) return url;
-    curl.url_cleanup(url);
-    return NULL;
-}
-
 bool webhooks_check_url(const Webhooks *webhooks, const char *url, Error *error) {
     if (!webhooks->transfers)
         return error_set(error, ERROR_INVALID, "host_not_allowed",
                          "this service sends no webhooks: start it with --webhook-allow HOST");
-    curl.url_cleanup(parse_url(webhooks, url, error));
+    curl.url_cleanup(allowed_hosts_parse_url(webhooks->allowed, url, error));
     return !error_is_set(error);
 }
 
@@ -148,8 +116,8 @@ static void begin_delivery(Webhooks *webhooks, Delivery *delivery) {
     const char *id = json_text_at(message, "id"), *body = json_text_at(message, "body"),
                *secret = json_text_at(message, "secret");
     Error refusal = {0};
-    delivery->url =
-        parse_url(webhooks, json_text_at(message, "url"), &refusal); /* the allowed hosts may have changed */
+    delivery->url = allowed_hosts_parse_url(webhooks->allowed, json_text_at(message, "url"),
+                                            &refusal); /* the allowed hosts may have changed */
     CURL *transfer = delivery->transfer = delivery->url ? curl.easy_init() : NULL;
     if (!transfer) {
         end_delivery(webhooks, delivery, 0, refusal.detail);
@@ -235,21 +203,11 @@ static void on_job_change(void *context, const char *job, JobChange change) {
     if (change == JOB_CHANGE_ENDED) curl.multi_wakeup(webhooks->transfers);
 }
 
-/* No URL could ever match an entry that is more than a host and a port. */
-static bool check_allowed(const json_t *allowed, Error *error) {
-    for (size_t i = 0; i < json_array_size(allowed); i++) {
-        const char *entry = json_string_value(json_array_get(allowed, i));
-        if (!*entry || strpbrk(entry, "/,*@ "))
-            return error_set(error, ERROR_INVALID, "usage",
-                             "--webhook-allow takes one HOST or HOST:PORT, and may be repeated; not \"%s\"", entry);
-    }
-    return true;
-}
-
 Webhooks *webhooks_create(Store *store, const json_t *allowed, Error *error) {
-    if (allowed && !(check_allowed(allowed, error) && libcurl_load(error))) return NULL;
+    AllowedHosts hosts = {"--webhook-allow", allowed};
+    if (allowed && !(allowed_hosts_check(hosts, error) && libcurl_load(error))) return NULL;
     Webhooks *webhooks = memory_alloc(1, sizeof *webhooks);
-    *webhooks = (Webhooks){store, allowed, .transfers = allowed ? curl.multi_init() : NULL};
+    *webhooks = (Webhooks){store, hosts, .transfers = allowed ? curl.multi_init() : NULL};
     if (webhooks->transfers) store_listen(store, on_job_change, webhooks);
     return webhooks;
 }

@@ -9,6 +9,7 @@
 #include "engine/pretrained.h"
 #include "service/document.h"
 #include "service/federation.h"
+#include "service/federation/modes.h"
 #include "service/program.h"
 #include "service/slurm.h"
 #include "store/model_hashes.h"
@@ -140,7 +141,10 @@ static json_t *train(const json_t *task, Ranks *ranks, Error *error) {
     environment.ranks = ranks;
     JobObserver observer = {&pause, report, next_command};
     json_t *finished = json_object();
-    JobOutcome outcome = job_run(json_object_get(task, "spec"), &environment, folder, &observer, finished, error);
+    FederationTask job = {json_text_at(task, "id"), json_object_get(task, "spec"), json_object_get(task, "parties"),
+                          folder};
+    JobOutcome outcome = spec_has_links(job.spec) ? federation_run(job, &environment, &observer, finished, error)
+                                                  : job_run(job.spec, &environment, folder, &observer, finished, error);
     if (outcome == JOB_SUCCEEDED && ranks_lead(ranks))
         json_object_set_new(finished, "description",
                             describe_file(path_format("%s/" JOB_MODEL_FILE, folder).text, error));
@@ -186,7 +190,12 @@ static json_t *ask_server(void *context, const json_t *question) {
 }
 
 static json_t *run_resolve(const json_t *task, Error *error) {
-    return resolution_run(task, &(ServerLookup){.answer = ask_server}, error);
+    JobResolver *resolve_job = spec_has_links(json_object_get(task, "given")) ? federation_resolve : job_resolve;
+    return resolution_run(task, &(ServerLookup){.answer = ask_server}, resolve_job, error);
+}
+
+static json_t *run_party(const json_t *task, Error *error) {
+    return party_serve(task, events, error);
 }
 
 static json_t *run_describe(const json_t *task, Error *error) {
@@ -200,11 +209,20 @@ static json_t *run_task(const json_t *task, Error *error) {
     static const struct {
         const char *kind;
         json_t *(*run)(const json_t *task, Error *error);
-    } TASKS[] = {{"train", run_train},        {"compare", run_compare},        {"slurm", run_slurm},
-                 {"gpus", run_gpus},          {"parse", task_parse},           {"describe", run_describe},
-                 {"infer", task_write_reply}, {"variables", task_write_reply}, {"safetensors", task_write_reply},
-                 {"onnx", task_write_reply},  {"resolve", run_resolve},        {"verify", task_verify},
-                 {"review", task_review}};
+    } TASKS[] = {{"train", run_train},
+                 {"compare", run_compare},
+                 {"slurm", run_slurm},
+                 {"gpus", run_gpus},
+                 {"parse", task_parse},
+                 {"describe", run_describe},
+                 {"infer", task_write_reply},
+                 {"variables", task_write_reply},
+                 {"safetensors", task_write_reply},
+                 {"onnx", task_write_reply},
+                 {"resolve", run_resolve},
+                 {"verify", task_verify},
+                 {"review", task_review},
+                 {"party", run_party}};
     for (size_t i = 0; i < COUNT_OF(TASKS); i++)
         if (json_integer_at(task, "protocol") == WORKER_PROTOCOL &&
             text_equals(TASKS[i].kind, json_text_at(task, "kind")))
@@ -236,6 +254,7 @@ bool worker_run(const char *task_file, Error *error) {
     if (!become_worker()) return error_set(error, ERROR_INTERNAL, "no_server", "the worker's server is gone");
     Error fault = {0};
     json_auto_t *task = document_read(task_file, &fault);
+    links_set_policy(json_object_get(task, "link_policy"));
     json_auto_t *value = task ? run_task(task, &fault) : NULL;
     json_auto_t *last = error_is_set(&fault) ? json_pack("{s:s, s:i, s:s, s:o}", "event", "error", "kind", fault.kind,
                                                          "code", fault.code, "detail", json_from_text(fault.detail))

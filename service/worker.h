@@ -1,12 +1,13 @@
 /* `traind worker FILE`: a child process that does the one task in that file. It never opens the database.
  *
- * Every task has {kind, protocol, scratch}. They are those of api/task.h, and these. `paths` leads from each id that a
- * spec names to its folder or file:
+ * Every task has {kind, protocol, scratch, link_policy}. They are those of api/task.h, and these. `paths` leads from
+ * each id that a spec names to its folder or file:
  *
- * - train {spec, paths, folder, must_stop, pause_epoch, gpu?} reports "ready" once it takes commands, and then the
- *   events of engine/job.h. It gives {result, spec, description}; {is_paused} if it has a checkpoint at `pause_epoch`,
- *   which is 0 for none; or {} if it was suspended. `gpu` is the number of the one that it is to use.
+ * - train {id, spec, parties, paths, folder, must_stop, pause_epoch, gpu?} reports "ready" once it takes commands, and
+ * then the events of engine/job.h. It gives {result, spec, description}; {is_paused} if it has a checkpoint at
+ * `pause_epoch`, which is 0 for none; or {} if it was suspended. `gpu` is the number of the one that it is to use.
  * - compare {spec, paths, folder, new_model, live_model, live_result?} gives what job_compare does.
+ * - party {share, job, record?, folder, dataset_folder, threads, memory_limit} answers a coordinator's messages.
  * - slurm {name, cancels} gives the status of that allocation (slurm.h).
  * - gpus {} gives what engine_list_gpus does.
  *

@@ -57,7 +57,8 @@ static bool delete_row(Store *store, const char *id, Error *error) {
     ScopedSql *sql = sql_write(store->database, error);
     if (!sql_run(sql, "DELETE FROM datasets WHERE id = ?", id)) return not_found(id, error);
     json_auto_t *freed = json_pack("[s]", id);
-    return jobs_require_unneeded(sql, id) && placement_commit_deletion(store, sql, freed);
+    return jobs_require_unneeded(sql, id) && shares_require_unshared(sql, id) &&
+           placement_commit_deletion(store, sql, freed);
 }
 
 bool datasets_delete(Store *store, const char *id, Error *error) {

@@ -1,6 +1,7 @@
 /* What the files of store/ share. */
 #pragma once
 
+#include "engine/base/sha256.h"
 #include "store/history.h"
 #include "store/jobs.h"
 #include "store/keys.h"
@@ -36,7 +37,14 @@ typedef struct {
 
 typedef struct TokenEntry TokenEntry;
 
-/* A copy of the table of tokens, sorted by hash. */
+typedef struct {
+    Id text;
+    char hash[SHA256_TEXT_SIZE];
+} TokenSecret;
+
+TokenSecret token_secret_create(void);
+
+/* A copy of the tokens, with those of shares, sorted by hash. */
 typedef struct {
     pthread_mutex_t mutex;
     TokenEntry *entries;
@@ -152,6 +160,8 @@ Id names_current_model(Sql *sql, const char *name);
 int64_t names_point_at(Sql *sql, const char *name, const char *model);
 /* Sets ERROR_CONFLICT if an unfinished job needs this dataset or model. */
 bool jobs_require_unneeded(Sql *sql, const char *resource);
+/* Sets ERROR_CONFLICT if this dataset has an active share. */
+bool shares_require_unshared(Sql *sql, const char *dataset);
 json_t *jobs_select(Store *store, Sql *sql, const char *id);
 bool jobs_not_found(const char *id, Error *error);
 /* After the commit, the caller adds the returned key to the store's QueueOrder. */

@@ -19,6 +19,9 @@ static int64_t insert_job(Sql *sql, const NewJob *job) {
     int64_t serial = sql_integer(sql, "SELECT last_insert_rowid()");
     sql_run(sql, "INSERT INTO job_documents VALUES (?, ?, ?, ?)", serial, job->webhook, spec,
             json_object_get(job->resolved, "summary"));
+    if (job->links)
+        sql_run(sql, "INSERT INTO job_links VALUES (?, ?, ? IS 'vertical')", job->id.text, job->links,
+                json_text_at(json_object_get(spec, "federated"), "mode"));
     for (size_t i = 0; i < json_array_size(tags); i++)
         sql_run(sql, "INSERT OR IGNORE INTO job_tags VALUES (?, ?)", json_string_value(json_array_get(tags, i)),
                 serial);

@@ -14,7 +14,8 @@ typedef struct {
     const json_t *webhook;     /* {url, secret}, or NULL */
     const NewDataset *dataset; /* the one that came in the same request, or NULL; both are stored or neither is */
     const char
-        *prepared_file; /* a cache for the worker, which is moved into the job's folder; may be NULL or not exist */
+        *prepared_file;  /* a cache for the worker, which is moved into the job's folder; may be NULL or not exist */
+    const json_t *links; /* [{url, token}] of the parties that are other services, or NULL */
 } NewJob;
 
 /* ERROR_BUSY if `queue_limit` jobs are waiting already. The first only looks, to save the work of a refused job. */

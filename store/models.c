@@ -250,3 +250,8 @@ bool models_delete(Store *store, const char *reference, const char *expected_mod
     placement_discard(store, id.text);
     return true;
 }
+
+json_t *models_parties(Store *store, const char *id, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    return sql_row(sql, "SELECT job, parties FROM models JOIN job_links USING (job) WHERE id = ?", id);
+}

@@ -36,3 +36,7 @@ bool models_publish(Store *store, const char *name, const char *reference, const
 /* The moves of a name, also after it is unpublished: {action, version, model, previous_version, created_at}. The action
  * is "publish", "rollback" (to an earlier version) or "unpublish". What does not apply or is not known is null. */
 json_t *models_name_history(Store *store, const char *name, Page page, Error *error);
+
+/* {job, parties: [{url, token}]} of a model that asks its parties when it predicts. NULL, with no error, for any other.
+ */
+json_t *models_parties(Store *store, const char *id, Error *error);

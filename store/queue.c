@@ -29,8 +29,9 @@ json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error) 
     if (starts_now) mark_started(sql, serial);
     json_auto_t *job = sql_row(sql,
                                "SELECT serial, priority, id, threads, memory_bytes, gpu_bytes, attempts, deaths, "
-                               "must_stop, pause_epoch, progress, allocations, spec "
-                               "FROM jobs JOIN job_documents ON job = serial WHERE serial = ?",
+                               "must_stop, pause_epoch, progress, allocations, spec, parties "
+                               "FROM jobs JOIN job_documents ON job_documents.job = serial "
+                               "LEFT JOIN job_links ON job_links.job = id WHERE serial = ?",
                                serial);
     json_object_set_new(job, "needs", sql_column(sql, "SELECT resource FROM job_needs WHERE job = ?", serial));
     if (!job || !sql_commit(sql)) return NULL;

@@ -13,7 +13,7 @@ typedef struct {
 /* Takes the first job in the queue, if it fits in `room`. No job overtakes it, so a large one is never starved; but
  * those that need more of a GPU than there is room for are passed over. Unless it `starts_now`, it shows as queued
  * until an update says that it has started. Returns NULL, or {id, threads, memory_bytes, gpu_bytes, attempts, deaths,
- * must_stop, pause_epoch, progress, allocations, spec, needs}. */
+ * must_stop, pause_epoch, progress, allocations, spec, needs, parties}. */
 json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error);
 
 typedef enum { CLIENT_NO_COMMAND, CLIENT_STOP, CLIENT_CANCEL } ClientCommand;

@@ -117,7 +117,30 @@ static const char VERSION_2[] =
     "  SELECT name, 'rollback', version, model FROM versions JOIN names USING (name)"
     "  WHERE version = current_version AND version < last_version;";
 
-static const char *const MIGRATIONS[] = {VERSION_1, VERSION_2};
+static const char VERSION_3[] =
+    "CREATE TABLE shares ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT, dataset TEXT NOT NULL,"
+    "  hash TEXT NOT NULL UNIQUE, fingerprint TEXT NOT NULL, terms JSON TEXT NOT NULL,"
+    "  created_at TEXT NOT NULL, expires_at TEXT, revoked_at TEXT);"
+    "CREATE TABLE party_keys ("
+    "  dataset TEXT PRIMARY KEY REFERENCES datasets (id) ON DELETE CASCADE, key JSON TEXT NOT NULL);"
+
+    /* What a party must remember of another service's job, and what it has sent for it. */
+    "CREATE TABLE share_jobs (share TEXT, job TEXT, record JSON TEXT, PRIMARY KEY (share, job));"
+    "CREATE TABLE share_log ("
+    "  serial INTEGER PRIMARY KEY, share TEXT NOT NULL, job TEXT NOT NULL, client TEXT NOT NULL, mode TEXT NOT NULL,"
+    "  subject TEXT NOT NULL, messages INTEGER NOT NULL, bytes INTEGER NOT NULL,"
+    "  first_at TEXT NOT NULL, last_at TEXT NOT NULL, UNIQUE (share, job, client, mode, subject));"
+
+    /* A coordinator's tokens. They go when their job ends, unless its model needs them to predict. */
+    "CREATE TABLE job_links (job TEXT PRIMARY KEY, parties JSON TEXT NOT NULL, are_for_model INTEGER NOT NULL);"
+    "CREATE TRIGGER unlink_ended AFTER UPDATE OF finished_at ON jobs WHEN new.finished_at NOT NULL BEGIN"
+    "  DELETE FROM job_links WHERE job = new.id AND NOT (are_for_model AND new.state = 'succeeded'); END;"
+    "CREATE TRIGGER unlink_deleted AFTER DELETE ON jobs WHEN old.finished_at IS NULL BEGIN"
+    "  DELETE FROM job_links WHERE job = old.id; END;"
+    "CREATE TRIGGER unlink_model AFTER DELETE ON models BEGIN DELETE FROM job_links WHERE job = old.job; END;";
+
+static const char *const MIGRATIONS[] = {VERSION_1, VERSION_2, VERSION_3};
 
 enum { CURRENT_VERSION = COUNT_OF(MIGRATIONS) };
 

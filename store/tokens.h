@@ -8,6 +8,7 @@ typedef enum {
     SCOPE_READ = 1 << 1,
     SCOPE_TRAIN = 1 << 2,
     SCOPE_ADMIN = 1 << 3,
+    SCOPE_SHARE = 1 << 4, /* only a share's token has it, until the share is revoked */
 } Scope;
 
 /* The name of the token in --token-file. No other may have it. */
@@ -21,7 +22,10 @@ typedef struct {
     unsigned scopes; /* of Scope, as they were given: none implies another here */
 } AccessToken;
 
-/* "predict", "read", "train" or "admin". */
+/* Its id is then the share's. */
+bool token_is_of_share(const AccessToken *token);
+
+/* "predict", "read", "train", "admin" or "share". */
 const char *scope_name(Scope scope);
 
 /* Returns {id, name, scopes, created_at, token}, where "token" is the secret. `scopes` is an array of scope names. A

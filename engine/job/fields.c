@@ -27,9 +27,32 @@ static const Field DISTRIBUTED_FIELDS[] = {
     {0},
 };
 
+const char *const MODE_NAMES[] = {"horizontal", "vertical", NULL};
+const char *const AGGREGATION_NAMES[] = {"masked", "paillier", "plain", NULL};
+
+static const Field LINK_FIELDS[] = {
+    {FIELD(LinkSpec, url), REQUIRED, "Of the party's service. Its host must be named by --party-allow.",
+     BETWEEN(1, 2048)},
+    {FIELD(LinkSpec, token), NULL, "Of the party's share. It is required, and is never shown again.", SHORT_NAME},
+    {0},
+};
+
+static const Field PARTY_ITEM[] = {
+    {NULL, FIELD_EITHER, 0, sizeof(PartySpec),
+     .fields = TABLE({FIELD(PartySpec, dataset), SHORT_NAME}, {SECTION(PartySpec, link), .fields = LINK_FIELDS})},
+    {0},
+};
+
 static const Field FEDERATED_FIELDS[] = {
-    {LIST(FederatedSpec, parties), REQUIRED, "The id of each party's dataset. Their columns must agree.",
-     BETWEEN(1, MOST_PARTIES), .fields = TABLE({ITEM(const char *), SHORT_NAME})},
+    {LIST(FederatedSpec, parties), REQUIRED,
+     "The {url, token} of each party's share or, to simulate a federation, the id of each one's dataset.",
+     BETWEEN(1, MOST_PARTIES), .fields = PARTY_ITEM},
+    {FIELD(FederatedSpec, mode), NULL,
+     "By default horizontal: the same columns, of other rows. Vertical is other columns, of the same rows.",
+     .choices = MODE_NAMES},
+    {FIELD(FederatedSpec, aggregation), NULL, "How a horizontal job sums what its parties send; by default masked.",
+     .choices = AGGREGATION_NAMES},
+    {FIELD(FederatedSpec, key), NULL, "The column by which a vertical job matches rows.", COLUMN_NAME},
     {FIELD(FederatedSpec, local_epochs), "1", "Passes of each party over its own rows in a round.",
      BETWEEN(1, MOST_LOCAL_EPOCHS)},
     {0},
@@ -109,7 +132,7 @@ static const Field FIELDS[] = {
     {SECTION(Spec, distributed), NULL, "Shares each batch among MPI processes, and trains the same model.",
      .fields = DISTRIBUTED_FIELDS},
     {SECTION(Spec, federated), NULL,
-     "Simulates a federation: an epoch is a round, in which each party trains on its own dataset.",
+     "Trains across parties that keep their rows. In a horizontal job, an epoch is a round.",
      .fields = FEDERATED_FIELDS},
     {FIELD(Spec, max_runtime_seconds), NULL, "After so long the job succeeds with what it has.", POSITIVE},
     {SECTION(Spec, publish), NULL, "Serves the model under a name.", .fields = PUBLISH_FIELDS},
@@ -130,4 +153,15 @@ Spec *spec_decode(const json_t *given, Arena *arena, json_t *mistakes) {
     if (spec && refits) ((InitSpec *)spec->init)->preprocessing = PREPROCESSING_REFIT;
     if (spec) spec->webhook = NULL; /* the service keeps it apart, with its secret */
     return spec;
+}
+
+json_t *spec_encode(const Spec *spec) {
+    return field_encode(&JOB_FIELD, spec);
+}
+
+bool spec_has_links(const json_t *spec) {
+    const json_t *parties = json_object_get(json_object_get(spec, "federated"), "parties");
+    for (size_t i = 0; i < json_array_size(parties); i++)
+        if (json_is_object(json_array_get(parties, i))) return true;
+    return false;
 }

@@ -138,14 +138,36 @@ static Reading choose_auto_reading(const Job *job, const Spec *spec) {
     return follows_forecaster ? READS_HISTORY : auto_forecast_reading(spec);
 }
 
+static Names shard_ids(const Spec *spec, Arena *arena) {
+    Names ids = {0};
+    for (int64_t i = 0; spec->federated && i < spec->federated->parties.count; i++)
+        names_add(&ids, arena, spec->federated->parties.items[i].dataset);
+    return ids;
+}
+
+/* The service drives a job with links itself, so only a sweep brings one here. */
+static bool check_simulated(const FederatedSpec *federated, json_t *mistakes) {
+    if (!federated) return true;
+    for (int64_t i = 0; i < federated->parties.count; i++)
+        if (federated->parties.items[i].link)
+            return mistake_add(mistakes, SHARDS_POINTER, "a sweep's parties are datasets; submit jobs one by one");
+    if (federated->mode.value == MODE_VERTICAL)
+        mistake_add(mistakes, "/federated/mode", "a vertical job's parties are other services, each as {url, token}");
+    else if (federated->key)
+        mistake_add(mistakes, "/federated/key", "would do nothing: it is for the vertical mode");
+    if (federated->aggregation.is_set && federated->aggregation.value != AGGREGATION_PLAIN)
+        mistake_add(mistakes, "/federated/aggregation",
+                    "would hide nothing, as this service has all the rows; it is for parties that are {url, token}");
+    return true;
+}
+
 static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *saved) {
     bool has_origin = open_origin(job, spec);
     if (!backbones_open_named(job, spec)) return false;
     job->given = spec;
-    PrepareRequest request = {spec,           find_needs(job, spec->model),
-                              job->inherited, spec->federated ? spec->federated->parties : (Names){0},
-                              SHARDS_POINTER, job->environment->scratch_folder,
-                              open_dataset,   job};
+    PrepareRequest request = {
+        spec,           find_needs(job, spec->model),     job->inherited, shard_ids(spec, &job->arena),
+        SHARDS_POINTER, job->environment->scratch_folder, open_dataset,   job};
     if (job->origin_model && !job->inherited)
         request.loaded_classes = model_loaded_classes(job->origin_model, &job->arena);
     if (request.model.is_auto) request.model.reading = choose_auto_reading(job, spec);
@@ -187,7 +209,7 @@ static bool prepare_spec(Job *job, Spec *spec, bool is_submitted, const char *sa
     if (!spec) return job_is_right(job);
     if (is_submitted) fill_in_preprocessing(spec, &job->arena);
     backbones_expand_model(job, spec);
-    bool has_data = sharing_check_spec(spec, job->environment, mistakes);
+    bool has_data = sharing_check_spec(spec, job->environment, mistakes) && check_simulated(spec->federated, mistakes);
     check_device(job, spec);
     if (has_data && prepare_data(job, spec, is_submitted, saved)) {
         list_candidates(job);

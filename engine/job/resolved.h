@@ -9,9 +9,8 @@
 #include "engine/auto/auto.h"
 #include "engine/model/model.h"
 
-/* fields.c. The spec is NULL unless it is an object. */
+/* fields.c */
 extern const Field JOB_FIELD;
-Spec *spec_decode(const json_t *given, Arena *arena, json_t *mistakes);
 
 typedef struct {
     Arena arena;

@@ -203,8 +203,26 @@ typedef struct {
 } DistributedSpec;
 
 typedef struct {
-    Names parties;
+    const char *url, *token;
+} LinkSpec;
+
+/* Just one member is set. */
+typedef struct {
+    const char *dataset;
+    const LinkSpec *link;
+} PartySpec;
+
+enum { MODE_HORIZONTAL, MODE_VERTICAL };
+enum { AGGREGATION_MASKED, AGGREGATION_PAILLIER, AGGREGATION_PLAIN };
+
+extern const char *const MODE_NAMES[], *const AGGREGATION_NAMES[];
+
+typedef struct {
+    LIST_OF(PartySpec) parties;
     int64_t local_epochs;
+    /* These are only for parties with links, which the service drives. */
+    OptionalChoice mode, aggregation;
+    const char *key;
 } FederatedSpec;
 
 typedef struct {
@@ -257,6 +275,12 @@ typedef struct {
 extern const Field COLUMN_ITEM[], NAME_ITEM[], PENALTY_FIELDS[], SEQUENCE_FIELDS[], VALIDATION_FIELDS[], INIT_FIELDS[];
 extern const Field REGULARIZATION_FIELDS[], WEIGHT_DECAY_FIELDS[], TRAINING_FIELDS[], EARLY_STOPPING_FIELDS[];
 extern const Field DECISION_FIELDS[];
+
+/* These three are in job/fields.c. The spec is NULL unless it is an object. */
+Spec *spec_decode(const json_t *given, Arena *arena, json_t *mistakes);
+json_t *spec_encode(const Spec *spec);
+/* Whether some party of a spec is another service. The service drives such a job, which the engine would refuse. */
+bool spec_has_links(const json_t *spec);
 
 /* A section with nothing but its defaults. */
 #define SECTION_DEFAULTS(Struct, table, arena) \
