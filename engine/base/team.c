@@ -23,6 +23,7 @@ enum { PATIENT_SPINS = 100 };
 static const double SPIN_SECONDS = 3e-4;
 /* How often a driver that waits looks whether the helper is running, while it spins and while it sleeps. */
 static const double LOOK_SECONDS = 2e-5, SLEEPY_LOOK_SECONDS = 1e-3;
+/* See await_member. */
 static const double LEAST_STALL_SECONDS = 1e-3, LEAST_STALL_FACTOR = 16;
 /* How often a thread does its accounts, which takes system calls. */
 static const double REVIEW_SECONDS = 5e-4;
@@ -68,7 +69,8 @@ struct Team {
 
     alignas(CACHE_LINE) atomic_bool has_missed; /* in this run, a thread has taken another's member */
     atomic_int resting;
-    bool was_alone; /* the driver ran all of the last run */
+    bool was_alone;    /* the driver ran all of the last run */
+    double last_began; /* the moment */
 };
 
 static atomic_int thread_limit = INT_MAX;
@@ -255,16 +257,16 @@ static double lend_core(Team *team, const Helper *helper, Signal *done, unsigned
     return clock_seconds() - began - (1 - BACKOFF_SAVED_SHARE) * (scheduler_running_seconds(helper->thread) - running);
 }
 
-/* Members may be uneven, so a wait is no cost in itself. But they are much of a size, and a wait of many times the
- * driver's own work means that the helper's core was taken from under it. */
-static void await_member(Team *team, int member, unsigned run, double driver_worked) {
+/* Members may be uneven, so a wait is no cost in itself. But one that is many times the `usual` seconds of a run means
+ * that the helper's core was taken from under it, whatever its clock says. */
+static void await_member(Team *team, int member, unsigned run, double usual) {
     Ticket ticket = team->members[member].ticket;
     Helper *helper = &team->helpers[ticket.helper];
     Signal *done = &team->members[member].done;
     double began = clock_seconds();
     double cost = await_running(helper, done, run - RUN_STEP) ? 0 : lend_core(team, helper, done, run - RUN_STEP);
     double wait = clock_seconds() - began;
-    if (wait > fmax(LEAST_STALL_SECONDS, LEAST_STALL_FACTOR * driver_worked)) cost = wait;
+    if (wait > fmax(LEAST_STALL_SECONDS, LEAST_STALL_FACTOR * usual)) cost = wait;
     if (cost > 0) charge(helper, cost);
 }
 
@@ -290,9 +292,9 @@ static void finish_run(Team *team, unsigned run, double began) {
     bool is_alone = member < team->size && run_untaken(team, run) == team->size - 1;
     if (is_alone != team->was_alone) team->was_alone = is_alone;
     if ((member = first_unfinished(team, member, run)) == team->size) return;
-    double worked = clock_seconds() - began;
+    double usual = fmax(clock_seconds() - began, began - team->last_began);
     for (; member < team->size; member = first_unfinished(team, member + 1, run))
-        await_member(team, member, run, worked);
+        await_member(team, member, run, usual);
 }
 
 static void share_run(Team *team, TeamWork *work, void *context) {
@@ -309,6 +311,7 @@ static void share_run(Team *team, TeamWork *work, void *context) {
     review_driver(team, began);
     work(context, 0);
     finish_run(team, run, began);
+    team->last_began = began;
 }
 
 void team_run(Team *team, TeamWork *work, void *context) {
@@ -334,9 +337,12 @@ void team_claim(const void *memory, int64_t bytes) {
         *line = *line;
 }
 
+/* A helper that waits for a core gets the driver's, to end on. */
 static void end_helpers(void *resource) {
     Team *team = resource;
     if (team->helper_count == 0) return;
+    for (Helper *helper = team->helpers; helper < team->helpers + team->helper_count; helper++)
+        if (!scheduler_is_running(helper->thread)) scheduler_move_to(helper->thread, sched_getcpu());
     team->has_ended = true;
     scheduler_wake(&team->has_ended);
     signal_send(&team->runs, signal_read(&team->runs) + RUN_STEP);
