@@ -1,9 +1,12 @@
-"""A workload in PyTorch on the GPU. It gets every favour: batches that are ready there, fused optimizers, cuDNN's timed
-search with all its algorithms, and the faster of the two layouts for pictures."""
+"""A workload in PyTorch at its best on a GPU: the whole step as a CUDA graph, in TF32 and in bf16. It gets every favour:
+batches that are ready there, fused optimizers, cuDNN's timed search with all its algorithms, and the faster of the two
+layouts for pictures. Where PyTorch has no GPU it runs on the CPU, with no graph, which only tries the plumbing."""
 
+import functools
 import itertools
 import time
 
+from shared.minilm import TextWorkload
 from shared.peer import torch_training
 
 WARM_UP_STEPS, STEPS_PER_LOOK = 3, 10
@@ -25,16 +28,25 @@ def captured(torch, step, batch):
     return replay
 
 
-def prepare(torch, workload, arrays, layout, uses_graph):
+def prepare(torch, workload, arrays, layout, uses_bf16):
     """Returns a function from seconds to rows a second."""
-    step, batches = torch_training(torch, workload, arrays, "cuda", layout, is_capturable=uses_graph)
-    # A capture wants its warm-up on a stream of its own.
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream() if uses_graph else None):
-        for batch in batches[:WARM_UP_STEPS]:
-            step(*batch)
-    torch.cuda.synchronize()
-    step, coming = captured(torch, step, batches[0]) if uses_graph else step, itertools.cycle(batches)
+    has_gpu = torch.cuda.is_available()
+    device = "cuda" if has_gpu else "cpu"
+    precision = functools.partial(torch.autocast, device, torch.bfloat16, enabled=uses_bf16, cache_enabled=False)
+    if isinstance(workload, TextWorkload):
+        step, batches = workload.torch_training(torch, arrays, device, has_gpu, precision)
+    else:
+        step, batches = torch_training(torch, workload, arrays, device, layout, has_gpu, precision)
+    synchronize = torch.cuda.synchronize if has_gpu else torch.cpu.synchronize
+    if has_gpu:
+        # A capture wants its warm-up on a stream of its own.
+        synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for batch in batches[:WARM_UP_STEPS]:
+                step(*batch)
+        synchronize()
+        step = captured(torch, step, batches[0])
+    coming = itertools.cycle(batches)
 
     def rate(seconds):
         steps, began = 0, time.perf_counter()
@@ -42,23 +54,21 @@ def prepare(torch, workload, arrays, layout, uses_graph):
             for batch in itertools.islice(coming, STEPS_PER_LOOK + steps // 2):
                 step(*batch)
                 steps += 1
-            torch.cuda.synchronize()
+            synchronize()
         return steps * workload.batch / (time.perf_counter() - began)
 
     return rate
 
 
-def peer_rates(workload, arrays, allows_tf32):
-    """Returns a function from seconds to the rates, eager and with CUDA graphs."""
+def peer_rates(workload, arrays):
+    """Returns {"tf32", "bf16"}, each a function from seconds to rows a second."""
     import torch
 
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allows_tf32
-    torch.backends.cudnn.benchmark = True
-    layouts = [torch.channels_last, torch.contiguous_format][: 2 if len(workload.shape) == 3 else 1]
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
+    layouts = [torch.channels_last, torch.contiguous_format][: 2 if arrays["x"].ndim == 4 else 1]
 
-    def fastest(uses_graph):
-        rates = [prepare(torch, workload, arrays, layout, uses_graph) for layout in layouts]
-        return max(rates, key=lambda rate: rate(0.2))
+    def fastest(uses_bf16):
+        rates = [prepare(torch, workload, arrays, layout, uses_bf16) for layout in layouts]
+        return max(rates, key=lambda rate: rate(0.1))
 
-    eager, graphed = fastest(uses_graph=False), fastest(uses_graph=True)
-    return lambda seconds: (eager(seconds), graphed(seconds))
+    return {"tf32": fastest(uses_bf16=False), "bf16": fastest(uses_bf16=True)}

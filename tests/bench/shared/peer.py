@@ -6,6 +6,7 @@ The peer gets every favour: batches that are ready in memory, fused optimizers, 
 epoch in one compiled loop for JAX, and a clock that starts after the warm-up.
 """
 
+import contextlib
 import json
 import os
 import resource
@@ -36,8 +37,8 @@ def torch_layer(torch, layer, x):
     }[kind]
 
 
-def torch_training(torch, workload, arrays, device, layout, is_capturable=False):
-    """Returns a function that takes one step on a batch, and the batches."""
+def torch_training(torch, workload, arrays, device, layout, is_capturable=False, precision=contextlib.nullcontext):
+    """Returns a function that takes one step on a batch, and the batches. The forward pass runs in `precision()`."""
     x, y = torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["y"])
     x = x.permute(0, 3, 1, 2).contiguous(memory_format=layout) if x.dim() == 4 else x
     built = []
@@ -64,7 +65,9 @@ def torch_training(torch, workload, arrays, device, layout, is_capturable=False)
 
     def step(inputs, labels):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(forward(inputs), labels).backward()
+        with precision():
+            loss = torch.nn.functional.cross_entropy(forward(inputs), labels)
+        loss.backward()
         optimizer.step()
 
     return step, list(zip(x.to(device).split(workload.batch), y.to(device).split(workload.batch)))

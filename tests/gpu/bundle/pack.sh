@@ -1,28 +1,32 @@
 #!/bin/sh
-# pack.sh ARCHIVE MODULE PROGRAM...: packs them with the libraries that a bare CUDA machine lacks, and the checks.
+# pack.sh ARCHIVE FILE...: packs these programs and modules with the libraries that a bare CUDA machine lacks, and the
+# checks.
 set -eu
-archive=$1 module=$2
-shift 2
+archive=$1
+shift
 here=$(dirname "$0")
 bundle=${archive%.tar.gz}
 most_mebibytes=50
 
 rm -rf "$bundle"
 mkdir -p "$bundle/bin" "$bundle/lib" "$bundle/tests/bench" "$bundle/tests/http"
-for program; do
-    strip --strip-debug -o "$bundle/bin/$(basename "$program")" "$program"
-    cp "$here/launch.sh" "$bundle/$(basename "$program")"
+programs=
+for file; do
+    strip --strip-debug -o "$bundle/bin/$(basename "$file")" "$file"
+    [ "$file" = "${file%.so}" ] || continue
+    cp "$here/launch.sh" "$bundle/$(basename "$file")"
+    programs="$programs $file"
 done
-cp "$module" "$bundle/bin"
 cp "$here/check.sh" "$bundle"
 cp -r tests/bench/gpu.py tests/bench/shared "$bundle/tests/bench"
-cp tests/http/harness.py tests/http/contract.py "$bundle/tests/http"
+cp -r tests/http/*.py tests/http/vectors "$bundle/tests/http"
 
 # OpenBLAS is loaded at run time. The C and C++ runtimes must be the machine's own, as CUDA's libraries use them too.
 openblas=$(PATH=$PATH:/sbin ldconfig -p | awk '$1 == "libopenblas.so.0" { print $NF; exit }')
 {
     echo "$openblas"
-    ldd "$@" "$openblas" | awk '$2 == "=>" { print $3 }'
+    # shellcheck disable=SC2086 # it is a list
+    ldd $programs "$openblas" | awk '$2 == "=>" { print $3 }'
 } | sort -u | grep -vE '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so' | xargs cp --dereference -t "$bundle/lib"
 
 tar -C "$(dirname "$bundle")" --exclude=__pycache__ -czf "$archive" "$(basename "$bundle")"
