@@ -23,7 +23,7 @@ struct Attempt {
     json_t *claim;
     const char *job;
     const Launcher *launcher;
-    int gpu;
+    GpuGrant gpus;
     double hang_seconds;
     int64_t deaths;
 
@@ -47,14 +47,14 @@ struct Attempt {
     Comparison comparison;
 };
 
-Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds) {
+Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, double hang_seconds) {
     Attempt *attempt = memory_alloc(1, sizeof *attempt);
     attempt->store = store;
     attempt->claim = claim;
     attempt->job = json_text_at(claim, "id");
     attempt->deaths = json_integer_at(claim, "deaths");
     attempt->launcher = launcher;
-    attempt->gpu = gpu;
+    attempt->gpus.is_pending = attempt_capacity(attempt).gpus.count > 0;
     attempt->hang_seconds = hang_seconds;
     return attempt;
 }
@@ -81,19 +81,22 @@ void attempt_free(Attempt *attempt) {
 
 Capacity attempt_capacity(const Attempt *attempt) {
     if (attempt->launcher->kind != LAUNCHER_LOCAL) return (Capacity){0};
-    return (Capacity){json_integer_at(attempt->claim, "threads"), json_integer_at(attempt->claim, "memory_bytes")};
+    const json_t *claim = attempt->claim;
+    GpuNeed gpus = {json_integer_at(claim, "gpu_bytes"), job_rank_count(json_object_get(claim, "spec"))};
+    if (gpus.bytes == 0 || launcher_uses_hosts(attempt->launcher, gpus.count)) gpus = (GpuNeed){0};
+    return (Capacity){json_integer_at(claim, "threads"), json_integer_at(claim, "memory_bytes"), gpus};
 }
 
-int attempt_gpu(const Attempt *attempt) {
-    return attempt->gpu;
+GpuGrant attempt_gpus(const Attempt *attempt) {
+    return attempt->gpus;
 }
 
-void attempt_set_gpu(Attempt *attempt, int gpu) {
-    attempt->gpu = gpu;
+void attempt_set_gpus(Attempt *attempt, GpuGrant gpus) {
+    attempt->gpus = gpus;
 }
 
 static bool awaits_gpu(const Attempt *attempt) {
-    return attempt->gpu == GPU_PENDING && attempt->client_command != CLIENT_CANCEL && !attempt->is_suspending;
+    return attempt->gpus.is_pending && attempt->client_command != CLIENT_CANCEL && !attempt->is_suspending;
 }
 
 /* While the store refuses updates, the worker is made to wait on its pipe, so that memory stays bounded. */
@@ -205,7 +208,7 @@ static void start_training(Attempt *attempt, Error *error) {
         "must_stop", json_integer_at(claim, "must_stop") != 0, "pause_epoch", json_integer_at(claim, "pause_epoch"));
     json_object_update_new(task,
                            json_pack("{s:s, s:O}", "id", attempt->job, "parties", json_object_get(claim, "parties")));
-    if (attempt->gpu != NO_GPU) json_object_set_new(task, "gpu", json_integer(attempt->gpu));
+    if (attempt->gpus.numbers) json_object_set_new(task, "gpus", gpu_grant_numbers(attempt->gpus));
     if (!start_child(attempt, task, json_object_get(claim, "spec"), wrapper, error)) return;
     if (attempt->allocation) allocation_poll(attempt->allocation, &attempt->child);
     attempt->child_role = CHILD_TRAINING;

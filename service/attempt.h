@@ -9,16 +9,16 @@
 
 typedef struct Attempt Attempt;
 
-/* Takes ownership of the result of queue_claim. `gpu` is NO_GPU, or GPU_PENDING to start no worker until
- * attempt_set_gpu. */
-Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, int gpu, double hang_seconds);
+/* Takes ownership of the result of queue_claim. A job that needs this machine's GPUs starts with a pending grant, and
+ * has no worker until attempt_set_gpus gives it another. */
+Attempt *attempt_create(Store *store, json_t *claim, const Launcher *launcher, double hang_seconds);
 /* Kills its worker if that is still running. */
 void attempt_free(Attempt *attempt);
 
-/* The cores and the memory that it holds on this machine; none under Slurm. */
+/* The cores, the memory and the GPUs that it needs on this machine; none under Slurm. */
 Capacity attempt_capacity(const Attempt *attempt);
-int attempt_gpu(const Attempt *attempt);
-void attempt_set_gpu(Attempt *attempt, int gpu);
+GpuGrant attempt_gpus(const Attempt *attempt);
+void attempt_set_gpus(Attempt *attempt, GpuGrant gpus);
 void attempt_fill_poll(const Attempt *attempt, struct pollfd polled[CHILD_PIPES]);
 /* When to call attempt_advance even if its pipes are silent, by clock_seconds(). */
 double attempt_due(const Attempt *attempt);

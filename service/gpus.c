@@ -17,8 +17,9 @@ struct Gpus {
     bool has_thread, is_probing;
     json_t *inventory;
     double probed_at;
-    bool is_busy[MOST_GPUS];
-    int busy_count;
+    int jobs[MOST_GPUS];
+    int64_t reserved_bytes[MOST_GPUS];
+    int grant_count;
 };
 
 Gpus *gpus_create(GpuProbe probe) {
@@ -52,64 +53,144 @@ static void *run_probe(void *context) {
 /* The caller holds the mutex. */
 static void probe_if_stale(Gpus *gpus) {
     bool is_fresh = gpus->inventory && gpus->probe.clock() < gpus->probed_at + CACHE_SECONDS;
-    if (is_fresh || gpus->is_probing || gpus->busy_count > 0) return;
+    if (is_fresh || gpus->is_probing || gpus->grant_count > 0) return;
     if (gpus->has_thread) pthread_join(gpus->thread, NULL);
     gpus->is_probing = gpus->has_thread = pthread_create(&gpus->thread, NULL, run_probe, gpus) == 0;
 }
 
-/* The GPU with the most free memory, or NULL if there is none. The caller holds the mutex. */
-static const json_t *most_free(const Gpus *gpus, bool must_be_idle) {
-    const json_t *listed = json_object_get(gpus->inventory, "gpus"), *best = NULL;
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const json_t *gpu = json_array_get(listed, i);
-        if (must_be_idle && gpus->is_busy[json_integer_at(gpu, "number")]) continue;
-        if (!best || json_integer_at(gpu, "free_bytes") > json_integer_at(best, "free_bytes")) best = gpu;
-    }
-    return best;
+static int number_of(const json_t *gpu) {
+    return (int)json_integer_at(gpu, "number");
+}
+
+static int64_t size_of(const json_t *gpu) {
+    return json_integer_at(gpu, "free_bytes");
+}
+
+static int most_jobs(const json_t *gpu) {
+    return json_flag_at(gpu, "exclusive") ? 1 : MOST_JOBS_PER_GPU;
+}
+
+/* The callers of this and of the other static functions hold the mutex. */
+static json_t *listed_gpus(const Gpus *gpus) {
+    return json_object_get(gpus->inventory, "gpus");
 }
 
 json_t *gpus_describe(Gpus *gpus, bool is_for_job) {
     pthread_mutex_lock(&gpus->mutex);
     /* Once a GPU is known, only a job renews the inventory. Else a page that polls would keep idle GPUs powered up. */
-    if (is_for_job || !most_free(gpus, false)) probe_if_stale(gpus);
+    if (is_for_job || json_array_size(listed_gpus(gpus)) == 0) probe_if_stale(gpus);
     while (gpus->is_probing && (is_for_job || !gpus->inventory))
         pthread_cond_wait(&gpus->has_probed, &gpus->mutex);
     json_t *inventory = json_deep_copy(gpus->inventory), *listed = json_object_get(inventory, "gpus");
     for (size_t i = 0; i < json_array_size(listed); i++) {
         json_t *gpu = json_array_get(listed, i);
-        json_object_set_new(gpu, "busy", json_boolean(gpus->is_busy[json_integer_at(gpu, "number")]));
+        int jobs = gpus->jobs[number_of(gpu)];
+        json_object_update_new(
+            gpu, json_pack("{s:b, s:i, s:i}", "busy", jobs > 0, "jobs", jobs, "most_jobs", most_jobs(gpu)));
     }
     pthread_mutex_unlock(&gpus->mutex);
     return inventory;
 }
 
-int64_t gpus_memory_limit(Gpus *gpus) {
+bool gpus_are_idle(Gpus *gpus) {
     pthread_mutex_lock(&gpus->mutex);
-    const json_t *idle = most_free(gpus, true), *any = most_free(gpus, false);
-    int64_t limit = json_integer_at(idle, "free_bytes");
-    if (!any || (idle && limit == json_integer_at(any, "free_bytes"))) limit = INT64_MAX;
+    bool are_idle = gpus->grant_count == 0;
     pthread_mutex_unlock(&gpus->mutex);
-    return limit;
+    return are_idle;
 }
 
-int gpus_acquire(Gpus *gpus) {
+static int64_t room_on(const Gpus *gpus, const json_t *gpu) {
+    int number = number_of(gpu);
+    return gpus->jobs[number] < most_jobs(gpu) ? size_max(0, size_of(gpu) - gpus->reserved_bytes[number]) : 0;
+}
+
+static int count_as_large(const Gpus *gpus, int64_t bytes) {
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(listed_gpus(gpus)); i++)
+        count += size_of(json_array_get(listed_gpus(gpus), i)) >= bytes;
+    return count;
+}
+
+/* No more than so many of the GPUs have, since waiting for more would not help. */
+static int64_t attainable_bytes(const Gpus *gpus, GpuNeed need) {
+    int64_t most = 0;
+    for (size_t i = 0; i < json_array_size(listed_gpus(gpus)); i++) {
+        int64_t size = size_of(json_array_get(listed_gpus(gpus), i));
+        if (count_as_large(gpus, size) >= need.count) most = size_max(most, size);
+    }
+    return size_min(need.bytes, most);
+}
+
+static bool is_better(const Gpus *gpus, const json_t *gpu, const json_t *than) {
+    int jobs = gpus->jobs[number_of(gpu)], other_jobs = gpus->jobs[number_of(than)];
+    return jobs != other_jobs ? jobs < other_jobs : size_of(gpu) > size_of(than);
+}
+
+/* Among those that are smaller than `under`; 0 if there are too few. Ranks wait for each other in every step, so one
+ * that had to take turns on its GPU would hold up all. */
+static uint64_t choose(const Gpus *gpus, GpuNeed need, int64_t under) {
+    int64_t bytes = size_max(1, attainable_bytes(gpus, need));
+    uint64_t chosen = 0;
+    for (int rank = 0; rank < need.count; rank++) {
+        const json_t *best = NULL;
+        for (size_t i = 0; i < json_array_size(listed_gpus(gpus)); i++) {
+            const json_t *gpu = json_array_get(listed_gpus(gpus), i);
+            bool is_taken = (chosen >> number_of(gpu) & 1) || (need.count > 1 && gpus->jobs[number_of(gpu)] > 0);
+            if (is_taken || room_on(gpus, gpu) < bytes || size_of(gpu) >= under) continue;
+            if (!best || is_better(gpus, gpu, best)) best = gpu;
+        }
+        if (!best) return 0;
+        chosen |= UINT64_C(1) << number_of(best);
+    }
+    return chosen;
+}
+
+/* The size from which GPUs are kept for the first job; INT64_MAX unless it must wait. */
+static int64_t awaited_bytes(const Gpus *gpus, GpuNeed first) {
+    int64_t bytes = attainable_bytes(gpus, first);
+    return first.count == 0 || bytes == 0 || choose(gpus, first, INT64_MAX) ? INT64_MAX : bytes;
+}
+
+GpuNeed gpus_offer(Gpus *gpus, GpuNeed first) {
     pthread_mutex_lock(&gpus->mutex);
-    probe_if_stale(gpus);
-    const json_t *best = most_free(gpus, true);
-    int number = gpus->is_probing ? GPU_PENDING : NO_GPU;
-    if (best && !gpus->is_probing) {
-        number = (int)json_integer_at(best, "number");
-        gpus->is_busy[number] = true;
-        gpus->busy_count++;
+    int64_t awaited = awaited_bytes(gpus, first);
+    GpuNeed offer = awaited == INT64_MAX ? first : (GpuNeed){0, 1};
+    for (size_t i = 0; awaited < INT64_MAX && i < json_array_size(listed_gpus(gpus)); i++) {
+        const json_t *gpu = json_array_get(listed_gpus(gpus), i);
+        if (size_of(gpu) < awaited) offer.bytes = size_max(offer.bytes, room_on(gpus, gpu));
     }
     pthread_mutex_unlock(&gpus->mutex);
-    return number;
+    return offer;
 }
 
-void gpus_release(Gpus *gpus, int number) {
-    if (number < 0) return;
+static void count_grant(Gpus *gpus, GpuGrant grant, int sign) {
+    for (int number = 0; number < MOST_GPUS; number++) {
+        if (!(grant.numbers >> number & 1)) continue;
+        gpus->jobs[number] += sign;
+        gpus->reserved_bytes[number] += sign * grant.bytes;
+    }
+    if (grant.numbers) gpus->grant_count += sign;
+}
+
+GpuGrant gpus_acquire(Gpus *gpus, GpuNeed need, GpuNeed first) {
     pthread_mutex_lock(&gpus->mutex);
-    gpus->is_busy[number] = false;
-    gpus->busy_count--;
+    probe_if_stale(gpus);
+    GpuGrant grant = {gpus->is_probing, .bytes = need.count > 1 ? SIZE_HUGE : need.bytes};
+    if (!grant.is_pending) grant.numbers = choose(gpus, need, awaited_bytes(gpus, first));
+    count_grant(gpus, grant, 1);
     pthread_mutex_unlock(&gpus->mutex);
+    return grant;
+}
+
+void gpus_release(Gpus *gpus, GpuGrant grant) {
+    pthread_mutex_lock(&gpus->mutex);
+    count_grant(gpus, grant, -1);
+    pthread_mutex_unlock(&gpus->mutex);
+}
+
+json_t *gpu_grant_numbers(GpuGrant grant) {
+    json_t *numbers = json_array();
+    for (int number = 0; number < MOST_GPUS; number++)
+        if (grant.numbers >> number & 1) json_array_append_new(numbers, json_integer(number));
+    return numbers;
 }

@@ -1,15 +1,14 @@
-/* Hands out this machine's GPUs, each to one job at a time.
+/* Hands out this machine's GPUs. Jobs share one as far as its memory goes, but each rank of a job has one to itself.
  *
  * The inventory lists the GPUs and their free memory. Probing for it may take seconds, so that runs on a thread of its
  * own, and the result is cached for a minute. It is renewed only while no job has a GPU, because a probe takes some of
  * each GPU's memory, and may number them differently. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "store/queue.h"
 
-enum { NO_GPU = -1, GPU_PENDING = -2 /* a probe is under way */ };
+/* Beyond that, the processes only take each other's turns. */
+enum { MOST_JOBS_PER_GPU = 8 };
 
 typedef struct Gpus Gpus;
 
@@ -25,17 +24,28 @@ Gpus *gpus_create(GpuProbe probe);
 /* Waits for a probe that is under way. */
 void gpus_free(Gpus *gpus);
 
-/* A copy of the inventory, with `busy` added to each GPU. Any thread may call it. It blocks until the first probe has
- * ended, and with `is_for_job` until a stale inventory has been renewed. */
+/* A copy of the inventory, with `busy`, `jobs` and `most_jobs` added to each GPU. Any thread may call it. It blocks
+ * until the first probe has ended, and with `is_for_job` until a stale inventory has been renewed. */
 json_t *gpus_describe(Gpus *gpus, bool is_for_job);
 
-/* The functions below never block, and are for the supervisor's thread. */
+/* What a job holds. A zeroed one has no GPU. */
+typedef struct {
+    bool is_pending;  /* a probe is under way */
+    uint64_t numbers; /* a bit for each GPU */
+    int64_t bytes;    /* of each */
+} GpuGrant;
 
-/* The most GPU memory that a job may need if it is to start now. It is INT64_MAX if the GPU with the most free memory
- * is idle, or if there is no GPU: waiting would not help then, so the job starts, and fails with the reason. */
-int64_t gpus_memory_limit(Gpus *gpus);
-/* Reserves the idle GPU with the most free memory, and returns its number, or NO_GPU. After GPU_PENDING, call it again
- * once `on_done` has been called. */
-int gpus_acquire(Gpus *gpus);
-/* Takes any result of gpus_acquire, and ignores those that are not a GPU's number. */
-void gpus_release(Gpus *gpus, int number);
+/* The functions below never block. `first` is the need of the first job in the queue that has one, or zeros. While that
+ * job waits, no other is let onto a GPU that is large enough for it, so it is never starved. */
+
+/* Whether no job has a GPU, and so any may start. */
+bool gpus_are_idle(Gpus *gpus);
+/* The most that a job may need if it is to start now. A job that no GPU would suit even when idle starts once the
+ * largest is, and fails with the reason. */
+GpuNeed gpus_offer(Gpus *gpus, GpuNeed first);
+/* Reserves the GPUs that have the fewest jobs, and then the most memory, among those with room. The grant is empty if
+ * there are too few. If it is pending, call again once `on_done` has been called. */
+GpuGrant gpus_acquire(Gpus *gpus, GpuNeed need, GpuNeed first);
+void gpus_release(Gpus *gpus, GpuGrant grant);
+/* In rising order, as a task lists them. */
+json_t *gpu_grant_numbers(GpuGrant grant);

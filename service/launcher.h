@@ -20,6 +20,11 @@ bool launcher_prepare(Launcher *launcher, const char *name, Error *error);
 /* How many ranks a job may have, or why it can have none. */
 RankOffer launcher_offer_ranks(const Launcher *launcher);
 
+/* Whether a job of so many ranks runs on the machines of --hostfile. */
+static inline bool launcher_uses_hosts(const Launcher *launcher, int64_t ranks) {
+    return launcher->hosts && ranks > 1;
+}
+
 /* The wrapper for a job from queue_claim, as an array of words; NULL if its worker is a plain child of the server.
  * `allocation` is the name that the job is to have in Slurm. child.h says what a wrapper must do. */
 json_t *launcher_wrapper(const Launcher *launcher, const Store *store, const json_t *claim, const char *allocation);

@@ -133,7 +133,10 @@ static void keep_to_this_machine(json_t *words) {
         add_setting(words, "plm_rsh_agent", "/bin/false");
         add_setting(words, "smsc", "^cma");
     }
-    /* Only mpirun listens, so the ranks go without the library that preload_loopback_library adds. */
+    /* NCCL would listen on the machine's network, though its GPUs talk directly. */
+    add_option(words, "-x", json_string("NCCL_SOCKET_IFNAME=lo"));
+    add_option(words, "-x", json_string("NCCL_IB_DISABLE=1"));
+    /* Else only mpirun listens, so the ranks go without the library that preload_loopback_library adds. */
     const char *preload = getenv("LD_PRELOAD");
     add_option(words, "-x", json_sprintf("LD_PRELOAD=%s", preload ? preload : ""));
 }

@@ -92,14 +92,25 @@ static Capacity free_room(const Supervisor *supervisor) {
                       supervisor->settings.memory_bytes - supervisor->job_bytes};
 }
 
-/* Gives its GPU to the attempt that awaits one, of which there is at most one. False if that must wait for a survey. */
-static bool hand_out_gpu(Supervisor *supervisor) {
+/* Gives its GPUs to the attempt that awaits them, of which there is at most one. False if that must wait for a survey.
+ */
+static bool hand_out_gpus(Supervisor *supervisor, GpuNeed first) {
     for (int64_t i = 0; i < supervisor->attempt_count; i++) {
         Attempt *attempt = supervisor->attempts[i];
-        if (attempt_gpu(attempt) == GPU_PENDING) attempt_set_gpu(attempt, gpus_acquire(supervisor->gpus));
-        if (attempt_gpu(attempt) == GPU_PENDING) return false;
+        if (attempt_gpus(attempt).is_pending)
+            attempt_set_gpus(attempt, gpus_acquire(supervisor->gpus, attempt_capacity(attempt).gpus, first));
+        if (attempt_gpus(attempt).is_pending) return false;
     }
     return true;
+}
+
+/* It also gives the need of the first job that waits for this machine's GPUs, if any of them is in use. */
+static GpuNeed free_gpus(const Supervisor *supervisor, GpuNeed *first, Error *error) {
+    if (gpus_are_idle(supervisor->gpus)) return (GpuNeed){INT64_MAX, INT64_MAX};
+    GpuNeed need = queue_first_gpu_need(supervisor->store, error);
+    if (launcher_uses_hosts(&supervisor->settings.launcher, need.count)) return need;
+    *first = need;
+    return gpus_offer(supervisor->gpus, need);
 }
 
 /* With the disk full or read-only, jobs wait in the queue instead of failing one after another. A cluster hands out its
@@ -108,20 +119,20 @@ static void claim_jobs(Supervisor *supervisor) {
     const Launcher *launcher = &supervisor->settings.launcher;
     bool is_local = launcher->kind == LAUNCHER_LOCAL;
     Error error = {0};
-    bool are_gpus_known = hand_out_gpu(supervisor);
+    bool are_gpus_known = hand_out_gpus(supervisor, (GpuNeed){0});
     sweeps_advance(supervisor->store, &error);
     while (!error_is_set(&error) && supervisor->attempt_count < supervisor->settings.workers &&
            store_require_writable(supervisor->store, &error)) {
         Capacity room = free_room(supervisor);
-        room.gpu_bytes = are_gpus_known ? gpus_memory_limit(supervisor->gpus) : 0;
+        GpuNeed first = {0};
+        if (are_gpus_known) room.gpus = free_gpus(supervisor, &first, &error);
         json_t *claim = room.threads > 0 ? queue_claim(supervisor->store, room, is_local, &error) : NULL;
         if (!claim) break;
-        int gpu = is_local && json_integer_at(claim, "gpu_bytes") > 0 ? GPU_PENDING : NO_GPU;
-        Attempt *attempt = attempt_create(supervisor->store, claim, launcher, gpu, supervisor->settings.hang_seconds);
+        Attempt *attempt = attempt_create(supervisor->store, claim, launcher, supervisor->settings.hang_seconds);
         supervisor->attempts[supervisor->attempt_count++] = attempt;
         supervisor->job_threads += attempt_capacity(attempt).threads;
         supervisor->job_bytes += attempt_capacity(attempt).memory_bytes;
-        are_gpus_known = hand_out_gpu(supervisor);
+        are_gpus_known = hand_out_gpus(supervisor, first);
     }
     if (error_is_set(&error) && !supervisor->was_held_back) log_error("queue_held_back", NULL, &error);
     supervisor->was_held_back = error_is_set(&error);
@@ -133,7 +144,7 @@ static void drop_attempt(Supervisor *supervisor, int64_t index) {
     Capacity held = attempt_capacity(supervisor->attempts[index]);
     supervisor->job_threads -= held.threads;
     supervisor->job_bytes -= held.memory_bytes;
-    gpus_release(supervisor->gpus, attempt_gpu(supervisor->attempts[index]));
+    gpus_release(supervisor->gpus, attempt_gpus(supervisor->attempts[index]));
     attempt_free(supervisor->attempts[index]);
     supervisor->attempts[index] = supervisor->attempts[--supervisor->attempt_count];
     supervisor->claim_at = 0;

@@ -128,7 +128,6 @@ static void verify_uploaded_weights(const json_t *task, Error *error) {
 static json_t *train(const json_t *task, Ranks *ranks, Error *error) {
     const char *folder = json_text_at(task, "folder");
     if (ranks_lead(ranks) && folder_create(folder, error)) lock_folder(folder, error);
-    if (json_object_get(task, "gpu")) engine_keep_to_gpu((int)json_integer_at(task, "gpu"));
     take_commands(task);
     if (ranks_lead(ranks)) verify_uploaded_weights(task, error);
     if (!ranks_agree(ranks, error)) return NULL;
@@ -152,8 +151,20 @@ static json_t *train(const json_t *task, Ranks *ranks, Error *error) {
     return finished;
 }
 
+/* mpirun sets that variable. srun does not, and shows each rank only its own GPU. */
+void worker_keep_to_gpu(const json_t *numbers, int rank_count) {
+    const char *local_rank = rank_count > 1 ? getenv("OMPI_COMM_WORLD_LOCAL_RANK") : NULL;
+    size_t place = local_rank ? strtoul(local_rank, NULL, 10) : 0;
+    if (numbers)
+        engine_keep_to_gpu((int)json_integer_value(json_array_get(numbers, place)));
+    else if (local_rank)
+        engine_keep_to_gpu((int)place);
+}
+
 static json_t *run_train(const json_t *task, Error *error) {
-    Ranks *ranks = job_rank_count(json_object_get(task, "spec")) > 1 ? ranks_join(error) : NULL;
+    int rank_count = job_rank_count(json_object_get(task, "spec"));
+    worker_keep_to_gpu(json_object_get(task, "gpus"), rank_count);
+    Ranks *ranks = rank_count > 1 ? ranks_join(error) : NULL;
     if (error_is_set(error)) return NULL;
     is_silent = !ranks_lead(ranks);
     json_t *outcome = train(task, ranks, error);

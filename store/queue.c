@@ -7,6 +7,10 @@
 
 #include <sys/stat.h>
 
+#define IS_DUE "coalesce(retry_at, 0) <= " SQL_UNIX_TIME
+#define RANK_COUNT \
+    "(SELECT coalesce(json_extract(spec, '$.distributed.ranks'), 1) FROM job_documents WHERE job = serial)"
+
 static void mark_started(Sql *sql, int64_t serial) {
     sql_run(sql,
             "UPDATE jobs SET state = 'running', hold = NULL, attempts = attempts + 1, "
@@ -18,9 +22,9 @@ json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error) 
     ScopedSql *sql = sql_write_unsynced(store->database, error);
     int64_t serial = sql_integer(sql,
                                  "SELECT serial FROM jobs INDEXED BY jobs_by_turn WHERE " IS_CLAIMABLE
-                                 " AND gpu_bytes <= ? AND coalesce(retry_at, 0) <= " SQL_UNIX_TIME
+                                 " AND (gpu_bytes = 0 OR (gpu_bytes <= ? AND " RANK_COUNT " <= ?)) AND " IS_DUE
                                  " ORDER BY priority DESC, serial LIMIT 1",
-                                 room.gpu_bytes);
+                                 room.gpus.bytes, room.gpus.count);
     if (!sql_run(sql,
                  "UPDATE jobs SET hold = 'cluster', retry_at = NULL, disk_fault = NULL "
                  "WHERE serial = ? AND threads <= ? AND memory_bytes <= ?",
@@ -37,6 +41,14 @@ json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error) 
     if (!job || !sql_commit(sql)) return NULL;
     order_remove(&store->order, queue_key_of(job));
     return json_incref(job);
+}
+
+GpuNeed queue_first_gpu_need(Store *store, Error *error) {
+    ScopedSql *sql = sql_read(store->database, error);
+    json_auto_t *row =
+        sql_row(sql, "SELECT gpu_bytes, " RANK_COUNT " AS ranks FROM jobs INDEXED BY jobs_by_turn "
+                     "WHERE " IS_CLAIMABLE " AND gpu_bytes > 0 AND " IS_DUE " ORDER BY priority DESC, serial LIMIT 1");
+    return (GpuNeed){json_integer_at(row, "gpu_bytes"), json_integer_at(row, "ranks")};
 }
 
 ClientCommand queue_client_command(Store *store, const char *job, Error *error) {

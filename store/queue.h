@@ -5,16 +5,24 @@
 
 #include "store/store.h"
 
+/* So much of the memory of each of so many GPUs, one for each rank. */
+typedef struct {
+    int64_t bytes, count;
+} GpuNeed;
+
 /* What a job needs over all its ranks, or what the machine has free. */
 typedef struct {
-    int64_t threads, memory_bytes, gpu_bytes;
+    int64_t threads, memory_bytes;
+    GpuNeed gpus;
 } Capacity;
 
 /* Takes the first job in the queue, if it fits in `room`. No job overtakes it, so a large one is never starved; but
- * those that need more of a GPU than there is room for are passed over. Unless it `starts_now`, it shows as queued
+ * those that need more of the GPUs than there is room for are passed over. Unless it `starts_now`, it shows as queued
  * until an update says that it has started. Returns NULL, or {id, threads, memory_bytes, gpu_bytes, attempts, deaths,
  * must_stop, pause_epoch, progress, allocations, spec, needs, parties}. */
 json_t *queue_claim(Store *store, Capacity room, bool starts_now, Error *error);
+/* That of the first job in the queue that needs a GPU; zeros if none does. */
+GpuNeed queue_first_gpu_need(Store *store, Error *error);
 
 typedef enum { CLIENT_NO_COMMAND, CLIENT_STOP, CLIENT_CANCEL } ClientCommand;
 

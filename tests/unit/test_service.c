@@ -121,36 +121,69 @@ static double scene_clock(void) {
     return scene.now;
 }
 
-static int take_after_survey(Gpus *gpus, int first_free, int second_free) {
-    assert_int_equal(gpus_acquire(gpus), GPU_PENDING);
+static const GpuNeed NO_WAITING = {0};
+
+static GpuGrant take_after_survey(Gpus *gpus, GpuNeed need, int first_free, int second_free) {
+    assert_true(gpus_acquire(gpus, need, NO_WAITING).is_pending);
     scene.free_bytes[0] = first_free;
     scene.free_bytes[1] = second_free;
     sem_post(&scene.may_end);
     sem_wait(&scene.has_ended);
-    return gpus_acquire(gpus);
+    return gpus_acquire(gpus, need, NO_WAITING);
+}
+
+static Gpus *open_scene(void) {
+    sem_init(&scene.may_end, 0, 0);
+    sem_init(&scene.has_ended, 0, 0);
+    return gpus_create((GpuProbe){NULL, survey_scene, announce_survey, scene_clock});
 }
 
 static void test_gpus_go_by_size_and_are_surveyed_again_only_while_idle(void **state) {
     (void)state;
-    sem_init(&scene.may_end, 0, 0);
-    sem_init(&scene.has_ended, 0, 0);
-    Gpus *gpus = gpus_create((GpuProbe){NULL, survey_scene, announce_survey, scene_clock});
-    assert_int_equal(gpus_memory_limit(gpus), INT64_MAX);
-    assert_int_equal(take_after_survey(gpus, 8, 80), 1);
-    assert_int_equal(gpus_memory_limit(gpus), 8);
+    Gpus *gpus = open_scene();
+    GpuGrant large = take_after_survey(gpus, (GpuNeed){1, 1}, 8, 80);
+    assert_int_equal(large.numbers, 2);
 
-    scene.now = 100;
-    assert_int_equal(gpus_acquire(gpus), 0);
-    assert_int_equal(gpus_memory_limit(gpus), 0);
-    gpus_release(gpus, 1);
-    assert_int_equal(gpus_memory_limit(gpus), INT64_MAX);
-    gpus_release(gpus, 0);
+    scene.now += 100;
+    GpuGrant small = gpus_acquire(gpus, (GpuNeed){1, 1}, NO_WAITING);
+    assert_int_equal(small.numbers, 1);
+    gpus_release(gpus, large);
+    assert_false(gpus_are_idle(gpus));
+    gpus_release(gpus, small);
+    assert_true(gpus_are_idle(gpus));
 
-    assert_int_equal(take_after_survey(gpus, 8, 3), 0);
+    assert_int_equal(take_after_survey(gpus, (GpuNeed){50, 1}, 8, 3).numbers, 1);
     json_auto_t *survey = gpus_describe(gpus, true);
     const json_t *listed = json_object_get(survey, "gpus");
     assert_true(json_flag_at(json_array_get(listed, 0), "busy"));
     assert_int_equal(json_integer_at(json_array_get(listed, 1), "free_bytes"), 3);
+    gpus_free(gpus);
+}
+
+static void test_jobs_share_a_gpu_but_starve_no_larger_job(void **state) {
+    (void)state;
+    Gpus *gpus = open_scene();
+    GpuNeed middling = {9, 1}, large = {75, 1}, small = {5, 1}, pair = {1, 2};
+    GpuGrant grants[MOST_JOBS_PER_GPU] = {take_after_survey(gpus, middling, 8, 80)};
+    for (int i = 1; i < MOST_JOBS_PER_GPU; i++) {
+        assert_int_equal(gpus_offer(gpus, middling).bytes, middling.bytes);
+        assert_int_equal((grants[i] = gpus_acquire(gpus, middling, middling)).numbers, 2);
+    }
+    assert_int_equal(gpus_offer(gpus, middling).bytes, 8);
+    for (int i = 1; i < MOST_JOBS_PER_GPU; i++)
+        gpus_release(gpus, grants[i]);
+
+    /* The large job waits for the large GPU, so the small ones may have only the other. */
+    GpuGrant overtaking = gpus_acquire(gpus, small, large);
+    assert_int_equal(overtaking.numbers, 1);
+    assert_int_equal(gpus_offer(gpus, large).bytes, 3);
+    assert_int_equal(gpus_acquire(gpus, small, large).numbers, 0);
+    gpus_release(gpus, overtaking);
+
+    assert_int_equal(gpus_offer(gpus, pair).bytes, 0);
+    gpus_release(gpus, grants[0]);
+    assert_int_equal(gpus_acquire(gpus, pair, pair).numbers, 3);
+    assert_int_equal(gpus_offer(gpus, small).bytes, 0);
     gpus_free(gpus);
 }
 
@@ -159,6 +192,7 @@ int main(void) {
         cmocka_unit_test(test_control_groups_limit_cores_and_memory),
         cmocka_unit_test(test_queue_positions_match_a_count),
         cmocka_unit_test(test_gpus_go_by_size_and_are_surveyed_again_only_while_idle),
+        cmocka_unit_test(test_jobs_share_a_gpu_but_starve_no_larger_job),
         cmocka_unit_test(test_the_progress_bar_redraws_only_what_changed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
