@@ -2,6 +2,7 @@
 
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
+#include "engine/data/cells/batcher.h"
 #include "engine/data/cells/unicode.h"
 
 #include <unistd.h>
@@ -11,15 +12,18 @@ enum {
     MANY_LEVELS = 1000,
     SLOTS_PER_LEVEL = 4,
     FEWEST_SLOTS = 64,
+    CACHED_LEVELS = 1024,
+    SLOTS_PER_CACHED_LEVEL = 16,
     RUN_CELLS = 64,
+    SHORT_TEXT_BYTES = 16,
     TOP_LEVELS = 5,
     SENTENCE_WORDS = 3,
     SENTENCE_BYTES = 40,
 };
 
-/* A text of up to eight bytes is all in its `tail`, and is compared without a look at its bytes. */
+/* A short text is all in its words, filled up with zeros, and is compared without a look at its bytes. */
 typedef struct {
-    uint64_t tail;
+    uint64_t words[2];
     uint32_t length, hash;
 } Key;
 
@@ -28,18 +32,10 @@ typedef struct Level {
     int32_t offset, tag;
 } Level;
 
-static uint64_t load(const char *bytes, size_t count) {
-    uint64_t word = 0;
-    memcpy(&word, bytes, count);
+static uint64_t load(const void *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
     return word;
-}
-
-/* The last eight bytes or fewer, in loads that may overlap but have no loop. */
-static uint64_t load_tail(Span text) {
-    const char *end = span_end(text);
-    if (text.length >= 8) return load(end - 8, 8);
-    if (text.length >= 4) return load(text.bytes, 4) << 32 ^ load(end - 4, 4);
-    return text.length ? load(text.bytes, 1) << 16 ^ load(text.bytes + text.length / 2, 1) << 8 ^ load(end - 1, 1) : 0;
 }
 
 /* It keeps cells from being chosen to fall in one slot. Codes are in order of appearance, and do not depend on it. */
@@ -50,17 +46,38 @@ static void draw_secret(void) {
 }
 
 /* Both halves of the product count. With only the low one, the next word could undo a change in a top bit. */
-static inline uint64_t absorb(uint64_t hash, uint64_t word) {
-    unsigned __int128 product = (unsigned __int128)(hash ^ secret[0]) * (word ^ secret[1]);
+static inline uint64_t absorb(uint64_t hash, uint64_t first, uint64_t second) {
+    unsigned __int128 product = (unsigned __int128)(first ^ secret[0]) * (second ^ secret[1] ^ hash);
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static inline Key key_of(Span text) {
+static inline Key key_from(uint64_t hash, uint64_t first, uint64_t second, int64_t length) {
     static const uint64_t ODD = 0x9E3779B97F4A7C15;
-    uint64_t tail = load_tail(text), hash = absorb((uint64_t)text.length, tail);
-    for (int64_t at = 0; at + 8 < text.length; at += 8)
-        hash = absorb(hash, load(text.bytes + at, 8));
-    return (Key){tail, (uint32_t)text.length, (uint32_t)(hash * ODD >> 32)};
+    return (Key){{first, second}, (uint32_t)length, (uint32_t)(absorb(hash, first, second) * ODD >> 32)};
+}
+
+static Key key_of_long(Span text) {
+    uint64_t hash = absorb(0, 0, (uint64_t)text.length);
+    const char *last = span_end(text) - SHORT_TEXT_BYTES;
+    for (const char *at = text.bytes; at < last; at += SHORT_TEXT_BYTES)
+        hash = absorb(hash, load(at), load(at + 8));
+    return key_from(hash, load(last), load(last + 8), text.length);
+}
+
+/* It reads past a short text's end and masks that, as a branch on the length would often be guessed wrongly. */
+static inline Key key_of_padded(Span text) {
+    _Static_assert((int)CELL_PADDING >= (int)SHORT_TEXT_BYTES, "an empty cell must be readable too");
+    static const uint64_t MASKS[] = {UINT64_MAX, UINT64_MAX, 0, 0};
+    if (text.length > SHORT_TEXT_BYTES) return key_of_long(text);
+    const char *mask = (const char *)MASKS + SHORT_TEXT_BYTES - text.length;
+    return key_from(0, load(text.bytes) & load(mask), load(text.bytes + 8) & load(mask + 8), text.length);
+}
+
+static Key key_of(Span text) {
+    if (text.length > SHORT_TEXT_BYTES) return key_of_long(text);
+    char padded[SHORT_TEXT_BYTES] = {0};
+    if (text.length > 0) memcpy(padded, text.bytes, (size_t)text.length);
+    return key_of_padded((Span){padded, text.length});
 }
 
 static Span level_text(const Dictionary *dictionary, const Level *level) {
@@ -73,9 +90,19 @@ static inline int32_t *find_slot(const Dictionary *dictionary, Span text, Key ke
         int32_t *slot = &dictionary->slots[at & (dictionary->slot_count - 1)];
         if (*slot == 0) return slot;
         const Level *level = &dictionary->levels[*slot - 1];
-        if (level->key.tail != key.tail || level->key.hash != key.hash || level->key.length != key.length) continue;
-        if (text.length <= 8 || span_equals(level_text(dictionary, level), text)) return slot;
+        if ((level->key.words[0] ^ key.words[0]) | (level->key.words[1] ^ key.words[1]) |
+            (level->key.length ^ key.length))
+            continue;
+        if (text.length <= SHORT_TEXT_BYTES ||
+            (level->key.hash == key.hash && span_equals(level_text(dictionary, level), text)))
+            return slot;
     }
+}
+
+/* In a table that fits the cache, most of the time goes to probes that fail, so it is kept emptier. */
+static bool needs_more_slots(const Dictionary *dictionary) {
+    int64_t levels = dictionary->level_count;
+    return (levels < CACHED_LEVELS ? SLOTS_PER_CACHED_LEVEL : SLOTS_PER_LEVEL) * levels >= dictionary->slot_count;
 }
 
 static void grow(Dictionary *dictionary) {
@@ -121,7 +148,7 @@ static void remember(Dictionary *dictionary, Span text, Key key, int32_t *slot) 
 
 /* The text's level, or -1 if it is new; it is then remembered, where there is room. */
 static int32_t look_up(Dictionary *dictionary, Span text) {
-    if (SLOTS_PER_LEVEL * dictionary->level_count >= dictionary->slot_count) grow(dictionary);
+    if (needs_more_slots(dictionary)) grow(dictionary);
     Key key = key_of(text);
     int32_t *slot = find_slot(dictionary, text, key), level = *slot - 1;
     if (level < 0)
@@ -144,37 +171,55 @@ void dictionary_add(Dictionary *dictionary, Span text, int tag) {
 }
 
 /* A large dictionary is not in the cache, so the slots and then the levels of a whole run are asked for ahead. */
-static int find_tagged(const Dictionary *dictionary, const Span *cells, int count, int32_t *codes) {
-    Key keys[RUN_CELLS];
+static void prefetch(const Dictionary *dictionary, const Key *keys, int count) {
     int64_t mask = dictionary->slot_count - 1;
-    for (int i = 0; i < count; i++) {
-        keys[i] = key_of(cells[i]);
+    for (int i = 0; i < count; i++)
         __builtin_prefetch(&dictionary->slots[keys[i].hash & mask]);
-    }
     for (int i = 0; i < count; i++)
         __builtin_prefetch(&dictionary->levels[size_max(dictionary->slots[keys[i].hash & mask] - 1, 0)]);
-    for (int i = 0; i < count; i++) {
-        codes[i] = *find_slot(dictionary, cells[i], keys[i]) - 1;
-        if (codes[i] < 0 || !dictionary->levels[codes[i]].tag) return i;
+}
+
+static inline int repeat_run(Dictionary *dictionary, const Span *cells, const Key *keys, int count,
+                             int64_t *tag_counts) {
+    int32_t codes[RUN_CELLS], last_tag = 0;
+    int found = 0, counted = 0;
+    for (; found < count; found++) {
+        int32_t code = codes[found] = *find_slot(dictionary, cells[found], keys[found]) - 1;
+        int32_t tag = code < 0 ? 0 : dictionary->levels[code].tag;
+        if (!tag) break;
+        dictionary->counts[code]++;
+        if (tag == last_tag) continue;
+        tag_counts[last_tag] += found - counted;
+        counted = found;
+        last_tag = tag;
     }
-    return count;
+    tag_counts[last_tag] += found - counted;
+    if (found > 0) spool_append(&dictionary->builder->parts[PART_CODES], codes, found * (int64_t)sizeof *codes);
+    return found;
 }
 
 /* Runs start short, as what follows a new text in its run was hashed in vain. */
 int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int64_t *tag_counts) {
     if (dictionary->level_count == 0 || dictionary->is_full) return 0;
     for (int done = 0;;) {
-        int32_t codes[RUN_CELLS];
+        Key keys[RUN_CELLS];
         int wanted = (int)size_min(size_min(done + 1, RUN_CELLS), count - done);
-        int found = find_tagged(dictionary, cells + done, wanted, codes);
-        for (int i = 0; i < found; i++) {
-            dictionary->counts[codes[i]]++;
-            tag_counts[dictionary->levels[codes[i]].tag]++;
-        }
-        if (found > 0) spool_append(&dictionary->builder->parts[PART_CODES], codes, found * (int64_t)sizeof *codes);
+        for (int i = 0; i < wanted; i++)
+            keys[i] = key_of_padded(cells[done + i]);
+        if (dictionary->level_count > CACHED_LEVELS) prefetch(dictionary, keys, wanted);
+        int found = repeat_run(dictionary, cells + done, keys, wanted, tag_counts);
         done += found;
         if (found < wanted || done == count) return done;
     }
+}
+
+int dictionary_repeat_one(Dictionary *dictionary, Span cell) {
+    if (dictionary->level_count == 0 || dictionary->is_full) return 0;
+    int32_t code = *find_slot(dictionary, cell, key_of(cell)) - 1;
+    if (code < 0 || !dictionary->levels[code].tag) return 0;
+    dictionary->counts[code]++;
+    spool_append(&dictionary->builder->parts[PART_CODES], &code, sizeof code);
+    return dictionary->levels[code].tag;
 }
 
 Span dictionary_level(const Dictionary *dictionary, int64_t index) {

@@ -26,8 +26,10 @@ typedef struct {
 /* Appends a row; an empty text is missing. A `tag` other than 0 lets dictionary_repeat() take this level. */
 void dictionary_add(Dictionary *dictionary, Span text, int tag);
 /* The fast path: appends cells for as long as each equals a tagged level, and adds one to tag_counts[tag] for each.
- * Returns how many it appended. */
+ * Returns how many it appended. The cells must be padded (batcher.h). */
 int dictionary_repeat(Dictionary *dictionary, const Span *cells, int count, int64_t *tag_counts);
+/* The same for one cell, which need not be padded. Returns its tag, or 0 if it did not append it. */
+int dictionary_repeat_one(Dictionary *dictionary, Span cell);
 Span dictionary_level(const Dictionary *dictionary, int64_t index);
 bool dictionary_has(const Dictionary *dictionary, Span text);
 /* Whether the cells are more like sentences than like a set of choices. */

@@ -156,12 +156,29 @@ static void put_text(FrameColumn *column, Span text, int64_t place) {
 
 void frame_put_text(FrameBuilder *frame, int index, Span text) {
     FrameColumn *column = claim(frame, index);
-    if (column && frame_check_cell(frame, index, frame->place, text)) put_text(column, text, frame->place);
+    if (!column || !frame_check_cell(frame, index, frame->place, text)) return;
+    int repeated_kind = dictionary_repeat_one(&column->writer.dictionary, text);
+    if (repeated_kind)
+        column->profile.kinds[repeated_kind].count++;
+    else
+        put_text(column, text, frame->place);
+}
+
+/* Whether a finite number or date is written as it is, and changes nothing in the profile but the count of its kind. */
+static bool takes_runs(const FrameColumn *column, ColumnType type) {
+    const ColumnSchema *schema = &column->writer.builder->schema;
+    return column->is_written && schema->type == type && !schema->missing &&
+           profile_count(&column->profile, type == COLUMN_NUMBER ? CELL_NUMBER : CELL_DATE) > 0;
 }
 
 void frame_put_number(FrameBuilder *frame, int index, double number) {
     FrameColumn *column = claim(frame, index);
     if (!column) return;
+    if (isfinite(number) && takes_runs(column, COLUMN_NUMBER)) {
+        column->profile.kinds[CELL_NUMBER].count++;
+        column_builder_add_number(column->writer.builder, number);
+        return;
+    }
     ParsedCell parsed;
     cell_from_number(&parsed, number, missing_spellings(column));
     put_cell(column, &parsed, frame->place);
@@ -334,12 +351,11 @@ bool frame_is_final(const FrameBuilder *frame, int column) {
     return frame->columns[column]->is_final;
 }
 
-/* Appends the leading finite values, if all that they change in the profile is the count of their kind. Returns how
- * many it appended. */
+/* Appends the leading finite values, if the column takes them as they are. Returns how many it appended. */
 static int append_run(FrameColumn *column, ColumnType type, const double *values, int count) {
     ColumnBuilder *builder = column->writer.builder;
     Occurrences *seen = &column->profile.kinds[type == COLUMN_NUMBER ? CELL_NUMBER : CELL_DATE];
-    if (!column->is_written || builder->schema.type != type || builder->schema.missing || seen->count == 0) return 0;
+    if (!takes_runs(column, type)) return 0;
     int run = 0;
     while (run < count && isfinite(values[run]))
         run++;
