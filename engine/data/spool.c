@@ -149,6 +149,7 @@ static bool spill(Spool *spool, int64_t expected_length) {
 static int64_t guess_final_length(const Spool *spool) {
     const SpoolStore *store = spool->store;
     int64_t length = spool_length(spool);
+    if (spool->foreseen_length >= length) return spool->foreseen_length;
     if (store->progress <= 0) return 2 * length;
     /* With a margin, and with a bound for a file whose first rows are unlike the rest. */
     double guess = 1.1 * (double)length / store->progress, bound = (double)store->limit / store->spool_count;

@@ -37,8 +37,9 @@ typedef struct {
 } SpoolStore;
 
 struct Spool {
-    SpoolStore *store; /* the only field to set */
-    char *bytes;       /* aligned to a cache line */
+    SpoolStore *store;       /* the only field that must be set */
+    int64_t foreseen_length; /* 0 unless the reader knows it */
+    char *bytes;             /* aligned to a cache line */
     int64_t used, capacity;
     int64_t offset, reserved, spilled; /* its region: where it starts, its size, and how much of it is filled */
     Checksum checksum;                 /* of what is spilled */

@@ -236,6 +236,15 @@ static bool check_cells(const Reader *reader) {
     return true;
 }
 
+/* Then no column has to move in the file, which costs more than writing it. */
+static void foresee_length(ColumnBuilder *builder, int64_t rows) {
+    ColumnType type = builder->schema.type;
+    if (type == COLUMN_NUMBER || type == COLUMN_DATETIME)
+        builder->parts[PART_VALUES].foreseen_length = rows * (int64_t)sizeof(double);
+    if (type == COLUMN_CATEGORY || type == COLUMN_TEXT)
+        builder->parts[PART_CODES].foreseen_length = rows * (int64_t)sizeof(int32_t);
+}
+
 static void scan_rows(FrameBuilder *frame, void *context) {
     static const ArrowSink SINK = {put_numbers, put_dates, put_texts, put_tensor};
     Reader *reader = context;
@@ -243,11 +252,14 @@ static void scan_rows(FrameBuilder *frame, void *context) {
     for (int i = 0; i < table->field_count; i++) {
         SourceColumn *column = &reader->columns[i];
         reader->wanted[i] = column->unfit || frame_is_final(frame, column->index) ? NULL : column;
+        if (reader->wanted[i]) foresee_length(frame_column_builder(frame, column->index), table->declared_rows);
     }
     begin_pass(reader);
+    double passed = 0; /* before the selected rows: too small a share leaves only a hole in the file */
     for (int64_t rows; (rows = reader->module->select(table, frame_rows_wanted(frame))) > 0;) {
         import_advance(reader->import, reader->blob, reader->blob->span.bytes + table->passed_bytes);
-        reader->import->store.progress = table->progress;
+        reader->import->store.progress = passed > 0 ? passed : table->progress;
+        passed = table->progress;
         reader->module->read(table, &SINK, reader->wanted);
         if (!check_table(reader) || !check_cells(reader) || !frame_end_rows(frame, rows)) return;
     }
