@@ -55,6 +55,29 @@ static void test_kinds_of_cell(void **state) {
                 (DataCase){.table = "['a', 'b'], [1, null]", .warning = "no saved result"});
 }
 
+/* Double quotes, as Excel writes them, let the plain cells bypass expat. */
+static void test_plain_cells_are_read_like_the_others(void **state) {
+    (void)state;
+    static const char ROWS[] =
+        "<row r='2'><c r='A2' t='s'><v>0</v></c><c r='B2' t='inlineStr'><is><t>day</t></is></c>"
+        "<c r='D2' t='inlineStr'><is><t xml:space='preserve'> café_x0021_ </t></is></c></row>"
+        "<row r='3' spans='1:4' ht='a>b'><c r='A3' t='s'><v>0</v></c><c t='n' s='1'><v>45000</v></c><c s='2'/>"
+        "<c t='inlineStr'><is><t>a &lt; b</t></is></c></row><row r='4'/><row spans='1:4' r='6'>"
+        "<c r='A6' t='e'><v>#REF!</v></c><!-- </c><c><v>9</v></c> --><c r='B6' s='1'><v>45001</v></c>"
+        "<c r='D6' t='str'><f>A1</f><v>é</v></c></row><row><c t='b'><v>0</v></c><c s='1'><v>45002</v></c></row>";
+    static const char TABLE[] = "['name', 'day', 'column_3', 'café!'], ['name', '2023-03-15', null, 'a < b'], "
+                                "[null, '2023-03-16', null, 'é'], ['false', '2023-03-17', null, null]";
+    char quoted[sizeof ROWS];
+    for (size_t i = 0; i < sizeof ROWS; i++)
+        quoted[i] = ROWS[i] == '\'' ? '"' : ROWS[i];
+    DataCase expected = {.options = "{'sheet': 'data', 'header': 'true'}", .table = TABLE};
+    check_sheet("", ROWS, expected);
+    check_sheet("", quoted, expected);
+    check_sheet("", "<row>" TEXT("a") "<c t=\"inlineStr\"><is><t>\xC3(</t></is></c></row>",
+                (DataCase){.error = "damaged"});
+    check_sheet("", "<row>" TEXT("a") "<c r=\"ZZZZ1\"><v>1</v></c></row>", (DataCase){.error = "outside Excel's grid"});
+}
+
 static void test_styles_tell_dates_from_numbers(void **state) {
     (void)state;
     static const char ROWS[] = "<row>" TEXT("day") TEXT("moment") TEXT("span") TEXT("zip")
@@ -147,6 +170,7 @@ static void test_damaged_workbooks(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kinds_of_cell),
+        cmocka_unit_test(test_plain_cells_are_read_like_the_others),
         cmocka_unit_test(test_styles_tell_dates_from_numbers),
         cmocka_unit_test(test_formats_of_dates_and_times),
         cmocka_unit_test(test_a_model_of_release_1_gets_cells_as_it_did),

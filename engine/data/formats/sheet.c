@@ -3,6 +3,8 @@
 #include "engine/base/memory.h"
 #include "engine/data/cells/numeral.h"
 
+enum { LINE_BYTES = 4096 };
+
 /* The ranges lie in a Buffer, and are sorted by their top rows once all are known. */
 typedef struct {
     Buffer bytes;
@@ -36,6 +38,8 @@ struct Sheet {
     int64_t row_uncalculated;
 
     BlobWriter csv;
+    char line[LINE_BYTES]; /* what is still to be appended to that */
+    int64_t line_length;
     int written_rows, last_data_row;
     int64_t uncalculated;
     struct {
@@ -80,8 +84,23 @@ static const CellRange *take_range(RangeList *list, int row) {
     return NULL;
 }
 
-static void emit(Sheet *sheet, Span text) {
+static void append_to_csv(Sheet *sheet, Span text) {
     if (import_count_unpacked(sheet->import, text.length)) blob_writer_append(&sheet->csv, text.bytes, text.length);
+}
+
+static void flush_line(Sheet *sheet) {
+    append_to_csv(sheet, (Span){sheet->line, sheet->line_length});
+    sheet->line_length = 0;
+}
+
+static inline void emit(Sheet *sheet, Span text) {
+    if (sheet->line_length + text.length > LINE_BYTES) flush_line(sheet);
+    if (text.length > LINE_BYTES) {
+        append_to_csv(sheet, text);
+        return;
+    }
+    memcpy(sheet->line + sheet->line_length, text.bytes, (size_t)text.length);
+    sheet->line_length += text.length;
 }
 
 static Span text_in_row(const Sheet *sheet, const SheetColumn *column) {
@@ -136,7 +155,7 @@ static void write_row(Sheet *sheet) {
         if (anchor && (!is_data || anchor->merged.right < i)) anchor = NULL;
         if (column->merged.bottom >= sheet->row) anchor = column;
         emit(sheet, anchor ? text_of_merged(anchor) : text_in_row(sheet, column));
-        emit(sheet, i < sheet->last_column ? SPAN(",") : SPAN("\n"));
+        emit(sheet, (Span){i < sheet->last_column ? "," : "\n", 1});
     }
     sheet->written_rows++;
 }
@@ -176,7 +195,8 @@ static void keep_value(Sheet *sheet, const SheetCell *cell) {
     double number = cell->is_number ? numeral_parse_plain(cell->text) : NAN;
     if (workbook->is_legacy && number < 0) format.kind = SHOWN_AS_NUMBER;
     ShownNumber shown = number_format_apply(format, number, workbook->counts_from_1904);
-    if (!workbook->is_legacy) shown.text[strcspn(shown.text, "Z")] = '\0'; /* a workbook's times have no zone */
+    if (shown.text[0] && !workbook->is_legacy)
+        shown.text[strcspn(shown.text, "Z")] = '\0'; /* a workbook's times have no zone */
 
     SheetColumn *column = &sheet->columns[cell->column];
     column->start = sheet->row_text.length;
@@ -284,6 +304,7 @@ void sheet_convert(const Workbook *workbook, SheetScan *scan, void *context, int
         sort_ranges(&sheet.totals);
         scan(&sheet, context);
         end_row(&sheet);
+        flush_line(&sheet);
         report(&sheet);
     }
     for (int i = sheet.first_column; i <= sheet.last_column; i++)

@@ -5,8 +5,6 @@
 #include "engine/data/cells/numeral.h"
 #include "engine/data/formats/xml.h"
 
-#include <stdio.h>
-
 /* Gathers the text of the element that is open. The context of either parse starts with one. */
 typedef struct {
     Import *import;
@@ -36,6 +34,12 @@ static Span span_of_buffer(const Buffer *buffer) {
     return (Span){buffer_text(buffer), (int64_t)buffer->length};
 }
 
+/* <t>text</t> */
+static bool take_plain_run(Span *xml, Span *text) {
+    return (span_take_prefix(xml, SPAN("<t>")) || span_take_prefix(xml, SPAN("<t xml:space=\"preserve\">"))) &&
+           xml_take_plain_text(xml, '<', text) && span_take_prefix(xml, SPAN("</t>"));
+}
+
 typedef struct {
     TextCollector collector;
     Workbook *workbook;
@@ -54,10 +58,20 @@ static void end_in_strings(void *context, const char *name) {
     buffer_clear(&strings->collector.runs);
 }
 
+static bool take_plain_string(void *context, Span *xml) {
+    Span rest = *xml, text;
+    if (!span_take_prefix(&rest, SPAN("<si>")) || !take_plain_run(&rest, &text) ||
+        !span_take_prefix(&rest, SPAN("</si>")))
+        return false;
+    workbook_add_string(((Strings *)context)->workbook, text);
+    *xml = rest;
+    return true;
+}
+
 bool xlsx_read_strings(Workbook *workbook, Blob *xml) {
     Strings strings = {{workbook->import, .runs = {.limit = DATA_MAX_CELL_BYTES}}, workbook};
-    bool is_read =
-        xml_parse(workbook->import, xml, &(XmlHandlers){start_in_strings, end_in_strings, collect_text}, &strings);
+    static const XmlHandlers HANDLERS = {start_in_strings, end_in_strings, collect_text, "</si>", take_plain_string};
+    bool is_read = xml_parse(workbook->import, xml, &HANDLERS, &strings);
     buffer_free(&strings.collector.runs);
     return is_read;
 }
@@ -104,12 +118,23 @@ static CellRange find_summed_range(Span formula, bool *is_sum) {
     return (CellRange){0};
 }
 
+typedef enum { TYPE_NUMBER, TYPE_SHARED, TYPE_INLINE, TYPE_RESULT_TEXT, TYPE_BOOLEAN, TYPE_ERROR, TYPE_OTHER } CellType;
+
+static CellType type_named(Span name) {
+    if (name.length == 0 || span_equals(name, SPAN("n"))) return TYPE_NUMBER;
+    if (span_equals(name, SPAN("s"))) return TYPE_SHARED;
+    if (span_equals(name, SPAN("inlineStr"))) return TYPE_INLINE;
+    if (span_equals(name, SPAN("str"))) return TYPE_RESULT_TEXT;
+    if (span_equals(name, SPAN("b"))) return TYPE_BOOLEAN;
+    return span_equals(name, SPAN("e")) ? TYPE_ERROR : TYPE_OTHER;
+}
+
 typedef struct {
     TextCollector collector;
     const XlsxSheet *source;
     Sheet *sheet;
     SheetCell cell;
-    char type[12];
+    CellType type;
     Buffer value, formula, unescaped;
 } Scan;
 
@@ -125,7 +150,7 @@ static bool take_escape(Span *text, char *byte) {
 }
 
 static Span unescape(Span text, Buffer *unescaped) {
-    if (!span_contains(text, SPAN("_x00"))) return text;
+    if (!memchr(text.bytes, '_', (size_t)text.length) || !span_contains(text, SPAN("_x00"))) return text;
     buffer_clear(unescaped);
     while (text.length > 0) {
         char byte = text.bytes[0];
@@ -136,37 +161,48 @@ static Span unescape(Span text, Buffer *unescaped) {
 }
 
 /* Some writers give an inline text a <v> as well. The text is what a spreadsheet shows. */
-static Span text_of_cell(Scan *scan) {
+static Span text_of_cell(Scan *scan, Span value, Span runs) {
     const Workbook *workbook = scan->source->workbook;
-    Span value = span_trim(span_of_buffer(&scan->value)), runs = span_trim(span_of_buffer(&scan->collector.runs));
-    if (value.length == 0 || (runs.length > 0 && text_equals(scan->type, "inlineStr"))) value = runs;
+    value = span_trim(value);
+    if (runs.length > 0) runs = span_trim(runs);
+    if (value.length == 0 || (runs.length > 0 && scan->type == TYPE_INLINE)) value = runs;
     if (value.length == 0) return value;
-    if (text_equals(scan->type, "s"))
+    if (scan->type == TYPE_SHARED)
         value = span_trim(workbook_string(workbook, numeral_parse_plain(value), scan->cell.row));
-    if (text_equals(scan->type, "b")) return span_equals(value, SPAN("0")) ? SPAN("false") : SPAN("true");
-    if (text_equals(scan->type, "e") && !workbook->is_legacy) return SPAN(SHEET_ERROR_TEXT);
+    if (scan->type == TYPE_BOOLEAN) return span_equals(value, SPAN("0")) ? SPAN("false") : SPAN("true");
+    if (scan->type == TYPE_ERROR && !workbook->is_legacy) return SPAN(SHEET_ERROR_TEXT);
     return scan->cell.is_number ? value : unescape(value, &scan->unescaped);
 }
 
-static void end_cell(Scan *scan) {
+static void end_cell(Scan *scan, Span value, Span runs) {
     SheetCell *cell = &scan->cell;
-    cell->text = text_of_cell(scan);
+    cell->text = text_of_cell(scan, value, runs);
     if (cell->is_formula) {
         bool is_zero = scan->source->needs_calculation && numeral_parse_plain(cell->text) == 0;
-        cell->is_placeholder = cell->text.length == 0 ? !text_equals(scan->type, "str") : is_zero;
+        cell->is_placeholder = cell->text.length == 0 ? scan->type != TYPE_RESULT_TEXT : is_zero;
         cell->summed = find_summed_range(span_of_buffer(&scan->formula), &cell->is_sum);
     }
     sheet_add_cell(scan->sheet, cell);
 }
 
-static void start_cell(Scan *scan, const char **attributes) {
-    Span reference = span_of(xml_attribute(attributes, "r"));
+/* A cell or a row that does not say where it is follows the one before. */
+static void begin_cell(Scan *scan, Span reference, Span type, long style) {
     int column = take_column(&reference);
-    snprintf(scan->type, sizeof scan->type, "%s", xml_attribute(attributes, "t"));
+    scan->type = type_named(type);
     scan->cell = (SheetCell){.row = scan->cell.row,
                              .column = column ? column : scan->cell.column + 1,
-                             .is_number = !scan->type[0] || text_equals(scan->type, "n"),
-                             .style = strtol(xml_attribute(attributes, "s"), NULL, 10)};
+                             .is_number = scan->type == TYPE_NUMBER,
+                             .style = style};
+}
+
+static void begin_row(Scan *scan, Span number) {
+    int row = take_row(&number);
+    scan->cell = (SheetCell){.row = row ? row : (int)size_min(scan->cell.row, SHEET_LAST_ROW) + 1};
+}
+
+static void start_cell(Scan *scan, const char **attributes) {
+    begin_cell(scan, span_of(xml_attribute(attributes, "r")), span_of(xml_attribute(attributes, "t")),
+               strtol(xml_attribute(attributes, "s"), NULL, 10));
     buffer_clear(&scan->collector.runs);
     buffer_clear(&scan->value);
     buffer_clear(&scan->formula);
@@ -183,9 +219,7 @@ static void start_in_sheet(void *context, const char *name, const char **attribu
         scan->cell.is_formula = true;
         scan->collector.target = &scan->formula;
     } else if (text_equals(name, "row")) {
-        Span number = span_of(xml_attribute(attributes, "r"));
-        int row = take_row(&number);
-        scan->cell = (SheetCell){.row = row ? row : (int)size_min(scan->cell.row, SHEET_LAST_ROW) + 1};
+        begin_row(scan, span_of(xml_attribute(attributes, "r")));
     } else if (text_equals(name, "mergeCell")) {
         sheet_add_merged(scan->sheet, xlsx_parse_range(span_of(xml_attribute(attributes, "ref"))));
     } else {
@@ -194,8 +228,62 @@ static void start_in_sheet(void *context, const char *name, const char **attribu
 }
 
 static void end_in_sheet(void *context, const char *name) {
+    Scan *scan = context;
     end_text(context, name);
-    if (text_equals(name, "c")) end_cell(context);
+    if (text_equals(name, "c")) end_cell(scan, span_of_buffer(&scan->value), span_of_buffer(&scan->collector.runs));
+}
+
+/* `opening` ends with the quote. An attribute that is not there is empty. */
+static inline __attribute__((always_inline)) bool take_plain_attribute(Span *xml, Span opening, Span *value) {
+    if (!span_take_prefix(xml, opening)) return true;
+    return xml_take_plain_text(xml, '"', value) && span_take_prefix(xml, SPAN("\""));
+}
+
+/* What follows the attributes of a cell: nothing, a value or an inline text. */
+static bool take_plain_content(Span *xml, Span *value, Span *run) {
+    if (span_take_prefix(xml, SPAN("><v>")))
+        return xml_take_plain_text(xml, '<', value) && span_take_prefix(xml, SPAN("</v></c>"));
+    if (span_take_prefix(xml, SPAN("><is>")))
+        return take_plain_run(xml, run) && span_take_prefix(xml, SPAN("</is></c>"));
+    return span_take_prefix(xml, SPAN("/>")) || span_take_prefix(xml, SPAN(" />")) ||
+           span_take_prefix(xml, SPAN("></c>"));
+}
+
+/* <c r="B2" s="1" t="s"><v>7</v></c>, in which the style may also come after the type. */
+static bool take_plain_cell(Scan *scan, Span *xml) {
+    Span reference = SPAN(""), style = reference, type = reference, value = reference, run = reference;
+    if (!take_plain_attribute(xml, SPAN(" r=\""), &reference) || !take_plain_attribute(xml, SPAN(" s=\""), &style) ||
+        !take_plain_attribute(xml, SPAN(" t=\""), &type) ||
+        (style.length == 0 && !take_plain_attribute(xml, SPAN(" s=\""), &style)))
+        return false;
+    int style_number = style.length > 0 && byte_is_digit(style.bytes[0]) ? take_row(&style) : 0;
+    if (style.length > 0 || !take_plain_content(xml, &value, &run)) return false;
+    begin_cell(scan, reference, type, style_number);
+    end_cell(scan, value, run);
+    return true;
+}
+
+/* The end of one row and the start of the next leave expat as deep as it was. */
+static bool take_plain_row_start(Scan *scan, Span *xml) {
+    Span number = SPAN(""), other;
+    if (!take_plain_attribute(xml, SPAN(" r=\""), &number)) return false;
+    while (!span_take_prefix(xml, SPAN(">"))) {
+        bool is_attribute = number.length > 0 && span_take_prefix(xml, SPAN(" ")) &&
+                            xml_take_plain_text(xml, '"', &other) && !memchr(other.bytes, '>', (size_t)other.length) &&
+                            span_ends_with(other, SPAN("="));
+        if (!is_attribute || !take_plain_attribute(xml, SPAN("\""), &other)) return false;
+    }
+    begin_row(scan, number);
+    return true;
+}
+
+static bool take_plain_in_sheet(void *context, Span *xml) {
+    Span rest = *xml;
+    bool is_taken = span_take_prefix(&rest, SPAN("<c"))
+                        ? take_plain_cell(context, &rest)
+                        : span_take_prefix(&rest, SPAN("</row><row")) && take_plain_row_start(context, &rest);
+    if (is_taken) *xml = rest;
+    return is_taken;
 }
 
 void xlsx_scan_sheet(Sheet *sheet, void *context) {
@@ -205,7 +293,8 @@ void xlsx_scan_sheet(Sheet *sheet, void *context) {
     Scan scan = {{import, .runs = empty}, source, sheet, .value = empty, .formula = empty, .unescaped = empty};
     for (int i = 0; i < source->totalled_count; i++)
         sheet_add_totalled_table(sheet, source->totalled_tables[i]);
-    xml_parse(import, &source->xml, &(XmlHandlers){start_in_sheet, end_in_sheet, collect_text}, &scan);
+    static const XmlHandlers HANDLERS = {start_in_sheet, end_in_sheet, collect_text, "</c>", take_plain_in_sheet};
+    xml_parse(import, &source->xml, &HANDLERS, &scan);
     buffer_free(&scan.collector.runs);
     buffer_free(&scan.value);
     buffer_free(&scan.formula);
