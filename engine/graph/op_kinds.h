@@ -104,6 +104,7 @@ typedef struct {
     double rate, factor, epsilon, momentum, quantile;
     int axis;
     int64_t offset;
+    bool may_round; /* the CPU may round the operands of its products to bfloat16 */
     union {
         LossKind loss;
         CovarianceKind covariance;

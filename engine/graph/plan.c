@@ -1,6 +1,7 @@
 #include "engine/graph/plan.h"
 
 #include "engine/base/memory.h"
+#include "engine/graph/epilogues.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/split.h"
 
@@ -158,15 +159,24 @@ static bool dies_at(const Value *owner, const int *last_use, int position) {
     return owner->role == VALUE_COMPUTED && last_use[owner->id] == position;
 }
 
+/* The owner of the input whose memory this output may share; else NULL. A convolution reads each element of its
+ * residual once, just before it writes that element of its result. */
+static const Value *shared_input(const Plan *plan, const Op *op, int output) {
+    if (OP_TRAITS[op->kind].in_place_output == output + 1) return plan->values[op->inputs[0]->id];
+    if (op->kind != OP_CONVOLVE || !op->inputs[EPILOGUE_RESIDUAL]) return NULL;
+    const Value *residual = plan->values[op->inputs[EPILOGUE_RESIDUAL]->id];
+    return residual == plan->values[op->inputs[0]->id] ? NULL : residual;
+}
+
 static void place_op(Plan *plan, Allocator *allocator, int *last_use, int position) {
     const Op *op = plan->ops[position];
     for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
         const Value *output = op->outputs[i];
         if (!output || output->role != VALUE_COMPUTED || is_placed_first(output)) continue;
-        const Value *first = OP_TRAITS[op->kind].in_place_output == i + 1 ? plan->values[op->inputs[0]->id] : NULL;
-        bool takes_over = first && dies_at(first, last_use, position);
-        plan->offsets[output->id] = takes_over ? plan->offsets[first->id] : allocate(allocator, bytes_of(plan, output));
-        if (takes_over) last_use[first->id] = FOREVER;
+        const Value *input = shared_input(plan, op, i);
+        bool takes_over = input && dies_at(input, last_use, position);
+        plan->offsets[output->id] = takes_over ? plan->offsets[input->id] : allocate(allocator, bytes_of(plan, output));
+        if (takes_over) last_use[input->id] = FOREVER;
     }
     for (int i = 0; i < OP_MAX_INPUTS + OP_MAX_OUTPUTS; i++) {
         const Value *operand = i < OP_MAX_INPUTS ? op->inputs[i] : op->outputs[i - OP_MAX_INPUTS];

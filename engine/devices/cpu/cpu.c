@@ -31,7 +31,7 @@ static bool copy(const Device *device, void *to, const void *from, int64_t bytes
         .name = "cpu", .kernels = #set, .context = set##_by_type, \
         .speed = {.flops_per_second = 1e11, .seconds_per_pass = 1e-6, .seconds_per_watched_op = 1e-7}, \
         .most_lanes = INT_MAX, .most_chunk_rows = 256, .most_chunk_bytes = 1 << 20, .scratch_bytes = scratch_bytes, \
-        .has_host_memory = true, .allocate = allocate, .release = memory_unmap, .copy = copy, \
+        .has_epilogues = true, .has_host_memory = true, .allocate = allocate, .release = memory_unmap, .copy = copy, \
         .compile = pass_compile, .compile_update = updater_compile, \
         .queue = pass_run, .settle = updater_settle, .update = updater_update}
 /* clang-format on */
@@ -70,6 +70,14 @@ const Device *cpu_device(void) {
 
 void cpu_gather(const Source *source, int64_t width, RowSet rows, ElementType type, void *batch) {
     pass_gather(cpu_device(), source, width, rows, type, batch);
+}
+
+bool cpu_has_bfloat16(void) {
+#if defined(__x86_64__)
+    return chosen_set() == CPU_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
 }
 
 bool cpu_has_lapack(void) {

@@ -13,6 +13,8 @@ const Device *cpu_device(void);
 /* NULL if this processor cannot run that set. */
 const Device *cpu_device_with(InstructionSet set);
 
+/* Whether its kernels make use of an op's `may_round`. */
+bool cpu_has_bfloat16(void);
 /* Whether OP_CHOLESKY and the ops that work with triangles can run. It loads OpenBLAS. */
 bool cpu_has_lapack(void);
 /* Whether an executor that has a rule gives each further lane a copy of these variables. */

@@ -1,5 +1,7 @@
 #include "engine/devices/cpu/packing.h"
 
+#include "engine/graph/epilogues.h"
+
 #include <string.h>
 
 enum { OPERANDS = OP_MAX_INPUTS + OP_MAX_OUTPUTS, ATTENTION_MASK = 3, POOL_MASK = 1 };
@@ -14,7 +16,7 @@ static const struct {
 } RULES[OP_KIND_COUNT] = {
     [OP_EMBED] = {IN(0) | OUT(0)},
     [OP_EMBED_GRAD] = {IN(0) | IN(1)},
-    [OP_MATMUL] = {IN(0) | OUT(0)},
+    [OP_MATMUL] = {IN(0) | IN(EPILOGUE_RESIDUAL) | OUT(0)},
     [OP_MATMUL_INPUT_GRAD] = {IN(0) | OUT(0)},
     [OP_MATMUL_KERNEL_GRAD] = {IN(0) | IN(1)},
     [OP_COLUMN_SUM] = {IN(0)},
@@ -98,8 +100,8 @@ static int spread_through(const Plan *plan, const Op *op, const Region *region, 
     int added = 0;
     for (int i = 0; is_touched && i < OPERANDS; i++) {
         const Value *value = operand_of(op, i);
-        if (!is_stepped(op, i)) continue;
-        if (!value || !can_be_packed(plan, value, region)) return -1;
+        if (!value || !is_stepped(op, i)) continue;
+        if (!can_be_packed(plan, value, region)) return -1;
         added += !is_packed[owner_of(plan, value)->id];
         is_packed[owner_of(plan, value)->id] = true;
     }

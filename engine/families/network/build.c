@@ -220,6 +220,8 @@ const Value *network_build(const Design *design, GraphRequest request, Arena *ar
         graph_fuse_activations(graph, NULL);
         if (request.lanes > 1) graph_split_dense_pairs(graph, request.lanes, request.batch_rows);
         graph_differentiate(graph);
+        for (int i = 0; i < graph->op_count; i++)
+            graph->ops[i]->attributes.may_round = request.may_round;
         return NULL;
     }
     const Value *result = request.node == NO_LAYER ? link_input(design, graph, dense_value(graph, last))

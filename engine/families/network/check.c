@@ -92,6 +92,8 @@ static void check_training(Choice *choice, const Fold *fold, Arena *arena, Arena
                     "lbfgs needs the same loss every time, so it cannot go with dropout or random augmentation");
     StepPlan steps = training_plan(choice, fold, &graph, cpu_device());
     steps = training_choose_device(choice, fold, &graph, steps, &recipe, arena, findings.mistakes);
+    if (choice->spec.bf16.value && !choice->gpu && !cpu_has_bfloat16())
+        warning_add(findings.warnings, "no_bf16", "this processor has no AVX-512 BF16, so the job trains in float32");
     count_memory(choice, fold, steps, &recipe, scratch);
     choice->summary = arena_keep_json(arena, summary_create(&start, &recipe, scratch).json);
 }

@@ -66,6 +66,7 @@ typedef struct {
     int64_t training_rows; /* for the others: a prior counts once among them */
     int lanes;             /* for training: if set, dense layers are split for so many, and for batches of these rows */
     int64_t batch_rows;
+    bool may_round; /* for training: what its ops get as that attribute */
 } GraphRequest;
 
 /* Builds a graph in the arena. For inference it returns the result; the others end in gradients, and return NULL. */

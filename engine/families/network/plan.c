@@ -23,8 +23,9 @@ int training_useful_lanes(const Spec *spec, const Fold *fold, double flops_per_r
 }
 
 static GraphRequest request_for(const Choice *choice, const Fold *fold) {
+    bool may_round = choice->spec.bf16.value && !network_of(&choice->design)->traits->needs_full_precision;
     return (GraphRequest){BUILD_TRAINING, .has_weights = prepared_has_weights(choice->prepared),
-                          .training_rows = fold->training.count};
+                          .training_rows = fold->training.count, .may_round = may_round};
 }
 
 void training_build(const Choice *choice, const Fold *fold, Arena *arena, Graph *graph) {

@@ -1,11 +1,13 @@
 /* A network's inference graph, ready to run on blocks of rows. */
 #include "engine/base/memory.h"
 #include "engine/families/network/network.h"
+#include "engine/graph/epilogues.h"
 
 const Plan *network_plan_inference(const Design *design, int node, const Device *device, int64_t rows, int lanes,
                                    int64_t *block_rows, Arena *arena) {
     Graph graph;
     const Value *result = network_build(design, (GraphRequest){BUILD_INFERENCE, node}, arena, &graph);
+    if (device->has_epilogues) graph_fuse_epilogues(&graph, result);
     *block_rows = predictor_block_rows(design, value_count(result, 1), rows, lanes);
     return plan_create(&graph, device, result, size_divide_up(*block_rows, lanes));
 }

@@ -1,6 +1,7 @@
 /* The one table of op cases. A new op needs a case here and a function in reference/.
  *
  * C leaves the order of arguments open, so no call here has two that draw: a trial is the same with any compiler. */
+#include "engine/graph/transformer_ops.h"
 #include "tests/unit/ops/check.h"
 #include "tests/unit/ops/gp_cases.h"
 #include "tests/unit/ops/transformer_cases.h"
@@ -263,8 +264,9 @@ static Value *convolution_of(Trial *trial, Windowing made, int64_t channels, int
     Value *kernel = trial_kernel(trial, shape_with_last(made.kernel, filters));
     Value *bias = trial_bias(trial, is_transpose ? groups * channels : filters);
     Shape shape = is_transpose ? shape_with_last(made.output, filters) : shape_with_last(made.input, groups * channels);
-    return activate(trial, (is_transpose ? op_convolve_transpose : op_convolve)(&trial->graph, any_rows(trial, shape),
-                                                                                kernel, bias, made.window));
+    Value *x = any_rows(trial, shape);
+    if (is_transpose) return op_convolve_transpose(&trial->graph, x, kernel, bias, made.window);
+    return op_convolve(&trial->graph, x, kernel, bias, made.window);
 }
 
 static Value *any_convolution(Trial *trial, bool is_transpose) {
@@ -272,7 +274,7 @@ static Value *any_convolution(Trial *trial, bool is_transpose) {
     Windowing made = any_windowing(trial, 2);
     made.window.groups = ONE_OF(1, 1, 2, 3);
     int64_t channels = ONE_OF(1, 2, 3, 8);
-    return convolution_of(trial, made, channels, ONE_OF(1, 3, 8, 17), is_transpose);
+    return activate(trial, convolution_of(trial, made, channels, ONE_OF(1, 3, 8, 17), is_transpose));
 }
 
 /* Depthwise ones with and without a multiplier, and narrow groups that fill vectors evenly or straddle them. */
@@ -283,7 +285,7 @@ static Value *narrow_groups_case(Trial *trial) {
     trial->rows = ANY(1, 3);
     Windowing made = any_windowing(trial, 2);
     made.window.groups = sizes[0];
-    return convolution_of(trial, made, sizes[1], sizes[2], trial->number % 4 == 3);
+    return activate(trial, convolution_of(trial, made, sizes[1], sizes[2], trial->number % 4 == 3));
 }
 
 static Value *convolve_case(Trial *trial) {
@@ -371,16 +373,57 @@ static Value *residual_case(Trial *trial) {
     return relu(trial, trial->number % 2 ? op_add(&trial->graph, y, shortcut) : op_add(&trial->graph, shortcut, y));
 }
 
-static Value *normalize_case(Trial *trial) {
-    trial->rows = ANY(1, 40);
-    Value *x = any_rows(trial, any_shape(trial, 1, 2));
+static Value *normalize(Trial *trial, Value *x) {
     Shape shape = SHAPE(shape_last(x->shape));
     Normalization by = {.variance = trial_statistic(trial, shape, 1, 0.3), .epsilon = 1e-3};
     if (MAYBE()) by.mean = trial_statistic(trial, shape, 0, 1);
     if (MAYBE()) by.gamma = trial_statistic(trial, shape, 1, 0.3);
     if (MAYBE()) by.beta = trial_statistic(trial, shape, 0, 1);
-    Value *y = op_normalize(&trial->graph, x, by);
+    return op_normalize(&trial->graph, x, by);
+}
+
+static Value *normalize_case(Trial *trial) {
+    trial->rows = ANY(1, 40);
+    Value *x = any_rows(trial, any_shape(trial, 1, 2)), *y = normalize(trial, x);
     return activate(trial, trial->number % 3 ? y : op_add(&trial->graph, y, x));
+}
+
+/* One of each way in which the CPU multiplies: by dots, in blocks of the depth, through OpenBLAS, by Winograd's method,
+ * directly in groups, and depthwise. */
+static Value *any_product(Trial *trial) {
+    trial->rows = ANY(3, 4);
+    switch (trial->number % 6) {
+    case 0: return dense(trial, trial_rows(trial, SHAPE(20)), 2);
+    case 1: return dense(trial, trial_rows(trial, SHAPE(3, 530)), any_width(trial));
+    case 2: return dense(trial, trial_rows(trial, SHAPE(13, 300)), 100);
+    case 3: return convolve_3x3(trial, trial_rows(trial, SHAPE(10, 11, 12)), 17, 1);
+    default: break;
+    }
+    Windowing made = any_windowing(trial, 2);
+    made.window.groups = trial->number % 2 ? 19 : 2;
+    return convolution_of(trial, made, 1, trial->number % 2 ? 1 : 17, false);
+}
+
+/* What inference folds into a product, in any order, and with a second reader of a value on the way. */
+static Value *epilogue_case(Trial *trial) {
+    Graph *graph = &trial->graph;
+    Value *y = any_product(trial), *earlier = y;
+    for (int step = 0; step < 4; step++) {
+        Shape shape = y->shape, channels = SHAPE(shape_last(shape));
+        switch (ANY(0, step < 2 ? 3 : 6)) {
+        case 0:
+        case 1: y = normalize(trial, y); break;
+        case 2: y = op_multiply(graph, y, op_repeat(graph, trial_variable(trial, channels, 1, 0.3), y, shape)); break;
+        case 3:
+            y = op_add(graph, op_view(graph, trial_input(trial, SHAPE(value_count(y, 1))), y->per_row, shape), y);
+            break;
+        case 4: y = op_add(graph, y, earlier); break;
+        case 5: y = op_activation(graph, y, ACTIVATION_GELU); break;
+        default: y = relu(trial, y); break;
+        }
+        if (step == 1) earlier = y;
+    }
+    return y;
 }
 
 static Value *layer_norm_case(Trial *trial) {
@@ -458,6 +501,7 @@ const OpCase OP_CASES[] = {
     {"batch norm", batch_norm_case, 12},
     {"residual block", residual_case, 6},
     {"normalize", normalize_case, 8},
+    {"product and epilogue", epilogue_case, 36},
     {"layer norm", layer_norm_case, 8},
     {"recurrent", recurrent_case, 36},
     {"transformer's attention", attention_case, 16},

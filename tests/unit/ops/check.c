@@ -1,5 +1,6 @@
 #include "tests/unit/ops/check.h"
 
+#include "engine/graph/epilogues.h"
 #include "engine/graph/executor.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/passes.h"
@@ -144,6 +145,7 @@ static double execute(Run *run, double *results) {
     graph_fuse_activations(graph, result);
     if (run->layout->is_split) graph_split_dense_pairs(graph, run->layout->lanes, run->rows.count);
     if (!results) graph_differentiate(graph);
+    if (results && run->device->has_epilogues && !run->layout->is_split) graph_fuse_epilogues(graph, result);
     int64_t lane_rows = size_divide_up(run->rows.count, run->layout->lanes);
     const Plan *plan = plan_create(graph, run->device, result, size_divide_up(lane_rows, run->layout->chunks));
     if (plan->spans_rows) plan = plan_create(graph, run->device, result, lane_rows);

@@ -53,7 +53,8 @@ static Value *transformer_block(Trial *trial, Value *x, Value *mask) {
     Value *gamma = trial_variable(trial, SHAPE(width), 1, 0.3);
     x = op_layer_norm(graph, x, gamma, trial_variable(trial, SHAPE(width), 0, 0.5), 1e-3);
     Activation activation = trial->number % 2 ? ACTIVATION_GELU : ACTIVATION_TANH;
-    return op_multiply(graph, x, op_activation(graph, dense(trial, x, width), activation));
+    Value *hidden = op_multiply(graph, x, op_activation(graph, dense(trial, x, width), activation));
+    return op_add(graph, dense(trial, hidden, width), x);
 }
 
 /* The CPU packs the rows where the end ignores their padding, as the first two do, and must not where it does not. */

@@ -110,17 +110,17 @@ KERNEL(convolve) {
     int64_t groups = geometry.window->groups, depth = geometry.segments * geometry.run;
     int64_t group_room = packed_count(depth, geometry.filters);
     real *room = take_scratch(call, size_multiply(groups, group_room), sizeof *room);
-    const real **kernels = take_scratch(call, groups, sizeof *kernels);
+    Packed *kernels = take_scratch(call, groups, sizeof *kernels);
     if (is_sizing(call)) return;
-    const real *x = call->inputs[0], *kernel = call->inputs[1], *bias = call->inputs[2];
+    const real *x = call->inputs[0], *kernel = call->inputs[1];
     for (int64_t group = 0; group < groups; group++)
-        kernels[group] = product_pack((Matrix){kernel + group * geometry.filters, geometry.all_filters, 1}, depth,
-                                      geometry.filters, room + group * group_room);
+        kernels[group] = product_pack(operand_of(call, kernel + group * geometry.filters, geometry.all_filters, 1),
+                                      depth, geometry.filters, room + group * group_room);
     for (int64_t first = 0; first < geometry.pictures; first += geometry.at_once) {
         int64_t count = size_min(geometry.at_once, geometry.pictures - first);
         const real *pictures = pad(&geometry, x + first * geometry.input_size, count);
-        real *y = (real *)call->outputs[0] + first * geometry.pixels * geometry.all_filters;
         for (int64_t group = 0; group < groups; group++) {
+            int64_t column = group * geometry.filters, start = first * geometry.pixels * geometry.all_filters + column;
             Product product = {
                 .rows = count * geometry.pixels,
                 .columns = geometry.filters,
@@ -130,10 +130,9 @@ KERNEL(convolve) {
                 .a_rows = geometry.pixel_offsets,
                 .a_segments = geometry.segment_offsets,
                 .a_step = 1,
-                .c = y + group * geometry.filters,
+                .c = (real *)call->outputs[0] + start,
                 .c_row_stride = geometry.all_filters,
-                .bias = bias ? bias + group * geometry.filters : NULL,
-                .relu = fuses_relu(call),
+                .epilogue = epilogue_from(epilogue_of(call), column, start),
             };
             product_run_packed(&product, kernels[group]);
         }
@@ -142,7 +141,7 @@ KERNEL(convolve) {
 }
 
 /* Each pixel adds its share to each run of its window, so strides and dilation need nothing special. */
-static void spread_pixels(const Geometry *geometry, const real *const *kernels, const real *y, real *x, int64_t count) {
+static void spread_pixels(const Geometry *geometry, const Packed *kernels, const real *y, real *x, int64_t count) {
     zero_reals(x, count * geometry->padded_size);
     for (int64_t group = 0; group < geometry->window->groups; group++) {
         for (int64_t segment = 0; segment < geometry->segments; segment++) {
@@ -162,14 +161,14 @@ KERNEL(convolve_transpose) {
     int64_t parts = geometry.window->groups * geometry.segments,
             part_room = packed_count(geometry.filters, geometry.run);
     real *room = take_scratch(call, size_multiply(parts, part_room), sizeof *room);
-    const real **kernels = take_scratch(call, parts, sizeof *kernels);
+    Packed *kernels = take_scratch(call, parts, sizeof *kernels);
     if (is_sizing(call)) return;
     const real *y = call->inputs[0], *kernel = call->inputs[1], *bias = call->inputs[2];
     for (int64_t part = 0; part < parts; part++) {
         int64_t group = part / geometry.segments, segment = part % geometry.segments;
-        Matrix turned = {kernel + segment * geometry.run * geometry.all_filters + group * geometry.filters, 1,
-                         geometry.all_filters};
-        kernels[part] = product_pack(turned, geometry.filters, geometry.run, room + part * part_room);
+        const real *taps = kernel + segment * geometry.run * geometry.all_filters + group * geometry.filters;
+        kernels[part] = product_pack(operand_of(call, taps, 1, geometry.all_filters), geometry.filters, geometry.run,
+                                     room + part * part_room);
     }
     for (int64_t first = 0; first < geometry.pictures; first += geometry.at_once) {
         int64_t count = size_min(geometry.at_once, geometry.pictures - first);
@@ -215,7 +214,7 @@ KERNEL(convolve_kernel_grad) {
                 .c_row_stride = geometry.all_filters,
                 .adds = true,
             };
-            Matrix group_dy = {dy + group * geometry.filters, geometry.all_filters, 1};
+            Matrix group_dy = operand_of(call, dy + group * geometry.filters, geometry.all_filters, 1);
             product_run_packed(&product, product_pack(group_dy, count * geometry.pixels, geometry.filters, room));
         }
     }

@@ -35,13 +35,12 @@ KERNEL(matmul) {
     const Value *y = call->op->outputs[0];
     int64_t depth = dense_width(call), units = width_of(y);
     if (sparse) multiply_sparse(call, sparse, kernel + depth * units, call->outputs[0], units);
-    /* With no dense block the product has no depth, and only brings the bias and the ReLU. */
+    /* With no dense block the product has no depth, and only brings the epilogue. */
     Matrix x = {depth ? call->inputs[0] : kernel, depth, 1};
     Product product = product_of(x, height_of(call, y), depth, units, call->outputs[0]);
-    product.bias = call->inputs[2];
     product.adds = sparse != NULL;
-    product.relu = fuses_relu(call);
-    product_run(&product, (Matrix){kernel, units, 1});
+    product.epilogue = epilogue_of(call);
+    product_run(&product, operand_of(call, kernel, units, 1));
     finish_activation(call);
 }
 
@@ -50,7 +49,7 @@ KERNEL(matmul_input_grad) {
     int64_t units = width_of(dz);
     Product product = product_of((Matrix){call->inputs[0], units, 1}, height_of(call, dz), units,
                                  width_of(call->op->outputs[0]), call->outputs[0]);
-    product_run(&product, (Matrix){call->inputs[1], 1, units});
+    product_run(&product, operand_of(call, call->inputs[1], 1, units));
 }
 
 KERNEL(matmul_kernel_grad) {
@@ -60,7 +59,7 @@ KERNEL(matmul_kernel_grad) {
             rows = height_of(call, call->op->inputs[1]);
     Product product = product_of((Matrix){call->inputs[0], 1, width}, width, rows, units, call->outputs[0]);
     product.adds = call->adds[0];
-    product_run(&product, (Matrix){dz, units, 1});
+    product_run(&product, operand_of(call, dz, units, 1));
     if (!sparse) return;
     real *dkernel = (real *)call->outputs[0] + width * units;
     if (!call->adds[0]) zero_reals(dkernel, width_of(call->op->inputs[2]) * units);

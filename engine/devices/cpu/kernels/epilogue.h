@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/devices/cpu/kernels/kernels.h"
+#include "engine/graph/epilogues.h"
 
 /* y = relu(sum·scale + bias + residual). Each part may be absent. */
 typedef struct {
@@ -12,7 +13,8 @@ typedef struct {
 
 /* Any other activation is left to finish_activation. */
 INLINE Epilogue epilogue_of(const Call *call) {
-    return (Epilogue){call->inputs[4], call->inputs[2], call->inputs[5], fuses_relu(call)};
+    return (Epilogue){call->inputs[EPILOGUE_SCALE], call->inputs[EPILOGUE_BIAS], call->inputs[EPILOGUE_RESIDUAL],
+                      fuses_relu(call)};
 }
 
 INLINE bool epilogue_is_empty(Epilogue epilogue) {

@@ -2,17 +2,19 @@
 #include "engine/devices/cpu/kernels/product.h"
 
 #include "engine/devices/cpu/blas.h"
+#include "engine/devices/cpu/kernels/bfloat16.h"
 
 #include <stdalign.h>
 
 enum {
-    BLOCK_DEPTH = 256,
+    BLOCK_DEPTH = 512,
     BLOCK_ROWS = 384,
+    BLOCK_BYTES = 256 << 10, /* of A and C together, which stay in a core's own cache for all the panels */
+    LEAST_BLOCK_ROWS = 96,
     FEW_ROWS = 12,          /* so few that a panel is not worth copying */
     CLOSE_ROW_BYTES = 2048, /* rows of B no further apart than this spread well enough over the cache's sets */
     FEW_COLUMNS = VECTOR_WIDTH / 4 + 1,
     STREAM_AHEAD_BYTES = 8192, /* the processor's own prefetcher stops at each page */
-    INTO_SECOND_LEVEL = 2,     /* a prefetch's locality: that cache can wait on more lines at once than the first */
     LARGE_SIDE = 1024,
     BLAS_LEAST_WORK = 1 << 20,
 };
@@ -53,11 +55,6 @@ static void pack_columns(Matrix b, int64_t depth, int64_t width, real *panel) {
     }
 }
 
-static Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {
-    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
-    return matrix;
-}
-
 static void pack_panel(Matrix b, int64_t depth, int64_t width, real *panel) {
     if (b.column_stride == 1)
         pack_rows(b, depth, width, panel);
@@ -65,26 +62,56 @@ static void pack_panel(Matrix b, int64_t depth, int64_t width, real *panel) {
         pack_columns(b, depth, width, panel);
 }
 
-const real *product_pack(Matrix b, int64_t depth, int64_t columns, real *room) {
+#ifdef HAS_BFLOAT16_KERNELS
+/* A narrow or a shallow product would spend more on rounding than it saves. */
+static bool suits_bfloat16(Matrix b, int64_t depth, int64_t columns) {
+    return b.may_round && size_min(depth, columns) >= VECTOR_WIDTH && __builtin_cpu_supports("avx512bf16");
+}
+#endif
+
+Packed product_pack(Matrix b, int64_t depth, int64_t columns, real *room) {
+#ifdef HAS_BFLOAT16_KERNELS
+    if (suits_bfloat16(b, depth, columns)) {
+        bfloat16_pack(b, depth, columns, room);
+        return (Packed){room, .has_pairs = true};
+    }
+#endif
     if (b.column_stride == 1 && b.row_stride == columns && columns <= PANEL_WIDTH && columns % VECTOR_WIDTH == 0)
-        return b.data;
+        return (Packed){b.data};
     for (int64_t column = 0; column < columns; column += PANEL_WIDTH)
         pack_panel(matrix_from(b, 0, column), depth, size_min(PANEL_WIDTH, columns - column), room + column * depth);
-    return room;
+    return (Packed){room};
 }
 
-void product_run_packed(const Product *product, const real *packed) {
-    for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH) {
-        int64_t stride = size_round_up(size_min(PANEL_WIDTH, product->columns - column), VECTOR_WIDTH);
-        product_run_panel(product, column, packed + column * product->segments * product->depth, stride);
+void product_run_packed(const Product *product, Packed b) {
+    int64_t depth = product->segments * product->depth, columns = product->columns;
+#ifdef HAS_BFLOAT16_KERNELS
+    if (b.has_pairs && depth > 0) {
+        bfloat16_run_packed(product, b.panels);
+        return;
+    }
+#endif
+    int64_t fitting_rows = BLOCK_BYTES / ((depth + columns) * (int64_t)sizeof(real));
+    int64_t rows = block_size(product->rows, size_max(LEAST_BLOCK_ROWS, fitting_rows));
+    for (int64_t row = 0; row < product->rows; row += rows) {
+        Product block = product_rows(product, row, size_min(rows, product->rows - row));
+        block.next_stride = PANEL_WIDTH;
+        for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
+            int64_t stride = size_round_up(size_min(PANEL_WIDTH, columns - column), VECTOR_WIDTH);
+            const real *panel = b.panels + column * depth;
+            block.next_panel = panel + stride * depth;
+            product_run_panel(&block, column, panel, stride);
+        }
     }
 }
 
-static void multiply_by_panels(const Product *block, Matrix b) {
+static void multiply_by_panels(Product *block, Matrix b) {
     alignas(CACHE_LINE) real panel[BLOCK_DEPTH * PANEL_WIDTH];
     bool suits_cache = block->rows <= FEW_ROWS || b.row_stride * (int64_t)sizeof(real) <= CLOSE_ROW_BYTES;
     for (int64_t column = 0; column < block->columns; column += PANEL_WIDTH) {
         int64_t width = size_min(PANEL_WIDTH, block->columns - column);
+        block->next_panel = b.column_stride == 1 && column + width < block->columns ? b.data + column + width : NULL;
+        block->next_stride = b.row_stride;
         /* A ragged last panel may start early instead, where columns can be computed twice. */
         int64_t start = column + width - size_round_up(width, VECTOR_WIDTH);
         if (suits_cache && b.column_stride == 1 && (start == column || (start >= 0 && !block->adds))) {
@@ -120,14 +147,14 @@ INLINE Vector dot_rows(const Product *block, int64_t first_row, const real *turn
 INLINE void multiply_turned(const Product *block, const real *turned, int columns) {
     int64_t ahead = size_divide_up(STREAM_AHEAD_BYTES, block->depth * (int64_t)sizeof(real)) * block->a_row_stride;
     Vector bias = vector_of(0);
-    for (int i = 0; block->bias && i < VECTOR_WIDTH; i++)
-        bias[i] = block->bias[i % columns];
+    for (int i = 0; block->epilogue.bias && i < VECTOR_WIDTH; i++)
+        bias[i] = block->epilogue.bias[i % columns];
     for (int64_t row = 0; row < block->rows; row += VECTOR_WIDTH / columns) {
         real *c = block->c + row * columns;
         int64_t count = size_min(VECTOR_WIDTH / columns, block->rows - row) * columns;
         Vector sums = dot_rows(block, row, turned, ahead, columns) + bias;
         if (block->adds) sums += vector_load_part(c, count);
-        vector_store_part(c, block->relu ? vector_relu(sums) : sums, count);
+        vector_store_part(c, block->epilogue.relu ? vector_relu(sums) : sums, count);
     }
 }
 
@@ -159,11 +186,12 @@ static void multiply_transposed(const Product *block, Matrix b) {
             block->c[row * columns + column] += sums[column * rows + row];
 }
 
-static void multiply_block(const Product *block, Matrix b) {
-    bool is_narrow = block->columns <= FEW_COLUMNS && block->c_row_stride == block->columns;
+static void multiply_block(Product *block, Matrix b) {
+    bool is_narrow = block->columns <= FEW_COLUMNS && block->c_row_stride == block->columns && !block->epilogue.scale &&
+                     !block->epilogue.residual;
     if (is_narrow && block->a_step == 1 && block->depth >= VECTOR_WIDTH)
         multiply_by_dots(block, b);
-    else if (is_narrow && block->a_row_stride == 1 && block->rows >= VECTOR_WIDTH && !block->bias && !block->relu)
+    else if (is_narrow && block->a_row_stride == 1 && block->rows >= VECTOR_WIDTH && epilogue_is_empty(block->epilogue))
         multiply_transposed(block, b);
     else
         multiply_by_panels(block, b);
@@ -183,19 +211,23 @@ static void multiply_by_blas(const Product *product, Matrix b) {
          (int)product->rows, (int)product->columns, (int)product->depth, 1, product->a,
          (int)(is_a_plain ? product->a_row_stride : product->a_step), b.data,
          (int)(is_b_plain ? b.row_stride : b.column_stride), product->adds, product->c, (int)product->c_row_stride);
+    if (epilogue_is_empty(product->epilogue)) return;
     for (int64_t row = 0; row < product->rows; row++) {
-        real *c = product->c + row * product->c_row_stride;
-        if (product->bias) add_scaled(c, product->bias, 1, product->columns);
-        if (product->relu) activate(ACTIVATION_RELU, c, c, 1, product->columns);
+        for (int64_t column = 0; column < product->columns; column += VECTOR_WIDTH) {
+            int64_t at = row * product->c_row_stride + column, part = vector_part(product->columns - column);
+            VectorEpilogue epilogue = epilogue_load(product->epilogue, column, part);
+            epilogue_store(&epilogue, vector_load_part(product->c + at, part), product->c, at);
+        }
     }
 }
 
-/* The size of the fewest equal blocks of at most `most`, as whole vectors. */
-static int64_t block_size(int64_t total, int64_t most) {
-    return total <= most ? most : size_round_up(size_divide_up(total, size_divide_up(total, most)), VECTOR_WIDTH);
-}
-
 void product_run(const Product *product, Matrix b) {
+#ifdef HAS_BFLOAT16_KERNELS
+    if (product->rows > FEW_ROWS && suits_bfloat16(b, product->depth, product->columns)) {
+        bfloat16_run(product, b);
+        return;
+    }
+#endif
     if (suits_blas(product) && blas_get()) {
         multiply_by_blas(product, b);
         return;
@@ -203,14 +235,10 @@ void product_run(const Product *product, Matrix b) {
     int64_t rows = block_size(product->rows, BLOCK_ROWS), depth = block_size(product->depth, BLOCK_DEPTH);
     for (int64_t row = 0; row < product->rows; row += rows) {
         for (int64_t k = 0; k == 0 || k < product->depth; k += depth) {
-            Product block = *product;
-            block.rows = size_min(rows, product->rows - row);
+            Product block = product_rows(product, row, size_min(rows, product->rows - row));
+            product_continue(&block, k == 0, k + depth >= product->depth);
             block.depth = size_min(depth, product->depth - k);
-            block.a += row * product->a_row_stride + k * product->a_step;
-            block.c += row * product->c_row_stride;
-            block.adds |= k > 0;
-            block.bias = k == 0 ? product->bias : NULL;
-            block.relu &= k + depth >= product->depth;
+            block.a += k * product->a_step;
             multiply_block(&block, matrix_from(b, k, 0));
         }
     }

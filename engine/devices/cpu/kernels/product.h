@@ -4,7 +4,7 @@
  * covers a matrix, a transposed one, and the windows of a picture with no copy of them. */
 #pragma once
 
-#include "engine/devices/cpu/kernels/kernels.h"
+#include "engine/devices/cpu/kernels/epilogue.h"
 
 /* B is taken in panels as wide as the registers allow. */
 #if defined(__AVX512F__)
@@ -14,10 +14,20 @@
 #endif
 enum { PANEL_WIDTH = PANEL_VECTORS * VECTOR_WIDTH };
 
+/* A prefetch's locality: that cache can wait on more lines at once than the first. */
+enum { INTO_SECOND_LEVEL = 2 };
+
 typedef struct {
     const real *data;
     int64_t row_stride, column_stride;
+    bool may_round; /* of a B: the product may round both its operands to bfloat16, where that is faster */
 } Matrix;
+
+/* A B that is laid out for the micro-kernel. */
+typedef struct {
+    const real *panels;
+    bool has_pairs; /* see bfloat16.h */
+} Packed;
 
 typedef struct {
     int64_t rows, columns;
@@ -30,9 +40,23 @@ typedef struct {
     real *c;
     const int64_t *c_rows; /* NULL: row·c_row_stride. With `adds`, rows may overlap */
     int64_t c_row_stride;
-    const real *bias;
-    bool adds, relu;
+    bool adds; /* to what C has, before the epilogue */
+    Epilogue epilogue;
+    /* Only the code that cuts a product into blocks sets these, for the micro-kernel. */
+    bool has_pairs;
+    const real *next_panel; /* to prefetch; may be NULL */
+    int64_t next_stride;
 } Product;
+
+INLINE Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+/* A B for one of the call's products. */
+INLINE Matrix operand_of(const Call *call, const real *data, int64_t row_stride, int64_t column_stride) {
+    return (Matrix){data, row_stride, column_stride, call->op->attributes.may_round};
+}
 
 /* The product of a plain matrix A with B, into a row-major C. */
 INLINE Product product_of(Matrix a, int64_t rows, int64_t depth, int64_t columns, real *c) {
@@ -47,6 +71,38 @@ INLINE Product product_of(Matrix a, int64_t rows, int64_t depth, int64_t columns
                      .c_row_stride = columns};
 }
 
+INLINE const real *product_a_row(const Product *product, int64_t row) {
+    return product->a + (product->a_rows ? product->a_rows[row] : row * product->a_row_stride);
+}
+
+/* The product of only some rows. */
+INLINE Product product_rows(const Product *product, int64_t first, int64_t count) {
+    Product part = *product;
+    part.rows = count;
+    if (part.a_rows)
+        part.a_rows += first;
+    else
+        part.a += first * part.a_row_stride;
+    if (part.c_rows) {
+        part.c_rows += first;
+        return part;
+    }
+    part.c += first * part.c_row_stride;
+    part.epilogue = epilogue_from(part.epilogue, 0, first * part.c_row_stride);
+    return part;
+}
+
+/* For a part of the depth: each adds to the one before it, and only the last has the epilogue. */
+INLINE void product_continue(Product *part, bool is_first, bool is_last) {
+    part->adds |= !is_first;
+    if (!is_last) part->epilogue = (Epilogue){0};
+}
+
+/* The size of the fewest equal blocks of at most `most`, as whole vectors. */
+INLINE int64_t block_size(int64_t total, int64_t most) {
+    return total <= most ? most : size_round_up(size_divide_up(total, size_divide_up(total, most)), VECTOR_WIDTH);
+}
+
 INLINE int64_t packed_count(int64_t depth, int64_t columns) {
     return size_multiply(depth, size_round_up(columns, VECTOR_WIDTH));
 }
@@ -59,9 +115,9 @@ INLINE int64_t packed_count(int64_t depth, int64_t columns) {
 /* For a product with no offset tables; it picks the way that suits the sizes. */
 void product_run(const Product *product, Matrix b);
 
-/* For a B that is used many times. One of its strides is 1. Returns `room`, or B itself if that is laid out right. */
-const real *product_pack(Matrix b, int64_t depth, int64_t columns, real *room);
-void product_run_packed(const Product *product, const real *packed);
+/* For a B that is used many times. One of its strides is 1. It goes in `room`, unless it is laid out right as it is. */
+Packed product_pack(Matrix b, int64_t depth, int64_t columns, real *room);
+void product_run_packed(const Product *product, Packed b);
 
 /* The micro-kernel: up to PANEL_WIDTH columns of C from `column` on. It reads whole vectors of the panel. */
 void product_run_panel(const Product *product, int64_t column, const real *panel, int64_t panel_stride);

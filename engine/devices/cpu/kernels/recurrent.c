@@ -76,12 +76,12 @@ KERNEL(recurrent) {
     layer.before = call->outputs[2];
     layer.saved = call->outputs[3];
     if (layer.gates != call->inputs[0]) copy_reals(layer.gates, call->inputs[0], all.rows * all.steps * all.width);
-    const real *kernel = product_pack((Matrix){call->inputs[1], all.width, 1}, all.units, all.width, layer.room);
+    Packed kernel = product_pack(operand_of(call, call->inputs[1], all.width, 1), all.units, all.width, layer.room);
     for (int64_t step = 0; step < all.steps; step++) {
         /* The first h is zero, so its product needs no depth. */
         Product product =
             product_of((Matrix){layer.state, all.units, 1}, all.rows, step ? all.units : 0, all.width, gru_product);
-        product.bias = call->inputs[2];
+        product.epilogue.bias = call->inputs[2];
         if (!is_gru) {
             product.c = layer.gates + step_place(&all, 0, step) * all.width;
             product.c_row_stride = all.steps * all.width;
@@ -136,7 +136,7 @@ KERNEL(recurrent_grad) {
     layer.saved = (real *)call->inputs[4];
     zero_reals(dcells, all.rows * all.units);
     real *dgates = call->outputs[0], *dproduct = call->outputs[1] ? call->outputs[1] : dgates;
-    const real *kernel = product_pack((Matrix){call->inputs[1], 1, all.width}, all.width, all.units, layer.room);
+    Packed kernel = product_pack(operand_of(call, call->inputs[1], 1, all.width), all.width, all.units, layer.room);
     for (int64_t step = all.steps - 1; step >= 0; step--) {
         for (int64_t row = 0; row < all.rows; row++)
             step_backward(&layer, row, step, call->inputs[2], dcells + row * all.units, dgates, dproduct);

@@ -1,5 +1,5 @@
 /* The micro-kernel: a tile of C stays in registers while a few rows of A meet a panel of B. */
-#include "engine/devices/cpu/kernels/product.h"
+#include "engine/devices/cpu/kernels/bfloat16.h"
 
 /* The widest tile leaves registers only for its vectors of B. Higher than 8, the rows' pointers would spill. */
 enum { MOST_HEIGHT = 8, WIDEST_HEIGHT = 6 };
@@ -13,36 +13,66 @@ typedef struct {
 
 typedef Vector Tile[MOST_HEIGHT][PANEL_VECTORS];
 
-INLINE real *c_row(const Panel *panel, int64_t row) {
+/* The element of C, and of the residual, at which the panel's part of a row starts. */
+INLINE int64_t row_start(const Panel *panel, int64_t row) {
     const Product *product = panel->product;
-    return product->c + panel->column + (product->c_rows ? product->c_rows[row] : row * product->c_row_stride);
+    return panel->column + (product->c_rows ? product->c_rows[row] : row * product->c_row_stride);
 }
 
 INLINE void start_tile(const Panel *panel, Tile sums, int64_t row, int height, int vectors) {
-    const real *bias = panel->product->bias;
+    const real *residual = panel->product->epilogue.residual;
     UNROLL
-    for (int v = 0; v < vectors; v++) {
-        int64_t part = v == vectors - 1 ? panel->last_part : VECTOR_WIDTH;
-        Vector start = bias ? vector_load_part(bias + panel->column + v * VECTOR_WIDTH, part) : vector_of(0);
+    for (int i = 0; i < height; i++) {
         UNROLL
-        for (int i = 0; i < height; i++) {
-            sums[i][v] = start;
-            __builtin_prefetch(c_row(panel, row + i) + v * VECTOR_WIDTH, 1);
+        for (int v = 0; v < vectors; v++) {
+            sums[i][v] = vector_of(0);
+            __builtin_prefetch(panel->product->c + row_start(panel, row + i) + v * VECTOR_WIDTH, 1);
         }
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            if (residual) __builtin_prefetch(residual + row_start(panel, row + i) + v * VECTOR_WIDTH);
     }
 }
 
-INLINE void multiply_tile(const Panel *panel, Tile sums, int64_t row, int height, int vectors) {
+INLINE Vector multiply_add(Vector sums, real a, Vector b, bool has_pairs) {
+#ifdef HAS_BFLOAT16_KERNELS
+    if (has_pairs) return add_pair_products(sums, a, b);
+#endif
+    (void)has_pairs;
+    return sums + a * b;
+}
+
+/* Memory that will soon be needed. A tile prefetches one line of it at each step along the depth. */
+typedef struct {
+    const real *next;
+    int64_t step;
+} Lookahead;
+
+/* The first tiles share the next panel of B between them. The others take the next tile of A, if it follows theirs. */
+INLINE Lookahead choose_lookahead(const Panel *panel, int64_t row, int height) {
+    const Product *product = panel->product;
+    const real *a = product_a_row(product, row);
+    int64_t column = row / height * CACHE_LINE / (int64_t)sizeof(real);
+    if (product->next_panel && column < PANEL_WIDTH)
+        return (Lookahead){product->next_panel + column, product->next_stride};
+    bool is_unbroken = product_a_row(product, row + height - 1) == a + (height - 1) * product->depth;
+    return is_unbroken ? (Lookahead){a + height * product->depth, height} : (Lookahead){a};
+}
+
+INLINE void multiply_tile(const Panel *panel, Tile sums, int64_t row, int height, int vectors, bool has_pairs) {
     const Product *product = panel->product;
     const real *a[MOST_HEIGHT], *b = panel->b;
     UNROLL
     for (int i = 0; i < height; i++)
-        a[i] = product->a + (product->a_rows ? product->a_rows[row + i] : (row + i) * product->a_row_stride);
+        a[i] = product_a_row(product, row + i);
     int64_t a_step = product->a_step, b_stride = panel->b_stride;
+    Lookahead ahead = choose_lookahead(panel, row, height);
     for (int64_t segment = 0; segment < product->segments; segment++) {
         int64_t at = product->a_segments ? product->a_segments[segment] : 0;
         for (int64_t left = product->depth; left > 0; left--, at += a_step, b += b_stride) {
             Vector across[PANEL_VECTORS];
+            if (vectors == PANEL_VECTORS) __builtin_prefetch(ahead.next, 0, INTO_SECOND_LEVEL);
+            ahead.next += ahead.step;
             UNROLL
             for (int v = 0; v < vectors; v++)
                 across[v] = vector_load(b + v * VECTOR_WIDTH);
@@ -50,22 +80,23 @@ INLINE void multiply_tile(const Panel *panel, Tile sums, int64_t row, int height
             for (int i = 0; i < height; i++) {
                 UNROLL
                 for (int v = 0; v < vectors; v++)
-                    sums[i][v] += a[i][at] * across[v];
+                    sums[i][v] = multiply_add(sums[i][v], a[i][at], across[v], has_pairs);
             }
         }
     }
 }
 
-INLINE void store_tile(const Panel *panel, Tile sums, int64_t row, int height, int vectors, int64_t last_part) {
-    bool adds = panel->product->adds, relu = panel->product->relu;
+INLINE void store_tile(const Panel *panel, Tile sums, int64_t row, int height, int vectors) {
+    const Product *product = panel->product;
     UNROLL
-    for (int i = 0; i < height; i++) {
-        real *c = c_row(panel, row + i);
+    for (int v = 0; v < vectors; v++) {
+        int64_t part = v == vectors - 1 ? panel->last_part : VECTOR_WIDTH;
+        VectorEpilogue epilogue = epilogue_load(product->epilogue, panel->column + v * VECTOR_WIDTH, part);
         UNROLL
-        for (int v = 0; v < vectors; v++, c += VECTOR_WIDTH) {
-            int64_t part = v == vectors - 1 ? last_part : VECTOR_WIDTH;
-            Vector sum = adds ? sums[i][v] + vector_load_part(c, part) : sums[i][v];
-            vector_store_part(c, relu ? vector_relu(sum) : sum, part);
+        for (int i = 0; i < height; i++) {
+            int64_t at = row_start(panel, row + i) + v * VECTOR_WIDTH;
+            Vector sum = product->adds ? sums[i][v] + vector_load_part(product->c + at, part) : sums[i][v];
+            epilogue_store(&epilogue, sum, product->c, at);
         }
     }
 }
@@ -76,8 +107,11 @@ INLINE void run_tiles(Panel panel, int64_t row, int64_t end, int height, int vec
     for (; row < end; row += height) {
         Tile sums;
         start_tile(&panel, sums, row, height, vectors);
-        multiply_tile(&panel, sums, row, height, vectors);
-        store_tile(&panel, sums, row, height, vectors, panel.last_part);
+#ifdef HAS_BFLOAT16_KERNELS
+        if (product.has_pairs) multiply_tile(&panel, sums, row, height, vectors, true);
+#endif
+        if (!product.has_pairs) multiply_tile(&panel, sums, row, height, vectors, false);
+        store_tile(&panel, sums, row, height, vectors);
     }
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     int64_t queries, keys, size; /* the last is a head's share of the width */
     int64_t width, stride;       /* of a row of the operands, and of the scores */
     real scale;
-    bool is_causal;
+    bool is_causal, may_round;
     real *penalties; /* by key: 0, or −∞ if it is masked */
     real *scores;    /* [block, stride] */
 } Head;
@@ -24,6 +24,7 @@ static Head open_head(Call *call) {
     head.stride = size_round_up(head.keys, VECTOR_WIDTH);
     head.scale = 1 / real_sqrt((real)head.size);
     head.is_causal = attention.is_causal;
+    head.may_round = call->op->attributes.may_round;
     head.penalties = take_scratch(call, head.stride, sizeof(real));
     head.scores = take_scratch(call, BLOCK_QUERIES * head.stride, sizeof(real));
     return head;
@@ -39,25 +40,24 @@ static real *take_room(Call *call, const Head *head) {
     return take_scratch(call, packed_count(head->stride, head->size), sizeof(real));
 }
 
-static const real *pack_plain(const Head *head, const real *rows, real *room) {
-    return product_pack((Matrix){rows, head->width, 1}, head->keys, head->size, room);
+static Packed pack_plain(const Head *head, const real *rows, real *room) {
+    return product_pack((Matrix){rows, head->width, 1, head->may_round}, head->keys, head->size, room);
 }
 
-static const real *pack_turned(const Head *head, const real *rows, real *room) {
-    return product_pack((Matrix){rows, 1, head->width}, head->size, head->keys, room);
+static Packed pack_turned(const Head *head, const real *rows, real *room) {
+    return product_pack((Matrix){rows, 1, head->width, head->may_round}, head->size, head->keys, room);
 }
 
 /* scores = rows·turned + bias */
-static void compare(const Head *head, const real *rows, int64_t count, const real *turned, const real *bias,
-                    real *scores) {
+static void compare(const Head *head, const real *rows, int64_t count, Packed turned, const real *bias, real *scores) {
     Product product = product_of((Matrix){rows, head->width, 1}, count, head->size, head->keys, scores);
     product.c_row_stride = head->stride;
-    product.bias = bias;
+    product.epilogue.bias = bias;
     product_run_packed(&product, turned);
 }
 
 /* rows = scores·packed */
-static void mix(const Head *head, const real *scores, int64_t count, const real *packed, real *rows) {
+static void mix(const Head *head, const real *scores, int64_t count, Packed packed, real *rows) {
     Product product = product_of((Matrix){scores, head->stride, 1}, count, head->keys, head->size, rows);
     product.c_row_stride = head->width;
     product_run_packed(&product, packed);
@@ -69,7 +69,7 @@ static void gather_by_key(const Head *head, const real *scores, int64_t count, c
     Product product = product_of((Matrix){scores, 1, head->stride}, head->keys, count, head->size, sums);
     product.c_row_stride = head->width;
     product.adds = adds;
-    product_run(&product, (Matrix){rows, head->width, 1});
+    product_run(&product, (Matrix){rows, head->width, 1, head->may_round});
 }
 
 static void softmax_scores(const Head *head, real *scores, int64_t query) {
@@ -93,7 +93,7 @@ static void softmax_scores(const Head *head, real *scores, int64_t query) {
 }
 
 /* Leaves in the scores how much each query of a block attends to each key. */
-static void weigh_keys(const Head *head, const real *q, int64_t first, int64_t count, const real *turned_keys) {
+static void weigh_keys(const Head *head, const real *q, int64_t first, int64_t count, Packed turned_keys) {
     compare(head, q + first * head->width, count, turned_keys, head->penalties, head->scores);
     for (int64_t i = 0; i < count; i++)
         softmax_scores(head, head->scores + i * head->stride, first + i);
@@ -109,7 +109,7 @@ KERNEL(attention) {
         read_mask(&head, call->inputs[3], tensor);
         for (int64_t column = 0; column < head.width; column += head.size) {
             int64_t query = tensor * head.queries * head.width + column, key = tensor * head.keys * head.width + column;
-            const real *keys = pack_turned(&head, k + key, key_room), *values = pack_plain(&head, v + key, value_room);
+            Packed keys = pack_turned(&head, k + key, key_room), values = pack_plain(&head, v + key, value_room);
             for (int64_t first = 0; first < head.queries; first += BLOCK_QUERIES) {
                 int64_t count = size_min(BLOCK_QUERIES, head.queries - first);
                 weigh_keys(&head, q + query, first, count, keys);
@@ -144,9 +144,9 @@ KERNEL(attention_grad) {
         read_mask(&head, call->inputs[3], tensor);
         for (int64_t column = 0; column < head.width; column += head.size) {
             int64_t query = tensor * head.queries * head.width + column, key = tensor * head.keys * head.width + column;
-            const real *keys = pack_plain(&head, k + key, rooms[0]);
-            const real *turned_keys = pack_turned(&head, k + key, rooms[1]);
-            const real *turned_values = pack_turned(&head, v + key, rooms[2]);
+            Packed keys = pack_plain(&head, k + key, rooms[0]);
+            Packed turned_keys = pack_turned(&head, k + key, rooms[1]);
+            Packed turned_values = pack_turned(&head, v + key, rooms[2]);
             for (int64_t first = 0; first < head.queries; first += BLOCK_QUERIES) {
                 int64_t count = size_min(BLOCK_QUERIES, head.queries - first), at = query + first * head.width;
                 weigh_keys(&head, q + query, first, count, turned_keys);

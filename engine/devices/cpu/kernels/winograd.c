@@ -147,26 +147,24 @@ static void transform_inputs(const Tiling *tiling, int64_t first, int64_t count)
     transform_tiles(transform_input, POINTS, tiling, tiling->in, tiling->in_planes, first, count);
 }
 
-static void recover_outputs(const Tiling *tiling, int64_t first, int64_t count, const real *bias, bool relu) {
+static void recover_outputs(const Tiling *tiling, int64_t first, int64_t count, Epilogue whole) {
     Pictures out = tiling->out;
     Planes planes = tiling->out_planes;
-    Vector least = vector_of(relu ? 0 : -INFINITY);
     for (int64_t tile = 0; tile < count; tile++) {
         Place place = place_tile(tiling, &out, first + tile);
         for (int64_t channel = 0; channel < out.channels; channel += VECTOR_WIDTH) {
-            int64_t part = vector_part(out.channels - channel);
-            Vector shift = bias ? vector_load_part(bias + channel, part) : vector_of(0);
+            VectorEpilogue epilogue = epilogue_load(whole, channel, vector_part(out.channels - channel));
             Square turned;
             start_from_planes(recover_output, TILE, planes.data + tile * planes.row_stride + channel,
                               planes.plane_stride, turned);
             for (int64_t row = 0; row < size_min(TILE, place.end_row); row++) {
-                real *to = out.data + place.offset + row * out.width * out.channels + channel;
+                int64_t at = place.offset + row * out.width * out.channels + channel;
                 Vector cells[TILE];
                 recover_output(turned[row], cells);
                 UNROLL
                 for (int column = 0; column < TILE; column++)
                     if (column < place.end_column)
-                        vector_store_part(to + column * out.channels, vector_max(least, cells[column] + shift), part);
+                        epilogue_store(&epilogue, cells[column], out.data, at + column * out.channels);
             }
         }
     }
@@ -180,7 +178,7 @@ static void transform_kernel(const Tiling *tiling, const real *kernel, bool is_t
     for (int tap = 0; tap < TAPS * TAPS; tap++) {
         Matrix matrix = is_transposed ? (Matrix){kernel + (TAPS * TAPS - 1 - tap) * depth * columns, 1, depth}
                                       : (Matrix){kernel + tap * depth * columns, columns, 1};
-        taps[tap] = product_pack(matrix, depth, columns, planes.data + tap * planes.plane_stride);
+        taps[tap] = product_pack(matrix, depth, columns, planes.data + tap * planes.plane_stride).panels;
     }
     for (int64_t at = 0; at < packed_count(depth, columns); at += VECTOR_WIDTH) {
         Square turned;
@@ -211,9 +209,9 @@ bool winograd_convolve(Call *call, bool is_transposed) {
             Product product =
                 product_of((Matrix){plane_of(tiling.in_planes, plane), tiling.in_planes.row_stride, 1}, count,
                            tiling.in.channels, tiling.out_planes.row_stride, plane_of(tiling.out_planes, plane));
-            product_run_packed(&product, plane_of(tiling.kernel_planes, plane));
+            product_run_packed(&product, (Packed){plane_of(tiling.kernel_planes, plane)});
         }
-        recover_outputs(&tiling, first, count, call->inputs[2], fuses_relu(call));
+        recover_outputs(&tiling, first, count, epilogue_of(call));
     }
     finish_activation(call);
     return true;
