@@ -1,6 +1,7 @@
 /* The page, and what the service says about itself. */
 #include "api/handlers.h"
 #include "api/limits.h"
+#include "api/vertical_limits.h"
 #include "api/openapi.h"
 #include "api/request.h"
 #include "api/telemetry.h"
@@ -55,6 +56,9 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"tokens", TOKEN_COUNT_LIMIT},
         {"token_name_bytes", TOKEN_NAME_LIMIT},
         {"shares", SHARE_COUNT_LIMIT},
+        {"vertical_keys", VERTICAL_MOST_KEYS},
+        {"vertical_inputs", VERTICAL_MOST_INPUTS},
+        {"vertical_passes", VERTICAL_MOST_PASSES},
         {"message_bytes", settings->max_message_bytes},
         {"party_sessions", settings->max_party_sessions},
         {"party_idle_seconds", SESSION_IDLE_SECONDS},

@@ -32,7 +32,7 @@ typedef struct {
     double retain_days, hang_seconds;
 
     json_t *data_files, *read_options;
-    const char *target, *out, *forecast, *held_out, *curves, *misses, *keep, *layer;
+    const char *target, *out, *forecast, *held_out, *curves, *misses, *keep, *layer, *parties_file;
     int64_t threads;
     bool exact_text, explain, is_long;
     int64_t top; /* −1 if it is not given */

@@ -12,6 +12,7 @@
 #include "service/document.h"
 #include "service/federation.h"
 #include "service/federation/modes.h"
+#include "service/federation/vertical/predict.h"
 #include "service/worker.h"
 
 #include <sys/stat.h>
@@ -362,6 +363,22 @@ bool command_train(const Config *config, Error *error) {
     return path_remove(job.folder.text, error) && !error_is_set(error);
 }
 
+/* The rows as they are, unless the model is a vertical one. */
+static const Dataset *add_party_scores(const Model *model, const Dataset *dataset, const Config *config, Arena *arena,
+                                       Error *error) {
+    if (!model_lookup(model) && !config->parties_file) return dataset;
+    if (!model_lookup(model)) error_set(error, ERROR_INVALID, "usage", "--parties is for a vertical model");
+    if (!config->parties_file)
+        error_set(error, ERROR_INVALID, "usage",
+                  "this model asks its parties: name the spec that has them with --parties");
+    if (error_is_set(error) || !config_set_link_policy(config, error)) return NULL;
+    const json_t *spec = arena_keep_json(arena, document_read(config->parties_file, error));
+    blame_file(config->parties_file, error);
+    ScoreRequest request = {json_object_get(json_object_get(spec, "federated"), "parties"), false,
+                            (int)config->threads};
+    return spec ? vertical_add_scores(model, dataset, request, arena, error) : NULL;
+}
+
 bool command_predict(const Config *config, Error *error) {
     json_auto_t *options = read_options(config, error), *warnings = json_array();
     if (error_is_set(error)) return false;
@@ -372,15 +389,17 @@ bool command_predict(const Config *config, Error *error) {
     DataSource source = {.path = config->operands[1]};
     Dataset *dataset =
         dataset_read(&source, 1, options, model_schema(model), scratch && *scratch ? scratch : "/tmp", error);
-    if (dataset) {
+    SCOPED_ARENA arena = {0};
+    const Dataset *rows = dataset ? add_party_scores(model, dataset, config, &arena, error) : NULL;
+    if (rows) {
         PredictOptions predicting = {"",       config->layer,        config->keep,      .as_csv = true,
                                      warnings, (int)config->threads, config->exact_text};
         predicting.detail = (PredictionDetail){config->top >= 0, config->top, config->coverage, config->explain};
         predicting.series.is_long = config->is_long;
-        model_predict(model, dataset, &predicting, stdout, error);
+        model_predict(model, rows, &predicting, stdout, error);
         console_warn(warnings, NULL);
-        dataset_close(dataset);
     }
+    dataset_close(dataset);
     model_free(model);
     return !error_is_set(error);
 }

@@ -31,11 +31,27 @@ static json_t *present(Sql *sql, json_t *row, int log_limit) {
     return row;
 }
 
+/* The rest of a job's record is secret. */
+static json_t *select_models(Sql *sql, const char *id) {
+    json_t *models = sql_rows(sql,
+                              "SELECT job, record ->> 'coefficients' AS coefficients FROM share_jobs "
+                              "WHERE share = ? AND coefficients NOT NULL ORDER BY rowid DESC LIMIT ?",
+                              id, SHARE_LISTED_LOG_LIMIT);
+    for (size_t i = 0; i < json_array_size(models); i++) {
+        json_t *model = json_array_get(models, i);
+        json_object_set_new(model, "coefficients", json_loads(json_text_at(model, "coefficients"), 0, NULL));
+    }
+    return models;
+}
+
 static json_t *select_share(Sql *sql, const char *id) {
     json_t *row = sql_row(sql, "SELECT " SHARE_COLUMNS " FROM shares WHERE id = ?", id);
-    if (row) return present(sql, row, SHARE_LOG_LIMIT);
-    not_found(id, sql_error(sql));
-    return NULL;
+    if (!row) {
+        not_found(id, sql_error(sql));
+        return NULL;
+    }
+    json_object_set_new(row, "models", select_models(sql, id));
+    return present(sql, row, SHARE_LOG_LIMIT);
 }
 
 /* As the store writes times. SQLite would also take a number of days, or "now". */

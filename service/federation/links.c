@@ -70,6 +70,10 @@ int links_count(const Links *links) {
     return (int)(links->end - links->peers);
 }
 
+const char *links_job(const Links *links) {
+    return links->request.job;
+}
+
 const char *links_url(const Links *links, int party) {
     return links->peers[party].link.url;
 }

@@ -32,6 +32,7 @@ bool links_check_url(const char *url, Error *error);
 /* It calls no one yet. It lives in the arena, and borrows all that it is given. */
 Links *links_open(LinkRequest request, Arena *arena, Error *error);
 int links_count(const Links *links);
+const char *links_job(const Links *links);
 const char *links_url(const Links *links, int party);
 
 /* What a party's share offers: {modes, aggregations, columns: [{name, type}], key, fingerprint}. It is tried once. */
