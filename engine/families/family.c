@@ -69,6 +69,7 @@ Predictor *predictor_open_loaded(const Design *design, void *weights, PredictorR
                                  Error *error) {
     request.device = cpu_device();
     FlatBuffer *wrapped = flat_wrap(request.device, &design->variables, weights, arena, error);
+    if (wrapped) flat_freeze(wrapped);
     return wrapped ? predictor_open(design, wrapped, request, arena, error) : NULL;
 }
 

@@ -20,6 +20,7 @@ struct FlatBuffer {
     Freshness freshness;
     const LaneOrder *order; /* that the elements are in; NULL for the table's own */
     int64_t version; /* counts the changes that no executor has made, which put a device's replicas out of date */
+    bool is_frozen;
 };
 
 typedef enum { DEVICE_READS, DEVICE_WRITES } DeviceAccess;

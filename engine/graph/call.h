@@ -22,4 +22,5 @@ typedef struct {
     bool adds[OP_MAX_OUTPUTS]; /* the output is added to, not replaced */
     char *scratch;
     int64_t scratch_used;
+    struct Team *team; /* whose threads are idle, so that the kernel may run it; mostly NULL */
 } Call;

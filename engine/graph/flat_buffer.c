@@ -42,6 +42,10 @@ static void bring_to_host(FlatBuffer *buffer, const LaneOrder *order) {
     buffer->freshness = HOST_IS_NEWER;
 }
 
+void flat_freeze(FlatBuffer *buffer) {
+    buffer->is_frozen = true;
+}
+
 const void *flat_read(FlatBuffer *buffer) {
     bring_to_host(buffer, NULL);
     return buffer->host;

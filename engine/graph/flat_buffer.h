@@ -16,6 +16,8 @@ typedef struct State State;
 FlatBuffer *flat_create(const Device *device, const VariableTable *table, Arena *arena, Error *error);
 /* Borrows elements of the host's. On the CPU it copies nothing, and any number of buffers may read the same ones. */
 FlatBuffer *flat_wrap(const Device *device, const VariableTable *table, void *elements, Arena *arena, Error *error);
+/* Promises that its elements never change again, which executors that are made from now on may rely on. */
+void flat_freeze(FlatBuffer *buffer);
 
 /* The host's copy, to read or to change. The pointer is good until an executor or flat_copy next uses the buffer. */
 const void *flat_read(FlatBuffer *buffer);

@@ -2,6 +2,7 @@
  * plan is cut into stages at the ops that join them, and each stage is one run of the team. */
 #include "engine/devices/cpu/program.h"
 
+#include "engine/devices/cpu/invariants.h"
 #include "engine/graph/op_traits.h"
 
 #include <assert.h>
@@ -14,7 +15,8 @@ bool pass_compile(Executor *executor) {
     for (size_t lane = 0; program && lane < lanes; lane++)
         program->lanes[lane].terms = arena_alloc(executor->arena, lanes + CACHE_LINE, sizeof(void *));
     if (program) program->packing = packing_create(executor);
-    return program != NULL;
+    if (program) program->is_invariant = invariants_find(executor);
+    return !error_is_set(executor->error);
 }
 
 static void gather_indices(Source source, int64_t width, RowSet rows, int32_t *batch) {
@@ -155,6 +157,14 @@ static Communicator *reducer_of(const Executor *executor) {
     return executor->plan->result ? NULL : executor->communicator;
 }
 
+/* One row would leave all lanes but one idle. So the first takes it, and its kernels may share their work out. */
+static bool has_lone_row(const Executor *executor) {
+    const Plan *plan = executor->plan;
+    const Pass *pass = &((const CpuProgram *)executor->program)->pass;
+    return pass->rows.count == 1 && executor->lane_count > 1 && plan->result && !plan->spans_rows && !plan->lanes &&
+           !executor->communicator && !pass->watcher;
+}
+
 static void run_chunk(const Executor *executor, int number, const Chunk *chunk, Stage stage, bool is_first) {
     const Plan *plan = executor->plan;
     const CpuProgram *program = executor->program;
@@ -164,8 +174,10 @@ static void run_chunk(const Executor *executor, int number, const Chunk *chunk, 
     Chunk batch = whole_batch(pass, *chunk);
     if (stage.begins_pass) begin_chunk(executor, number, chunk);
     for (int position = stage.first; position < stage.end; position++) {
+        if (program->is_invariant && program->is_invariant[position]) continue;
         const Op *op = lane->ops[position];
         Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
+        if (has_lone_row(executor)) call.team = executor->team;
         run_op(executor, number, &call);
         if (pass->watcher) show_output(program, number, &call);
         if (reducer && !stage.begins_pass) reducer->advance_gradient(reducer, stage.first);
@@ -222,12 +234,34 @@ static void run_stages(Executor *executor) {
     }
 }
 
+static void run_lone_row(void *context, int lane) {
+    const Executor *executor = context;
+    Chunk chunk = pass_chunk(&((CpuProgram *)executor->program)->pass, 0, 1);
+    run_chunk(executor, lane, &chunk, (Stage){true, 0, executor->plan->op_count}, true);
+}
+
+static void run_invariants(void *context, int lane) {
+    const Executor *executor = context;
+    CpuProgram *program = executor->program;
+    Chunk chunk = pass_chunk(&program->pass, 0, 0);
+    for (int position = 0; position < executor->plan->op_count; position++) {
+        if (!program->is_invariant[position]) continue;
+        Call call = lane_call(executor->plan, &executor->lanes[lane], executor->plan->ops[position], &chunk, true);
+        run_op(executor, lane, &call);
+    }
+    program->has_run_invariants = true;
+}
+
 void pass_run(Executor *executor, const Pass *pass) {
     CpuProgram *program = executor->program;
     Communicator *peers = executor->communicator;
     if (program->updater) updater_refresh_replicas(program->updater);
     program->pass = *pass;
-    run_stages(executor);
+    if (program->is_invariant && !program->has_run_invariants) team_run_alone(run_invariants, executor);
+    if (has_lone_row(executor))
+        team_run_alone(run_lone_row, executor);
+    else
+        run_stages(executor);
     executor->raised_jitter = program->lanes[0].raised_jitter; /* every lane factors the same matrices */
     executor->loss = 0;
     for (int lane = 0; lane < executor->lane_count; lane++)

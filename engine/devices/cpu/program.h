@@ -20,7 +20,9 @@ typedef struct {
 
 typedef struct {
     Updater *updater;
-    const Packing *packing;        /* NULL if nothing is packed */
+    const Packing *packing;   /* NULL if nothing is packed */
+    const bool *is_invariant; /* by position; NULL if no op is. See invariants.h */
+    bool has_run_invariants;
     alignas(CACHE_LINE) Pass pass; /* the one at hand */
     Stage stage;
     LaneState lanes[];
