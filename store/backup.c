@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -21,29 +22,65 @@ static json_t *list_resources(Store *store, Error *error) {
                            "UNION ALL SELECT id FROM jobs WHERE finished_at IS NULL AND attempts > 0");
 }
 
-/* What the store has lost or cannot read is left out, with the reason in `left_out` under its id. */
-static void copy_or_leave_out(Store *store, const Store *copy, const char *id, json_t *left_out, Error *error) {
+/* Copying mostly waits for the disk to sync, which it can do for many files at once. */
+enum { COPIERS = 8 };
+
+typedef struct {
+    Store *store, *copy;
+    const json_t *ids;
+    pthread_mutex_t lock; /* for the rest */
+    size_t taken;
+    json_t *faults; /* by id */
+    Error *error;
+} Copying;
+
+/* Returns what is wrong with it, or NULL. What the store has lost or cannot read is left out. A damaged file stays in
+ * the backup, since part of it may be all that is left. */
+static json_t *copy_and_check(Store *store, Store *copy, const char *id, Error *error) {
     Error fault = {0};
-    if (copy_resource(store, copy, id, &fault)) return;
+    bool is_there = resource_kind(id) != RESOURCE_JOB && path_exists(store_path_of(copy, id).text);
+    if (is_there || copy_resource(store, copy, id, &fault))
+        return check_resource(copy, id, store_path_of(copy, id).text, &fault)
+                   ? NULL
+                   : json_from_text(path_format("%s: damaged: %s", id, fault.detail).text);
     bool is_lost = fault.kind == ERROR_NOT_FOUND && store_has_row(store, id, error);
     if (is_lost || text_equals(fault.code, "unreadable"))
-        json_object_set_new(left_out, id, json_from_text(fault.detail));
-    else if (!error_is_set(error))
-        *error = fault;
+        return json_from_text(path_format("%s: not copied: %s", id, fault.detail).text);
+    if (!error_is_set(error)) *error = fault;
+    return NULL;
 }
 
-/* A damaged file stays in the backup, since part of it may be all that is left. */
-static void list_faults(Store *copy, const json_t *ids, const json_t *left_out, json_t *faults, Error *error) {
+static void *copy_some(void *context) {
+    Copying *copying = context;
+    pthread_mutex_lock(&copying->lock);
+    while (copying->taken < json_array_size(copying->ids) && !error_is_set(copying->error)) {
+        const char *id = json_string_value(json_array_get(copying->ids, copying->taken++));
+        pthread_mutex_unlock(&copying->lock);
+        Error error = {0};
+        json_t *fault = copy_and_check(copying->store, copying->copy, id, &error);
+        pthread_mutex_lock(&copying->lock);
+        if (fault) json_object_set_new(copying->faults, id, fault);
+        if (!error_is_set(copying->error)) *copying->error = error;
+    }
+    pthread_mutex_unlock(&copying->lock);
+    return NULL;
+}
+
+static void copy_resources(Store *store, Store *copy, json_t *faults, Error *error) {
+    json_auto_t *ids = list_resources(copy, error), *by_id = json_object();
+    Copying copying = {store, copy, ids, PTHREAD_MUTEX_INITIALIZER, .faults = by_id, error};
+    pthread_t others[COPIERS - 1];
+    int started = 0;
+    while (started < COPIERS - 1 && pthread_create(&others[started], NULL, copy_some, &copying) == 0)
+        started++;
+    copy_some(&copying);
+    while (started > 0)
+        pthread_join(others[--started], NULL);
+    if (error_is_set(error)) return;
     json_auto_t *of_records = check_records(copy, error);
     json_array_extend(faults, of_records);
-    for (size_t i = 0; i < json_array_size(ids); i++) {
-        const char *id = json_string_value(json_array_get(ids, i)), *reason = json_text_at(left_out, id);
-        Error fault = {0};
-        if (reason)
-            json_array_append_new(faults, json_sprintf("%s: not copied: %s", id, reason));
-        else if (!check_resource(copy, id, store_path_of(copy, id).text, &fault))
-            json_array_append_new(faults, json_from_text(path_format("%s: damaged: %s", id, fault.detail).text));
-    }
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        json_array_append(faults, json_object_get(by_id, json_string_value(json_array_get(ids, i))));
 }
 
 /* Takes a snapshot of the database, and then copies the files that it names. Datasets and models never change, so the
@@ -53,14 +90,9 @@ static bool take_snapshot(Store *store, const char *folder, json_t *faults, Erro
     Store *copy = store_open_to_read(folder, error);
     if (!copy) return false;
     store_create_folders(copy, error);
-    json_auto_t *stale = orphans_list(copy, error), *ids = list_resources(copy, error), *left_out = json_object();
+    json_auto_t *stale = orphans_list(copy, error);
     placement_discard_each(copy, stale);
-    for (size_t i = 0; i < json_array_size(ids) && !error_is_set(error); i++) {
-        const char *id = json_string_value(json_array_get(ids, i));
-        if (resource_kind(id) == RESOURCE_JOB || !path_exists(store_path_of(copy, id).text))
-            copy_or_leave_out(store, copy, id, left_out, error);
-    }
-    if (!error_is_set(error)) list_faults(copy, ids, left_out, faults, error);
+    copy_resources(store, copy, faults, error);
     store_close(copy);
     return !error_is_set(error);
 }

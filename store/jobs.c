@@ -138,7 +138,7 @@ static void write_list_statement(Buffer *text, Sql *sql, const JobFilter *filter
     buffer_format(text, " WHERE %s < ?1", index->order);
     for (int i = 0; i < INDEX_COUNT; i++)
         if (values[i]) buffer_format(text, " AND %s", INDEXES[i].condition);
-    if (filter->search) buffer_append_text(text, " AND (instr(lower(name), lower(?5)) OR instr(id, lower(?5)))");
+    if (filter->search) buffer_append_text(text, " AND (contains(name, ?5) OR contains(id, ?5))");
     buffer_format(text, " ORDER BY %s DESC", index->order);
 }
 

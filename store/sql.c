@@ -1,5 +1,6 @@
 #include "store/sql.h"
 
+#include "engine/base/caseless.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
@@ -53,10 +54,19 @@ void sql_script(Sql *sql, const char *script) {
     if (!error_is_set(sql->error) && sqlite3_exec(sql->connection, script, NULL, NULL, NULL) != SQLITE_OK) fail(sql);
 }
 
+/* contains(text, part), in upper or lower case. SQLite's own lower() and LIKE know only ASCII. */
+static void contains(sqlite3_context *context, int count, sqlite3_value **values) {
+    (void)count;
+    const char *text = (const char *)sqlite3_value_text(values[0]), *part = (const char *)sqlite3_value_text(values[1]);
+    sqlite3_result_int(context, text && part && caseless_contains(text, part));
+}
+
 static void connect_to(Sql *sql, int flags) {
     if (sqlite3_open_v2(sql->database->uri, &sql->connection, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL) ==
         SQLITE_OK) {
         sqlite3_busy_timeout(sql->connection, BUSY_MILLISECONDS);
+        sqlite3_create_function(sql->connection, "contains", 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL, contains,
+                                NULL, NULL);
         return;
     }
     fail(sql);

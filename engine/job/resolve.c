@@ -1,6 +1,7 @@
 /* Submission: checking a spec, and writing every choice into it. */
+#include "engine/auto/pretrained.h"
 #include "engine/base/memory.h"
-#include "engine/job/resolved.h"
+#include "engine/job/resolver.h"
 
 /* What the job needs of a machine. */
 typedef struct {
@@ -69,35 +70,108 @@ static JobFacts facts_of(const Job *job, const Choice *first) {
                        link->loss == LOSS_ONE_VS_REST}};
 }
 
-static json_t *resolve(Job *job, const Choice *first) {
+static const json_t *find_pitfalls(Resolver *resolver) {
+    Job *job = &resolver->job;
+    if (resolver->pitfalls) return resolver->pitfalls;
+    resolver->pitfalls = arena_keep_json(&job->arena, json_array());
+    prepared_warn_of_pitfalls(&job->prepared, job->origin_members ? &job->origin_model->target : NULL,
+                              resolver->pitfalls);
+    prepared_warn_of_copies(&job->prepared, resolver->pitfalls);
+    return resolver->pitfalls;
+}
+
+static json_t *resolve(Resolver *resolver, const Choice *first, Arena *arena) {
+    Job *job = &resolver->job;
     Spec spec = first->spec;
     Demands demands = {.threads = 1};
     add_demands(&demands, first);
     if (!check_other_candidates(job, &demands) || !share_threads(job, &demands, &spec)) return NULL;
-    if (job->candidates.count > 1) leave_candidates_open(job, &demands, &spec, &job->arena);
-    prepared_warn_of_pitfalls(&job->prepared, job->origin_members ? &job->origin_model->target : NULL,
-                              job->findings.warnings);
-    prepared_warn_of_copies(&job->prepared, job->findings.warnings);
+    if (job->candidates.count > 1) leave_candidates_open(job, &demands, &spec, arena);
+    json_array_extend(job->findings.warnings, (json_t *)find_pitfalls(resolver));
     if (job->environment->prepared_file) job_save_prepared(job, job->environment->prepared_file);
     return json_pack("{s:o, s:O, s:I, s:I, s:O}", "spec", field_encode(&JOB_FIELD, &spec), "summary", first->summary,
                      "memory_bytes", (json_int_t)size_multiply(demands.fits_at_once, demands.memory_bytes),
                      "gpu_memory_bytes", (json_int_t)demands.gpu_bytes, "warnings", job->findings.warnings);
 }
 
-json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environment, JobFacts *facts, json_t *mistakes,
-                               Error *error) {
-    Job job;
+static json_t *describe_needs(const ModelSpec *model, Arena *arena) {
+    ModelNeeds needs = {0};
+    if (family_of(model)->find_needs) family_of(model)->find_needs(model, &needs, arena);
+    json_t *columns = json_array(), *id_counts = json_object();
+    for (int64_t i = 0; i < needs.columns.count; i++)
+        json_array_append_new(columns, json_string(needs.columns.items[i]));
+    for (int64_t i = 0; i < needs.id_counts.count; i++)
+        json_object_set_new(id_counts, key_at(needs.id_counts, i),
+                            json_integer(name_map_find(&needs.id_counts, key_at(needs.id_counts, i))));
+    return json_pack("[s, I, o, o, I, I, i, b]", family_of(model)->variant.name, (json_int_t)needs.output_width,
+                     columns, id_counts, (json_int_t)needs.id_count, (json_int_t)needs.most_inputs, needs.reading,
+                     needs.splits);
+}
+
+static bool names_family(const Spec *spec) {
+    return spec->model->type != &AUTO_MODEL && spec->model->type != &PRETRAINED_MODEL;
+}
+
+/* The spec, but of the sections that share_data replaces, only what preparing the data reads. */
+static json_t *find_data_key(const json_t *given, const Spec *spec, Arena *arena) {
+    static const char *const REPLACED[] = {"optimizer", "schedule", "regularization", "training"};
+    if (spec->federated || spec->distributed) return NULL;
+    json_t *key = json_copy((json_t *)given);
+    for (size_t i = 0; i < COUNT_OF(REPLACED); i++)
+        json_object_del(key, REPLACED[i]);
+    if (names_family(spec)) json_object_set_new(key, "model", describe_needs(spec->model, arena));
+    int reading = spec->model->type == &AUTO_MODEL ? (int)auto_forecast_reading(spec) : -1;
+    return json_pack("[o, b, b, i]", key, spec->optimizer != NULL, spec_allows_many_fits(spec), reading);
+}
+
+static void share_data(Spec *prepared, const Spec *spec) {
+    if (names_family(spec)) prepared->model = spec->model;
+    prepared->optimizer = spec->optimizer;
+    prepared->schedule = spec->schedule;
+    prepared->regularization = spec->regularization;
+    prepared->training = spec->training;
+}
+
+/* The job may then point into the arena, until the next call. */
+static bool prepare_or_share(Resolver *resolver, const json_t *given, Arena *arena, json_t *mistakes, Error *error) {
+    json_auto_t *faults = json_array();
+    const Spec *spec = spec_decode(given, arena, faults);
+    json_auto_t *key = spec && json_array_size(faults) == 0 ? find_data_key(given, spec, arena) : NULL;
+    Job *job = &resolver->job;
+    if (key && json_equal(key, resolver->data_key)) {
+        share_data(&job->prepared.spec, spec);
+        return true;
+    }
+    resolver_close(resolver);
+    if (!job_prepare_submitted(job, given, resolver->environment, mistakes, error)) return false;
+    arena_keep_json(&job->arena, json_incref((json_t *)given));
+    resolver->data_key = json_array_size(mistakes) == 0 ? arena_keep_json(&job->arena, json_incref(key)) : NULL;
+    resolver->data_warnings = job->findings.warnings;
+    return true;
+}
+
+json_t *resolver_resolve(Resolver *resolver, const json_t *spec, JobFacts *facts, json_t *mistakes, Error *error) {
+    SCOPED_ARENA arena = {0};
+    if (!prepare_or_share(resolver, spec, &arena, mistakes, error)) return NULL;
+    Job *job = &resolver->job;
+    job->findings = (Findings){mistakes, arena_keep_json(&arena, json_copy(resolver->data_warnings)), error};
     Choice first;
-    json_t *resolved = NULL;
-    if (job_prepare_submitted(&job, spec, environment, mistakes, error) &&
-        job_choose(&job, 0, &first, &job.arena, job.findings.warnings) && (resolved = resolve(&job, &first)))
-        *facts = facts_of(&job, &first);
-    arena_free(&job.arena);
+    json_t *resolved =
+        job_choose(job, 0, &first, &arena, job->findings.warnings) ? resolve(resolver, &first, &arena) : NULL;
+    if (resolved) *facts = facts_of(job, &first);
     return resolved;
 }
 
+void resolver_close(Resolver *resolver) {
+    arena_free(&resolver->job.arena);
+    *resolver = (Resolver){resolver->environment};
+}
+
 json_t *job_resolve(const json_t *spec, const JobEnvironment *environment, json_t *mistakes, Error *error) {
-    return job_resolve_with_facts(spec, environment, &(JobFacts){0}, mistakes, error);
+    Resolver resolver = {environment};
+    json_t *resolved = resolver_resolve(&resolver, spec, &(JobFacts){0}, mistakes, error);
+    resolver_close(&resolver);
+    return resolved;
 }
 
 int job_rank_count(const json_t *spec) {

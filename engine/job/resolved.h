@@ -54,20 +54,6 @@ void job_check_rest(const Job *job, Choice *choice, Arena *arena, json_t *mistak
 /* Sets the error from the job's mistakes, and returns whether there was neither. */
 bool job_is_right(const Job *job);
 
-/* resolve.c: as job_resolve. What it learns of the first candidate goes in `facts`, which a sweep compares. */
-typedef struct {
-    bool has_folds, has_candidates;
-    bool shuffles, has_validation_dataset;
-    struct LossUnit {
-        const LinkMethods *link;
-        NamedLoss loss;
-        bool is_scaled, is_one_vs_rest;
-    } loss;
-} JobFacts;
-
-json_t *job_resolve_with_facts(const json_t *spec, const JobEnvironment *environment, JobFacts *facts, json_t *mistakes,
-                               Error *error);
-
 /* sharing.c: what a job may be when it is shared out, among ranks or among shards. */
 #define SHARDS_POINTER "/federated/parties"
 

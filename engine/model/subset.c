@@ -1,5 +1,6 @@
 #include "engine/model/subset.h"
 
+#include "engine/base/caseless.h"
 #include "engine/base/vectors.h"
 #include "engine/prepare/reorder.h"
 #include "engine/prepare/series/timeline.h"
@@ -73,7 +74,7 @@ static bool name_matches(const Picking *picking, int64_t row) {
     NumberText room;
     const char *name = class_text(cell, &room);
     return (!options->group || text_equals(name, options->group)) &&
-           (!options->search || strcasestr(name, options->search));
+           (!options->search || caseless_contains(name, options->search));
 }
 
 typedef struct {

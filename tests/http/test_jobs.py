@@ -211,7 +211,7 @@ class Queue(ServiceTest):
 
     def test_lists_filter_and_page(self):
         server, dataset, blocker = self.blocked_server()
-        names = ["Churn", "churn", "100%_sales", "it's", "churn"]
+        names = ["Churn", "churn", "100%_sales", "År's", "churn"]
         jobs = [
             server.submit(small_job(dataset, name=name, tags=["all", "odd" if place % 2 else "even"]))
             for place, name in enumerate(names)
@@ -231,6 +231,7 @@ class Queue(ServiceTest):
             "q=HURN": [jobs[0], jobs[1], jobs[4]],
             "q=%25_": [jobs[2]],
             "q=%27": [jobs[3]],
+            "q=%C3%A5r": [jobs[3]],
             f"q={jobs[3][-12:]}": [jobs[3]],
         }.items():
             self.assertEqual([job["id"] for job in server.list_all(f"/v1/jobs?{query}")], expected[::-1], query)

@@ -87,6 +87,16 @@ class Points(SweepTest):
         self.assertEqual([sweep["best"], sweep["best_parameters"]], [best["job"], best["parameters"]])
         self.assertEqual(len(self.service.predict(sweep["best"], moons(3))["predictions"]), 3)
 
+    def test_each_trial_is_resolved_as_it_would_be_alone(self):
+        stopping = [None, {"epochs": 0}, {"epochs": 3}, {"epochs": 3, "early_stopping": {}}]
+        models = ["auto", "linear", network(4, 1), network(8, 1), network(4, 2), {"type": "gp", "inducing_points": 4}]
+        parameters = {"/model": models, "/optimizer": [None, "sgd", "adam"], "/training": stopping}
+        job = {"dataset": self.dataset, "target": "moon", "threads": 1}
+        points, specs = self.points({"job": job, "parameters": {k: {"values": v} for k, v in parameters.items()}})
+        for point, spec in zip(points, specs, strict=True):
+            alone = {**job, **{pointer[1:]: value for pointer, value in point.items()}}
+            self.assertEqual(spec, self.service.post("/v1/jobs/validate", alone)["spec"], point)
+
     def test_random_points_follow_their_ranges_and_the_seed(self):
         parameters = {
             RATE: {"log_uniform": [1e-6, 1]},

@@ -19,7 +19,9 @@ def encrypt(plaintext: int) -> dict[str, str]:
 
 
 def pack(words: list[int]) -> paillier.EncryptedNumber:
-    return paillier.EncryptedNumber(public, public.raw_encrypt(sum(w << 32 * i for i, w in enumerate(words)) % public.n))
+    return paillier.EncryptedNumber(
+        public, public.raw_encrypt(sum(w << 32 * i for i, w in enumerate(words)) % public.n)
+    )
 
 
 vectors = [[secrets.randbelow(2**31) - 2**30 for _ in range(63)] for _ in range(2)]

@@ -1,7 +1,7 @@
 #include "engine/sweep.h"
 
 #include "engine/base/memory.h"
-#include "engine/job/resolved.h"
+#include "engine/job/resolver.h"
 #include "engine/job/sweep/places.h"
 #include "engine/job/sweep/space.h"
 
@@ -169,7 +169,7 @@ static bool are_same_unit(struct LossUnit a, struct LossUnit b) {
     return a.link == b.link && a.loss == b.loss && a.is_scaled == b.is_scaled && a.is_one_vs_rest == b.is_one_vs_rest;
 }
 
-static bool add_trial(Search *search, int64_t index, int64_t count) {
+static bool add_trial(Search *search, Resolver *resolver, int64_t index, int64_t count) {
     uint64_t seed = (uint64_t)search->settings->seed;
     json_auto_t *point = is_grid(search) ? space_grid_point(search->settings->parameters, index)
                                          : space_random_point(search->settings->parameters, search->job, seed, index);
@@ -177,7 +177,7 @@ static bool add_trial(Search *search, int64_t index, int64_t count) {
     if (!spec) return false;
     Error fault = {0};
     JobFacts facts;
-    json_auto_t *trial = job_resolve_with_facts(spec, &search->environment, &facts, mistakes, &fault);
+    json_auto_t *trial = resolver_resolve(resolver, spec, &facts, mistakes, &fault);
     report_mistakes(search, point, mistakes);
     if (!trial && json_array_size(mistakes) == 0) *search->error = fault;
     if (!trial) return false;
@@ -216,9 +216,12 @@ static void add_trials(Search *search, SweepPatience patience) {
     JobEnvironment *environment = &search->environment;
     environment->default_threads = (int)size_max(1, environment->default_threads / size_max(1, count));
     environment->ranking_metric = METRIC_NAMES[search->settings->metric];
+    Resolver resolver = {environment};
     for (int64_t index = 0; index < count; index++)
-        if (!patience.may_go_on(patience.context, index, count, search->error) || !add_trial(search, index, count))
-            return;
+        if (!patience.may_go_on(patience.context, index, count, search->error) ||
+            !add_trial(search, &resolver, index, count))
+            break;
+    resolver_close(&resolver);
 }
 
 static json_t *describe_settings(const Search *search) {
