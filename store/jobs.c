@@ -114,12 +114,13 @@ enum { INDEX_COUNT = COUNT_OF(INDEXES) };
 
 /* Picks the index of the filter that matches the fewest jobs. SQLite's planner cannot, as that depends on the values.
  */
-static const Index *choose_index(Sql *sql, const char *const values[INDEX_COUNT]) {
+static const Index *choose_index(Sql *sql, const char *const values[INDEX_COUNT], bool searches) {
     static const Index NONE = {.source = "jobs", .order = "serial"};
+    static const Index WORDS = {.source = "jobs INDEXED BY jobs_by_words", .order = "serial"};
     int count = 0;
     for (int i = 0; i < INDEX_COUNT; i++)
         count += values[i] != NULL;
-    const Index *chosen = &NONE;
+    const Index *chosen = searches ? &WORDS : &NONE;
     int64_t fewest = INT64_MAX;
     for (int i = 0; i < INDEX_COUNT; i++) {
         if (!values[i]) continue;
@@ -132,7 +133,7 @@ static const Index *choose_index(Sql *sql, const char *const values[INDEX_COUNT]
 
 static void write_list_statement(Buffer *text, Sql *sql, const JobFilter *filter) {
     const char *const values[INDEX_COUNT] = {filter->tag, filter->name, filter->state};
-    const Index *index = choose_index(sql, values);
+    const Index *index = choose_index(sql, values, filter->search != NULL);
     buffer_format(text, "SELECT " JOB_COLUMNS "%s FROM %s", filter->with_spec ? ", spec" : "", index->source);
     if (filter->with_spec) buffer_append_text(text, " CROSS JOIN job_documents ON job_documents.job = serial");
     buffer_format(text, " WHERE %s < ?1", index->order);

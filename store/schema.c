@@ -118,6 +118,9 @@ static const char VERSION_2[] =
     "  WHERE version = current_version AND version < last_version;";
 
 static const char VERSION_3[] =
+    /* A search reads this alone, where the jobs themselves take a hundred times the pages. */
+    "CREATE INDEX jobs_by_words ON jobs (serial, id, name);"
+
     "CREATE TABLE shares ("
     "  serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT, dataset TEXT NOT NULL,"
     "  hash TEXT NOT NULL UNIQUE, fingerprint TEXT NOT NULL, terms JSON TEXT NOT NULL,"
