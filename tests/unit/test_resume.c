@@ -195,7 +195,7 @@ static void check_changing_threads(const char *members, int lanes, bool is_split
     baseline_free(&straight);
 }
 
-#define BROAD "{'type': 'dense', 'units': 128}, {'type': 'batch_normalization'}, "
+#define BROAD "{'type': 'dense', 'units': 256}, {'type': 'batch_normalization'}, "
 
 static void test_the_threads_that_run_the_lanes_change_no_bit(void **state) {
     (void)state;
@@ -203,7 +203,7 @@ static void test_the_threads_that_run_the_lanes_change_no_bit(void **state) {
     check_changing_threads("'target': 'label', 'threads': 3, " BATCHES(4, "") ", " NETWORK(BROAD BROAD NOISY, 1), 3,
                            false);
     check_changing_threads(
-        "'target': 'amount', 'threads': 3, 'model': {'type': 'gp', 'inducing_points': 48}, " BATCHES(4, ""), 3, false);
+        "'target': 'amount', 'threads': 2, 'model': {'type': 'gp', 'inducing_points': 48}, " BATCHES(4, ""), 2, false);
 }
 
 /* With checkpoints after two steps and after six. */

@@ -4,7 +4,11 @@
 
 /* A lane saves more than it costs only with this much of each step. */
 static const double LEAST_LANE_FLOPS = 1e5;
-enum { LEAST_LANE_ROWS = 4, LEAST_SPLIT_STEPS = 8 };
+/* Beyond a pair the lanes may have few cores, and then one thread pays for several of them: for their meetings, and for
+ * their gradients, each of which costs as much as several rows of dense layers. So each needs more of the step, and
+ * more rows too, unless its work is ample. */
+static const double LEAST_FURTHER_LANE_FLOPS = 3e6, AMPLE_LANE_FLOPS = 5e7;
+enum { LEAST_LANE_ROWS = 4, LEAST_FURTHER_LANE_ROWS = 8, LEAST_SPLIT_STEPS = 8 };
 
 int64_t training_batch_rows(const Spec *spec, const Fold *fold) {
     OptionalInteger named = spec->training->batch_size.rows;
@@ -17,9 +21,11 @@ int64_t training_total_steps(const Spec *spec, const Fold *fold) {
 }
 
 int training_useful_lanes(const Spec *spec, const Fold *fold, double flops_per_row) {
-    double rows = (double)training_batch_rows(spec, fold);
-    double useful = fmin(flops_per_row * rows / LEAST_LANE_FLOPS, rows / LEAST_LANE_ROWS) / spec_ranks(spec);
-    return (int)fmax(1, fmin(useful, MOST_THREADS));
+    double rows = (double)training_batch_rows(spec, fold) / spec_ranks(spec), flops = flops_per_row * rows;
+    double useful = fmin(flops / LEAST_LANE_FLOPS, rows / LEAST_LANE_ROWS);
+    double cheap =
+        fmin(flops / LEAST_FURTHER_LANE_FLOPS, fmax(rows / LEAST_FURTHER_LANE_ROWS, flops / AMPLE_LANE_FLOPS));
+    return (int)fmax(1, fmin(fmin(useful, fmax(2, cheap)), MOST_THREADS));
 }
 
 static GraphRequest request_for(const Choice *choice, const Fold *fold) {
