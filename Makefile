@@ -12,7 +12,7 @@ BUILD := build$(SANITIZE:%=/%)
 JOBS := $(shell nproc)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(VERBOSE),,--silent) $(if $(filter 0,$(MAKELEVEL)),--jobs=$(JOBS))
 
-LIBRARIES := jansson zlib
+LIBRARIES := jansson zlib libdeflate
 LIBRARIES += libarchive expat libpng libjpeg libexif icu-uc icu-i18n
 LIBRARIES += libwebp libwebpdemux sentencepiece
 LIBRARIES += libprotobuf-c libsodium gmp

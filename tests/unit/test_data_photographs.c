@@ -1,9 +1,11 @@
-/* Large JPEGs: the quick Huffman decoder, shrinking while decoding, and archives that are read on several threads. */
+/* The quick decoders of JPEG and PNG, shrinking while decoding, and archives that are read on several threads. */
 #include "tests/unit/data_support.h"
 
 #include "engine/data/formats/jpeg_huffman.h"
+#include "engine/data/formats/png_pixels.h"
 
 #include <jpeglib.h>
+#include <png.h>
 
 enum { HEIGHT = 203, WIDTH = 261 };
 
@@ -84,6 +86,49 @@ static void test_the_quick_decoder_gives_the_pixels_of_libjpeg(void **state) {
     }
 }
 
+static void append_png(png_structp png, png_bytep bytes, size_t length) {
+    buffer_append(png_get_io_ptr(png), bytes, length);
+}
+
+static Buffer make_png(const uint8_t *pixels, int height, int width, int channels, int filters) {
+    static const int TYPES[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
+    Buffer file = {.limit = SIZE_HUGE};
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    png_infop info = png_create_info_struct(png);
+    png_set_write_fn(png, &file, append_png, NULL);
+    png_set_IHDR(png, info, (png_uint_32)width, (png_uint_32)height, 8, TYPES[channels - 1], PNG_INTERLACE_NONE, 0, 0);
+    png_set_filter(png, 0, filters);
+    png_set_compression_buffer_size(png, 100);
+    png_write_info(png, info);
+    for (int y = 0; y < height; y++)
+        png_write_row(png, pixels + (ptrdiff_t)y * width * channels);
+    png_write_end(png, NULL);
+    png_destroy_write_struct(&png, &info);
+    return file;
+}
+
+static void test_every_filter_of_png_is_undone(void **state) {
+    (void)state;
+    enum { ROWS = 19, MOST_COLUMNS = 37, FIRST_DATA_CHUNK = 33 };
+    static const int FILTERS[] = {PNG_FILTER_NONE, PNG_FILTER_SUB,   PNG_FILTER_UP,
+                                  PNG_FILTER_AVG,  PNG_FILTER_PAETH, PNG_ALL_FILTERS};
+    SCOPED_ARENA arena = {0};
+    uint8_t pixels[ROWS * MOST_COLUMNS * 4];
+    for (uint32_t i = 0, seed = 1; i < sizeof pixels; i++, seed = seed * 1664525 + 1013904223)
+        pixels[i] = (uint8_t)(seed >> (i % 500 < 250 ? 24 : 30)); /* the small ones make ties */
+    for (size_t i = 0; i < 4 * COUNT_OF(FILTERS); i++) {
+        for (int width = 1, channels = (int)i % 4 + 1; width <= MOST_COLUMNS; width += width < 4 ? 1 : 11) {
+            SCOPED_BUFFER file = make_png(pixels, ROWS, width, channels, FILTERS[i / 4]);
+            Span chunks = span_after(buffer_span(&file), FIRST_DATA_CHUNK);
+            const uint8_t *got = png_pixels_read(chunks, ROWS, width, channels, &arena);
+            assert_non_null(got);
+            assert_memory_equal(got, pixels, (size_t)ROWS * (size_t)width * (size_t)channels);
+            file.bytes[FIRST_DATA_CHUNK + 12] ^= 1;
+            data_check_bytes(buffer_span(&file), (DataCase){.error = "the PNG picture is damaged"});
+        }
+    }
+}
+
 static void test_damage_is_named_by_libjpeg(void **state) {
     (void)state;
     static const char OPTIONS[] = "{'image_size': '8'}";
@@ -158,6 +203,7 @@ static void test_an_archive_keeps_its_order_and_names_its_first_broken_picture(v
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_quick_decoder_gives_the_pixels_of_libjpeg),
+        cmocka_unit_test(test_every_filter_of_png_is_undone),
         cmocka_unit_test(test_damage_is_named_by_libjpeg),
         cmocka_unit_test(test_only_a_model_that_learnt_so_gets_prescaled_pictures),
         cmocka_unit_test(test_an_archive_keeps_its_order_and_names_its_first_broken_picture),

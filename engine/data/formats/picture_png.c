@@ -2,6 +2,7 @@
  * of 16 bits. */
 #include "engine/base/memory.h"
 #include "engine/data/formats/picture_codecs.h"
+#include "engine/data/formats/png_pixels.h"
 
 #include <png.h>
 
@@ -92,15 +93,30 @@ static bool read_resizing(png_structp png, png_infop info, int passes, const Pic
     return true;
 }
 
+/* libpng has just read the length and the type of the first IDAT chunk. */
+static bool read_common_kind(png_structp png, png_infop info, StoredPicture *picture) {
+    enum { CHUNK_HEADER_BYTES = 8 };
+    if (png_get_bit_depth(png, info) != 8 || png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE ||
+        png_get_interlace_type(png, info) != PNG_INTERLACE_NONE || png_get_valid(png, info, PNG_INFO_tRNS))
+        return false;
+    Span chunks = span_after(*(const Span *)png_get_io_ptr(png), -CHUNK_HEADER_BYTES);
+    int channels = png_get_channels(png, info);
+    picture->pixels = png_pixels_read(chunks, picture->height, picture->width, channels, &picture->arena);
+    if (!picture->pixels) arena_free(&picture->arena);
+    if (picture->pixels && channels > picture->channels) picture_put_on_white(picture, false);
+    return picture->pixels != NULL;
+}
+
 static bool read_pixels(png_structp png, png_infop info, const Picture *wanted, StoredPicture *picture, Error *error) {
+    bool is_held_whole = (int64_t)picture->height * picture->width <= MOST_WHOLE_PIXELS;
+    if (is_held_whole && read_common_kind(png, info, picture)) return true;
     png_set_expand(png);
     if (picture->is_deep) {
         png_set_read_user_transform_fn(png, scale_row);
         png_set_user_transform_info(png, picture, 8, 0);
     }
     int passes = png_set_interlace_handling(png);
-    if ((int64_t)picture->height * picture->width <= MOST_WHOLE_PIXELS)
-        return read_whole(png, info, passes, picture, error);
+    if (is_held_whole) return read_whole(png, info, passes, picture, error);
     return read_resizing(png, info, passes, wanted, picture, error);
 }
 
