@@ -2,6 +2,7 @@
 
 #include "api/limits.h"
 #include "engine/base/memory.h"
+#include "store/reclaim.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -156,7 +157,7 @@ void body_free(Body *body) {
     free(body->files);
     multipart_free(&body->form);
     sha256_free(body->fingerprint);
-    if (body->folder) path_remove(body->folder, &ignored);
+    if (body->folder) reclaim_remove(body->folder, &ignored);
     free(body->folder);
     reservation_release(&body->buffer_bytes);
     reservation_release(&body->json_nodes);

@@ -52,15 +52,13 @@ static UploadHasher *hasher_of_only_source(const Body *body, const json_t *sourc
 
 static json_t *run_parse_task(Request *request, json_t *task, const char *folder) {
     UploadHasher *hasher = hasher_of_only_source(&request->body, json_object_get(task, "sources"));
-    if (hasher) json_object_set_new(json_object_get(task, "options"), "is_hashed", json_true());
+    if (!hasher || error_is_set(&request->error)) return request_run_task(request, task);
+    json_object_set_new(json_object_get(task, "options"), "is_hashed", json_true());
+    upload_hasher_save_in(hasher, folder);
     json_auto_t *description = request_run_task(request, task);
     char sha256[SHA256_TEXT_SIZE];
-    if (description && hasher) {
-        if (!upload_hasher_finish(hasher, sha256, &request->error) ||
-            !dataset_save_sha256(folder, sha256, &request->error))
-            return NULL;
-        json_object_set_new(description, "sha256", json_string(sha256));
-    }
+    if (!description || !upload_hasher_finish(hasher, sha256, &request->error)) return NULL;
+    json_object_set_new(description, "sha256", json_string(sha256));
     return json_incref(description);
 }
 

@@ -1,6 +1,8 @@
 #include "api/upload_hasher.h"
 
+#include "engine/base/files.h"
 #include "engine/base/memory.h"
+#include "engine/data/dataset.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,13 +14,16 @@ enum { STEP_BYTES = 128 << 10, WRITE_BACK_BYTES = 4 << 20 };
 struct UploadHasher {
     int descriptor;
     Sha256 *hash;
+    char sha256[SHA256_TEXT_SIZE];
     pthread_t thread;
+    bool is_running;
     Error error;
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t has_changed;
     int64_t written;
     bool is_ending;
+    Path folder; /* is set once, before `is_ending`; empty if the hash is not wanted */
 };
 
 static bool hash_step(UploadHasher *hasher, int64_t *done, int64_t written, char *step) {
@@ -52,6 +57,10 @@ static void *hash_file(void *argument) {
         if (!hash_step(hasher, &done, written, step)) break;
     }
     free(step);
+    if (error_is_set(&hasher->error) || !*hasher->folder.text) return NULL;
+    sha256_finish(hasher->hash, hasher->sha256);
+    if (folder_create(hasher->folder.text, &hasher->error))
+        dataset_save_sha256(hasher->folder.text, hasher->sha256, &hasher->error);
     return NULL;
 }
 
@@ -61,8 +70,8 @@ UploadHasher *upload_hasher_start(const char *path) {
                              .hash = sha256_create(),
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .has_changed = PTHREAD_COND_INITIALIZER};
-    if (hasher->descriptor >= 0 && pthread_create(&hasher->thread, NULL, hash_file, hasher) == 0) return hasher;
-    hasher->is_ending = true;
+    hasher->is_running = hasher->descriptor >= 0 && pthread_create(&hasher->thread, NULL, hash_file, hasher) == 0;
+    if (hasher->is_running) return hasher;
     upload_hasher_free(hasher);
     return NULL;
 }
@@ -74,25 +83,33 @@ void upload_hasher_advance(UploadHasher *hasher, int64_t bytes) {
     pthread_mutex_unlock(&hasher->lock);
 }
 
-static void join(UploadHasher *hasher) {
-    if (hasher->is_ending) return;
+void upload_hasher_save_in(UploadHasher *hasher, const char *folder) {
     pthread_mutex_lock(&hasher->lock);
+    hasher->folder = path_format("%s", folder);
     hasher->is_ending = true;
     pthread_cond_signal(&hasher->has_changed);
     pthread_mutex_unlock(&hasher->lock);
-    pthread_join(hasher->thread, NULL);
+}
+
+static void join(UploadHasher *hasher) {
+    if (hasher->is_running) pthread_join(hasher->thread, NULL);
+    hasher->is_running = false;
 }
 
 bool upload_hasher_finish(UploadHasher *hasher, char sha256[SHA256_TEXT_SIZE], Error *error) {
     join(hasher);
     if (!error_is_set(error)) *error = hasher->error;
-    sha256_finish(hasher->hash, sha256);
+    memcpy(sha256, hasher->sha256, SHA256_TEXT_SIZE);
     return !error_is_set(error);
 }
 
 void upload_hasher_free(UploadHasher *hasher) {
     if (!hasher) return;
-    upload_hasher_advance(hasher, 0);
+    pthread_mutex_lock(&hasher->lock);
+    hasher->written = 0;
+    hasher->is_ending = true;
+    pthread_cond_signal(&hasher->has_changed);
+    pthread_mutex_unlock(&hasher->lock);
     join(hasher);
     sha256_free(hasher->hash);
     if (hasher->descriptor >= 0) close(hasher->descriptor);

@@ -63,8 +63,13 @@ static bool create_columns(Import *import, const char *folder) {
     return import->store.descriptor >= 0 || error_from_errno(import->error, "cannot create a dataset's file");
 }
 
-static bool save_columns(Import *import, json_t *origin) {
+/* The disk takes the columns while the folder is synced, which saving a file in it does too. */
+static bool save_all(Import *import, json_t *origin, const Upload *upload, const char *folder) {
     if (!columnar_write(import, origin)) return false;
+    sync_file_range(import->store.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (upload->needs_hash ? !dataset_save_sha256(folder, upload->sha256, import->error)
+                           : !folder_sync(folder, import->error))
+        return false;
     return fsync(import->store.descriptor) == 0 || error_from_errno(import->error, "cannot sync a dataset's file");
 }
 
@@ -78,9 +83,7 @@ json_t *dataset_create(const char *folder, const DataSource *sources, int source
     json_t *description = NULL;
     if (upload_finish(&upload, is_read ? folder : NULL, error)) {
         json_auto_t *origin = describe_origin(import, sources, source_count, options);
-        /* Saving a file syncs its folder too. */
-        if (save_columns(import, origin) && (!upload.needs_hash || dataset_save_sha256(folder, upload.sha256, error)))
-            description = describe_import(import, upload.sha256);
+        if (save_all(import, origin, &upload, folder)) description = describe_import(import, upload.sha256);
     }
     import_free(import);
     return description;

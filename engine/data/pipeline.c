@@ -93,6 +93,6 @@ void pipeline_run(const PipelineSteps *steps, void *context) {
     SCOPED char *pieces = memory_alloc((size_t)piece_count, steps->piece_size);
     Pipeline pipeline = {steps, context, pieces, piece_count, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     run_on_cores(piece_count / PIECES_PER_THREAD, serve, &pipeline);
-    for (int i = 0; i < piece_count; i++)
+    for (int i = 0; i < piece_count && steps->release; i++)
         steps->release(piece_at(&pipeline, i));
 }

@@ -14,7 +14,7 @@ typedef struct {
     bool (*take)(void *context, void *piece); /* false if there is none left */
     void (*work)(void *context, void *piece);
     bool (*commit)(void *context, void *piece); /* false ends the run; it may overlap a later piece's `take` */
-    void (*release)(void *piece);               /* at the end, for each piece, even one that is still zeroed */
+    void (*release)(void *piece);               /* at the end, for each piece, even a zeroed one; may be NULL */
 } PipelineSteps;
 
 void pipeline_run(const PipelineSteps *steps, void *context);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* The spools share MEMORY_BYTES, twice over, so wide tables write smaller chunks. */
-enum { MEMORY_BYTES = 16 << 20, SMALLEST_CHUNK = 2 << 10, LARGEST_CHUNK = 256 << 10, SYNC_STEP = 8 << 20 };
+enum { MEMORY_BYTES = 16 << 20, SMALLEST_CHUNK = 2 << 10, LARGEST_CHUNK = 256 << 10, SYNC_STEP = 4 << 20 };
 
 static bool has_room(SpoolStore *store, int64_t bytes) {
     if (size_add(store->held, bytes) <= store->limit) return true;

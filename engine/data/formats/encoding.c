@@ -3,6 +3,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "engine/data/pipeline.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -10,6 +11,8 @@
 #include <unicode/ucsdet.h>
 
 enum { STEP_BYTES = 64 << 10, SNIFFED_BYTES = 4096, ASCII_RUN = 64 };
+/* A file up to KEPT_BYTES stays mapped after its check, as mapping its pages costs more than checking them. */
+enum { PIECE_BYTES = 2 << 20, KEPT_BYTES = 32 << 20, MOST_THREADS = 4, LONGEST_LETTER = 4 };
 
 int64_t line_number_at(Span text, const char *place) {
     int64_t line = 1;
@@ -37,17 +40,57 @@ static bool is_ascii_run(const char *bytes) {
     return (all & 0x8080808080808080) == 0;
 }
 
-/* NULL if it is all UTF-8. */
-static const char *find_invalid_utf8(Blob *blob) {
-    for (Span rest = blob->span; rest.length > 0;) {
+typedef struct {
+    Span text;
+    const char *invalid; /* NULL if it is all UTF-8 */
+} Piece;
+
+typedef struct {
+    Blob *blob;
+    Span rest;
+    const char *invalid;
+} Utf8Check;
+
+/* It ends before a byte that starts a letter. */
+static bool cut_piece(void *context, void *piece) {
+    Utf8Check *check = context;
+    Span text = span_first(check->rest, PIECE_BYTES);
+    for (int i = 1; i < LONGEST_LETTER && text.length < check->rest.length && (*span_end(text) & 0xC0) == 0x80; i++)
+        text.length++;
+    check->rest = span_after(check->rest, text.length);
+    *(Piece *)piece = (Piece){text};
+    return text.length > 0;
+}
+
+static void check_piece(void *context, void *memory) {
+    (void)context;
+    Piece *piece = memory;
+    for (Span rest = piece->text; rest.length > 0;) {
         int64_t valid = ASCII_RUN;
         if (rest.length < ASCII_RUN || !is_ascii_run(rest.bytes))
             valid = (int64_t)text_valid_utf8_length(rest.bytes, (size_t)size_min(rest.length, ASCII_RUN));
-        if (valid == 0) return rest.bytes;
-        if ((rest.length & (STEP_BYTES - 1)) < ASCII_RUN) blob_release(blob, rest.bytes);
+        if (valid == 0) {
+            piece->invalid = rest.bytes;
+            return;
+        }
         rest = span_after(rest, valid);
     }
-    return NULL;
+}
+
+static bool pass_piece(void *context, void *memory) {
+    Utf8Check *check = context;
+    const Piece *piece = memory;
+    if (check->blob->span.length > KEPT_BYTES) blob_release(check->blob, span_end(piece->text));
+    check->invalid = piece->invalid;
+    return !check->invalid;
+}
+
+/* NULL if it is all UTF-8. */
+static const char *find_invalid_utf8(Blob *blob) {
+    int threads = blob->span.length > 2 * PIECE_BYTES ? MOST_THREADS : 1;
+    Utf8Check check = {blob, blob->span};
+    pipeline_run(&(PipelineSteps){sizeof(Piece), threads, cut_piece, check_piece, pass_piece}, &check);
+    return check.invalid;
 }
 
 /* ASCII in UTF-16 is valid UTF-8 too, with a NUL in every other byte. ICU looks for that in 15 characters only. */
