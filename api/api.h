@@ -1,6 +1,7 @@
 /* The HTTP server. It reads and writes the store, and leaves processes and webhooks to its ApiCallbacks. */
 #pragma once
 
+#include "api/inference.h"
 #include "engine/job.h"
 #include "store/store.h"
 
@@ -46,6 +47,12 @@ typedef struct {
     /* Hands a message to its session, and waits a moment for the reply. `reply` gets its file if it is ready. */
     bool (*deliver_message)(void *context, const PartyDelivery *delivery, Path *reply, Error *error);
     void (*end_sessions)(void *context, SessionName name);
+    /* Has a worker that keeps the model loaded answer the call, and waits for that. */
+    void (*infer)(void *context, InferenceCall *call);
+    /* Ends the idle ones that are no longer needed. It is called about once a second. */
+    void (*tidy_model_workers)(void *context);
+    /* {idle, idle_bytes} */
+    json_t *(*describe_model_workers)(void *context);
 } ApiCallbacks;
 
 /* The texts must outlive the server. */
@@ -55,7 +62,7 @@ typedef struct {
     const char *tls_certificate, *tls_key; /* PEM text; NULL for plain HTTP */
     int64_t max_upload_bytes, max_queued_jobs, max_connections, max_waiting, model_cache_bytes;
     int64_t max_message_bytes, max_party_sessions;
-    double client_seconds, task_seconds;
+    double client_seconds, task_seconds, idle_seconds;
     int64_t cores, job_threads, job_memory_bytes;
     RankOffer rank_offer;
 } ApiSettings;

@@ -13,7 +13,9 @@ enum {
     LIMIT_POINTS = 100000,
     LIMIT_REPLY_CELLS = 2000000,
     LIMIT_REPLY_TEXT_BYTES = 64 << 20,
-    LIMIT_QUEUED_REQUESTS = 1024, /* for each thread pool */
+    LIMIT_QUEUED_REQUESTS = 1024,       /* for each thread pool */
+    LIMIT_IDLE_WORKERS = 32,            /* that keep a model loaded */
+    LIMIT_PASSED_REPLY_BYTES = 1 << 20, /* a model's worker writes a longer reply to the disk */
     LIMIT_SLOWEST_BYTES_PER_SECOND = 1024,
 
     /* A body in Content-Encoding: gzip may grow to so many bytes, plus so many times its compressed size. */

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-enum { SIZE_CLASSES = 4, MOST_THREADS = 16 };
+enum { SIZE_CLASSES = 4, MOST_THREADS = 64 };
 
 /* From tiny work to large. Where a thread only waits for a child process, the small classes have many: a size is an
  * estimate, and a few requests that turn out to be slow must not fill them. */
@@ -13,7 +13,8 @@ static const int THREAD_LIMITS[WORK_KIND_COUNT][SIZE_CLASSES] = {
     [WORK_STORE] = {4, 1, 1, 1},        [WORK_READ] = {4, 2, 1, 1},    [WORK_LIST] = {3, 1, 1, 1},
     [WORK_ROWS] = {2, 2, 2, 1},         [WORK_UPLOAD] = {16, 8, 4, 4}, [WORK_CHECK] = {4, 2, 1, 1},
     [WORK_CHILD_CHECK] = {8, 4, 4, 2},  [WORK_SWEEP] = {2, 2, 2, 1},   [WORK_PREDICT] = {4, 4, 2, 2},
-    [WORK_CHILD_INFER] = {16, 8, 4, 4}, [WORK_EXPORT] = {8, 4, 2, 2},  [WORK_PARTY] = {16, 8, 8, 4},
+    [WORK_CHILD_INFER] = {16, 8, 4, 4}, [WORK_BATCH] = {64, 1, 1, 1},  [WORK_EXPORT] = {8, 4, 2, 2},
+    [WORK_PARTY] = {16, 8, 8, 4},
 };
 
 /* Its threads start when they are first needed, and stay until it closes. */

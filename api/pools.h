@@ -20,7 +20,8 @@ typedef enum {
     WORK_CHILD_CHECK, /* the same in a child process */
     WORK_SWEEP,       /* checking the trials of a sweep */
     WORK_PREDICT,     /* predicting or evaluating in the server */
-    WORK_CHILD_INFER, /* the same in a child process */
+    WORK_CHILD_INFER, /* the same in a model's worker */
+    WORK_BATCH,       /* the same for a few rows and a large model, which wait to share a batch */
     WORK_EXPORT,      /* verifying or converting a model's file */
     WORK_PARTY,       /* waiting for the reply to a coordinator's message */
     WORK_KIND_COUNT,

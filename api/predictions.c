@@ -1,9 +1,9 @@
 /* Predict and evaluate. A request runs in the cheapest place that is safe: on its I/O thread if it is known to be
- * quick, in a pool of the server's if it is a few rows of JSON, and otherwise in a child process. */
+ * quick, in a pool of the server's if it is a few rows of JSON, and otherwise in a worker of the model's. */
 #include "api/guards.h"
 #include "api/handlers.h"
+#include "api/inference.h"
 #include "api/limits.h"
-#include "api/task.h"
 #include "engine/base/clock.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
@@ -17,20 +17,26 @@ enum { SMALL_ROWS = 1000, SMALL_REPLY_BYTES = 8 << 20, WARNINGS_HEADER_BYTES = 4
 /* A model of this size takes about as long to run on a row as the row takes to parse. */
 enum { MODEL_UNIT_BYTES = 64 << 10 };
 
+/* A model with a larger file is never loaded in the server. Its requests of a few rows share batches. */
+enum { LARGE_MODEL_BYTES = 32 << 20, MOST_SHARING_ROWS = 16 };
+
 static const double QUICK_SECONDS = 0.001;
-/* Less takes no longer on one core than a child would take to load a pretrained model. */
-static const double SMALL_FLOPS = 5e10;
+/* More is worth the cores that a worker has. */
+static const double SMALL_FLOPS = 1e9;
 
 static Inference inference_of(const Request *request) {
-    bool is_evaluation = text_equals(request->route->operation, "evaluate");
-    return (Inference){is_evaluation,
-                       {.model_id = request->resource_id.text,
-                        .layer = json_text_at(request->query, "layer"),
-                        .keep = json_text_at(request->query, "keep"),
-                        .as_csv = !is_evaluation && request_prefers(request, "text/csv"),
-                        .is_text_exact = json_flag_at(request->query, "exact_text"),
-                        .detail = prediction_detail_from_json(request->query),
-                        .series = series_options_from_json(request->query)}};
+    Inference inference = inference_from_json(request->query);
+    inference.is_evaluation = text_equals(request->route->operation, "evaluate");
+    inference.options.model_id = request->resource_id.text;
+    inference.options.as_csv = !inference.is_evaluation && request_prefers(request, "text/csv");
+    return inference;
+}
+
+static json_t *inference_to_json(const Request *request, Inference inference) {
+    json_t *json = json_pack("{s:s, s:b, s:b}", "model", inference.options.model_id, "is_evaluation",
+                             inference.is_evaluation, "as_csv", inference.options.as_csv);
+    json_object_update_missing(json, request->query);
+    return json;
 }
 
 static const char *content_type(Inference inference) {
@@ -84,31 +90,80 @@ static bool may_see_layer(Request *request) {
     return !json_object_get(request->query, "layer") || guard_scope(request, SCOPE_READ, "a layer's output");
 }
 
-static void add_input(Request *request, json_t *task) {
-    Path folder;
-    if (request->input.kind != INPUT_DATASET) {
-        json_object_set_new(task, "may_be_json", json_boolean(!request->body.is_form));
-        json_object_update_new(task, datasets_describe_upload(request, NULL));
-    } else if (locate_dataset(request, &folder)) {
-        json_object_set_new(task, "dataset", json_string_nocheck(folder.text));
-    }
+/* The time that a plain row takes says nothing of these. */
+static bool does_more_than_predict(const Request *request) {
+    return json_object_get(request->query, "layer") || json_flag_at(request->query, "explain");
 }
 
-static void answer_in_child(Request *request) {
-    Path output = path_format("%s/reply", body_folder(&request->body));
-    json_t *task =
-        json_pack("{s:s, s:s, s:s}", "kind", "infer", "model", model_file(request).text, "output", output.text);
-    add_input(request, task); /* first, as a form's fields join the query */
-    may_see_layer(request);
-    Inference inference = inference_of(request);
-    json_object_set_new(task, "inference", inference_to_json(inference));
-    json_auto_t *result = request_run_task(request, task);
-    if (follow_name(request)) {
-        continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
+static bool is_large_model(const Request *request) {
+    return file_stats(model_file(request).text).bytes >
+           size_min(LARGE_MODEL_BYTES, request->api->settings.model_cache_bytes / 2);
+}
+
+static bool holds_one_picture(const Body *body) {
+    if (body->file_count == 0) return prediction_input_is_picture(buffer_text(&body->memory), body->memory.length);
+    bool is_picture = false;
+    for (const BodyFile *part = body->files; !is_picture && part < body->files + body->file_count; part++) {
+        Mapping file = {0};
+        is_picture = mapping_open(&file, part->path, &(Error){0}) &&
+                     prediction_input_is_picture(file.bytes, (size_t)file.length);
+        mapping_close(&file);
+    }
+    return is_picture;
+}
+
+static bool may_share_batch(const Request *request) {
+    const PredictionInput *input = &request->input;
+    if (input->kind == INPUT_DATASET || does_more_than_predict(request) || !is_large_model(request)) return false;
+    return input->kind == INPUT_ROWS ? input->row_count <= MOST_SHARING_ROWS : holds_one_picture(&request->body);
+}
+
+/* A body that is in memory goes to the worker as it is, unless it is so short that it may be a file's name. */
+static void add_input(Request *request, json_t *task, InferenceCall *call) {
+    enum { LONGEST_FILE_NAME = 256 };
+    const Body *body = &request->body;
+    Path folder;
+    if (request->input.kind == INPUT_DATASET) {
+        if (locate_dataset(request, &folder)) json_object_set_new(task, "dataset", json_string_nocheck(folder.text));
         return;
     }
-    if (inference.options.as_csv) set_csv_headers(request, json_object_get(result, "warnings"));
-    reply_task_output(request, content_type(inference), output.text);
+    json_object_set_new(task, "may_be_json", json_boolean(!body->is_form));
+    if (body->file_count > 0 || (request->input.kind == INPUT_FILE && body->bytes <= LONGEST_FILE_NAME)) {
+        json_object_update_new(task, datasets_describe_upload(request, NULL));
+        return;
+    }
+    json_object_set_new(task, "options", reader_options_in(request->query));
+    call->body = buffer_text(&body->memory);
+    call->body_length = body->memory.length;
+}
+
+static void continue_in_worker(Request *request);
+
+static void answer_in_worker(Request *request) {
+    const ApiCallbacks *callbacks = &request->api->callbacks;
+    Path model = model_file(request);
+    json_auto_t *task = json_pack("{s:I}", "unread_bytes", (json_int_t)request->api->reply_disk_budget.used);
+    InferenceCall call = {task, .model_file = model.text, request_watched_socket(request), .error = &request->error};
+    add_input(request, task, &call); /* first, as a form's fields join the query */
+    if (error_is_set(&request->error) || !may_see_layer(request) || !request_require_running(request)) return;
+    Inference inference = inference_of(request);
+    json_object_set_new(task, "inference", inference_to_json(request, inference));
+    call.may_share = request->work.kind == WORK_BATCH && !does_more_than_predict(request);
+    callbacks->infer(callbacks->context, &call);
+    json_auto_t *warnings = call.warnings;
+    if (follow_name(request)) {
+        continue_in_worker(request);
+        return;
+    }
+    if (inference.options.as_csv) set_csv_headers(request, warnings);
+    reply_spool(request, content_type(inference), &call.reply);
+}
+
+static void continue_in_worker(Request *request) {
+    if (may_share_batch(request))
+        request_continue(request, WORK_BATCH, 0, answer_in_worker);
+    else
+        continue_in_pool(request, WORK_CHILD_INFER, answer_in_worker);
 }
 
 /* A failed write ends the prediction early. */
@@ -121,11 +176,6 @@ static void write_to_buffer(Inference inference, const Model *model, const Datas
     FILE *stream = fopencookie(reply, "w", (cookie_io_functions_t){.write = append_to_buffer});
     if (stream) inference_write(inference, model, dataset, stream, error);
     if (!stream || fclose(stream) != 0) error_from_errno(error, "cannot write the reply");
-}
-
-/* The time that a plain row takes says nothing of these. */
-static bool does_more_than_predict(const Request *request) {
-    return json_object_get(request->query, "layer") || json_flag_at(request->query, "explain");
 }
 
 static void answer_here(Request *request, CachedModel *cached) {
@@ -146,33 +196,38 @@ static void answer_here(Request *request, CachedModel *cached) {
         text_equals(error->code, "too_much_to_explain")) {
         *error = (Error){0};
         buffer_free(&reply);
-        request_continue(request, WORK_CHILD_INFER, SMALL_REPLY_BYTES, answer_in_child);
+        request_continue(request, WORK_CHILD_INFER, SMALL_REPLY_BYTES, answer_in_worker);
         return;
     }
     if (inference.options.as_csv) set_csv_headers(request, warnings);
     reply_bytes(request, content_type(inference), reply.bytes, reply.length);
 }
 
+static void answer_in_pool(Request *request);
+
+static void continue_with_few_rows(Request *request) {
+    if (is_large_model(request))
+        continue_in_worker(request);
+    else
+        continue_in_pool(request, WORK_PREDICT, answer_in_pool);
+}
+
 static void answer_in_pool(Request *request) {
     Api *api = request->api;
     Path file = model_file(request);
-    if (file_stats(file.text).bytes > api->settings.model_cache_bytes / 2) {
-        continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
-        return;
-    }
     CachedModel *cached = model_cache_load(api->models, request->resource_id.text, file.text, &request->error);
-    /* A small file can need much memory to run, and a few texts much time, for which a child gets the idle cores. */
+    /* A small file can need much memory to run, and a few texts much time, for which a worker gets the idle cores. */
     if (cached && (cached->bytes > api->settings.model_cache_bytes ||
                    pretrained_flops_per_byte(cached->model) * (double)request->body.bytes > SMALL_FLOPS))
-        continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
+        continue_in_worker(request);
     else if (cached)
         answer_here(request, cached);
     else if (follow_name(request))
-        continue_in_pool(request, WORK_PREDICT, answer_in_pool);
+        continue_with_few_rows(request);
     model_cache_release(api->models, cached);
 }
 
-/* A body that is not in memory counts as a file here, and the child process finds out what it is. */
+/* A body that is not in memory counts as a file here, and the worker finds out what it is. */
 static bool read_input(Request *request) {
     const Body *body = &request->body;
     PredictionInput *input = &request->input;
@@ -188,7 +243,7 @@ void handle_inference(Request *request) {
     if (!may_see_layer(request) || !read_input(request) || !models_resolve_url(request)) return;
     const PredictionInput *input = &request->input;
     if (input->kind != INPUT_ROWS || input->row_count > SMALL_ROWS) {
-        continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
+        continue_in_worker(request);
         return;
     }
     CachedModel *cached = model_cache_find(request->api->models, request->resource_id.text);
@@ -196,7 +251,7 @@ void handle_inference(Request *request) {
         cached->seconds_per_row * (double)input->row_count < QUICK_SECONDS)
         answer_here(request, cached);
     else
-        continue_in_pool(request, WORK_PREDICT, answer_in_pool);
+        continue_with_few_rows(request);
     model_cache_release(request->api->models, cached);
 }
 
@@ -217,5 +272,5 @@ void handle_get_forecast(Request *request) {
     request->resource_id = id_from_text(json_text_at(job, "model"));
     request->input.kind = INPUT_DATASET;
     snprintf(request->input.dataset, sizeof request->input.dataset, "%s", json_text_at(job, "dataset"));
-    continue_in_pool(request, WORK_CHILD_INFER, answer_in_child);
+    continue_in_worker(request);
 }

@@ -117,6 +117,7 @@ static void *run_timer(void *context) {
         if (clock_seconds() < next_tick) continue;
         next_tick = clock_seconds() + TICK_SECONDS;
         clients_drop_late(&api->clients);
+        api->callbacks.tidy_model_workers(api->callbacks.context);
         if (atomic_exchange(&api->has_freed_memory, false)) malloc_trim(0);
     }
     return NULL;
@@ -156,6 +157,7 @@ const char *api_url(const Api *api) {
 
 void api_forget_deleted_models(Api *api) {
     model_cache_forget_deleted(api->models, api->store);
+    api->callbacks.tidy_model_workers(api->callbacks.context);
 }
 
 /* The daemon aborts if it is stopped with a connection suspended, so all that suspends one is closed first. */

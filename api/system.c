@@ -1,10 +1,10 @@
 /* The page, and what the service says about itself. */
 #include "api/handlers.h"
 #include "api/limits.h"
-#include "api/vertical_limits.h"
 #include "api/openapi.h"
 #include "api/request.h"
 #include "api/telemetry.h"
+#include "api/vertical_limits.h"
 #include "api/web_assets.h"
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
@@ -81,6 +81,8 @@ static json_t *describe_limits(const ApiSettings *settings) {
         {"slowest_bytes_per_second", LIMIT_SLOWEST_BYTES_PER_SECOND},
         {"job_memory_bytes", settings->job_memory_bytes},
         {"model_cache_bytes", settings->model_cache_bytes},
+        {"idle_model_workers", LIMIT_IDLE_WORKERS},
+        {"idle_seconds", settings->idle_seconds},
     };
     json_t *described = json_object();
     for (size_t i = 0; i < COUNT_OF(limits); i++)
@@ -137,6 +139,7 @@ static int64_t resident_bytes(void) {
 static void write_gauges(Request *request, Buffer *text) {
     Api *api = request->api;
     json_auto_t *workers = api->callbacks.describe_workers(api->callbacks.context);
+    json_auto_t *model_workers = api->callbacks.describe_model_workers(api->callbacks.context);
     const struct {
         const char *name, *help;
         long long value;
@@ -154,6 +157,9 @@ static void write_gauges(Request *request, Buffer *text) {
         {"traind_http_reply_memory_bytes", "Memory of large replies not yet read.", api->reply_budget.used},
         {"traind_webhooks_pending", "Webhooks still to deliver.", outbox_length(request->store, &request->error)},
         {"traind_model_cache_bytes", "Memory of the loaded models.", model_cache_bytes(api->models)},
+        {"traind_idle_model_workers", "Workers that keep a model loaded, and wait.",
+         json_integer_at(model_workers, "idle")},
+        {"traind_idle_model_worker_bytes", "Their memory.", json_integer_at(model_workers, "idle_bytes")},
         {"traind_disk_free_bytes", "Room on the data directory's disk.", store_free_bytes(request->store)},
         {"traind_resident_memory_bytes", "The server's memory, without its workers.", resident_bytes()},
     };

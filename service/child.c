@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,14 +84,16 @@ bool child_start(Child *child, const Store *store, json_t *task, const char *job
         child->pipes[i] = (struct ChildPipe){ends[i][0], {.limit = EVENT_LIMIT}};
     }
     int input[2] = {-1, -1};
-    if (pipe2(input, O_CLOEXEC) != 0) error_from_errno(error, "cannot make a pipe");
+    bool asks = json_flag_at(task, "asks");
+    if ((asks ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input) : pipe2(input, O_CLOEXEC)) != 0)
+        error_from_errno(error, "cannot make a pipe");
     child->answers = input[1];
     errno = error_is_set(error) ? 0 : spawn(child, input[0], ends[EVENTS][1], ends[LOG][1]);
     if (errno) error_from_errno(error, "cannot start a worker");
     for (int i = 0; i < CHILD_PIPES; i++)
         close_descriptor(&ends[i][1]);
     close_descriptor(&input[0]);
-    if (!json_flag_at(task, "asks")) close_descriptor(&child->answers);
+    if (!asks) close_descriptor(&child->answers);
     if (error_is_set(error)) clean_up(child);
     return !error_is_set(error);
 }

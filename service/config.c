@@ -78,6 +78,8 @@ static const Option OPTIONS[] = {
      "connections that may be open"},
     {"max-waiting", "N", COMMAND_SERVE, OPTION_INTEGER, FIELD(api.max_waiting), "2048", 1, 1e6,
      "long polls and streams that may be open"},
+    {"idle-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(api.idle_seconds), "600", 0, 1e9,
+     "how long an idle worker keeps its model loaded"},
     {"model-cache", "BYTES", COMMAND_SERVE, OPTION_BYTES, FIELD(api.model_cache_bytes), "512M", 0, 1e15,
      "memory for models that are kept loaded"},
     {"client-seconds", "N", COMMAND_SERVE, OPTION_NUMBER, FIELD(api.client_seconds), "30", 0.1, 86400,

@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "service/commands.h"
 #include "service/federation/sessions.h"
+#include "service/model_workers.h"
 #include "service/mpirun.h"
 #include "service/signature.h"
 #include "service/supervisor.h"
@@ -24,6 +25,7 @@ typedef struct {
     Buffer token, tls_certificate, tls_key;
     Store *store;
     Supervisor *supervisor;
+    ModelWorkers *model_workers;
     Webhooks *webhooks;
     Sessions *sessions;
     Api *api;
@@ -33,6 +35,18 @@ typedef struct {
 static json_t *run_task(void *service, const json_t *task, int client_socket, const ServerLookup *server_lookup,
                         Error *error) {
     return supervisor_run_task(((Service *)service)->supervisor, task, client_socket, server_lookup, error);
+}
+
+static void infer(void *service, InferenceCall *call) {
+    model_workers_call(((Service *)service)->model_workers, call);
+}
+
+static void tidy_model_workers(void *service) {
+    model_workers_tidy(((Service *)service)->model_workers);
+}
+
+static json_t *describe_model_workers(void *service) {
+    return model_workers_describe(((Service *)service)->model_workers);
 }
 
 static bool check_webhook_url(void *service, const char *url, Error *error) {
@@ -138,10 +152,12 @@ static bool assemble(Service *service, const Config *config, Error *error) {
     if (!launcher_prepare(&supervising.launcher, config->launcher, error)) return false;
     settings.rank_offer = launcher_offer_ranks(&supervising.launcher);
     if (config->database_dir && !store_keep_database_in(config->data_dir, config->database_dir, error)) return false;
-    ApiCallbacks callbacks = {service,          run_task,  check_webhook_url, signature_check_secret,
-                              describe_workers, list_gpus, deliver_message,   end_sessions};
+    ApiCallbacks callbacks = {service,          run_task,           check_webhook_url,     signature_check_secret,
+                              describe_workers, list_gpus,          deliver_message,       end_sessions,
+                              .infer = infer,   tidy_model_workers, describe_model_workers};
     return (service->store = store_open(config->data_dir, log_store_event, error)) &&
            (service->supervisor = supervisor_create(service->store, supervising, error)) &&
+           (service->model_workers = model_workers_create(service->store, service->supervisor, &settings)) &&
            (service->webhooks = webhooks_create(service->store, config->webhook_hosts, error)) &&
            (service->sessions = sessions_create(service->store, &settings)) &&
            (service->api = api_create(&settings, service->store, callbacks, error)) && api_start(service->api, error);
@@ -175,6 +191,7 @@ static void run(Service *service, const Config *config, const sigset_t *signals)
 
     log_event(LOG_INFO, "stopping", "{s:i}", "signal", signal_number);
     supervisor_begin_shutdown(service->supervisor);
+    model_workers_close(service->model_workers);
     api_stop(service->api);
     supervisor_join(service->supervisor);
     webhooks_stop(service->webhooks);
@@ -194,6 +211,7 @@ bool command_serve(const Config *config, Error *error) {
     if (assemble(&service, config, error)) run(&service, config, &signals);
     api_free(service.api);
     sessions_free(service.sessions);
+    model_workers_free(service.model_workers);
     webhooks_free(service.webhooks);
     supervisor_free(service.supervisor);
     store_close(service.store);

@@ -221,8 +221,7 @@ json_t *supervisor_run_task(Supervisor *supervisor, const json_t *task, int clie
     json_auto_t *given = json_copy((json_t *)task);
     TaskOptions options = supervisor_task_options(supervisor, client_socket);
     options.server_lookup = server_lookup;
-    int64_t cores = supervisor_take_cores(supervisor, text_equals(json_text_at(task, "kind"), "infer") ? INT64_MAX : 1);
-    json_object_set_new(given, "threads", json_integer(cores));
+    int64_t cores = supervisor_take_cores(supervisor, 1);
     json_t *value = child_task_run(supervisor->store, given, options, error);
     supervisor_return_cores(supervisor, cores);
     return value;

@@ -10,6 +10,7 @@
 #include "service/document.h"
 #include "service/federation.h"
 #include "service/federation/modes.h"
+#include "service/model_worker.h"
 #include "service/program.h"
 #include "service/slurm.h"
 #include "store/model_hashes.h"
@@ -226,7 +227,7 @@ static json_t *run_task(const json_t *task, Error *error) {
                  {"gpus", run_gpus},
                  {"parse", task_parse},
                  {"describe", run_describe},
-                 {"infer", task_write_reply},
+                 {"infer", model_worker_run},
                  {"variables", task_write_reply},
                  {"safetensors", task_write_reply},
                  {"onnx", task_write_reply},

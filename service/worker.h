@@ -10,6 +10,7 @@
  * - compare {spec, paths, folder, new_model, live_model, live_result?} gives what job_compare does.
  * - party {share, job, record?, folder, dataset_folder, threads, memory_limit} answers a coordinator's messages.
  * - slurm {name, cancels} gives the status of that allocation (slurm.h).
+ * - infer {model} answers predictions until it is hung up on: see model_worker.h.
  * - gpus {} gives what engine_list_gpus does.
  *
  * It reports on standard output, an event a line. The last is {"event": "done", value} or {"event": "error", kind,
