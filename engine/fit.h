@@ -41,7 +41,9 @@ typedef struct {
     Fit *shared; /* holds the job's model, and takes no steps of its own */
     Fit **shards;
     int shard_count;
-    State *state; /* the job's checkpoint, which has each shard's fit already, under party_1/ and so on */
+    const RemoteShards *remote; /* NULL unless there are more on other machines; there is then one here */
+    int64_t training_rows;      /* of them all */
+    State *state;               /* the job's checkpoint, which has each shard's fit already, under party_1/ and so on */
     Arena *arena;
     Error *error;
 } ShardedJob;
@@ -76,6 +78,9 @@ void fit_copy_weights(Fit *to, Fit *from);
 
 /* Scores the weights as they are on the fit's validation rows. */
 bool fit_validate(Fit *fit, Metrics *metrics);
+/* Scores the shared fit's weights on all the shards' validation rows together, with those on other machines, and on
+ * each one's here unless `by_shard` is NULL. It overwrites the shards' weights. */
+bool fit_validate_on_shards(Fit *shared, Fit *const *shards, Metrics *pooled, Metrics *by_shard);
 /* How much its validation loss rises when one column's values are dealt to other rows: [{column, importance}], largest
  * first. NULL with one column, too few validation rows, or so many columns that it would cost much of the training. */
 json_t *fit_measure_importance(Fit *fit);

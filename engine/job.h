@@ -3,6 +3,7 @@
 
 #include "engine/base/buffer.h"
 #include "engine/base/files.h"
+#include "engine/base/remote_shards.h"
 #include "engine/comm/ranks.h"
 #include "engine/data/dataset.h"
 
@@ -45,6 +46,7 @@ typedef struct {
     const char *prepared_file;      /* a JOB_PREPARED_FILE, for job_resolve to write; or NULL */
     const char *ranking_metric;     /* a sweep's, or NULL: a job that would not measure it has a mistake at "/metric" */
     DatasetViewer viewer;           /* zeroed, a job reads its datasets as they are */
+    const RemoteShards *remote;     /* where a federated spec lists only the one shard that is here; else NULL */
 } JobEnvironment;
 
 /* Checks all that can be known before training, and returns {spec, summary, memory_bytes, gpu_memory_bytes, warnings},
@@ -57,8 +59,9 @@ int job_rank_count(const json_t *spec);
 
 typedef enum {
     JOB_GO_ON,
-    JOB_STOP,    /* succeed with the model so far */
-    JOB_SUSPEND, /* write a checkpoint and return */
+    JOB_STOP,       /* succeed with the model so far */
+    JOB_SUSPEND,    /* write a checkpoint and return */
+    JOB_CHECKPOINT, /* write one and go on */
 } JobCommand;
 
 /* Any of the job's threads may call these: `report` one at a time, and `command` together. An event is an object whose
@@ -114,6 +117,15 @@ bool job_metric_is_better(const char *metric, double score, double than);
 /* Verifies the checkpoints in a job's folder: the files `checkpoint` and `checkpoint.previous`, and `history`, which
  * only grows, and so must be copied after them. */
 bool job_check_folder(const char *folder, Error *error);
+
+/* The finished epochs in the folder's newest checkpoint and in the one before; 0 for one that is absent or damaged. */
+typedef struct {
+    int64_t epochs[2];
+} CheckpointList;
+
+CheckpointList job_list_checkpoints(const char *folder);
+/* Deletes those but the one at this epoch, so that the job goes on from there. */
+bool job_keep_checkpoint(const char *folder, int64_t epoch, Error *error);
 
 /* Appends a summary as Keras's table. `line_length` and `positions` are the user's text, or NULL for the defaults. */
 bool job_summary_table(const json_t *summary, const char *line_length, const char *positions, Buffer *table,

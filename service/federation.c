@@ -3,33 +3,37 @@
  * pass between them.
  *
  * Whose turn it is follows from the parties' counts of steps, which are in the checkpoint. So a job resumes within a
- * round with no state of its own. */
+ * round with no state of its own.
+ *
+ * Between services, each party runs this with itself as the only party here, and the mean is a sum over them all. */
 #include "service/federation.h"
+
+#include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 #include <math.h>
 
 typedef struct {
     Fit *fit;
     FitSize size;
-    double train_loss;  /* over the local epochs of its last turn */
-    Metrics validation; /* of the shared model */
+    double train_loss; /* over the local epochs of its last turn */
 } Party;
 
 typedef struct {
     ShardedJob job;
     Party *parties, *end;
-    double rows;
+    Metrics *validations; /* by party: of the shared model */
 } Federation;
 
 static void *open_federation(ShardedJob job) {
     Federation *federation = ARENA_NEW(job.arena, Federation);
     *federation = (Federation){job, arena_alloc(job.arena, (size_t)job.shard_count, sizeof(Party))};
     federation->end = federation->parties + job.shard_count;
+    federation->validations = arena_alloc(job.arena, (size_t)job.shard_count, sizeof(Metrics));
     for (int i = 0; i < job.shard_count; i++) {
         Party *party = &federation->parties[i];
         *party = (Party){job.shards[i], fit_size(job.shards[i]), NAN};
         state_add_number(job.state, arena_format(job.arena, "party_%d/train_loss", i + 1), &party->train_loss);
-        federation->rows += (double)party->size.training_rows;
     }
     return federation;
 }
@@ -63,7 +67,7 @@ static void average_weights(const Federation *federation) {
         double origin = element_get(first.type, first.elements, at), shift = 0;
         for (int i = 1; i < count; i++)
             shift += (double)federation->parties[i].size.training_rows * (element_get(first.type, own[i], at) - origin);
-        element_set(shared.type, shared.elements, at, origin + shift / federation->rows);
+        element_set(shared.type, shared.elements, at, origin + shift / (double)federation->job.training_rows);
     }
 }
 
@@ -74,14 +78,54 @@ static bool blame(const Federation *federation, const Party *party) {
 }
 
 /* A party trains on the CPU, and so takes one step at a time. */
+static bool take_step(const Federation *federation, Party *party) {
+    Position *position = fit_position(party->fit);
+    if (!fit_advance(party->fit)) return false;
+    if (position->step % party->size.steps_per_epoch == 0) position->epoch++;
+    if (position->step % steps_in_turn(federation, party) == 0) party->train_loss = position->loss_sum / position->rows;
+    return true;
+}
+
+/* Each party sends its move from the shared model, times its share of the rows. The sum of those moves' lengths bounds
+ * every number in them, and so sets the scale of their fixed point without showing any one party's largest. */
+static bool average_with_remote_parties(const Federation *federation, const Party *party) {
+    const ShardedJob *job = &federation->job;
+    Weights own = fit_read_weights(party->fit), shared = fit_write_weights(job->shared);
+    SCOPED double *moves = memory_try_alloc(own.count + 1, sizeof *moves, job->error);
+    if (!moves) return false;
+    double share = (double)party->size.training_rows / (double)job->training_rows, squares = 0;
+    for (int64_t at = 0; at < own.count; at++) {
+        moves[at] = share * (element_get(own.type, own.elements, at) - element_get(shared.type, shared.elements, at));
+        squares += moves[at] * moves[at];
+    }
+    enum { LENGTH, LOSS, RATE, SUMS };
+    double sums[SUMS] = {sqrt(squares), share * party->train_loss, share * fit_learning_rate(party->fit)};
+    remote_sum(job->remote, "losses", sums, SUMS);
+    if (sums[LENGTH] > 0)
+        job->remote->sum(job->remote->context, (RemoteSum){"updates", moves, own.count, 2 * sums[LENGTH]});
+    if (isnan(sums[LENGTH]) || isnan(moves[0]))
+        error_set(job->error, ERROR_INVALID, "diverged",
+                  "training diverged: some party's loss or weights are too large to sum; lower the learning rate");
+    if (error_is_set(job->error)) return false;
+    for (int64_t at = 0; sums[LENGTH] > 0 && at < own.count; at++)
+        element_set(shared.type, shared.elements, at, element_get(shared.type, shared.elements, at) + moves[at]);
+    fit_count_step(job->shared, job->training_rows, sums[LOSS], sums[RATE], false);
+    return true;
+}
+
+static bool take_round(const Federation *federation, Party *party) {
+    for (int64_t step = 0; step < steps_in_turn(federation, party); step++)
+        if (!take_step(federation, party)) return false;
+    return average_with_remote_parties(federation, party);
+}
+
 static bool advance(void *context) {
     const Federation *federation = context;
     Fit *shared = federation->job.shared;
     Party *party = call_party(federation);
+    if (federation->job.remote) return take_round(federation, party);
     Position *position = fit_position(party->fit), before = *position;
-    if (!fit_advance(party->fit)) return blame(federation, party);
-    if (position->step % party->size.steps_per_epoch == 0) position->epoch++;
-    if (position->step % steps_in_turn(federation, party) == 0) party->train_loss = position->loss_sum / position->rows;
+    if (!take_step(federation, party)) return blame(federation, party);
     double rows = position->rows - before.rows;
     fit_count_step(shared, (int64_t)rows, (position->loss_sum - before.loss_sum) / rows, fit_learning_rate(party->fit),
                    false);
@@ -92,15 +136,27 @@ static bool advance(void *context) {
 /* It overwrites the parties' own weights, so it comes only between rounds, or at the end. */
 static bool validate(void *context, Metrics *metrics) {
     const Federation *federation = context;
-    MetricsMean mean = {0};
-    for (Party *party = federation->parties; party < federation->end; party++) {
-        if (party->size.validation_rows == 0) continue;
-        fit_copy_weights(party->fit, federation->job.shared);
-        if (!fit_validate(party->fit, &party->validation)) return false;
-        metrics_mean_add(&mean, &party->validation, (double)party->size.validation_rows);
+    const ShardedJob *job = &federation->job;
+    return fit_validate_on_shards(job->shared, job->shards, metrics, job->remote ? NULL : federation->validations);
+}
+
+/* The mean over the parties that have enough rows to measure it. */
+static json_t *pool_importance(const ShardedJob *job, const json_t *own) {
+    SCOPED_ARENA arena = {0};
+    Names features = job->spec->features;
+    NameMap places = names_index(features, &arena);
+    double *sums = arena_alloc(&arena, (size_t)features.count + 1, sizeof *sums), *parties = sums + features.count;
+    for (size_t i = 0; i < json_array_size(own); i++) {
+        const json_t *entry = json_array_get(own, i);
+        sums[name_map_find(&places, json_text_at(entry, "column"))] = json_number_at(entry, "importance");
     }
-    *metrics = metrics_mean(&mean);
-    return true;
+    *parties = own != NULL;
+    remote_sum(job->remote, "scores", sums, features.count + 1);
+    json_t *list = *parties > 0 ? json_array() : NULL;
+    for (int64_t i = 0; list && i < features.count; i++)
+        json_array_append_new(list,
+                              json_pack("{s:s, s:f}", "column", features.items[i], "importance", sums[i] / *parties));
+    return list;
 }
 
 static json_t *measure_importance(void *context) {
@@ -108,20 +164,24 @@ static json_t *measure_importance(void *context) {
     json_auto_t *lists = json_array();
     for (Party *party = federation->parties; party < federation->end; party++)
         json_array_append_new(lists, fit_measure_importance(party->fit));
-    return importance_mean(lists, NULL);
+    if (!federation->job.remote) return importance_mean(lists, NULL);
+    json_auto_t *pooled = json_pack("[o*]", pool_importance(&federation->job, json_array_get(lists, 0)));
+    return importance_mean(pooled, NULL);
 }
 
-/* Of the last round, and the last validation. */
+/* Of the last round, and the last validation. Between services, a party's own figures stay with it. */
 static json_t *describe(void *context) {
     const Federation *federation = context;
+    if (federation->job.remote) return NULL;
     json_t *parties = json_array();
     for (const Party *party = federation->parties; party < federation->end; party++)
         json_array_append_new(
-            parties, json_pack("{s:s, s:I, s:I, s:{s:o}, s:o}", "dataset",
-                               federation->job.spec->federated->parties.items[party - federation->parties].dataset,
-                               "rows", (json_int_t)party->size.training_rows, "validation_rows",
-                               (json_int_t)party->size.validation_rows, "train", "loss",
-                               json_from_double(party->train_loss), "validation", metrics_to_json(&party->validation)));
+            parties,
+            json_pack("{s:s, s:I, s:I, s:{s:o}, s:o}", "dataset",
+                      federation->job.spec->federated->parties.items[party - federation->parties].dataset, "rows",
+                      (json_int_t)party->size.training_rows, "validation_rows", (json_int_t)party->size.validation_rows,
+                      "train", "loss", json_from_double(party->train_loss), "validation",
+                      metrics_to_json(&federation->validations[party - federation->parties])));
     return parties;
 }
 

@@ -28,6 +28,10 @@ static void add_normalization(Draft *draft, const TensorTraits *tensor) {
     const EncodingSpec *given = spec_encoding(draft->spec, tensor->column->name);
     if (!spec_scales(draft->spec) || tensor->column->element == ELEMENT_UINT8 || (given && given->divisor.is_set))
         return;
+    if (draft->prepared->remote) { /* the spec would show one shard's means */
+        draft_add(draft, "batch_normalization")->momentum = BATCH_NORM_MOMENTUM;
+        return;
+    }
     int64_t channels = tensor->channels;
     double *means = arena_alloc(draft->arena, 2 * (size_t)channels, sizeof *means), *variances = means + channels;
     tensor_measure_channels(tensor, fitting_rows(draft), means, variances);

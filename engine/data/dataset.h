@@ -138,6 +138,9 @@ const Dataset *dataset_of_columns(const Column *columns, int column_count, int64
  * keeps its schema. The warnings, which may be NULL, join its own. It borrows the cells, and lives in the arena. */
 const Dataset *dataset_with_columns(const Dataset *dataset, const Column *columns, int column_count,
                                     const json_t *warnings, Arena *arena);
+/* A view with only these of its columns, in this order, and with no warnings. */
+const Dataset *dataset_select_columns(const Dataset *dataset, const Column *const *columns, int column_count,
+                                      Arena *arena);
 /* It borrows the numbers, which are NaN where they are missing. */
 Column column_of_numbers(const char *name, const double *numbers, int64_t rows);
 /* Gives a column that is no tensor cells of its own, which are missing in the rows that are not kept. */

@@ -62,3 +62,17 @@ bool column_keep_rows(Column *column, const bool *is_kept, int64_t rows, Arena *
     column->codes = codes;
     return true;
 }
+
+const Dataset *dataset_select_columns(const Dataset *dataset, const Column *const *columns, int column_count,
+                                      Arena *arena) {
+    Column *selected = arena_alloc(arena, (size_t)column_count + 1, sizeof *selected);
+    ColumnSchema *schemas = arena_alloc(arena, (size_t)column_count + 1, sizeof *schemas);
+    for (int i = 0; i < column_count; i++) {
+        selected[i] = *columns[i];
+        schemas[i] = dataset->storage->schemas[columns[i] - dataset->columns];
+    }
+    const Dataset *view = dataset_of_columns(selected, column_count, dataset->rows, arena);
+    view->storage->schemas = schemas;
+    view->storage->directory = dataset->storage->directory;
+    return view;
+}

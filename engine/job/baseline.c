@@ -129,6 +129,22 @@ static void add_label_totals(const Target *target, const Fold *shard, int64_t pl
     if (exposure > 0) totals->offsets[place] = log(exposure);
 }
 
+/* With values, the one row here becomes the mean of all the shards'. */
+static void pool_label_totals(const Prepared *prepared, Labels *totals) {
+    const Target *target = &prepared->target;
+    if (target->classes) {
+        remote_sum(prepared->remote, "counts", totals->weights, target->class_count);
+        return;
+    }
+    double share = totals->weights[0] / (double)prepared->totals.training_rows,
+           exposure = share * exp(totals->offsets[0]);
+    for (int64_t k = 0; k < target->width; k++)
+        totals->values[k] *= share;
+    remote_sum(prepared->remote, "column summaries", totals->values, target->width);
+    remote_sum(prepared->remote, "column summaries", &exposure, 1);
+    totals->offsets[0] = log(exposure);
+}
+
 static void fit_to_shards(const Prepared *prepared, const Link *link, double *constant, Arena *arena) {
     const Target *target = link->target;
     RowSet all = {.count = target->classes ? target->class_count : prepared->shard_count};
@@ -139,17 +155,23 @@ static void fit_to_shards(const Prepared *prepared, const Link *link, double *co
         totals.values[index] = (double)index;
     for (int i = 0; i < prepared->shard_count; i++)
         add_label_totals(target, &prepared->shard_folds[i], i, &totals);
+    if (prepared->remote) pool_label_totals(prepared, &totals);
     link_fit_constant(link, &totals, all, constant);
 }
 
 static bool score_shards(const Prepared *prepared, const Link *link, bool validates, double *constant, Metrics *metrics,
                          Error *error) {
-    MetricsMean mean = {0};
-    for (const Fold *shard = prepared->shard_folds; shard < prepared->shard_folds + prepared->shard_count; shard++) {
-        if (!score_fold(link, shard, validates, constant, metrics, error)) return false;
-        metrics_mean_add(&mean, metrics, (double)(validates ? shard->validation : shard->training).count);
-    }
-    *metrics = metrics_mean(&mean);
+    SCOPED_ARENA arena = {0};
+    int64_t rows = 0;
+    for (const Fold *shard = prepared->shard_folds; shard < prepared->shard_folds + prepared->shard_count; shard++)
+        rows += (validates ? shard->validation : shard->training).count;
+    Scorer *scorer = scorer_create(link, rows, &arena, error);
+    if (!scorer) return false;
+    for (const Fold *shard = prepared->shard_folds; shard < prepared->shard_folds + prepared->shard_count; shard++)
+        score_constant(scorer, link->target, constant, &shard->examples->labels,
+                       validates ? shard->validation : shard->training);
+    if (!scorer_pool(scorer, prepared->remote, &arena, error)) return false;
+    *metrics = scorer_metrics(scorer);
     return true;
 }
 

@@ -161,6 +161,25 @@ static bool check_checkpoints(const char *folder, Error *error) {
     return true;
 }
 
+CheckpointList job_list_checkpoints(const char *folder) {
+    CheckpointList list = {0};
+    for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++) {
+        TensorFile file;
+        const Tensor *epoch =
+            open_checkpoint(&file, folder, age, &(Error){0}) ? safetensors_find(&file, "position/epoch") : NULL;
+        if (epoch && tensor_bytes(epoch) == sizeof(int64_t)) memcpy(&list.epochs[age], epoch->bytes, sizeof(int64_t));
+        safetensors_close(&file);
+    }
+    return list;
+}
+
+bool job_keep_checkpoint(const char *folder, int64_t epoch, Error *error) {
+    CheckpointList list = job_list_checkpoints(folder);
+    for (size_t age = 0; age < COUNT_OF(FILE_NAMES); age++)
+        if (epoch == 0 || list.epochs[age] != epoch) path_remove(path_of(folder, age).text, error);
+    return !error_is_set(error);
+}
+
 Path fit_folder(const char *job_folder, int number) {
     return number ? path_format("%s/round_%d", job_folder, number) : path_format("%s", job_folder);
 }

@@ -30,8 +30,9 @@ json_t *trainer_summarise(const Trainer *trainer, json_t **warnings) {
     const Choice *choice = trainer->fit.choice;
     const Family *family = choice->design.family;
     *warnings = json_copy(trainer->warnings);
-    json_t *summary =
-        family->summarise ? family->summarise(trainer->summarised, *warnings) : json_copy(choice->summary);
+    /* A shard's own weights and gradients must not show in what goes to other machines. */
+    bool is_live = family->summarise && !choice->prepared->remote;
+    json_t *summary = is_live ? family->summarise(trainer->summarised, *warnings) : json_copy(choice->summary);
     stopping_warn_of_overfitting(&trainer->stopping, *warnings);
     json_object_set_new(summary, "baseline", metrics_to_json(&trainer->baseline));
     return summary;
@@ -69,9 +70,7 @@ static bool estimate_lone_fit(Trainer *trainer, FitResult *result) {
     const Choice *choice = trainer->fit.choice;
     Estimate *estimate = &result->estimate;
     *estimate = (Estimate){result->validation, .rows = trainer->fit.fold.validation.count};
-    for (int i = 0; trainer_validates_at_shards(trainer) && i < choice->prepared->shard_count; i++)
-        if (choice->prepared->shard_folds[i].examples != trainer->fit.fold.examples)
-            estimate->rows += choice->prepared->shard_folds[i].validation.count;
+    if (trainer_validates_at_shards(trainer)) estimate->rows = choice->prepared->totals.validation_rows;
     Tryout tryout;
     if (trainer->trace.slot_count > 0 &&
         !(tryout_open(&tryout, &(CandidateTraces){choice, &trainer->trace}, 1, 1, &trainer->arena,

@@ -174,6 +174,7 @@ static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *sa
     if (job->scored) request.model.reading = job->scored->target.reading;
     request.seen_by_origin = job->seen_by_origin;
     request.backbones = job->backbones;
+    request.remote = job->environment->remote;
     request.is_submitted = is_submitted;
     request.may_refit = is_submitted && !job->environment->ranking_metric;
     if (saved) read_saved(job, saved, &request);

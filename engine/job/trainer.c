@@ -36,7 +36,8 @@ static Fit *open_shard(Trainer *trainer, const Choice *choice, int shard) {
     return fit;
 }
 
-/* An epoch of the job then has the steps of all the shards' local epochs. */
+/* An epoch of the job then has the steps of all the shards' local epochs. Those on other machines are not known here,
+ * so with such shards it is one step. */
 static bool open_shards(Trainer *trainer) {
     Fit *shared = &trainer->fit;
     const Spec *spec = &shared->choice->spec;
@@ -51,8 +52,14 @@ static bool open_shards(Trainer *trainer) {
         shared->steps_per_epoch += spec_local_epochs(spec) * shards[i]->steps_per_epoch;
         trainer->epoch_rows += spec_local_epochs(spec) * shards[i]->fold.training.count;
     }
-    trainer->coordination = trainer->coordinator->open(
-        (ShardedJob){spec, shared, shards, count, &trainer->state, &trainer->arena, shared->error});
+    const Prepared *prepared = shared->choice->prepared;
+    if (prepared->remote) {
+        shared->steps_per_epoch = 1;
+        trainer->epoch_rows = spec_local_epochs(spec) * prepared->totals.training_rows;
+    }
+    trainer->coordination = trainer->coordinator->open((ShardedJob){spec, shared, shards, count, prepared->remote,
+                                                                    prepared->totals.training_rows, &trainer->state,
+                                                                    &trainer->arena, shared->error});
     return trainer->coordination != NULL;
 }
 
@@ -172,6 +179,7 @@ static Decision decide(Trainer *trainer, double now) {
     if (command == JOB_STOP) return STOPPED;
     bool is_due = position->step > trainer->first_step &&
                   now - trainer->last_checkpoint >= trainer->fit.choice->spec.training->checkpoint_seconds;
+    is_due |= command == JOB_CHECKPOINT;
     return !is_due || save_checkpoint(trainer, now) ? GO_ON : CANNOT_SAVE;
 }
 

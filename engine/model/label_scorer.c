@@ -18,6 +18,8 @@ struct LabelScorer {
     double *weights;
     Ranking *ranking;
     LabelSums *sums; /* by label, and then of them all */
+    bool is_pooled;  /* the sums are then those of all the shards, and so is the next */
+    double accuracy;
 };
 
 LabelScorer *label_scorer_create(const Target *target, int64_t rows, Arena *arena, Error *error) {
@@ -89,8 +91,29 @@ static double f1_of(const LabelSums *sums) {
     return 2 * sums->correct / (sums->actual + sums->predicted);
 }
 
+bool label_scorer_pool(LabelScorer *scorer, const RemoteShards *remote, double weight, Arena *arena, Error *error) {
+    int64_t count = scorer->target->width + 1;
+    double *numbers = arena_alloc(arena, 3 * (size_t)count + 1, sizeof *numbers), *right = numbers + 3 * count;
+    double accuracy = count_pairs(scorer);
+    for (int64_t row = 0; row < scorer->rows && !isnan(accuracy); row++)
+        *right += accuracy * scorer->weights[row];
+    for (int64_t k = 0; k < count; k++) {
+        numbers[3 * k] = scorer->sums[k].actual;
+        numbers[3 * k + 1] = scorer->sums[k].predicted;
+        numbers[3 * k + 2] = scorer->sums[k].correct;
+    }
+    remote_sum(remote, "scores", numbers, 3 * count + 1);
+    for (int64_t k = 0; k < count; k++)
+        scorer->sums[k] = (LabelSums){numbers[3 * k], numbers[3 * k + 1], numbers[3 * k + 2]};
+    scorer->is_pooled = true;
+    scorer->accuracy = *right / weight;
+    scorer->ranking = ranking_pool(scorer->ranking, remote, weight * (double)(count - 1), arena, error);
+    if (scorer->ranking) ranking_sort(scorer->ranking);
+    return !error_is_set(error);
+}
+
 void label_scorer_measure(LabelScorer *scorer, Metrics *metrics) {
-    metrics_set(metrics, METRIC_ACCURACY, count_pairs(scorer));
+    metrics_set(metrics, METRIC_ACCURACY, scorer->is_pooled ? scorer->accuracy : count_pairs(scorer));
     const LabelSums *all = scorer->sums + scorer->target->width;
     double f1_sum = 0, f1_count = 0;
     for (const LabelSums *sums = scorer->sums; sums < all; sums++) {

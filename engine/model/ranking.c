@@ -84,6 +84,37 @@ void ranking_measure(const Ranking *ranking, Metrics *metrics) {
     metrics_set(metrics, METRIC_AVERAGE_PRECISION, precisions / ranking->all.positives);
 }
 
+static double logit_of(const Ranked *row) {
+    enum { MOST_LOGIT = 100 };
+    float odds;
+    memcpy(&odds, &(uint32_t){~row->key}, sizeof odds);
+    return fmax(log((double)odds), -MOST_LOGIT);
+}
+
+/* The bins are even in the asinh of the standardised logit: narrow where the rows crowd, and wide where few are. */
+Ranking *ranking_pool(const Ranking *ranking, const RemoteShards *remote, double total, Arena *arena, Error *error) {
+    enum { BINS = 1024, REACH = 4, BINS_PER_UNIT = BINS / (2 * REACH), UNITS_PER_DEVIATION = 4 };
+    double moments[2] = {0}, weights[2 * BINS] = {0};
+    for (const Ranked *row = ranking->rows; row < ranking->rows + ranking->count; row++) {
+        double logit = logit_of(row), share = fabsf(row->weight) / total;
+        moments[0] += share * logit;
+        moments[1] += share * logit * logit;
+    }
+    remote_sum(remote, "scores", moments, 2);
+    double scale = UNITS_PER_DEVIATION / sqrt(fmax(moments[1] - moments[0] * moments[0], FLT_EPSILON * FLT_EPSILON));
+    for (const Ranked *row = ranking->rows; row < ranking->rows + ranking->count; row++) {
+        int bin = (int)fmin(fmax((asinh(scale * (logit_of(row) - moments[0])) + REACH) * BINS_PER_UNIT, 0), BINS - 1);
+        weights[2 * bin + !signbit(row->weight)] += fabsf(row->weight);
+    }
+    remote->sum(remote->context, (RemoteSum){"scores", weights, 2L * BINS, total > 0 ? 2 * total : 1});
+    Ranking *pooled = ranking_create(2L * BINS, arena, error);
+    for (int i = 0; pooled && i < 2 * BINS; i++) {
+        int bin = i / 2;
+        if (weights[i] != 0) ranking_add(pooled, bin + 1, 1, i % 2, weights[i]);
+    }
+    return pooled;
+}
+
 /* As a float, which is all that a reply or an ONNX runtime may have to compare with a threshold. */
 static float probability_at(const Ranking *ranking, int64_t index) {
     uint32_t bits = ~ranking->rows[index].key;

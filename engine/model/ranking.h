@@ -1,6 +1,7 @@
 /* Rows in the order of their probability of being positive, and the threshold that a decision takes among them. */
 #pragma once
 
+#include "engine/base/remote_shards.h"
 #include "engine/prepare/metrics.h"
 
 typedef struct Ranking Ranking;
@@ -25,6 +26,10 @@ void ranking_clear(Ranking *ranking);
 void ranking_add(Ranking *ranking, double probability, double complement, bool is_positive, double weight);
 /* Comes between adding rows and all that follows. Returns the cutoff that is below every row. */
 Cutoff ranking_sort(Ranking *ranking);
+
+/* A new ranking of all the shards' rows, which weigh `total` together, from the sum of their histograms. Rows in one
+ * bin tie, and it keeps only their order and their weights. */
+Ranking *ranking_pool(const Ranking *ranking, const RemoteShards *remote, double total, Arena *arena, Error *error);
 
 /* Lowers the cutoff past the next rows that a threshold can part from the rest; false if there are none. */
 bool ranking_lower(const Ranking *ranking, Cutoff *cutoff);

@@ -222,6 +222,42 @@ void scorer_add_rows(Scorer *scorer, Team *team, ScoredRows scored) {
     }
 }
 
+/* A variation about one mean becomes one about another by the square of the distance between them. */
+static void pool_values(Scorer *scorer, const RemoteShards *remote) {
+    enum { NUMBERS = sizeof(ValueSums) / sizeof(double) };
+    int64_t width = scorer->link->target->width;
+    const double *centers = scorer->link->target->centers;
+    for (ValueSums *sums = scorer->values; sums < scorer->values + width; sums++) {
+        double offset = sums->mean - centers[sums - scorer->values];
+        sums->variation += sums->weight * offset * offset;
+        sums->mean = sums->weight * offset;
+    }
+    remote_sum(remote, "scores", (double *)scorer->values, width * NUMBERS);
+    for (ValueSums *sums = scorer->values; sums < scorer->values + width; sums++) {
+        sums->variation -= sums->mean * sums->mean / sums->weight;
+        sums->mean = centers[sums - scorer->values] + sums->mean / sums->weight;
+    }
+}
+
+bool scorer_pool(Scorer *scorer, const RemoteShards *remote, Arena *arena, Error *error) {
+    enum { CLASS_NUMBERS = sizeof(ClassSums) / sizeof(double) };
+    if (!remote) return true;
+    const Target *target = scorer->link->target;
+    double totals[] = {scorer->weight, scorer->loss, scorer->log_loss, scorer->deviance};
+    remote_sum(remote, "scores", totals, COUNT_OF(totals));
+    scorer->weight = totals[0];
+    scorer->loss = totals[1];
+    scorer->log_loss = totals[2];
+    scorer->deviance = totals[3];
+    if (scorer->labels) return label_scorer_pool(scorer->labels, remote, scorer->weight, arena, error);
+    if (target->classes)
+        remote_sum(remote, "scores", (double *)scorer->classes, target->class_count * CLASS_NUMBERS);
+    else
+        pool_values(scorer, remote);
+    if (scorer->ranking) scorer->ranking = ranking_pool(scorer->ranking, remote, scorer->weight, arena, error);
+    return !error_is_set(error);
+}
+
 /* A job's rule chooses its threshold on the rows at hand, and only then are their labels known. */
 static void apply_decision(const Scorer *scorer) {
     const Target *target = scorer->link->target;

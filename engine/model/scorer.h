@@ -34,6 +34,9 @@ void scorer_add_scored(Scorer *scorer, const RowScores *scores, int64_t index, d
 /* Forgets its rows. It has no confusion matrix from then on. */
 void scorer_clear(Scorer *scorer);
 
+/* Makes its metrics those of all the shards' rows. It then takes no more rows, and has no details. */
+bool scorer_pool(Scorer *scorer, const RemoteShards *remote, Arena *arena, Error *error);
+
 Metrics scorer_metrics(Scorer *scorer);
 /* {classes, confusion_matrix} with a row for each true class, or {sample: [[actual, predicted]]} for values. */
 json_t *scorer_details(const Scorer *scorer, int64_t most_classes);

@@ -11,6 +11,7 @@ static json_t *merge_spellings(Preparer *preparer, const Column *column, const j
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         spellings_count(dataset_column(shard->dataset, column->name), (RowSet){.count = shard->dataset->rows}, &counts,
                         arena);
+    remote_sum_counts(prepared->remote, (RemoteCounts){"names of classes", &counts, MOST_CLASSES}, arena);
     bool heeds_case = inherited && inherited->match == MATCH_TRIMMED;
     prepared->target.match = heeds_case ? MATCH_TRIMMED : spellings_choose_match(&counts);
     NameMap merged = spellings_merge(&counts, prepared->target.match, arena);
@@ -57,7 +58,18 @@ json_t *prepare_distinct_values(const Preparer *preparer, const Column *column, 
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         labels_collect(shard->dataset, dataset_column(shard->dataset, column->name), most, &seen, preparer->arena,
                        labels);
+    if (remote_any(prepared->remote, seen.count > most)) return NULL;
+    remote_sum_counts(prepared->remote, (RemoteCounts){"names of classes", &seen, most, labels}, preparer->arena);
     return seen.count <= most ? classes_sort(labels, preparer->arena) : NULL;
+}
+
+bool prepare_hides_values(const Preparer *preparer, const Column *column, const json_t *values) {
+    if (!preparer->prepared->remote) return false;
+    SCOPED_ARENA arena = {0};
+    NameMap seen = classes_index(values, &arena);
+    json_auto_t *others = json_array();
+    labels_collect(preparer->examples->dataset, column, seen.count, &seen, &arena, others);
+    return remote_any(preparer->prepared->remote, json_array_size(others) > 0);
 }
 
 bool prepare_classes(Preparer *preparer, const Column *column, const Target *inherited) {
@@ -70,6 +82,9 @@ bool prepare_classes(Preparer *preparer, const Column *column, const Target *inh
     own = prepare_order_classes(preparer, column, own);
     target->classes = inherited && inherited->classes ? prepare_join_classes(preparer, inherited->classes, own) : own;
     size_t count = json_array_size(target->classes);
+    if (count < 2 && preparer->prepared->remote)
+        return mistake_add(mistakes, "/target", "\"%.200s\" needs two classes that each have %d rows at some party",
+                           column->name, LEAST_SHARED_ROWS);
     if (count < 2)
         return mistake_add(mistakes, "/target", "\"%.200s\" has %s, so there is nothing to tell apart", column->name,
                            count ? "only one value" : "no values");

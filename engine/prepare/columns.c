@@ -6,7 +6,7 @@ enum { MOST_NAMED_COLUMNS = 50, MOST_WINDOWED_LEVELS = 100 };
 
 static const char LOOKS_LIKE_ID[] = "it looks like an id";
 
-static bool is_constant(const Column *column, int64_t rows) {
+bool column_is_constant(const Column *column, int64_t rows) {
     if (column->type == COLUMN_TENSOR) return false;
     if (column->missing == rows) return true;
     if (column->numbers) return column->minimum == column->maximum;
@@ -15,7 +15,9 @@ static bool is_constant(const Column *column, int64_t rows) {
     return column->missing == 0;
 }
 
-static bool is_id_anywhere(const Prepared *prepared, const Column *column) {
+static bool is_id_anywhere(const Preparer *preparer, const Column *column) {
+    const Prepared *prepared = preparer->prepared;
+    if (prepared->remote) return name_map_has(&preparer->remote_ids, column->name);
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         if (column_is_id(dataset_column(shard->dataset, column->name), shard->dataset->rows)) return true;
     return false;
@@ -26,10 +28,12 @@ static const char *first_text(const Column *column) {
 }
 
 /* A column that is constant within each shard may still tell them apart. */
-static bool is_constant_everywhere(const Prepared *prepared, const Column *column) {
+static bool is_constant_everywhere(const Preparer *preparer, const Column *column) {
+    const Prepared *prepared = preparer->prepared;
+    if (prepared->remote) return name_map_has(&preparer->remote_constants, column->name);
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++) {
         const Column *own = dataset_column(shard->dataset, column->name);
-        if (!is_constant(own, shard->dataset->rows)) return false;
+        if (!column_is_constant(own, shard->dataset->rows)) return false;
         if (own->numbers && own->minimum != column->minimum && !(isnan(own->minimum) && isnan(column->minimum)))
             return false;
         if (own->codes && !text_equals(first_text(own), first_text(column))) return false;
@@ -78,13 +82,13 @@ static const char *reason_not_to_window(const Column *column) {
 /* NULL for a column that may help. */
 static const char *reason_to_leave_out(const Selection *selection, const Column *column) {
     const Spec *spec = selection->spec;
-    const Prepared *prepared = selection->preparer->prepared;
     if (spec_encoding(spec, column->name) || (spec->sequence && names_have(spec->sequence->known, column->name)))
         return NULL;
     if (spec->validation && text_equals(spec->validation->group_column, column->name))
         return "it is the group_column, so no validation row has a value that training has";
-    if (is_id_anywhere(prepared, column)) return LOOKS_LIKE_ID;
-    if (is_constant_everywhere(prepared, column) && !speaks_by_gaps(selection, column)) return "it is constant";
+    if (is_id_anywhere(selection->preparer, column)) return LOOKS_LIKE_ID;
+    if (is_constant_everywhere(selection->preparer, column) && !speaks_by_gaps(selection, column))
+        return "it is constant";
     return spec->sequence ? reason_not_to_window(column) : NULL;
 }
 
@@ -181,12 +185,12 @@ static Names with_series_columns(const Selection *selection, Names others) {
     return all;
 }
 
-/* Any shard may have the column. */
+/* Any shard may have the column, and one on another machine does not say. */
 static void check_ignored(const Selection *selection) {
     const Prepared *prepared = selection->preparer->prepared;
     Names ignored = selection->spec->ignore;
     for (int64_t i = 0; i < ignored.count; i++) {
-        bool is_anywhere = false;
+        bool is_anywhere = prepared->remote != NULL;
         for (int shard = 0; shard < prepared->shard_count; shard++)
             is_anywhere |= dataset_column(prepared->shards[shard].dataset, ignored.items[i]) != NULL;
         if (!is_anywhere)

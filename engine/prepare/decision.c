@@ -16,6 +16,7 @@ static int64_t find_small_class(const Prepared *prepared, double share) {
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         for (int64_t i = 0; i < shard->rows.count; i++)
             rows[shard->labels.values[row_set_at(shard->rows, i)] == 1]++;
+    remote_sum(prepared->remote, "counts", rows, 2);
     int64_t rarer = rows[1] < rows[0];
     return rows[rarer] < share * (rows[0] + rows[1]) ? rarer : -1;
 }

@@ -56,8 +56,11 @@ static void summarise_and_finish(const Prepared *prepared, Fitting fitting, cons
                         encoding->summarise(own, training_rows(prepared, &prepared->shard_folds[shard], column)));
         arena_free(&arena);
     }
+    const PooledColumn *pooled = prepared_pooled_column(prepared, column);
+    if (pooled && encoding->pool)
+        encoding->pool(fitting, summary, training_rows(prepared, &prepared->first, column), &pooled->spread);
     encoding->finish(fitting, summary, record);
-    int64_t gaps = 0;
+    int64_t gaps = pooled && pooled->has_gaps;
     for (int shard = 0; shard < prepared->shard_count; shard++)
         gaps += column_count_gaps(training_rows(prepared, &prepared->shard_folds[shard], column));
     if (gaps == 0) json_object_set_new(record, "had_no_gaps", json_true());
@@ -111,9 +114,12 @@ static json_t *fit_record(const Fitter *fitter, const Column *column, const Enco
     if (!check_encoding(fitter, column, settings->encoding)) return NULL;
     Fitting fitting = {settings, spec_scales(fitter->spec) && !id_count, id_count, arena,
                        spec_merges_spellings(fitter->spec)};
+    fitting.remote = prepared->remote;
     if (encoding_has_backbone(settings->encoding) &&
         !(fitting.backbone = prepared_find_backbone(prepared, column, settings, fitter->findings.mistakes)))
         return NULL;
+    if (prepared->remote && settings->encoding == &TOKENS_ENCODING)
+        tokens_settle_length(settings, training_rows(prepared, &prepared->first, column->name), prepared->remote);
     if (settings->encoding->settle)
         settings->encoding->settle(settings, training_rows(prepared, &prepared->first, column->name), fitting.scales,
                                    arena);
@@ -181,7 +187,8 @@ bool features_fit(Features *features, const Prepared *prepared, Spec *spec, cons
     if ((int64_t)json_array_size(records) < spec->features.count) return false;
     if (!features_open(features, arena, records))
         return mistake_add(findings.mistakes, "/preprocessing", "a column cannot be encoded: it is empty or too large");
-    for (int i = 0; i < features->encoder_count; i++)
+    /* A rare spelling must not leave its shard in the model. */
+    for (int i = 0; i < features->encoder_count && !prepared->remote; i++)
         for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
             known_spellings_record(&features->encoders[i], json_array_get(records, (size_t)i), shard->dataset);
     if (!fit_in_model_file(prepared, records))

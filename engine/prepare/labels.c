@@ -38,14 +38,22 @@ static int64_t *memo_slot(ValueMemo *memo, int64_t row) {
 
 void labels_collect(const Dataset *dataset, const Column *column, int64_t most, NameMap *seen, Arena *arena,
                     json_t *labels) {
-    ValueMemo rows_by_value = memo_for(column);
+    ValueMemo places = memo_for(column); /* among the tallies, from 1 */
+    int64_t **tallies = NULL, tally_count = 0;
     for (int64_t row = 0; row < dataset->rows && seen->count <= most; row++) {
-        if (is_missing(column, row) || (*memo_slot(&rows_by_value, row))++ > 0) continue;
-        NumberText room;
-        json_auto_t *label = dataset_label_json(dataset, column, row);
-        if (name_map_add(seen, arena, class_text(label, &room), 0)) json_array_append(labels, label);
+        if (is_missing(column, row)) continue;
+        int64_t *place = memo_slot(&places, row);
+        if (*place == 0) {
+            NumberText room;
+            json_auto_t *label = dataset_label_json(dataset, column, row);
+            const char *text = class_text(label, &room);
+            if (name_map_add(seen, arena, text, 0)) json_array_append(labels, label);
+            *ARENA_PUSH(&places.arena, tallies, tally_count) = name_map_slot(seen, arena, text);
+            *place = tally_count;
+        }
+        ++*tallies[*place - 1];
     }
-    arena_free(&rows_by_value.arena);
+    arena_free(&places.arena);
 }
 
 static void read_classes(Labels *labels, const Target *target, const Dataset *dataset, const Column *column) {
@@ -130,7 +138,7 @@ static bool read_factors(const Labels *labels, const Target *target, const Datas
     return true;
 }
 
-void weights_rescale(double *weights, int64_t count) {
+int weights_rescale(double *weights, int64_t count) {
     double largest = 0;
     for (int64_t i = 0; i < count; i++)
         largest = weights[i] > largest ? weights[i] : largest;
@@ -138,6 +146,7 @@ void weights_rescale(double *weights, int64_t count) {
     frexp(largest, &exponent);
     for (int64_t i = 0; i < count; i++)
         weights[i] = ldexp(weights[i], -exponent);
+    return exponent;
 }
 
 bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, Arena *arena, const char *scratch_folder,
@@ -153,7 +162,7 @@ bool labels_read(Labels *labels, const Target *target, const Dataset *dataset, A
     for (int64_t index = 0; !target->label_names && index < target->width; index++)
         if (!read_target_column(labels, target, dataset, index, error)) return false;
     if (weights && !read_factors(labels, target, dataset, weights, false, error)) return false;
-    if (weights) weights_rescale(labels->weights, dataset->rows);
+    if (weights) labels->weight_exponent = weights_rescale(labels->weights, dataset->rows);
     return !exposures || read_factors(labels, target, dataset, exposures, true, error);
 }
 

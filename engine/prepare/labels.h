@@ -14,6 +14,7 @@ typedef struct {
     double *offsets; /* log exposure; NULL if there is none */
     int64_t missing, unknown;    /* rows with no target, and with a class that the model lacks */
     const struct Series *series; /* NULL unless they are a forecast's */
+    int weight_exponent;         /* the weights are the data's over this power of two */
 } Labels;
 
 /* Absent weight and exposure columns are all 1. The folder may be NULL; see arena_scratch. */
@@ -40,9 +41,11 @@ static inline double labels_offset(const Labels *labels, int64_t row) {
  * share instead. */
 void labels_average(const Labels *labels, const Target *target, RowSet rows, bool by_class, double *means);
 
-/* Adds to `labels` the column's values that `seen` lacks, and their texts to `seen`. It gives up beyond `most`. */
+/* Adds to `labels` the column's values that `seen` lacks, and counts their rows there, by text. It gives up
+ * beyond `most`. */
 void labels_collect(const Dataset *dataset, const Column *column, int64_t most, NameMap *seen, Arena *arena,
                     json_t *labels);
 
-/* Only their ratios count, so they are brought near 1, where float32 holds them. A power of two changes no digit. */
-void weights_rescale(double *weights, int64_t count);
+/* Only their ratios count, so they are brought near 1, where float32 holds them. A power of two changes no digit.
+ * Returns its exponent. */
+int weights_rescale(double *weights, int64_t count);

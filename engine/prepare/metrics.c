@@ -55,22 +55,3 @@ Metrics metrics_from_json(const json_t *object) {
             metrics_set(&metrics, metric, json_number_at(object, METRIC_NAMES[metric]));
     return metrics;
 }
-
-/* The RMSE goes through its square, which makes it that of all the rows. */
-void metrics_mean_add(MetricsMean *mean, const Metrics *metrics, double rows) {
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
-        double value = metrics_get(metrics, metric);
-        mean->sums.has[metric] |= metrics->has[metric];
-        if (isnan(value)) continue;
-        mean->sums.values[metric] += rows * (metric == METRIC_RMSE ? value * value : value);
-        mean->rows[metric] += rows;
-    }
-}
-
-Metrics metrics_mean(const MetricsMean *mean) {
-    Metrics metrics = mean->sums;
-    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        metrics.values[metric] /= mean->rows[metric];
-    metrics.values[METRIC_RMSE] = sqrt(metrics.values[METRIC_RMSE]);
-    return metrics;
-}

@@ -23,13 +23,3 @@ double metrics_get(const Metrics *metrics, Metric metric);
 /* {loss, …}, or null if it has none. */
 json_t *metrics_to_json(const Metrics *metrics);
 Metrics metrics_from_json(const json_t *object);
-
-/* The mean of the metrics of several sets of rows that cannot be pooled. Each counts by its rows, and has no say in a
- * metric that it cannot give. Zeroed, it is of none. */
-typedef struct {
-    Metrics sums;
-    double rows[METRIC_COUNT];
-} MetricsMean;
-
-void metrics_mean_add(MetricsMean *mean, const Metrics *metrics, double rows);
-Metrics metrics_mean(const MetricsMean *mean);

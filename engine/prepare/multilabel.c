@@ -98,7 +98,9 @@ static json_t *collect_labels(Preparer *preparer, const char *name) {
     LabelCounts counted = {.first_seen = arena_keep_json(arena, json_array())};
     for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++)
         count_labels(&counted, &target->label_form, shard->dataset, dataset_column(shard->dataset, name), arena);
-    if (counted.counts.count > MOST_LABELS) return NULL;
+    if (remote_any(prepared->remote, counted.counts.count > MOST_LABELS)) return NULL;
+    remote_sum_counts(prepared->remote,
+                      (RemoteCounts){"names of classes", &counted.counts, MOST_LABELS, counted.first_seen}, arena);
     if (spec_merges_spellings(preparer->spec)) target->match = spellings_choose_match(&counted.counts);
     NameMap merged = spellings_merge(&counted.counts, target->match, arena);
     json_auto_t *kept = json_array();
@@ -144,7 +146,7 @@ static bool settle_lists(Preparer *preparer, const Column *column, const Target 
 /* [no, yes]. In a column that is either ticked or empty, the first is null. */
 static json_t *pair_of(Preparer *preparer, const Column *column, const char *pointer) {
     json_t *values = column->type == COLUMN_TENSOR ? NULL : prepare_distinct_values(preparer, column, 2);
-    if (json_array_size(values) == 1 && column->missing > 0 &&
+    if (json_array_size(values) == 1 && remote_any(preparer->prepared->remote, column->missing > 0) &&
         !class_says_no(json_array_get(values, 0), preparer->arena))
         return json_pack("[n, O]", json_array_get(values, 0));
     if (json_array_size(values) == 2) {

@@ -51,6 +51,7 @@ static DataKind kind_of_data(const Prepared *prepared) {
 bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Findings findings) {
     *prepared =
         (Prepared){*request->spec, request->scratch_folder, request->inherited, .backbones = request->backbones};
+    prepared->remote = request->remote;
     Preparer preparer = {request, prepared, &prepared->spec, .arena = arena, .findings = findings};
     if (!prepare_open_shards(&preparer)) return false;
     bool has_target = prepare_target(&preparer); /* the features can be checked without it */
@@ -58,7 +59,7 @@ bool prepare(Prepared *prepared, const PrepareRequest *request, Arena *arena, Fi
         !open_validation_dataset(&preparer))
         return false;
     prepared->kind = kind_of_data(prepared);
-    if (!prepare_split(&preparer)) return false;
+    if (!prepare_split(&preparer) || (prepared->remote && !prepare_pool_columns(&preparer))) return false;
     prepare_weights(&preparer);
     prepare_decision(&preparer);
     if (target_reads_windows(&prepared->target))

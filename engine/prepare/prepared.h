@@ -5,6 +5,7 @@
 #include "engine/prepare/copies.h"
 #include "engine/prepare/features.h"
 #include "engine/prepare/series/series.h"
+#include "engine/prepare/spread.h"
 
 /* A dataset with its labels. */
 typedef struct {
@@ -65,6 +66,19 @@ typedef enum {
     DATA_STRUCTURED, /* some feature is a picture, readings over time, or a text as tokens */
 } DataKind;
 
+/* Of all the shards' first folds together, with those on other machines. */
+typedef struct {
+    int64_t training_rows, validation_rows;
+    int64_t fewest_rows;     /* that one trains on; with shards on other machines, a lower bound from a sum */
+    bool validate_one_class; /* all their validation rows are of one class */
+} ShardTotals;
+
+/* Of a column's training rows in all the shards. */
+typedef struct {
+    SpreadSums spread;
+    bool has_gaps;
+} PooledColumn;
+
 typedef struct {
     Spec spec; /* with its task, loss, features and validation settled */
     const char *scratch_folder;
@@ -80,8 +94,13 @@ typedef struct {
     int shard_count;
     Examples *shards;
     Fold *shard_folds; /* by shard: its own rows in the first fold */
-    int fold_count;    /* 0 for a holdout */
-    Fold first;        /* the first fold of the largest shard, with any validation dataset */
+    ShardTotals totals;
+    /* NULL unless there are more shards on other machines. There is then one here, with only the columns that all have.
+     */
+    const RemoteShards *remote;
+    const PooledColumn *pooled_columns; /* by its dataset's column */
+    int fold_count;                     /* 0 for a holdout */
+    Fold first;                         /* the first fold of the largest shard, with any validation dataset */
     bool keeps_copies_together;
 
     const SeenRows *seen_by_origin; /* NULL unless it is known which of the job's rows init.from has learnt from */
@@ -108,6 +127,7 @@ typedef struct {
     bool is_submitted;                    /* else the spec is resolved, and what it lacks is not to be chosen */
     bool may_refit;                       /* unasked; not for a sweep's trial, nor a job that release 1.0.0 queued */
     const struct JobBackbones *backbones; /* may be NULL; opening the dataset may add to them */
+    const RemoteShards *remote;           /* may be NULL */
 } PrepareRequest;
 
 /* False if a mistake stopped it; it goes on past those that it can. It is made in the arena, and must not move. */
@@ -117,8 +137,7 @@ bool prepared_fold(const Prepared *prepared, int index, Fold *fold, Arena *arena
 int64_t prepared_count_held(const Prepared *prepared, int fold);
 /* The rows that the first folds hold out. */
 bool prepared_held_rows(const Prepared *prepared, int fold_count, RowSet *rows, Arena *arena, Error *error);
-/* Whether some fold's validation rows are all of one class, so that it has no AUC. With shards: whether each one's
- * are. */
+/* Whether some fold's validation rows are all of one class, so that it has no AUC. */
 bool prepared_validates_one_class(const Prepared *prepared);
 
 /* split_windows.c. A fold's validation rows, or with none its training rows: all, or of a forecast's perhaps a sample.
@@ -145,6 +164,12 @@ static inline const Dataset *prepared_dataset(const Prepared *prepared) {
 
 static inline const Column *prepared_feature(const Prepared *prepared, int64_t index) {
     return dataset_column(prepared_dataset(prepared), prepared->spec.features.items[index]);
+}
+
+/* NULL unless it has shards on other machines. */
+static inline const PooledColumn *prepared_pooled_column(const Prepared *prepared, const char *name) {
+    const Dataset *dataset = prepared_dataset(prepared);
+    return prepared->remote ? &prepared->pooled_columns[dataset_column(dataset, name) - dataset->columns] : NULL;
 }
 
 /* What the encoders and the target's scale are fitted on. All folds share those, and every row trains some fold. */

@@ -11,6 +11,7 @@ typedef struct {
     Examples *held;     /* validation.dataset's, or NULL */
     Arena *arena;
     Findings findings;
+    NameMap remote_ids, remote_constants; /* the columns that are so, where there are shards on other machines */
 } Preparer;
 
 /* shards.c. The second is asked again once the features are chosen, as an input layer may name an ignored column. */
@@ -18,6 +19,11 @@ bool prepare_open_shards(Preparer *preparer);
 bool prepare_check_shards(Preparer *preparer);
 /* Does a step for each shard, whose findings then name it. */
 bool prepare_each_shard(Preparer *preparer, bool (*step)(Preparer *preparer, Examples *shard, Findings findings));
+
+/* remote.c. The first takes the [name, type] of each column that the job may read, and leaves the shard with just
+ * those, in the order that all agree on. The second comes after the split. */
+bool prepare_agree_on_columns(Preparer *preparer, const json_t *described);
+bool prepare_pool_columns(Preparer *preparer);
 
 /* task.c */
 bool prepare_target(Preparer *preparer);
@@ -33,8 +39,11 @@ bool prepare_drop_wild_targets(const Preparer *preparer, const Dataset **dataset
 bool prepare_classes(Preparer *preparer, const Column *column, const Target *inherited);
 void prepare_positive_class(Preparer *preparer, const Target *inherited);
 void prepare_set_positive_class(Preparer *preparer, int64_t index);
-/* A column's distinct values in all the shards, sorted; NULL if there are more than `most`. */
+/* A column's distinct values in all the shards, sorted; NULL if there are more than `most`. Shards on other
+ * machines keep their rare ones. */
 json_t *prepare_distinct_values(const Preparer *preparer, const Column *column, int64_t most);
+/* Whether some shard has a value beyond those. */
+bool prepare_hides_values(const Preparer *preparer, const Column *column, const json_t *values);
 /* −1, with a mistake, if there is none. */
 int64_t prepare_find_class(Preparer *preparer, const LabelIndex *classes, const char *text, const char *pointer);
 
@@ -54,6 +63,7 @@ void prepare_warn_of_joined_labels(const Preparer *preparer, const Column *colum
 
 /* columns.c */
 bool prepare_features(Preparer *preparer);
+bool column_is_constant(const Column *column, int64_t rows);
 
 /* ids.c */
 bool column_is_id(const Column *column, int64_t rows);

@@ -101,6 +101,17 @@ bool prepare_check_shards(Preparer *preparer) {
     return agree;
 }
 
+static bool check_remote_shards(Preparer *preparer) {
+    const Dataset *dataset = preparer->prepared->shards->dataset;
+    NameMap named = named_columns(preparer->spec, preparer->arena);
+    json_auto_t *described = json_array();
+    for (const Column *column = dataset->columns; column < dataset->columns + dataset->column_count; column++)
+        if (may_be_read(preparer->spec, &named, column->name))
+            json_array_append_new(described,
+                                  json_pack("[s, s]", column->name, describe_column(column, preparer->arena)));
+    return prepare_agree_on_columns(preparer, described);
+}
+
 static const Dataset *open_shard(Preparer *preparer, int shard) {
     const PrepareRequest *request = preparer->request;
     const json_t *schema = request->inherited ? request->inherited->schema : NULL;
@@ -131,7 +142,8 @@ bool prepare_open_shards(Preparer *preparer) {
         prepared->shards[i].dataset = prepared->shards[i].as_uploaded = open_shard(preparer, i);
         are_open &= prepared->shards[i].dataset != NULL;
     }
-    if (!prepare_check_shards(preparer) || !are_open) return false;
+    if (!prepare_check_shards(preparer) || !are_open || (prepared->remote && !check_remote_shards(preparer)))
+        return false;
     Examples *largest = prepared->shards;
     for (Examples *shard = largest + 1; shard < prepared->shards + prepared->shard_count; shard++)
         if (rows_with_target(preparer->spec, shard->dataset) > rows_with_target(preparer->spec, largest->dataset))

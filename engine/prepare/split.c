@@ -199,9 +199,7 @@ bool prepared_validates_one_class(const Prepared *prepared) {
     if (prepared->fold_count) return some_fold_has_one_class(first->examples, prepared->fold_count);
     if (prepared->spec.validation->dataset)
         return are_one_class(&first->validation_examples->labels, first->validation);
-    for (const Fold *fold = prepared->shard_folds; fold < prepared->shard_folds + prepared->shard_count; fold++)
-        if (fold->validation.count > 0 && !are_one_class(&fold->examples->labels, fold->validation)) return false;
-    return true;
+    return prepared->totals.validate_one_class;
 }
 
 static void warn_of_one_class(const Prepared *prepared, const Fold *fold, json_t *warnings) {
@@ -231,10 +229,44 @@ static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) 
         (!preparer->held && !split_keep_unseen(prepared, seen, shard, preparer->arena, findings)) ||
         !split_list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
         return false;
+    if (prepared->remote && fold->training.count < LEAST_SHARED_ROWS)
+        return mistake_add(findings.mistakes, "/target",
+                           "a party needs %d rows to train on, with a class or a value that it may share",
+                           LEAST_SHARED_ROWS);
+    if (prepared->remote && split.fraction > 0 && fold->validation.count == 0)
+        return mistake_add(findings.mistakes, "/validation", "holds out none of a party's rows");
     if (split.fraction > 0 && fold->validation.count == 0)
         warning_add(findings.warnings, "no_validation", "there are too few rows to hold any out for validation");
     warn_of_one_class(prepared, fold, findings.warnings);
     return true;
+}
+
+/* Validation rows are all of one class just when the variance of their classes' numbers is 0. */
+static void count_totals(Prepared *prepared, json_t *warnings) {
+    enum { TRAINING, VALIDATION, INVERSE, CLASS, CLASS_SQUARED, UNKNOWN, SUMS };
+    double sums[SUMS] = {0}, fewest = INFINITY;
+    for (const Fold *fold = prepared->shard_folds; fold < prepared->shard_folds + prepared->shard_count; fold++) {
+        sums[TRAINING] += (double)fold->training.count;
+        sums[VALIDATION] += (double)fold->validation.count;
+        sums[INVERSE] += 1 / (double)fold->training.count;
+        sums[UNKNOWN] += (double)fold->examples->labels.unknown;
+        fewest = fmin(fewest, (double)fold->training.count);
+        for (int64_t i = 0; prepared->target.classes && i < fold->validation.count; i++) {
+            double label = fold->examples->labels.values[row_set_at(fold->validation, i)];
+            sums[CLASS] += label;
+            sums[CLASS_SQUARED] += label * label;
+        }
+    }
+    remote_sum(prepared->remote, "row counts", sums, SUMS);
+    for (int i = 0; i < SUMS; i++)
+        sums[i] = fmin(fmax(sums[i], 0), 0x1p62);
+    if (prepared->remote) fewest = fmin(ceil(1 / sums[INVERSE]), sums[TRAINING]);
+    prepared->totals = (ShardTotals){(int64_t)sums[TRAINING], (int64_t)sums[VALIDATION], (int64_t)fewest,
+                                     sums[VALIDATION] * sums[CLASS_SQUARED] == sums[CLASS] * sums[CLASS]};
+    if (prepared->remote && sums[UNKNOWN] > 0)
+        warning_add(warnings, "rare_classes_left_out",
+                    "%.0f row(s) are left out, as no party has %d rows of their class", sums[UNKNOWN],
+                    LEAST_SHARED_ROWS);
 }
 
 bool prepare_split(Preparer *preparer) {
@@ -248,6 +280,7 @@ bool prepare_split(Preparer *preparer) {
     prepared->shard_folds = arena_alloc(preparer->arena, (size_t)prepared->shard_count, sizeof(Fold));
     if (!prepare_each_shard(preparer, split_shard)) return false;
     prepared->first = prepared->shard_folds[preparer->examples - prepared->shards];
+    count_totals(prepared, preparer->findings.warnings);
     if (!preparer->held) return true;
     if (!split_keep_unseen(prepared, preparer->request->seen_by_origin, preparer->held, preparer->arena,
                            preparer->findings))

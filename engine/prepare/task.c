@@ -28,10 +28,13 @@ static bool chooses_network_for_tensors(const Preparer *preparer) {
  */
 static bool numbers_classes(const Preparer *preparer, const Column *column) {
     static const char *const CLASS_WORDS[] = {"label", "class", "category", "type", "cluster", "id", "code", NULL};
-    if (!column->is_whole) return false;
+    const RemoteShards *remote = preparer->prepared->remote;
+    if (remote_any(remote, !column->is_whole)) return false;
     bool is_named_so = column_name_ends_in(column, CLASS_WORDS) && preparer->request->model.output_width == 0;
-    if (!is_named_so && !chooses_network_for_tensors(preparer)) return false;
-    int64_t most_named = size_min(MOST_CLASSES, size_max(FEW_VALUES, preparer->examples->dataset->rows / 2));
+    if (!is_named_so && !remote_any(remote, chooses_network_for_tensors(preparer))) return false;
+    double rows = (double)preparer->examples->dataset->rows;
+    remote_sum(remote, "row counts", &rows, 1);
+    int64_t most_named = (int64_t)fmin(MOST_CLASSES, fmax(FEW_VALUES, rows / 2));
     const json_t *values = prepare_distinct_values(preparer, column, is_named_so ? most_named : FEW_VALUES);
     size_t count = json_array_size(values);
     if (count == 0) return false;
@@ -48,25 +51,31 @@ static bool is_for_regression(NamedLoss loss) {
 static Task infer_task(const Preparer *preparer, const Column *column) {
     const Spec *spec = preparer->spec;
     json_t *warnings = preparer->findings.warnings;
-    if (spec_targets(spec).count == 1 && column_lists_labels(preparer->examples->dataset, column))
+    const RemoteShards *remote = preparer->prepared->remote;
+    if (spec_targets(spec).count == 1 && remote_any(remote, column_lists_labels(preparer->examples->dataset, column)))
         return TASK_MULTILABEL;
     if ((spec->loss.is_set && spec->loss.value == NAMED_POISSON) || spec->exposure) return TASK_COUNT;
     if (spec_targets(spec).count > 1 || (spec->loss.is_set && is_for_regression(spec->loss.value)))
         return TASK_REGRESSION;
     if (column->numbers && spec->sequence && spec->sequence->horizon > 1) return TASK_REGRESSION;
     int64_t width = preparer->request->model.output_width;
-    int64_t count = (int64_t)json_array_size(
-        prepare_distinct_values(preparer, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES))));
+    const json_t *values =
+        prepare_distinct_values(preparer, column, size_min(MOST_CLASSES, size_max(width, FEW_VALUES)));
+    /* Two common numbers among rare ones are no two classes. */
+    bool is_partial =
+        values && column->numbers && json_array_size(values) <= 2 && prepare_hides_values(preparer, column, values);
+    int64_t count = is_partial ? 0 : (int64_t)json_array_size(values);
+    bool is_whole = !remote_any(remote, !column->is_whole);
     if (count == 2) return TASK_BINARY;
-    if (column->type != COLUMN_NUMBER || spec->loss.is_set || (column->is_whole && count > 2 && count == width))
+    if (column->type != COLUMN_NUMBER || spec->loss.is_set || (is_whole && count > 2 && count == width))
         return TASK_MULTICLASS;
-    if (count != 1 && numbers_classes(preparer, column)) {
+    if (count != 1 && !is_partial && numbers_classes(preparer, column)) {
         warning_add(warnings, "taken_as_classes",
                     "the numbers in \"%.200s\" are taken as classes; if they are amounts, set \"task\": \"regression\"",
                     column->name);
         return TASK_MULTICLASS;
     }
-    if (column->is_whole && count > 2 && count <= FEW_VALUES)
+    if (is_whole && count > 2 && count <= FEW_VALUES)
         warning_add(warnings, "maybe_classes",
                     "\"%.200s\" is a number, so this is a regression; if its %lld values are classes, set \"task\": "
                     "\"multiclass\"",
@@ -202,6 +211,7 @@ bool prepare_target(Preparer *preparer) {
 }
 
 static Spread measure_target(const Prepared *prepared, const char *name) {
+    if (prepared->remote) return spread_from(prepared_pooled_column(prepared, name)->spread);
     SpreadSums sums = {0};
     for (const Fold *fold = prepared->shard_folds; fold < prepared->shard_folds + prepared->shard_count; fold++)
         spread_merge(&sums, spread_sums_of(dataset_column(fold->examples->dataset, name)->numbers, 1,

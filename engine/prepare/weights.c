@@ -4,13 +4,14 @@
 
 /* As scikit-learn's "balanced": rows/(classes × the class's rows). */
 static void balance(const Prepared *prepared, double *weights) {
-    double total = 0;
     for (const Fold *fold = prepared->shard_folds; fold < prepared->shard_folds + prepared->shard_count; fold++) {
         RowSet rows = prepared_fitting_rows(prepared, fold);
         for (int64_t i = 0; i < rows.count; i++)
             weights[(int64_t)fold->examples->labels.values[row_set_at(rows, i)]]++;
-        total += (double)rows.count;
     }
+    remote_sum(prepared->remote, "counts", weights, prepared->target.class_count);
+    double total = (double)prepared->totals.training_rows;
+    if (prepared->fold_count) total = (double)prepared->first.examples->rows.count;
     for (int64_t i = 0; i < prepared->target.class_count; i++)
         weights[i] = weights[i] > 0 ? total / (double)prepared->target.class_count / weights[i] : 1;
 }
@@ -62,8 +63,28 @@ static bool check_fold(const Preparer *preparer, const Fold *fold) {
     return true;
 }
 
+/* Each shard's weights were brought near 1 by a power of two of its own. Their pooled metrics need one for all. */
+static void align_sample_weights(const Prepared *prepared) {
+    double sums[2] = {0}; /* of the logarithms of the shards' mean weights, and of the shards */
+    for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++) {
+        double total = 0;
+        for (int64_t i = 0; i < shard->rows.count; i++)
+            total += shard->labels.weights[row_set_at(shard->rows, i)];
+        if (total > 0) sums[0] += log2(total / (double)shard->rows.count) + shard->labels.weight_exponent;
+        sums[1] += total > 0;
+    }
+    remote_sum(prepared->remote, "column summaries", sums, 2);
+    for (const Examples *shard = prepared->shards; shard < prepared->shards + prepared->shard_count; shard++) {
+        /* Beyond this ratio one shard has no say, and float32 would lose its weights altogether. */
+        int shift = (int)fmax(-40, fmin(40, round(shard->labels.weight_exponent - sums[0] / fmax(1, sums[1]))));
+        for (int64_t row = 0; row < shard->dataset->rows; row++)
+            shard->labels.weights[row] = ldexp(shard->labels.weights[row], shift);
+    }
+}
+
 void prepare_weights(Preparer *preparer) {
     const Prepared *prepared = preparer->prepared;
+    if (prepared->is_sharded && prepared->shards->labels.weights) align_sample_weights(prepared);
     weigh_classes(preparer);
     for (int i = 0; prepared->is_sharded && i < prepared->shard_count; i++)
         if (!has_some_weight(&prepared->shards[i].labels, prepared->shard_folds[i].training, prepared->class_weights))

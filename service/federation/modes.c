@@ -3,8 +3,10 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
+#include "service/federation/horizontal/horizontal.h"
+#include "service/federation/vertical/vertical.h"
 
-const FederationMode *const FEDERATION_MODES[] = {NULL};
+const FederationMode *const FEDERATION_MODES[] = {&HORIZONTAL_MODE, &VERTICAL_MODE, NULL};
 
 static const char *mode_name(const Spec *spec) {
     return MODE_NAMES[spec->federated->mode.value];

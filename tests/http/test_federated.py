@@ -109,13 +109,22 @@ class Rounds(FederatedTest):
             job = self.train(**self.among(parties), model=LINEAR, validation=validation, training=training)
             self.assertEqual((job["progress"]["step"], job["spec"]["validation"]["fraction"]), (2, 0.2))
 
-    def test_auc_is_that_of_the_parties_with_both_classes(self):
-        closed, opened = ([{**row, "open": label} for row in PARTIES[1]] for label in ("no", "yes"))
-        changes = {"model": LINEAR, "training": {"epochs": 2, "early_stopping": {"metric": "auc"}}}
-        result = self.train(**self.among([closed, PARTIES[0]]), **changes)["result"]
-        self.assertIsNone(result["parties"][0]["validation"]["auc"])
-        self.assert_close(result["validation"]["auc"], result["parties"][1]["validation"]["auc"])
-        self.assert_refused("/training/early_stopping/metric", **self.among([closed, opened]), **changes)
+    def test_auc_is_that_of_the_pooled_rows(self):
+        """Though each party has one class, and weights of its own size."""
+        closed, opened = (
+            [{**row, "weight": weight} for row in self.rows if row["open"] == label][:80]
+            for label, weight in [("no", 1), ("yes", 5)]
+        )
+        job = self.train(
+            **self.among([closed, opened]),
+            model=LINEAR,
+            sample_weight="weight",
+            validation={"fraction": 0.25, "shuffle": False},
+            training={"epochs": 2, "early_stopping": {"metric": "auc"}},
+        )
+        self.assertIsNone(job["result"]["parties"][0]["validation"]["auc"])
+        pooled = self.evaluate(job, closed[60:] + opened[60:])["metrics"]
+        self.assert_close(list(job["result"]["validation"].values()), list(pooled.values()))
 
     def test_each_party_scores_the_shared_model_on_its_own_rows(self):
         validation = {"fraction": 0.3, "shuffle": False}
@@ -130,7 +139,7 @@ class Rounds(FederatedTest):
         for rows, party in zip(held, parties, strict=True):
             self.assert_close(list(party["validation"].values()), list(self.evaluate(job, rows)["metrics"].values()))
         pooled = self.evaluate(job, [row for rows in held for row in rows])["metrics"]
-        for metric in ("loss", "rmse", "mae"):
+        for metric in ("loss", "rmse", "mae", "r2"):
             self.assert_close(job["result"]["validation"][metric], pooled[metric])
         self.assertNotIn("validation", self.summary(job))
 

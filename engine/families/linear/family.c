@@ -124,11 +124,8 @@ static TrainingDefaults training_defaults(const Choice *choice, Arena *arena) {
     bool can_search = !recipe_obstacle_to_lbfgs(&choice->spec);
     OptimizerSpec *optimizer = optimizer_spec_new(can_search ? "lbfgs" : "adam", arena);
     if (!can_search) optimizer->learning_rate = 0.03;
-    int64_t rows = 0;
-    for (int i = 0; i < prepared->shard_count; i++)
-        rows += prepared->shard_folds[i].training.count;
     bool needs_penalty = target_outcomes(&prepared->target) || choice->design.features.groups[0].sparse_width > 0;
-    double l2 = 1 / (double)rows / (double)target_label_count(&prepared->target);
+    double l2 = 1 / (double)prepared->totals.training_rows / (double)target_label_count(&prepared->target);
     TrainingDefaults defaults = usual_training_defaults(arena);
     defaults.optimizer = optimizer;
     defaults.regularization = ARENA_COPY(arena, (&(RegularizationSpec){.l2 = needs_penalty ? l2 : 0}));

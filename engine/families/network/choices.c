@@ -74,12 +74,8 @@ static const TrainingSpec *choose_length(const Choice *choice, const Fold *fold,
 
 /* A warm-up and then one cosine. Each shard counts its own steps, and must get past the warm-up. */
 static const ScheduleSpec *choose_schedule(const Choice *choice, Arena *arena) {
-    const Prepared *prepared = choice->prepared;
-    int64_t rows = INT64_MAX;
-    for (int i = 0; i < prepared->shard_count; i++)
-        rows = size_min(rows, prepared->shard_folds[i].training.count);
     int64_t epochs = choice->spec.training->epochs.value * spec_local_epochs(&choice->spec);
-    int64_t steps = size_multiply(epochs, count_steps(choice->spec.training, rows));
+    int64_t steps = size_multiply(epochs, count_steps(choice->spec.training, choice->prepared->totals.fewest_rows));
     ScheduleSpec schedule = {.warmup_steps = size_min((int64_t)MOST_STEPS, steps) * WARMUP_PERCENT / 100,
                              .cosine = SECTION_DEFAULTS(CosineSpec, COSINE_FIELDS, arena)};
     return ARENA_COPY(arena, &schedule);

@@ -5,8 +5,10 @@
 #pragma once
 
 #include "engine/base/arena.h"
+#include "engine/base/remote_shards.h"
 #include "engine/base/rows.h"
 #include "engine/data/dataset.h"
+#include "engine/prepare/spread.h"
 #include "engine/spec/spec.h"
 
 #include <math.h>
@@ -42,6 +44,7 @@ typedef struct {
     Arena *arena;     /* for the summary */
     bool merges_spellings;
     const struct Backbone *backbone; /* that the settings name; else NULL */
+    const RemoteShards *remote;      /* may be NULL */
 } Fitting;
 
 /* An encoder at work on one dataset. */
@@ -88,6 +91,9 @@ struct Encoding {
      * summary holds the values of rows. */
     void *(*summarise)(Fitting fitting, ColumnRows training);
     void (*merge)(Fitting fitting, void *summary, const void *more);
+    /* Where there are shards on other machines, it makes the summary of the one here that of them all. The spreads of
+     * all the columns have been summed at once. It is NULL if the summary is the same everywhere. */
+    void (*pool)(Fitting fitting, void *summary, ColumnRows training, const SpreadSums *spread);
     void (*finish)(Fitting fitting, void *summary, json_t *record);
     /* Fills in the encoder from its record, which may come from anyone's file: false if it makes no sense. */
     bool (*open)(Encoder *encoder, Arena *arena);
@@ -116,6 +122,8 @@ bool encoder_read_vocabulary(Encoder *encoder, const json_t *texts, Arena *arena
 
 /* The level that an encoder reads a text as. It is the text itself if there is no such level. */
 const char *one_hot_respell(const Encoder *encoder, const char *text);
+/* As its `settle`, for the texts of all the shards. */
+void tokens_settle_length(EncodingSpec *settings, ColumnRows training, const RemoteShards *remote);
 /* One more than the largest id that a `tokens` encoder gives. */
 int64_t tokens_id_count(const Encoder *encoder);
 

@@ -130,6 +130,30 @@ static void merge(Fitting fitting, void *summary, const void *more) {
     }
 }
 
+static void pool(Fitting fitting, void *summary, ColumnRows training, const SpreadSums *spread) {
+    (void)training, (void)spread;
+    TermCounts *counted = summary;
+    NameMap counts = {0};
+    for (const uint32_t *hash = counted->hashes; hash < counted->hashes + counted->hash_count; hash++) {
+        if (counted->by_hash[*hash].rows >= LEAST_SHARED_ROWS)
+            name_map_add(&counts, fitting.arena, text_from_double(*hash).text, counted->by_hash[*hash].rows);
+        counted->by_hash[*hash].rows = 0;
+    }
+    remote_sum_counts(fitting.remote, (RemoteCounts){"hashes of terms", &counts, fitting.settings->max_terms},
+                      fitting.arena);
+    double rows = counted->rows;
+    remote_sum(fitting.remote, "row counts", &rows, 1);
+    counted->rows = (int32_t)fmin(fmax(rows, 0), INT32_MAX);
+    counted->hash_count = 0;
+    for (int64_t i = 0; i < counts.count; i++) {
+        double hash = text_to_double(key_at(counts, i), strlen(key_at(counts, i)), '.');
+        if (!(hash >= 0 && hash < HASHES) || counted->by_hash[(uint32_t)hash].rows > 0 || counts.entries[i]->value == 0)
+            continue;
+        counted->by_hash[(uint32_t)hash].rows = (int32_t)size_min(counts.entries[i]->value, counted->rows);
+        counted->hashes[counted->hash_count++] = (uint32_t)hash;
+    }
+}
+
 static int commonest_first(const void *left, const void *right, void *tallies) {
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
     const Tally *by_hash = tallies;
@@ -250,6 +274,7 @@ const Encoding HASHED_ENCODING = {
     .settle = settle,
     .summarise = summarise,
     .merge = merge,
+    .pool = pool,
     .finish = finish,
     .open = open_record,
     .bind = bind,

@@ -18,6 +18,11 @@ static void merge(Fitting fitting, void *summary, const void *more) {
     spread_merge(summary, *(const SpreadSums *)more);
 }
 
+static void pool(Fitting fitting, void *summary, ColumnRows training, const SpreadSums *spread) {
+    (void)fitting, (void)training;
+    *(SpreadSums *)summary = *spread;
+}
+
 static void finish(Fitting fitting, void *summary, json_t *record) {
     Spread spread = spread_from(*(SpreadSums *)summary);
     json_object_set_new(record, "center", json_real(fitting.scales ? spread.mean : 0));
@@ -47,6 +52,7 @@ const Encoding NUMBER_ENCODING = {
     .suits = suits,
     .summarise = summarise,
     .merge = merge,
+    .pool = pool,
     .finish = finish,
     .open = open_record,
     .write_dense = write_dense,

@@ -43,6 +43,11 @@ static void *summarise(Fitting fitting, ColumnRows training) {
     return counts;
 }
 
+static void pool(Fitting fitting, void *summary, ColumnRows training, const SpreadSums *spread) {
+    (void)training, (void)spread;
+    remote_sum_counts(fitting.remote, (RemoteCounts){"names of levels", summary, MOST_SHARED_NAMES}, fitting.arena);
+}
+
 static int by_name(const void *left, const void *right) {
     return strverscmp(((const NameEntry *)left)->name, ((const NameEntry *)right)->name);
 }
@@ -177,6 +182,7 @@ const Encoding ONE_HOT_ENCODING = {
     .suits = suits,
     .summarise = summarise,
     .merge = encoding_merge_counts,
+    .pool = pool,
     .finish = finish,
     .open = open_one_hot,
     .bind = bind,

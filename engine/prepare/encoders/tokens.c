@@ -14,25 +14,28 @@ static const Field FIELDS[] = {
     {0},
 };
 
-static int64_t usual_length(ColumnRows training) {
-    int64_t rows_by_length[MOST_USUAL_LENGTH + 1] = {0}, texts = 0;
+void tokens_settle_length(EncodingSpec *settings, ColumnRows training, const RemoteShards *remote) {
+    if (settings->length.is_set) return;
+    double rows_by_length[MOST_USUAL_LENGTH + 1] = {0}, texts = 0;
     for (int64_t i = 0; i < training.rows.count; i++) {
         const char *text = column_text_at(training.column, row_set_at(training.rows, i));
         int length = 0;
         for (Word word; length < MOST_USUAL_LENGTH && word_read(&text, &word);)
             length++;
         rows_by_length[length]++;
-        texts += length > 0;
     }
-    int64_t length = 1, fitted = rows_by_length[1];
-    while ((double)fitted < SHARE_THAT_FITS * (double)texts)
+    remote_sum(remote, "counts", rows_by_length, MOST_USUAL_LENGTH + 1);
+    for (int length = 1; length <= MOST_USUAL_LENGTH; length++)
+        texts += rows_by_length[length];
+    int64_t length = 1;
+    for (double fitted = rows_by_length[1]; fitted < SHARE_THAT_FITS * texts && length < MOST_USUAL_LENGTH;)
         fitted += rows_by_length[++length];
-    return length;
+    settings->length = some_integer(length);
 }
 
 static void settle(EncodingSpec *settings, ColumnRows training, bool scales, Arena *arena) {
     (void)scales, (void)arena;
-    if (!settings->length.is_set) settings->length = some_integer(usual_length(training));
+    tokens_settle_length(settings, training, NULL);
 }
 
 /* Counts only the words that the model will read. Much text is sampled evenly. */
@@ -46,6 +49,24 @@ static void *summarise(Fitting fitting, ColumnRows training) {
             ++*name_map_slot(counts, fitting.arena, word_spell(&word).text);
     }
     return counts;
+}
+
+/* One row may have a word many times, so what may be shared goes by a count of rows. */
+static void pool(Fitting fitting, void *summary, ColumnRows training, const SpreadSums *spread) {
+    (void)spread;
+    NameMap rows = {0}, last_rows = {0};
+    int64_t length = fitting.settings->length.value;
+    for (int64_t i = 0; i < training.rows.count; i += 1 + training.rows.count * length / MOST_FITTED_WORDS) {
+        const char *text = column_text_at(training.column, row_set_at(training.rows, i));
+        Word word;
+        for (int64_t place = 0; place < length && word_read(&text, &word); place++) {
+            int64_t *last_row = name_map_slot(&last_rows, fitting.arena, word_spell(&word).text);
+            *name_map_slot(&rows, fitting.arena, word_spell(&word).text) += *last_row != i + 1;
+            *last_row = i + 1;
+        }
+    }
+    remote_sum_counts(fitting.remote, (RemoteCounts){"words", &rows, fitting.id_count}, fitting.arena);
+    *(NameMap *)summary = rows;
 }
 
 static void finish(Fitting fitting, void *summary, json_t *record) {
@@ -85,6 +106,7 @@ const Encoding TOKENS_ENCODING = {
     .settle = settle,
     .summarise = summarise,
     .merge = encoding_merge_counts,
+    .pool = pool,
     .finish = finish,
     .open = open_record,
     .write_dense = write_dense,
