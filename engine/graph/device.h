@@ -11,6 +11,7 @@
 typedef struct Device Device;
 typedef struct Executor Executor;
 typedef struct Pass Pass;
+struct Plan;
 
 /* Rough speeds, for choices that must come out the same every time and so cannot rest on a measurement. */
 typedef struct {
@@ -45,6 +46,8 @@ struct Device {
     bool has_epilogues; /* its products take the further operands that graph_fuse_epilogues gives them */
     /* Optional: the workspace that an op needs beyond its operands, for up to so many rows. */
     int64_t (*scratch_bytes)(const Device *device, const Op *op, int64_t rows);
+    /* Optional: a graph of the device's own that does the work of the plan's ops, and its value for the result. */
+    const Graph *(*rewrite)(const struct Plan *plan, const Graph *graph, int64_t rows, const Value **result);
     bool has_ranks; /* other processes share each batch */
 
     /* Buffers start as zeros. A copy comes after all queued work, and is complete when it returns. */

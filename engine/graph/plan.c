@@ -58,7 +58,7 @@ static void resolve_views(Plan *plan, Arena *arena) {
         }
         for (int output = 0; output < OP_MAX_OUTPUTS; output++)
             note_value(plan, arena, op->outputs[output]);
-        plan->spans_rows |= OP_TRAITS[op->kind].joins_lanes;
+        plan->spans_rows |= OP_TRAITS[op->kind].joins_lanes || OP_TRAITS[op->kind].spans_rows;
         plan->ops[remaining++] = op;
     }
     plan->op_count = remaining;
@@ -174,7 +174,7 @@ static void place_op(Plan *plan, Allocator *allocator, int *last_use, int positi
         const Value *output = op->outputs[i];
         if (!output || output->role != VALUE_COMPUTED || is_placed_first(output)) continue;
         const Value *input = shared_input(plan, op, i);
-        bool takes_over = input && dies_at(input, last_use, position);
+        bool takes_over = input && input->type == output->type && dies_at(input, last_use, position);
         plan->offsets[output->id] = takes_over ? plan->offsets[input->id] : allocate(allocator, bytes_of(plan, output));
         if (takes_over) last_use[input->id] = FOREVER;
     }
@@ -239,11 +239,16 @@ static int64_t least_chunk_rows(const Plan *plan) {
 
 Plan *plan_create(const Graph *graph, const Device *device, const Value *result, int64_t rows) {
     Plan *plan = ARENA_NEW(graph->arena, Plan);
-    *plan = (Plan){device, graph->variables, result, .value_count = graph->value_count, .lanes = graph->lanes};
+    *plan = (Plan){device, graph->variables, result, .lanes = graph->lanes};
+    select_ops(plan, graph);
+    if (device->rewrite) {
+        graph = device->rewrite(plan, graph, rows, &plan->result);
+        select_ops(plan, graph);
+    }
+    plan->value_count = graph->value_count;
     plan->values = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->values);
     plan->offsets = arena_alloc(graph->arena, (size_t)graph->value_count, sizeof *plan->offsets);
     plan->cuts = arena_alloc(graph->arena, (size_t)graph->variables->count, sizeof *plan->cuts);
-    select_ops(plan, graph);
     resolve_views(plan, graph->arena);
     plan->needs = list_needs(plan, graph->arena);
     for (int i = 0; i < plan->op_count; i++)

@@ -34,6 +34,7 @@ typedef struct {
     int64_t launched, replayed; /* chunks whose kernels were launched one by one, and as a CUDA graph */
     int64_t refused;            /* of the first: because they could not be captured */
     int64_t streamed;           /* of all: with rows that had to be sent */
+    int64_t refused_epilogues;  /* products launched without theirs, for want of an algorithm */
     int64_t downloads;          /* of a flat buffer to the host */
 } GpuTally;
 
