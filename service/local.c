@@ -161,6 +161,7 @@ static bool interrupted(Error *error) {
 static void join_ranks(LocalJob *job, const json_t *spec, Error *error) {
     int count = job_rank_count(spec);
     if (count == 1 || !ranks_are_built()) return;
+    worker_keep_to_gpu(NULL, count);
     bool is_launched = getenv("PMIX_RANK") || getenv("PMI_RANK");
     if (is_launched && (!(job->ranks = ranks_join(error)) || ranks_count(job->ranks) == count)) return;
     error_set(error, ERROR_INVALID, "usage", "the job has %d ranks, so start it with: mpirun -n %d traind train", count,

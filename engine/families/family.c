@@ -67,7 +67,7 @@ Predictor *predictor_open(const Design *design, FlatBuffer *weights, PredictorRe
 
 Predictor *predictor_open_loaded(const Design *design, void *weights, PredictorRequest request, Arena *arena,
                                  Error *error) {
-    request.device = cpu_device();
+    if (!request.device) request.device = cpu_device();
     FlatBuffer *wrapped = flat_wrap(request.device, &design->variables, weights, arena, error);
     if (wrapped) flat_freeze(wrapped);
     return wrapped ? predictor_open(design, wrapped, request, arena, error) : NULL;

@@ -46,7 +46,6 @@ typedef struct {
 typedef struct {
     int threads;          /* for a spec that names none */
     int ranks_on_machine; /* that share those */
-    GpuSurveyor gpus;
 } Resources;
 
 /* An estimate, from fixed speeds. */
@@ -163,6 +162,7 @@ struct Family {
     const void *traits;        /* what tells it from other families that have the same functions */
     bool averages_folds;       /* the mean of the folds' weights is a model of their mean output */
     const char *why_unsharded; /* the reason, if it cannot train on shards */
+    bool runs_on_gpu;          /* else its fits and its predictors have the CPU for their device */
     bool has_no_optimizer;     /* nor a schedule, batches or weight decay */
     void (*find_needs)(const ModelSpec *model, ModelNeeds *needs, Arena *arena);
     /* In place of `check`, when a mistake has stopped that: finds what else it can. The design may not be open. */
@@ -218,7 +218,7 @@ FeedNeeds design_needs(const Design *design, Arena *arena);
 
 Predictor *predictor_open(const Design *design, FlatBuffer *weights, PredictorRequest request, Arena *arena,
                           Error *error);
-/* The same on the CPU, for weights that `load` gave. */
+/* The same for weights that `load` gave, on the CPU unless the request has a device. */
 Predictor *predictor_open_loaded(const Design *design, void *weights, PredictorRequest request, Arena *arena,
                                  Error *error);
 /* The rows that a predictor takes at once, whose outputs are so wide. */

@@ -180,8 +180,18 @@ static Choice begin_choice(const Job *job, int64_t index, Arena *arena) {
                     job->candidates.count > 1 ? name : NULL,
                     origin_of(job, index, arena),
                     job->inherited && spec->model->type == &AUTO_MODEL,
-                    {environment->default_threads, ranks_on_machine, environment->gpus},
+                    {environment->default_threads, ranks_on_machine},
                     .spec = *spec};
+}
+
+/* A job's GPU embeds the rows even for a family that then trains on the CPU. */
+static void check_family(Choice *choice, Arena *arena, Findings findings) {
+    const Family *family = choice->design.family;
+    bool has_gpu = choice->prepared->spec.device == DEVICE_CUDA || choice->spec.device == DEVICE_CUDA;
+    bool only_embeds = has_gpu && !family->runs_on_gpu && embedding_flops(&choice->design.features) > 0;
+    if (only_embeds) choice->spec.device = DEVICE_CPU;
+    family->check(choice, &choice->prepared->first, arena, findings);
+    if (only_embeds) choice->spec.device = DEVICE_CUDA;
 }
 
 static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *arena, json_t *warnings) {
@@ -197,7 +207,7 @@ static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *a
     if (!choice->spec.threads.is_set && embedding_flops(&choice->design.features) > 0)
         choice->spec.threads = some_integer(choice->resources.threads);
     warn_of_unused_folds(choice, warnings);
-    choice->design.family->check(choice, &prepared->first, arena, findings);
+    check_family(choice, arena, findings);
     choice->spec.model = choice->design.model;
     choose_shared_metric(choice, arena);
     check_metrics(job, choice, findings.mistakes);

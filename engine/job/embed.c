@@ -3,6 +3,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/sha256.h"
 #include "engine/job/backbones.h"
+#include "engine/job/gpu.h"
 
 /* The most that one part takes, were each text as long as it can be: some seconds of a core. */
 static const double PART_FLOPS = 1e12;
@@ -15,6 +16,7 @@ typedef struct {
     const char *folder;
     const Reporter *reporter;
     Error *error;
+    bool is_on_gpu;
     Backbone *backbone;
     const Column *column;
     int64_t rows;
@@ -44,6 +46,7 @@ static JobOutcome embed_parts(const Embedding *work, float *vectors) {
     const JobObserver *observer = work->reporter->observer;
     double row_flops = work->backbone->model->flops_per_row, began = clock_seconds();
     int64_t part_rows = work->threads * (int64_t)fmax(LEAST_PART_ROWS, fmin(MOST_PART_ROWS, PART_FLOPS / row_flops));
+    if (work->is_on_gpu) part_rows = MOST_PART_ROWS;
     for (int64_t done = 0, count; done < work->rows; done += count) {
         if (observer->command(observer->context, 0) == JOB_SUSPEND) return JOB_SUSPENDED;
         double rate = done ? (double)done / (clock_seconds() - began) : NAN;
@@ -75,7 +78,9 @@ static JobOutcome embed_column(Embedding work, const Prepared *prepared, const E
     Arena *arena = prepared->backbones->arena;
     float *vectors =
         arena_scratch(arena, prepared->scratch_folder, work.rows * backbone->width, sizeof *vectors, work.error);
+    if (work.is_on_gpu) model_use_device(backbone->model, gpu_open_for_inference);
     JobOutcome outcome = vectors ? embed_parts(&work, vectors) : JOB_FAILED;
+    model_use_device(backbone->model, NULL);
     if (outcome == JOB_SUCCEEDED)
         *ARENA_PUSH(arena, backbone->columns, backbone->column_count) = (Embedded){work.column, 0, vectors};
     return outcome;
@@ -98,6 +103,7 @@ JobOutcome ensemble_embed(const Ensemble *ensemble, int threads, const Reporter 
     for (int member = 0; member < ensemble->member_count; member++) {
         const Prepared *prepared = ensemble->members[member]->choice.prepared;
         const Features *features = &ensemble->members[member]->choice.design.features;
+        work.is_on_gpu = ensemble->members[member]->choice.spec.device == DEVICE_CUDA;
         for (int i = 0; i < features->encoder_count && outcome == JOB_SUCCEEDED; i++) {
             const Encoder *encoder = &features->encoders[i];
             if (!encoder->backbone) continue;

@@ -121,7 +121,7 @@ static const Field FIELDS[] = {
     {FIELD(Spec, device), "\"auto\"", "Where it trains; auto takes a GPU if the job is large enough to gain.",
      CHOICES("auto", "cpu", "cuda")},
     {FIELD(Spec, tf32), NULL,
-     "Lets a GPU round the factors of float32 products to 10 bits, for speed. By default it does not."},
+     "Lets a GPU round the factors of float32 products to 10 bits, for speed. By default a network does."},
     {FIELD(Spec, bf16), NULL,
      "Keeps a float32 network's activations in bfloat16, for speed. Its weights stay float32."},
     {FIELD(Spec, dtype), NULL, "By default float32 for a network, and else float64.", .choices = DTYPE_NAMES},

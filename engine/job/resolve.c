@@ -1,22 +1,40 @@
 /* Submission: checking a spec, and writing every choice into it. */
 #include "engine/auto/pretrained.h"
 #include "engine/base/memory.h"
+#include "engine/devices/cuda/gpu.h"
+#include "engine/job/gpu.h"
 #include "engine/job/resolver.h"
+
+/* A GPU has so many queues for one process's streams. */
+enum { MOST_GPU_FITS = 8 };
 
 /* What the job needs of a machine. */
 typedef struct {
-    int64_t threads, memory_bytes, gpu_bytes; /* of its largest fit */
+    int64_t threads, memory_bytes; /* of its largest fit, less what CUDA takes once for all */
+    bool has_cpu_fit;
+    GpuDemands gpu;
     int64_t fits_at_once;
 } Demands;
 
 static void add_demands(Demands *demands, const Choice *choice) {
     demands->threads = size_max(demands->threads, choice->spec.threads.value);
-    demands->memory_bytes = size_max(demands->memory_bytes, choice->memory_bytes);
-    if (choice->gpu) demands->gpu_bytes = size_max(demands->gpu_bytes, choice->gpu_bytes);
+    demands->memory_bytes = size_max(demands->memory_bytes, choice->memory_bytes - (choice->gpu ? GPU_HOST_BYTES : 0));
+    demands->has_cpu_fit |= !choice->gpu;
+    gpu_demands_add(&demands->gpu, choice);
+}
+
+static bool uses_gpu(const Demands *demands) {
+    return gpu_is_demanded(&demands->gpu);
+}
+
+static int64_t shared_memory_bytes(const Demands *demands) {
+    return uses_gpu(demands) ? GPU_HOST_BYTES : 0;
 }
 
 /* Each candidate must be able to run. */
-static bool check_other_candidates(const Job *job, Demands *demands) {
+static bool gather_demands(const Job *job, const Choice *first, Demands *demands) {
+    *demands = (Demands){.threads = 1};
+    add_demands(demands, first);
     bool are_right = true;
     for (int64_t i = 1; i < job->candidates.count && are_right; i++) {
         SCOPED_ARENA arena = {0};
@@ -27,20 +45,47 @@ static bool check_other_candidates(const Job *job, Demands *demands) {
     return are_right;
 }
 
+/* For "auto", whose candidates have been planned for the CPU. Returns the first as it is on a GPU, and replaces the
+ * demands and the warnings. NULL if the job does not fit there. */
+static const Choice *move_to_gpu(Resolver *resolver, const json_t *survey, Demands *demands, Arena *arena) {
+    Job *job = &resolver->job;
+    Findings findings = job->findings;
+    json_t *warnings = arena_keep_json(arena, json_copy(resolver->data_warnings));
+    job->findings = (Findings){arena_keep_json(arena, json_array()), warnings, ARENA_NEW(arena, Error)};
+    job->prepared.spec.device = DEVICE_CUDA;
+    Choice *first = ARENA_NEW(arena, Choice);
+    Demands moved;
+    bool fits = job_choose(job, 0, first, arena, warnings) && gather_demands(job, first, &moved) &&
+                gpu_has_room(&moved.gpu, survey);
+    job->prepared.spec.device = DEVICE_AUTO;
+    job->findings = findings;
+    if (!fits) return NULL;
+    job->findings.warnings = warnings;
+    *demands = moved;
+    return first;
+}
+
+static int64_t most_fits_at_once(const Job *job, const Demands *demands, const json_t *survey) {
+    int64_t fits = size_max(1, job->prepared.fold_count) * job->candidates.count,
+            limit = job->environment->memory_limit;
+    if (limit) fits = size_min(fits, (limit - shared_memory_bytes(demands)) / demands->memory_bytes);
+    if (uses_gpu(demands)) fits = size_min(fits, gpu_most_fits(&demands->gpu, survey));
+    return demands->has_cpu_fit ? fits : size_min(fits, MOST_GPU_FITS);
+}
+
 /* Fits that share nothing use the cores better than one that splits each step among them. They go side by side as far
- * as the threads and the memory allow, unless they need the GPU. */
-static bool share_threads(const Job *job, Demands *demands, Spec *spec) {
+ * as the threads and the memory allow. On a GPU each has a stream, and a thread that feeds it. */
+static bool share_threads(const Job *job, Demands *demands, const json_t *survey, Spec *spec) {
     const Spec *given = &job->prepared.spec;
-    int64_t fits = size_max(1, job->prepared.fold_count) * job->candidates.count;
     int64_t threads = given->threads.is_set ? given->threads.value : job->environment->default_threads;
     int64_t least = given->threads_per_fit.is_set ? given->threads_per_fit.value : 1;
     if (given->threads.is_set && least > threads)
         mistake_add(job->findings.mistakes, "/threads_per_fit", "is more than the job's %lld thread(s)",
                     (long long)threads);
-    int64_t room = job->environment->memory_limit ? job->environment->memory_limit / demands->memory_bytes : fits;
-    demands->fits_at_once = demands->gpu_bytes ? 1 : size_max(1, size_min(size_min(fits, room), threads / least));
+    demands->fits_at_once = size_max(1, size_min(most_fits_at_once(job, demands, survey), threads / least));
     spec->threads = some_integer(demands->threads);
-    if (demands->fits_at_once == 1 && !given->threads_per_fit.is_set) return true;
+    bool is_gpu_blend = demands->gpu.fit_bytes > 0 && demands->has_cpu_fit;
+    if (demands->fits_at_once == 1 && !given->threads_per_fit.is_set && !is_gpu_blend) return true;
     spec->threads_per_fit = some_integer(size_max(least, size_min(demands->threads, threads / demands->fits_at_once)));
     spec->threads = some_integer(demands->fits_at_once * spec->threads_per_fit.value);
     return job_is_right(job);
@@ -54,9 +99,11 @@ static void leave_candidates_open(const Job *job, const Demands *demands, Spec *
     if (job->inherited) *model = (AutoSpec){model->base, model->effort};
     spec_take_recipe(spec, given);
     spec->model = &model->base;
-    spec->device = demands->gpu_bytes ? DEVICE_CUDA : DEVICE_CPU;
+    spec->device = uses_gpu(demands) ? DEVICE_CUDA : DEVICE_CPU;
     spec->tf32 = given->tf32;
     spec->bf16 = given->bf16;
+    if (uses_gpu(demands) && !spec->tf32.is_set) spec->tf32 = some_flag(demands->gpu.allows_tf32);
+    if (uses_gpu(demands) && !spec->bf16.is_set) spec->bf16 = some_flag(demands->gpu.uses_bf16);
 }
 
 static JobFacts facts_of(const Job *job, const Choice *first) {
@@ -82,16 +129,25 @@ static const json_t *find_pitfalls(Resolver *resolver) {
 
 static json_t *resolve(Resolver *resolver, const Choice *first, Arena *arena) {
     Job *job = &resolver->job;
+    Demands demands;
+    job_check_gpus(job, &job->prepared.spec);
+    if (!gather_demands(job, first, &demands)) return NULL;
+    bool would_gain = job->prepared.spec.device == DEVICE_AUTO && gpu_would_gain(&demands.gpu);
+    json_auto_t *survey = would_gain || uses_gpu(&demands) ? job_survey_gpus(job, &job->prepared.spec) : NULL;
+    bool has_gpu = json_array_size(json_object_get(survey, "gpus")) > 0;
+    const Choice *moved = would_gain && has_gpu ? move_to_gpu(resolver, survey, &demands, arena) : NULL;
+    if (moved) first = moved;
+    if (uses_gpu(&demands)) gpu_check_size(&demands.gpu, survey, job->findings.mistakes);
     Spec spec = first->spec;
-    Demands demands = {.threads = 1};
-    add_demands(&demands, first);
-    if (!check_other_candidates(job, &demands) || !share_threads(job, &demands, &spec)) return NULL;
+    if (!job_is_right(job) || !share_threads(job, &demands, survey, &spec)) return NULL;
     if (job->candidates.count > 1) leave_candidates_open(job, &demands, &spec, arena);
     json_array_extend(job->findings.warnings, (json_t *)find_pitfalls(resolver));
     if (job->environment->prepared_file) job_save_prepared(job, job->environment->prepared_file);
+    int64_t bytes = size_add(size_multiply(demands.fits_at_once, demands.memory_bytes), shared_memory_bytes(&demands));
+    int64_t gpu_bytes = gpu_reserved_bytes(&demands.gpu, demands.fits_at_once, survey);
     return json_pack("{s:o, s:O, s:I, s:I, s:O}", "spec", field_encode(&JOB_FIELD, &spec), "summary", first->summary,
-                     "memory_bytes", (json_int_t)size_multiply(demands.fits_at_once, demands.memory_bytes),
-                     "gpu_memory_bytes", (json_int_t)demands.gpu_bytes, "warnings", job->findings.warnings);
+                     "memory_bytes", (json_int_t)bytes, "gpu_memory_bytes", (json_int_t)gpu_bytes, "warnings",
+                     job->findings.warnings);
 }
 
 static json_t *describe_needs(const ModelSpec *model, Arena *arena) {

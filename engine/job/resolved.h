@@ -57,7 +57,8 @@ bool job_is_right(const Job *job);
 /* sharing.c: what a job may be when it is shared out, among ranks or among shards. */
 #define SHARDS_POINTER "/federated/parties"
 
-/* First of all. It puts such a job on the CPU. False if the job has no data to open. */
+/* First of all. Such a job is on the CPU, unless it has ranks and asks for GPUs. False if the job has no data to open.
+ */
 bool sharing_check_spec(Spec *spec, const JobEnvironment *environment, json_t *mistakes);
 /* The same for its family, which init.from may give. */
 bool sharing_check_family(const Spec *spec, const Family *family, json_t *mistakes);

@@ -44,6 +44,11 @@ static void normalise_weights(const Ensemble *ensemble) {
         ensemble->members[i]->weight /= total;
 }
 
+/* Release 1.0.0 did not write down its choice for a GPU, which was float32. */
+static void keep_stored_precision(Spec *spec) {
+    if (spec->device == DEVICE_CUDA && !spec->tf32.is_set) spec->tf32 = some_flag(false);
+}
+
 static bool open_candidates(Run *run) {
     const Job *job = run->job;
     run->chooses_weights = job->candidates.count > 1 && given_weight(job, 0) == 0;
@@ -269,7 +274,9 @@ JobOutcome job_run(const json_t *spec, const JobEnvironment *environment, const 
     Run run = {&job, .ensemble = {folder, .temperature = 1}, .losses = losses, .error = error};
     bool is_open =
         job_prepare(&job, spec, environment, path_format("%s/" JOB_PREPARED_FILE, folder).text, mistakes, error) &&
-        suits_environment(&job, error) && open_candidates(&run);
+        suits_environment(&job, error);
+    keep_stored_precision(&job.prepared.spec);
+    is_open = is_open && open_candidates(&run);
     if (is_open) run.regrouped = prepared_keep_copies_together(&job.prepared, &job.arena, error);
     JobOutcome outcome = ranks_agree(environment->ranks, error) && is_open ? run_fits(&run, observer) : JOB_FAILED;
     if (outcome == JOB_SUCCEEDED && ranks_lead(environment->ranks) && !conclude(&run, finished)) outcome = JOB_FAILED;

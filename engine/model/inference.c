@@ -36,6 +36,7 @@ typedef struct InferencePool {
     pthread_mutex_t mutex;
     Inference *first_idle;
     bool is_warm; /* it keeps inferences of every size, and their threads; else only the smallest */
+    DeviceOpener *open_device;
 } InferencePool;
 
 static void free_inference(Inference *inference) {
@@ -46,6 +47,9 @@ static void free_inference(Inference *inference) {
 /* The folds' hidden units have nothing to do with each other, so those are the first fold's. */
 static bool open_run(Inference *inference, MemberRun *run, PredictorRequest request) {
     const Member *member = run->member;
+    if (!member->design->family->runs_on_gpu) request.device = NULL;
+    /* A GPU is one lane. */
+    if (request.device && !(request.team = team_create_in(&inference->arena, 1, &inference->error))) return false;
     run->predictors = arena_alloc(&inference->arena, (size_t)member->fold_count, sizeof *run->predictors);
     for (int fold = 0; fold < member->fold_count && !(fold > 0 && run->predictors[0]->is_hidden); fold++) {
         Predictor *predictor =
@@ -66,7 +70,8 @@ static Inference *create_inference(const Model *model, PredictorRequest request,
         (Inference){.model = model, .run_count = request.layer ? 1 : model->member_count, .block_rows = INT64_MAX};
     inference->runs = arena_alloc(arena, (size_t)inference->run_count, sizeof *inference->runs);
     request.team = inference->team = team_create_in(arena, threads, error);
-    bool is_open = request.team != NULL;
+    DeviceOpener *open_device = model->pool->open_device;
+    bool is_open = request.team && (!open_device || (request.device = open_device(arena, &inference->error)));
     for (int i = 0; is_open && i < inference->run_count; i++) {
         inference->runs[i].member = request.layer ? model_layered_member(model) : &model->members[i];
         is_open = open_run(inference, &inference->runs[i], request);
@@ -103,7 +108,7 @@ static Inference *take_from_pool(const Model *model, int64_t rows, int threads, 
 static Inference *take_inference(const Model *model, InferenceOptions options, Error *error) {
     bool is_heavy = model->flops_per_row > HEAVY_ROW_FLOPS, are_few = options.rows <= FEW_ROWS;
     int threads = are_few && !is_heavy ? 1 : (int)size_max(1, options.threads);
-    if (options.layer || !(model->pool->is_warm || (are_few && threads == 1)))
+    if (options.layer || model->pool->open_device || !(model->pool->is_warm || (are_few && threads == 1)))
         return create_inference(model, (PredictorRequest){options.layer, options.rows}, threads, error);
     return take_from_pool(model, are_few || is_heavy ? FEW_ROWS : MANY_ROWS, threads, error);
 }
@@ -140,8 +145,12 @@ int64_t inference_pool_create(Model *model, Error *error) {
     Inference *first = take_from_pool(model, FEW_ROWS, 1, error);
     int64_t bytes = first ? first->memory_bytes : 0;
     model->flops_per_row = first ? first->runs->predictors[0]->flops_per_row : 0;
-    for (int member = 0; first && member < first->run_count; member++)
-        model->all_flops_per_row += inference_member_flops(first, member);
+    for (int member = 0; first && member < first->run_count; member++) {
+        const Design *design = model->members[member].design;
+        double flops = inference_member_flops(first, member);
+        model->all_flops_per_row += flops;
+        if (design->family->runs_on_gpu) model->gpu_flops_per_row += flops - embedding_flops(&design->features);
+    }
     inference_close(first);
     return bytes;
 }
@@ -150,6 +159,12 @@ void model_keep_warm(const Model *model) {
     if (model->pool) model->pool->is_warm = true;
     for (int64_t i = 0; i < model->backbones.count; i++)
         model_keep_warm(model->backbones.items[i]->model);
+}
+
+void model_use_device(const Model *model, DeviceOpener *open_device) {
+    if (model->pool) model->pool->open_device = open_device;
+    for (int64_t i = 0; i < model->backbones.count; i++)
+        model_use_device(model->backbones.items[i]->model, open_device);
 }
 
 static bool open_feed(MemberRun *run, const Dataset *dataset, InferenceOptions options, Error *error) {
@@ -242,7 +257,10 @@ const double *inference_run(Inference *inference, int64_t first, int64_t count, 
     if (!embeddings_compute(&inference->embeddings, first, count, inference->threads, error)) return NULL;
     for (int i = 0; count > 0 && i < inference->run_count; i++)
         if (!feed_encode(&inference->runs[i].feed, first, count, NULL, error)) return NULL;
-    return inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
+    const double *outputs = inference->run_count > 1 ? mix_members(inference, rows) : run_member(inference->runs, rows);
+    const Error *fault = &inference->error; /* of a GPU */
+    if (error_is_set(fault)) error_set(error, fault->kind, fault->code, "%s", fault->detail);
+    return error_is_set(fault) ? NULL : outputs;
 }
 
 const Source *inference_encode_member(Inference *inference, int member, int64_t count, Error *error) {

@@ -39,6 +39,7 @@ struct Model {
     int64_t workspace_bytes;  /* of that, what each further thread takes again */
     double flops_per_row;     /* of the first member, with no step left out as padding */
     double all_flops_per_row; /* of all the members and their backbones */
+    double gpu_flops_per_row; /* of the members that a GPU can run, less their backbones */
     struct InferencePool *pool;
 };
 
@@ -94,6 +95,10 @@ typedef struct {
 /* Gives the model a pool, with one inference ready, which small requests then share. Returns the bytes that it takes.
  */
 int64_t inference_pool_create(Model *model, Error *error);
+/* From now on, each inference of the model and of its backbones opens such a device for the members that can run on a
+ * GPU. NULL stands for the CPU. No inference may be open. */
+typedef const Device *DeviceOpener(Arena *arena, Error *error);
+void model_use_device(const Model *model, DeviceOpener *open_device);
 Inference *inference_open(const Model *model, const Dataset *dataset, InferenceOptions options, Error *error);
 void inference_close(Inference *inference);
 /* The most rows that one run takes, and what it gives for each. */

@@ -47,7 +47,7 @@ run-standin-%: $(BUILD)/standin/test_% $(BUILD)/standin/traind-cuda.so
 
 .PHONY: test-standin test-standin-service run-standin
 test-standin-service: $(BUILD)/standin/traind $(BUILD)/standin/traind-cuda.so
-	@$(ON_STANDIN) TRAIND=$< SANITIZE=$(SANITIZE) $(PYTHON) tests/http/run.py standin_gpus
+	@$(ON_STANDIN) TRAIND=$< SANITIZE=$(SANITIZE) $(PYTHON) tests/http/run.py standin_gpus gpu_service
 
 run-standin: $(GPU_TESTS:test_%=run-standin-%) test-standin-service
 
@@ -59,6 +59,8 @@ test-standin:
 .PHONY: bundle
 bundle: build/traind-gpu.tar.gz
 
-build/traind-gpu.tar.gz: $(GPU_MODULE) build/traind build/standin/test_ops build/standin/test_training \
-    $(wildcard tests/gpu/bundle/* tests/bench/gpu.py tests/bench/shared/*.py tests/http/harness.py)
+STANDIN_ONLY_TESTS := test_counts test_mishaps
+build/traind-gpu.tar.gz: $(GPU_MODULE) $(MPI_MODULE) build/traind-loopback.so build/traind \
+    $(addprefix build/standin/,$(filter-out $(STANDIN_ONLY_TESTS),$(GPU_TESTS))) \
+    $(wildcard tests/gpu/bundle/* tests/bench/gpu.py tests/bench/shared/*.py tests/http/*.py)
 	tests/gpu/bundle/pack.sh $@ $(filter build/%,$^)

@@ -4,7 +4,8 @@
 #include "tests/unit/unit.h"
 
 TestJob job_on(const char *device, const char *dtype, const char *members) {
-    json_auto_t *all = json_sprintf("'device': '%s', 'dtype': '%s', %s", device, dtype, members);
+    const char *precision = strstr(members, "tf32") ? "" : "'tf32': false, ";
+    json_auto_t *all = json_sprintf("'device': '%s', 'dtype': '%s', %s%s", device, dtype, precision, members);
     TestJob job = {job_resolve_members(json_string_value(all)), job_folder()};
     assert_string_equal(json_text_at(job.spec, "device"), device);
     return job;

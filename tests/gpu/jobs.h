@@ -25,7 +25,7 @@ typedef struct {
     JobTrace trace;
 } TestJob;
 
-/* It is resolved, and has not run. */
+/* It is resolved, and has not run. It has no TF32 unless the members name that. */
 TestJob job_on(const char *device, const char *dtype, const char *members);
 /* To its end, which may be a failure. */
 TestJob job_run_on(const char *device, const char *dtype, const char *members);

@@ -68,11 +68,36 @@ static void test_tf32_never_reaches_a_gaussian_process(void **state) {
     job_free(&asked);
 }
 
+static void test_a_job_that_release_1_0_0_stored_goes_on_without_tf32(void **state) {
+    (void)state;
+    TestJob exact = job_run_on("cuda", "float32", NOISY_JOB), stored = job_on("cuda", "float32", NOISY_JOB);
+    json_object_del(stored.spec, "tf32");
+    json_object_del(stored.spec, "bf16");
+    stored.trace = job_run_steps(stored.spec, stored.folder.text, -1, JOB_GO_ON);
+    assert_jobs_agree(&stored, &exact, 0);
+    job_free(&exact);
+    job_free(&stored);
+}
+
+/* The stand-in's GPU has just what the job reserves for its fit. */
+static void test_a_fit_keeps_to_the_memory_that_it_reserves(void **state) {
+    (void)state;
+    static const char MEMBERS[] = "'target': 'size', 'optimizer': 'adam', " NETWORK(
+        "{'type': 'dense', 'units': 200}, " NOISY, 3) ", " BATCHES(1, ", 'early_stopping': {}");
+    TestJob job = job_on("cuda", "float32", MEMBERS);
+    SCOPED_ARENA arena = {0};
+    json_auto_t *bytes = json_sprintf("%lld", (long long)job_encode(job.spec, &arena)->choice->gpu_bytes + 8192);
+    job_free(&job);
+    job = run_with("STANDIN_MEMORY", json_string_value(bytes), MEMBERS);
+    assert_no_error(&job.trace.error);
+    job_free(&job);
+}
+
 static void test_a_plan_beyond_the_free_memory_fails_before_it_starts(void **state) {
     (void)state;
-    TestJob job = run_with("STANDIN_MEMORY", "1e8", NOISY_JOB);
+    TestJob job = run_with("STANDIN_MEMORY", "1e7", NOISY_JOB);
     assert_string_equal(job.trace.error.code, "gpu_out_of_memory");
-    assert_non_null(strstr(job.trace.error.detail, "and 0.1 GB is free"));
+    assert_non_null(strstr(job.trace.error.detail, "and 0.01 GB is free"));
     job_free(&job);
 }
 
@@ -114,6 +139,8 @@ int main(void) {
         cmocka_unit_test(test_a_cudnn_that_is_broken_fails_the_job_with_its_words),
         cmocka_unit_test(test_tf32_reaches_the_libraries_only_when_it_is_asked_for),
         cmocka_unit_test(test_tf32_never_reaches_a_gaussian_process),
+        cmocka_unit_test(test_a_job_that_release_1_0_0_stored_goes_on_without_tf32),
+        cmocka_unit_test(test_a_fit_keeps_to_the_memory_that_it_reserves),
         cmocka_unit_test(test_a_plan_beyond_the_free_memory_fails_before_it_starts),
         cmocka_unit_test(test_any_allocation_may_fail),
         cmocka_unit_test(test_a_kernel_may_fault_at_any_time),

@@ -154,14 +154,31 @@ static void test_steps_are_replayed_from_graphs_on_rows_that_stay_on_the_gpu(voi
     }
 }
 
-/* Statistics need the variables and the gradient in the first and the last epoch. The epochs between need nothing. */
-static void test_the_variables_stay_on_the_gpu_for_validation_and_the_best_epoch(void **state) {
+/* Its statistics, validation, best epoch and test for convergence all need them. */
+static void test_the_variables_come_to_the_host_only_for_a_checkpoint(void **state) {
     (void)state;
-#define STOPPING_JOB(epochs) \
-    "'target': 'size', " NETWORK(NOISY, 3) ", " BATCHES(epochs, ", 'early_stopping': {'patience': 9}")
-    GpuTally brief = job_tally(STOPPING_JOB(3)), longer = job_tally(STOPPING_JOB(8));
-    assert_int_equal(longer.replayed - brief.replayed, 5 * (9 + 1));
-    assert_int_equal(longer.downloads, brief.downloads);
+#define STOPPING_JOB(more)                                                   \
+    "'target': 'size', 'optimizer': 'sgd', " NETWORK(NOISY, 3) ", " BATCHES( \
+        2, ", 'early_stopping': {'patience': 9}, 'converge': {'type': 'weight_diff', 'tol': 1e-9}" more)
+    assert_int_equal(job_tally(STOPPING_JOB("")).downloads, 0);
+    assert_int_not_equal(job_tally(STOPPING_JOB(", 'checkpoint_seconds': 0")).downloads, 0);
+}
+
+static void test_convergence_is_found_as_on_the_cpu(void **state) {
+    (void)state;
+    static const char MEMBERS[] = "'target': 'label', 'optimizer': 'lbfgs', 'regularization': {'l2': 0.01}, " LINEAR
+                                  ", 'training': {'epochs': 50, 'converge': {'type': 'weight_diff', 'tol': 0.05}}";
+    TestJob cpu = job_run_on("cpu", "float64", MEMBERS), gpu = job_run_on("cuda", "float64", MEMBERS);
+    assert_jobs_agree(&gpu, &cpu, FLOAT64_TOLERANCE);
+    assert_string_equal(json_text_at(gpu.trace.result, "stop_reason"), "converged");
+    job_free(&cpu);
+    job_free(&gpu);
+}
+
+static void test_labels_and_quantiles_train_as_on_the_cpu(void **state) {
+    (void)state;
+    check_parity("'target': ['label', 'flag'], 'task': 'multilabel', " NETWORK(HIDDEN, 2) ", " BATCHES(1, ""));
+    check_parity("'target': 'amount', 'loss': 'quantile', 'quantile': 0.9, " NETWORK(HIDDEN, 1) ", " BATCHES(1, ""));
 }
 
 /* Row r is all r, so its squared error against 0 is r²/2. */
@@ -213,7 +230,9 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(test_divergence_among_queued_steps_is_told_as_on_the_cpu),
         cmocka_unit_test(test_jitter_is_raised_as_on_the_cpu),
         cmocka_unit_test(test_steps_are_replayed_from_graphs_on_rows_that_stay_on_the_gpu),
-        cmocka_unit_test(test_the_variables_stay_on_the_gpu_for_validation_and_the_best_epoch),
+        cmocka_unit_test(test_the_variables_come_to_the_host_only_for_a_checkpoint),
+        cmocka_unit_test(test_convergence_is_found_as_on_the_cpu),
+        cmocka_unit_test(test_labels_and_quantiles_train_as_on_the_cpu),
         cmocka_unit_test(test_a_pass_may_fill_the_staging_buffer_many_times),
         cmocka_unit_test(test_tf32_is_close_to_float32),
     };

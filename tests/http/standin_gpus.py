@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from harness import ServiceTest, endless_job, eventually, moons, network, small_job, to_csv, traind
+from ranks import MPI_ENVIRONMENT, on_ranks
 
 
 def gpus_of(server):
@@ -22,8 +23,9 @@ def big_job(dataset, **changes):
 
 
 class HandingOut(ServiceTest):
-    def test_each_job_gets_a_visible_gpu_of_its_own_and_cpu_jobs_pass_those_that_wait(self):
+    def test_exclusive_gpus_take_one_job_each_and_cpu_jobs_pass_those_that_wait(self):
         environment = {"STANDIN_GPUS": "4", "CUDA_VISIBLE_DEVICES": "3,GPU-00000000-0000-0000-0000-000000000001"}
+        environment["STANDIN_EXCLUSIVE"] = "1"
         server = self.start_server("--workers=4", "--cores=4", environment=environment)
         self.assertEqual([(gpu["uuid"][-1], gpu["busy"]) for gpu in gpus_of(server)], [("3", False), ("1", False)])
         dataset = server.upload(moons())["id"]
@@ -41,12 +43,12 @@ class HandingOut(ServiceTest):
         self.assertEqual(used_gpus(server, 3)[2], 1)
         self.assertNotIn("traind-cuda", Path(f"/proc/{server.process.pid}/maps").read_text())
 
-    def test_a_job_waits_for_a_gpu_that_is_large_enough(self):
-        environment = {"STANDIN_GPUS": "2", "STANDIN_FIRST_MEMORY": "2.8e8"}
+    def test_a_job_waits_for_room_on_a_gpu_that_is_large_enough_and_none_takes_that(self):
+        environment = {"STANDIN_GPUS": "2", "STANDIN_FIRST_MEMORY": "9e8", "STANDIN_MEMORY": "1.8e9"}
         server = self.start_server("--workers=4", "--cores=4", environment=environment)
         dataset = server.upload(moons())["id"]
         large = big_job(dataset, device="cuda")
-        self.assertGreater(server.post("/v1/jobs/validate", large)["gpu_memory_bytes"], 2.8e8)
+        self.assertGreater(server.post("/v1/jobs/validate", large)["gpu_memory_bytes"], 9.3e8)
         running, waiting = server.submit(endless_job(dataset, device="cuda")), server.submit(large)
         server.wait_for_step(running)
         server.train(small_job(dataset, device="cuda"))
@@ -54,6 +56,23 @@ class HandingOut(ServiceTest):
         server.post(f"/v1/jobs/{running}/cancel")
         self.assertEqual(used_gpus(server, 3)[2:], [1])
         server.post(f"/v1/jobs/{waiting}/cancel")
+
+    def test_ranks_wait_for_a_whole_gpu_each(self):
+        environment = {"STANDIN_GPUS": "3", "CUDA_VISIBLE_DEVICES": "2,1", **MPI_ENVIRONMENT}
+        server = self.start_server("--workers=4", "--cores=4", environment=environment)
+        dataset = server.upload(moons(40))["id"]
+        spec = small_job(dataset, device="cuda", dtype="float64")
+        reply = server.request("POST", "/v1/jobs", on_ranks(spec, 3))
+        self.assertIn("the 2 GPU(s)", self.assert_mistakes(reply, "/distributed/ranks")["/distributed/ranks"])
+        running, shared = server.submit(endless_job(dataset, device="cuda")), server.submit(on_ranks(spec, 2))
+        server.wait_for_step(running)
+        alone = server.train({**spec, "device": "cpu"})
+        self.assertEqual((server.job(shared)["state"], [gpu["jobs"] for gpu in gpus_of(server)]), ("queued", [1, 0]))
+        server.post(f"/v1/jobs/{running}/cancel")
+        job = server.wait(shared)
+        self.assertEqual((job["state"], job["device"]), ("succeeded", "cuda"), job["error"])
+        self.assertCountEqual(used_gpus(server, 3)[1:], [2, 1])
+        self.assertAlmostEqual(job["result"]["train"]["loss"], alone["result"]["train"]["loss"], 6)
 
     def test_a_slow_survey_after_a_restart_holds_up_only_the_jobs_that_need_it(self):
         gate = self.temporary_folder() / "gate"
@@ -84,12 +103,13 @@ class Choosing(ServiceTest):
         dataset = self.server.upload(moons())["id"]
         self.assertEqual(device_of(self.server, small_job(dataset)), "cpu")
         self.assertEqual(device_of(self.server, big_job(dataset)), "cuda")
+        self.assertEqual(device_of(self.server, on_ranks(big_job(dataset), 2)), "cpu")
         self.assertEqual(device_of(self.server, big_job(dataset, device="cpu")), "cpu")
-        small = self.start_server(environment={"STANDIN_MEMORY": "3e8"})
+        small = self.start_server(environment={"STANDIN_MEMORY": "9e8"})
         dataset = small.upload(moons())["id"]
         self.assertEqual(device_of(small, big_job(dataset)), "cpu")
         reply = small.request("POST", "/v1/jobs", big_job(dataset, device="cuda"))
-        self.assertIn("the largest has 0.3 GB", self.assert_mistakes(reply, "/model")["/model"])
+        self.assertIn("the largest has 0.9 GB", self.assert_mistakes(reply, "/model")["/model"])
 
     def test_a_gpu_s_model_and_statistics_are_the_cpu_s(self):
         spec = small_job(self.server.upload(moons())["id"], dtype="float64")

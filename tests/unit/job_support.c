@@ -17,15 +17,15 @@ int job_setup(void **state) {
     if (data_setup(state) != 0) return -1;
     Buffer table = {.limit = SIZE_HUGE};
     Draws draws = {5};
-    buffer_append_text(&table, "a,b,c,kind,label,size,amount\n");
+    buffer_append_text(&table, "a,b,c,kind,label,size,amount,flag\n");
     for (int row = 0; row < JOB_ROWS; row++) {
         double a = draw_number(&draws, 1), b = draw_number(&draws, 3), c = draw_number(&draws, 1);
         double amount = a - b / 3 + a * c + row % 4 / 2.0 + draw_number(&draws, 1);
-        buffer_format(&table, "%g,%g,%g,k%d,%s,%s,%g\n", a, b, c, row % 4, amount > 1 ? "yes" : "no",
+        buffer_format(&table, "%g,%g,%g,k%d,%s,%s,%g,%s\n", a, b, c, row % 4, amount > 1 ? "yes" : "no",
                       amount > 1.5 ? "large"
                       : amount > 0 ? "middle"
                                    : "small",
-                      amount);
+                      amount, a > 0 ? "yes" : "no");
     }
     Error error = {0};
     Path file = data_save(buffer_span(&table)), folder = path_format("%s/table", data_folder());

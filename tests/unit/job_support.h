@@ -4,8 +4,8 @@
 #include "engine/job/fit.h"
 #include "tests/unit/data_support.h"
 
-/* The table has the numbers a, b and c and the category kind, and the targets label (two classes), size (three) and
- * amount. */
+/* The table has the numbers a, b and c and the category kind, and the targets label and flag (two classes), size
+ * (three) and amount. */
 enum { JOB_ROWS = 100 };
 extern const JobEnvironment TEST_ENVIRONMENT;
 

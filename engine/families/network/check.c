@@ -72,6 +72,7 @@ static void count_memory(Choice *choice, const Fold *fold, StepPlan steps, const
             for_rows = bytes_for_rows(choice, fold, steps, arena);
     int64_t for_graph = (int64_t)BYTES_PER_OP * steps.plan->op_count +
                         (int64_t)SUMMARY_BYTES_PER_VARIABLE * choice->design.variables.count;
+    if (choice->gpu) for_weights = size_multiply(for_weights, 2); /* a checkpoint is written from a copy */
     choice->memory_bytes = size_add(size_add(for_weights, for_rows), for_graph);
     choice->is_batch_bound = !choice->gpu && for_rows > for_weights && steps.plan->spans_rows;
 }
@@ -91,7 +92,7 @@ static void check_training(Choice *choice, const Fold *fold, Arena *arena, Arena
         mistake_add(findings.mistakes, "/optimizer/type",
                     "lbfgs needs the same loss every time, so it cannot go with dropout or random augmentation");
     StepPlan steps = training_plan(choice, fold, &graph, cpu_device());
-    steps = training_choose_device(choice, fold, &graph, steps, &recipe, arena, findings.mistakes);
+    steps = training_choose_device(choice, fold, &graph, steps, &recipe, arena);
     if (choice->spec.bf16.value && !choice->gpu && !cpu_has_bfloat16())
         warning_add(findings.warnings, "no_bf16", "this processor has no AVX-512 BF16, so the job trains in float32");
     count_memory(choice, fold, steps, &recipe, scratch);

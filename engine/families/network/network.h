@@ -100,4 +100,4 @@ bool network_export_layout(const Design *design, LayoutKind layout, const Tensor
     .advance = network_advance, .end_epoch = network_end_epoch, .join_ranks = network_join_ranks,               \
     .open_predictor = network_open_predictor, .predict = network_predict, .summarise = network_summarise,       \
     .save = weights_to_tensors, .load = weights_from_tensors, .export_onnx = network_export_onnx,               \
-    .export_layout = network_export_layout
+    .export_layout = network_export_layout, .runs_on_gpu = true

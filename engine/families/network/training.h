@@ -20,6 +20,6 @@ int training_useful_lanes(const Spec *spec, const Fold *fold, double flops_per_r
 int64_t training_batch_rows(const Spec *spec, const Fold *fold);
 int64_t training_total_steps(const Spec *spec, const Fold *fold);
 
-/* device.c: resolves the device, given the plan for the CPU. It returns the plan for the one that it chose. */
+/* device.c: resolves the device and its precision, given the plan for the CPU. It returns the plan for that device. */
 StepPlan training_choose_device(Choice *choice, const Fold *fold, const Graph *graph, StepPlan on_cpu,
-                                const Recipe *recipe, Arena *arena, json_t *mistakes);
+                                const Recipe *recipe, Arena *arena);

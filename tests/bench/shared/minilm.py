@@ -37,7 +37,9 @@ class TextWorkload:
         width, tables = self.width, {"word": self.pieces, "position": self.tokens, "token_type": 2}
         shapes = {f"embeddings.{name}_embeddings.weight": (rows, width) for name, rows in tables.items()}
         parts = {
-            **{f"attention.{name}": (width, width) for name in ("self.query", "self.key", "self.value", "output.dense")},
+            **{
+                f"attention.{name}": (width, width) for name in ("self.query", "self.key", "self.value", "output.dense")
+            },
             "attention.output.LayerNorm": (width,),
             "intermediate.dense": (4 * width, width),
             "output.dense": (width, 4 * width),
@@ -96,7 +98,10 @@ class TextWorkload:
         ]
         settings = {"dropout": 0, "activation": "gelu", "batch_first": True}
         blocks = nn.Sequential(
-            *(nn.TransformerEncoderLayer(self.width, self.heads, 4 * self.width, **settings) for _ in range(self.blocks))
+            *(
+                nn.TransformerEncoderLayer(self.width, self.heads, 4 * self.width, **settings)
+                for _ in range(self.blocks)
+            )
         )
         parameters = nn.ModuleList([*parts, blocks]).to(device).parameters()
         optimizer = torch.optim.AdamW(parameters, 1e-5, fused=True, capturable=is_capturable)
