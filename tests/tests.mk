@@ -64,4 +64,4 @@ test-conformance: $(BUILD)/traind $(if $(PYTHON_WITH_TOOLS),,build/conformance/b
 # with the kernels, comes from the plain build.
 JUDGING_SOURCES := $(call sources,$(addprefix engine/,spec prepare auto families model pretrained job graph/graph.c))
 build/fuzz/libfuzzed.a: $(JUDGING_SOURCES:%.c=build/fuzz/objects/%.o)
-build/fuzz/spec build/fuzz/safetensors build/fuzz/folder: build/libengine.a
+build/fuzz/spec build/fuzz/horizontal build/fuzz/safetensors build/fuzz/folder: build/libengine.a

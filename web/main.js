@@ -14,6 +14,7 @@ import { jobView } from './views/job.js';
 import { jobsView } from './views/jobs.js';
 import { modelView, modelsView } from './views/models.js';
 import { chooseDataView, copyJobView, trainDatasetView } from './views/new_job.js';
+import { shareView, sharesView } from './views/shares.js';
 import { sweepView, sweepsView } from './views/sweeps.js';
 import { tokensView } from './views/tokens.js';
 
@@ -32,11 +33,13 @@ const ROUTES = new Map(/** @type {[string, (id: string) => View][]} */ ([
   ['datasets/*/train', trainDatasetView],
   ['models', modelsView],
   ['models/*', modelView],
+  ['shares', sharesView],
+  ['shares/*', shareView],
   ['tokens', tokensView],
 ]));
 const SECTIONS = [
   ['jobs', 'Jobs'], ['sweeps', 'Sweeps'], ['compare', 'Compare'], ['datasets', 'Datasets'], ['models', 'Models'],
-  ['tokens', 'Tokens'],
+  ['shares', 'Shares'], ['tokens', 'Tokens'],
 ];
 
 /** @type {{key: string, section: string, view: View, poller: Poller}} */

@@ -75,6 +75,7 @@ interface ListedJob extends Work {
     samples_per_second: number | null;
     eta_seconds: number | null;
     loss: number | null;
+    parties?: { url: string; state: string; detail?: string }[];
   };
   queue_position: number | null;
   attempts: number;
@@ -94,6 +95,7 @@ interface ListedJob extends Work {
     baseline: Scores | null;
     importance?: Importance[];
     parties?: Party[];
+    shared_rows?: number;
     members?: { candidate: string | null; type: string; weight: number }[];
     candidate?: string;
     candidates?: { name: string; loss: number | null }[];
@@ -215,6 +217,23 @@ interface NameEvent {
   created_at: string | null;
 }
 
+interface Share {
+  id: string;
+  name: string | null;
+  dataset: string;
+  state: string;
+  token?: string;
+  fingerprint: string;
+  modes: string[];
+  aggregations: string[];
+  columns: string[] | null;
+  key: string | null;
+  peers: string[] | null;
+  max_jobs: number;
+  max_epochs: number;
+  expires_at: string | null;
+  log: { job: string; client: string; subject: string; messages: number; bytes: number; last_at: string }[];
+}
 interface Token { id: string; name: string; scopes: string[]; created_at: string }
 
 interface Model {

@@ -69,7 +69,7 @@ typedef enum {
 /* Of all the shards' first folds together, with those on other machines. */
 typedef struct {
     int64_t training_rows, validation_rows;
-    int64_t fewest_rows;     /* that one trains on; with shards on other machines, a lower bound from a sum */
+    int64_t fewest_rows;     /* that one trains on; with shards on other machines, the mean */
     bool validate_one_class; /* all their validation rows are of one class */
 } ShardTotals;
 

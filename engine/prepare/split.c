@@ -243,12 +243,11 @@ static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) 
 
 /* Validation rows are all of one class just when the variance of their classes' numbers is 0. */
 static void count_totals(Prepared *prepared, json_t *warnings) {
-    enum { TRAINING, VALIDATION, INVERSE, CLASS, CLASS_SQUARED, UNKNOWN, SUMS };
+    enum { TRAINING, VALIDATION, CLASS, CLASS_SQUARED, UNKNOWN, SUMS };
     double sums[SUMS] = {0}, fewest = INFINITY;
     for (const Fold *fold = prepared->shard_folds; fold < prepared->shard_folds + prepared->shard_count; fold++) {
         sums[TRAINING] += (double)fold->training.count;
         sums[VALIDATION] += (double)fold->validation.count;
-        sums[INVERSE] += 1 / (double)fold->training.count;
         sums[UNKNOWN] += (double)fold->examples->labels.unknown;
         fewest = fmin(fewest, (double)fold->training.count);
         for (int64_t i = 0; prepared->target.classes && i < fold->validation.count; i++) {
@@ -260,7 +259,7 @@ static void count_totals(Prepared *prepared, json_t *warnings) {
     remote_sum(prepared->remote, "row counts", sums, SUMS);
     for (int i = 0; i < SUMS; i++)
         sums[i] = fmin(fmax(sums[i], 0), 0x1p62);
-    if (prepared->remote) fewest = fmin(ceil(1 / sums[INVERSE]), sums[TRAINING]);
+    if (prepared->remote) fewest = ceil(sums[TRAINING] / prepared->remote->count); /* no shard's own count may show */
     prepared->totals = (ShardTotals){(int64_t)sums[TRAINING], (int64_t)sums[VALIDATION], (int64_t)fewest,
                                      sums[VALIDATION] * sums[CLASS_SQUARED] == sums[CLASS] * sums[CLASS]};
     if (prepared->remote && sums[UNKNOWN] > 0)

@@ -125,6 +125,7 @@ class Access(PageTest):
             f"datasets/{self.dataset}": "1 to 20",
             "models": "churn",
             "models/churn": "Versions",
+            "shares": "New share",
             "tokens": "New token",
             "nowhere": "Not found",
         }

@@ -52,7 +52,8 @@ export function tagLinks(job) {
  * @param {Job} job
  */
 export function purpose({ spec }) {
-  return `${spec.sequence ? 'Forecast' : format.words(spec.task)} · ${spec.model.type} → ${targetNames(spec)}`;
+  const task = spec.task || 'federated'; // parties settle it only when they meet
+  return `${spec.sequence ? 'Forecast' : format.words(task)} · ${spec.model.type} → ${targetNames(spec)}`;
 }
 
 /** @param {Spec} spec */
@@ -62,7 +63,7 @@ export function targetNames({ target }) {
 
 /** @param {Job} job */
 export function epochWord({ spec }) {
-  return spec.federated ? 'Round' : 'Epoch';
+  return spec.federated && spec.federated.mode !== 'vertical' ? 'Round' : 'Epoch';
 }
 
 /** @param {Work} job */

@@ -1,11 +1,11 @@
-// A federated job: how the shared model does at each party, round by round.
+// A federated job: the state of each party or, in a simulation, how the shared model does there, round by round.
 
 import { h } from '../core/dom.js';
 import * as format from '../core/format.js';
 import { href } from '../core/route.js';
 import { chart, swatch } from './chart.js';
-import { mainMetric } from './job_facts.js';
-import { card, numberHeadings, table } from './widgets.js';
+import { hasEnded, mainMetric } from './job_facts.js';
+import { card, numberHeadings, table, unseenHeading } from './widgets.js';
 
 /** As many as there are colours. */
 const MOST_DRAWN = 8;
@@ -52,6 +52,37 @@ function partiesTable(parties, overall) {
   return table('Parties', ['Party', numberHeadings(...titles)], rows);
 }
 
+/** @param {Spec} spec */
+function methodOf({ federated, regularization }) {
+  if (federated.mode === 'vertical') return `Vertical, by “${federated.key}”`;
+  const isProximal = Boolean(regularization && regularization.proximal && regularization.proximal.mu);
+  const epochs = format.plural(federated.local_epochs, 'local epoch');
+  return [isProximal ? 'FedProx' : 'FedAvg', epochs, federated.aggregation].filter(Boolean).join(', ');
+}
+
+/** @type {Record<string, string>} */
+const TONES = { working: 'running', ready: 'succeeded', down: 'failed' };
+
+/**
+ * Of a job whose parties are other services.
+ * @param {Job} job
+ */
+export function linksCard(job) {
+  /** @type {{url?: string}[]} */
+  const links = job.spec.federated ? job.spec.federated.parties : [];
+  if (!links.some(link => link.url)) return null;
+  const states = (job.state === 'running' && job.progress.parties) || [];
+  const rows = links.map(({ url }, index) => {
+    const { state, detail } = states[index] || { state: hasEnded(job) ? 'ended' : 'not_called_yet', detail: '' };
+    return h('tr', h('th', { scope: 'row' }, url),
+      h('td', h('span.badge.state', { class: TONES[state] }, format.words(state))), h('td.muted', detail));
+  });
+  const shared = job.result && job.result.shared_rows;
+  return card({ title: 'Parties', tools: h('span.muted', methodOf(job.spec)), class: 'compact' },
+    table('Parties', ['Party', 'State', unseenHeading('Reason')], rows),
+    typeof shared === 'number' && h('p.muted', `They all have ${format.plural(shared, 'key')} of this job’s data.`));
+}
+
 /**
  * @param {Job} job
  * @param {Metrics} metrics
@@ -61,12 +92,10 @@ function partiesTable(parties, overall) {
 export function partiesCards({ spec, result }, { epochs }, metric, isLogarithmic) {
   const latest = result || epochs[epochs.length - 1];
   if (!latest || !latest.parties) return null;
-  const isProximal = Boolean(spec.regularization.proximal && spec.regularization.proximal.mu);
-  const method = `${isProximal ? 'FedProx' : 'FedAvg'}, ${format.plural(spec.federated.local_epochs, 'local epoch')}`;
   return h('div.split',
     card({ title: 'By party', tools: h('span.muted', 'A simulation: this service holds all the data') },
       epochs.length > 0 ? partiesChart(epochs, latest.parties, metric, isLogarithmic)
         : h('p.placeholder', 'No round was finished.')),
-    card({ title: 'Parties', tools: h('span.muted', method), class: 'compact' },
+    card({ title: 'Parties', tools: h('span.muted', methodOf(spec)), class: 'compact' },
       partiesTable(latest.parties, latest.validation || {})));
 }

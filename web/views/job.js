@@ -13,7 +13,7 @@ import {
 } from '../parts/job_facts.js';
 import { layersCard } from '../parts/layers.js';
 import { createModelTools } from '../parts/model_tools.js';
-import { partiesCards } from '../parts/parties.js';
+import { linksCard, partiesCards } from '../parts/parties.js';
 import { createReview } from '../parts/review.js';
 import { candidatesCard, foldsCard, roundName } from '../parts/rounds.js';
 import { specListing } from '../parts/spec_text.js';
@@ -54,7 +54,7 @@ function scoresOf(job, { epochs }, summary) {
 /** @param {Job} job */
 function workforce({ spec: { threads, distributed } }) {
   const ranks = distributed && distributed.ranks > 1 ? `${format.plural(distributed.ranks, 'rank')} of ` : '';
-  return ranks + format.plural(threads, 'thread');
+  return ranks + format.plural(threads || 1, 'thread');
 }
 
 /**
@@ -207,6 +207,7 @@ export function jobView(id) {
         jobActions(job).map(action => actionButton(action))),
       notices(job),
       tiles(job, scores),
+      linksCard(job),
       isForecast && trial,
       h('div.split', training, h('div.stack', rate, scoresCard(scores))),
       drawParties(job, metrics, metric, isLogarithmic),
