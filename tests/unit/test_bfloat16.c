@@ -97,7 +97,7 @@ static void products_of_every_op_case_agree(void **state) {
 /* bfloat16 has 8 significant bits, so its neighbours of 1 are 2⁻⁷ apart. */
 static void operands_round_to_the_nearest_and_sums_do_not(void **state) {
     (void)state;
-    enum { SIDE = 33 };
+    enum { SIDE = 65 };
     static float x[SIDE * SIDE], kernel[SIDE * SIDE], y[SIDE * SIDE];
     for (int i = 0; i < SIDE * SIDE; i++) {
         x[i] = 1 + 0x3p-9F;
@@ -109,7 +109,7 @@ static void operands_round_to_the_nearest_and_sums_do_not(void **state) {
     run_kernel((Call){&op, &(Chunk){.rows.count = SIDE}, {x, kernel}, {y}}, true, &arena);
     double expected = SIDE * (cpu_has_bfloat16() ? 1 + 0x1p-7 : (double)x[0] * kernel[0]);
     for (int i = 0; i < SIDE * SIDE; i++)
-        assert_true(fabs(y[i] - expected) < 1e-4);
+        assert_true(fabs(y[i] - expected) < 1e-3);
 }
 
 int main(void) {

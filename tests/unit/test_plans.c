@@ -1,8 +1,10 @@
 /* Plans: which ops they keep, where their values lie, and how they cut rows into chunks. */
 #include "engine/devices/cpu/cpu.h"
+#include "engine/graph/epilogues.h"
 #include "engine/graph/op_traits.h"
 #include "engine/graph/passes.h"
 #include "engine/graph/plan.h"
+#include "engine/graph/transformer_ops.h"
 #include "tests/unit/ops/check.h"
 #include "tests/unit/unit.h"
 
@@ -164,6 +166,33 @@ static void test_no_gradient_is_made_that_nothing_needs(void **state) {
     }
 }
 
+/* A ResNet's unit and then a transformer's, each with its residual. */
+static Value *residual_units(Trial *trial) {
+    Graph *graph = &trial->graph;
+    trial->rows = 1;
+    WindowAxis one = {1, 1, 1, 1, 1};
+    Value *x = trial_input(trial, SHAPE(1, 16)), *vector = trial_statistic(trial, SHAPE(16), 1, 0);
+    Value *y = op_convolve(graph, x, trial_kernel(trial, SHAPE(1, 16, 16)), NULL, (Window){{one, one, one}, 1});
+    y = op_normalize(graph, y, (Normalization){vector, vector, vector, vector});
+    x = op_activation(graph, op_add(graph, x, y), ACTIVATION_GELU);
+    y = op_matmul(graph, x, NULL, trial_kernel(trial, SHAPE(16, 16)), vector);
+    return op_add(graph, op_multiply(graph, y, op_repeat(graph, vector, y, y->shape)), x);
+}
+
+static void test_only_the_products_of_fused_units_touch_the_rows(void **state) {
+    (void)state;
+    Trial trial;
+    trial_build(&trial, &(OpCase){"units", residual_units}, (TrialSeed){0}, ELEMENT_FLOAT32);
+    graph_fuse_epilogues(&trial.graph, trial.result);
+    const Plan *plan = plan_create(&trial.graph, cpu_device(), trial.result, 10);
+    assert_int_equal(count_ops(plan, OP_CONVOLVE), 1);
+    assert_int_equal(count_ops(plan, OP_MATMUL), 1);
+    for (int i = 0; i < plan->op_count; i++)
+        assert_int_equal(plan->ops[i]->outputs[0]->per_row,
+                         plan->ops[i]->kind == OP_CONVOLVE || plan->ops[i]->kind == OP_MATMUL);
+    trial_free(&trial);
+}
+
 /* Rows of 2^power elements that hold no data, and with `spans_rows` an op that looks across them. */
 static Plan *plan_wide_rows(Trial *trial, int power, bool spans_rows, int64_t rows) {
     trial_build(trial, &(OpCase){"chain", chain}, (TrialSeed){1}, ELEMENT_FLOAT32);
@@ -201,6 +230,7 @@ int main(void) {
         cmocka_unit_test(test_no_two_live_values_overlap),
         cmocka_unit_test(test_a_prediction_reuses_its_memory_and_needs_no_target),
         cmocka_unit_test(test_no_gradient_is_made_that_nothing_needs),
+        cmocka_unit_test(test_only_the_products_of_fused_units_touch_the_rows),
         cmocka_unit_test(test_chunks_bound_the_memory_unless_an_op_spans_the_rows),
         cmocka_unit_test(test_a_size_past_all_memory_does_not_wrap),
     };

@@ -16,14 +16,19 @@ import time
 from shared.workloads import WORKLOADS
 
 
-def torch_layer(torch, layer, x):
+def torch_layer(torch, layer, x, steps_axis):
     """A module or a function for one of our layers, given a sample of its input."""
     kind, nn = layer["type"], torch.nn
     if kind == "dense":
         return nn.Linear(x.shape[-1], layer["units"])
-    if kind == "conv2d":
-        size, stride = layer["kernel_size"], layer.get("strides", 1)
-        return nn.Conv2d(x.shape[1], layer["filters"], size, stride, size // 2, bias=layer.get("use_bias", True))
+    if kind in ("conv1d", "conv2d"):
+        size, stride, groups = layer["kernel_size"], layer.get("strides", 1), layer.get("groups", 1)
+        module = {"conv1d": nn.Conv1d, "conv2d": nn.Conv2d}[kind]
+        return module(x.shape[1], layer["filters"], size, stride, size // 2, 1, groups, layer.get("use_bias", True))
+    if kind == "multi_head_attention":
+        return nn.MultiheadAttention(x.shape[-1], layer["num_heads"], batch_first=True)
+    if kind == "layer_normalization":
+        return nn.LayerNorm(x.shape[-1])
     if kind == "lstm":
         return nn.LSTM(x.shape[-1], layer["units"], batch_first=True)
     if kind == "batch_normalization":
@@ -32,6 +37,7 @@ def torch_layer(torch, layer, x):
         "activation": nn.Identity(),
         "add": torch.add,
         "flatten": lambda pictures: pictures.permute(0, 2, 3, 1).flatten(1),
+        "global_average_pooling1d": lambda sequences: sequences.mean(steps_axis),
         "global_average_pooling2d": lambda pictures: pictures.mean((2, 3)),
         "max_pooling2d": nn.MaxPool2d(2),
     }[kind]
@@ -41,6 +47,8 @@ def torch_training(torch, workload, arrays, device, layout, is_capturable=False,
     """Returns a function that takes one step on a batch, and the batches. The forward pass runs in `precision()`."""
     x, y = torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["y"])
     x = x.permute(0, 3, 1, 2).contiguous(memory_format=layout) if x.dim() == 4 else x
+    steps_axis = 2 if workload.layers[0]["type"] == "conv1d" else 1
+    x = x.transpose(1, 2).contiguous() if steps_axis == 2 else x
     built = []
 
     def forward(value):
@@ -48,8 +56,11 @@ def torch_training(torch, workload, arrays, device, layout, is_capturable=False,
         for index, layer in enumerate(workload.layers):
             inputs = [named[name] for name in layer["inputs"]] if "inputs" in layer else [value]
             if index == len(built):
-                built.append(torch_layer(torch, layer, inputs[0]))
-            value = built[index](*inputs)
+                built.append(torch_layer(torch, layer, inputs[0], steps_axis))
+            if layer["type"] == "multi_head_attention":
+                value = built[index](value, value, value, need_weights=False)[0]
+            else:
+                value = built[index](*inputs)
             value = value[0][:, -1] if layer["type"] == "lstm" else value
             value = named[layer.get("name")] = value.relu_() if "activation" in layer else value
         return value

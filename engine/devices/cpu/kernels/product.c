@@ -16,6 +16,7 @@ enum {
     FEW_COLUMNS = VECTOR_WIDTH / 4 + 1,
     STREAM_AHEAD_BYTES = 8192, /* the processor's own prefetcher stops at each page */
     LARGE_SIDE = 1024,
+    LEAST_ROUNDED_ELEMENTS = 64 * 64,
     BLAS_LEAST_WORK = 1 << 20,
 };
 
@@ -63,9 +64,10 @@ static void pack_panel(Matrix b, int64_t depth, int64_t width, real *panel) {
 }
 
 #ifdef HAS_BFLOAT16_KERNELS
-/* A narrow or a shallow product would spend more on rounding than it saves. */
+/* With a small, a narrow or a shallow B, a product would spend more on rounding than it saves. */
 static bool suits_bfloat16(Matrix b, int64_t depth, int64_t columns) {
-    return b.may_round && size_min(depth, columns) >= VECTOR_WIDTH && __builtin_cpu_supports("avx512bf16");
+    return b.may_round && size_min(depth, columns) >= VECTOR_WIDTH && depth * columns >= LEAST_ROUNDED_ELEMENTS &&
+           __builtin_cpu_supports("avx512bf16");
 }
 #endif
 
@@ -95,7 +97,6 @@ void product_run_packed(const Product *product, Packed b) {
     int64_t rows = block_size(product->rows, size_max(LEAST_BLOCK_ROWS, fitting_rows));
     for (int64_t row = 0; row < product->rows; row += rows) {
         Product block = product_rows(product, row, size_min(rows, product->rows - row));
-        block.next_stride = PANEL_WIDTH;
         for (int64_t column = 0; column < columns; column += PANEL_WIDTH) {
             int64_t stride = size_round_up(size_min(PANEL_WIDTH, columns - column), VECTOR_WIDTH);
             const real *panel = b.panels + column * depth;
@@ -105,13 +106,11 @@ void product_run_packed(const Product *product, Packed b) {
     }
 }
 
-static void multiply_by_panels(Product *block, Matrix b) {
+static void multiply_by_panels(const Product *block, Matrix b) {
     alignas(CACHE_LINE) real panel[BLOCK_DEPTH * PANEL_WIDTH];
     bool suits_cache = block->rows <= FEW_ROWS || b.row_stride * (int64_t)sizeof(real) <= CLOSE_ROW_BYTES;
     for (int64_t column = 0; column < block->columns; column += PANEL_WIDTH) {
         int64_t width = size_min(PANEL_WIDTH, block->columns - column);
-        block->next_panel = b.column_stride == 1 && column + width < block->columns ? b.data + column + width : NULL;
-        block->next_stride = b.row_stride;
         /* A ragged last panel may start early instead, where columns can be computed twice. */
         int64_t start = column + width - size_round_up(width, VECTOR_WIDTH);
         if (suits_cache && b.column_stride == 1 && (start == column || (start >= 0 && !block->adds))) {
@@ -186,7 +185,7 @@ static void multiply_transposed(const Product *block, Matrix b) {
             block->c[row * columns + column] += sums[column * rows + row];
 }
 
-static void multiply_block(Product *block, Matrix b) {
+static void multiply_block(const Product *block, Matrix b) {
     bool is_narrow = block->columns <= FEW_COLUMNS && block->c_row_stride == block->columns && !block->epilogue.scale &&
                      !block->epilogue.residual;
     if (is_narrow && block->a_step == 1 && block->depth >= VECTOR_WIDTH)

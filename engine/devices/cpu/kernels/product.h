@@ -45,7 +45,6 @@ typedef struct {
     /* Only the code that cuts a product into blocks sets these, for the micro-kernel. */
     bool has_pairs;
     const real *next_panel; /* to prefetch; may be NULL */
-    int64_t next_stride;
 } Product;
 
 INLINE Matrix matrix_from(Matrix matrix, int64_t row, int64_t column) {

@@ -53,8 +53,7 @@ INLINE Lookahead choose_lookahead(const Panel *panel, int64_t row, int height) {
     const Product *product = panel->product;
     const real *a = product_a_row(product, row);
     int64_t column = row / height * CACHE_LINE / (int64_t)sizeof(real);
-    if (product->next_panel && column < PANEL_WIDTH)
-        return (Lookahead){product->next_panel + column, product->next_stride};
+    if (product->next_panel && column < PANEL_WIDTH) return (Lookahead){product->next_panel + column, PANEL_WIDTH};
     bool is_unbroken = product_a_row(product, row + height - 1) == a + (height - 1) * product->depth;
     return is_unbroken ? (Lookahead){a + height * product->depth, height} : (Lookahead){a};
 }
