@@ -1,6 +1,8 @@
 #include "engine/graph/flat_buffer.h"
 
+#include "engine/base/memory.h"
 #include "engine/base/state.h"
+#include "engine/base/vectors.h"
 #include "engine/graph/binding.h"
 
 #include <assert.h>
@@ -75,23 +77,49 @@ void flat_copy(FlatBuffer *to, FlatBuffer *from) {
     to->version++;
 }
 
+/* So many elements at a time are widened to float64, in loops that vectorise. */
+enum { MEASURED_BLOCK = 512 };
+
+/* sums += the buffer's elements from `first` on */
+static void add_widened(const FlatBuffer *buffer, int64_t first, int64_t count, double *sums) {
+    if (buffer->table->type == ELEMENT_FLOAT64) {
+        vector_add_scaled(sums, (const double *)buffer->host + first, 1, count);
+        return;
+    }
+    const float *elements = (const float *)buffer->host + first;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += elements[i];
+}
+
+static void measure_block(const double *values, const double *origins, int64_t count, VariableSums *sums) {
+    double squares = 0, squared_moves = 0, zeros = 0;
+#pragma omp simd reduction(+ : squares, squared_moves, zeros) simdlen(4)
+    for (int64_t i = 0; i < count; i++) {
+        squares += values[i] * values[i];
+        squared_moves += (values[i] - origins[i]) * (values[i] - origins[i]);
+        zeros += values[i] == 0 ? 1.0 : 0.0;
+    }
+    sums->squares += squares;
+    sums->squared_moves += squared_moves;
+    sums->zeros += zeros;
+}
+
 static void measure_on_host(FlatBuffer *const *terms, int term_count, FlatBuffer *origin, VariableSums *sums) {
     const VariableTable *table = terms[0]->table;
     for (int term = 0; term < term_count; term++)
         flat_read(terms[term]);
-    const void *from = origin ? flat_read(origin) : NULL;
-    for (const Variable *variable = table->items; variable < table->items + table->count; variable++) {
-        VariableSums own = {0};
-        for (int64_t i = variable->offset; i < variable->offset + variable->count; i++) {
-            double value = element_get(table->type, terms[0]->host, i);
-            for (int term = 1; term < term_count; term++)
-                value += element_get(table->type, terms[term]->host, i);
-            double move = from ? value - element_get(table->type, from, i) : 0;
-            own.squares += value * value;
-            own.squared_moves += move * move;
-            own.zeros += value == 0;
+    if (origin) flat_read(origin);
+    for (const Variable *variable = table->items; variable < table->items + table->count; variable++, sums++) {
+        *sums = (VariableSums){0};
+        for (int64_t first = variable->offset, end = first + variable->count; first < end; first += MEASURED_BLOCK) {
+            int64_t count = size_min(MEASURED_BLOCK, end - first);
+            double values[MEASURED_BLOCK] = {0}, origins[MEASURED_BLOCK] = {0};
+            for (int term = 0; term < term_count; term++)
+                add_widened(terms[term], first, count, values);
+            if (origin) add_widened(origin, first, count, origins);
+            measure_block(values, origin ? origins : values, count, sums);
         }
-        *sums++ = own;
     }
 }
 

@@ -237,6 +237,18 @@ static int64_t least_chunk_rows(const Plan *plan) {
     return 1;
 }
 
+/* A convolution uses each weight at many pixels, so with no gradient to write, a few rows pay for reading them all. */
+static int64_t chunk_budget(const Plan *plan) {
+    int64_t bytes = variables_bytes(plan->variables), convolution_weights = 0, dense_weights = 0;
+    for (int i = 0; plan->result && i < plan->op_count; i++) {
+        const Op *op = plan->ops[i];
+        if (op->kind == OP_CONVOLVE) convolution_weights += shape_count(op->inputs[1]->shape);
+        if (op->kind == OP_MATMUL) dense_weights += shape_count(op->inputs[1]->shape);
+    }
+    bytes = convolution_weights > dense_weights ? bytes / 4 : size_multiply(bytes, CHUNK_BYTES_PER_VARIABLE_BYTE);
+    return size_max(plan->device->most_chunk_bytes, bytes);
+}
+
 Plan *plan_create(const Graph *graph, const Device *device, const Value *result, int64_t rows) {
     Plan *plan = ARENA_NEW(graph->arena, Plan);
     *plan = (Plan){device, graph->variables, result, .lanes = graph->lanes};
@@ -254,8 +266,7 @@ Plan *plan_create(const Graph *graph, const Device *device, const Value *result,
     for (int i = 0; i < plan->op_count; i++)
         plan->flops_per_row += estimate_flops(plan->ops[i]);
 
-    int64_t budget = size_max(device->most_chunk_bytes,
-                              size_multiply(variables_bytes(graph->variables), CHUNK_BYTES_PER_VARIABLE_BYTE));
+    int64_t budget = chunk_budget(plan);
     place_values(plan, plan->spans_rows ? rows : size_min(rows, device->most_chunk_rows));
     if (!plan->spans_rows && plan->scratch_offset > budget)
         place_values(plan, size_divide_up(plan->capacity, size_divide_up(plan->scratch_offset, budget)));
