@@ -51,7 +51,7 @@ typedef struct {
     void (*infer)(void *context, InferenceCall *call);
     /* Ends the idle ones that are no longer needed. It is called about once a second. */
     void (*tidy_model_workers)(void *context);
-    /* {idle, idle_bytes} */
+    /* {idle, idle_bytes, batching, batched} */
     json_t *(*describe_model_workers)(void *context);
 } ApiCallbacks;
 

@@ -160,6 +160,8 @@ static void write_gauges(Request *request, Buffer *text) {
         {"traind_idle_model_workers", "Workers that keep a model loaded, and wait.",
          json_integer_at(model_workers, "idle")},
         {"traind_idle_model_worker_bytes", "Their memory.", json_integer_at(model_workers, "idle_bytes")},
+        {"traind_batching_requests", "Predictions that are in a batch, or wait for one.",
+         json_integer_at(model_workers, "batching")},
         {"traind_disk_free_bytes", "Room on the data directory's disk.", store_free_bytes(request->store)},
         {"traind_resident_memory_bytes", "The server's memory, without its workers.", resident_bytes()},
     };
@@ -167,6 +169,8 @@ static void write_gauges(Request *request, Buffer *text) {
         telemetry_write_heading(text, gauges[i].name, "gauge", gauges[i].help);
         buffer_format(text, "%s %lld\n", gauges[i].name, gauges[i].value);
     }
+    telemetry_write_heading(text, "traind_batched_requests_total", "counter", "Predictions that have shared a batch.");
+    buffer_format(text, "traind_batched_requests_total %lld\n", json_integer_at(model_workers, "batched"));
 }
 
 void handle_get_prometheus(Request *request) {

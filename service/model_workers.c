@@ -45,8 +45,9 @@ struct ModelWorkers {
 
     pthread_mutex_t mutex; /* for all below */
     pthread_cond_t has_changed;
-    Worker *idle;  /* the latest first */
-    Rider *riders; /* in the order of their arrival */
+    Worker *idle;          /* the latest first */
+    Rider *riders;         /* in the order of their arrival */
+    int64_t batched_calls; /* that have shared a batch */
     bool is_closed;
 };
 
@@ -256,6 +257,7 @@ static void lead_batch(ModelWorkers *workers, Rider *self) {
     pthread_mutex_unlock(&workers->mutex);
     bool is_answered = try_batch(workers, calls, count);
     pthread_mutex_lock(&workers->mutex);
+    if (is_answered && count > 1) workers->batched_calls += count;
     for (int i = 0; i < count; i++)
         riders[i]->state = is_answered ? ANSWERED : UNANSWERED;
     pthread_cond_broadcast(&workers->has_changed);
@@ -295,12 +297,16 @@ void model_workers_tidy(ModelWorkers *workers) {
 }
 
 json_t *model_workers_describe(ModelWorkers *workers) {
-    json_int_t count = 0, bytes = 0;
+    json_int_t count = 0, bytes = 0, riders = 0;
     pthread_mutex_lock(&workers->mutex);
     for (const Worker *worker = workers->idle; worker; worker = worker->next, count++)
         bytes += worker->resident_bytes;
+    for (const Rider *rider = workers->riders; rider; rider = rider->next)
+        riders++;
+    json_int_t batched = workers->batched_calls;
     pthread_mutex_unlock(&workers->mutex);
-    return json_pack("{s:I, s:I}", "idle", count, "idle_bytes", bytes);
+    return json_pack("{s:I, s:I, s:I, s:I}", "idle", count, "idle_bytes", bytes, "batching", riders, "batched",
+                     batched);
 }
 
 void model_workers_close(ModelWorkers *workers) {

@@ -16,7 +16,8 @@ ModelWorkers *model_workers_create(const Store *store, Supervisor *supervisor, c
 void model_workers_call(ModelWorkers *workers, InferenceCall *call);
 /* Ends those that have been idle for too long, and those whose model has been deleted. */
 void model_workers_tidy(ModelWorkers *workers);
-/* {idle, idle_bytes} */
+/* {idle, idle_bytes, batching, batched}: the last two count the calls that are in a batch or wait for one, and all that
+ * have shared one. */
 json_t *model_workers_describe(ModelWorkers *workers);
 /* Ends the idle ones, and keeps none from now on. */
 void model_workers_close(ModelWorkers *workers);

@@ -98,6 +98,10 @@ Runner *runner_open(const Model *model, const Dataset *dataset, InferenceOptions
     return runner;
 }
 
+void runner_take_rows_singly(Runner *runner) {
+    runner->most_rows = 1;
+}
+
 int runner_threads(const Runner *runner) {
     return runner->thread_count;
 }

@@ -19,6 +19,8 @@ typedef bool RowWriter(void *context, int thread, RowOutputs row, Buffer *text, 
 
 /* It lives in the arena, and works out `options.rows` for itself. */
 Runner *runner_open(const Model *model, const Dataset *dataset, InferenceOptions options, Arena *arena, Error *error);
+/* Makes each row a block of its own. */
+void runner_take_rows_singly(Runner *runner);
 int runner_threads(const Runner *runner);
 /* The first thread's, whose feed has given the warnings. */
 const Inference *runner_inference(const Runner *runner);

@@ -130,6 +130,13 @@ static bool keep_outputs(void *context, int thread, RowOutputs row, Buffer *text
     return true;
 }
 
+/* How a convolution is computed, and so how it rounds, depends on how many pictures it gets. One fills its products. */
+static bool has_pictures(const Dataset *dataset) {
+    for (int i = 0; i < dataset->column_count; i++)
+        if (dataset->columns[i].shape.rank > 1) return true;
+    return false;
+}
+
 /* It gives no rows after an error, which each request then meets alone if it is its own. */
 static Outputs run_batch(const Model *model, const Batch *batch, Names features, Arena *arena) {
     SCOPED_ARENA own = {0};
@@ -138,6 +145,7 @@ static Outputs run_batch(const Model *model, const Batch *batch, Names features,
     InferenceOptions how = {.threads = batch->parts->prediction->options.threads};
     Runner *runner = joined ? runner_open(model, joined, how, &own, &error) : NULL;
     if (!runner) return (Outputs){0};
+    if (has_pictures(joined)) runner_take_rows_singly(runner);
     Outputs outputs = {.width = shape_count(inference_shape(runner_inference(runner)))};
     outputs.rows = arena_try_alloc(arena, batch->rows * outputs.width, sizeof(double), &error);
     return outputs.rows && runner_run(runner, NULL, keep_outputs, &outputs, NULL, &error) ? outputs : (Outputs){0};

@@ -192,7 +192,7 @@ class Memory(RawTest):
 
 class Disk(FaultTest):
     def test_a_large_reply_needs_room_and_a_small_one_does_not(self):
-        server, many = self.faulty, self.faulty.upload(moons(2000))["id"]
+        server, many = self.faulty, self.faulty.upload(moons(20000))["id"]
         model, texts = server.train(self.spec)["model"], server.upload(long_texts(500))["id"]
         large = [
             ("POST", f"/v1/models/{model}/predict", {"dataset": many}),

@@ -1,7 +1,7 @@
 /* Direct convolution, channels last. A few pictures at a time are padded into scratch memory, and the micro-kernel
  * reads their windows there through tables of offsets. */
 #include "engine/devices/cpu/kernels/depthwise.h"
-#include "engine/devices/cpu/kernels/product.h"
+#include "engine/devices/cpu/kernels/shared_product.h"
 #include "engine/devices/cpu/kernels/winograd.h"
 
 /* Small pictures go together, so that each pass over the kernel serves about this many pixels. */
@@ -134,7 +134,7 @@ KERNEL(convolve) {
                 .c_row_stride = geometry.all_filters,
                 .epilogue = epilogue_from(epilogue_of(call), column, start),
             };
-            product_run_packed(&product, kernels[group]);
+            product_share_packed(call, &product, kernels[group]);
         }
     }
     finish_activation(call);

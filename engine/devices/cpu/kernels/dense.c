@@ -1,5 +1,5 @@
 /* Products with a kernel, for dense and sparse rows, and embeddings. */
-#include "engine/devices/cpu/kernels/product.h"
+#include "engine/devices/cpu/kernels/shared_product.h"
 
 typedef struct {
     const int32_t *indices;
@@ -40,7 +40,7 @@ KERNEL(matmul) {
     Product product = product_of(x, height_of(call, y), depth, units, call->outputs[0]);
     product.adds = sparse != NULL;
     product.epilogue = epilogue_of(call);
-    product_run(&product, operand_of(call, kernel, units, 1));
+    product_share(call, &product, operand_of(call, kernel, units, 1));
     finish_activation(call);
 }
 
