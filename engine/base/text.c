@@ -5,12 +5,40 @@
 
 #include <unicode/utf8.h>
 
+enum { UTF8_BLOCK_BYTES = 64, UTF8_LOOK_BACK = 3 };
+
+/* Whether each byte fits the three before it, by the table of well-formed sequences in the Unicode standard. It has no
+ * branches, so the compiler makes vectors of it. ICU's macro guesses wrongly at each letter of another width. */
+static bool is_utf8_block(const unsigned char *bytes) {
+    unsigned char is_wrong = 0;
+#pragma omp simd reduction(| : is_wrong)
+    for (int i = 0; i < UTF8_BLOCK_BYTES; i++) {
+        unsigned char byte = bytes[i], last = bytes[i - 1];
+        unsigned char must_continue = (last >= 0xC0) | (bytes[i - 2] >= 0xE0) | (bytes[i - 3] >= 0xF0);
+        is_wrong |= (must_continue ^ ((byte & 0xC0) == 0x80)) | ((byte & 0xFE) == 0xC0) | (byte > 0xF4);
+        is_wrong |= ((last == 0xE0) & (byte < 0xA0)) | ((last == 0xED) & (byte > 0x9F));
+        is_wrong |= ((last == 0xF0) & (byte < 0x90)) | ((last == 0xF4) & (byte > 0x8F));
+    }
+    return !is_wrong;
+}
+
+/* From the start of a letter, to the start of the last one in the valid blocks. */
+static size_t skip_utf8_blocks(const char *text, size_t start, size_t length) {
+    size_t at = start;
+    while (length - at >= UTF8_BLOCK_BYTES && is_utf8_block((const unsigned char *)text + at))
+        at += UTF8_BLOCK_BYTES;
+    while (at > start && U8_IS_TRAIL(text[--at])) {
+    }
+    return at;
+}
+
 size_t text_valid_utf8_length(const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         size_t start = at;
         UChar32 character;
         U8_NEXT(text, at, length, character);
         if (character < 0) return start;
+        if (start < UTF8_LOOK_BACK && at >= UTF8_LOOK_BACK) at = skip_utf8_blocks(text, at, length);
     }
     return length;
 }

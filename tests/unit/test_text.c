@@ -5,6 +5,22 @@
 
 #include <errno.h>
 
+/* Long texts are checked in blocks, and those shorter than a block a letter at a time. */
+static void test_a_flaw_in_long_utf8_is_found_wherever_it_lies(void **state) {
+    (void)state;
+    static const unsigned char BYTES[] = {'a',  0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0, 0xC1,
+                                          0xC2, 0xDF, 0xE0, 0xE1, 0xED, 0xF0, 0xF1, 0xF4, 0xF5};
+    enum { KINDS = sizeof BYTES, LENGTH = 200 };
+    for (int choice = 0; choice < KINDS * KINDS * KINDS * KINDS; choice++) {
+        char text[LENGTH], *odd = text + choice % 151;
+        memset(text, 'a', sizeof text);
+        for (int i = 0, rest = choice; i < 4; i++, rest /= KINDS)
+            odd[i] = (char)BYTES[rest % KINDS];
+        size_t alone = text_valid_utf8_length(odd, 8);
+        assert_int_equal(text_valid_utf8_length(text, LENGTH), alone == 8 ? LENGTH : (size_t)(odd - text) + alone);
+    }
+}
+
 static void test_utf8_is_checked_and_repaired(void **state) {
     (void)state;
     static const char *const CASES[][2] = {
@@ -165,6 +181,7 @@ static void test_an_error_keeps_its_first_cause_and_stays_utf8(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_utf8_is_checked_and_repaired),
+        cmocka_unit_test(test_a_flaw_in_long_utf8_is_found_wherever_it_lies),
         cmocka_unit_test(test_numbers_take_few_digits),
         cmocka_unit_test(test_any_number_reads_back_the_same),
         cmocka_unit_test(test_the_nearest_name),

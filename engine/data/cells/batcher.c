@@ -27,9 +27,16 @@ Span batch_keep(CellBatch *batch, Span text) {
     return (Span){memcpy(copy, text.bytes, (size_t)text.length), text.length};
 }
 
+/* A wide table's batch outgrows the cache instead, as each column has a cost for each batch. */
+int batch_capacity(int width) {
+    enum { FEWEST_ROWS = 48, MOST_CELLS = 8 * BATCH_CELLS };
+    int64_t columns = size_max(width, 1),
+            rows = size_max(BATCH_CELLS / columns, size_min(FEWEST_ROWS, MOST_CELLS / columns));
+    return (int)rows | 1; /* odd, so that the columns do not all start in the same set of the cache */
+}
+
 static CellBatch batch_new(int width) {
-    /* Odd, so that the columns do not all start in the same set of the cache. */
-    int capacity = BATCH_CELLS / (int)size_max(width, 1) | 1;
+    int capacity = batch_capacity(width);
     return (CellBatch){.width = width,
                        .capacity = capacity,
                        .cells = memory_resize(NULL, (size_t)width * (size_t)capacity, sizeof(Span)),

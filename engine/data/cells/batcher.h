@@ -20,6 +20,9 @@ typedef struct {
     Arena copies;    /* for batch_keep() */
 } CellBatch;
 
+/* How many rows a batch of this width has room for. */
+int batch_capacity(int width);
+
 /* Adds rows until the batch is full. Returns whether more may follow. */
 typedef bool BatchFill(void *context, CellBatch *batch);
 /* Handles one column of a batch. */

@@ -64,7 +64,8 @@ Span unicode_normalise(Span text, Buffer *scratch) {
         lowest = byte < lowest ? byte : lowest;
         highest = byte > highest ? byte : highest;
     }
-    if (lowest == 0 || (highest > INT8_MAX && span_contains(text, SPAN("\u00A0"))))
+    bool may_have_no_break_space = highest > INT8_MAX && memchr(text.bytes, *"\u00A0", (size_t)text.length);
+    if (lowest == 0 || (may_have_no_break_space && span_contains(text, SPAN("\u00A0"))))
         text = without_invisibles(text, scratch);
     bool may_combine = highest >= FIRST_COMBINING_LEAD && text.length <= LONGEST_NORMALISED;
     return may_combine ? transform(text, unorm2_getNFCInstance, scratch) : text;

@@ -68,7 +68,7 @@ static void check_piece(void *context, void *memory) {
     for (Span rest = piece->text; rest.length > 0;) {
         int64_t valid = ASCII_RUN;
         if (rest.length < ASCII_RUN || !is_ascii_run(rest.bytes))
-            valid = (int64_t)text_valid_utf8_length(rest.bytes, (size_t)size_min(rest.length, ASCII_RUN));
+            valid = (int64_t)text_valid_utf8_length(rest.bytes, (size_t)size_min(rest.length, SNIFFED_BYTES));
         if (valid == 0) {
             piece->invalid = rest.bytes;
             return;

@@ -4,11 +4,12 @@
 #include "engine/data/formats/json_batch.h"
 
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 #include "engine/data/byte_search.h"
 #include "engine/data/cells/short_numeral.h"
 
 /* A longer row is left to json_rows.h, and so none here can pass a limit. */
-enum { BATCH_CELLS = 24 << 10, FEWEST_ROWS = 4, LONGEST_ROW = 512 << 10, DEEPEST = 16, PADDING = 2 * CELL_PADDING };
+enum { LONGEST_ROW = 512 << 10, DEEPEST = 16, PADDING = 2 * CELL_PADDING };
 
 /* A numeral is a number that is still to be checked and converted. */
 typedef enum {
@@ -109,12 +110,23 @@ static inline const char *skip_plain_text(const char *at, const char *end) {
     return find_byte_or_below(at, end, '"', '\\', ' ');
 }
 
+/* A string that is not plain ASCII needs no copy either, unless it has escapes. `stop` is its first other byte. */
+static const char *take_other_string(JsonBatch *batch, int64_t cell, const char *at, const char *stop,
+                                     const char *end) {
+    while (stop < end && (unsigned char)*stop >= ' ' && *stop != '"' && *stop != '\\')
+        stop++;
+    size_t length = (size_t)(stop - at);
+    if (stop == end || *stop != '"' || text_valid_utf8_length(at, length) < length)
+        return scan_value(batch, cell, at, end);
+    return put_cell(batch, cell, VALUE_STRING, at + 1, stop) + 1;
+}
+
 /* Of a number it finds only the end. convert_numbers() checks the rest, a column at a time. */
 static inline const char *take_value(JsonBatch *batch, int64_t cell, const char *at, const char *end) {
     if (*at == '"') {
         const char *close = skip_plain_text(at + 1, end);
         if (*close == '"') return put_cell(batch, cell, VALUE_STRING, at + 1, close) + 1;
-        return scan_value(batch, cell, at, end);
+        return take_other_string(batch, cell, at, close, end);
     }
     const char *digits = at + (*at == '-'), *after = find_byte_or_below(at, end, '}', '}', '-');
     bool is_padded = (*digits == '0') & byte_is_digit(digits[1]),
@@ -268,8 +280,7 @@ static void convert_numbers(JsonBatch *batch, int column) {
 }
 
 static void make_room(JsonBatch *batch, int width) {
-    /* Odd, so that the columns do not all start in the same set of the cache. */
-    batch->capacity = (int)size_max(BATCH_CELLS / size_max(width, 1), FEWEST_ROWS) | 1;
+    batch->capacity = batch_capacity(width);
     batch->width = width;
     size_t cells = (size_t)width * (size_t)batch->capacity + 1;
     batch->kinds = memory_resize(batch->kinds, cells, sizeof *batch->kinds);

@@ -233,6 +233,38 @@ bool members_extract(Members *members, Blob *content) {
     return blob_writer_finish(&writer, content);
 }
 
+static bool lies_in(Span part, Span whole) {
+    return (uintptr_t)part.bytes - (uintptr_t)whole.bytes < (uintptr_t)whole.length;
+}
+
+/* libarchive passes stored bytes on from where they lie. From the first block that does not follow the last there,
+ * all are copied. */
+bool members_view(Members *members, Blob *content) {
+    if (members->is_link || archive_entry_sparse_count(members->entry) > 0) return members_extract(members, content);
+    BlobWriter writer = blob_writer_begin(members->import->store.folder, members->import->error);
+    Span borrowed = SPAN("");
+    const void *bytes;
+    size_t length;
+    int status;
+    while ((status = archive_read_data_block(members->archive, &bytes, &length, &(la_int64_t){0})) == ARCHIVE_OK &&
+           import_count_unpacked(members->import, (int64_t)length)) {
+        Span block = {bytes, (int64_t)length};
+        if (writer.length + borrowed.length == 0 && lies_in(block, members->blob->span)) {
+            borrowed = block;
+        } else if (length == 0 || block.bytes == span_end(borrowed)) {
+            borrowed.length += block.length;
+        } else {
+            blob_writer_append(&writer, borrowed.bytes, borrowed.length);
+            borrowed = SPAN("");
+            if (!blob_writer_append(&writer, block.bytes, block.length)) break;
+        }
+    }
+    if (status != ARCHIVE_OK && status != ARCHIVE_EOF) refuse(members);
+    if (!blob_writer_finish(&writer, content)) return false;
+    if (borrowed.length > 0) content->span = borrowed;
+    return true;
+}
+
 bool members_extract_start(Members *members, bool (*is_enough)(Span start), Blob *content) {
     if (members->is_link || archive_entry_size(members->entry) <= START_STEP_BYTES)
         return members_extract(members, content);

@@ -29,7 +29,9 @@ bool members_open(Members *members, Import *import, Blob *blob);
 /* Goes to the next file that is not hidden, following links (links.h). False at the end, and after an error. */
 bool members_next(Members *members);
 bool members_extract(Members *members, Blob *content);
-/* The same, but it may stop early: once `is_enough` says so of the bytes that it has. */
+/* The same, but one that is not compressed is borrowed from the archive, and releases no pages of its own. */
+bool members_view(Members *members, Blob *content);
+/* As members_extract(), but it may stop early: once `is_enough` says so of the bytes that it has. */
 bool members_extract_start(Members *members, bool (*is_enough)(Span start), Blob *content);
 void members_close(Members *members);
 

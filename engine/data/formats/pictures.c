@@ -112,7 +112,7 @@ static bool take_file(Reader *reader, PictureFile *file, Arena *arena) {
     } while (!picture_name_matches(members->name) || (chosen && !member_is_listed(members->name, chosen)));
     *file = (PictureFile){span_copy(span_of(members->name), arena).bytes};
     bool is_extracted = reader->sizes ? members_extract_start(members, is_enough_to_measure, &file->content)
-                                      : members_extract(members, &file->content);
+                                      : members_view(members, &file->content);
     if (is_extracted && open_file(reader, file, arena)) return true;
     blob_close(&file->content);
     return false;

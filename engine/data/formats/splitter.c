@@ -162,10 +162,13 @@ static void unescape_cells(Splitter *splitter, int64_t row_length) {
         if (!cell->has_escapes) continue;
         char escaped = cell->is_quoted ? splitter->dialect.quote : splitter->dialect.delimiter;
         const char *start = output, *end = span_end(cell->text), escape = cell->has_backslashes ? '\\' : escaped;
-        for (const char *at = cell->text.bytes; at < end; at++) {
-            at += *at == escape && at + 1 < end && at[1] == escaped;
-            *output++ = *at;
+        const char *at = cell->text.bytes;
+        for (const char *found; (found = memchr(at, escape, (size_t)(end - at))); at = found + 1) {
+            output = mempcpy(output, at, (size_t)(found - at));
+            found += found + 1 < end && found[1] == escaped;
+            *output++ = *found;
         }
+        output = mempcpy(output, at, (size_t)(end - at));
         cell->text = span_between(start, output);
     }
 }
