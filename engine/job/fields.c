@@ -123,7 +123,7 @@ static const Field FIELDS[] = {
     {FIELD(Spec, tf32), NULL,
      "Lets a GPU round the factors of float32 products to 10 bits, for speed. By default a network does."},
     {FIELD(Spec, bf16), NULL,
-     "Keeps a float32 network's activations in bfloat16, for speed. Its weights stay float32."},
+     "Trains a float32 network with its products' factors in bfloat16, for speed. Its weights stay float32."},
     {FIELD(Spec, dtype), NULL, "By default float32 for a network, and else float64.", .choices = DTYPE_NAMES},
     {FIELD(Spec, seed), "0", "Of all that is random.", BETWEEN(-9e18, 9e18)},
     {FIELD(Spec, threads), NULL, "The most that it uses; by default a share of the cores.", BETWEEN(1, MOST_THREADS)},

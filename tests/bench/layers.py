@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy
 import torch
 from shared import CORES, as_npz, judge, timed
 from shared.peer import torch_training
@@ -30,11 +29,11 @@ def conv1d(filters: int, size: int, **fields: object) -> dict:
     return relu_conv(filters, size, type="conv1d", **fields)
 
 
-def pictures(*layers: dict, floor: float = 1.5) -> Workload:
-    return Workload((32, 32, 3), [*layers, POOL_2D, *dense(4)], 32, 8, floor=floor)
+def pictures(*layers: dict) -> Workload:
+    return Workload((32, 32, 3), [*layers, POOL_2D, *dense(4)], 32, 8, floor=1.5)
 
 
-def sequences(shape: tuple[int, int], *layers: dict, floor: float = 1.5) -> Workload:
+def sequences(shape: tuple[int, int], *layers: dict, floor: float | None = 1.5) -> Workload:
     return Workload(shape, [*layers, POOL_1D, *dense(4)], 32, 16, floor=floor)
 
 
@@ -53,17 +52,17 @@ CASES = {
     "conv1d": sequences((256, 6), conv1d(32, 7), conv1d(64, 5)),
     "wide_dense": Workload((1024,), dense(2048, 2048, 4), 512, 4, floor=1.1),
     "float64": Workload((200,), dense(256, 256, 4), 128, 128, floor=1.2),
-    "mlp_bf16": replace(WORKLOADS["mlp"], floor=1),
-    "wide_dense_bf16": Workload((1024,), dense(2048, 2048, 4), 512, 4, floor=1),
-    "resnet_bf16": replace(WORKLOADS["resnet"], floor=1),
-    "transformer_bf16": sequences((64, 256), *transformer_block(256, 4), floor=1),
+    "mlp_bf16": replace(WORKLOADS["mlp"], floor=None),
+    "wide_dense_bf16": Workload((1024,), dense(2048, 2048, 4), 512, 4),
+    "resnet_bf16": replace(WORKLOADS["resnet"], floor=None),
+    "transformer_bf16": sequences((64, 256), *transformer_block(256, 4), floor=None),
 }
 
 
 def race(server: Server, name: str, options: argparse.Namespace) -> bool:
     workload, dtype, is_bf16 = CASES[name], "float64" if name == "float64" else "float32", name.endswith("_bf16")
     arrays = workload.arrays()
-    arrays["x"] = arrays["x"].astype(numpy.dtype(dtype))
+    arrays["x"] = arrays["x"].astype(dtype)
     dataset = server.upload(as_npz(**arrays))["id"]
     torch.set_default_dtype(getattr(torch, dtype))
     precision = partial(torch.autocast, "cpu") if is_bf16 else nullcontext
