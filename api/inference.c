@@ -94,20 +94,22 @@ static void release_stream(void *stream) {
     fclose(stream);
 }
 
-void inference_answer(const Model *model, InferenceCall *calls, int count, int threads, const char *scratch_folder) {
+void inference_answer(const Model *model, InferenceCall *calls, int count, int threads, const char *scratch_folder,
+                      ColumnLookup *look_up) {
     SCOPED_ARENA arena = {0};
     Prediction *predictions = NULL;
     int prediction_count = 0;
     for (InferenceCall *call = calls; call < calls + count; call++) {
         call->reply = (Spool){scratch_folder, call->error, .memory.limit = LIMIT_PASSED_REPLY_BYTES,
                               .unread_bytes = json_integer_at(call->task, "unread_bytes")};
-        Dataset *dataset = open_input(call, model, scratch_folder);
-        arena_defer(&arena, release_dataset, dataset);
+        Inference inference = inference_from_json(json_object_get(call->task, "inference"));
+        inference.options.threads = threads;
+        Dataset *given = open_input(call, model, scratch_folder);
+        arena_defer(&arena, release_dataset, given);
+        const Dataset *dataset = given && model_lookup(model) ? look_up(model, given, call, inference, &arena) : given;
         FILE *stream = dataset ? spool_open_stream(&call->reply) : NULL;
         if (!stream) continue;
         arena_defer(&arena, release_stream, stream);
-        Inference inference = inference_from_json(json_object_get(call->task, "inference"));
-        inference.options.threads = threads;
         inference.options.warnings = call->warnings = inference.options.as_csv ? json_array() : NULL;
         if (inference.is_evaluation)
             inference_write(inference, model, dataset, stream, call->error);

@@ -25,7 +25,8 @@ bool require_no_reader_options(const json_t *query, Error *error);
 /* One request to a model's worker. Both sides hold one. */
 typedef struct {
     /* {inference, unread_bytes}, with {dataset: folder}, {sources, options}, or only {options} if the body is in
-     * memory. With "may_be_json", the one source or that body may also be {"rows": […]}. */
+     * memory. With "may_be_json", the one source or that body may also be {"rows": […]}. A vertical model's has
+     * "links", as models_parties gives them. */
     const json_t *task;
     const char *body;
     size_t body_length;
@@ -42,5 +43,10 @@ typedef struct {
     Error *error;
 } InferenceCall;
 
+/* For a model that has a lookup: a view of the call's rows that has those columns too, or NULL after an error. */
+typedef const Dataset *ColumnLookup(const Model *model, const Dataset *dataset, const InferenceCall *call,
+                                    Inference inference, Arena *arena);
+
 /* The worker's side: reads each call's rows, and answers them all. */
-void inference_answer(const Model *model, InferenceCall *calls, int count, int threads, const char *scratch_folder);
+void inference_answer(const Model *model, InferenceCall *calls, int count, int threads, const char *scratch_folder,
+                      ColumnLookup *look_up);

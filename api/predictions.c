@@ -144,6 +144,7 @@ static void answer_in_worker(Request *request) {
     Path model = model_file(request);
     json_auto_t *task = json_pack("{s:I}", "unread_bytes", (json_int_t)request->api->reply_disk_budget.used);
     InferenceCall call = {task, .model_file = model.text, request_watched_socket(request), .error = &request->error};
+    json_object_set_new(task, "links", models_parties(request->store, request->resource_id.text, &request->error));
     add_input(request, task, &call); /* first, as a form's fields join the query */
     if (error_is_set(&request->error) || !may_see_layer(request) || !request_require_running(request)) return;
     Inference inference = inference_of(request);
@@ -216,8 +217,9 @@ static void answer_in_pool(Request *request) {
     Api *api = request->api;
     Path file = model_file(request);
     CachedModel *cached = model_cache_load(api->models, request->resource_id.text, file.text, &request->error);
-    /* A small file can need much memory to run, and a few texts much time, for which a worker gets the idle cores. */
-    if (cached && (cached->bytes > api->settings.model_cache_bytes ||
+    /* A small file can need much memory to run, and a few texts much time, for which a worker gets the idle cores.
+     * A vertical model waits for its parties. */
+    if (cached && (model_lookup(cached->model) || cached->bytes > api->settings.model_cache_bytes ||
                    pretrained_flops_per_byte(cached->model) * (double)request->body.bytes > SMALL_FLOPS))
         continue_in_worker(request);
     else if (cached)
@@ -247,7 +249,7 @@ void handle_inference(Request *request) {
         return;
     }
     CachedModel *cached = model_cache_find(request->api->models, request->resource_id.text);
-    if (cached && !does_more_than_predict(request) &&
+    if (cached && !model_lookup(cached->model) && !does_more_than_predict(request) &&
         cached->seconds_per_row * (double)input->row_count < QUICK_SECONDS)
         answer_here(request, cached);
     else

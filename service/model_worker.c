@@ -5,6 +5,7 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "service/channel.h"
+#include "service/federation/vertical/predict.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -56,6 +57,13 @@ static bool send_outcome(const InferenceCall *call, int64_t resident) {
     return channel_send(&SERVER, &message);
 }
 
+static const Dataset *ask_parties(const Model *model, const Dataset *dataset, const InferenceCall *call,
+                                  Inference inference, Arena *arena) {
+    ScoreRequest request = {json_object_get(json_object_get(call->task, "links"), "parties"), inference.is_evaluation,
+                            inference.options.threads};
+    return vertical_add_scores(model, dataset, request, arena, call->error);
+}
+
 static bool answer_batch(ModelWorker *worker, const Message *messages, int count) {
     SCOPED InferenceCall *calls = memory_alloc((size_t)count, sizeof *calls);
     SCOPED Error *errors = memory_alloc((size_t)count, sizeof *errors);
@@ -63,7 +71,7 @@ static bool answer_batch(ModelWorker *worker, const Message *messages, int count
         calls[i] = (InferenceCall){json_object_get(messages[i].head, "task"), messages[i].bytes, messages[i].length,
                                    .error = &errors[i]};
     inference_answer(worker->model, calls, count, (int)json_integer_at(messages->head, "threads"),
-                     worker->scratch_folder);
+                     worker->scratch_folder, ask_parties);
     int64_t resident = trim_memory(worker);
     bool is_sent = true;
     for (InferenceCall *call = calls; call < calls + count; call++) {

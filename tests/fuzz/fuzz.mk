@@ -38,6 +38,7 @@ build/fuzz/objects/engine/data/arrow/%.o: engine/data/arrow/%.cpp $(wildcard eng
 build/fuzz/traind-arrow.so: $(ARROW_SOURCES:%.cpp=build/fuzz/objects/%.o)
 	$(call link_arrow_module,$(CXX))
 
+build/fuzz/vertical: build/libengine.a
 build/fuzz/arrow: | build/fuzz/traind-arrow.so
 
 # $1 is the folder that gets new inputs, and $2 says when to stop.

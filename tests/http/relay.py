@@ -65,6 +65,22 @@ class Relay(http.server.ThreadingHTTPServer):
         self.socket.bind(self.server_address)
         self.server_port = self.socket.getsockname()[1]
 
+    def send(self, content, tls=None):
+        """Has it carry these bytes to the party, which has no use for them."""
+        host = self.server_address[0]
+        if tls:
+            connection = http.client.HTTPSConnection(host, self.server_port, timeout=PATIENCE, context=tls)
+        else:
+            connection = http.client.HTTPConnection(host, self.server_port, timeout=PATIENCE)
+        connection.request("POST", "/nowhere", content)
+        connection.getresponse().read()
+        connection.close()
+
+    def take_recording(self):
+        """The heads and the bodies since the last call."""
+        calls, self.calls = self.calls, []
+        return [part for call in calls for part in (call.head, call.sent, call.received)]
+
     def close(self):
         self.shutdown()
         self.server_close()

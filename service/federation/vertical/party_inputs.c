@@ -94,6 +94,7 @@ static const Input *find_spare_level(const Selection *selection, const Input *fi
 }
 
 static bool select_inputs(const Selection *selection, const Inputs *encoded) {
+    if (encoded->count == 0) return true;
     const Input *last = encoded->items + encoded->count;
     for (const Input *first = encoded->items, *end = first; first < last; first = end) {
         while (end < last && end->column == first->column)
@@ -127,7 +128,7 @@ static bool has_two_inputs(const Inputs *training, double *first) {
 }
 
 static bool check_inputs(const Inputs *training, double *room, Error *error) {
-    if (!has_two_inputs(training, room))
+    if (training->count < 2 || !has_two_inputs(training, room))
         return error_set(error, ERROR_INVALID, "too_few_inputs",
                          "its columns make fewer than two inputs that %d shared rows have, and the scores of one input "
                          "would give its values away; its share needs more columns",
