@@ -255,6 +255,7 @@ interface Model {
   threshold?: number;
   positive_class?: Label;
   max_coverage?: number;
+  key?: string;
   columns: Column[];
   sequence?: Sequence;
 }

@@ -57,11 +57,12 @@ json_t *model_describe(const Model *model) {
     const Design *first = model->members->design;
     const json_t *decided = target->threshold.is_set ? json_array_get(target->classes, (size_t)target->positive) : NULL;
     return json_pack(
-        "{s:b, s:s, s:s, s:o, s:o?, s:s, s:I, s:o, s:o*, s:o*, s:o*, s:o*}", "can_predict", true, "type",
+        "{s:b, s:s, s:s, s:o, s:o?, s:s, s:I, s:o, s:o*, s:o*, s:o*, s:o*, s:s*}", "can_predict", true, "type",
         model->member_count > 1 ? "ensemble" : first->family->variant.name, "task", TASK_NAMES[target->task], "target",
         target->columns.count == 1 ? json_string(*target->columns.items) : names_to_json(target->columns), "classes",
         json_deep_copy(target_outcomes(target)), "dtype", DTYPE_NAMES[first->dtype], "total_params", total, "columns",
         describe_columns(model), "sequence", target_sequence_json(target), "threshold",
         target->threshold.is_set ? json_real(target->threshold.value) : NULL, "positive_class", json_deep_copy(decided),
-        "max_coverage", model->intervals ? json_real(intervals_max_coverage(model->intervals)) : NULL);
+        "max_coverage", model->intervals ? json_real(intervals_max_coverage(model->intervals)) : NULL, "key",
+        json_text_at(model->lookup, "key"));
 }

@@ -1,4 +1,4 @@
-"""Searches all that passes between a coordinator and its parties for what must not: rows, keys and a party's own update.
+"""Searches all that passes between a coordinator and its parties for rows, keys and a party's own update.
 
 test_traffic.py runs these tests on loopback, and tests/traffic/ between network namespaces.
 """

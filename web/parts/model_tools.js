@@ -63,7 +63,7 @@ function createDownloadCard() {
     const { file, layout } = chosen;
     const call = { path: address(['v1', 'models', model.id, file], { layout }), saveAs: file };
     const choose = (/** @type {string} */ label) => (chosen = DOWNLOADS.find(each => each.label === label) || chosen);
-    const offered = model.can_predict ? DOWNLOADS : DOWNLOADS.slice(0, 1);
+    const offered = model.can_predict && !model.key ? DOWNLOADS : DOWNLOADS.slice(0, 1);
     return card({ title: 'Download', tools: h('span.muted', format.bytes(model.bytes)) },
       form(() => attempt.run(() => send(call)),
         h('p.muted', chosen.use),

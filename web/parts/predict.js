@@ -51,8 +51,8 @@ function printAnswer({ label, labels, value, values }) {
  * A lone picture or number has nothing to share its prediction with, and an embedding predicts nothing.
  * @param {Model} model
  */
-function hasReasons({ columns, embedding_width: width }) {
-  return !width && (columns.length > 1 || columns.some(({ type }) => type === 'text'));
+function hasReasons({ columns, embedding_width: width, key }) {
+  return !width && (Boolean(key) || columns.length > 1 || columns.some(({ type }) => type === 'text'));
 }
 
 /** @param {(number | null)[]} numbers */
@@ -191,6 +191,7 @@ export function createPredictCard(reference, examples) {
     return card({ title: 'Try a prediction', tools }, form(() => predict(rowCall(model)),
       h('div.fields', model.columns.slice(0, MOST_FIELDS).map(columnField)),
       hidden > 0 && h('small', `Not shown: ${format.plural(hidden, 'column')}, filled from the data where possible.`),
+      model.key && h('small', `The model’s parties are asked for their part of the row that has this ${model.key}.`),
       h('div.row', submitButton('Predict', attempt),
         fileButton(takesPicture ? 'Predict a picture or a file' : 'Predict a file', files => predictFile(model, files)),
         coverageField(model),
