@@ -1,5 +1,6 @@
 #include "api/inference.h"
 
+#include "api/gpu_inference.h"
 #include "api/limits.h"
 #include "api/routes.h"
 #include "api/task.h"
@@ -100,6 +101,7 @@ void inference_answer(const Model *model, InferenceCall *calls, int count, int t
     Prediction *predictions = NULL;
     int prediction_count = 0;
     for (InferenceCall *call = calls; call < calls + count; call++) {
+        threads = inference_take_gpu(call, model, threads);
         call->reply = (Spool){scratch_folder, call->error, .memory.limit = LIMIT_PASSED_REPLY_BYTES,
                               .unread_bytes = json_integer_at(call->task, "unread_bytes")};
         Inference inference = inference_from_json(json_object_get(call->task, "inference"));
@@ -107,6 +109,7 @@ void inference_answer(const Model *model, InferenceCall *calls, int count, int t
         Dataset *given = open_input(call, model, scratch_folder);
         arena_defer(&arena, release_dataset, given);
         const Dataset *dataset = given && model_lookup(model) ? look_up(model, given, call, inference, &arena) : given;
+        if (dataset && inference_asks_for_gpu(call, model, dataset, threads)) continue;
         FILE *stream = dataset ? spool_open_stream(&call->reply) : NULL;
         if (!stream) continue;
         arena_defer(&arena, release_stream, stream);

@@ -99,6 +99,13 @@ bool gpus_are_idle(Gpus *gpus) {
     return are_idle;
 }
 
+bool gpus_may_exist(Gpus *gpus) {
+    pthread_mutex_lock(&gpus->mutex);
+    bool may_exist = !gpus->inventory || json_array_size(listed_gpus(gpus)) > 0;
+    pthread_mutex_unlock(&gpus->mutex);
+    return may_exist;
+}
+
 static int64_t room_on(const Gpus *gpus, const json_t *gpu) {
     int number = number_of(gpu);
     return gpus->jobs[number] < most_jobs(gpu) ? size_max(0, size_of(gpu) - gpus->reserved_bytes[number]) : 0;
@@ -177,6 +184,16 @@ GpuGrant gpus_acquire(Gpus *gpus, GpuNeed need, GpuNeed first) {
     probe_if_stale(gpus);
     GpuGrant grant = {gpus->is_probing, .bytes = need.count > 1 ? SIZE_HUGE : need.bytes};
     if (!grant.is_pending) grant.numbers = choose(gpus, need, awaited_bytes(gpus, first));
+    count_grant(gpus, grant, 1);
+    pthread_mutex_unlock(&gpus->mutex);
+    return grant;
+}
+
+GpuGrant gpus_try_acquire(Gpus *gpus, int64_t bytes, GpuNeed first) {
+    pthread_mutex_lock(&gpus->mutex);
+    GpuGrant grant = {.bytes = bytes};
+    if (!gpus->is_probing && count_as_large(gpus, bytes) > 0)
+        grant.numbers = choose(gpus, (GpuNeed){bytes, 1}, awaited_bytes(gpus, first));
     count_grant(gpus, grant, 1);
     pthread_mutex_unlock(&gpus->mutex);
     return grant;

@@ -40,12 +40,16 @@ typedef struct {
 
 /* Whether no job has a GPU, and so any may start. */
 bool gpus_are_idle(Gpus *gpus);
+/* False once a probe has found none. */
+bool gpus_may_exist(Gpus *gpus);
 /* The most that a job may need if it is to start now. A job that no GPU would suit even when idle starts once the
  * largest is, and fails with the reason. */
 GpuNeed gpus_offer(Gpus *gpus, GpuNeed first);
 /* Reserves the GPUs that have the fewest jobs, and then the most memory, among those with room. The grant is empty if
  * there are too few. If it is pending, call again once `on_done` has been called. */
 GpuGrant gpus_acquire(Gpus *gpus, GpuNeed need, GpuNeed first);
+/* For a request, which can do without: one GPU that has all the room, by the inventory as it is, or else none. */
+GpuGrant gpus_try_acquire(Gpus *gpus, int64_t bytes, GpuNeed first);
 void gpus_release(Gpus *gpus, GpuGrant grant);
 /* In rising order, as a task lists them. */
 json_t *gpu_grant_numbers(GpuGrant grant);

@@ -6,7 +6,7 @@
 #include "engine/base/text.h"
 #include "service/commands.h"
 #include "service/federation/sessions.h"
-#include "service/model_workers.h"
+#include "service/gpu_calls.h"
 #include "service/mpirun.h"
 #include "service/signature.h"
 #include "service/supervisor.h"
@@ -38,7 +38,7 @@ static json_t *run_task(void *service, const json_t *task, int client_socket, co
 }
 
 static void infer(void *service, InferenceCall *call) {
-    model_workers_call(((Service *)service)->model_workers, call);
+    gpu_calls_answer(((Service *)service)->model_workers, ((Service *)service)->supervisor, call);
 }
 
 static void tidy_model_workers(void *service) {

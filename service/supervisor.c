@@ -212,6 +212,20 @@ void supervisor_return_cores(Supervisor *supervisor, int64_t cores) {
     supervisor->task_threads -= cores;
 }
 
+bool supervisor_may_have_gpu(Supervisor *supervisor) {
+    return supervisor->settings.launcher.kind == LAUNCHER_LOCAL && gpus_may_exist(supervisor->gpus);
+}
+
+GpuGrant supervisor_take_gpu(Supervisor *supervisor, int64_t bytes) {
+    json_decref(gpus_describe(supervisor->gpus, false));
+    return gpus_try_acquire(supervisor->gpus, bytes, queue_first_gpu_need(supervisor->store, &(Error){0}));
+}
+
+void supervisor_return_gpu(Supervisor *supervisor, GpuGrant grant) {
+    gpus_release(supervisor->gpus, grant);
+    eventfd_write(supervisor->wake_event, 1);
+}
+
 TaskOptions supervisor_task_options(const Supervisor *supervisor, int client_socket) {
     return (TaskOptions){supervisor->settings.task_seconds, supervisor->stop_event, client_socket};
 }

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "service/child_task.h"
+#include "service/gpus.h"
 #include "service/launcher.h"
 
 typedef struct {
@@ -29,6 +30,10 @@ void supervisor_free(Supervisor *supervisor);
 /* For a request's work: the cores that no job and no other request has, but at least one. It never waits. */
 int64_t supervisor_take_cores(Supervisor *supervisor, int64_t most);
 void supervisor_return_cores(Supervisor *supervisor, int64_t cores);
+/* The same for a GPU's memory, but the grant is empty if there is no room. Taking waits for the first survey. */
+bool supervisor_may_have_gpu(Supervisor *supervisor);
+GpuGrant supervisor_take_gpu(Supervisor *supervisor, int64_t bytes);
+void supervisor_return_gpu(Supervisor *supervisor, GpuGrant grant);
 /* What ends a request's child process. */
 TaskOptions supervisor_task_options(const Supervisor *supervisor, int client_socket);
 /* Runs a task in a child process now, never behind a job: see Backend. */

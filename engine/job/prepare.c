@@ -1,6 +1,7 @@
 /* From a spec's JSON to its prepared data, and the file that saves the worker from doing it all again. */
 #include "engine/base/memory.h"
 #include "engine/job/backbones.h"
+#include "engine/job/gpu.h"
 #include "engine/job/provenance.h"
 
 static const char FORMAT_KEY[] = "traind_prepared", FORMAT[] = "1", ENCODERS_KEY[] = "encoders", PARTS[] = "parts";
@@ -95,13 +96,6 @@ static bool open_origin(Job *job, Spec *spec) {
     job->seen_by_origin = provenance.seen;
     take_origin(job, spec, model);
     return true;
-}
-
-static void check_device(const Job *job, const Spec *spec) {
-    json_auto_t *survey = spec->device == DEVICE_CUDA ? gpu_surveyor_ask(job->environment->gpus) : NULL;
-    if (json_text_at(survey, "reason"))
-        mistake_add(job->findings.mistakes, "/device", "no GPU can be used, as %s; use \"cpu\" or \"auto\"",
-                    json_text_at(survey, "reason"));
 }
 
 /* The auto model takes that of init.from, whose last layer may tell the task. */
@@ -211,7 +205,7 @@ static bool prepare_spec(Job *job, Spec *spec, bool is_submitted, const char *sa
     if (is_submitted) fill_in_preprocessing(spec, &job->arena);
     backbones_expand_model(job, spec);
     bool has_data = sharing_check_spec(spec, job->environment, mistakes) && check_simulated(spec->federated, mistakes);
-    check_device(job, spec);
+    job_check_gpus(job, spec);
     if (has_data && prepare_data(job, spec, is_submitted, saved)) {
         list_candidates(job);
         return true;

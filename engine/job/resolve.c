@@ -130,7 +130,6 @@ static const json_t *find_pitfalls(Resolver *resolver) {
 static json_t *resolve(Resolver *resolver, const Choice *first, Arena *arena) {
     Job *job = &resolver->job;
     Demands demands;
-    job_check_gpus(job, &job->prepared.spec);
     if (!gather_demands(job, first, &demands)) return NULL;
     bool would_gain = job->prepared.spec.device == DEVICE_AUTO && gpu_would_gain(&demands.gpu);
     json_auto_t *survey = would_gain || uses_gpu(&demands) ? job_survey_gpus(job, &job->prepared.spec) : NULL;

@@ -1,8 +1,9 @@
 """What the service does with one GPU, which may be a real one: `make test-standin` and the bundle both run these."""
 
-from folders import files_of
-from harness import ServiceTest, endless_job, moons, network, small_job
 from test_pretrained_jobs import reviews
+
+from folders import files_of
+from harness import ServiceTest, endless_job, moons, network, small_job, to_csv
 from workbooks import zipped
 
 
@@ -50,12 +51,34 @@ class Embedding(GpuTest):
             "dataset": self.server.upload(reviews(24))["id"],
             "target": "mood",
             "features": ["text"],
-            "model": {"type": "linear"},
-            "preprocessing": {"columns": {"text": {"type": "embedding", "from": backbone}}},
-            "training": {"epochs": 3},
+            "model": {"type": "ridge_classifier"},  # the CPU fits it, so only the embeddings differ
+            "preprocessing": {"columns": {"text": {"encoding": "embedding", "from": backbone}}},
         }
         on_cpu, on_gpu = (self.server.train({**spec, "device": device}) for device in ("cpu", "cuda"))
         self.assertNotEqual(self.weights(on_cpu), self.weights(on_gpu))
         self.assert_predictions_agree(
             *(self.server.predict(job["model"], reviews(6, seed=1))["predictions"] for job in (on_cpu, on_gpu)), 3
         )
+
+
+def heavy_prediction(server):
+    """The path and the rows of a request for which the model is worth a GPU. It asks only for the first layer's output,
+    so that the stand-in has little to do."""
+    model = network(2, 2000, 2000, 1)
+    model["layers"][0]["name"] = "first"
+    job = server.train(small_job(server.upload(moons(40))["id"], 0, model=model, device="cpu"))
+    return f"/v1/models/{job['model']}/predict?layer=first", moons(12000)
+
+
+class Predicting(GpuTest):
+    flags = ("--cores=1",)
+
+    def test_only_a_large_request_goes_to_the_gpu_and_it_answers_as_the_cpu(self):
+        path, rows = heavy_prediction(self.server)
+        on_cpu = self.server.post(path, to_csv(rows[-300:]))["predictions"]
+        self.assertEqual(self.server.events("predicted_on_gpu"), [])
+        on_gpu = self.server.post(path, to_csv(rows))["predictions"]
+        self.assertEqual((len(on_gpu), len(self.server.events("predicted_on_gpu"))), (len(rows), 1))
+        for ours, theirs in zip(on_gpu[-300:], on_cpu, strict=True):
+            self.assertAlmostEqual(sum(ours["output"]), sum(theirs["output"]), 5)
+        self.assertFalse(self.server.get("/v1/system")["devices"][1]["busy"])

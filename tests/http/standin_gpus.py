@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from gpu_service import heavy_prediction
 from harness import ServiceTest, endless_job, eventually, moons, network, small_job, to_csv, traind
 from ranks import MPI_ENVIRONMENT, on_ranks
 
@@ -142,6 +143,12 @@ class Faults(ServiceTest):
         self.assertEqual((job["state"], job["attempts"], job["error"]["code"]), ("failed", 1, "gpu_fault"))
         self.assertIn("illegal memory access", job["error"]["detail"])
         self.assertEqual(server.train(small_job(dataset, device="cuda"))["device"], "cuda")
+
+    def test_a_prediction_that_the_gpu_fails_is_made_on_the_cpu(self):
+        server = self.start_server("--cores=1", environment={"STANDIN_LAST_LAUNCH": "3"})
+        path, rows = heavy_prediction(server)
+        self.assertEqual(len(server.post(path, to_csv(rows))["predictions"]), len(rows))
+        self.assertEqual([event["code"] for event in server.events("gpu_prediction_failed")], ["gpu_fault"])
 
     def test_a_killed_worker_resumes_to_the_same_bits(self):
         spec = small_job(self.server.upload(moons())["id"], device="cuda")

@@ -1,6 +1,9 @@
-"""A workload in PyTorch at its best on a GPU: the whole step as a CUDA graph, in TF32 and in bf16. It gets every favour:
-batches that are ready there, fused optimizers, cuDNN's timed search with all its algorithms, and the faster of the two
-layouts for pictures. Where PyTorch has no GPU it runs on the CPU, with no graph, which only tries the plumbing."""
+"""A workload in PyTorch at its best on a GPU: the whole step as a CUDA graph, in TF32 and in bf16.
+
+It gets every favour: batches that are ready there, fused optimizers, cuDNN's timed search with all its algorithms, and
+the faster of the two layouts for pictures. Where PyTorch has no GPU it runs on the CPU, with no graph, which only tries
+the plumbing.
+"""
 
 import functools
 import itertools

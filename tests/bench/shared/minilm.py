@@ -1,5 +1,4 @@
-"""A step of fine-tuning a text model of MiniLM's shape. Its weights are made up, as speed does not depend on them, and so
-nothing need be downloaded."""
+"""A step of fine-tuning a text model of MiniLM's shape. Its weights are made up, so nothing need be downloaded."""
 
 import io
 import json
