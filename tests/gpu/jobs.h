@@ -14,9 +14,19 @@
     HIDDEN ", {'type': 'reshape', 'target_shape': [2, 2, 4]}, {'type': 'random_flip'}, " \
            "{'type': 'conv2d', 'filters': 3, 'kernel_size': 3, 'padding': 'same', "      \
            "'activation': 'elu'}, {'type': 'batch_normalization'}, {'type': 'max_pooling2d'}, {'type': 'flatten'}"
+#define PERCEPTRON \
+    "{'type': 'dense', 'units': 16, 'activation': 'relu'}, {'type': 'dense', 'units': 8, 'activation': 'relu'}"
+/* Wide enough for cuDNN, with a stride whose padding is uneven. */
+#define WIDE_PICTURES                                                                                          \
+    "{'type': 'dense', 'units': 128}, {'type': 'reshape', 'target_shape': [4, 4, 8]}, "                        \
+    "{'type': 'conv2d', 'filters': 8, 'kernel_size': 3, 'strides': 2, 'padding': 'same', 'use_bias': false}, " \
+    "{'type': 'batch_normalization'}, {'type': 'activation', 'activation': 'elu'}, {'type': 'flatten'}"
 #define LINEAR "'model': {'type': 'linear'}"
 #define NOISY_JOB "'target': 'size', 'optimizer': 'adam', " NETWORK(NOISY, 3) ", " BATCHES(2, "")
 #define PICTURE_JOB "'target': 'size', 'optimizer': 'nesterov_momentum_sgd', " NETWORK(PICTURES, 3) ", " BATCHES(2, "")
+#define PERCEPTRON_JOB "'target': 'size', 'optimizer': 'adam', " NETWORK(PERCEPTRON, 3) ", " BATCHES(2, "")
+#define WIDE_PICTURE_JOB \
+    "'target': 'size', 'optimizer': 'nesterov_momentum_sgd', " NETWORK(WIDE_PICTURES, 3) ", " BATCHES(2, "")
 #define GP_JOB "'target': 'amount', 'model': {'type': 'gp', 'inducing_points': 6}, " BATCHES(2, "")
 
 typedef struct {

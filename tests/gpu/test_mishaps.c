@@ -37,15 +37,45 @@ static void test_a_step_that_cannot_be_captured_is_launched_to_the_same_bits(voi
 
 static void test_a_convolution_that_cudnn_refuses_is_done_without_it(void **state) {
     (void)state;
-    check_same_end("STANDIN_REFUSES", "convolution", PICTURE_JOB, 1e-3);
+    check_same_end("STANDIN_REFUSES", "convolution", WIDE_PICTURE_JOB, 1e-3);
 }
 
 static void test_a_cudnn_that_is_broken_fails_the_job_with_its_words(void **state) {
     (void)state;
-    TestJob job = run_with("STANDIN_REFUSES", "loading", PICTURE_JOB);
+    TestJob job = run_with("STANDIN_REFUSES", "loading", WIDE_PICTURE_JOB);
     assert_string_equal(job.trace.error.code, "gpu_fault");
     assert_non_null(strstr(job.trace.error.detail, "SUBLIBRARY_LOADING_FAILED"));
     job_free(&job);
+}
+
+static void test_a_cudnn_that_lacks_a_library_fails_the_job_and_not_the_process(void **state) {
+    (void)state;
+    TestJob job = run_with("STANDIN_REFUSES", "graph", WIDE_PICTURE_JOB);
+    assert_string_equal(job.trace.error.code, "gpu_fault");
+    assert_non_null(strstr(job.trace.error.detail, "libcudnn_graph.so.9"));
+    job_free(&job);
+}
+
+/* Without the forward pass's mask, the gradient's epilogue is of no use either. */
+static void test_an_epilogue_with_no_algorithm_is_done_by_a_kernel(void **state) {
+    (void)state;
+    check_same_end("STANDIN_REFUSES", "epilogues", PERCEPTRON_JOB, 1e-4);
+    check_same_end("STANDIN_REFUSES", "relu", PERCEPTRON_JOB, 1e-4);
+    check_same_end("STANDIN_REFUSES", "epilogues", "'bf16': true, " PERCEPTRON_JOB, 0.1);
+    assert_in_range(tally_with("STANDIN_REFUSES", "relu", PERCEPTRON_JOB).refused_epilogues, 4, 1000);
+}
+
+static void test_bf16_changes_the_bits_and_is_refused_by_a_gpu_without_it(void **state) {
+    (void)state;
+    TestJob exact = job_run_on("cuda", "float32", PERCEPTRON_JOB);
+    TestJob narrow = job_run_on("cuda", "float32", "'bf16': true, " PERCEPTRON_JOB);
+    TestJob refused = run_with("STANDIN_CAPABILITY", "7", "'bf16': true, " PERCEPTRON_JOB);
+    assert_no_error(&narrow.trace.error);
+    assert_false(json_equal(exact.trace.steps, narrow.trace.steps));
+    assert_non_null(strstr(refused.trace.error.detail, "compute capability 8.0"));
+    job_free(&exact);
+    job_free(&narrow);
+    job_free(&refused);
 }
 
 static void test_tf32_reaches_the_libraries_only_when_it_is_asked_for(void **state) {
@@ -61,7 +91,7 @@ static void test_tf32_reaches_the_libraries_only_when_it_is_asked_for(void **sta
 static void test_tf32_never_reaches_a_gaussian_process(void **state) {
     (void)state;
     TestJob exact = job_run_on("cuda", "float32", GP_JOB),
-            asked = job_run_on("cuda", "float32", "'tf32': true, " GP_JOB);
+            asked = job_run_on("cuda", "float32", "'tf32': true, 'bf16': true, " GP_JOB);
     assert_no_error(&asked.trace.error);
     assert_true(json_equal(exact.trace.steps, asked.trace.steps));
     job_free(&exact);
@@ -103,10 +133,10 @@ static void test_a_plan_beyond_the_free_memory_fails_before_it_starts(void **sta
 
 /* Until the job gets through. What it has reported before a failure is true, and it leaks nothing. */
 static void fail_in_turn(const char *setting, int stride, const char *words, int least_failures) {
-    TestJob whole = job_run_on("cuda", "float32", PICTURE_JOB);
+    TestJob whole = job_run_on("cuda", "float32", WIDE_PICTURE_JOB);
     for (int failures = 0;; failures++) {
         json_auto_t *last = json_sprintf("%d", failures * stride);
-        TestJob job = run_with(setting, json_string_value(last), PICTURE_JOB);
+        TestJob job = run_with(setting, json_string_value(last), WIDE_PICTURE_JOB);
         bool has_succeeded = job.trace.outcome == JOB_SUCCEEDED;
         for (size_t i = 0; i < json_array_size(job.trace.steps); i++)
             assert_true(json_equal(json_array_get(job.trace.steps, i), json_array_get(whole.trace.steps, i)));
@@ -128,7 +158,7 @@ static void test_any_allocation_may_fail(void **state) {
 
 static void test_a_kernel_may_fault_at_any_time(void **state) {
     (void)state;
-    fail_in_turn("STANDIN_LAST_LAUNCH", 37, "illegal memory access", 15);
+    fail_in_turn("STANDIN_LAST_LAUNCH", 19, "illegal memory access", 15);
 }
 
 int main(void) {
@@ -137,6 +167,9 @@ int main(void) {
         cmocka_unit_test(test_a_step_that_cannot_be_captured_is_launched_to_the_same_bits),
         cmocka_unit_test(test_a_convolution_that_cudnn_refuses_is_done_without_it),
         cmocka_unit_test(test_a_cudnn_that_is_broken_fails_the_job_with_its_words),
+        cmocka_unit_test(test_a_cudnn_that_lacks_a_library_fails_the_job_and_not_the_process),
+        cmocka_unit_test(test_an_epilogue_with_no_algorithm_is_done_by_a_kernel),
+        cmocka_unit_test(test_bf16_changes_the_bits_and_is_refused_by_a_gpu_without_it),
         cmocka_unit_test(test_tf32_reaches_the_libraries_only_when_it_is_asked_for),
         cmocka_unit_test(test_tf32_never_reaches_a_gaussian_process),
         cmocka_unit_test(test_a_job_that_release_1_0_0_stored_goes_on_without_tf32),

@@ -2,6 +2,7 @@
 #include "engine/devices/cuda/gpu.h"
 #include "engine/engine.h"
 #include "engine/graph/transformer_ops.h"
+#include "tests/unit/ops/fused_cases.h"
 #include "tests/unit/ops/suite.h"
 #include "tests/unit/unit.h"
 
@@ -65,6 +66,7 @@ static const OpCase OWN_CASES[] = {
     {"embed, long", long_embedding_case, 1},
     {"convolve, wide", wide_convolution_case, 2},
     {"attention, long", long_attention_case, 1},
+    FUSED_CASES,
 };
 
 static Gpu *gpu;

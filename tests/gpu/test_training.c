@@ -60,6 +60,8 @@ static void test_quasi_newton_rules_train_as_on_the_cpu(void **state) {
 static void test_each_kind_of_model_trains_as_on_the_cpu(void **state) {
     (void)state;
     check_parity(PICTURE_JOB);
+    check_parity(WIDE_PICTURE_JOB);
+    check_parity(PERCEPTRON_JOB);
     check_parity(GP_JOB);
     check_parity("'target': 'amount', 'sequence': {'time': 'a', 'group': 'kind', 'window': 4, 'horizon': 2}, " BATCHES(
         1, "") ", " NETWORK("{'type': 'gru', 'units': 5}", 2));
@@ -207,15 +209,44 @@ static void test_a_pass_may_fill_the_staging_buffer_many_times(void **state) {
     arena_free(&arena);
 }
 
-static void test_tf32_is_close_to_float32(void **state) {
-    (void)state;
-    TestJob exact = job_run_on("cuda", "float32", PICTURE_JOB),
-            fast = job_run_on("cuda", "float32", "'tf32': true, " PICTURE_JOB);
-    assert_no_error(&fast.trace.error);
-    assert_near(json_number_at(json_object_get(fast.trace.result, "train"), "loss"),
-                json_number_at(json_object_get(exact.trace.result, "train"), "loss"), 0.02);
+static double training_loss(const TestJob *job) {
+    assert_no_error(&job->trace.error);
+    return json_number_at(json_object_get(job->trace.result, "train"), "loss");
+}
+
+static void check_rounding(const char *exact_members, const char *members, double tolerance) {
+    TestJob exact = job_run_on("cuda", "float32", exact_members), fast = job_run_on("cuda", "float32", members);
+    assert_near(training_loss(&fast), training_loss(&exact), tolerance);
     job_free(&exact);
     job_free(&fast);
+}
+
+static void test_tf32_is_close_to_float32(void **state) {
+    (void)state;
+    check_rounding(PICTURE_JOB, "'tf32': true, " PICTURE_JOB, 0.02);
+}
+
+static void test_bf16_is_close_to_float32(void **state) {
+    (void)state;
+    check_rounding(PERCEPTRON_JOB, "'bf16': true, " PERCEPTRON_JOB, 0.02);
+    check_rounding(WIDE_PICTURE_JOB, "'bf16': true, " WIDE_PICTURE_JOB, 0.02);
+}
+
+static void test_a_job_in_bf16_resumes_to_the_same_bits(void **state) {
+    (void)state;
+    check_suspending("'bf16': true, " PERCEPTRON_JOB, "cuda", "cuda", 0);
+    check_suspending("'bf16': true, " WIDE_PICTURE_JOB, "cuda", "cuda", 0);
+}
+
+/* A product would be right without its epilogue, but slower. */
+static void test_cublaslt_has_the_epilogues_of_a_perceptron(void **state) {
+    (void)state;
+    static const char *const JOBS[] = {"'tf32': true, " PERCEPTRON_JOB, "'bf16': true, " PERCEPTRON_JOB};
+    for (size_t i = 0; i < COUNT_OF(JOBS); i++) {
+        GpuTally tally = job_tally(JOBS[i]);
+        assert_int_equal(tally.refused_epilogues, 0);
+        assert_int_equal(tally.refused, 0);
+    }
 }
 
 int main(int argument_count, char **arguments) {
@@ -235,6 +266,9 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(test_labels_and_quantiles_train_as_on_the_cpu),
         cmocka_unit_test(test_a_pass_may_fill_the_staging_buffer_many_times),
         cmocka_unit_test(test_tf32_is_close_to_float32),
+        cmocka_unit_test(test_bf16_is_close_to_float32),
+        cmocka_unit_test(test_a_job_in_bf16_resumes_to_the_same_bits),
+        cmocka_unit_test(test_cublaslt_has_the_epilogues_of_a_perceptron),
     };
     return cmocka_run_group_tests(tests, job_setup, data_teardown);
 }

@@ -11,7 +11,7 @@ MODULES += $(GPU_MODULE)
 all: $(GPU_MODULE)
 endif
 
-GPU_MODULE_PARTS := context convolver inputs peers program sharing table kernels.32 kernels.64
+GPU_MODULE_PARTS := context convolver multiplier inputs peers program sharing table kernels.32 kernels.64
 GPU_WARNINGS := -Wall -Wextra -Wno-missing-field-initializers -Wno-unknown-pragmas -Wshadow $(if $(WERROR),-Werror)
 NVCC_FLAGS = -std=c++17 -O2 $(filter -I%,$(INCLUDES)) -MMD -MP \
     $(addprefix -Xcompiler=,-fPIC -fvisibility=hidden -Wno-deprecated-declarations $(GPU_WARNINGS))
@@ -29,6 +29,6 @@ build/objects/engine/devices/cuda/module/kernels.%.o: engine/devices/cuda/module
 
 # The runtime is linked in. The libraries are looked for in LD_LIBRARY_PATH, then where they were, then in the system's.
 $(GPU_MODULE): $(GPU_MODULE_PARTS:%=build/objects/engine/devices/cuda/module/%.o)
-	$(NVCC) -shared $^ -L$(CUDA_HOME)/lib64 -lcublas -lcusolver -lcudnn \
+	$(NVCC) -shared $^ -L$(CUDA_HOME)/lib64 -lcublas -lcublasLt -lcusolver -lcudnn \
 	    -Xlinker=--no-undefined,--exclude-libs,ALL,--enable-new-dtags,-rpath,$(CUDA_HOME)/lib64 -o $@
 	@echo "Built $@"

@@ -2,6 +2,7 @@
 
 #include "engine/base/module.h"
 #include "engine/devices/cuda/module.h"
+#include "engine/devices/cuda/rewrite/rewrite.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -37,12 +38,18 @@ static void release_gpu(void *resource) {
     if (gpu->device.context) gpu->module->close(&gpu->device);
 }
 
+/* A Gpu starts with its device. */
+static const Graph *rewrite(const Plan *plan, const Graph *graph, int64_t rows, const Value **result) {
+    return gpu_rewrite(((const Gpu *)plan->device)->precision, plan, graph, rows, result);
+}
+
 /* A chunk should fill the largest GPU, and fit the smallest: its size decides the bits, so it cannot follow the GPU. */
 Gpu *gpu_create(GpuPrecision precision, Arena *arena) {
     Gpu *gpu = ARENA_NEW(arena, Gpu);
     arena_defer(arena, release_gpu, gpu);
     gpu->device = (Device){
         "cuda", "cuda", .speed = GPU_SPEED, .most_lanes = 1, .most_chunk_rows = 1 << 16, .most_chunk_bytes = 1 << 30};
+    gpu->device.rewrite = rewrite;
     gpu->precision = precision;
     return gpu;
 }

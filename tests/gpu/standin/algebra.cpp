@@ -1,5 +1,5 @@
 /* cuBLAS and cuSOLVER as their manuals define them, column-major, with the manuals' checks of the arguments. */
-#include "tests/gpu/standin/standin.h"
+#include "tests/gpu/standin/matrices.h"
 
 #include <algorithm>
 #include <cusolverDn.h>
@@ -37,38 +37,6 @@ template <class Real> struct Stored {
 static cublasStatus_t run(cublasHandle_t handle, std::function<void()> work) {
     require(handle->has_workspace, "cuBLAS needs a workspace, set after its stream, to be captured");
     return enqueue_call(handle->stream, std::move(work)) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
-}
-
-template <class Real>
-cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
-                    const Real *alpha, const Real *a, int lda, const Real *b, int ldb, const Real *beta, Real *c,
-                    int ldc) {
-    Stored<const Real> left(a, m, k, lda, transa), right(b, k, n, ldb, transb);
-    Stored<Real> result(c, m, n, ldc);
-    require(c != a && c != b, "a product must not overwrite its factors");
-    bool rounds = handle->math == CUBLAS_TF32_TENSOR_OP_MATH;
-    return run(handle, [=, factor = *alpha, kept = *beta] {
-        for (int column = 0; column < n; column++) {
-            for (int row = 0; row < m; row++) {
-                double sum = 0;
-                for (int i = 0; i < k; i++)
-                    sum += operand(left(row, i), rounds) * operand(right(i, column), rounds);
-                result(row, column) = (Real)(factor * sum) + (kept == 0 ? 0 : kept * result(row, column));
-            }
-        }
-    });
-}
-
-template <class Real>
-cublasStatus_t gemm_each(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n, int k,
-                         const Real *alpha, const Real *a, int lda, long long stride_a, const Real *b, int ldb,
-                         long long stride_b, const Real *beta, Real *c, int ldc, long long stride_c, int count) {
-    require(stride_c >= (long long)(n - 1) * ldc + m, "the results of a batch must not overlap");
-    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-    for (int i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; i++)
-        status = gemm(handle, transa, transb, m, n, k, alpha, a + i * stride_a, lda, b + i * stride_b, ldb, beta,
-                      c + i * stride_c, ldc);
-    return status;
 }
 
 /* op(A)·X = alpha·B on the left, and X·op(A) = alpha·B on the right, which is the same for the transposes. */
@@ -130,16 +98,55 @@ cusolverStatus_t potrf(cusolverDnHandle_t handle, cublasFillMode_t uplo, int n, 
     template decltype(name<float>) name<float>; \
     template decltype(name<double>) name<double>
 
-FOR_BOTH_TYPES(gemm);
-FOR_BOTH_TYPES(gemm_each);
 FOR_BOTH_TYPES(trsm);
 FOR_BOTH_TYPES(potrf_room);
 FOR_BOTH_TYPES(potrf);
 
 } // namespace standin
 
-const char *cublasGetStatusName(cublasStatus_t) {
-    return "CUBLAS_STATUS_EXECUTION_FAILED";
+/* The rows and the columns are those after the transposition. */
+static standin::Matrix matrix_at(const void *first, cudaDataType_t type, long long offset, int rows, int columns,
+                                 int leading, cublasOperation_t form) {
+    if (form == CUBLAS_OP_T) std::swap(rows, columns);
+    return {(const char *)first + (size_t)offset * standin::type_bytes(type), {type, rows, columns, leading}, form};
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
+                                          int m, int n, int k, const void *alpha, const void *a, cudaDataType_t a_type,
+                                          int lda, long long a_step, const void *b, cudaDataType_t b_type, int ldb,
+                                          long long b_step, const void *beta, void *c, cudaDataType_t c_type, int ldc,
+                                          long long c_step, int count, cublasComputeType_t compute, cublasGemmAlgo_t) {
+    if (!standin::are_supported(a_type, b_type, c_type, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
+    standin::require(count == 1 || c_step >= (long long)(n - 1) * ldc + m, "the results of a batch must not overlap");
+    standin::require(c_type != CUDA_R_16BF || handle->math == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION,
+                     "no sum may be kept in bfloat16");
+    std::vector<standin::Product> products;
+    for (int i = 0; i < count; i++)
+        products.emplace_back(matrix_at(a, a_type, i * a_step, m, k, lda, transa),
+                              matrix_at(b, b_type, i * b_step, k, n, ldb, transb),
+                              matrix_at(c, c_type, i * c_step, m, n, ldc, CUBLAS_OP_N), alpha, beta, compute);
+    return standin::run(handle, [=] {
+        for (const standin::Product &product : products) {
+            std::vector<double> results = product.compute();
+            for (int64_t at = 0; at < (int64_t)results.size(); at++)
+                product.c.set(at % m, at / m, results[(size_t)at]);
+        }
+    });
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,
+                            int k, const void *alpha, const void *a, cudaDataType_t a_type, int lda, const void *b,
+                            cudaDataType_t b_type, int ldb, const void *beta, void *c, cudaDataType_t c_type, int ldc,
+                            cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+    return cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0,
+                                      beta, c, c_type, ldc, 0, 1, compute, algorithm);
+}
+
+const char *cublasGetStatusName(cublasStatus_t status) {
+    static const char *const NAMES[] = {"CUBLAS_STATUS_SUCCESS", "CUBLAS_STATUS_ALLOC_FAILED",
+                                        "CUBLAS_STATUS_INVALID_VALUE", "CUBLAS_STATUS_EXECUTION_FAILED",
+                                        "CUBLAS_STATUS_NOT_SUPPORTED"};
+    return NAMES[status];
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t *handle) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cudnn.h>
+#include <string>
 #include <vector>
 
 using namespace standin;
@@ -48,6 +49,11 @@ namespace {
 
 enum Operand { X, W, Y };
 
+cudaDataType_t data_type(cudnnDataType_t type) {
+    if (type == CUDNN_DATA_BFLOAT16) return CUDA_R_16BF;
+    return type == CUDNN_DATA_FLOAT ? CUDA_R_32F : CUDA_R_64F;
+}
+
 struct Problem {
     Operand wanted;
     TensorLayout of[3];
@@ -55,8 +61,10 @@ struct Problem {
 
     void check() const {
         for (const TensorLayout &layout : of)
-            require(layout.rank == window.axes + 2 && layout.type == window.type && layout.extent() == layout.count(),
+            require(layout.rank == window.axes + 2 && layout.type == of[X].type && layout.extent() == layout.count(),
                     "a convolution's operands must be packed, and agree in rank and type");
+        require(window.type == (of[X].type == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+                "a convolution sums in float, unless its operands are doubles");
         require(of[X].sizes[0] == of[Y].sizes[0] && of[X].sizes[1] == of[W].sizes[1] * window.groups &&
                     of[Y].sizes[1] == of[W].sizes[0] && of[W].sizes[0] % window.groups == 0,
                 "a convolution's operands must agree in pictures and channels");
@@ -72,6 +80,8 @@ struct Problem {
         check();
         bool is_dilated = *std::max_element(window.dilations, window.dilations + AXES) > 1;
         if (window.axes == 3 && is_dilated) return false;
+        if (of[X].type == CUDNN_DATA_BFLOAT16)
+            return has_bf16() && window.axes == 2 && window.math == CUDNN_TENSOR_OP_MATH;
         return !of[X].has_channels_last() || (window.axes == 2 && (window.type == CUDNN_DATA_FLOAT || wanted == Y));
     }
 
@@ -125,12 +135,16 @@ struct Arguments {
 
 /* Each element of the filter joins an element of x to one of y. The wanted one of the three gains the other two's
  * product. */
-template <class Real> void convolve(const Problem &problem, const void *const data[3], Real factor, Real kept) {
+void convolve(const Problem &problem, const void *const data[3], double factor, double kept) {
     const TensorLayout *of = problem.of;
     int wanted = problem.wanted, first = (wanted + 1) % 3, second = (wanted + 2) % 3;
     int64_t group_filters = of[W].sizes[0] / problem.window.groups, corner[3];
-    bool rounds = problem.window.math != CUDNN_FMA_MATH;
-    std::vector<double> sums((size_t)of[wanted].count());
+    cudaDataType_t type = data_type(of[X].type);
+    std::vector<double> factors[3], sums((size_t)of[wanted].count());
+    for (int i : {first, second})
+        for (int64_t at = 0; at < of[i].count(); at++)
+            factors[i].push_back(
+                operand(load(type, data[i], at), type == CUDA_R_32F && problem.window.math != CUDNN_FMA_MATH));
     for (int64_t pair = 0; pair < of[Y].sizes[0] * of[Y].places() * of[W].places(); pair++) {
         int64_t pixel = pair / of[W].places();
         if (!problem.locate(pixel / of[Y].places(), pixel, pair, corner)) continue;
@@ -139,21 +153,21 @@ template <class Real> void convolve(const Problem &problem, const void *const da
                             corner[W] + filter * of[W].strides[0], corner[Y] + filter * of[Y].strides[1]};
             for (int64_t channel = 0; channel < of[W].sizes[1];
                  channel++, at[X] += of[X].strides[1], at[W] += of[W].strides[1])
-                sums[(size_t)at[wanted]] += operand(((const Real *)data[first])[at[first]], rounds) *
-                                            operand(((const Real *)data[second])[at[second]], rounds);
+                sums[(size_t)at[wanted]] += factors[first][(size_t)at[first]] * factors[second][(size_t)at[second]];
         }
     }
-    Real *result = (Real *)data[wanted];
-    for (size_t i = 0; i < sums.size(); i++)
-        result[i] = factor * (Real)sums[i] + (kept == 0 ? 0 : kept * result[i]);
+    void *result = const_cast<void *>(data[wanted]);
+    for (int64_t at = 0; at < of[wanted].count(); at++)
+        store(type, result, at, factor * sums[(size_t)at] + (kept == 0 ? 0 : kept * load(type, result, at)));
 }
 
-template <class Real> bool enqueue_convolution(cudaStream_t stream, const Problem &problem, Arguments given) {
+bool enqueue_convolution(cudaStream_t stream, const Problem &problem, Arguments given) {
     for (int i = 0; i < 3; i++) {
-        require_device_bytes(given.data[i], (size_t)problem.of[i].count() * sizeof(Real));
+        require_device_bytes(given.data[i], (size_t)problem.of[i].count() * type_bytes(data_type(problem.of[i].type)));
         require((uintptr_t)given.data[i] % 16 == 0, "cuDNN's operands must be aligned to 16 bytes");
     }
-    return enqueue_call(stream, [=, factor = *(const Real *)given.alpha, kept = *(const Real *)given.beta] {
+    cudaDataType_t scale_type = data_type(problem.window.type);
+    return enqueue_call(stream, [=, factor = load(scale_type, given.alpha, 0), kept = load(scale_type, given.beta, 0)] {
         memset(given.workspace, 0xFF, WORKSPACE_BYTES);
         convolve(problem, given.data, factor, kept);
     });
@@ -165,8 +179,7 @@ cudnnStatus_t run(cudnnHandle_t handle, const Problem &problem, Arguments given)
     require(given.workspace_bytes >= WORKSPACE_BYTES, "cuDNN needs the workspace that it has asked for");
     require_device_bytes(given.workspace, given.workspace_bytes);
     if (refuses("convolution")) return problem.wanted == Y ? CUDNN_STATUS_NOT_SUPPORTED_SHAPE : CUDNN_STATUS_BAD_PARAM;
-    auto enqueue = problem.window.type == CUDNN_DATA_FLOAT ? enqueue_convolution<float> : enqueue_convolution<double>;
-    return enqueue(handle->stream, problem, given) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
+    return enqueue_convolution(handle->stream, problem, given) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
 }
 
 template <class Object> cudnnStatus_t create(Object **object) {
@@ -187,7 +200,14 @@ const char *cudnnGetErrorString(cudnnStatus_t status) {
                                                             : "CUDNN_STATUS_EXECUTION_FAILED";
 }
 
+#undef dlopen
+void *standin::open_cudnn_part(const char *name, int flags) {
+    if (refuses("graph") && strstr(name, "graph")) return dlopen(("/missing/" + std::string(name)).c_str(), flags);
+    return dlopen(nullptr, flags);
+}
+
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+    require(!refuses("graph"), "cudnnCreate ends the process when it cannot load libcudnn_graph");
     return create(handle);
 }
 

@@ -60,6 +60,14 @@ static double setting(const char *name, double fallback) {
     return getenv(name) ? atof(getenv(name)) : fallback;
 }
 
+static int capability() {
+    return (int)setting("STANDIN_CAPABILITY", 8);
+}
+
+bool standin::has_bf16() {
+    return capability() >= 8;
+}
+
 bool standin::refuses(const char *what) {
     return getenv("STANDIN_REFUSES") && strcmp(getenv("STANDIN_REFUSES"), what) == 0;
 }
@@ -145,7 +153,7 @@ static cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
 
 bool standin::enqueue_call(cudaStream_t stream, std::function<void()> work) {
     if (stream && stream->capture && refuses("capture")) stream->capture->is_broken = true;
-    return enqueue(stream, std::move(work)) == cudaSuccess;
+    return enqueue(stream, [work] { count_call(work); }) == cudaSuccess;
 }
 
 cudaError_t standin::launch(const cudaLaunchConfig_t &configuration, void (*body)(const void *), const void *arguments,
@@ -158,7 +166,7 @@ cudaError_t standin::launch(const cudaLaunchConfig_t &configuration, void (*body
         if (++running->launches > setting("STANDIN_LAST_LAUNCH", INFINITY))
             running->fault = cudaErrorIllegalAddress;
         else
-            run_grid(grid, block.x, body, copy.data());
+            count_kernel(allocations, [&] { run_grid(grid, block.x, body, copy.data()); });
     });
 }
 
@@ -207,13 +215,13 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
     while (getenv("STANDIN_GATE") && access(getenv("STANDIN_GATE"), F_OK) == 0)
         usleep(10000);
-    *properties = {"a stand-in on the CPU, not a GPU", {}, 7, 5};
+    *properties = {"a stand-in on the CPU, not a GPU", {}, capability(), 6};
     properties->uuid.bytes[15] = (char)visible_devices().at((size_t)device);
     return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
-    *value = 7;
+    *value = capability();
     if (attribute == cudaDevAttrComputeMode)
         *value = getenv("STANDIN_EXCLUSIVE") ? cudaComputeModeExclusiveProcess : cudaComputeModeDefault;
     return cudaSuccess;

@@ -115,3 +115,8 @@ void run_grid(dim3 grid, unsigned threads, void (*body)(const void *), const voi
 }
 
 } // namespace standin
+
+/* The blocks before this one have ended, and those after it do not start until it has. */
+void __nanosleep(unsigned) {
+    standin::require(false, "a block may wait only for blocks that have started");
+}

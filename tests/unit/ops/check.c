@@ -12,6 +12,8 @@ enum { MOST_LANES = 3, MOST_ATTEMPTS = 200, RANDOM_KEY = 77 };
 
 /* A trial stays so far from every kink that neither a difference's step nor float32's rounding crosses one. */
 static const double LEAST_MARGIN = 2e-5, DIFFERENCE_STEP = 1e-6;
+/* What a device that rounds is allowed. */
+static const double ROUNDINGS_IN_A_VALUE = 16, ROUNDINGS_IN_A_SLOPE = 32, CROSSINGS = 8;
 
 typedef struct {
     const char *name;
@@ -92,6 +94,7 @@ typedef struct {
     ElementType type;
     const Layout *layout;
     Team *team;
+    double rounding; /* beyond the type's own */
     Trial trial;
     Source feed[TRIAL_MOST_OPERANDS];
     RowSet rows;
@@ -190,6 +193,7 @@ static void compare(const Run *run, const char *what, int64_t index, double got,
 
 static void compare_value(const Run *run, const char *what, int64_t index, double got, double expected) {
     double tolerance = run->type == ELEMENT_FLOAT32 ? 5e-5 : 1e-11;
+    tolerance += ROUNDINGS_IN_A_VALUE * run->rounding;
     compare(run, what, index, got, expected, tolerance * (1 + fabs(expected)));
 }
 
@@ -224,6 +228,10 @@ static void check_gradient(const Run *run, int index) {
         squares += term * term;
     }
     double tolerance = run->type == ELEMENT_FLOAT32 ? 1e-4 : 1e-6;
+    tolerance += ROUNDINGS_IN_A_SLOPE * run->rounding;
+    /* Rounding takes about that share of the units across a kink, and each then has a wholly wrong slope. */
+    if (run->expected->evaluation.margin < ROUNDINGS_IN_A_VALUE * run->rounding)
+        tolerance += CROSSINGS * sqrt(run->rounding);
     double noise = 0.01 * (1 + fabs(run->expected->evaluation.loss));
     compare(run, variable->name, 0, slope, run->expected->slopes[index], tolerance * (sqrt(squares) + noise));
 }
@@ -269,6 +277,24 @@ void check_op_case(const OpCase *op_case, const Device *const *devices, int devi
         for (size_t layout = 0; layout < COUNT_OF(LAYOUTS); layout++)
             for (int i = 0; i < device_count; i++)
                 check_layout(&expected, op_case, devices[i], LAYOUTS[layout]);
+        expectation_free(&expected);
+    }
+}
+
+void check_rounded_op_case(const OpCase *op_case, const RoundingDevice *devices, int device_count) {
+    Error error = {0};
+    SCOPED_ARENA arena = {0};
+    Team *team = team_create_in(&arena, 1, &error);
+    assert_no_error(&error);
+    for (int number = 0; number < op_case->trials; number++) {
+        Expectation expected;
+        expect(&expected, op_case, number);
+        Layout layout = {number % 2 ? "chunks" : "one lane", 1, number % 2 ? 3 : 1};
+        for (int i = 0; i < device_count; i++) {
+            Run run = {&expected, devices[i].device, ELEMENT_FLOAT32, &layout, team, devices[i].rounding};
+            if (expected.trial.result) check_run(run, op_case, check_result);
+            check_run(run, op_case, check_training);
+        }
         expectation_free(&expected);
     }
 }

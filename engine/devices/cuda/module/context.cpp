@@ -128,7 +128,8 @@ cublasHandle_t blas_of(GpuContext &context) {
     check(context, cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), DOING);
     int64_t bytes = (major >= 9 ? 32 : 4) << 20;
     void *workspace = context.owned.emplace_back(allocate_raw(context, bytes)).get();
-    cublasMath_t math = context.precision.allows_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+    /* Each product says for itself whether it may use TF32. */
+    cublasMath_t math = CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
     bool is_ready = !has_failed(context) && check(context, cublasCreate(&context.blas), DOING) &&
                     check(context, cublasSetStream(context.blas, context.stream), DOING) &&
                     check(context, cublasSetWorkspace(context.blas, workspace, (size_t)bytes), DOING) &&
@@ -162,7 +163,8 @@ GpuContext *context_open(GpuPrecision precision, Error *error) {
         check(*context, cudaStreamCreateWithFlags(&context->stream, cudaStreamNonBlocking), "starting");
     context->state = (StreamState *)context->owned.emplace_back(allocate(*context, sizeof(StreamState))).get();
     context->arrivals =
-        (unsigned *)context->owned.emplace_back(allocate(*context, MOST_SUM_TILES * sizeof(unsigned))).get();
+        (unsigned *)context->owned.emplace_back(allocate(*context, COUNTS_PER_TILE * MOST_SUM_TILES * sizeof(unsigned)))
+            .get();
     if (synchronize(*context, error)) return context;
     context_close(context);
     return nullptr;

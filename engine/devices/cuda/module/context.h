@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "engine/devices/cuda/module.h"
+#include "engine/devices/cuda/rewrite/rewrite.h"
 }
 
 #include "engine/devices/cuda/module/arguments.h"
@@ -13,10 +14,11 @@ extern "C" {
 #include <cuda_runtime.h>
 #include <cusolverDn.h>
 #include <memory>
+#include <set>
 #include <vector>
 
-/* The most groups of blocks that add up their sums in one kernel; see kernels/sums.cuh. */
-enum { MOST_SUM_TILES = 1024 };
+/* The most groups of blocks that add up their sums in one kernel; see kernels/sums.cuh and columns.cuh. */
+enum { MOST_SUM_TILES = 1024, COUNTS_PER_TILE = 3 };
 
 struct GpuContext;
 
@@ -81,7 +83,7 @@ struct GpuContext {
     cudaStream_t stream;
     bool is_capturing;
     StreamState *state;
-    unsigned *arrivals; /* MOST_SUM_TILES counts, all 0 between kernels */
+    unsigned *arrivals; /* COUNTS_PER_TILE times MOST_SUM_TILES counts, all 0 between kernels */
     std::vector<ScratchBlock> scratch;
     StagingBuffer staging;
     struct Program *running; /* the one that has work on the stream; NULL once it has waited */
@@ -91,6 +93,7 @@ struct GpuContext {
     cublasHandle_t blas;
     cusolverDnHandle_t solver;
     struct Convolver *convolver;
+    std::set<const void *> relu_masks; /* that cuBLASLt has been asked to write, and not yet to read */
     struct Peers *peers;
     bool keeps_step_with_peers; /* they would wait for ever for the sums that a fault leaves out */
 };

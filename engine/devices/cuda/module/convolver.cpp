@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstring>
+#include <dlfcn.h>
 #include <list>
 
 /* It is fixed, since a limit that followed the free memory would change the algorithm, and with it the bits. */
@@ -46,17 +47,20 @@ static bool is_ok(cudnnStatus_t status) {
 }
 
 /* A broken installation or a want of memory is a fault: going round it would cost speed and change the bits. */
+static bool is_fault(cudnnStatus_t status) {
+    return status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED || status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
+           status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE ||
+           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+}
+
 static bool is_offered(GpuContext &context, cudnnStatus_t status) {
-    if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED || status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
-        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
-        return check(context, status, "asking cuDNN for its algorithms");
-    return is_ok(status);
+    return is_fault(status) ? check(context, status, "asking cuDNN for its algorithms") : is_ok(status);
 }
 
 /* Either comes before anything is launched. */
 static bool is_refusal(cudnnStatus_t status) {
     int category = CUDNN_STATUS_CATEGORY(status);
-    return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+    return !is_fault(status) && (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM);
 }
 
 static int64_t reach_of(const WindowAxis &axis) {
@@ -99,6 +103,12 @@ static bool describe_tensor(cudnnTensorDescriptor_t *tensor, cudnnDataType_t typ
            is_ok(cudnnSetTensorNdDescriptor(*tensor, type, rank, short_sizes, strides));
 }
 
+/* cuDNN's default is to round floats to TF32. */
+static cudnnMathType_t math_for(const GpuContext &context, ElementType type) {
+    if (type == ELEMENT_BFLOAT16) return CUDNN_TENSOR_OP_MATH;
+    return type == ELEMENT_FLOAT32 && !context.precision.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+}
+
 static bool describe(const GpuContext &context, const Convolution &convolution, const CudnnLayout &layout,
                      Descriptors &made) {
     const Window &window = convolution.window;
@@ -116,19 +126,18 @@ static bool describe(const GpuContext &context, const Convolution &convolution, 
         strides[i] = (int)axis.stride;
         dilations[i] = axis.size > 1 ? (int)axis.dilation : 1;
     }
-    bool is_float = convolution.type == ELEMENT_FLOAT32, is_first = layout.has_channels_first;
-    cudnnDataType_t type = is_float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
-    /* cuDNN's default is to round floats to TF32. */
-    cudnnMathType_t math = is_float && !context.precision.allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+    bool is_first = layout.has_channels_first;
+    cudnnDataType_t sum_type = convolution.type == ELEMENT_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    cudnnDataType_t type = convolution.type == ELEMENT_BFLOAT16 ? CUDNN_DATA_BFLOAT16 : sum_type;
     return describe_tensor(&made.x, type, is_first, axes + 2, x) &&
            describe_tensor(&made.y, type, is_first, axes + 2, y) && is_ok(cudnnCreateFilterDescriptor(&made.kernel)) &&
            is_ok(cudnnSetFilterNdDescriptor(made.kernel, type, is_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC,
                                             axes + 2, kernel)) &&
            is_ok(cudnnCreateConvolutionDescriptor(&made.window)) &&
            is_ok(cudnnSetConvolutionNdDescriptor(made.window, axes, paddings, strides, dilations,
-                                                 CUDNN_CROSS_CORRELATION, type)) &&
+                                                 CUDNN_CROSS_CORRELATION, sum_type)) &&
            is_ok(cudnnSetConvolutionGroupCount(made.window, (int)window.groups)) &&
-           is_ok(cudnnSetConvolutionMathType(made.window, math));
+           is_ok(cudnnSetConvolutionMathType(made.window, math_for(context, convolution.type)));
 }
 
 /* Left out: those that add with atomics, in any order, and the Fourier transforms, which round far more. */
@@ -201,6 +210,7 @@ static bool is_winograd(Wanted wanted, int algorithm) {
 /* Channels last is how the engine has them, and what tensor cores want. But cuDNN has Winograd's algorithm only for
  * channels first, and without tensor cores that saves more arithmetic in a wide layer than moving them costs. */
 static bool prefers_channels_first(const GpuContext &context, const Convolution &convolution, const Method &best) {
+    if (convolution.type == ELEMENT_BFLOAT16) return false;
     if (convolution.type == ELEMENT_FLOAT64 || first_axis(convolution.window) == 0) return true;
     return !context.precision.allows_tf32 && is_winograd(convolution.wanted, best.algorithm) &&
            size_min(convolution.channels, convolution.filters) >= LEAST_WINOGRAD_CHANNELS;
@@ -211,10 +221,18 @@ static bool are_alike(const Convolution &a, const Convolution &b) {
            a.filters == b.filters && memcmp(&a.window, &b.window, sizeof a.window) == 0;
 }
 
+/* libcudnn loads each of these at the first call that needs it. Without the first it ends the process, and without the
+ * others it only says that nothing is supported. */
+static bool load_cudnn_parts(GpuContext &context) {
+    for (const char *part : {"libcudnn_graph.so.9", "libcudnn_ops.so.9", "libcudnn_cnn.so.9"})
+        if (!dlopen(part, RTLD_LAZY)) return fail(context, false, "starting cuDNN", dlerror());
+    return true;
+}
+
 std::vector<Method> &convolver_methods(GpuContext &context, const Convolution &convolution) {
     if (!context.convolver) {
         context.convolver = new Convolver;
-        if (check(context, cudnnCreate(&context.convolver->handle), "starting cuDNN"))
+        if (load_cudnn_parts(context) && check(context, cudnnCreate(&context.convolver->handle), "starting cuDNN"))
             check(context, cudnnSetStream(context.convolver->handle, context.stream), "starting cuDNN");
     }
     for (KnownConvolution &entry : context.convolver->known)
@@ -234,7 +252,7 @@ void convolver_run(GpuContext &context, const Convolution &convolution, Method &
                    void *y) {
     static const float FLOATS[] = {0, 1};
     static const double DOUBLES[] = {0, 1};
-    bool is_float = convolution.type == ELEMENT_FLOAT32;
+    bool is_float = convolution.type != ELEMENT_FLOAT64;
     const void *zero = is_float ? (const void *)FLOATS : DOUBLES,
                *one = is_float ? (const void *)&FLOATS[1] : &DOUBLES[1];
     void *workspace = scratch_take(context, method.workspace_bytes);

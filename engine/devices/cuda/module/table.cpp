@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-enum { OLDEST_CAPABILITY = 75 };
+enum { OLDEST_CAPABILITY = 75, OLDEST_MAJOR_WITH_BF16 = 8 };
 
 static int count_gpus(Error *error) {
     int count = 0, driver = 0;
@@ -88,8 +88,16 @@ static bool measure_buffer(const Device *device, const VariableTable *table, con
     return synchronize(context, error);
 }
 
+static bool check_precision(GpuPrecision precision, Error *error) {
+    int major = OLDEST_MAJOR_WITH_BF16;
+    if (precision.uses_bf16) cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+    return major >= OLDEST_MAJOR_WITH_BF16 ||
+           report(error, ERROR_INVALID, "no_gpu", "bf16 needs a GPU of compute capability 8.0 or later; leave it out");
+}
+
 static bool open_device(Device *device, GpuPrecision precision, int64_t needed_bytes, Error *error) {
-    GpuContext *context = count_gpus(error) > 0 ? context_open(precision, error) : nullptr;
+    GpuContext *context =
+        count_gpus(error) > 0 && check_precision(precision, error) ? context_open(precision, error) : nullptr;
     if (!context) return false;
     device->context = context;
     device->allocate = allocate_buffer;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #define CUDART_VERSION 13000
 
@@ -16,6 +17,7 @@ enum cudaError_t {
     cudaErrorIllegalAddress,
     cudaErrorStreamCaptureInvalidated,
 };
+enum cudaDataType_t { CUDA_R_32F, CUDA_R_64F, CUDA_R_16BF };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeMode };
 enum { cudaComputeModeDefault = 0, cudaComputeModeExclusiveProcess = 3 };
@@ -103,6 +105,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *configuration, void (*k
 #define __host__
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __noinline__
 #define __launch_bounds__(threads)
 /* Blocks run one at a time. */
@@ -124,6 +127,9 @@ inline void __syncwarp() {
 
 inline void __threadfence() {
 }
+
+void __threadfence_block();
+void __nanosleep(unsigned nanoseconds);
 
 template <class Value> Value __shfl_sync(unsigned mask, Value value, int lane) {
     uint64_t bits = 0;
@@ -148,6 +154,22 @@ inline unsigned atomicInc(unsigned *count, unsigned most) {
     unsigned before = *count;
     *count = before >= most ? 0 : before + 1;
     return before;
+}
+
+inline unsigned atomicExch(unsigned *count, unsigned value) {
+    return std::exchange(*count, value);
+}
+
+inline unsigned atomicSub(unsigned *count, unsigned amount) {
+    return std::exchange(*count, *count - amount);
+}
+
+inline float __uint_as_float(uint32_t bits) {
+    return __builtin_bit_cast(float, bits);
+}
+
+inline uint32_t __float_as_uint(float x) {
+    return __builtin_bit_cast(uint32_t, x);
 }
 
 inline int __ffs(int bits) {

@@ -2,6 +2,16 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#include <dlfcn.h>
+
+namespace standin {
+
+/* cuDNN's further libraries are all within the stand-in. */
+void *open_cudnn_part(const char *name, int flags);
+
+} // namespace standin
+
+#define dlopen standin::open_cudnn_part
 
 enum cudnnStatus_t {
     CUDNN_STATUS_SUCCESS = 0,
@@ -10,14 +20,15 @@ enum cudnnStatus_t {
     CUDNN_STATUS_BAD_PARAM = 2000,
     CUDNN_STATUS_NOT_SUPPORTED = 3000,
     CUDNN_STATUS_NOT_SUPPORTED_SHAPE = 3002,
+    CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE = 3009,
     CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED = 4004,
     CUDNN_STATUS_EXECUTION_FAILED = 5000,
 };
 #define CUDNN_STATUS_CATEGORY(status) ((status) / 1000 * 1000)
 
-enum cudnnDataType_t { CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE };
+enum cudnnDataType_t { CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_BFLOAT16 };
 enum cudnnTensorFormat_t { CUDNN_TENSOR_NCHW, CUDNN_TENSOR_NHWC };
-enum cudnnMathType_t { CUDNN_DEFAULT_MATH, CUDNN_FMA_MATH };
+enum cudnnMathType_t { CUDNN_DEFAULT_MATH, CUDNN_TENSOR_OP_MATH, CUDNN_FMA_MATH };
 enum cudnnConvolutionMode_t { CUDNN_CROSS_CORRELATION };
 enum cudnnDeterminism_t { CUDNN_NON_DETERMINISTIC, CUDNN_DETERMINISTIC };
 enum cudnnConvolutionFwdAlgo_t {

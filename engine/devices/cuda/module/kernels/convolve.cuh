@@ -1,16 +1,15 @@
-/* Convolution: the copies to and from cuDNN's layouts, and plain kernels for what it has no deterministic way to do. */
+/* Convolution. The operands come as cuDNN mostly wants them (see rewrite/pack.c). Here are the copies for when it wants
+ * channels first or even padding, and plain kernels for what it has no deterministic way to do. */
 #pragma once
 
 #include "engine/devices/cuda/module/convolver.h"
-#include "engine/devices/cuda/module/kernels/elementwise.cuh"
-#include "engine/devices/cuda/module/kernels/windows.cuh"
+#include "engine/devices/cuda/module/kernels/depthwise.cuh"
 
 namespace {
 
-/* The wanted operand is written, and the other two are read. The kernel is [taps, channels of a group, filters]. */
+/* The wanted operand is written, and the other two are read. The kernel is [filters, taps, channels of a group]. */
 struct Operands {
-    real *x, *kernel, *y;
-    const real *bias;
+    Tensor x, kernel, y, bias;
     Activation activation;
 };
 
@@ -30,14 +29,16 @@ struct CudnnTensor {
     WindowGeometry frame;
     int64_t pictures, channels;
     bool is_padded, has_channels_first;
-    real *ours, *theirs;
+    Tensor ours, theirs;
 
     CudnnTensor(GpuContext &context, const Convolution &convolution, const CudnnLayout &layout, bool is_x,
-                real *elements)
+                Tensor elements)
         : frame(framing(convolution.window, layout, is_x)), pictures(convolution.pictures),
           channels(is_x ? convolution.channels : convolution.filters), is_padded(is_x && layout.is_padded),
           has_channels_first(layout.has_channels_first && channels > 1), ours(elements),
-          theirs(is_padded || has_channels_first ? take(context, pictures * frame.pixels * channels) : elements) {
+          theirs(is_padded || has_channels_first
+                     ? take_tensor(context, elements.type(), pictures * frame.pixels * channels)
+                     : elements) {
     }
 
     __device__ real read_ours(int64_t place, int64_t channel) const {
@@ -59,28 +60,28 @@ void to_cudnn(GpuContext &context, CudnnTensor tensor) {
     auto read = [=] __device__(int64_t picture, int64_t place, int64_t channel) {
         return tensor.read_ours(picture * places + place, channel);
     };
-    real *theirs = tensor.theirs;
+    Tensor theirs = tensor.theirs;
     auto write = [=] __device__(int64_t picture, int64_t place, int64_t channel, real value) {
-        theirs[(picture * channels.size + channel) * places + place] = value;
+        theirs.set((picture * channels.size + channel) * places + place, value);
     };
     if (tensor.has_channels_first) return transpose(context, tensor.pictures, places, channels.size, read, write);
     if (!tensor.is_padded) return;
     for_each(context, tensor.pictures * places * channels.size, [=] __device__(int64_t at) {
         int64_t place = at, channel = channels.peel(place);
-        theirs[at] = tensor.read_ours(place, channel);
+        theirs.set(at, tensor.read_ours(place, channel));
     });
 }
 
-void from_cudnn(const Task &task, CudnnTensor tensor, const real *bias, Activation activation) {
-    if (tensor.theirs == tensor.ours) return add_bias_and_activate(task, bias, activation);
+void from_cudnn(const Task &task, CudnnTensor tensor, Tensor bias, Activation activation) {
+    if (tensor.theirs.elements == tensor.ours.elements) return add_bias_and_activate(task, bias, activation);
     Divisor channels = tensor.channels, cells = tensor.frame.cells;
-    real *ours = tensor.ours;
+    Tensor ours = tensor.ours;
     auto read = [=] __device__(int64_t picture, int64_t channel, int64_t cell) {
         return tensor.read_theirs(picture, cell, channel);
     };
     auto write = [=] __device__(int64_t picture, int64_t channel, int64_t cell, real value) {
-        ours[(picture * cells.size + cell) * channels.size + channel] =
-            activate(activation, bias ? value + bias[channel] : value);
+        ours.set((picture * cells.size + cell) * channels.size + channel,
+                 activate(activation, bias ? value + bias[channel] : value));
     };
     if (tensor.has_channels_first) return transpose(task, tensor.pictures, channels.size, cells.size, read, write);
     for_each(task, tensor.pictures * cells.size * channels.size, [=] __device__(int64_t picture) {
@@ -89,44 +90,15 @@ void from_cudnn(const Task &task, CudnnTensor tensor, const real *bias, Activati
     });
 }
 
-/* The kernel, which cuDNN wants filter by filter. */
-struct CudnnFilters {
-    Divisor taps;
-    int64_t channels, count, size; /* the first of one group, and the last of one filter */
-    bool has_channels_first;
-    real *theirs;
-
-    CudnnFilters(GpuContext &context, const Convolution &convolution, const CudnnLayout &layout)
-        : taps(WindowGeometry(convolution.window).taps), channels(convolution.channels / convolution.window.groups),
-          count(convolution.filters), size(taps.size * channels), has_channels_first(layout.has_channels_first),
-          theirs(take(context, count * size)) {
-    }
-
-    __device__ int64_t in_ours(int64_t filter, int64_t element) const {
-        if (!has_channels_first) return element * count + filter;
-        int64_t channel = element, tap = taps.peel(channel);
-        return (tap * channels + channel) * count + filter;
-    }
-};
-
-void to_cudnn(GpuContext &context, CudnnFilters filters, const real *kernel) {
-    auto read = [=] __device__(int64_t, int64_t element, int64_t filter) {
-        return kernel[filters.in_ours(filter, element)];
+/* Transposes each filter, which is [height, width]. */
+void turn_filters(GpuContext &context, Tensor to, Tensor from, int64_t filters, int64_t height, int64_t width) {
+    auto read = [=] __device__(int64_t filter, int64_t row, int64_t column) {
+        return from[(filter * height + row) * width + column];
     };
-    auto write = [=] __device__(int64_t, int64_t element, int64_t filter, real value) {
-        filters.theirs[filter * filters.size + element] = value;
+    auto write = [=] __device__(int64_t filter, int64_t row, int64_t column, real value) {
+        to.set((filter * width + column) * height + row, value);
     };
-    transpose(context, 1, filters.size, filters.count, read, write);
-}
-
-void from_cudnn(GpuContext &context, CudnnFilters filters, Accumulator dkernel) {
-    auto read = [=] __device__(int64_t, int64_t filter, int64_t element) {
-        return filters.theirs[filter * filters.size + element];
-    };
-    auto write = [=] __device__(int64_t, int64_t filter, int64_t element, real value) {
-        dkernel.put(filters.in_ours(filter, element), value);
-    };
-    transpose(context, 1, filters.count, filters.size, read, write);
+    transpose(context, filters, height, width, read, write);
 }
 
 void convolve_by_method(const Task &task, const Convolution &convolution, Method &method, Operands operands) {
@@ -134,14 +106,18 @@ void convolve_by_method(const Task &task, const Convolution &convolution, Method
     scratch_reset(task);
     CudnnTensor x(task, convolution, method.layout, true, operands.x);
     CudnnTensor y(task, convolution, method.layout, false, operands.y);
-    CudnnFilters filters(task, convolution, method.layout);
+    int64_t filters = convolution.filters, taps = WindowGeometry(convolution.window).taps;
+    int64_t channels = convolution.channels / convolution.window.groups;
+    bool is_turned = method.layout.has_channels_first && taps > 1 && channels > 1;
+    Tensor kernel = is_turned ? take_tensor(task, convolution.type, filters * taps * channels) : operands.kernel;
     if (wanted != Wanted::X) to_cudnn(task, x);
     if (wanted != Wanted::Y) to_cudnn(task, y);
-    if (wanted != Wanted::KERNEL) to_cudnn(task, filters, operands.kernel);
-    convolver_run(task, convolution, method, x.theirs, filters.theirs, y.theirs);
+    if (wanted != Wanted::KERNEL && is_turned) turn_filters(task, kernel, operands.kernel, filters, taps, channels);
+    convolver_run(task, convolution, method, x.theirs.elements, kernel.elements, y.theirs.elements);
     if (method.was_refused) return;
-    if (wanted == Wanted::KERNEL) return from_cudnn(task, filters, Accumulator(task, 0));
-    from_cudnn(task, wanted == Wanted::X ? x : y, operands.bias, operands.activation);
+    if (wanted != Wanted::KERNEL)
+        return from_cudnn(task, wanted == Wanted::X ? x : y, operands.bias, operands.activation);
+    if (is_turned) turn_filters(task, operands.kernel, kernel, filters, channels, taps);
 }
 
 /* Each element of the kernel joins a cell's channel to a pixel's filter. A convolution carries values that way, and its
@@ -149,90 +125,61 @@ void convolve_by_method(const Task &task, const Convolution &convolution, Method
 void carry_plainly(const Task &task, const Convolution &convolution, Operands operands) {
     WindowGeometry geometry(convolution.window);
     bool is_transpose = convolution.wanted == Wanted::X;
-    int64_t groups = convolution.window.groups, filters = convolution.filters,
-            group_channels = convolution.channels / groups;
-    const real *from = is_transpose ? operands.y : operands.x;
-    real *to = task.output(0);
+    int64_t groups = convolution.window.groups, group_channels = convolution.channels / groups;
+    int64_t filter_size = geometry.taps * group_channels;
+    Tensor from = is_transpose ? operands.y : operands.x, to = task.any_output(0);
     Divisor to_width = width_of(task.op.outputs[0]), to_group = to_width.size / groups;
-    int64_t from_width = is_transpose ? filters : convolution.channels, from_group = from_width / groups;
+    int64_t from_width = is_transpose ? convolution.filters : convolution.channels, from_group = from_width / groups;
     for_each(task, task.count(task.op.outputs[0]), [=] __device__(int64_t at) {
         int64_t place = at, own = to_width.peel(place), group = own, in_group = to_group.peel(group);
-        const real *weights = operands.kernel + (is_transpose ? in_group * filters + group * from_group : own);
+        int64_t first = is_transpose ? group * from_group * filter_size + in_group : own * filter_size;
         real sum = operands.bias ? operands.bias[own] : 0;
-        for (int64_t tap = 0; tap < geometry.taps; tap++, weights += group_channels * filters) {
+        for (int64_t tap = 0; tap < geometry.taps; tap++, first += group_channels) {
             int64_t other = is_transpose ? geometry.pixel_over(place, tap) : geometry.cell_under(place, tap);
             for (int64_t i = 0; other != NOWHERE && i < from_group; i++)
-                sum += weights[is_transpose ? i : i * filters] * from[other * from_width + group * from_group + i];
+                sum += operands.kernel[first + (is_transpose ? i * filter_size : i)] *
+                       from[other * from_width + group * from_group + i];
         }
-        to[at] = activate(operands.activation, sum);
+        to.set(at, activate(operands.activation, sum));
     });
 }
 
 void correlate_plainly(const Task &task, const Convolution &convolution, Operands operands) {
     WindowGeometry geometry(convolution.window);
-    int64_t channels = convolution.channels;
-    Divisor filters = convolution.filters, group_filters = filters.size / convolution.window.groups,
+    int64_t channels = convolution.channels, filters = convolution.filters;
+    Divisor taps = geometry.taps, group_filters = filters / convolution.window.groups,
             group_channels = channels / convolution.window.groups;
-    Accumulator dkernel(task, 0);
-    auto terms = [=] __device__(int64_t element) {
-        int64_t tap = element, filter = filters.peel(tap);
-        int64_t channel = group_filters.quotient(filter) * group_channels.size + group_channels.peel(tap);
+    auto terms = [=] __device__(int64_t filter) {
+        int64_t in_group = group_channels.peel(filter), tap = taps.peel(filter);
+        int64_t channel = group_filters.quotient(filter) * group_channels.size + in_group;
         return [=](int64_t pixel) {
             int64_t cell = geometry.cell_under(pixel, tap);
             return Pair<real>{
-                cell == NOWHERE ? 0 : operands.x[cell * channels + channel] * operands.y[pixel * filters.size + filter],
-                0};
+                cell == NOWHERE ? 0 : operands.x[cell * channels + channel] * operands.y[pixel * filters + filter], 0};
         };
     };
     sum_columns(task, convolution.pictures * geometry.pixels, task.count(task.op.outputs[0]), terms,
-                [=] __device__(int64_t element, Pair<double> sums) { dkernel.put(element, (real)sums.first); });
+                [=] __device__(int64_t element, Pair<double> sums) { operands.kernel.set(element, (real)sums.first); });
 }
 
-/* A first layer's kernel has few elements, each a sum over very many pixels. That is a sum down columns, which needs no
- * product to fill the GPU; and copying out the patches spares each term its search for a cell. */
-void correlate_patches(const Task &task, const Convolution &convolution, Operands operands) {
-    WindowGeometry geometry(convolution.window);
-    Divisor channels = convolution.channels, filters = convolution.filters, size = geometry.taps * channels.size;
-    int64_t pixels = convolution.pictures * geometry.pixels;
-    real *patches = take(task, pixels * size.size);
-    for_each(task, pixels * size.size, [=] __device__(int64_t at) {
-        int64_t pixel = at, tap = size.peel(pixel), channel = channels.peel(tap),
-                cell = geometry.cell_under(pixel, tap);
-        patches[at] = cell == NOWHERE ? 0 : operands.x[cell * channels.size + channel];
+void patches(const Task &task) {
+    WindowGeometry geometry(task.op.attributes.window);
+    Tensor x = task.any_input(0);
+    Divisor channels = width_of(task.op.inputs[0]), width = width_of(task.op.outputs[0]);
+    fill(task, task.any_output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t pixel) {
+        int64_t tap = width.peel(pixel), channel = channels.peel(tap);
+        int64_t cell = tap < geometry.taps ? geometry.cell_under(pixel, tap) : (int64_t)NOWHERE;
+        return cell == NOWHERE ? 0 : x[cell * channels.size + channel];
     });
-    Accumulator dkernel(task, 0);
-    auto terms = [=] __device__(int64_t element) {
-        int64_t filter = filters.peel(element);
-        return [=](int64_t pixel) {
-            return Pair<real>{patches[pixel * size.size + element] * operands.y[pixel * filters.size + filter], 0};
-        };
-    };
-    sum_columns(task, pixels, size.size * filters.size, terms,
-                [=] __device__(int64_t element, Pair<double> sums) { dkernel.put(element, (real)sums.first); });
 }
 
-bool has_small_patches(const Convolution &convolution) {
-    enum { MOST_PATCH_ELEMENTS = 32 };
-    return convolution.window.groups == 1 &&
-           WindowGeometry(convolution.window).taps * convolution.channels <= MOST_PATCH_ELEMENTS;
-}
-
-void convolve(const Task &task) {
+void convolve_packed(const Task &task, const Value *x, const Value *y) {
     Wanted wanted = Wanted(task.op.kind);
-    const Op &op = task.op;
-    real *first = (real *)task.input(0), *second = (real *)task.input(1), *result = task.output(0);
-    Operands operands = {first, second, result, task.input(2), op.attributes.activation};
-    const Value *x = op.inputs[0], *y = op.outputs[0];
-    if (wanted == Wanted::X) {
-        operands = {result, second, first, task.input(2), ACTIVATION_LINEAR};
-        std::swap(x, y);
-    } else if (wanted == Wanted::KERNEL) {
-        operands = {first, result, second, nullptr, ACTIVATION_LINEAR};
-        y = op.inputs[1];
-    }
-    Convolution convolution = {x->type, wanted, op.attributes.window, task.tensors(x), width_of(x), width_of(y)};
-    if (wanted == Wanted::KERNEL && has_small_patches(convolution))
-        return correlate_patches(task, convolution, operands);
+    Tensor first = task.any_input(0), second = task.any_input(1), bias = task.any_input(2), result = task.any_output(0);
+    Operands operands = {first, second, result, bias, task.op.attributes.activation};
+    if (wanted == Wanted::X) operands = {result, second, first, bias, ACTIVATION_LINEAR};
+    if (wanted == Wanted::KERNEL) operands = {first, result, second, Tensor(), ACTIVATION_LINEAR};
+    Convolution convolution = {x->type, wanted, task.op.attributes.window, task.tensors(x), width_of(x), width_of(y)};
     bool is_done = false;
     for (Method &method : convolver_methods(task, convolution)) {
         if (!method.was_refused) convolve_by_method(task, convolution, method, operands);
@@ -240,7 +187,17 @@ void convolve(const Task &task) {
     }
     if (!is_done && wanted == Wanted::KERNEL) correlate_plainly(task, convolution, operands);
     if (!is_done && wanted != Wanted::KERNEL) carry_plainly(task, convolution, operands);
-    if (wanted == Wanted::Y) finish_activation(task);
+}
+
+void convolve(const Task &task) {
+    const Op &op = task.op;
+    const Value *x = op.inputs[0], *y = op.kind == OP_CONVOLVE_KERNEL_GRAD ? op.inputs[1] : op.outputs[0];
+    if (op.kind == OP_CONVOLVE_TRANSPOSE) std::swap(x, y);
+    if (is_depthwise(&op))
+        depthwise(task, y);
+    else
+        convolve_packed(task, x, y);
+    if (op.kind == OP_CONVOLVE) finish_activation(task);
 }
 
 constexpr auto convolve_transpose = convolve, convolve_kernel_grad = convolve;

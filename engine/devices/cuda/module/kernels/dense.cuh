@@ -28,7 +28,7 @@ struct Transfer {
 /* Transfers come in groups, and the groups are cut into runs, each with a copy of the table to itself. */
 struct Scatter {
     int64_t groups, table_rows, width;
-    const real *gradient;
+    Tensor gradient;
     real *copies;
     int64_t runs, owners;
 };
@@ -54,7 +54,7 @@ template <class Entries, class Describe> struct ScatterWork {
 
     __device__ void make(Transfer seen, int seer, int64_t run, int thread) const {
         real *to = all.copies + (run * all.table_rows + __shfl_sync(WHOLE_WARP, seen.to, seer)) * all.width;
-        const real *from = all.gradient + __shfl_sync(WHOLE_WARP, seen.from, seer) * all.width;
+        Tensor from = all.gradient + __shfl_sync(WHOLE_WARP, seen.from, seer) * all.width;
         real factor = __shfl_sync(WHOLE_WARP, seen.factor, seer);
         for (int64_t i = thread; i < all.width; i += WARP)
             to[i] += factor * from[i];
@@ -62,12 +62,8 @@ template <class Entries, class Describe> struct ScatterWork {
 };
 
 /* With only a few rows, a thread for each column is the better cut. */
-void add_rows(GpuContext &context, Accumulator total, const real *x, int64_t height, int64_t width) {
-    auto terms = [=] __device__(int64_t column) {
-        return [=](int64_t row) { return Pair<real>{x[row * width + column], 0}; };
-    };
-    auto finish = [=] __device__(int64_t column, Pair<double> sums) { total.put(column, (real)sums.first); };
-    if (height > TERMS_PER_THREAD) return sum_columns(context, height, width, terms, finish);
+void add_rows(GpuContext &context, Accumulator total, Tensor x, int64_t height, int64_t width) {
+    if (height > TERMS_PER_THREAD) return sum_down(context, {total, height, width, x});
     for_each(context, width, [=] __device__(int64_t column) {
         real sum = 0;
         for (int64_t row = 0; row < height; row++)
@@ -112,32 +108,69 @@ void finish_sparse_matmul(const Task &task, int64_t depth) {
     });
 }
 
+/* A library's ReLU may turn a NaN into 0. Training still finds the NaN in the gradient, but a prediction that is asked
+ * for at full precision should show it. */
+bool try_forward_epilogue(const Task &task, const Multiplication &product) {
+    const void *bias = task.call.inputs[2], *mask = task.call.outputs[1];
+    Activation kind = task.op.attributes.activation;
+    bool is_rounded = task.context.precision.allows_tf32 || task.context.precision.uses_bf16;
+    if (kind == ACTIVATION_RELU && (mask || is_rounded))
+        return multiplier_try(task, product, {Epilogue::RELU, bias, mask});
+    /* Any other activation needs a kernel, which may as well add the bias. cuBLASLt's GELU is not the exact one. */
+    bool is_linear = kind == ACTIVATION_LINEAR || kind == ACTIVATION_SOFTMAX;
+    return is_linear && bias && multiplier_try(task, product, {Epilogue::BIAS, bias});
+}
+
 void matmul(const Task &task) {
     const Value *y = task.op.outputs[0];
     int64_t depth = dense_width(task), units = width_of(y);
-    if (depth)
-        multiply_matrices(task, {task.output(0), task.height(y), units, units}, {task.input(0), depth},
-                          {task.input(1), units}, depth);
-    if (task.op.inputs[3])
+    Factor x = {task.call.inputs[0], depth}, kernel = {task.call.inputs[1], units};
+    Multiplication product = {task.op.inputs[1]->type,      y->type, task.height(y), units, depth, x, kernel,
+                              {task.call.outputs[0], units}};
+    if (task.op.inputs[3]) {
+        if (depth) multiplier_run(task, product);
         finish_sparse_matmul(task, depth);
-    else
-        add_bias_and_activate(task, task.input(2), task.op.attributes.activation);
+    } else if (!try_forward_epilogue(task, product)) {
+        multiplier_run(task, product);
+        add_bias_and_activate(task, task.any_input(2), task.op.attributes.activation);
+    }
     finish_activation(task);
 }
 
+/* cuBLASLt has a ReLU's gradient only together with the sums, which replace what was there. Where those will not do,
+ * they go to the scratch memory. */
 void matmul_input_grad(const Task &task) {
-    int64_t units = width_of(task.op.inputs[0]), width = width_of(task.op.outputs[0]);
-    multiply_matrices(task, {task.output(0), task.height(task.op.inputs[0]), width, width}, {task.input(0), units},
-                      transposed(task.input(1), units), units);
+    const Value *dx = task.op.outputs[0];
+    int64_t units = width_of(task.op.inputs[0]), width = width_of(dx), height = task.height(dx);
+    Factor dz = {task.call.inputs[0], units}, kernel = transposed(task.call.inputs[1], units);
+    Multiplication product = {task.op.inputs[1]->type,      dx->type, height, width, units, dz, kernel,
+                              {task.call.outputs[0], width}};
+    if (!task.op.inputs[2]) return multiplier_run(task, product);
+    real *sums = task.op.outputs[1] && !task.call.adds[1] ? task.output(1) : take(task, width);
+    if (multiplier_try(task, product, {Epilogue::RELU_GRADIENT, sums, task.call.inputs[3]})) {
+        if (task.call.adds[1]) add_rows(task, Accumulator(task, 1), sums, 1, width);
+        return;
+    }
+    multiplier_run(task, product);
+    take_back_and_sum(task, task.any_output(0), task.any_input(2), ACTIVATION_RELU);
+}
+
+void multiply_for_kernel_grad(const Task &task, int64_t width, int64_t units, int64_t rows) {
+    Factor x = transposed(task.call.inputs[0], width), dz = {task.call.inputs[1], units};
+    Multiplication product = {task.op.inputs[1]->type, REAL_TYPE,        width, units, rows, x, dz,
+                              {task.output(0), units}, task.call.adds[0]};
+    real *sums = task.output(1);
+    if (sums && !task.call.adds[0] && !task.call.adds[1] && multiplier_try(task, product, {Epilogue::SUM_OF_B, sums}))
+        return;
+    multiplier_run(task, product);
+    if (sums) add_rows(task, Accumulator(task, 1), task.any_input(1), rows, units);
 }
 
 void matmul_kernel_grad(const Task &task) {
     int64_t width = dense_width(task), units = width_of(task.op.inputs[1]), rows = task.height(task.op.inputs[1]);
-    Accumulator dkernel(task, 0);
-    if (width)
-        multiply_matrices(task, {dkernel.elements, width, units, units, dkernel.adds}, transposed(task.input(0), width),
-                          {task.input(1), units}, rows);
+    if (width) multiply_for_kernel_grad(task, width, units, rows);
     if (!task.op.inputs[2]) return;
+    Accumulator dkernel(task, 0);
     const GpuInput *sparse = task.input<GpuInput>(2);
     dkernel.elements += width * units;
     auto entries = [=] __device__(int64_t row) { return sparse_entries(*sparse, row); };
@@ -148,7 +181,8 @@ void matmul_kernel_grad(const Task &task) {
 }
 
 void column_sum(const Task &task) {
-    add_rows(task, Accumulator(task, 0), task.input(0), task.height(task.op.inputs[0]), width_of(task.op.inputs[0]));
+    add_rows(task, Accumulator(task, 0), task.any_input(0), task.height(task.op.inputs[0]),
+             width_of(task.op.inputs[0]));
 }
 
 void densify(const Task &task) {
@@ -179,7 +213,7 @@ void embed(const Task &task) {
     const real *table = task.input(1);
     int64_t rows = task.op.inputs[1]->shape.sizes[0];
     Divisor width = width_of(task.op.outputs[0]);
-    fill(task, task.output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t i) {
+    fill(task, task.any_output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t i) {
         int64_t column = width.peel(i), row = table_row(ids[i], rows);
         return row < 0 ? 0 : table[row * width.size + column];
     });
@@ -191,8 +225,8 @@ void embed_grad(const Task &task) {
     int64_t count = task.count(task.op.inputs[0]), rows = table->shape.sizes[0];
     auto entries = [=] __device__(int64_t group) { return Range{group * WARP, lesser((group + 1) * WARP, count)}; };
     auto transfer = [=] __device__(int64_t, int64_t i) { return Transfer{table_row(ids[i], rows), i, 1}; };
-    scatter(task, Accumulator(task, 0), {size_divide_up(count, WARP), rows, width_of(table), task.input(1)}, entries,
-            transfer);
+    scatter(task, Accumulator(task, 0), {size_divide_up(count, WARP), rows, width_of(table), task.any_input(1)},
+            entries, transfer);
 }
 
 } // namespace

@@ -3,8 +3,9 @@
  * Grids follow from sizes alone and never from the GPU at hand, so that sums keep their order. */
 #pragma once
 
-#include "engine/devices/cuda/module/context.h"
-#include "engine/graph/formulas.h"
+#include "engine/devices/cuda/module/kernels/tensor.cuh"
+
+#include <cassert>
 
 #define JOINED(a, b) a##b
 #define EXPANDED(a, b) JOINED(a, b)
@@ -60,10 +61,19 @@ struct Task {
         return context;
     }
     template <class Element = real> const Element *input(int number) const {
+        assert(!any_input(number).is_narrow);
         return (const Element *)call.inputs[number];
     }
     template <class Element = real> Element *output(int number) const {
+        assert(!any_output(number).is_narrow);
         return (Element *)call.outputs[number];
+    }
+    /* For the operands that rewrite/bf16.c may make narrow. */
+    Tensor any_input(int number) const {
+        return op.inputs[number] ? Tensor(call.inputs[number], op.inputs[number]->type) : Tensor();
+    }
+    Tensor any_output(int number) const {
+        return op.outputs[number] ? Tensor(call.outputs[number], op.outputs[number]->type) : Tensor();
     }
     int64_t tensors(const Value *value) const {
         return value->per_row ? rows * value->per_row : 1;
@@ -79,6 +89,10 @@ struct Task {
 
 template <class Element = real> Element *take(GpuContext &context, int64_t count) {
     return (Element *)scratch_take(context, size_multiply(count, sizeof(Element)));
+}
+
+Tensor take_tensor(GpuContext &context, ElementType type, int64_t count) {
+    return Tensor(scratch_take(context, size_multiply(count, element_bytes(type))), type);
 }
 
 /* An output that is replaced or, if the call says so, added to. */
@@ -145,28 +159,25 @@ __device__ real warp_max(real value) {
     return value;
 }
 
-/* y[at] = element(at) at a few places, `stride` apart. All are read before any is written, which keeps several loads in
- * flight though y may be what is read. */
+/* A thread reads all its elements before it writes any, which keeps several loads in flight though y may be what is
+ * read. */
 template <class Element>
-__device__ void fill_some(real *y, int64_t first, int64_t stride, int64_t end, Element element) {
-    real values[ITEMS_PER_THREAD] = {};
-#pragma unroll
-    for (int item = 0; item < ITEMS_PER_THREAD; item++)
-        if (first + item * stride < end) values[item] = element(first + item * stride);
-#pragma unroll
-    for (int item = 0; item < ITEMS_PER_THREAD; item++)
-        if (first + item * stride < end) y[first + item * stride] = values[item];
-}
-
-template <class Element>
-__global__ void __launch_bounds__(THREADS) fill_kernel(real *y, int64_t count, Element element) {
+__global__ void __launch_bounds__(THREADS) fill_kernel(Tensor y, int64_t count, Element element) {
     const int64_t share = THREADS * ITEMS_PER_THREAD;
-    for (int64_t first = blockIdx.x * share + threadIdx.x; first < count; first += gridDim.x * share)
-        fill_some(y, first, THREADS, count, element);
+#pragma unroll 1
+    for (int64_t first = blockIdx.x * share + threadIdx.x; first < count; first += gridDim.x * share) {
+        real values[ITEMS_PER_THREAD] = {};
+#pragma unroll
+        for (int item = 0; item < ITEMS_PER_THREAD; item++)
+            if (first + item * THREADS < count) values[item] = element(first + item * THREADS);
+#pragma unroll
+        for (int item = 0; item < ITEMS_PER_THREAD; item++)
+            if (first + item * THREADS < count) y.set(first + item * THREADS, values[item]);
+    }
 }
 
 /* y[i] = element(i), for work so light that memory sets the pace. */
-template <class Element> void fill(GpuContext &context, real *y, int64_t count, Element element) {
+template <class Element> void fill(GpuContext &context, Tensor y, int64_t count, Element element) {
     launch(context, fill_kernel<Element>, blocks_for(count, THREADS * ITEMS_PER_THREAD), THREADS, y, count, element);
 }
 
@@ -215,6 +226,16 @@ __device__ __noinline__ real activate_slowly(Activation activation, real x) {
 __device__ real activate(Activation activation, real x) {
     if (activation == ACTIVATION_RELU) return activation_value(ACTIVATION_RELU, x);
     return activation == ACTIVATION_LINEAR ? x : activate_slowly(activation, x);
+}
+
+__device__ __noinline__ real take_back_slowly(Activation activation, real known, real dy) {
+    return activation_backward(activation, known, dy);
+}
+
+/* activation_backward, likewise. */
+__device__ real take_back(Activation activation, real known, real dy) {
+    if (activation == ACTIVATION_RELU) return activation_backward(ACTIVATION_RELU, known, dy);
+    return activation == ACTIVATION_LINEAR ? dy : take_back_slowly(activation, known, dy);
 }
 
 } // namespace

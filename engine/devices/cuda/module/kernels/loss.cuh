@@ -9,7 +9,7 @@ struct LossOperands {
     const real *z, *targets, *weights;
     const int32_t *classes; /* by row, in place of the targets */
     const real *direction;  /* if the curvature is wanted, in place of the loss and its slopes */
-    real *result;
+    Tensor result;
     const StreamState *state;
 
     /* Of the batch's weight. */
@@ -28,8 +28,8 @@ void pointwise_loss(const Task &task, LossOperands of, Divisor width) {
         int64_t row = at, column = width.peel(row);
         real target = is_one_vs_rest ? (real)(of.classes[row] == column) : of.targets[at];
         real z = of.z[at], share = of.share(row, part) * loss_tilt(kind, quantile, z, target);
-        of.result[at] =
-            share * (of.direction ? loss_curvature(kind, z, target) * of.direction[at] : loss_slope(kind, z, target));
+        real slope = of.direction ? loss_curvature(kind, z, target) * of.direction[at] : loss_slope(kind, z, target);
+        of.result.set(at, share * slope);
         return of.direction ? 0 : share * loss_value(kind, z, target);
     };
     sum_each(task, task.count(task.op.inputs[0]), term, LossTerm(task));
@@ -47,7 +47,7 @@ void softmax_loss(const Task &task, LossOperands of, int64_t width) {
         }
         for (int64_t at = first + thread; at < first + width; at += WARP) {
             real chance = softmax.of(of.z[at]);
-            of.result[at] = share * (of.direction ? chance * (of.direction[at] - mean) : chance - (at == truth));
+            of.result.set(at, share * (of.direction ? chance * (of.direction[at] - mean) : chance - (at == truth)));
         }
         return of.direction || thread > 0 ? 0 : share * (softmax.top + real_log(softmax.sum) - of.z[truth]);
     };
@@ -55,8 +55,8 @@ void softmax_loss(const Task &task, LossOperands of, int64_t width) {
 }
 
 void loss(const Task &task) {
-    LossOperands operands = {task.input(0), task.input(1),  task.input(2),     task.input<int32_t>(1),
-                             task.input(3), task.output(1), task.context.state};
+    LossOperands operands = {task.input(0), task.input(1),      task.input(2),     task.input<int32_t>(1),
+                             task.input(3), task.any_output(1), task.context.state};
     int64_t width = value_run_length(task.op.inputs[0], 0);
     if (task.op.attributes.loss == LOSS_SOFTMAX) return softmax_loss(task, operands, width);
     pointwise_loss(task, operands, width);

@@ -5,117 +5,71 @@
 
 namespace {
 
-/* A block of places in one picture. Pictures have under 2³¹ of them. */
-struct Box {
-    int64_t origin; /* the picture's first place */
-    int low[WINDOW_AXES], high[WINDOW_AXES], lengths[WINDOW_AXES];
+/* Which tap of its window each maximum came from: a byte, unless the window is too large. There may be none. */
+struct Winners {
+    void *taps;
+    bool are_bytes;
 
-    __device__ int volume() const {
-        return (high[0] - low[0]) * (high[1] - low[1]) * (high[2] - low[2]);
+    Winners(const void *elements, const Value *value)
+        : taps((void *)elements), are_bytes(value && value->type == ELEMENT_UINT8) {
     }
-
-    /* In order, until the visitor returns false. */
-    template <class Visitor> __device__ void visit(Visitor visitor) const {
-#pragma unroll 1
-        for (int z = low[0]; z < high[0]; z++)
-#pragma unroll 1
-            for (int y = low[1]; y < high[1]; y++)
-#pragma unroll 1
-                for (int x = low[2]; x < high[2]; x++)
-                    if (!visitor(origin + (z * lengths[1] + y) * lengths[2] + x)) return;
+    template <int N> __device__ Vector<N, int32_t> load(int64_t at) const {
+        if (!are_bytes) return load_vector<N>((const int32_t *)taps + at);
+        Vector<N, uint8_t> bytes = load_vector<N>((const uint8_t *)taps + at);
+        return vector_of<N, int32_t>([&](int i) { return bytes[i]; });
+    }
+    template <int N> __device__ void store(int64_t at, Vector<N, int32_t> own) const {
+        if (!are_bytes) return store_vector((int32_t *)taps + at, own);
+        store_vector((uint8_t *)taps + at, vector_of<N, uint8_t>([&](int i) { return own[i]; }));
     }
 };
 
-__device__ Box cells_under(const WindowGeometry &geometry, int64_t pixel) {
-    Box box;
+template <int N> void max_pool_by(const Task &task) {
+    Tensor x = task.any_input(0), y = task.any_output(0);
+    Winners winners(task.call.outputs[1], task.op.outputs[1]);
+    WindowGeometry geometry(task.op.attributes.window);
+    Divisor channels = width_of(task.op.outputs[0]);
+    for_each(task, task.count(task.op.outputs[0]) / N, [=] __device__(int64_t vector) {
+        int64_t pixel = vector * N, channel = channels.peel(pixel);
+        Vector<N> tops = vector_of<N>([](int) { return -REAL(INFINITY); });
+        Vector<N, int32_t> taps = {};
+        geometry.for_each_cell_under(pixel, [&](int tap, int64_t cell) {
+            Vector<N> own = x.load<N>(cell * channels.size + channel);
 #pragma unroll
-    for (int i = WINDOW_AXES - 1; i >= 0; i--) {
-        const WindowGeometry::Axis &axis = geometry.axes[i];
-        int64_t first = axis.output.peel(pixel) * axis.stride.size - axis.before;
-        box.low[i] = first < 0 ? 0 : (int)first;
-        box.high[i] = (int)lesser(first + axis.size.size, axis.input.size);
-        box.lengths[i] = (int)axis.input.size;
-    }
-    box.origin = pixel * geometry.cells;
-    return box;
+            for (int i = 0; i < N; i++) {
+                bool wins = own[i] > tops[i] || own[i] != own[i];
+                tops[i] = wins ? own[i] : tops[i];
+                taps[i] = wins ? tap : taps[i];
+            }
+        });
+        y.store(vector * N, tops);
+        if (winners.taps) winners.store(vector * N, taps);
+    });
 }
-
-__device__ Box pixels_over(const WindowGeometry &geometry, int64_t cell) {
-    Box box;
-#pragma unroll
-    for (int i = WINDOW_AXES - 1; i >= 0; i--) {
-        const WindowGeometry::Axis &axis = geometry.axes[i];
-        int64_t along = axis.input.peel(cell) + axis.before;
-        box.low[i] = along < axis.size.size ? 0 : (int)axis.stride.quotient(along - axis.size.size) + 1;
-        box.high[i] = (int)lesser(axis.stride.quotient(along) + 1, axis.output.size);
-        box.lengths[i] = (int)axis.output.size;
-    }
-    box.origin = cell * geometry.pixels;
-    return box;
-}
-
-/* A thread has a few channels of one place, which share the cost of finding its window. Its neighbours have the
- * channels next to those. */
-struct ChannelGroups {
-    int64_t channels, count;
-    Divisor per_place;
-
-    ChannelGroups(const Task &task, const Value *value)
-        : channels(width_of(value)), per_place(size_divide_up(channels, ITEMS_PER_THREAD)) {
-        count = task.height(value) * per_place.size;
-    }
-
-    template <class Work> __device__ void for_each_channel(int64_t first, Work work) const {
-#pragma unroll
-        for (int item = 0; item < ITEMS_PER_THREAD; item++)
-            if (first + item * per_place.size < channels) work(item, first + item * per_place.size);
-    }
-};
 
 void max_pool(const Task &task) {
-    const real *x = task.input(0);
-    real *y = task.output(0);
+    BY_VECTORS(width_of(task.op.outputs[0]), max_pool_by, task);
+}
+
+template <int N> void max_pool_grad_by(const Task &task) {
+    Tensor dy = task.any_input(0), dx = task.any_output(0);
+    Winners winners(task.call.inputs[1], task.op.inputs[1]);
     WindowGeometry geometry(task.op.attributes.window);
-    ChannelGroups groups(task, task.op.outputs[0]);
-    for_each(task, groups.count, [=] __device__(int64_t pixel) {
-        int64_t first = groups.per_place.peel(pixel);
-        real tops[ITEMS_PER_THREAD];
-        groups.for_each_channel(first, [&](int item, int64_t) { tops[item] = -REAL(INFINITY); });
-        cells_under(geometry, pixel).visit([&](int64_t cell) {
-            groups.for_each_channel(first, [&](int item, int64_t channel) {
-                real value = x[cell * groups.channels + channel];
-                if (value > tops[item] || value != value) tops[item] = value;
-            });
-            return true;
+    Divisor channels = width_of(task.op.outputs[0]);
+    for_each(task, task.count(task.op.outputs[0]) / N, [=] __device__(int64_t vector) {
+        int64_t cell = vector * N, channel = channels.peel(cell);
+        Vector<N> sums = {};
+        geometry.for_each_pixel_over(cell, [&](int tap, int64_t pixel) {
+            Vector<N, int32_t> taps = winners.load<N>(pixel * channels.size + channel);
+            Vector<N> slopes = dy.load<N>(pixel * channels.size + channel);
+            sums = vector_of<N>([&](int i) { return taps[i] == tap ? sums[i] + slopes[i] : sums[i]; });
         });
-        groups.for_each_channel(first,
-                                [&](int item, int64_t channel) { y[pixel * groups.channels + channel] = tops[item]; });
+        dx.store(vector * N, sums);
     });
 }
 
 void max_pool_grad(const Task &task) {
-    const real *dy = task.input(0), *x = task.input(1), *y = task.input(2);
-    real *dx = task.output(0);
-    WindowGeometry geometry(task.op.attributes.window);
-    ChannelGroups groups(task, task.op.outputs[0]);
-    for_each(task, groups.count, [=] __device__(int64_t cell) {
-        int64_t first = groups.per_place.peel(cell), channels = groups.channels;
-        real sums[ITEMS_PER_THREAD] = {};
-        pixels_over(geometry, cell).visit([&](int64_t pixel) {
-            Box window = cells_under(geometry, pixel);
-            groups.for_each_channel(first, [&](int item, int64_t channel) {
-                real top = y[pixel * channels + channel];
-                bool wins = x[cell * channels + channel] == top;
-                if (wins)
-                    window.visit([&](int64_t earlier) {
-                        return earlier < cell && (wins = x[earlier * channels + channel] != top);
-                    });
-                if (wins) sums[item] += dy[pixel * channels + channel];
-            });
-            return true;
-        });
-        groups.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
-    });
+    BY_VECTORS(width_of(task.op.outputs[0]), max_pool_grad_by, task);
 }
 
 /* The cells that count in each window, of which there may be none. */
@@ -127,8 +81,19 @@ struct CellCounts {
         return !mask || mask[cell] != 0;
     }
     __device__ real share(const WindowGeometry &geometry, int64_t pixel) const {
-        real count = mask ? counts[pixel] : (real)cells_under(geometry, pixel).volume();
+        real count = mask ? counts[pixel] : (real)count_all(geometry, pixel);
         return count > 0 ? 1 / count : 0;
+    }
+    /* A pool is never dilated. */
+    static __device__ int64_t count_all(const WindowGeometry &geometry, int64_t pixel) {
+        int64_t count = 1;
+#pragma unroll
+        for (int i = WINDOW_AXES - 1; i >= 0; i--) {
+            const WindowGeometry::Axis &axis = geometry.axes[i];
+            int64_t first = axis.output.peel(pixel) * axis.stride.size - axis.before;
+            count *= lesser(first + axis.size.size, axis.input.size) - (first < 0 ? 0 : first);
+        }
+        return count;
     }
 };
 
@@ -138,50 +103,48 @@ CellCounts count_cells(const Task &task, WindowGeometry geometry, const Value *p
     real *counts = take(task, task.height(pooled));
     for_each(task, task.height(pooled), [=] __device__(int64_t pixel) {
         int count = 0;
-        cells_under(geometry, pixel).visit([&](int64_t cell) {
-            count += mask[cell] != 0;
-            return true;
-        });
+        geometry.for_each_cell_under(pixel, [&](int, int64_t cell) { count += mask[cell] != 0; });
         counts[pixel] = (real)count;
     });
     return {mask, counts};
 }
 
+/* There are few results, each with many terms, so a thread takes only one. */
 void average_pool(const Task &task) {
-    const real *x = task.input(0);
-    real *y = task.output(0);
+    Tensor x = task.any_input(0), y = task.any_output(0);
     WindowGeometry geometry(task.op.attributes.window);
     CellCounts cells = count_cells(task, geometry, task.op.outputs[0]);
     Divisor channels = width_of(task.op.outputs[0]);
     for_each(task, task.count(task.op.outputs[0]), [=] __device__(int64_t at) {
         int64_t pixel = at, channel = channels.peel(pixel);
         real sum = 0;
-        cells_under(geometry, pixel).visit([&](int64_t cell) {
+        geometry.for_each_cell_under(pixel, [&](int, int64_t cell) {
             if (cells.counts_cell(cell)) sum += x[cell * channels.size + channel];
-            return true;
         });
-        y[at] = sum * cells.share(geometry, pixel);
+        y.set(at, sum * cells.share(geometry, pixel));
+    });
+}
+
+template <int N> void average_pool_grad_by(const Task &task) {
+    Tensor dy = task.any_input(0), dx = task.any_output(0);
+    WindowGeometry geometry(task.op.attributes.window);
+    CellCounts cells = count_cells(task, geometry, task.op.inputs[0]);
+    Divisor channels = width_of(task.op.outputs[0]);
+    for_each(task, task.count(task.op.outputs[0]) / N, [=] __device__(int64_t vector) {
+        int64_t cell = vector * N, channel = channels.peel(cell);
+        Vector<N> sums = {};
+        auto collect = [&](int, int64_t pixel) {
+            real share = cells.share(geometry, pixel);
+            Vector<N> slopes = dy.load<N>(pixel * channels.size + channel);
+            sums = vector_of<N>([&](int i) { return sums[i] + share * slopes[i]; });
+        };
+        if (cells.counts_cell(cell)) geometry.for_each_pixel_over(cell, collect);
+        dx.store(vector * N, sums);
     });
 }
 
 void average_pool_grad(const Task &task) {
-    const real *dy = task.input(0);
-    real *dx = task.output(0);
-    WindowGeometry geometry(task.op.attributes.window);
-    CellCounts cells = count_cells(task, geometry, task.op.inputs[0]);
-    ChannelGroups groups(task, task.op.outputs[0]);
-    for_each(task, groups.count, [=] __device__(int64_t cell) {
-        int64_t first = groups.per_place.peel(cell), channels = groups.channels;
-        real sums[ITEMS_PER_THREAD] = {};
-        pixels_over(geometry, cell).visit([&](int64_t pixel) {
-            if (!cells.counts_cell(cell)) return false;
-            real share = cells.share(geometry, pixel);
-            groups.for_each_channel(
-                first, [&](int item, int64_t channel) { sums[item] += share * dy[pixel * channels + channel]; });
-            return true;
-        });
-        groups.for_each_channel(first, [&](int item, int64_t channel) { dx[cell * channels + channel] = sums[item]; });
-    });
+    BY_VECTORS(width_of(task.op.outputs[0]), average_pool_grad_by, task);
 }
 
 } // namespace

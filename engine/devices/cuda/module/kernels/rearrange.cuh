@@ -31,6 +31,9 @@ __global__ void __launch_bounds__(THREADS) gather_kernel(const StreamState *stat
         switch (input.type) {
         case ELEMENT_FLOAT32: ((float *)input.destination)[i] = source_element<float>(input.source, at); break;
         case ELEMENT_FLOAT64: ((double *)input.destination)[i] = source_element<double>(input.source, at); break;
+        case ELEMENT_BFLOAT16:
+            ((uint16_t *)input.destination)[i] = to_bf16(source_element<float>(input.source, at));
+            break;
         default: ((int32_t *)input.destination)[i] = source_index_at(&input.source, at); break;
         }
     }
@@ -43,35 +46,35 @@ void gather(GpuContext &context, int input_count, int64_t most_elements) {
 }
 
 void concatenate(const Task &task) {
-    const real *a = task.input(0), *b = task.input(1);
+    Tensor a = task.any_input(0), b = task.any_input(1);
     int axis = task.op.attributes.axis;
     int64_t first = value_run_length(task.op.inputs[0], axis), second = value_run_length(task.op.inputs[1], axis);
     Divisor both = first + second;
-    fill(task, task.output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
+    fill(task, task.any_output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
         int64_t along = both.peel(run);
         return along < first ? a[run * first + along] : b[run * second + along - first];
     });
 }
 
 void slice(const Task &task) {
-    const real *x = task.input(0);
+    Tensor x = task.any_input(0);
     int axis = task.op.attributes.axis;
     int64_t whole = value_run_length(task.op.inputs[0], axis);
     int64_t offset = task.op.attributes.offset * value_run_length(task.op.inputs[0], axis + 1);
     Divisor part = value_run_length(task.op.outputs[0], axis);
-    fill(task, task.output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
+    fill(task, task.any_output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
         int64_t along = part.peel(run);
         return x[run * whole + offset + along];
     });
 }
 
 void slice_grad(const Task &task) {
-    const real *dy = task.input(0);
+    Tensor dy = task.any_input(0);
     int axis = task.op.attributes.axis;
     int64_t part = value_run_length(task.op.inputs[0], axis);
     int64_t offset = task.op.attributes.offset * value_run_length(task.op.outputs[0], axis + 1);
     Divisor whole = value_run_length(task.op.outputs[0], axis);
-    fill(task, task.output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
+    fill(task, task.any_output(0), task.count(task.op.outputs[0]), [=] __device__(int64_t run) {
         int64_t along = whole.peel(run) - offset;
         return along >= 0 && along < part ? dy[run * part + along] : 0;
     });
@@ -113,21 +116,22 @@ struct Repetition {
 };
 
 void broadcast(const Task &task) {
-    const real *x = task.input(0);
-    real *y = task.output(0);
+    Tensor x = task.any_input(0);
+    Tensor y = task.any_output(0);
     Repetition repetition(task.op.inputs[0]->shape, task.op.outputs[0]->shape);
-    for_each(task, task.count(task.op.outputs[0]), [=] __device__(int64_t at) { y[at] = x[repetition.in_small(at)]; });
+    for_each(task, task.count(task.op.outputs[0]),
+             [=] __device__(int64_t at) { y.set(at, x[repetition.in_small(at)]); });
 }
 
 void broadcast_grad(const Task &task) {
-    const real *dy = task.input(0);
-    real *dx = task.output(0);
+    Tensor dy = task.any_input(0);
+    Tensor dx = task.any_output(0);
     Repetition repetition(task.op.outputs[0]->shape, task.op.inputs[0]->shape);
     for_each(task, task.count(task.op.outputs[0]), [=] __device__(int64_t at) {
         real sum = 0;
         for (int64_t repeat = 0; repeat < repetition.repeat_count; repeat++)
             sum += dy[repetition.in_large(at, repeat)];
-        dx[at] = sum;
+        dx.set(at, sum);
     });
 }
 

@@ -17,11 +17,13 @@ struct Tiling {
     int across, down;
     unsigned tiles, parts;
 
-    Tiling(int64_t rows, int64_t columns, int64_t rows_per_thread, int64_t most_blocks) : height(rows), width(columns) {
+    /* `vector` is for columns.cuh. */
+    Tiling(int64_t rows, int64_t columns, int64_t rows_per_thread, int64_t most_blocks, int vector = 1)
+        : height(rows), width(columns) {
         tiles = (unsigned)size_divide_up(width, WARP);
-        across = (int)size_divide_up(width, size_max(tiles, 1));
+        across = (int)size_round_up(size_divide_up(width, size_max(tiles, 1)), vector);
         down = THREADS / (int)size_max(across, 1);
-        int64_t wanted = size_divide_up(height, down * rows_per_thread);
+        int64_t wanted = size_divide_up(height, down * vector * rows_per_thread);
         parts = (unsigned)size_max(1, size_min(wanted, most_blocks / size_max(tiles, 1)));
     }
     dim3 grid() const {
@@ -44,21 +46,6 @@ struct Tiling {
         return (int64_t)parts * down;
     }
 };
-
-template <class Column>
-__global__ void __launch_bounds__(THREADS) fill_columns_kernel(real *y, Tiling tiling, Column column) {
-    if (!tiling.has_work()) return;
-    auto element = column(tiling.column());
-    int64_t stride = tiling.row_stride() * tiling.width, end = tiling.height * tiling.width;
-    for (int64_t at = tiling.first_row() * tiling.width + tiling.column(); at < end; at += ITEMS_PER_THREAD * stride)
-        fill_some(y, at, stride, end, element);
-}
-
-/* y[at] = column(its column)(at). A thread keeps to one column, so it works out that column's coefficients once. */
-template <class Column> void fill_columns(GpuContext &context, real *y, int64_t height, int64_t width, Column column) {
-    Tiling tiling(height, width, ITEMS_PER_THREAD, 4 * BLOCKS_TO_FILL_A_GPU);
-    launch(context, fill_columns_kernel<Column>, tiling.grid(), THREADS, y, tiling, column);
-}
 
 /* Most sums come in pairs. */
 template <class Number> struct Pair {
@@ -96,14 +83,14 @@ __device__ Pair<double> add_in_block(const Tiling &tiling, Pair<double> sums) {
 }
 
 /* Every thread of the grid calls it. It is true in one thread for each column, which then has the totals. */
-__device__ __noinline__ bool add_in_grid(Tiling tiling, PartialSums partials, Pair<double> &sums) {
+__device__ __noinline__ bool add_in_grid(Tiling tiling, PartialSums partials, Pair<double> &sums, unsigned own_part) {
     __shared__ bool is_last;
     bool is_leader = tiling.depth() == 0 && tiling.has_work();
     sums = add_in_block(tiling, sums);
     if (tiling.parts == 1) return is_leader;
     if (is_leader) {
-        partials.sums[2 * (blockIdx.y * tiling.width + tiling.column())] = sums.first;
-        partials.sums[2 * (blockIdx.y * tiling.width + tiling.column()) + 1] = sums.second;
+        partials.sums[2 * (own_part * tiling.width + tiling.column())] = sums.first;
+        partials.sums[2 * (own_part * tiling.width + tiling.column()) + 1] = sums.second;
     }
     __threadfence();
     __syncthreads();
@@ -119,6 +106,10 @@ __device__ __noinline__ bool add_in_grid(Tiling tiling, PartialSums partials, Pa
     }
     sums = add_in_block(tiling, sums);
     return is_leader;
+}
+
+__device__ bool add_in_grid(Tiling tiling, PartialSums partials, Pair<double> &sums) {
+    return add_in_grid(tiling, partials, sums, blockIdx.y);
 }
 
 template <class Column, class Finish>
@@ -182,12 +173,13 @@ struct LossTerm {
 void sum_magnitudes(GpuContext &context, const Call &call, double *sums) {
     const Task task(context, call);
     const void *elements = call.outputs[0];
+    Tensor own = task.any_output(0);
     bool is_wide = task.op.outputs[0]->type == ELEMENT_FLOAT64;
     int64_t width = width_of(task.op.outputs[0]);
     auto magnitudes = [=] __device__(int64_t column) {
         return [=](int64_t row) {
             int64_t at = row * width + column;
-            return Pair<double>{fabs(is_wide ? ((const double *)elements)[at] : ((const float *)elements)[at]), 0};
+            return Pair<double>{fabs(is_wide ? ((const double *)elements)[at] : (double)own[at]), 0};
         };
     };
     sum_columns(task, task.height(task.op.outputs[0]), width, magnitudes,

@@ -26,24 +26,34 @@ __global__ void __launch_bounds__(THREADS)
     if (add_in_grid(tiling, partials, squares)) state->gradient_scale = clipping_scale(squares.first, of.clip_norm);
 }
 
+__device__ Tensor flat(const void *buffer) {
+    return (const real *)buffer;
+}
+
 /* Returns this thread's share of the penalty, and how many of its elements end beyond the limit. */
+template <int N>
 __device__ Pair<double> update_span(const GpuUpdate &of, const UpdateSpan span, RuleFormula formula, Step step) {
-    real *weights = (real *)of.weights, *moments = (real *)of.states[0], *variances = (real *)of.states[1],
-         *maxima = (real *)of.states[2];
     real magnitudes = 0, squares = 0, anchor_squares = 0, largest = 0;
-    for (int64_t at = span.offset + threadIdx.x; at < span.offset + span.count; at += THREADS) {
-        real weight = weights[at], anchor = of.anchor ? ((const real *)of.anchor)[at] : weight;
-        real states[] = {moments ? moments[at] : 0, variances ? variances[at] : 0, maxima ? maxima[at] : 0};
-        real gradient = step_gradient(step, ((const real *)of.gradient)[at], weight);
-        real delta = rule_delta(formula, step, gradient, &states[0], &states[1], &states[2]);
-        if (moments) moments[at] = states[0];
-        if (variances) variances[at] = states[1];
-        if (maxima) maxima[at] = states[2];
-        magnitudes += real_abs(weight);
-        squares += weight * weight;
-        anchor_squares += (weight - anchor) * (weight - anchor);
-        weights[at] = weight = step_weight(step, weight, delta, anchor);
-        if (real_abs(weight) > largest || weight != weight) largest = real_abs(weight);
+    for (int64_t at = span.offset + threadIdx.x * N; at < span.offset + span.count; at += THREADS * N) {
+        Vector<N> weights = flat(of.weights).load<N>(at), gradients = flat(of.gradient).load<N>(at);
+        Vector<N> anchors = of.anchor ? flat(of.anchor).load<N>(at) : weights, states[RULE_MAX_STATES];
+#pragma unroll
+        for (int state = 0; state < RULE_MAX_STATES; state++)
+            states[state] = flat(of.states[state]).load_or<N>(at, 0);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            real weight = weights[i], gradient = step_gradient(step, gradients[i], weight);
+            real delta = rule_delta(formula, step, gradient, &states[0][i], &states[1][i], &states[2][i]);
+            magnitudes += real_abs(weight);
+            squares += weight * weight;
+            anchor_squares += (weight - anchors[i]) * (weight - anchors[i]);
+            weights[i] = weight = step_weight(step, weight, delta, anchors[i]);
+            if (real_abs(weight) > largest || weight != weight) largest = real_abs(weight);
+        }
+        flat(of.weights).store(at, weights);
+#pragma unroll
+        for (int state = 0; state < RULE_MAX_STATES; state++)
+            if (of.states[state]) flat(of.states[state]).store(at, states[state]);
     }
     WeightSums sums = {magnitudes, squares, anchor_squares};
     return {options_have_penalty(&span.options) ? options_penalty(&span.options, sums) : 0,
@@ -59,7 +69,10 @@ __global__ void __launch_bounds__(THREADS)
     for (int number = blockIdx.y; moves && number < of.span_count; number += gridDim.y) {
         Step step = step_for(state, of.spans[number]);
         if (is_clipped) step.gradient_scale = (real)state->gradient_scale;
-        sums += update_span(of, of.spans[number], arguments->settings.formula, step);
+        /* A short span is better shared among all the threads. */
+        int64_t count = of.spans[number].count;
+        sums += BY_VECTORS(count < THREADS * VECTOR ? 1 : count, update_span, of, of.spans[number],
+                           arguments->settings.formula, step);
     }
     if (!add_in_grid(tiling, partials, sums)) return;
     *arguments->outcome = {arguments->settings.coefficients.rate, arguments->settings.is_at_restart, state->loss,
