@@ -18,8 +18,8 @@ static bool is_private(const Fusion *fusion, const Value *value, int readers) {
 /* The vector of a multiplication that scales each channel of that input; else NULL. The op that repeats the vector
  * reads the input too, but only for its rows. */
 static Value *find_factors(const Fusion *fusion, const Op *op, int input) {
-    if (op->kind != OP_MULTIPLY) return NULL;
     const Value *x = op->inputs[input], *repeated = op->inputs[1 - input];
+    if (op->kind != OP_MULTIPLY || !repeated) return NULL;
     const Op *repeat = repeated->producer;
     bool is_for_x = repeat && repeat->kind == OP_REPEAT && repeat->inputs[1] == x && is_private(fusion, repeated, 1);
     return is_for_x && shape_equals(repeat->inputs[0]->shape, SHAPE(shape_last(x->shape))) ? repeat->inputs[0] : NULL;

@@ -239,13 +239,15 @@ static int64_t least_chunk_rows(const Plan *plan) {
 
 /* A convolution uses each weight at many pixels, so with no gradient to write, a few rows pay for reading them all. */
 static int64_t chunk_budget(const Plan *plan) {
-    int64_t bytes = variables_bytes(plan->variables), convolution_weights = 0, dense_weights = 0;
+    enum { ENOUGH_FOR_CONVOLUTIONS = 24 << 20 };
+    int64_t bytes = size_multiply(variables_bytes(plan->variables), CHUNK_BYTES_PER_VARIABLE_BYTE);
+    int64_t convolution_weights = 0, dense_weights = 0;
     for (int i = 0; plan->result && i < plan->op_count; i++) {
         const Op *op = plan->ops[i];
         if (op->kind == OP_CONVOLVE) convolution_weights += shape_count(op->inputs[1]->shape);
         if (op->kind == OP_MATMUL) dense_weights += shape_count(op->inputs[1]->shape);
     }
-    bytes = convolution_weights > dense_weights ? bytes / 4 : size_multiply(bytes, CHUNK_BYTES_PER_VARIABLE_BYTE);
+    if (convolution_weights > dense_weights) bytes = size_min(bytes, ENOUGH_FOR_CONVOLUTIONS);
     return size_max(plan->device->most_chunk_bytes, bytes);
 }
 
