@@ -14,6 +14,12 @@ typedef struct {
     bool moves_statistics; /* batch norm updates its moving mean and variance */
 } Chunk;
 
+/* Room for a dense layer's frozen kernel in the order in which a product reads it, which the op fills at most once. */
+typedef struct {
+    void *elements;
+    bool is_filled;
+} PackedKernel;
+
 typedef struct {
     const Op *op;
     const Chunk *chunk;
@@ -22,5 +28,6 @@ typedef struct {
     bool adds[OP_MAX_OUTPUTS]; /* the output is added to, not replaced */
     char *scratch;
     int64_t scratch_used;
-    struct Team *team; /* whose threads are idle, so that the kernel may run it; mostly NULL */
+    struct Team *team;           /* whose threads are idle, so that the kernel may run it; mostly NULL */
+    PackedKernel *packed_kernel; /* only beside a team, and may be NULL even then */
 } Call;

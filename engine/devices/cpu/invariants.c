@@ -43,3 +43,26 @@ const bool *invariants_find(Executor *executor) {
         if (is_known[id] && is_kept[id] && !move_out_of_workspaces(executor, plan->values[id])) return NULL;
     return has_any ? by_position : NULL;
 }
+
+static int64_t packed_kernel_bytes(const Plan *plan, const Op *op) {
+    const Value *kernel = op->kind == OP_MATMUL ? op->inputs[1] : NULL;
+    if (!kernel || plan->values[kernel->id]->role != VALUE_VARIABLE) return 0;
+    int64_t units = shape_last(kernel->shape);
+    return shape_count(kernel->shape) / units * size_round_up(units * element_bytes(kernel->type), CACHE_LINE);
+}
+
+PackedKernel *invariants_reserve_kernels(Executor *executor) {
+    const Plan *plan = executor->plan;
+    if (!executor->variables->is_frozen || executor->lane_count == 1) return NULL;
+    int64_t bytes = 0;
+    for (int position = 0; position < plan->op_count; position++)
+        bytes += packed_kernel_bytes(plan, plan->ops[position]);
+    char *room = arena_map(executor->arena, bytes, executor->error);
+    PackedKernel *kernels = arena_alloc(executor->arena, (size_t)plan->op_count, sizeof *kernels);
+    for (int position = 0; room && position < plan->op_count; position++) {
+        bytes = packed_kernel_bytes(plan, plan->ops[position]);
+        kernels[position].elements = bytes > 0 ? room : NULL;
+        room += bytes;
+    }
+    return kernels;
+}

@@ -6,3 +6,5 @@
 
 /* By position in the plan, in the executor's arena. NULL if there are none, and after an error. */
 const bool *invariants_find(Executor *executor);
+/* Likewise, for an executor that may share a lone row among its lanes. The room costs nothing until it is filled. */
+PackedKernel *invariants_reserve_kernels(Executor *executor);

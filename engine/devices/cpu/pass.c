@@ -16,6 +16,7 @@ bool pass_compile(Executor *executor) {
         program->lanes[lane].terms = arena_alloc(executor->arena, lanes + CACHE_LINE, sizeof(void *));
     if (program) program->packing = packing_create(executor);
     if (program) program->is_invariant = invariants_find(executor);
+    if (program) program->packed_kernels = invariants_reserve_kernels(executor);
     return !error_is_set(executor->error);
 }
 
@@ -178,6 +179,7 @@ static void run_chunk(const Executor *executor, int number, const Chunk *chunk, 
         const Op *op = lane->ops[position];
         Call call = lane_call(plan, lane, op, op->spans_batch ? &batch : chunk, is_first);
         if (has_lone_row(executor)) call.team = executor->team;
+        if (call.team && program->packed_kernels) call.packed_kernel = &program->packed_kernels[position];
         run_op(executor, number, &call);
         if (pass->watcher) show_output(program, number, &call);
         if (reducer && !stage.begins_pass) reducer->advance_gradient(reducer, stage.first);

@@ -23,6 +23,7 @@ typedef struct {
     const Packing *packing;   /* NULL if nothing is packed */
     const bool *is_invariant; /* by position; NULL if no op is. See invariants.h */
     bool has_run_invariants;
+    PackedKernel *packed_kernels;  /* by position, for lone rows; NULL unless the variables are frozen */
     alignas(CACHE_LINE) Pass pass; /* the one at hand */
     Stage stage;
     LaneState lanes[];

@@ -242,3 +242,16 @@ void product_run(const Product *product, Matrix b) {
         }
     }
 }
+
+void product_run_kept(const Product *product, Matrix b, real *room, bool is_packed) {
+    int64_t depth = block_size(product->depth, BLOCK_DEPTH);
+    for (int64_t k = 0; k < product->depth; k += depth) {
+        Product block = *product;
+        product_continue(&block, k == 0, k + depth >= product->depth);
+        block.depth = size_min(depth, product->depth - k);
+        block.a += k * product->a_step;
+        real *panels = room + packed_count(k, product->columns);
+        if (!is_packed) product_pack(matrix_from(b, k, 0), block.depth, block.columns, panels);
+        product_run_packed(&block, (Packed){panels});
+    }
+}

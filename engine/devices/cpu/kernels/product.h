@@ -109,6 +109,7 @@ INLINE int64_t packed_count(int64_t depth, int64_t columns) {
 #define product_run SUFFIXED(product_run)
 #define product_pack SUFFIXED(product_pack)
 #define product_run_packed SUFFIXED(product_run_packed)
+#define product_run_kept SUFFIXED(product_run_kept)
 #define product_run_panel SUFFIXED(product_run_panel)
 
 /* For a product with no offset tables; it picks the way that suits the sizes. */
@@ -117,6 +118,9 @@ void product_run(const Product *product, Matrix b);
 /* For a B that is used many times. One of its strides is 1. It goes in `room`, unless it is laid out right as it is. */
 Packed product_pack(Matrix b, int64_t depth, int64_t columns, real *room);
 void product_run_packed(const Product *product, Packed b);
+/* As product_run, and in the same blocks of depth, for a plain B that never changes and has a wider matrix's stride. It
+ * is packed into `room` unless it is there already. A few rows then read it as one stream, at twice the rate. */
+void product_run_kept(const Product *product, Matrix b, real *room, bool is_packed);
 
 /* The micro-kernel: up to PANEL_WIDTH columns of C from `column` on. It reads whole vectors of the panel. */
 void product_run_panel(const Product *product, int64_t column, const real *panel, int64_t panel_stride);
