@@ -243,16 +243,17 @@ static bool may_lead(const ModelWorkers *workers, const Rider *self) {
 
 /* It takes along all who wait for the same model, and lets go of the mutex meanwhile. */
 static void lead_batch(ModelWorkers *workers, Rider *self) {
-    Rider *riders[MOST_BATCHED_CALLS];
-    InferenceCall *calls[MOST_BATCHED_CALLS];
-    int count = 0;
-    for (Rider *rider = self; rider && count < MOST_BATCHED_CALLS; rider = rider->next) {
-        if (rider->state != WAITING || !is_for_same_model(rider, self)) continue;
-        if (rider != self && (rider->is_alone || self->is_alone)) continue;
-        rider->state = rider == self ? LEADING : RIDING;
+    Rider *riders[MOST_BATCHED_CALLS] = {self};
+    InferenceCall *calls[MOST_BATCHED_CALLS] = {self->call};
+    int count = 1, most = self->is_alone ? 1 : MOST_BATCHED_CALLS;
+    for (Rider *rider = self->next; rider && count < most; rider = rider->next) {
+        if (rider->state != WAITING || rider->is_alone || !is_for_same_model(rider, self)) continue;
+        rider->state = RIDING;
         riders[count] = rider;
         calls[count++] = rider->call;
     }
+    if (count == most) pthread_cond_broadcast(&workers->has_changed); /* those left behind may lead another */
+    self->state = LEADING;
     self->began_at = clock_seconds();
     pthread_mutex_unlock(&workers->mutex);
     bool is_answered = try_batch(workers, calls, count);

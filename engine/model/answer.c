@@ -120,32 +120,42 @@ static void append_classes(AnswerWriter *writer, const double *probabilities, Bu
     if (count > 0) buffer_append_text(text, "}");
 }
 
-/* Several targets have a list, under the plural. A large mean with a small spread needs a double's digits, whatever
- * the model's type. */
-static void append_by_target(AnswerWriter *writer, const char *key, const double *numbers,
-                             const PredictionInterval *intervals, Buffer *text) {
-    int64_t count = writer->target->width;
-    buffer_append_text(text, key);
-    buffer_append_text(text, count == 1 ? "\":" : "s\":[");
-    for (int64_t i = 0; i < count; i++) {
-        if (i > 0) buffer_append_text(text, ",");
-        if (numbers) {
-            append_number(writer, ELEMENT_FLOAT64, numbers[i], text);
-            continue;
-        }
-        buffer_append_text(text, "[");
-        append_number(writer, ELEMENT_FLOAT64, intervals[i].low, text);
-        buffer_append_text(text, ",");
-        append_number(writer, ELEMENT_FLOAT64, intervals[i].high, text);
-        buffer_append_text(text, "]");
+static void append_interval(AnswerWriter *writer, PredictionInterval interval, Buffer *text) {
+    buffer_append_text(text, "[");
+    append_number(writer, ELEMENT_FLOAT64, interval.low, text);
+    buffer_append_text(text, ",");
+    append_number(writer, ELEMENT_FLOAT64, interval.high, text);
+    buffer_append_text(text, "]");
+}
+
+/* What goes before a target's item. Several targets have a list, under the plural. */
+static void begin_item(const Target *target, const char *key, int64_t index, Buffer *text) {
+    buffer_append_text(text, index == 0 ? key : ",");
+    if (index == 0) buffer_append_text(text, target->width == 1 ? "\":" : "s\":[");
+}
+
+static void end_items(const Target *target, Buffer *text) {
+    if (target->width > 1) buffer_append_text(text, "]");
+}
+
+/* A large mean with a small spread needs a double's digits, whatever the model's type. */
+static void append_by_target(AnswerWriter *writer, const char *key, const double *numbers, Buffer *text) {
+    for (int64_t i = 0; i < writer->target->width; i++) {
+        begin_item(writer->target, key, i, text);
+        append_number(writer, ELEMENT_FLOAT64, numbers[i], text);
     }
-    if (count > 1) buffer_append_text(text, "]");
+    end_items(writer->target, text);
 }
 
 static void append_values(AnswerWriter *writer, const Answer *answer, Buffer *text) {
-    append_by_target(writer, "\"value", answer->numbers, NULL, text);
-    if (answer->deviations) append_by_target(writer, ",\"std", answer->deviations, NULL, text);
-    if (answer->intervals) append_by_target(writer, ",\"interval", NULL, answer->intervals, text);
+    append_by_target(writer, "\"value", answer->numbers, text);
+    if (answer->deviations) append_by_target(writer, ",\"std", answer->deviations, text);
+    if (!answer->intervals) return;
+    for (int64_t i = 0; i < writer->target->width; i++) {
+        begin_item(writer->target, ",\"interval", i, text);
+        append_interval(writer, answer->intervals[i], text);
+    }
+    end_items(writer->target, text);
 }
 
 static void write_json(AnswerWriter *writer, const Answer *answer, bool is_first, Buffer *text) {

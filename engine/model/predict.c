@@ -234,7 +234,7 @@ static bool write_answer(void *context, int thread, RowOutputs given, Buffer *te
     const Request *request = context;
     Scribe *scribe = &request->scribes[thread];
     int64_t row = given.row;
-    int64_t history_count = request->options->series.history;
+    int64_t history_count = request->series ? request->options->series.history : 0;
     json_auto_t *explained = request->explainer ? json_object() : NULL;
     if (explained && !explainer_add_to(request->explainer, row, explained, error)) return false;
     json_auto_t *origin = request->series ? origin_json(request->series, row) : NULL, *kept = kept_json(request, row);
