@@ -164,8 +164,10 @@ static bool record_pass(Run *run) {
 
 static bool begin_passes(Run *run) {
     const Spec *spec = run->own.job.spec;
-    Regression *regression = regression_open(run->own.spec, &run->own.environment, &run->arena, run->error);
-    int32_t *keys = regression ? arena_try_alloc(&run->arena, regression->inputs.rows, sizeof *keys, run->error) : NULL;
+    Error fault = {0};
+    Regression *regression = regression_open(run->own.spec, &run->own.environment, &run->arena, &fault);
+    if (!regression) return error_set(run->error, fault.kind, fault.code, "among the shared rows: %s", fault.detail);
+    int32_t *keys = arena_try_alloc(&run->arena, regression->inputs.rows, sizeof *keys, run->error);
     if (!keys) return false;
     for (int64_t i = 0; i < regression->inputs.rows; i++) {
         int64_t row = i;
