@@ -61,7 +61,7 @@ void fixed_decode(FixedFormat format, const void *words, int64_t count, double *
 /* to += sign·from. It is inlined, so the sign costs nothing. */
 static inline __attribute__((always_inline)) void add_signed(FixedFormat format, void *to, const void *from,
                                                              int64_t count, int sign) {
-    if (format.bytes == 4) {
+    if (format.bytes == 4) { // NOLINT(bugprone-branch-clone): it does not see into the pragmas
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
             ((uint32_t *)to)[i] += (uint32_t)sign * ((const uint32_t *)from)[i];

@@ -96,11 +96,11 @@ static bool complete_factor(PrimeFactor *own, const mpz_t other) {
     return mpz_invert(own->factor, own->factor, own->prime);
 }
 
-PaillierKey *paillier_open_secret(const PaillierSecret *secret, Arena *arena, Error *error) {
+PaillierKey *paillier_open_secret(const PaillierSecret *secret_key, Arena *arena, Error *error) {
     PaillierKey *key = create_key(arena);
     key->has_secret = true;
-    integer_read(key->p.prime, secret->p, sizeof secret->p);
-    integer_read(key->q.prime, secret->q, sizeof secret->q);
+    integer_read(key->p.prime, secret_key->p, sizeof secret_key->p);
+    integer_read(key->q.prime, secret_key->q, sizeof secret_key->q);
     mpz_mul(key->n, key->p.prime, key->q.prime);
     if (!finish_key(key, error)) return NULL;
     if (!complete_factor(&key->p, key->q.prime) || !complete_factor(&key->q, key->p.prime)) return refuse_key(error);

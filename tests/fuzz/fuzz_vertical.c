@@ -20,13 +20,12 @@ enum { ROWS = 24, TRANSFERS = 22, HEAD_BYTES = 4 };
 static char folder[] = "/dev/shm/traind-fuzz-XXXXXX"; /* each run writes a model */
 static Span change;
 static int transfers;
-static json_t *share, *record;
-static Party party;
+static json_t *share, *kept_record;
+static Party process;
 static Message *awaited;
 static Arena *reply_arena;
 
-int fsync(int descriptor) {
-    (void)descriptor;
+int fsync(int fd) {
     return 0;
 }
 
@@ -125,8 +124,8 @@ static bool find_dataset(void *context, const char *id, Path *found) {
 }
 
 static void restart_party(void) {
-    arena_free(&party.arena);
-    party = (Party){share, "job", folder, {NULL, find_dataset, NULL, folder, 1, 64 << 20}, record};
+    arena_free(&process.arena);
+    process = (Party){share, "job", folder, {NULL, find_dataset, NULL, folder, 1, 64 << 20}, kept_record};
 }
 
 static void spoil_field(json_t *fields, const uint8_t *choices) {
@@ -160,18 +159,18 @@ static Message transfer(Message message, Arena *arena) {
     return (Message){fields, payload, length};
 }
 
-bool party_reply(Party *own, const char *subject, Message reply, Error *error) {
+bool party_reply(Party *party, const char *subject, Message reply, Error *error) {
     *awaited = transfer(reply, reply_arena);
     json_decref(reply.fields);
     return true;
 }
 
-void party_keep(Party *own, json_t *kept) {
-    json_decref(record);
-    own->record = record = kept;
+void party_keep(Party *party, json_t *record) {
+    json_decref(kept_record);
+    party->record = kept_record = record;
 }
 
-bool party_offers_column(const Party *own, const char *name) {
+bool party_offers_column(const Party *party, const char *name) {
     return true;
 }
 
@@ -182,7 +181,7 @@ bool links_exchange(Links *links, const Message *messages, Message *replies, Are
     awaited = replies;
     for (const PartyHandler *handler = VERTICAL_MODE.handlers; handler->type; handler++)
         if (text_equals(handler->type, json_text_at(message.fields, "type")))
-            return handler->handle(&party, &message, error);
+            return handler->handle(&process, &message, error);
     return message_refuse(error, "its type is not known");
 }
 
@@ -202,7 +201,7 @@ const char *links_job(const Links *links) {
     return "job";
 }
 
-bool links_blame(const Links *links, int index, Error *error) {
+bool links_blame(const Links *links, int party, Error *error) {
     return false;
 }
 
@@ -248,7 +247,7 @@ static bool train_and_predict(void) {
     SCOPED_ARENA arena = {0};
     Path job_folder = path_format("%s/job", folder);
     json_auto_t *given = json_loads(SPEC, 0, NULL), *finished = json_object(), *mistakes = json_array();
-    JobEnvironment environment = party.environment;
+    JobEnvironment environment = process.environment;
     FederatedJob job = {given, spec_decode(given, &arena, mistakes), NULL, &environment};
     Error error = {0};
     path_discard(job_folder.text);
@@ -271,8 +270,8 @@ static bool train_and_predict(void) {
 static bool run_with(Span input) {
     change = input;
     transfers = 0;
-    json_decref(record);
-    record = NULL;
+    json_decref(kept_record);
+    kept_record = NULL;
     restart_party();
     return train_and_predict();
 }

@@ -92,7 +92,7 @@ static bool open_training(Party *party, const Message *message, Error *error) {
     if (training->training_count < 1 || training->training_count > training->key_count ||
         !hex_from_json(json_object_get(message->fields, "modulus"), &modulus, sizeof modulus))
         return message_refuse(error, "it lacks its training keys or its modulus");
-    RowSet rows;
+    RowSet rows = {0};
     if (!(training->key = paillier_open_public(&modulus, arena, error)) ||
         !place_keys(own, message->payload, &rows, error) ||
         !party_inputs_open(&training->inputs, own->dataset, own->columns, rows, party->environment.memory_limit, arena,

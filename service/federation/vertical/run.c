@@ -265,7 +265,8 @@ static void describe_result(const Run *run, json_t *finished) {
 static bool run_session(FederatedJob job, const char *folder, const JobObserver *observer, json_t *finished,
                         Error *error) {
     Run run = {.folder = folder, .observer = observer, .pass_began = clock_seconds(), .error = error};
-    json_auto_t *mistakes = json_array(), *warnings = run.warnings = json_array();
+    run.warnings = arena_keep_json(&run.arena, json_array());
+    json_auto_t *mistakes = json_array();
     bool is_open = own_job_open(&run.own, job, &run.arena, (Findings){mistakes, .error = error});
     if (json_array_size(mistakes) > 0)
         error_set(error, ERROR_INVALID, "invalid_spec", "%s", json_text_at(json_array_get(mistakes, 0), "detail"));
