@@ -72,6 +72,14 @@ void fit_count_step(Fit *fit, int64_t rows, double loss, double learning_rate, b
 /* Tells the optimizer that so many epochs are over. A proximal term then takes the present weights as its anchor. */
 void fit_end_epoch(Fit *fit, int64_t finished_epochs);
 
+/* Where one variable lies among the weights. */
+typedef struct {
+    int64_t first, end;
+} WeightRange;
+
+int fit_variable_count(const Fit *fit);
+WeightRange fit_variable_range(const Fit *fit, int index);
+
 Weights fit_read_weights(Fit *fit);
 Weights fit_write_weights(Fit *fit);
 void fit_copy_weights(Fit *to, Fit *from);

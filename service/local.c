@@ -10,8 +10,8 @@
 #include "service/commands.h"
 #include "service/console.h"
 #include "service/document.h"
-#include "service/federation.h"
 #include "service/federation/modes.h"
+#include "service/federation/rounds.h"
 #include "service/federation/vertical/predict.h"
 #include "service/worker.h"
 

@@ -14,9 +14,10 @@ typedef struct {
     const char *subject; /* for people: "row counts" */
     double *values;
     int64_t count;
-    /* No shard's value is larger in size, and the sum is then good to about 2^−55 of this. With 0 it is good to 1e-33
+    /* No shard's value is larger in size, and the sum is then good to 2^−55 of this. With 0 it is good to 1e-33
      * for values up to 1e40, at four times the cost. Where some value is out of bounds, every sum is NaN. */
     double bound;
+    bool is_coarse; /* with a bound: 2^−23 of it will do, at half the cost */
 } RemoteSum;
 
 typedef struct {

@@ -125,6 +125,15 @@ void fit_end_epoch(Fit *fit, int64_t finished_epochs) {
     if (family->end_epoch) family->end_epoch(fit, finished_epochs);
 }
 
+int fit_variable_count(const Fit *fit) {
+    return fit->choice->design.variables.count;
+}
+
+WeightRange fit_variable_range(const Fit *fit, int index) {
+    const Variable *variable = &fit->choice->design.variables.items[index];
+    return (WeightRange){variable->offset, variable->offset + variable->count};
+}
+
 Weights fit_read_weights(Fit *fit) {
     const VariableTable *table = &fit->choice->design.variables;
     return (Weights){table->type, table->size, (void *)flat_read(fit->weights)};

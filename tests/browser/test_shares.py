@@ -10,7 +10,7 @@ class Shares(PageTest):
     def test_a_share_is_made_pinned_used_and_revoked(self):
         page, name = self.page, "<b>study</b>"
         self.service.upload(moons(), "?name=moons.csv")
-        other = Share(self.start_server(), moons(seed=1))
+        other = Share(self.start_server(), moons(seed=1), columns=["x", "y", "moon"])
         page.open("shares")
         page.type("name", name)
         page.type("columns", "x, y, moon")
@@ -36,6 +36,7 @@ class Shares(PageTest):
         federated = {"parties": [share.link for share in shares]}
         spec = {"target": "moon", "model": "linear", "training": {"epochs": 2}, "federated": federated}
         page.address = coordinator.url
+        self.addCleanup(page.driver.get, "about:blank")  # before the coordinator stops
         page.open(f"jobs/{coordinator.train(spec)['id']}")
         page.wait_for("FedAvg, 1 local epoch, masked", card("Parties"))
         shares[1].server.stop()

@@ -12,7 +12,7 @@ import subprocess
 import threading
 
 from harness import ENDLESS_EPOCHS, eventually, traind
-from modelling import ALL_ROWS, codes, dense, graph, layer, shops
+from modelling import ALL_ROWS, UNSCALED, codes, dense, graph, layer, shops
 from parties import PartiesTest, Share, decode_message
 
 ROWS = [shops(150, 1), shops(260, 2), shops(130, 3)]
@@ -95,6 +95,14 @@ class Arithmetic(HorizontalTest):
                         job["result"][part], simulated["result"][part], 2e-3 if "dtype" in changes else 1e-7
                     )
                 self.assertNotIn("parties", job["result"])
+
+    def test_float32_updates_are_short_unless_a_huge_statistic_would_round_away_others(self):
+        changes = {"model": graph(layer("batch_normalization"), dense(4), dense(1)), "features": ["a", "b"], **UNSCALED}
+        for scale in (1, 1e6):
+            shares = self.share([[{**row, "a": scale * row["a"]} for row in rows] for rows in ROWS])
+            job = self.hub.train(federated(shares, {"aggregation": "paillier" if scale == 1 else "masked"}, **changes))
+            simulated = self.simulate(shares, **changes)
+            self.assert_near(self.hub.variables(job["id"]), self.hub.variables(simulated["id"]), 1e-4)
 
     def test_its_scores_are_those_of_the_pooled_rows(self):
         """Each party has only one class, and weights of its own size."""
@@ -274,6 +282,10 @@ class Trust(HorizontalTest):
         )
         self.assertNotIn("4.375", detail)
         eventually(lambda: "4.375" in self.hub.log)
+        ids = graph(layer("embedding", input_dim=3, output_dim=2), layer("flatten"), dense(1))
+        self.assertNotIn(
+            "runs from", self.assert_fails(federated(shares, features=["days"], model=ids), "invalid_spec", "days")
+        )
         shares = self.share(ROWS[:2], columns=["a", "open"])
         peeking = graph(layer("input", columns=["a", "rent"]), dense(1))
         self.assertNotIn(

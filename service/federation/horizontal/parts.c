@@ -33,7 +33,8 @@ static bool add(Combiner *combiner, const Message *parts, Message *result, Arena
     int64_t count = json_integer_at(step, "count"), word_bytes = json_integer_at(step, "word_bytes");
     bool is_encrypted = combiner->aggregation == AGGREGATION_PAILLIER;
     combiner->culprit = 0;
-    if ((word_bytes != sizeof(int64_t) && word_bytes != FIXED_WIDE) || count < 1 || count > (int64_t)parts->length)
+    if ((word_bytes != sizeof(int32_t) && word_bytes != sizeof(int64_t) && word_bytes != FIXED_WIDE) || count < 1 ||
+        count > (int64_t)parts->length)
         return message_refuse(error, "its part of a sum has no such words");
     FixedFormat format = {(int)word_bytes};
     int64_t packed = paillier_packed_count(format, count);

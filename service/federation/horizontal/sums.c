@@ -8,10 +8,7 @@
 
 #include <math.h>
 
-/* A word of 8 bytes keeps room for the sum of 128 parties, and its sign. */
-enum { BOUNDED_BITS = 55, WIDE_FRACTION_BITS = 112, MOST_EVENTS = 1000 };
-
-_Static_assert(MOST_PARTIES <= 128, "a sum of bounded words must not wrap");
+enum { WIDE_FRACTION_BITS = 112, MOST_EVENTS = 1000 };
 
 bool sums_open(Sums *sums, Party *party, Error *error) {
     *sums = (Sums){party, .unused = nonce_generate(), .error = error};
@@ -82,11 +79,13 @@ static json_t *unite(void *context, const char *subject, const json_t *items) {
     return json_deep_copy(items);
 }
 
-static FixedFormat format_of(RemoteSum sum) {
+/* A word keeps room for its sign, and for the sum of all the parties'. */
+static FixedFormat format_of(RemoteSum sum, int parties) {
     if (sum.bound == 0) return (FixedFormat){FIXED_WIDE, WIDE_FRACTION_BITS};
-    int exponent;
+    int bytes = sum.is_coarse ? sizeof(int32_t) : sizeof(int64_t), exponent;
     frexp(sum.bound, &exponent);
-    return (FixedFormat){sizeof(int64_t), BOUNDED_BITS - (int)size_min(size_max(exponent, -900), 900)};
+    return (FixedFormat){bytes,
+                         8 * bytes - 1 - (int)ceil(log2(parties)) - (int)size_min(size_max(exponent, -900), 900)};
 }
 
 /* One more word follows the values. It is not 0 if they could not be encoded, and they are then all 0. */
@@ -129,7 +128,7 @@ static void add_up(void *context, RemoteSum sum) {
     Sums *sums = context;
     if (!may_send(sums)) return;
     SCOPED_ARENA arena = {0};
-    FixedFormat format = format_of(sum);
+    FixedFormat format = format_of(sum, sums->remote.count);
     int64_t count = sum.count + 1;
     json_auto_t *fields = json_pack("{s:{s:s, s:s, s:I, s:i}}", "step", "kind", "sum", "subject", sum.subject, "count",
                                     (json_int_t)count, "word_bytes", format.bytes);

@@ -2,9 +2,9 @@
 #include "engine/base/json.h"
 #include "engine/base/memory.h"
 #include "engine/data/dataset.h"
-#include "service/federation.h"
 #include "service/federation/horizontal/horizontal.h"
 #include "service/federation/horizontal/sums.h"
+#include "service/federation/rounds.h"
 
 #define START_MODEL_FILE "start.safetensors"
 

@@ -6,7 +6,7 @@
  * round with no state of its own.
  *
  * Between services, each party runs this with itself as the only party here, and the mean is a sum over them all. */
-#include "service/federation.h"
+#include "service/federation/rounds.h"
 
 #include "engine/base/memory.h"
 #include "engine/base/text.h"
@@ -86,29 +86,65 @@ static bool take_step(const Federation *federation, Party *party) {
     return true;
 }
 
-/* Each party sends its move from the shared model, times its share of the rows. The sum of those moves' lengths bounds
- * every number in them, and so sets the scale of their fixed point without showing any one party's largest. */
-static bool average_with_remote_parties(const Federation *federation, const Party *party) {
-    const ShardedJob *job = &federation->job;
-    Weights own = fit_read_weights(party->fit), shared = fit_write_weights(job->shared);
-    SCOPED double *moves = memory_try_alloc(own.count + 1, sizeof *moves, job->error);
-    if (!moves) return false;
-    double share = (double)party->size.training_rows / (double)job->training_rows, squares = 0;
-    for (int64_t at = 0; at < own.count; at++) {
-        moves[at] = share * (element_get(own.type, own.elements, at) - element_get(shared.type, shared.elements, at));
-        squares += moves[at] * moves[at];
+/* Writes the party's move from the shared model, times its share of the rows, and the length of that in each variable.
+ */
+static void measure_moves(const ShardedJob *job, const Party *party, double share, double *moves, double *lengths) {
+    Weights own = fit_read_weights(party->fit), shared = fit_read_weights(job->shared);
+    for (int i = 0; i < fit_variable_count(job->shared); i++) {
+        WeightRange range = fit_variable_range(job->shared, i);
+        double squares = 0;
+        for (int64_t at = range.first; at < range.end; at++) {
+            moves[at] =
+                share * (element_get(own.type, own.elements, at) - element_get(shared.type, shared.elements, at));
+            squares += moves[at] * moves[at];
+        }
+        lengths[i] = sqrt(squares);
     }
-    enum { LENGTH, LOSS, RATE, SUMS };
-    double sums[SUMS] = {sqrt(squares), share * party->train_loss, share * fit_learning_rate(party->fit)};
-    remote_sum(job->remote, "losses", sums, SUMS);
-    if (sums[LENGTH] > 0)
-        job->remote->sum(job->remote->context, (RemoteSum){"updates", moves, own.count, 2 * sums[LENGTH]});
-    if (isnan(sums[LENGTH]) || isnan(moves[0]))
+}
+
+/* The sum of the parties' lengths bounds every number of a variable's move, and shows no one party's largest. So it is
+ * the unit of that variable's fixed point. */
+static bool add_up_moves(const ShardedJob *job, double *moves, const double *lengths) {
+    static const double LEAST_UNIT = 1e-30; /* beyond the rounding of that sum */
+    /* With a longer move, as of the variance of an unscaled input, coarse words would lose the small ones beside it. */
+    static const double MOST_COARSE_UNIT = 64;
+    Weights shared = fit_write_weights(job->shared);
+    bool is_coarse = shared.type == ELEMENT_FLOAT32;
+    for (int i = 0; i < fit_variable_count(job->shared); i++) {
+        WeightRange range = fit_variable_range(job->shared, i);
+        is_coarse &= lengths[i] <= MOST_COARSE_UNIT;
+        double factor = 1 / (lengths[i] + LEAST_UNIT);
+        for (int64_t at = range.first; at < range.end; at++)
+            moves[at] *= factor;
+    }
+    if (!isnan(lengths[0]))
+        job->remote->sum(job->remote->context, (RemoteSum){"updates", moves, shared.count, 1, is_coarse});
+    if (isnan(moves[0]))
         error_set(job->error, ERROR_INVALID, "diverged",
                   "training diverged: some party's loss or weights are too large to sum; lower the learning rate");
-    if (error_is_set(job->error)) return false;
-    for (int64_t at = 0; sums[LENGTH] > 0 && at < own.count; at++)
-        element_set(shared.type, shared.elements, at, element_get(shared.type, shared.elements, at) + moves[at]);
+    for (int i = 0; i < fit_variable_count(job->shared) && !error_is_set(job->error); i++) {
+        WeightRange range = fit_variable_range(job->shared, i);
+        double unit = lengths[i] + LEAST_UNIT;
+        for (int64_t at = range.first; at < range.end; at++)
+            element_set(shared.type, shared.elements, at,
+                        element_get(shared.type, shared.elements, at) + unit * moves[at]);
+    }
+    return !error_is_set(job->error);
+}
+
+static bool average_with_remote_parties(const Federation *federation, const Party *party) {
+    enum { LOSS, RATE, LENGTHS };
+    const ShardedJob *job = &federation->job;
+    int64_t count = LENGTHS + fit_variable_count(job->shared);
+    SCOPED double *sums = memory_alloc((size_t)count, sizeof *sums);
+    SCOPED double *moves = memory_try_alloc(fit_read_weights(job->shared).count, sizeof *moves, job->error);
+    if (!moves) return false;
+    double share = (double)party->size.training_rows / (double)job->training_rows;
+    sums[LOSS] = share * party->train_loss;
+    sums[RATE] = share * fit_learning_rate(party->fit);
+    measure_moves(job, party, share, moves, sums + LENGTHS);
+    remote_sum(job->remote, "losses and lengths of updates", sums, count);
+    if (!add_up_moves(job, moves, sums + LENGTHS)) return false;
     fit_count_step(job->shared, job->training_rows, sums[LOSS], sums[RATE], false);
     return true;
 }
