@@ -6,7 +6,7 @@ archive=$1
 shift
 here=$(dirname "$0")
 bundle=${archive%.tar.gz}
-most_mebibytes=50
+most_mebibytes=58
 
 rm -rf "$bundle"
 mkdir -p "$bundle/bin" "$bundle/lib" "$bundle/tests/bench" "$bundle/tests/http"
