@@ -9,6 +9,7 @@
 #include <mutex>
 #include <set>
 #include <sstream>
+#include <thread>
 #include <unistd.h>
 #include <utility>
 #include <vector>
@@ -22,6 +23,7 @@ struct CapturedGraph {
     Works works;
     bool is_broken;
     Stream *origin;
+    std::thread::id thread;
     std::set<Stream *> unjoined; /* other streams, with work that the origin does not wait for yet */
 };
 
@@ -49,7 +51,6 @@ using namespace standin;
 static std::recursive_mutex mutex;
 using Guard = std::lock_guard<std::recursive_mutex>;
 
-static thread_local bool thread_captures;
 static std::map<const char *, size_t> allocations;
 static std::set<Stream *> streams;
 static Stream *running;
@@ -90,7 +91,9 @@ void standin::require_device_bytes(const void *memory, size_t bytes) {
 }
 
 void standin::require_no_capture(const char *rule) {
-    require(!thread_captures, rule);
+    Guard guard(mutex);
+    for (const Stream *stream : streams)
+        require(!stream->capture || stream->capture->thread != std::this_thread::get_id(), rule);
 }
 
 bool standin::is_capturing(cudaStream_t stream) {
@@ -365,8 +368,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
     Guard guard(mutex);
     require_no_capture("a stream captures one graph at a time");
-    if (!stream->fault) stream->capture = new CapturedGraph{{}, false, stream};
-    thread_captures = !stream->fault;
+    if (!stream->fault) stream->capture = new CapturedGraph{{}, false, stream, std::this_thread::get_id()};
     return stream->fault;
 }
 
@@ -377,7 +379,6 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
     require(captured->is_broken || captured->unjoined.empty(), "a capture must wait for the streams that joined it");
     for (Stream *other : streams)
         if (other->capture == captured.get()) other->capture = nullptr;
-    thread_captures = false;
     *graph = captured->is_broken ? nullptr : captured.release();
     return *graph ? cudaSuccess : cudaErrorStreamCaptureInvalidated;
 }
