@@ -67,7 +67,7 @@ static bool await_ranks(pid_t *ranks) {
     for (int left = shared->rank_count, status; left > 0; left--) {
         pid_t ended = wait(&status);
         have_lived &= status == 0;
-        for (int rank = 0; rank < shared->rank_count; rank++) {
+        for (int rank = 0; rank < MOST_TEST_RANKS; rank++) {
             if (ranks[rank] == ended) ranks[rank] = 0;
             if (ranks[rank] && !have_lived) kill(ranks[rank], SIGKILL);
         }
@@ -81,7 +81,7 @@ static bool run_ranks(TestJob *job, int64_t waits) {
     pthread_barrierattr_init(&between_processes);
     pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&shared->barrier, &between_processes, (unsigned)shared->rank_count);
-    pid_t ranks[MOST_TEST_RANKS];
+    pid_t ranks[MOST_TEST_RANKS] = {0};
     for (own_rank = 0; own_rank < shared->rank_count; own_rank++) {
         if ((ranks[own_rank] = fork()) != 0) continue;
         run_rank(job, waits);

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from gpu_service import heavy_prediction
+
 from harness import ServiceTest, endless_job, eventually, moons, network, small_job, to_csv, traind
 from ranks import MPI_ENVIRONMENT, on_ranks
 
