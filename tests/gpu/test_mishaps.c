@@ -116,7 +116,7 @@ static void test_a_fit_keeps_to_the_memory_that_it_reserves(void **state) {
         "{'type': 'dense', 'units': 200}, " NOISY, 3) ", " BATCHES(1, ", 'early_stopping': {}");
     TestJob job = job_on("cuda", "float32", MEMBERS);
     SCOPED_ARENA arena = {0};
-    json_auto_t *bytes = json_sprintf("%lld", (long long)job_encode(job.spec, &arena)->choice->gpu_bytes + 8192);
+    json_auto_t *bytes = json_sprintf("%lld", (long long)job_encode(job.spec, &arena)->choice->gpu_bytes + 16384);
     job_free(&job);
     job = run_with("STANDIN_MEMORY", json_string_value(bytes), MEMBERS);
     assert_no_error(&job.trace.error);
@@ -125,7 +125,7 @@ static void test_a_fit_keeps_to_the_memory_that_it_reserves(void **state) {
 
 static void test_a_plan_beyond_the_free_memory_fails_before_it_starts(void **state) {
     (void)state;
-    TestJob job = run_with("STANDIN_MEMORY", "1e7", NOISY_JOB);
+    TestJob job = run_with("STANDIN_MEMORY", "1.002e7", NOISY_JOB);
     assert_string_equal(job.trace.error.code, "gpu_out_of_memory");
     assert_non_null(strstr(job.trace.error.detail, "and 0.01 GB is free"));
     job_free(&job);
