@@ -50,9 +50,9 @@ bool party_reply(Party *party, const char *subject, Message reply, Error *error)
     PartyChannel *channel = party->channel;
     MessageHead head = message_head(arena_keep_json(&channel->arena, reply.fields), &channel->arena);
     if (error_is_set(error) || !write_reply(channel->reply_file, head, reply, error)) return false;
-    json_auto_t *event =
-        json_pack("{s:s, s:s, s:s, s:I, s:O*}", "event", "reply", "mode", channel->mode, "subject", subject, "bytes",
-                  (json_int_t)(head.length + reply.length), "record", channel->has_new_record ? channel->record : NULL);
+    json_auto_t *event = json_pack("{s:s, s:s, s:s, s:I, s:O*}", "event", "reply", "mode", channel->mode, "subject",
+                                   subject, "bytes", (json_int_t)head.length + (json_int_t)reply.length, "record",
+                                   channel->has_new_record ? channel->record : NULL);
     channel->has_new_record = false;
     channel->reply_file = NULL;
     json_write(channel->events, event);

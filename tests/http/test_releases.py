@@ -17,11 +17,13 @@ MAY_GROW, MAY_SHRINK = re.compile(r"(exclusiveM|m)ax[a-zA-Z]+"), re.compile(r"(e
 
 
 def losses_in_document(old, new, where="", is_request=False):
-    """What an OpenAPI document no longer offers. Wider bounds are no loss, but a request's new demands are."""
+    """What an OpenAPI document no longer offers. Wider bounds or types are no loss, but new demands are."""
     if isinstance(old, list) and isinstance(new, list):
         for item in old:
             if all(any(losses_in_document(item, other, where, is_request)) for other in new):
                 yield f"{where} has lost {item!r:.200}"
+    elif is_request and isinstance(old, dict) and isinstance(new, dict) and "type" in old and "anyOf" in new:
+        yield from losses_in_document([old], new["anyOf"], where, is_request)
     elif isinstance(old, dict) and isinstance(new, dict):
         yield from losses_in_object(old, new, where, is_request)
     elif old != new:
