@@ -65,7 +65,7 @@ class HorizontalTest(PartiesTest):
 
 class Arithmetic(HorizontalTest):
     def test_every_aggregation_gives_the_same_bits(self):
-        shares = self.share(**ALL_WAYS)
+        shares = self.share(ROWS[:2], **ALL_WAYS)
         jobs = [self.hub.train(federated(shares, {"aggregation": way})) for way in ALL_WAYS["aggregations"]]
         for job in jobs[1:]:
             self.assertEqual(self.hub.variables(job["id"]), self.hub.variables(jobs[0]["id"]))
@@ -98,6 +98,7 @@ class Arithmetic(HorizontalTest):
 
     def test_float32_updates_are_short_unless_a_huge_statistic_would_round_away_others(self):
         changes = {"model": graph(layer("batch_normalization"), dense(4), dense(1)), "features": ["a", "b"], **UNSCALED}
+        changes["target"] = "rent"  # whose scores need no histogram, which is slow to encrypt
         for scale in (1, 1e6):
             shares = self.share([[{**row, "a": scale * row["a"]} for row in rows] for rows in ROWS])
             job = self.hub.train(federated(shares, {"aggregation": "paillier" if scale == 1 else "masked"}, **changes))

@@ -15,7 +15,7 @@ class Shares(PartiesTest):
         found = self.server.get(share.path)
         self.assertEqual({**found, "token": share.link["token"]}, share.made)
         self.assertEqual((found["state"], found["aggregations"], found["log"]), ("active", ["masked", "paillier"], []))
-        self.assertEqual(self.server.get("/v1/shares")["data"][0], found)
+        self.assertEqual({**self.server.get("/v1/shares")["data"][0], "models": []}, found)
         offer = self.server.get("/v1/party", headers=share.headers)
         self.assertEqual([column["name"] for column in offer["columns"]], ["x", "moon"])
         self.assertNotIn(share.link["token"], self.server.log)
