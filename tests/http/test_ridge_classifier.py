@@ -1,9 +1,22 @@
 """Kernel ridge regression of classes."""
 
+import random
+
 from harness import moons
-from modelling import ALL_ROWS, ModellingTest, mean, shops
+from modelling import ALL_ROWS, UNSCALED, ModellingTest, mean, shops
 
 RIDGE = {"type": "ridge_classifier", "random_features": 128}
+
+
+def clusters(sizes, seed):
+    """So many rows around the center of each `kind`."""
+    fixed, generator = random.Random(0), random.Random(seed)
+    centers = [[fixed.gauss(0, 1) for _ in range(16)] for _ in sizes]
+    return [
+        {"kind": f"k{kind}", **{f"x{i}": round(generator.gauss(it, 0.7), 3) for i, it in enumerate(centers[kind])}}
+        for kind, size in enumerate(sizes)
+        for _ in range(size)
+    ]
 
 
 class RidgeClassifier(ModellingTest):
@@ -30,6 +43,22 @@ class RidgeClassifier(ModellingTest):
         job = self.train(dataset=self.upload(rows), **ALL_ROWS)
         predicted = mean(it["probabilities"]["yes"] for it in self.predictions(job, rows))
         self.assertAlmostEqual(predicted, mean(row["open"] == "yes" for row in rows), delta=0.015)
+
+    def test_one_example_of_a_class_is_enough(self):
+        for sizes in [[1] * 30, [1] * 27 + [2] * 3]:
+            dataset = self.upload(clusters(sizes, 1))
+            job = self.train(dataset=dataset, target="kind", task="multiclass", features=None, **ALL_ROWS)
+            scores = self.evaluate(job, clusters([3] * 30, 2))["metrics"]
+            self.assertGreater(scores["accuracy"], 0.65)
+            self.assertLess(scores["log_loss"], 1.5)
+
+    def test_class_weights_count_as_the_rows_own_would(self):
+        dataset = self.upload([{**row, "w": 8 if row["open"] == "no" else 1} for row in self.rows])
+        by_class = self.train(dataset=dataset, class_weight={"no": 8, "yes": 1}, **UNSCALED, **ALL_ROWS)
+        by_row = self.train(dataset=dataset, sample_weight="w", **UNSCALED, **ALL_ROWS)
+        self.assert_close(
+            *([it["probabilities"]["no"] for it in self.predictions(job)] for job in [by_class, by_row]), 1e-4
+        )
 
     def test_rows_that_weigh_nothing_teach_nothing(self):
         flipped = [{**row, "moon": "upper" if row["moon"] == "lower" else "lower", "w": 0} for row in moons(400, 2)]

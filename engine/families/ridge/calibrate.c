@@ -14,6 +14,9 @@ typedef struct {
 
 /* A Gaussian prior. It keeps rows that are all told apart from making the model certain. */
 static const Calibration USUAL = {15, 0}, DEVIATION = {8, 0.5};
+/* Leaving a row out makes its class the smallest, where all are of one size, and lowers its score. Unbounded, the fit
+ * would learn that. A lean of −1 undoes a class's whole share. */
+static const Calibration LEAST = {0.1, -1};
 
 typedef struct {
     double loss;
@@ -57,6 +60,11 @@ static void add_row(Objective *sum, const Calibration *terms, int64_t classes, i
     sum->mixed_curvature += weight * (mixed / total - mean.sharpness * mean.lean);
 }
 
+/* A class's only row says nothing of a model that knows the class. */
+static bool has_classmates(const LeftOut *rows, int64_t row) {
+    return rows->class_weights[rows->labels[row]] > rows->weights[row];
+}
+
 static Objective measure(const LeftOut *rows, const Calibration *terms, Calibration at) {
     Calibration away = {(at.sharpness - USUAL.sharpness) / DEVIATION.sharpness,
                         (at.lean - USUAL.lean) / DEVIATION.lean};
@@ -64,22 +72,28 @@ static Objective measure(const LeftOut *rows, const Calibration *terms, Calibrat
                      {away.sharpness / DEVIATION.sharpness, away.lean / DEVIATION.lean},
                      {pow(DEVIATION.sharpness, -2), pow(DEVIATION.lean, -2)}};
     for (int64_t i = 0; i < rows->count; i++)
-        add_row(&sum, terms + i * rows->classes, rows->classes, rows->labels[i], rows->weights[i], at);
+        if (has_classmates(rows, i))
+            add_row(&sum, terms + i * rows->classes, rows->classes, rows->labels[i], rows->weights[i], at);
     return sum;
 }
 
-static Calibration newton_step(Objective at) {
+/* Where a bound stops one number, the other takes its best step given that. */
+static Calibration newton_step(Objective at, Calibration from) {
     double determinant = at.curvature.sharpness * at.curvature.lean - at.mixed_curvature * at.mixed_curvature;
-    return (Calibration){(at.mixed_curvature * at.slope.lean - at.curvature.lean * at.slope.sharpness) / determinant,
-                         (at.mixed_curvature * at.slope.sharpness - at.curvature.sharpness * at.slope.lean) /
-                             determinant};
+    Calibration least = {LEAST.sharpness - from.sharpness, LEAST.lean - from.lean}, step;
+    step.sharpness = fmax(least.sharpness,
+                          (at.mixed_curvature * at.slope.lean - at.curvature.lean * at.slope.sharpness) / determinant);
+    step.lean = fmax(least.lean, -(at.slope.lean + at.mixed_curvature * step.sharpness) / at.curvature.lean);
+    step.sharpness =
+        fmax(least.sharpness, -(at.slope.sharpness + at.mixed_curvature * step.lean) / at.curvature.sharpness);
+    return step;
 }
 
 static Calibration minimise(const LeftOut *rows, const Calibration *terms) {
     Calibration best = USUAL;
     Objective least = measure(rows, terms, best);
     for (int iteration = 0; iteration < MOST_ITERATIONS; iteration++) {
-        Calibration step = newton_step(least);
+        Calibration step = newton_step(least, best);
         if (!(-logit_of(least.slope, step) > SETTLED)) break;
         for (int halvings = 0;; halvings++) {
             if (halvings == MOST_HALVINGS) return best;

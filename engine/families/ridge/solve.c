@@ -64,6 +64,12 @@ static double *numbers(const Solver *solver, int64_t count, Arena *arena) {
     return arena_try_alloc(arena, count, sizeof(double), solver->fit->error);
 }
 
+static double weight_of_row(const Fit *fit, int64_t row) {
+    const Labels *labels = &fit->fold.examples->labels;
+    const double *by_class = fit->choice->prepared->class_weights;
+    return labels_weight(labels, row) * (by_class ? by_class[(int64_t)labels->values[row]] : 1);
+}
+
 static bool open_solver(Solver *solver, Fit *fit, Arena *arena) {
     const Design *design = &fit->choice->design;
     *solver = (Solver){fit,
@@ -87,7 +93,7 @@ static bool open_solver(Solver *solver, Fit *fit, Arena *arena) {
     solver->labels = arena_alloc(arena, BLOCK_ROWS, sizeof *solver->labels);
     RowSet rows = fit->fold.training;
     for (int64_t i = 0; i < rows.count; i++)
-        solver->weight_unit += labels_weight(&fit->fold.examples->labels, row_set_at(rows, i)) / (double)rows.count;
+        solver->weight_unit += weight_of_row(fit, row_set_at(rows, i)) / (double)rows.count;
     if (!(solver->weight_unit > 0)) solver->weight_unit = 1;
     return !error_is_set(fit->error);
 }
@@ -105,7 +111,7 @@ static void read_block(Solver *solver, RowSet rows, int64_t first) {
     for (int64_t i = 0; i < block.count; i++) {
         memcpy(features_of(solver, i), inputs + i * solver->inputs, (size_t)solver->inputs * sizeof *inputs);
         solver->labels[i] = (int64_t)labels->values[row_set_at(block, i)];
-        solver->weights[i] = labels_weight(labels, row_set_at(block, i)) / solver->weight_unit;
+        solver->weights[i] = weight_of_row(solver->fit, row_set_at(block, i)) / solver->weight_unit;
     }
 }
 
