@@ -154,7 +154,8 @@ bool picture_labels_add(Import *import, Span names) {
     bool has_folders = span_contains(names, SPAN("/"));
     if (has_folders) labelling.label_column = frame_add_column(frame, SPAN("label"));
     if (labelling.label_column >= 0) frame_expect_labels(frame, labelling.label_column);
-    if (import->training_schema || !has_folders) labelling.file_column = frame_add_column(frame, SPAN("file"));
+    bool is_answered = import->training_schema && import->is_for_prediction;
+    if (is_answered || !has_folders) labelling.file_column = frame_add_column(frame, SPAN("file"));
     if (!import->training_schema) {
         if (!has_folders)
             import_warn(import, "no_labels", "the pictures are not in a folder for each class, so they have no label");
