@@ -162,32 +162,21 @@ static bool is_trained(const Spec *spec, const LayerSpec *layer) {
 
 /* The head is new, and has the full rate. The backbone's falls from its last layer to its first, whose features are the
  * most general (Howard and Ruder, 2018). A later layer's name may end in an earlier one's, and so is listed first. */
-static const OptimizerSpec *fine_tuning_optimizer(const Prepared *prepared, Arena *arena) {
+static const OptimizerSpec *fine_tuning_optimizer(const Spec *spec, LayerList layers, bool reads_pictures,
+                                                  Arena *arena) {
     static const double HEAD_RATE = 2e-3, TEXT_RATE = 1e-4, PICTURE_RATE = 2e-5, FIRST_LAYER_SHARE = 0.2;
-    const Backbone *backbone = prepared->backbones->uses.items[0].backbone;
-    LayerList layers = ((const NetworkSpec *)backbone->layers)->layers;
     OptimizerSpec *optimizer = optimizer_spec_new("adamw", arena);
     optimizer->learning_rate = HEAD_RATE;
-    double last = (backbone_reads_pictures(backbone) ? PICTURE_RATE : TEXT_RATE) / HEAD_RATE;
+    double last = (reads_pictures ? PICTURE_RATE : TEXT_RATE) / HEAD_RATE;
     for (int64_t i = layers.count - 1; i >= 0; i--)
-        if (is_trained(&prepared->spec, layers.items[i]))
+        if (is_trained(spec, layers.items[i]))
             add_multiplier(&optimizer->lr_multipliers, layers.items[i]->name,
                            last * pow(FIRST_LAYER_SHARE, 1 - (double)(i + 1) / (double)layers.count), arena);
     return optimizer;
 }
 
-static void adapt_training(const Prepared *prepared, Candidate candidate, const Features *features,
-                           TrainingDefaults *defaults, Arena *arena) {
-    (void)features;
-    if (candidate != CANDIDATE_FINE_TUNED) {
-        defaults->learning_rate = candidate == CANDIDATE_PROBE ? 0.005 : 0.002;
-        defaults->epochs = 20;
-        defaults->least_steps = 600;
-        defaults->most_epochs = 100;
-        defaults->most_flops = 3e11;
-        return;
-    }
-    defaults->optimizer = fine_tuning_optimizer(prepared, arena);
+static void adapt_to_fine_tuning(const OptimizerSpec *optimizer, TrainingDefaults *defaults, Arena *arena) {
+    defaults->optimizer = optimizer;
     defaults->regularization =
         ARENA_COPY(arena, (&(RegularizationSpec){.weight_decay = weight_decay_by_rate(0.01, arena)}));
     defaults->batch_rows = FINE_TUNING_BATCH;
@@ -195,6 +184,54 @@ static void adapt_training(const Prepared *prepared, Candidate candidate, const 
     defaults->least_steps = FINE_TUNING_STEPS;
     defaults->most_epochs = MOST_FINE_TUNING_EPOCHS;
     defaults->most_flops = embedding_budget_flops(EFFORT_THOROUGH);
+}
+
+static void adapt_training(const Prepared *prepared, Candidate candidate, const Features *features,
+                           TrainingDefaults *defaults, Arena *arena) {
+    (void)features;
+    if (candidate == CANDIDATE_FINE_TUNED) {
+        const Backbone *backbone = prepared->backbones->uses.items[0].backbone;
+        LayerList layers = ((const NetworkSpec *)backbone->layers)->layers;
+        adapt_to_fine_tuning(fine_tuning_optimizer(&prepared->spec, layers, backbone_reads_pictures(backbone), arena),
+                             defaults, arena);
+        return;
+    }
+    defaults->learning_rate = candidate == CANDIDATE_PROBE ? 0.005 : 0.002;
+    defaults->epochs = 20;
+    defaults->least_steps = 600;
+    defaults->most_epochs = 100;
+    defaults->most_flops = 3e11;
+}
+
+static bool has_encoding(const Features *features, const Encoding *encoding) {
+    for (int i = 0; i < features->encoder_count; i++)
+        if (features->encoders[i].encoding == encoding) return true;
+    return false;
+}
+
+/* The layers that start from the origin's weights, less a head that an earlier fine-tuning gave it. */
+static LayerList loaded_backbone_layers(LayerList all, const TensorFile *origin, Arena *arena) {
+    NameMap loaded = {0};
+    for (const Tensor *tensor = origin->tensors; tensor < origin->tensors + origin->count; tensor++)
+        name_map_add(&loaded, arena, arena_format(arena, "%.*s", (int)strcspn(tensor->name, "/"), tensor->name), 0);
+    LayerList layers = {0};
+    for (int64_t i = 0; i < all.count; i++) {
+        const char *name = all.items[i]->name;
+        if (name && name_map_has(&loaded, name) && !text_starts_with(name, "head."))
+            *ARENA_PUSH(arena, layers.items, layers.count) = all.items[i];
+    }
+    return layers;
+}
+
+void pretrained_adapt_to_origin(const Spec *spec, const Features *features, const TensorFile *origin,
+                                TrainingDefaults *defaults, Arena *arena) {
+    bool reads_pictures = has_encoding(features, &PICTURE_ENCODING);
+    if (defaults->optimizer || !text_equals(((const Variant *)spec->model->type)->name, "network") ||
+        (!reads_pictures && !has_encoding(features, &SUBWORDS_ENCODING)))
+        return;
+    LayerList layers = loaded_backbone_layers(((const NetworkSpec *)spec->model)->layers, origin, arena);
+    if (layers.count > 0)
+        adapt_to_fine_tuning(fine_tuning_optimizer(spec, layers, reads_pictures, arena), defaults, arena);
 }
 
 const AutoRules PRETRAINED_RULES = {CANDIDATE_PROBE, CANDIDATE_FINE_TUNED, suggest, write_candidate, adapt_training};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/auto/auto.h"
+#include "engine/base/safetensors.h"
 #include "engine/prepare/backbone.h"
 
 #define PUBLISHED_TEXT_BACKBONE "pretrained-text"
@@ -28,3 +29,7 @@ bool column_holds_photographs(const Column *column);
 double embedding_budget_flops(Effort effort);
 /* Whether the candidates that start from nothing are left out: on photographs, and in a job of one model. */
 bool pretrained_has_no_rival(const Prepared *prepared);
+/* A network that goes on from a backbone, or from a fine-tuned model, is fine-tuned: the usual rate would wipe out what
+ * it knows. Any other keeps its defaults. */
+void pretrained_adapt_to_origin(const Spec *spec, const Features *features, const TensorFile *origin,
+                                TrainingDefaults *defaults, Arena *arena);

@@ -1,4 +1,5 @@
 /* From prepared data to a choice: a candidate's model, its encoders and its design, checked by its family. */
+#include "engine/auto/pretrained.h"
 #include "engine/base/memory.h"
 #include "engine/job/backbones.h"
 #include "engine/job/resolved.h"
@@ -204,6 +205,9 @@ static bool check_choice(const Job *job, int64_t index, Choice *choice, Arena *a
         return job_is_right(job);
     }
     choice->defaults = auto_training_defaults(prepared, candidate, &choice->design.features, arena);
+    if (choice->origin)
+        pretrained_adapt_to_origin(&choice->spec, &choice->design.features, choice->origin->folds, &choice->defaults,
+                                   arena);
     if (!choice->spec.threads.is_set && embedding_flops(&choice->design.features) > 0)
         choice->spec.threads = some_integer(choice->resources.threads);
     warn_of_unused_folds(choice, warnings);

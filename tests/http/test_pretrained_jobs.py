@@ -90,6 +90,17 @@ class Named(PretrainedTest):
         )
         self.assert_repeats(job)
 
+    def test_going_on_from_a_fine_tuned_model_is_as_gentle(self):
+        model = {"type": "pretrained", "from": self.add("bert"), "train": "all"}
+        first = self.train(model=model, features=["stars", "text"], training={"epochs": 1})
+        before = dict(first["spec"]["optimizer"]["lr_multipliers"])
+        for model in [None, first["spec"]["model"]]:
+            spec = self.validate(model=model, features=["stars", "text"], init={"from": first["id"]})["spec"]
+            self.assertEqual(spec["optimizer"]["learning_rate"], first["spec"]["optimizer"]["learning_rate"])
+            rates = dict(spec["optimizer"]["lr_multipliers"])
+            self.assertEqual(list(rates), list(before))
+            self.assert_close(list(rates.values()), list(before.values()), 0.01)
+
     def test_photographs_are_read_again_as_the_model_wants_them(self):
         dataset = self.server.upload(photographs())["id"]
         for name, train in [("dinov2", "head"), ("resnet", "all")]:
@@ -100,6 +111,12 @@ class Named(PretrainedTest):
                 self.assertEqual(described["columns"][0]["shape"], [16, 16, 3] if train == "head" else [20, 20, 3])
                 scores = self.server.post(f"/v1/models/{job['id']}/evaluate", {"dataset": dataset})
                 self.assertEqual((scores["rows"], scores["metrics"]["accuracy"]), (40, 1))
+
+    def test_the_names_of_photographs_do_not_give_their_classes_away(self):
+        model = {"type": "pretrained", "from": self.add("dinov2")}
+        dataset = self.server.upload(photographs(8))["id"]
+        resolved = self.validate(model=model, dataset=dataset, target="label", features=None)
+        self.assertEqual(resolved["spec"]["features"], ["image"])
 
     def test_any_family_takes_an_embedding_and_a_validation_dataset_is_embedded_too(self):
         columns = {"text": {"encoding": "embedding", "from": self.add("bert")}}
