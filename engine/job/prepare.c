@@ -175,7 +175,7 @@ static bool prepare_data(Job *job, Spec *spec, bool is_submitted, const char *sa
     return prepare(&job->prepared, &request, &job->arena, job->findings) && has_origin && backbones_settle(job);
 }
 
-static void list_candidates(Job *job) {
+void job_list_candidates(Job *job) {
     static Candidate only = NO_CANDIDATE;
     bool is_auto = job->prepared.spec.model->type == &AUTO_MODEL;
     job->candidates =
@@ -207,7 +207,7 @@ static bool prepare_spec(Job *job, Spec *spec, bool is_submitted, const char *sa
     bool has_data = sharing_check_spec(spec, job->environment, mistakes) && check_simulated(spec->federated, mistakes);
     job_check_gpus(job, spec);
     if (has_data && prepare_data(job, spec, is_submitted, saved)) {
-        list_candidates(job);
+        job_list_candidates(job);
         return true;
     }
     job_check_rest(job, &(Choice){.spec = *spec}, &job->arena, mistakes);

@@ -195,6 +195,8 @@ static bool prepare_or_share(Resolver *resolver, const json_t *given, Arena *are
     Job *job = &resolver->job;
     if (key && json_equal(key, resolver->data_key)) {
         share_data(&job->prepared.spec, spec);
+        job->findings.mistakes = mistakes;
+        job_list_candidates(job);
         return true;
     }
     resolver_close(resolver);

@@ -40,6 +40,8 @@ bool job_prepare_submitted(Job *job, const json_t *spec, const JobEnvironment *e
                            Error *error);
 /* The same for a spec that is made of another job's, and that must outlive this one. */
 bool job_prepare_again(Job *job, Spec *spec, const Job *original, json_t *mistakes, Error *error);
+/* Preparing ends with this. It is to be done again if the prepared spec is changed. */
+void job_list_candidates(Job *job);
 /* For a dataset that is large enough to be worth it, once each candidate has been chosen. It may fail unnoticed. */
 void job_save_prepared(const Job *job, const char *path);
 

@@ -97,6 +97,16 @@ class Points(SweepTest):
             alone = {**job, **{pointer[1:]: value for pointer, value in point.items()}}
             self.assertEqual(spec, self.service.post("/v1/jobs/validate", alone)["spec"], point)
 
+    def test_each_trial_gets_the_candidates_that_suit_its_own_settings(self):
+        draw = random.Random(1)
+        rows = [{"y": index % 2, **{f"x{i}": draw.random() for i in range(30)}} for index in range(60)]
+        job = {"dataset": self.service.upload(rows)["id"], "target": "y", "threads": 1, "dtype": "float32"}
+        settings = [None, {"l2": 0.1}]
+        _, specs = self.points({"job": job, "parameters": {"/regularization": {"values": settings}}})
+        alone = [self.service.post("/v1/jobs/validate", {**job, "regularization": each})["spec"] for each in settings]
+        self.assertNotEqual(alone[0]["model"], alone[1]["model"])
+        self.assertEqual([spec["model"] for spec in specs], [spec["model"] for spec in alone])
+
     def test_random_points_follow_their_ranges_and_the_seed(self):
         parameters = {
             RATE: {"log_uniform": [1e-6, 1]},
