@@ -34,15 +34,24 @@ typedef struct {
     Error *error;
 } Copying;
 
+/* A model is loaded to be checked, and there may be memory for only one. */
+static bool check_copy(Store *copy, const char *id, Error *fault) {
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    bool is_model = resource_kind(id) == RESOURCE_MODEL;
+    if (is_model) pthread_mutex_lock(&loading);
+    bool is_sound = check_resource(copy, id, store_path_of(copy, id).text, fault);
+    if (is_model) pthread_mutex_unlock(&loading);
+    return is_sound;
+}
+
 /* Returns what is wrong with it, or NULL. What the store has lost or cannot read is left out. A damaged file stays in
  * the backup, since part of it may be all that is left. */
 static json_t *copy_and_check(Store *store, Store *copy, const char *id, Error *error) {
     Error fault = {0};
     bool is_there = resource_kind(id) != RESOURCE_JOB && path_exists(store_path_of(copy, id).text);
     if (is_there || copy_resource(store, copy, id, &fault))
-        return check_resource(copy, id, store_path_of(copy, id).text, &fault)
-                   ? NULL
-                   : json_from_text(path_format("%s: damaged: %s", id, fault.detail).text);
+        return check_copy(copy, id, &fault) ? NULL
+                                            : json_from_text(path_format("%s: damaged: %s", id, fault.detail).text);
     bool is_lost = fault.kind == ERROR_NOT_FOUND && store_has_row(store, id, error);
     if (is_lost || text_equals(fault.code, "unreadable"))
         return json_from_text(path_format("%s: not copied: %s", id, fault.detail).text);
