@@ -216,7 +216,8 @@ static boolean decode_mcu(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
 
 void jpeg_huffman_install(j_decompress_ptr jpeg, Arena *arena) {
     size_t length = jpeg->src->bytes_in_buffer;
-    if (length < FEWEST_BYTES || jpeg->arith_code || jpeg_has_multiple_scans(jpeg)) return;
+    bool has_blocks = jpeg->Se == LAST; /* a lossless scan, which libjpeg-turbo 3 reads, has none */
+    if (length < FEWEST_BYTES || !has_blocks || jpeg->arith_code || jpeg_has_multiple_scans(jpeg)) return;
     HuffmanDecoder *decoder = ARENA_NEW(arena, HuffmanDecoder);
     decoder->source = jpeg->src->next_input_byte;
     decoder->source_end = decoder->source + length;
