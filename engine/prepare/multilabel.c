@@ -79,14 +79,22 @@ typedef struct {
     json_t *first_seen; /* as the cells had them, in the order of the counts */
 } LabelCounts;
 
+/* The counts are of rows, though a cell may list a label twice. */
 static void count_labels(LabelCounts *counted, const LabelForm *form, const Dataset *dataset, const Column *column,
                          Arena *arena) {
     NumberText room;
+    SCOPED_ARENA scratch = {0};
+    NameMap last_rows = {0}; /* from 1 */
     for (int64_t row = 0; row < dataset->rows && counted->counts.count <= MOST_LABELS; row++) {
         json_auto_t *items = label_set_of_cell(form, column, row);
-        for (size_t i = 0; i < json_array_size(items); i++)
-            if ((*name_map_slot(&counted->counts, arena, class_text(json_array_get(items, i), &room)))++ == 0)
+        for (size_t i = 0; i < json_array_size(items); i++) {
+            const char *text = class_text(json_array_get(items, i), &room);
+            int64_t *last_row = name_map_slot(&last_rows, &scratch, text);
+            if (*last_row == row + 1) continue;
+            *last_row = row + 1;
+            if ((*name_map_slot(&counted->counts, arena, text))++ == 0)
                 json_array_append(counted->first_seen, json_array_get(items, i));
+        }
     }
 }
 

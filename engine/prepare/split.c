@@ -219,6 +219,25 @@ static bool deal_rows(const PrepareRequest *request, Examples *shard, Split spli
     return split_single_rows(shard, split, findings);
 }
 
+static int64_t count_held(const Examples *shard) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < shard->rows.count; i++)
+        count += shard->parts[row_set_at(shard->rows, i)] == HELD_PART;
+    return count;
+}
+
+/* The scores of a few rows would show their values, and with a time_column those are that column's largest. */
+static bool hold_enough_to_share(const PrepareRequest *request, Examples *shard, Split split, Findings findings) {
+    while (split.fraction > 0 && count_held(shard) < LEAST_SHARED_ROWS) {
+        split.fraction = fmax(1.1 * split.fraction, LEAST_SHARED_ROWS / (double)shard->rows.count);
+        if (split.fraction >= 1)
+            return mistake_add(findings.mistakes, "/validation", "cannot hold out %d of a party's rows",
+                               LEAST_SHARED_ROWS);
+        if (!deal_rows(request, shard, split, findings)) return false;
+    }
+    return true;
+}
+
 static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) {
     Prepared *prepared = preparer->prepared;
     Fold *fold = &prepared->shard_folds[shard - prepared->shards];
@@ -226,15 +245,15 @@ static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) 
     const SeenRows *seen = prepared->is_sharded ? NULL : preparer->request->seen_by_origin;
     shard->parts = arena_scratch(preparer->arena, prepared->scratch_folder, shard->dataset->rows, 1, findings.error);
     if (!shard->parts || !deal_rows(preparer->request, shard, split, findings) ||
+        (prepared->remote && !hold_enough_to_share(preparer->request, shard, split, findings)) ||
         (!preparer->held && !split_keep_unseen(prepared, seen, shard, preparer->arena, findings)) ||
         !split_list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
         return false;
     if (prepared->remote && fold->training.count < LEAST_SHARED_ROWS)
         return mistake_add(findings.mistakes, "/target",
-                           "a party needs %d rows to train on, with a class or a value that it may share",
+                           "a party needs %d rows to train on, with a class or a value that it may share, and as many "
+                           "more unless validation.fraction is 0",
                            LEAST_SHARED_ROWS);
-    if (prepared->remote && split.fraction > 0 && fold->validation.count == 0)
-        return mistake_add(findings.mistakes, "/validation", "holds out none of a party's rows");
     if (split.fraction > 0 && fold->validation.count == 0)
         warning_add(findings.warnings, "no_validation", "there are too few rows to hold any out for validation");
     warn_of_one_class(prepared, fold, findings.warnings);

@@ -80,7 +80,7 @@ static void count_memory(Choice *choice, const Fold *fold, StepPlan steps, const
 /* The graph and its plans are made again by each fit, so they go in `scratch`. */
 static void check_training(Choice *choice, const Fold *fold, Arena *arena, Arena *scratch, Findings findings) {
     warn_of_unread_features(&choice->design.features, scratch, findings.warnings);
-    network_check_ids(&choice->design, fold->examples->dataset, !choice->prepared->remote, findings.mistakes);
+    network_check_ids(&choice->design, fold->examples->dataset, choice->prepared->remote, findings.mistakes);
     Start start = start_find(choice, fold->index, scratch, findings);
     Graph graph;
     training_build(choice, fold, scratch, &graph);

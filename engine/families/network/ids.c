@@ -46,7 +46,8 @@ static int64_t token_count_of(const Encoder *encoder) {
     return encoder->encoding == &TOKENS_ENCODING ? tokens_id_count(encoder) : 0;
 }
 
-static void check_ids_of(const Node *node, const Encoder *encoder, const Column *column, bool shows_range,
+/* Shards on other machines all refuse together, or a few jobs with other limits would find each one's maximum. */
+static void check_ids_of(const Node *node, const Encoder *encoder, const Column *column, const RemoteShards *remote,
                          json_t *mistakes) {
     double limit = (double)id_count_of(node->config);
     if ((double)token_count_of(encoder) > limit)
@@ -58,11 +59,12 @@ static void check_ids_of(const Node *node, const Encoder *encoder, const Column 
         mistake_add(mistakes, node->pointer,
                     "embedding \"%s\" takes ids, but \"%.200s\" is scaled, by its divisor or as init.from had it",
                     node->name, column->name);
-    else if (!(column->minimum < 0 || column->maximum >= limit) && column->is_whole)
+    else if (!remote_any(remote, column->minimum < 0 || column->maximum >= limit || !column->is_whole))
         return;
-    else if (!shows_range)
+    else if (remote)
         mistake_add(mistakes, node->pointer,
-                    "embedding \"%s\" takes whole numbers from 0 to %.0f (input_dim less 1), and \"%.200s\" has others",
+                    "embedding \"%s\" takes whole numbers from 0 to %.0f (input_dim less 1), and \"%.200s\" has others "
+                    "at this party or another",
                     node->name, limit - 1, column->name);
     else
         mistake_add(mistakes, node->pointer,
@@ -72,7 +74,7 @@ static void check_ids_of(const Node *node, const Encoder *encoder, const Column 
                     column->is_whole ? "" : ", with fractions");
 }
 
-void network_check_ids(const Design *design, const Dataset *dataset, bool shows_range, json_t *mistakes) {
+void network_check_ids(const Design *design, const Dataset *dataset, const RemoteShards *remote, json_t *mistakes) {
     const Network *network = network_of(design);
     const Features *features = &design->features;
     SCOPED bool *is_embedded = memory_alloc((size_t)features->encoder_count, sizeof *is_embedded);
@@ -84,7 +86,7 @@ void network_check_ids(const Design *design, const Dataset *dataset, bool shows_
         const FeatureGroup *group = &features->groups[input->group];
         for (const Encoder **encoder = group->encoders; encoder < group->encoders + group->encoder_count; encoder++) {
             is_embedded[*encoder - features->encoders] = true;
-            check_ids_of(node, *encoder, dataset_column(dataset, (*encoder)->column), shows_range, mistakes);
+            check_ids_of(node, *encoder, dataset_column(dataset, (*encoder)->column), remote, mistakes);
         }
     }
     for (int i = 0; i < features->encoder_count; i++)

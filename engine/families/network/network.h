@@ -74,7 +74,7 @@ const Value *network_build(const Design *design, GraphRequest request, Arena *ar
 
 /* ids.c */
 void network_find_ids(LayerList layers, ModelNeeds *needs, Arena *arena);
-void network_check_ids(const Design *design, const Dataset *dataset, bool shows_range, json_t *mistakes);
+void network_check_ids(const Design *design, const Dataset *dataset, const RemoteShards *remote, json_t *mistakes);
 
 /* predictor.c. The plan of a predictor, which tells its memory before any is taken. */
 const Plan *network_plan_inference(const Design *design, int node, const Device *device, int64_t rows, int lanes,
