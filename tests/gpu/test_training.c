@@ -1,4 +1,5 @@
-/* Whole jobs on the GPU: they train as on the CPU, and resume to the same bits. An argument picks tests. */
+/* Whole jobs on the GPU: they train as on the CPU, and resume to the same bits. An argument picks tests, and a
+ * second leaves some out. */
 #include "engine/graph/executor.h"
 #include "engine/graph/ops.h"
 #include "tests/gpu/jobs.h"
@@ -251,6 +252,7 @@ static void test_cublaslt_has_the_epilogues_of_a_perceptron(void **state) {
 
 int main(int argument_count, char **arguments) {
     if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
+    if (argument_count > 2) cmocka_set_skip_filter(arguments[2]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_rule_trains_as_on_the_cpu),
         cmocka_unit_test(test_every_stage_of_a_step_is_as_on_the_cpu),

@@ -87,14 +87,16 @@ static int64_t count_row_bytes(const Fold *fold, const Plan *plan) {
 }
 
 /* TF32 makes a network much faster, and no less accurate. A model of one layer, as a linear one is, gains little, and
- * its users expect the exact optimum; among several candidates it leaves both settings to the networks. bf16 is never
- * chosen yet. */
-static GpuPrecision choose_precision(Choice *choice) {
+ * its users expect the exact optimum. L-BFGS and SQN compare nearby points, whose differences rounding would hide, so
+ * that a line search would end short of the optimum. Among several candidates these leave both settings to the others.
+ * bf16 is never chosen yet. */
+static GpuPrecision choose_precision(Choice *choice, const Recipe *recipe) {
     Spec *spec = &choice->spec;
     const NetworkTraits *traits = network_of(&choice->design)->traits;
     bool may_round = choice->design.dtype == ELEMENT_FLOAT32 && !traits->needs_full_precision;
-    if (traits->layer && choice->candidate) spec->tf32 = spec->bf16 = some_flag(false);
-    if (!spec->tf32.is_set) spec->tf32 = some_flag(may_round && !traits->layer);
+    bool prefers_exact = traits->layer || recipe->rule == LBFGS_RULE || recipe->rule == SQN_RULE;
+    if (prefers_exact && choice->candidate) spec->tf32 = spec->bf16 = some_flag(false);
+    if (!spec->tf32.is_set) spec->tf32 = some_flag(may_round && !prefers_exact);
     if (!spec->bf16.is_set) spec->bf16 = some_flag(false);
     return (GpuPrecision){spec->tf32.value && may_round, spec->bf16.value && may_round};
 }
@@ -107,7 +109,7 @@ StepPlan training_choose_device(Choice *choice, const Fold *fold, const Graph *g
         spec->device = DEVICE_CPU;
         return on_cpu;
     }
-    choice->gpu = gpu_create(choose_precision(choice), arena);
+    choice->gpu = gpu_create(choose_precision(choice, recipe), arena);
     if (spec_ranks(spec) > 1) gpu_expect_ranks(choice->gpu);
     StepPlan on_gpu = training_plan(choice, fold, graph, gpu_device(choice->gpu));
     choice->gpu_bytes = count_fit_bytes(choice, fold, graph, on_gpu.plan, recipe);

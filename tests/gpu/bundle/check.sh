@@ -3,7 +3,7 @@
 # output to the log, and prints a line for each check. The benchmark needs Python with PyTorch.
 #
 # It exits with 1 if a result is wrong, with 2 if none is but a check of correctness ran out of time, with 3 if only a
-# floor of speed was missed or not measured, and else with 0.
+# floor of speed was missed or not measured or an epilogue is lacking, and else with 0.
 log=$(readlink -f "${1:-gpu-check.log}")
 cd "$(dirname "$0")" || exit
 PATH=$PATH:/usr/local/cuda/bin
@@ -27,7 +27,7 @@ check() {
     fi
     case $status/$name in
     0/*) verdict=ok ;;
-    3/speed | 124/speed | 137/speed) verdict=SLOW ;;
+    3/speed | 124/speed | 137/speed | 1/epilogues) verdict=SLOW ;;
     124/* | 137/*) verdict=UNFINISHED ;;
     *) verdict=WRONG ;;
     esac
@@ -62,7 +62,9 @@ check "the module's libraries" 10 env WRAPPER="env LD_TRACE_LOADED_OBJECTS=1 LD_
 # These mostly keep a core busy, and so go side by side.
 check "the op cases" 150 ./test_ops &
 check "fused ops and bf16" 150 ./test_fusion &
-check "parity with the CPU, and resuming" 150 ./test_training &
+check "parity with the CPU, and resuming" 150 ./test_training '*' 'test_cublaslt*' &
+# Without its epilogues a product is right, but slower. The check above trains the same jobs.
+check epilogues 150 ./test_training 'test_cublaslt*' &
 check "ranks over NCCL" 150 ./test_ranks 'test_ranks*' &
 check "the service" 150 python3 -B -u tests/http/run.py gpu_service &
 sanitize memcheck test_training '*as_on_the_cpu' &

@@ -102,10 +102,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatmulHeuristicResult_t *offers, int *count) {
     const MatmulSettings &of = *operation;
     bool lacks_mask = of.has_mask() && (!of.mask || of.mask_leading % 128 != 0 || of.mask_leading < d->rows);
-    if (!handle || most < 1 || lacks_mask || (of.has_vector() && !of.vector)) return CUBLAS_STATUS_INVALID_VALUE;
-    if (!are_supported(a->type, b->type, d->type, of.compute)) return CUBLAS_STATUS_INVALID_VALUE;
-    /* It has both ways to say that there is none. */
+    /* The module would take an error here for a refusal, and go round its own mistake. */
+    require(handle && most >= 1 && !lacks_mask && (of.vector || !of.has_vector()), "an epilogue needs its operands");
+    require(are_supported(a->type, b->type, d->type, of.compute), "a product's types must go together");
+    /* It has three ways to say that there is none. */
     *count = has_algorithm(of, a->type) && preference->workspace_bytes >= WORKSPACE_BYTES;
+    if (*count == 0 && of.epilogue == CUBLASLT_EPILOGUE_BGRADA) return CUBLAS_STATUS_INVALID_VALUE;
     if (*count == 0) return of.has_mask() ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
     offers[0] = {{{}, preference->reductions != CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}, WORKSPACE_BYTES};
     memcpy(offers[0].algo.alignments, preference->alignments, sizeof preference->alignments);

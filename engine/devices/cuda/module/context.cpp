@@ -177,14 +177,15 @@ void begin_capture(GpuContext &context) {
                                       "capturing a CUDA graph");
 }
 
-/* Nothing has run since the capture began, so what failed in it has done no harm. */
+/* Nothing has run since the capture began, so what failed in it has done no harm. Without its flag, a graph would run
+ * the sums over the ranks at the priority of the stream that it is launched into. */
 cudaGraphExec_t end_capture(GpuContext &context) {
     if (!context.is_capturing) return nullptr;
     context.is_capturing = false;
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
     bool is_captured = cudaStreamEndCapture(context.stream, &graph) == cudaSuccess && !has_failed(context) &&
-                       cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess;
+                       cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority) == cudaSuccess;
     if (graph) cudaGraphDestroy(graph);
     if (is_captured) return executable;
     cudaGetLastError();

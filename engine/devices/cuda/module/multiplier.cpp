@@ -129,6 +129,11 @@ struct Description {
 
 } // namespace
 
+/* Either comes before anything is launched. The second is for settings that this version cannot combine. */
+static bool is_refusal(cublasStatus_t status) {
+    return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
+}
+
 /* True after a fault too, since nothing else is worth trying then. A handle of cuBLAS is also one of cuBLASLt. */
 static bool try_epilogue(GpuContext &context, const Multiplication &of, const Epilogue &epilogue) {
     cublasLtHandle_t handle = (cublasLtHandle_t)blas_of(context);
@@ -140,7 +145,7 @@ static bool try_epilogue(GpuContext &context, const Multiplication &of, const Ep
     cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle, described.operation, described.b, described.a, described.result,
                                        described.result, described.preference, 1, &best, &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    if (is_refusal(status)) return false;
     if (!check(context, status, DOING)) return true;
     if (count == 0 || best.state != CUBLAS_STATUS_SUCCESS) return false;
     void *workspace = best.workspaceSize ? scratch_take(context, (int64_t)best.workspaceSize) : nullptr;
@@ -150,7 +155,7 @@ static bool try_epilogue(GpuContext &context, const Multiplication &of, const Ep
     status = cublasLtMatmul(handle, described.operation, &alpha, of.b.elements, described.b, of.a.elements, described.a,
                             &beta, result, described.result, result, described.result, &best.algo, workspace,
                             best.workspaceSize, context.stream);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    if (is_refusal(status)) return false;
     check(context, status, DOING);
     return true;
 }

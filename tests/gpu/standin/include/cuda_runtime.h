@@ -22,7 +22,7 @@ enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpy
 enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeMode };
 enum { cudaComputeModeDefault = 0, cudaComputeModeExclusiveProcess = 3 };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal };
-enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
+enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2, cudaGraphInstantiateFlagUseNodePriority = 8 };
 
 using cudaStream_t = struct Stream *;
 using cudaEvent_t = struct Event *;
