@@ -7,7 +7,7 @@
 /* Fitted to whole jobs on an H100 and its 16 cores, with the host's work between their steps;
  * tests/unit/test_placement.c has them. On the CPU an op costs more with each lane, as all their gradients are added
  * up. */
-static const Speed CPU_STEPS = {.flops_per_second = 1e11, .seconds_per_op = 6e-7};
+static const Speed CPU_STEPS = {.flops_per_second = 1e11, .seconds_per_op = 8e-7};
 static const Speed GPU_STEPS = {.flops_per_second = 1e13, .seconds_per_op = 5e-6};
 /* Most GPUs are slow at float64, and L-BFGS seldom needs all its iterations. */
 static const double FLOAT64_SLOWDOWN = 20;
