@@ -1,6 +1,6 @@
-/* A large prediction moves to a GPU. Only a model's worker learns how many rows a call has, and only the server hands out
- * GPUs, so the worker gives such a call back. The server then sends it to a worker of its own that has a GPU, and the
- * long-lived workers never load CUDA. This is the worker's side; service/gpu_calls.h is the server's. */
+/* A large prediction moves to a GPU. Only a model's worker learns how many rows a call has, and only the server hands
+ * out GPUs, so the worker gives such a call back. The server then sends it to a worker of its own that has a GPU, and
+ * the long-lived workers never load CUDA. This is the worker's side; service/gpu_calls.h is the server's. */
 #pragma once
 
 #include "api/inference.h"

@@ -1,30 +1,11 @@
 #include "engine/auto/draft.h"
 #include "engine/auto/pretrained.h"
 
-const char *const CANDIDATE_NAMES[] = {"pretrained_linear",
-                                       "pretrained_ridge",
-                                       "pretrained_head",
-                                       "fine_tuned",
-                                       "symmetric",
-                                       "shallow",
-                                       "oblique",
-                                       "leaf_wise",
-                                       "randomized",
-                                       "linear",
-                                       "selective",
-                                       "smooth",
-                                       "detailed",
-                                       "sparse",
-                                       "gated",
-                                       "text",
-                                       "topics",
-                                       "smoothing",
-                                       "lag_trees",
-                                       "correcting_trees",
-                                       "autoregression",
-                                       "relative",
-                                       "absolute",
-                                       NULL};
+const char *const CANDIDATE_NAMES[] = {
+    "pretrained_linear", "pretrained_ridge", "pretrained_head", "fine_tuned", "symmetric", "shallow",
+    "oblique",           "leaf_wise",        "randomized",      "linear",     "selective", "smooth",
+    "detailed",          "sparse",           "gated",           "text",       "topics",    "smoothing",
+    "lag_trees",         "correcting_trees", "autoregression",  "relative",   "absolute",  NULL};
 
 const Variant AUTO_MODEL = {
     "auto",
