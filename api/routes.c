@@ -257,7 +257,7 @@ const Route ROUTES[] = {
      handle_pin_peers, WORK_STORE, .body = BODY_JSON, "PeersRequest", .status = 200, .reply_schema = "Share"},
 
     {"GET", "/v1/party", "get_offer", "For a coordinator: see what its share offers", SCOPE_SHARE,
-     handle_get_offer, WORK_READ, .status = 200, .reply_schema = "Offer"},
+     handle_get_offer, WORK_STORE, .status = 200, .reply_schema = "Offer"},
     {"POST", "/v1/party/{job}/{session}", "send_message", "For a coordinator: get a reply, or nothing yet", SCOPE_SHARE,
      handle_party_message, WORK_PARTY, {PARTY_MESSAGE}, BODY_FILE, .status = 200,
      .reply_type = "application/octet-stream"},

@@ -52,14 +52,17 @@ static const Field SHARE_FIELD = {SECTION_ITEM(ShareRequest), .fields = SHARE_FI
 static const Field PEERS_FIELD = {SECTION_ITEM(ShareRequest), .fields = PEER_FIELDS};
 
 json_t *shares_request_schemas(void) {
-    return json_pack("{s:o, s:o}", "ShareRequest", field_schema(&SHARE_FIELD), "PeersRequest",
-                     field_schema(&PEERS_FIELD));
+    json_t *peers = field_schema(&PEERS_FIELD);
+    json_object_set_new(peers, "required", json_pack("[s]", "peers"));
+    return json_pack("{s:o, s:o}", "ShareRequest", field_schema(&SHARE_FIELD), "PeersRequest", peers);
 }
 
 static const ShareRequest *decode_request(Request *request, const Field *field, Arena *arena) {
     json_t *body = arena_keep_json(arena, body_json(&request->body));
     request->mistakes = json_array();
     const ShareRequest *given = body ? field_decode(field, body, "", arena, request->mistakes) : NULL;
+    if (given && field == &PEERS_FIELD && !json_object_get(body, "peers"))
+        mistake_add(request->mistakes, "/peers", "is required; null lets any parties join");
     for (int64_t i = 0; given && i < given->peers.count; i++) {
         const char *peer = given->peers.items[i];
         Pointer pointer = pointer_to_item("/peers", (size_t)i);
@@ -193,6 +196,13 @@ static json_t *offered_columns(const json_t *share, const json_t *dataset) {
     return columns;
 }
 
+/* For what no session sends. Its mode is empty. */
+static bool log_sent(const Request *request, const char *job, const char *subject, size_t bytes, Error *error) {
+    ClientAddress client = request_client_address(request);
+    SentReply sent = {request->token.id.text, job, client.text, "", subject, (int64_t)bytes};
+    return shares_log_reply(request->store, &sent, error);
+}
+
 void handle_get_offer(Request *request) {
     static const char *const SHOWN[] = {"modes", "aggregations", "key", "max_epochs", "fingerprint"};
     const char *id = require_share(request);
@@ -202,6 +212,7 @@ void handle_get_offer(Request *request) {
     json_t *offer = json_pack("{s:o}", "columns", offered_columns(share, dataset));
     for (size_t i = 0; i < COUNT_OF(SHOWN); i++)
         json_object_set(offer, SHOWN[i], json_object_get(share, SHOWN[i]));
+    log_sent(request, "", "its terms and columns", json_dumpb(offer, NULL, 0, JSON_COMPACT), &request->error);
     reply_json(request, offer);
 }
 
@@ -215,12 +226,11 @@ static bool require_plain_name(const char *name, Error *error) {
 }
 
 static bool read_session_name(Request *request, SessionName *name) {
-    *name = (SessionName){require_share(request), request->arguments[0], request->arguments[1]};
-    return name->share && require_plain_name(name->job, &request->error) &&
-           require_plain_name(name->session, &request->error);
+    *name = (SessionName){request->token.id.text, request->arguments[0], request->arguments[1]};
+    return require_plain_name(name->job, &request->error) && require_plain_name(name->session, &request->error);
 }
 
-void handle_party_message(Request *request) {
+static void deliver_message(Request *request) {
     ClientAddress client = request_client_address(request);
     PartyDelivery delivery = {.client = client.text,
                               .message = json_text_at(request->query, "message"),
@@ -241,9 +251,21 @@ void handle_party_message(Request *request) {
         reply_bytes(request, BYTES_TYPE, NULL, 0);
 }
 
+/* A refusal tells something too, so like a reply it leaves only if the log has it. */
+void handle_party_message(Request *request) {
+    if (!require_share(request)) return;
+    deliver_message(request);
+    if (!error_is_set(&request->error)) return;
+    SCOPED_ARENA arena = {0};
+    Error fault = {0};
+    if (!log_sent(request, request->arguments[0], arena_format(&arena, "a refusal: %s", request->error.code),
+                  strlen(request->error.detail), &fault))
+        request->error = fault;
+}
+
 void handle_end_session(Request *request) {
     SessionName name;
-    if (!read_session_name(request, &name)) return;
+    if (!require_share(request) || !read_session_name(request, &name)) return;
     end_sessions(request, name);
     reply_nothing(request);
 }

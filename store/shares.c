@@ -154,19 +154,33 @@ json_t *shares_begin_session(Store *store, const char *id, const char *job, Erro
                   (long long)most);
     json_auto_t *kept =
         sql_row(sql, "SELECT record FROM share_jobs WHERE share = ? AND job = ? AND record NOT NULL", id, job);
-    return sql_commit(sql) ? json_pack("{s:O, s:O*}", "share", share, "record", json_object_get(kept, "record")) : NULL;
+    json_auto_t *replies =
+        sql_rows(sql, "SELECT subject, messages FROM share_log WHERE share = ? AND job = ?", id, job);
+    if (!sql_commit(sql)) return NULL;
+    return json_pack("{s:O, s:O*, s:O}", "share", share, "record", json_object_get(kept, "record"), "replies", replies);
+}
+
+/* Two first jobs may run at once, so a session's own check is not enough. */
+static void keep_first_key(Sql *sql, const char *id, const char *key) {
+    if (key && !sql_run(sql,
+                        "UPDATE shares SET terms = json_set(terms, '$.first_key', ?2) "
+                        "WHERE id = ?1 AND coalesce(terms ->> 'first_key', ?2) = ?2",
+                        id, key))
+        error_set(sql_error(sql), ERROR_INVALID, "no_key", "its share keeps to the key of its first job");
 }
 
 /* Only a record waits for the disk. A power cut may lose the log's last few counts. */
 bool shares_log_reply(Store *store, const SentReply *reply, Error *error) {
     ScopedSql *sql = reply->record ? sql_write(store->database, error) : sql_write_unsynced(store->database, error);
     require_active(sql, reply->share);
+    keep_first_key(sql, reply->share, json_text_at(reply->record, "first_key"));
     if (reply->record)
         sql_run(sql, "UPDATE share_jobs SET record = ? WHERE share = ? AND job = ?", reply->record, reply->share,
                 reply->job);
     sql_run(sql,
             "INSERT INTO share_log (share, job, client, mode, subject, messages, bytes, first_at, last_at) "
-            "VALUES (?, ?, ?, ?, ?, 1, ?, " SQL_NOW ", " SQL_NOW ") ON CONFLICT DO UPDATE "
+            "VALUES (?1, coalesce((SELECT job FROM share_jobs WHERE share = ?1 AND job = ?2), ''), "
+            "?3, ?4, ?5, 1, ?6, " SQL_NOW ", " SQL_NOW ") ON CONFLICT DO UPDATE "
             "SET messages = messages + 1, bytes = bytes + excluded.bytes, last_at = excluded.last_at",
             reply->share, reply->job, reply->client, reply->mode, reply->subject, reply->bytes);
     return sql_commit(sql);

@@ -26,7 +26,7 @@ bool shares_revoke(Store *store, const char *id, Error *error);
 
 /* ERROR_CONFLICT, with the code "share_revoked", if it has expired or was revoked. */
 bool shares_require_active(Store *store, const char *id, Error *error);
-/* {share, record?}, as party.h has them. A new job is counted against `max_jobs`. */
+/* {share, record?, replies: [{subject, messages}]}, as party.h has them. A new job is counted against `max_jobs`. */
 json_t *shares_begin_session(Store *store, const char *id, const char *job, Error *error);
 
 typedef struct {
@@ -35,6 +35,8 @@ typedef struct {
     const json_t *record; /* the job's new one, or NULL */
 } SentReply;
 
+/* A job that has not begun is logged as "", so that made-up names cannot fill the log. A record's "first_key" becomes
+ * the share's, and is an error if that has another. */
 bool shares_log_reply(Store *store, const SentReply *reply, Error *error);
 /* Since the last reply for that job; 0 if there has been none. */
 int64_t shares_seconds_since_use(Store *store, const char *id, const char *job);

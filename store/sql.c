@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum { BUSY_MILLISECONDS = 5000, OPENING_MILLISECONDS = 120000, TRUNCATING_MILLISECONDS = 20 };
-enum { LOG_RESERVE_BYTES = 8 << 20, PAGE_BYTES = 16 << 20 };
+enum { LOG_RESERVE_BYTES = 8 << 20, PAGE_BYTES = 16 << 20, TRUNCATING_TRIES = 10 };
 
 struct Sql {
     Database *database;
@@ -32,6 +32,7 @@ struct Database {
     Sql writer;
     Sql *idle_readers;
     _Atomic uint64_t generation;
+    int truncating_tries; /* that are left, while the log holds a deleted token; with the writer's mutex */
 };
 
 static bool fail(Sql *sql) {
@@ -100,6 +101,13 @@ static char *uri_of(const char *path, OpenMode mode) {
     return sqlite3_str_finish(uri);
 }
 
+/* Triggers delete a coordinator's tokens, and the write-ahead log keeps earlier versions of their page. */
+static void note_change(void *context, int operation, const char *schema, const char *table, sqlite3_int64 row) {
+    (void)schema, (void)row;
+    Database *database = context;
+    if (operation == SQLITE_DELETE && text_equals(table, "job_links")) database->truncating_tries = TRUNCATING_TRIES;
+}
+
 /* Entering WAL mode waits for readers, such as a backup that began while no server ran. */
 static void prepare_to_write(Sql *writer) {
     sqlite3_busy_timeout(writer->connection, OPENING_MILLISECONDS);
@@ -110,6 +118,7 @@ static void prepare_to_write(Sql *writer) {
                   "the database needs a local disk, for its write-ahead log: see --database-dir");
     sql_script(writer, "PRAGMA user_version"); /* a first read makes the log's file */
     sqlite3_busy_timeout(writer->connection, BUSY_MILLISECONDS);
+    sqlite3_update_hook(writer->connection, note_change, writer->database);
     reserve_log(writer->database->path);
 }
 
@@ -166,14 +175,19 @@ DatabaseHealth database_check(const char *path, OpenMode mode) {
 }
 
 /* Writers wait meanwhile, so it gives readers only a moment. */
-bool database_truncate_log(Database *database) {
-    pthread_mutex_lock(&database->writer_mutex);
+static bool truncate_log(Database *database) {
     sqlite3 *connection = database->writer.connection;
     sqlite3_busy_timeout(connection, TRUNCATING_MILLISECONDS);
     bool is_truncated =
         sqlite3_wal_checkpoint_v2(connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK;
     sqlite3_busy_timeout(connection, BUSY_MILLISECONDS);
     if (is_truncated) reserve_log(database->path);
+    return is_truncated;
+}
+
+bool database_truncate_log(Database *database) {
+    pthread_mutex_lock(&database->writer_mutex);
+    bool is_truncated = truncate_log(database);
     pthread_mutex_unlock(&database->writer_mutex);
     return is_truncated;
 }
@@ -244,6 +258,8 @@ void sql_release(Sql **scoped) {
     sql->error = NULL;
     if (sql == &database->writer) {
         database->generation++;
+        if (database->truncating_tries > 0)
+            database->truncating_tries = truncate_log(database) ? 0 : database->truncating_tries - 1;
         pthread_mutex_unlock(&database->writer_mutex);
         return;
     }

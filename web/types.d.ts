@@ -228,6 +228,7 @@ interface Share {
   aggregations: string[];
   columns: string[] | null;
   key: string | null;
+  first_key?: string;
   peers: string[] | null;
   max_jobs: number;
   max_epochs: number;

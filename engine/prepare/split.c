@@ -1,6 +1,7 @@
 /* Which rows train, and which validate. */
 #include "engine/base/memory.h"
 #include "engine/base/random.h"
+#include "engine/prepare/effective_rows.h"
 #include "engine/prepare/preparer.h"
 
 /* Fewer rows than the first cannot spare any. */
@@ -219,21 +220,24 @@ static bool deal_rows(const PrepareRequest *request, Examples *shard, Split spli
     return split_single_rows(shard, split, findings);
 }
 
-static int64_t count_held(const Examples *shard) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < shard->rows.count; i++)
-        count += shard->parts[row_set_at(shard->rows, i)] == HELD_PART;
-    return count;
+static bool holds_enough(const Prepared *prepared, const Examples *shard, Error *error) {
+    SCOPED_ARENA arena = {0};
+    Fold fold;
+    return split_list_fold(prepared, shard, 0, &fold, &arena, error) &&
+           rows_are_enough_to_share(&shard->labels, fold.validation, NULL);
 }
 
 /* The scores of a few rows would show their values, and with a time_column those are that column's largest. */
-static bool hold_enough_to_share(const PrepareRequest *request, Examples *shard, Split split, Findings findings) {
-    while (split.fraction > 0 && count_held(shard) < LEAST_SHARED_ROWS) {
+static bool hold_enough_to_share(const Preparer *preparer, Examples *shard, Split split, Findings findings) {
+    while (split.fraction > 0 && !holds_enough(preparer->prepared, shard, findings.error)) {
+        if (error_is_set(findings.error)) return false;
         split.fraction = fmax(1.1 * split.fraction, LEAST_SHARED_ROWS / (double)shard->rows.count);
         if (split.fraction >= 1)
-            return mistake_add(findings.mistakes, "/validation", "cannot hold out %d of a party's rows",
-                               LEAST_SHARED_ROWS);
-        if (!deal_rows(request, shard, split, findings)) return false;
+            return mistake_add(
+                findings.mistakes, "/validation",
+                "cannot hold out %d of a party's rows, where those of little weight or exposure count for less",
+                LEAST_SHARED_ROWS);
+        if (!deal_rows(preparer->request, shard, split, findings)) return false;
     }
     return true;
 }
@@ -245,14 +249,14 @@ static bool split_shard(Preparer *preparer, Examples *shard, Findings findings) 
     const SeenRows *seen = prepared->is_sharded ? NULL : preparer->request->seen_by_origin;
     shard->parts = arena_scratch(preparer->arena, prepared->scratch_folder, shard->dataset->rows, 1, findings.error);
     if (!shard->parts || !deal_rows(preparer->request, shard, split, findings) ||
-        (prepared->remote && !hold_enough_to_share(preparer->request, shard, split, findings)) ||
+        (prepared->remote && !hold_enough_to_share(preparer, shard, split, findings)) ||
         (!preparer->held && !split_keep_unseen(prepared, seen, shard, preparer->arena, findings)) ||
         !split_list_fold(prepared, shard, 0, fold, preparer->arena, findings.error))
         return false;
-    if (prepared->remote && fold->training.count < LEAST_SHARED_ROWS)
+    if (prepared->remote && !rows_are_enough_to_share(&shard->labels, fold->training, NULL))
         return mistake_add(findings.mistakes, "/target",
                            "a party needs %d rows to train on, with a class or a value that it may share, and as many "
-                           "more unless validation.fraction is 0",
+                           "more unless validation.fraction is 0; those of little weight or exposure count for less",
                            LEAST_SHARED_ROWS);
     if (split.fraction > 0 && fold->validation.count == 0)
         warning_add(findings.warnings, "no_validation", "there are too few rows to hold any out for validation");

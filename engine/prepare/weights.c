@@ -1,5 +1,6 @@
 /* Class weights, and the check that every fit has rows that weigh something. */
 #include "engine/base/memory.h"
+#include "engine/prepare/effective_rows.h"
 #include "engine/prepare/preparer.h"
 
 /* As scikit-learn's "balanced": rows/(classes × the class's rows). */
@@ -82,10 +83,18 @@ static void align_sample_weights(const Prepared *prepared) {
     }
 }
 
+static bool check_enough_to_share(Preparer *preparer, Examples *shard, Findings findings) {
+    const Prepared *prepared = preparer->prepared;
+    return rows_are_enough_to_share(&shard->labels, prepared->first.training, prepared->class_weights) ||
+           mistake_add(findings.mistakes, "/class_weight", "makes a party's training rows count as fewer than %d",
+                       LEAST_SHARED_ROWS);
+}
+
 void prepare_weights(Preparer *preparer) {
     const Prepared *prepared = preparer->prepared;
     if (prepared->is_sharded && prepared->shards->labels.weights) align_sample_weights(prepared);
     weigh_classes(preparer);
+    if (prepared->remote && prepared->class_weights && !prepare_each_shard(preparer, check_enough_to_share)) return;
     for (int i = 0; prepared->is_sharded && i < prepared->shard_count; i++)
         if (!has_some_weight(&prepared->shards[i].labels, prepared->shard_folds[i].training, prepared->class_weights))
             mistake_add(preparer->findings.mistakes, pointer_to_item(preparer->request->shards_pointer, (size_t)i).text,

@@ -46,6 +46,10 @@ static bool write_reply(const char *path, MessageHead head, Message reply, Error
     return !error_is_set(error);
 }
 
+static void add_replies(json_t *replies, const char *subject, int64_t count) {
+    json_object_set_new(replies, subject, json_integer(json_integer_at(replies, subject) + count));
+}
+
 bool party_reply(Party *party, const char *subject, Message reply, Error *error) {
     PartyChannel *channel = party->channel;
     MessageHead head = message_head(arena_keep_json(&channel->arena, reply.fields), &channel->arena);
@@ -53,6 +57,7 @@ bool party_reply(Party *party, const char *subject, Message reply, Error *error)
     json_auto_t *event = json_pack("{s:s, s:s, s:s, s:I, s:O*}", "event", "reply", "mode", channel->mode, "subject",
                                    subject, "bytes", (json_int_t)head.length + (json_int_t)reply.length, "record",
                                    channel->has_new_record ? channel->record : NULL);
+    add_replies(party->replies, subject, 1);
     channel->has_new_record = false;
     channel->reply_file = NULL;
     json_write(channel->events, event);
@@ -102,8 +107,18 @@ static bool dispatch(Party *party, const Message *message, Error *error) {
 json_t *party_serve(const json_t *task, FILE *events, Error *error) {
     json_t *record = json_object_get(task, "record");
     PartyChannel channel = {events, json_text_at(task, "dataset_folder"), .record = json_incref(record)};
-    Party party = {json_object_get(task, "share"), json_text_at(task, "job"), json_text_at(task, "folder"),
-                   .record = record, .channel = &channel};
+    json_auto_t *replies = json_object();
+    const json_t *logged = json_object_get(task, "replies");
+    for (size_t i = 0; i < json_array_size(logged); i++) {
+        const json_t *entry = json_array_get(logged, i);
+        add_replies(replies, json_text_at(entry, "subject"), json_integer_at(entry, "messages"));
+    }
+    Party party = {json_object_get(task, "share"),
+                   json_text_at(task, "job"),
+                   json_text_at(task, "folder"),
+                   .record = record,
+                   .channel = &channel,
+                   .replies = replies};
     party.environment = (JobEnvironment){.context = &party,
                                          .find_dataset = find_dataset,
                                          .find_model = find_no_model,

@@ -11,7 +11,8 @@ typedef struct PartyChannel PartyChannel;
 
 typedef struct {
     /* {id, dataset, modes, aggregations, columns, key, peers, max_epochs, public_key, secret_key}. `columns`, `key` and
-     * `peers` are null where the share does not fix them. Handlers must hold the coordinator to all but `modes`. */
+     * `peers` are null where the share does not fix them. A vertical job may have added `first_key`. Handlers must hold
+     * the coordinator to all but `modes`. */
     const json_t *share;
     const char *job;
     const char *folder; /* for checkpoints; it outlasts a kill, but not the training, and is in no backup */
@@ -21,6 +22,7 @@ typedef struct {
     Arena arena;          /* lasts as long as the process */
     void *own;            /* the mode's, for what it holds between messages; NULL in a new process */
     PartyChannel *channel;
+    json_t *replies; /* how many the job has had, by subject, with those of earlier processes */
 } Party;
 
 /* It calls party_reply once, or else sets the error, which the coordinator gets: so that must show nothing of any row.

@@ -143,7 +143,7 @@ static bool average_with_remote_parties(const Federation *federation, const Part
     sums[LOSS] = share * party->train_loss;
     sums[RATE] = share * fit_learning_rate(party->fit);
     measure_moves(job, party, share, moves, sums + LENGTHS);
-    remote_sum(job->remote, "losses and lengths of updates", sums, count);
+    remote_sum(job->remote, ROUND_SUBJECT, sums, count);
     if (!add_up_moves(job, moves, sums + LENGTHS)) return false;
     fit_count_step(job->shared, job->training_rows, sums[LOSS], sums[RATE], false);
     return true;

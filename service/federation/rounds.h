@@ -4,3 +4,6 @@
 #include "engine/fit.h"
 
 extern const Coordinator FEDERATION;
+
+/* Of the sum that a party sends first after each round. */
+#define ROUND_SUBJECT "losses and lengths of updates"

@@ -113,7 +113,19 @@ static Session *find(Sessions *sessions, SessionName name) {
     return NULL;
 }
 
+/* One share gets half of the sessions, so that its coordinator cannot shut the others out. */
+static bool share_has_room(const Sessions *sessions, const char *share, Error *error) {
+    int64_t count = 0, most = (sessions->settings.max_party_sessions + 1) / 2;
+    for (const Session *session = sessions->items; session < sessions->end; session++)
+        count += text_equals(session->share.text, share);
+    return count < most ||
+           error_set(error, ERROR_BUSY, "too_many_sessions",
+                     "its share is in %lld session(s), which is its limit (half of --max-party-sessions)",
+                     (long long)most);
+}
+
 static Session *add(Sessions *sessions, SessionName name, Error *error) {
+    if (!share_has_room(sessions, name.share, error)) return NULL;
     Session *session = find(sessions, (SessionName){""});
     if (!session) {
         error_set(error, ERROR_BUSY, "too_many_sessions",

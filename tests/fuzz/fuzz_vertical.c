@@ -3,7 +3,7 @@
  *
  * Its first byte says which one, and its second how. Stand-ins take the place of the links, and of the cryptography,
  * which is slow and has a target of its own. */
-/* Needs: service/federation/vertical/[a-z]*.c service/federation/message.c */
+/* Needs: service/federation/vertical/[a-z]*.c service/federation/message.c service/federation/repeats.c */
 #include "tests/fuzz/fuzz.h"
 
 #include "engine/crypto/inner_products.h"

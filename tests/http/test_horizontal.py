@@ -11,9 +11,10 @@ import struct
 import subprocess
 import threading
 
+import relay as proxies
 from harness import ENDLESS_EPOCHS, eventually, traind
 from modelling import ALL_ROWS, UNSCALED, codes, dense, graph, layer, shops
-from parties import PartiesTest, Share, decode_message
+from parties import PartiesTest, Share, decode_message, encode_message
 
 ROWS = [shops(150, 1), shops(260, 2), shops(130, 3)]
 ALL_WAYS = {"aggregations": ["masked", "paillier", "plain"]}
@@ -276,6 +277,31 @@ class Trust(HorizontalTest):
         self.assert_fails(federated([small, *self.share(ROWS[:1])], model=wide), "invalid_spec", "memory")
         self.assert_fails(federated(self.share([ROWS[0], ROWS[1][:9]])), "too_few_rows")
 
+    def test_repeats_are_bounded_too(self):
+        relay, spec = Relay(self.share(ROWS[:2], max_epochs=1)), {**JOB, "training": {"epochs": 1}}
+        for repeat in range(10):
+            relay.run(relay.start(spec=spec), until="updates")
+            for share in relay.shares if repeat == 5 else []:
+                self.hub.request("DELETE", "/v1/party/job_test/train", headers=share.headers)
+        with self.assertRaisesRegex(AssertionError, "with its repeats"):
+            relay.run(relay.start(spec=spec))
+
+    def test_a_leaders_result_must_have_the_right_types(self):
+        shares, proxy = self.share(ROWS[:2]), proxies.Relay(self.hub.port)
+        self.addCleanup(proxy.close)
+        shares[1].link["url"] = proxy.url
+        for wrong in [{"epochs": "3"}, {"train": {"loss": "low"}}, {"importance": [{"column": 1, "importance": 1}]}]:
+
+            def spoil(call, wrong=wrong):
+                if call.type == "horizontal_model":
+                    fields, model = decode_message(call.received)
+                    fields["finished"]["result"].update(wrong)
+                    call.received = encode_message(fields, model)
+                return True
+
+            proxy.before_reply = spoil
+            self.assert_fails(federated(shares), "bad_message", proxy.url, "result")
+
     def test_a_partys_errors_show_no_row_and_no_other_column(self):
         shares = self.share([ROWS[0], [{**row, "weight": -4.375} for row in ROWS[1]]])
         detail = self.assert_fails(
@@ -442,5 +468,10 @@ class Faults(HorizontalTest):
             error, {"code": "share_revoked", "detail": f"the party {self.parties[1].url}: the share was revoked"}
         )
         eventually(lambda: not self.parties[0].children(), "the other party's worker to end")
-        self.hub.stop()
-        self.assertNotIn(self.shares[0].link["token"].encode(), (self.hub.data / "traind.db").read_bytes())
+
+        def is_erased():
+            self.hub.upload(ROWS[0][:5])  # if a reader held the erasing up, the next write tries again
+            files = self.hub.data.glob("traind.db*")
+            return not any(self.shares[0].link["token"].encode() in file.read_bytes() for file in files)
+
+        eventually(is_erased, "the token to go")

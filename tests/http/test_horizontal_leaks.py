@@ -1,9 +1,12 @@
 """Specs and cells that could single out a party's rows, though all sides follow the protocol."""
 
 from test_horizontal import JOB, ROWS, Relay, federated
+from test_pretrained_jobs import reviews
 
+from folders import files_of
 from modelling import dense, graph, layer, shops
 from parties import PartiesTest, Share, decode_message
+from workbooks import zipped
 
 
 class Leaks(PartiesTest):
@@ -22,6 +25,38 @@ class Leaks(PartiesTest):
         error = self.hub.wait(self.hub.submit(federated(small, target="sales")))["error"]
         self.assertEqual(error["code"], "invalid_spec")
         self.hub.train(federated(small, target="sales", validation={"fraction": 0}))
+
+    def test_only_rows_that_weigh_something_count(self):
+        def weigh(rows):
+            return [
+                {**row, "few": int(i < 9), "steep": 1e6 if i % 50 == 0 else 1, "some": int(i % 4 == 0), "rare": i < 12}
+                for i, row in enumerate(rows)
+            ]
+
+        shares = self.share(weigh(ROWS[1]), [{**row, "rare": i == 0} for i, row in enumerate(weigh(ROWS[0]))])
+        for changes in [
+            {"sample_weight": "few"},
+            {"sample_weight": "steep"},
+            {"target": "visits", "exposure": "steep"},
+            {"target": "rare", "class_weight": {"true": 1000}},
+        ]:
+            with self.subTest(changes):
+                job = self.hub.wait(self.hub.submit(federated(shares, validation={"fraction": 0}, **changes)))
+                self.assertIn("its rows do not suit", job["error"]["detail"])
+        last = {"fraction": 0.01, "shuffle": False}
+        job = self.hub.train(federated(shares, target="sales", sample_weight="some", validation=last))
+        self.assertGreaterEqual(job["result"]["validation_rows"], 2 * 37)
+
+    def test_a_pretrained_models_length_does_not_follow_the_leaders_texts(self):
+        backbone = self.hub.post("/v1/models", zipped(files_of("distilbert")))["id"]
+        shares = self.share(reviews(60), reviews(60, 1))
+        data = {"target": "mood", "features": ["text"], "training": {"epochs": 1}}
+        pretrained = {"type": "pretrained", "from": backbone, "train": "all"}
+        local = self.hub.post("/v1/jobs/validate", {"dataset": shares[0].dataset, "model": pretrained, **data})["spec"]
+        self.assertEqual(local["preprocessing"]["columns"]["text"]["length"], 64)
+        preprocessing = {"columns": {"text": {"encoding": "subwords", "from": backbone}}}
+        spec = federated(shares, **data, model=local["model"], init={"from": backbone}, preprocessing=preprocessing)
+        self.assertEqual(self.hub.train(spec)["spec"]["preprocessing"]["columns"]["text"]["length"], 120)
 
     def test_a_label_that_one_row_repeats_stays_with_its_party(self):
         tables = [[{**row, "tags": f"{row['open']}|{row['size']}"} for row in rows] for rows in ROWS[:2]]

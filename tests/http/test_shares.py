@@ -25,6 +25,7 @@ class Shares(PartiesTest):
         self.assertEqual(Share(self.server, first.dataset).made["fingerprint"], first.made["fingerprint"])
         self.assertNotEqual(other.made["fingerprint"], first.made["fingerprint"])
         for peers in ([other.made["fingerprint"]], None):
+            self.assert_problem(self.server.request("POST", f"{first.path}/peers", {}), 422, "invalid_share", "/peers")
             self.assertEqual(self.server.post(f"{first.path}/peers", {"peers": peers})["peers"], peers)
 
     def test_every_mistake_is_named(self):
@@ -80,6 +81,22 @@ class Shares(PartiesTest):
         self.assertEqual(traind("backup", server.folder / "copy", "--data-dir", server.data).returncode, 0)
         copy = self.start_server(data=server.folder / "copy")
         self.assertEqual(copy.get("/v1/party", headers=share.headers)["fingerprint"], share.made["fingerprint"])
+
+    def test_its_log_has_the_offer_and_refusals_but_no_made_up_job(self):
+        share = Share(self.server, moons(), max_jobs=1)
+        self.server.get("/v1/party", headers=share.headers)
+        for job in ("job_a", "job_b", "job_c"):
+            share.send({"type": "shell"}, job=job)
+        log = [(entry["job"], entry["subject"], entry["messages"]) for entry in self.server.get(share.path)["log"]]
+        refusals = [("", "a refusal: share_used_up", 2), ("job_a", "a refusal: bad_message", 1)]
+        self.assertEqual(log, [*refusals, ("", "its terms and columns", 1)])
+
+    def test_it_gets_only_half_of_the_sessions(self):
+        server, hello = self.start_server("--max-party-sessions=2"), {"type": "horizontal_hello"}
+        greedy, other = Share(server, moons()), Share(server, moons())
+        self.assertEqual(greedy.send(hello, job="job_a").status, 200)
+        self.assert_problem(greedy.send(hello, job="job_b"), 429, "too_many_sessions")
+        self.assertEqual(other.send(hello).status, 200)
 
     def test_messages_that_make_no_sense(self):
         server = self.start_server("--max-message=2K")

@@ -188,6 +188,19 @@ class Keys(VerticalTest):
         self.assertIn("2 row(s)", codes(job)["blank_keys"])
         self.assertIn("party 1 has 1 key(s)", codes(job)["ambiguous_keys"])
 
+    def test_a_share_with_no_key_keeps_to_its_first(self):
+        share = self.share(pick(people(60), *SHOP, "plan"))
+
+        def offer(key, job):
+            self.server.request("DELETE", f"/v1/party/{job}/train", headers=share.headers)
+            return share.send({"type": "offer_keys", "key": key}, job=job)
+
+        self.assert_problem(offer("plan", "job_a"), 422, "no_key", "repeats")
+        self.assertEqual((offer("id", "job_a").status, offer("id", "job_b").status), (200, 200))
+        for job in ("job_a", "job_c"):
+            self.assert_problem(offer("debt", job), 422, "no_key", "first job")
+        self.assertEqual(self.server.get(share.path)["first_key"], "id")
+
     def test_too_few_in_common(self):
         everyone = people(100)
         error = self.failure(self.spec(pick(everyone[:55], "id", "y"), self.share(pick(everyone[50:], *SHOP))))
@@ -245,6 +258,7 @@ class Guards(VerticalTest):
                 ([], {"type": "intersect"}, bytes(32 * 32769)),
                 ([], {"type": "score"}, positions),
                 ([], {**begin, "modulus": "ff" * 128 + "00" * 128}, positions),
+                ([], {**begin, "modulus": "fe" * 256}, positions),
                 ([], begin, positions[:-4] + struct.pack("<i", 60)),
                 ([], begin, positions[:-4] + positions[:4]),
                 ([begin], {"type": "residuals", "first": 0}, bytes(512 * 8)),

@@ -52,12 +52,14 @@ static void merge_subwords(Fitting fitting, void *summary, const void *more) {
     counts->most = size_max(counts->most, ((const TokenCounts *)more)->most);
 }
 
-/* Training keeps room for every step of every row, so a length far beyond the texts' would take fewer rows at once. */
+/* Training keeps room for every step of every row, so a length far beyond the texts' would take fewer rows at once.
+ * But a party's longest text must not show, so between services the length is the model's. */
 static void finish_subwords(Fitting fitting, void *summary, json_t *record) {
     int64_t roomy = size_round_up(((const TokenCounts *)summary)->most, USUAL_LENGTH_STEP);
+    int64_t most = fitting.backbone->input->dense_width;
     copy_from_backbone(fitting, record, "tokenizer");
     if (!fitting.settings->length.is_set)
-        json_object_set_new(record, "length", json_integer(size_min(roomy, fitting.backbone->input->dense_width)));
+        json_object_set_new(record, "length", json_integer(fitting.remote ? most : size_min(roomy, most)));
 }
 
 static bool open_subwords(Encoder *encoder, Arena *arena) {

@@ -5,6 +5,7 @@
 #include "engine/model.h"
 #include "service/federation/horizontal/horizontal.h"
 #include "service/federation/horizontal/parts.h"
+#include "service/federation/horizontal/result.h"
 
 const FederationMode HORIZONTAL_MODE = {"horizontal", horizontal_resolve, horizontal_run, HORIZONTAL_HANDLERS};
 
@@ -179,13 +180,9 @@ static json_t *finished_spec(const Coordination *coordination, const json_t *the
     return spec_encode(spec);
 }
 
+/* NULL if it is wrong. */
 static json_t *finished_result(const Coordination *coordination, const json_t *theirs) {
-    static const char *const TAKEN[] = {"stop_reason", "epochs",         "best_epoch",      "train",
-                                        "validation",  "standard_error", "validation_rows", "baseline",
-                                        "importance",  "threshold",      "members"};
-    json_t *result = json_object();
-    for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
-        json_object_set(result, TAKEN[i], json_object_get(theirs, TAKEN[i]));
+    json_t *result = result_from_leader(theirs);
     if (coordination->is_out_of_time && text_equals(json_text_at(result, "stop_reason"), "stopped"))
         json_object_set_new(result, "stop_reason", json_string("time_limit"));
     return result;
@@ -210,12 +207,11 @@ static bool fetch_model(Coordination *coordination, const char *folder, json_t *
         theirs = json_object_get(reply.fields, "finished");
     }
     json_auto_t *spec = finished_spec(coordination, json_object_get(theirs, "spec"));
-    if (!spec) message_refuse(error, "its finished spec is wrong");
-    if (!spec || !save_model(&reply, folder, error))
+    json_auto_t *result = finished_result(coordination, json_object_get(theirs, "result"));
+    if (!spec || !result) message_refuse(error, "its finished %s is wrong", spec ? "result" : "spec");
+    if (error_is_set(error) || !save_model(&reply, folder, error))
         return error->kind == ERROR_NO_SPACE ? false : links_blame(links, coordination->leader, error);
-    json_object_update_new(finished,
-                           json_pack("{s:o, s:O}", "result",
-                                     finished_result(coordination, json_object_get(theirs, "result")), "spec", spec));
+    json_object_update_new(finished, json_pack("{s:O, s:O}", "result", result, "spec", spec));
     return true;
 }
 

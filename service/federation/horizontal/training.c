@@ -4,9 +4,11 @@
 #include "engine/data/dataset.h"
 #include "service/federation/horizontal/horizontal.h"
 #include "service/federation/horizontal/sums.h"
+#include "service/federation/repeats.h"
 #include "service/federation/rounds.h"
 
 #define START_MODEL_FILE "start.safetensors"
+#define HELLO_SUBJECT "public keys"
 
 /* The coordinator says when to write a checkpoint, so no party's own clock may. */
 static const double NEVER_SECONDS = 1e15;
@@ -176,6 +178,8 @@ static bool check_length(const Training *training, const Spec *spec) {
     int64_t most = json_integer_at(training->party->share, "max_epochs");
     if (!spec->training || !spec->training->epochs.is_set)
         return message_refuse(training->error, "its spec is not resolved");
+    int64_t earlier = size_multiply(repeats_count(training->party, ROUND_SUBJECT), spec_local_epochs(spec));
+    if (!repeats_allow_pass(training->party, earlier, training->error)) return false;
     int64_t passes = spec->training->epochs.value * spec_local_epochs(spec);
     return passes <= most || error_set(training->error, ERROR_INVALID, "not_shared",
                                        "its share allows %lld passes over its rows (max_epochs), and the job has %lld",
@@ -248,7 +252,8 @@ static void train(Training *training) {
     Message start;
     int64_t rows = count_rows(training);
     if (error_is_set(training->error) ||
-        !sums_exchange(sums, "public keys", (Message){sums_introduce(sums)}, "horizontal_start", &start))
+        !repeats_allow_start(repeats_count(training->party, HELLO_SUBJECT), training->error) ||
+        !sums_exchange(sums, HELLO_SUBJECT, (Message){sums_introduce(sums)}, "horizontal_start", &start))
         return;
     Spec *spec = localize(training, json_object_get(start.fields, "spec"));
     json_auto_t *finished = json_object();

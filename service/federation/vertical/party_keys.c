@@ -72,10 +72,26 @@ static void drop_ambiguous(VerticalParty *own, Keys *keys, int32_t *rows) {
     own->ambiguous_keys = keys->count - own->key_count;
 }
 
-static bool tag_keys(VerticalParty *own, const Column *column, KeyRules rules, Arena *arena, Error *error) {
+/* The intersection tells which values a column has. So a coordinator that may choose the key chooses only once. */
+static bool check_chosen_key(const json_t *share, const Column *column, const Keys *keys, int64_t rows, Error *error) {
+    if (json_text_at(share, "key")) return true;
+    const char *first = json_text_at(share, "first_key");
+    if (first && !text_equals(first, column->name))
+        return error_set(error, ERROR_INVALID, "no_key", "its share keeps to the key of its first job, \"%.200s\"",
+                         first);
+    return 2 * keys->count >= rows - keys->blank_rows ||
+           error_set(error, ERROR_INVALID, "no_key",
+                     "most of its values of \"%.200s\" are repeats, so that is a key only if its share says so",
+                     column->name);
+}
+
+static bool tag_keys(Party *party, VerticalParty *own, const Column *column, Error *error) {
     SCOPED_ARENA scratch = {0};
+    Arena *arena = &party->arena;
     Keys keys;
-    if (!keys_read(&keys, column, own->dataset->rows, rules, &scratch, error)) return false;
+    if (!keys_read(&keys, column, own->dataset->rows, key_rules_from_json(party->record), &scratch, error) ||
+        !check_chosen_key(party->share, column, &keys, own->dataset->rows, error))
+        return false;
     struct TaggedRow {
         PsiTag tag;
         int32_t row;
@@ -114,9 +130,10 @@ bool party_offer_keys(Party *party, const Message *message, Error *error) {
         key_rules_extend(&rules, column, own->dataset->rows);
         json_t *record = key_rules_to_json(rules);
         json_object_set_new(record, "secret", hex_to_json(&own->secret, sizeof own->secret));
+        if (!json_text_at(party->share, "key")) json_object_set_new(record, "first_key", json_string(column->name));
         party_keep(party, record);
     }
-    if (!tag_keys(own, column, key_rules_from_json(party->record), &party->arena, error)) return false;
+    if (!tag_keys(party, own, column, error)) return false;
     party->own = own;
     return reply_with_tags(party, error);
 }

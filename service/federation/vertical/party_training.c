@@ -3,6 +3,7 @@
 #include "engine/base/vectors.h"
 #include "engine/crypto/hex.h"
 #include "engine/crypto/inner_products.h"
+#include "service/federation/repeats.h"
 #include "service/federation/vertical/directions.h"
 #include "service/federation/vertical/party.h"
 #include "service/federation/vertical/party_inputs.h"
@@ -12,6 +13,8 @@
 static const double INPUT_UNIT = 0x1p-12;
 /* Keeps a direction finite where inputs repeat one another. */
 static const double LEAST_RELATIVE_PENALTY = 1e-6;
+
+static const char BEGIN_SUBJECT[] = "its number of passes", PASS_SUBJECT[] = "a masked gradient";
 
 typedef struct PartyTraining {
     Arena arena;
@@ -109,6 +112,7 @@ bool party_begin(Party *party, const Message *message, Error *error) {
     VerticalParty *own = party->own;
     if (!own) return party_reply_as_new(party, error);
     if (!own->dataset) return message_refuse(error, "this session only predicts");
+    if (!repeats_allow_start(repeats_count(party, BEGIN_SUBJECT), error)) return false;
     if (!own->training) arena_defer(&party->arena, release_training, own);
     release_training(own);
     PartyTraining *training = own->training = memory_alloc(1, sizeof *training);
@@ -118,7 +122,7 @@ bool party_begin(Party *party, const Message *message, Error *error) {
         has_levels |= training->inputs.all.items[k].rows != NULL;
     json_t *fields = json_pack("{s:I, s:I, s:b}", "passes", (json_int_t)training->directions.count, "most_passes",
                                (json_int_t)training->most_passes, "has_levels", has_levels);
-    return party_reply(party, "its number of passes", (Message){fields}, error);
+    return party_reply(party, BEGIN_SUBJECT, (Message){fields}, error);
 }
 
 /* NULL in a process that has not seen `begin`. */
@@ -136,6 +140,7 @@ bool party_take_residuals(Party *party, const Message *message, Error *error) {
     if (training->directions.count >= training->most_passes)
         return error_set(error, ERROR_INVALID, "not_shared", "its share allows %lld pass(es) over its rows",
                          (long long)training->most_passes);
+    if (!repeats_allow_pass(party, repeats_count(party, PASS_SUBJECT), error)) return false;
     if (json_integer_at(message->fields, "first") != training->received)
         return message_refuse(error, "its residuals are out of turn");
     int64_t lacking = inner_ciphertext_count(training->training_count) - training->received;
@@ -149,8 +154,7 @@ bool party_take_residuals(Party *party, const Message *message, Error *error) {
     SCOPED Ciphertext *products = memory_alloc(inputs, sizeof *products);
     return inner_multiply(training->key, training->residuals, training->rounded, products, training->masks,
                           ((VerticalParty *)party->own)->team, error) &&
-           party_reply(party, "a masked gradient", (Message){json_object(), products, inputs * sizeof *products},
-                       error);
+           party_reply(party, PASS_SUBJECT, (Message){json_object(), products, inputs * sizeof *products}, error);
 }
 
 /* A training key's score is that of its clipped inputs, like its part in the gradient. */
