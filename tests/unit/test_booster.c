@@ -212,8 +212,8 @@ static void a_quantile_has_its_share_of_the_rows_below_it(void **state) {
     arena_free(&problem.arena);
 }
 
-static void selecting_a_quantile_agrees_with_sorting(void **state) {
-    (void)state;
+static void compare_quantiles(void *context, int member) {
+    (void)context, (void)member;
     for (uint64_t trial = 0; trial < 2000; trial++) {
         Miss misses[20];
         Weighted sorted[20];
@@ -227,6 +227,13 @@ static void selecting_a_quantile_agrees_with_sorting(void **state) {
         weighted_sort(sorted, count);
         assert_near(select_quantile(misses, count, share), weighted_quantile(sorted, count, share), 0);
     }
+}
+
+/* A team flushes denormals, which bears on a miss of 0. */
+static void selecting_a_quantile_agrees_with_sorting(void **state) {
+    (void)state;
+    compare_quantiles(NULL, 0);
+    team_run_alone(compare_quantiles, NULL);
 }
 
 /* Of one tree, on all the rows but the first, which is missing an input and has this target. */

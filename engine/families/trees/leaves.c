@@ -10,11 +10,12 @@ static void swap(Miss *a, Miss *b) {
     *b = held;
 }
 
-/* Moves those below the bound to the front, with no branch. Returns how many they are, and adds up their weight. */
-static int64_t gather_below(Miss *items, int64_t count, float bound, uint64_t *weight) {
+/* Moves those below the bound to the front, with no branch. Returns how many they are, and adds up their weight.
+ * The next float is no way to include the bound: after 0 it is denormal, which a team's threads take for 0. */
+static int64_t gather_below(Miss *items, int64_t count, float bound, bool is_inclusive, uint64_t *weight) {
     int64_t below = 0;
     for (int64_t i = 0; i < count; i++) {
-        bool is_below = items[i].value < bound;
+        bool is_below = (items[i].value < bound) | (is_inclusive & (items[i].value == bound));
         *weight += is_below * (uint64_t)items[i].weight;
         swap(&items[i], &items[below]);
         below += is_below;
@@ -32,13 +33,13 @@ double select_quantile(Miss *items, int64_t count, double share) {
     while (total > 0 && count > 0) {
         float pivot = items[random_below(0, (uint64_t)count, count)].value;
         uint64_t weight = before;
-        int64_t below = gather_below(items, count, pivot, &weight);
+        int64_t below = gather_below(items, count, pivot, false, &weight);
         if (below > 0 && (double)weight >= wanted) {
             count = below;
             next = pivot;
             continue;
         }
-        int64_t passed = below + gather_below(items + below, count - below, nextafterf(pivot, INFINITY), &weight);
+        int64_t passed = below + gather_below(items + below, count - below, pivot, true, &weight);
         if ((double)weight > wanted || passed == below) return pivot;
         items += passed;
         count -= passed;
