@@ -369,9 +369,11 @@ static const Dataset *add_party_scores(const Model *model, const Dataset *datase
                                        Error *error) {
     if (!model_lookup(model) && !config->parties_file) return dataset;
     if (!model_lookup(model)) error_set(error, ERROR_INVALID, "usage", "--parties is for a vertical model");
-    if (!config->parties_file)
+    if (!config->parties_file) {
         error_set(error, ERROR_INVALID, "usage",
                   "this model asks its parties: name the spec that has them with --parties");
+        return NULL;
+    }
     if (error_is_set(error) || !config_set_link_policy(config, error)) return NULL;
     const json_t *spec = arena_keep_json(arena, document_read(config->parties_file, error));
     blame_file(config->parties_file, error);

@@ -3,6 +3,8 @@
 #include "engine/base/memory.h"
 #include "engine/prepare/label_sets.h"
 
+#include <assert.h>
+
 enum { SHORT_RANGE = 1 << 14 };
 
 /* Keeps a number for each distinct value of a column, so that a row is seldom written out as a text. */
@@ -51,6 +53,7 @@ void labels_collect(const Dataset *dataset, const Column *column, int64_t most, 
             *ARENA_PUSH(&places.arena, tallies, tally_count) = name_map_slot(seen, arena, text);
             *place = tally_count;
         }
+        assert(tallies);
         ++*tallies[*place - 1];
     }
     arena_free(&places.arena);

@@ -21,6 +21,7 @@ struct PartyChannel {
 };
 
 static bool read_message(Span *rest, Message *message, Arena *arena, Error *error) {
+    *message = (Message){0};
     const char *end = memchr(rest->bytes, '\n', (size_t)rest->length);
     if (!end) return message_refuse(error, "there are no more");
     const char *line = rest->bytes, *tab = memchr(line, '\t', (size_t)(end - line));

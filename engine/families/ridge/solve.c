@@ -95,7 +95,7 @@ static bool open_solver(Solver *solver, Fit *fit, Arena *arena) {
     for (int64_t i = 0; i < rows.count; i++)
         solver->weight_unit += weight_of_row(fit, row_set_at(rows, i)) / (double)rows.count;
     if (!(solver->weight_unit > 0)) solver->weight_unit = 1;
-    return !error_is_set(fit->error);
+    return solver->reader && !error_is_set(fit->error);
 }
 
 static double *features_of(const Solver *solver, int64_t row) {
