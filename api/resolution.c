@@ -83,6 +83,7 @@ json_t *resolution_run(const json_t *task, const ServerLookup *server_lookup, Jo
                                 ? sweep_resolve(given, &environment, patience, mistakes, &fault)
                                 : resolve_job(given, &environment, mistakes, &fault);
     if (json_array_size(mistakes) > 0) return json_pack("{s:O}", "mistakes", mistakes);
+    if (fault.kind == ERROR_NOT_FOUND) fault.kind = ERROR_CONFLICT; /* what the spec names has just been deleted */
     *error = fault;
     return error_is_set(error) ? NULL : json_pack("{s:O}", "resolved", resolved);
 }
