@@ -7,6 +7,8 @@
 
 /* The two sizes of a pooled inference. */
 enum { FEW_ROWS = 64, MANY_ROWS = 4096 };
+/* Even one such row is worth several threads. */
+#define LEAST_SHARED_ROW_FLOPS 5e7
 #define MOST_PREDICTOR_BYTES (INT64_C(16) << 30)
 
 typedef struct {
@@ -107,7 +109,7 @@ static Inference *take_from_pool(const Model *model, int64_t rows, int threads, 
 
 static Inference *take_inference(const Model *model, InferenceOptions options, Error *error) {
     bool is_heavy = model->flops_per_row > HEAVY_ROW_FLOPS, are_few = options.rows <= FEW_ROWS;
-    int threads = are_few && !is_heavy ? 1 : (int)size_max(1, options.threads);
+    int threads = are_few && model->flops_per_row < LEAST_SHARED_ROW_FLOPS ? 1 : (int)size_max(1, options.threads);
     if (options.layer || model->pool->open_device || !(model->pool->is_warm || (are_few && threads == 1)))
         return create_inference(model, (PredictorRequest){options.layer, options.rows}, threads, error);
     return take_from_pool(model, are_few || is_heavy ? FEW_ROWS : MANY_ROWS, threads, error);

@@ -1,6 +1,7 @@
 """Pretrained models from the hub, against transformers on PyTorch, and one short text against onnxruntime."""
 
 import io
+import json
 import random
 import statistics
 import subprocess
@@ -55,14 +56,21 @@ def one_text(server, tokenizer):
     text, options = "My card has not arrived.", onnxruntime.SessionOptions()
     options.intra_op_num_threads = CORES
     session = onnxruntime.InferenceSession(hf_hub_download(MINILM_AS_ONNX, "onnx/model.onnx"), options)
-    ours = predicting(server, {"rows": [{"text": text}]})
+    body, connection = {"rows": [{"text": text}]}, server.connect()
+
+    def on_kept_connection():
+        connection.request("POST", "/v1/models/pulled/predict", json.dumps(body))
+        assert b'"output"' in connection.getresponse().read()
 
     def peer():
-        return timed(lambda: session.run(None, dict(tokenizer([text], return_tensors="np"))))[0]
+        session.run(None, dict(tokenizer([text], return_tensors="np")))
 
-    return race(
-        "one short text", *(lambda it=it: statistics.median(it() for _ in range(200)) for it in (ours, peer)), 1
-    )
+    def typical(action):
+        return lambda: statistics.median(timed(action)[0] for _ in range(200))
+
+    ways = {"a kept connection": on_kept_connection, "a new one": predicting(server, body)}
+    are_met = [race(f"one short text on {way}", typical(ours), typical(peer), 1) for way, ours in ways.items()]
+    return all(are_met)
 
 
 def fine_tune(server, texts, tokenizer, network):
