@@ -1,18 +1,13 @@
 #include "engine/base/caseless.h"
 
 #include "engine/base/memory.h"
+#include "engine/base/text.h"
 
 #include <string.h>
 #include <unicode/ucasemap.h>
 
 /* Folding makes a character at most three times as long. */
 enum { MOST_GROWTH = 3 };
-
-static bool is_ascii(const char *text) {
-    for (; *text; text++)
-        if (*text & 0x80) return false;
-    return true;
-}
 
 static char *fold(const UCaseMap *map, const char *text) {
     size_t room = MOST_GROWTH * strlen(text) + 1;
@@ -22,7 +17,7 @@ static char *fold(const UCaseMap *map, const char *text) {
 }
 
 bool caseless_contains(const char *text, const char *part) {
-    if (is_ascii(text) && is_ascii(part)) return strcasestr(text, part) != NULL;
+    if (text_is_ascii(text) && text_is_ascii(part)) return strcasestr(text, part) != NULL;
     UCaseMap *map = ucasemap_open("", U_FOLD_CASE_DEFAULT, &(UErrorCode){U_ZERO_ERROR});
     SCOPED char *folded_text = fold(map, text);
     SCOPED char *folded_part = fold(map, part);

@@ -52,3 +52,9 @@ typedef struct {
 
 /* `did you mean "x"?` if a name is close, and otherwise `choose from a, b`. */
 Advice suggestion_advice(const Suggestion *suggestion);
+
+static inline bool text_is_ascii(const char *text) {
+    for (; *text; text++)
+        if (*text & 0x80) return false;
+    return true;
+}

@@ -13,16 +13,10 @@ enum { MOST_CODE_LETTERS = 2, MOST_MIXED_CODE_LETTERS = 4 };
 /* A code's rarer spellings are slips if they have less than this share of its rows. */
 static const double LEAST_MEANT_SHARE = 0.15;
 
-static bool is_ascii(const char *text) {
-    while (*text && isascii(*text))
-        text++;
-    return *text == '\0';
-}
-
 /* What all the spellings of a label have in common. It lives in `key` until that is used again. */
 static const char *key_of(const char *text, Match match, Buffer *key) {
     SCOPED_BUFFER scratch = {.limit = SIZE_HUGE};
-    Span rest = match == MATCH_CASELESS && !is_ascii(text) ? unicode_fold(span_of(text), &scratch) : span_of(text);
+    Span rest = match == MATCH_CASELESS && !text_is_ascii(text) ? unicode_fold(span_of(text), &scratch) : span_of(text);
     buffer_clear(key);
     bool follows_space = false;
     for (const char *at = rest.bytes; at < span_end(rest); at++) {
